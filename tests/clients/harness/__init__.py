@@ -1,0 +1,1 @@
+"""Installs, builds and runs real clients of libhsa-runtime64 on the software GPU."""

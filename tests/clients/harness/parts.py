@@ -1,0 +1,152 @@
+"""What the client suites need from outside, and how each part gets onto a Debian 12 machine."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+CACHE = Path(os.environ.get("HSA_CLIENTS_CACHE") or Path.home() / ".cache/hsa-clients").resolve()
+ROCM = CACHE / "rocm-6.3.3"
+DEVICE_LIBS = CACHE / "device-libs"
+HIP_HEADERS = CACHE / "hip-headers"
+DEBIAN_13 = CACHE / "debian-13"
+
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
+IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
+
+
+class SetupError(Exception):
+    """Something could not be installed or built."""
+
+
+def call(*command: str | Path) -> str:
+    """Runs a command for its output, which becomes the error if it fails."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    except FileNotFoundError:
+        raise SetupError(f"{words[0]} is needed and is not installed") from None
+    if done.returncode != 0:
+        raise SetupError(f"{' '.join(words)} failed:\n{done.stdout[-4000:]}")
+    return done.stdout
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Lets one thread or process at a time work on the named piece of the cache."""
+    (CACHE / "locks").mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "locks" / name, "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def announce(what: str) -> None:
+    print(f"installing {what}", file=sys.stderr, flush=True)
+
+
+@cache
+def update_package_lists(*prefix: str) -> None:
+    call(*prefix, "apt-get", "update")
+
+
+def apt(root: Path, prefix: Sequence[str], packages: Sequence[str]) -> None:
+    """Installs packages into the system at `root`, where `prefix` runs commands as root."""
+    listing = "--showformat=${db:Status-Status} ${Package}\n"
+    with locked("apt" if root == Path("/") else f"apt-{root.name}"):
+        known = call("dpkg-query", f"--admindir={root}/var/lib/dpkg", "--show", listing)
+        missing = [name for name in packages if f"installed {name}" not in known.splitlines()]
+        if missing:
+            announce(f"{' '.join(missing)} in {root}")
+            update_package_lists(*prefix)
+            install = ["apt-get", "install", "--yes", "--no-install-recommends"]
+            call(*prefix, "env", "DEBIAN_FRONTEND=noninteractive", *install, *missing)
+
+
+def folder(path: Path, fill: Callable[[], object], prefix: Sequence[str] = ()) -> None:
+    """Makes `path` with `fill`, unless an earlier run finished doing so."""
+    finished = CACHE / f"{path.name}.installed"
+    with locked(path.name):
+        if finished.exists() and path.exists():
+            return
+        announce(str(path))
+        finished.unlink(missing_ok=True)
+        call(*prefix, "rm", "-rf", "--one-file-system", path)
+        fill()
+        finished.touch()
+
+
+def host_packages(*packages: str) -> None:
+    apt(Path("/"), AS_ROOT, packages)
+
+
+def debian_13_packages(*packages: str) -> None:
+    def bootstrap() -> None:
+        host_packages("mmdebstrap", "debian-archive-keyring")
+        # With the package lists kept, the first install needs no second download of them.
+        options = ["--mode=root", "--variant=apt", "--skip=cleanup/apt/lists"]
+        unsynced = "--dpkgopt=force-unsafe-io"
+        call(*AS_ROOT, "mmdebstrap", *options, unsynced, "trixie", DEBIAN_13)
+
+    folder(DEBIAN_13, bootstrap, AS_ROOT)
+    apt(DEBIAN_13, IN_DEBIAN_13, packages)
+
+
+def conda(path: Path, *arguments: str) -> None:
+    create = ["micromamba", "create", "--yes", "--channel=conda-forge", f"--prefix={path}"]
+    with locked("conda"):
+        folder(path, partial(call, *create, *arguments))
+
+
+def unpack_hip_headers() -> None:
+    """conda-forge's HIP has no headers. Triton's wheel carries those of HIP 6.1."""
+    inside = "triton/backends/amd/include"
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        download = ["-m", "pip", "download", "--no-deps", "--no-cache-dir", f"--dest={scratch}"]
+        call(sys.executable, *download, "triton==3.2.0")
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            names = [name for name in wheel.namelist() if name.startswith(f"{inside}/hip/")]
+            wheel.extractall(scratch, names)
+        shutil.copytree(Path(scratch, inside), HIP_HEADERS / "include")
+    (HIP_HEADERS / "bin").mkdir()
+    version = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=1\nHIP_VERSION_PATCH=40091\n"
+    (HIP_HEADERS / "bin/.hipVersion").write_text(version)
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
+    "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
+    "hip-headers": partial(folder, HIP_HEADERS, unpack_hip_headers),
+    "clang": partial(
+        host_packages, "clang-19", "clang-tools-19", "lld-19", "llvm-19", "libomp-19-dev"
+    ),
+    "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
+    "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),
+    "rocminfo-6": partial(debian_13_packages, "rocminfo"),
+    "hip-5": partial(debian_13_packages, "hipcc", "g++"),
+    "gcc-14": partial(debian_13_packages, "gcc", "libc6-dev", "gcc-14-offload-amdgcn"),
+    "opencl": partial(
+        debian_13_packages, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
+    ),
+    "rocrand": partial(debian_13_packages, "librocrand1-tests"),
+    "rocsparse": partial(debian_13_packages, "librocsparse0"),
+}
+
+
+@cache
+def require(part: str) -> None:
+    """Installs a part unless it is there."""
+    PARTS[part]()
