@@ -1,0 +1,157 @@
+//! Clang's offload bundles: one file with a code object for each of several targets.
+
+mod compressed;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use crate::error::{ensure, file_range};
+use crate::{Error, Result, TargetId};
+
+const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
+/// A checked offload bundle. A plain one borrows the file; a compressed one is unpacked.
+#[derive(Clone)]
+pub struct Bundle<'a> {
+    contents: Cow<'a, [u8]>,
+    entries: Vec<EntryRanges>,
+    file_size: usize,
+}
+
+#[derive(Clone)]
+struct EntryRanges {
+    id: Range<usize>,
+    bytes: Range<usize>,
+}
+
+/// One entry of a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BundleEntry<'a> {
+    /// The id, such as `hipv4-amdgcn-amd-amdhsa--gfx906:xnack-`. It may hold control characters.
+    pub id: &'a str,
+    /// The target in the id. `None` for the host's entry and for an unknown processor.
+    pub target: Option<TargetId>,
+    /// The contents, usually a code object.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Bundle<'a> {
+    /// Whether `file` starts as a plain or a compressed bundle does.
+    pub fn is_bundle(file: &[u8]) -> bool {
+        file.starts_with(MAGIC) || file.starts_with(compressed::MAGIC)
+    }
+
+    /// Reads the bundle at the start of `file`. Other bytes may follow it.
+    pub fn parse(file: &'a [u8]) -> Result<Self> {
+        if file.starts_with(compressed::MAGIC) {
+            let (contents, file_size) = compressed::unpack(file)?;
+            let (entries, _) = read_entries(&contents)?;
+            Ok(Self { contents: contents.into(), entries, file_size })
+        } else {
+            let (entries, file_size) = read_entries(file)?;
+            Ok(Self { contents: file.into(), entries, file_size })
+        }
+    }
+
+    /// How many bytes of the file the bundle takes, for walking a section that holds several.
+    pub fn file_size(&self) -> usize {
+        self.file_size
+    }
+
+    /// Whether the file was compressed.
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.contents, Cow::Owned(_))
+    }
+
+    /// The entries, in the file's order.
+    pub fn entries(&self) -> impl Iterator<Item = BundleEntry<'_>> {
+        self.entries.iter().map(|ranges| self.entry(ranges))
+    }
+
+    /// The entry that suits `gpu` best: its own processor before a generic one, then the most
+    /// features set, then the first.
+    pub fn best_entry(&self, gpu: TargetId) -> Result<BundleEntry<'_>> {
+        self.best(gpu).map(|ranges| self.entry(ranges))
+    }
+
+    pub(crate) fn into_best_entry(self, gpu: TargetId) -> Result<Cow<'a, [u8]>> {
+        let range = self.best(gpu)?.bytes.clone();
+        Ok(match self.contents {
+            Cow::Borrowed(file) => file[range].into(),
+            Cow::Owned(unpacked) => unpacked[range].to_vec().into(),
+        })
+    }
+
+    fn entry(&self, ranges: &EntryRanges) -> BundleEntry<'_> {
+        let id = str::from_utf8(&self.contents[ranges.id.clone()]).unwrap_or_default();
+        BundleEntry { id, target: target_in(id), bytes: &self.contents[ranges.bytes.clone()] }
+    }
+
+    fn best(&self, gpu: TargetId) -> Result<&EntryRanges> {
+        let suitable = self.entries.iter().filter_map(|ranges| {
+            let target = self.entry(ranges).target.filter(|target| target.runs_on(gpu).is_ok())?;
+            let open = [target.xnack(), target.sramecc()].iter().filter(|f| !f.is_set()).count();
+            Some(((target.processor().is_generic(), open), ranges))
+        });
+        suitable.min_by_key(|(rank, _)| *rank).map(|(_, ranges)| ranges).ok_or_else(|| {
+            Error::NoBundleEntry { gpu, entries: self.entries().map(|e| e.id.into()).collect() }
+        })
+    }
+}
+
+impl fmt::Debug for Bundle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.entries().map(|entry| entry.id)).finish()
+    }
+}
+
+/// An id is `KIND-TRIPLE-TARGET`, where the triple has three parts or four.
+fn target_in(id: &str) -> Option<TargetId> {
+    let (_kind, rest) = id.split_once('-')?;
+    let rest = rest.strip_prefix("amdgcn-amd-amdhsa-")?;
+    rest[rest.find("gfx")?..].parse().ok()
+}
+
+/// Returns the entries and where the last of them ends.
+fn read_entries(file: &[u8]) -> Result<(Vec<EntryRanges>, usize)> {
+    let mut header = Fields { file, position: 0 };
+    if file[header.bytes(MAGIC.len() as u64)?] != *MAGIC {
+        return Err(Error::WrongFormat("it lacks the magic string of an offload bundle".into()));
+    }
+    let mut entries = Vec::new();
+    let mut end = 0;
+    for index in 0..header.integer(8)? {
+        let (offset, size, id_size) = (header.integer(8)?, header.integer(8)?, header.integer(8)?);
+        let id = header.bytes(id_size)?;
+        ensure!(
+            str::from_utf8(&file[id.clone()]).is_ok_and(|id| !id.is_empty()),
+            "the id of bundle entry {index} is empty or not UTF-8"
+        );
+        let bytes = file_range(file, "an entry of the bundle", offset, size)?;
+        end = end.max(bytes.end);
+        entries.push(EntryRanges { id, bytes });
+    }
+    Ok((entries, end.max(header.position)))
+}
+
+/// Reads the consecutive fields of a bundle's header.
+struct Fields<'a> {
+    file: &'a [u8],
+    position: usize,
+}
+
+impl Fields<'_> {
+    fn bytes(&mut self, size: u64) -> Result<Range<usize>> {
+        let range = file_range(self.file, "the bundle's header", self.position as u64, size)?;
+        self.position = range.end;
+        Ok(range)
+    }
+
+    /// A little-endian integer of `width` bytes.
+    fn integer(&mut self, width: u64) -> Result<u64> {
+        let bytes = &self.file[self.bytes(width)?];
+        Ok(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+}

@@ -1,0 +1,173 @@
+//! The dynamic symbol table: what a code object offers and what it needs.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use object::elf::{self, Sym64};
+use object::{LittleEndian, U32};
+
+use super::hash::GnuHash;
+use super::{Dynamic, LE, Layout, records};
+use crate::descriptor::DESCRIPTOR_SUFFIX;
+use crate::error::ensure;
+use crate::{Error, Result, limits};
+
+pub(super) type Entry = Sym64<LittleEndian>;
+
+/// What a symbol stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SymbolKind {
+    /// A kernel's descriptor. Its name ends in `.kd`.
+    Kernel,
+    /// A global variable or constant.
+    Variable,
+    /// A device function, or a kernel's first instruction.
+    Function,
+    /// A label or a number. Most undefined symbols have this kind too.
+    Other,
+}
+
+/// A symbol that is visible outside its code object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Symbol<'a> {
+    /// Its position in the table, for [`CodeObject::symbol_at`](crate::CodeObject::symbol_at).
+    pub index: u32,
+    /// The name as stored. It may hold control characters.
+    pub name: &'a str,
+    /// What it stands for.
+    pub kind: SymbolKind,
+    /// Where it lies in the image. `None` if it is undefined or a plain number.
+    pub offset: Option<u64>,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Whether this code object defines it.
+    pub defined: bool,
+    /// Whether it has weak binding. Such a symbol is 0 if nothing defines it.
+    pub weak: bool,
+    /// Whether it lies in a writable segment.
+    pub writable: bool,
+}
+
+/// Where the value of a symbol comes from.
+pub(super) enum Value {
+    Image(u64),
+    Absolute(u64),
+    External,
+}
+
+impl Value {
+    pub fn of(entry: &Entry, layout: &Layout) -> Self {
+        let value = entry.st_value.get(LE);
+        match entry.st_shndx.get(LE) {
+            elf::SHN_ABS => Self::Absolute(value),
+            // The other reserved indices mark common and LDS symbols, which have no place yet.
+            section if section == elf::SHN_UNDEF || section.0 >= 0xff00 => Self::External,
+            _ => Self::Image(layout.offset_of(value)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct SymbolTable {
+    entries: Range<usize>,
+    strings: Range<usize>,
+    hash: Option<GnuHash>,
+}
+
+impl SymbolTable {
+    /// Locates the table and checks each name and address in it.
+    pub fn parse(file: &[u8], dynamic: &Dynamic<'_>, layout: &Layout) -> Result<Self> {
+        let (hash, count) = read_hash_tables(file, dynamic)?;
+        dynamic.check_entry_size::<Entry>("symbols", elf::DT_SYMENT)?;
+        let size = (count * size_of::<Entry>()) as u64;
+        let table = Self {
+            entries: dynamic.table("symbol table", elf::DT_SYMTAB, Some(size))?,
+            strings: dynamic.table("string table", elf::DT_STRTAB, dynamic.value(elf::DT_STRSZ))?,
+            hash,
+        };
+
+        let mut name_bytes = 0;
+        let name_limit = table.strings.len() as u64 * limits::NAME_SHARING;
+        for (index, entry) in table.entries(file).iter().enumerate() {
+            let name = table.name(file, entry).ok_or_else(|| {
+                Error::Damaged(format!("symbol {index} has no UTF-8 name in the string table"))
+            })?;
+            name_bytes += name.len() as u64;
+            limits::check("the total length of the symbols' names", name_bytes, name_limit)?;
+            if let Value::Image(offset) = Value::of(entry, layout) {
+                // The linker may put a label, such as the end of an empty array, between segments.
+                let inside = match entry.st_type() {
+                    elf::STT_NOTYPE => offset <= layout.size,
+                    _ => layout.segment_at(offset, entry.st_size.get(LE)).is_some(),
+                };
+                ensure!(inside, "the symbol {name:?} lies outside the segments");
+            }
+        }
+        Ok(table)
+    }
+
+    pub(super) fn entries<'a>(&self, file: &'a [u8]) -> &'a [Entry] {
+        records(&file[self.entries.clone()])
+    }
+
+    pub(super) fn name<'a>(&self, file: &'a [u8], entry: &Entry) -> Option<&'a str> {
+        let start = file[self.strings.clone()].get(entry.st_name.get(LE) as usize..)?;
+        CStr::from_bytes_until_nul(start).ok()?.to_str().ok()
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len() / size_of::<Entry>()
+    }
+
+    /// The symbol at `index`, unless it is local.
+    pub fn get<'a>(&self, file: &'a [u8], layout: &Layout, index: usize) -> Option<Symbol<'a>> {
+        let entry = self.entries(file).get(index).filter(|e| e.st_bind() != elf::STB_LOCAL)?;
+        let name = self.name(file, entry)?;
+        let (defined, offset) = match Value::of(entry, layout) {
+            Value::Image(offset) => (true, Some(offset)),
+            Value::Absolute(_) => (true, None),
+            Value::External => (false, None),
+        };
+        let kind = match entry.st_type() {
+            elf::STT_OBJECT if name.ends_with(DESCRIPTOR_SUFFIX) => SymbolKind::Kernel,
+            elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Variable,
+            elf::STT_FUNC => SymbolKind::Function,
+            _ => SymbolKind::Other,
+        };
+        Some(Symbol {
+            index: index as u32,
+            name,
+            kind,
+            offset,
+            size: entry.st_size.get(LE),
+            defined,
+            weak: entry.st_bind() == elf::STB_WEAK,
+            writable: offset.and_then(|at| layout.segment_at(at, 0)).is_some_and(|s| s.writable),
+        })
+    }
+
+    /// The defined symbol of this name.
+    pub fn find<'a>(&self, file: &'a [u8], layout: &Layout, name: &str) -> Option<Symbol<'a>> {
+        let matching =
+            |index| self.get(file, layout, index).filter(|s| s.defined && s.name == name);
+        match &self.hash {
+            Some(hash) => hash.candidates(file, name).find_map(matching),
+            None => (0..self.count()).find_map(matching),
+        }
+    }
+}
+
+/// Only the hash tables say how many symbols there are. Linkers write either of them, or both.
+fn read_hash_tables(file: &[u8], dynamic: &Dynamic<'_>) -> Result<(Option<GnuHash>, usize)> {
+    if dynamic.value(elf::DT_GNU_HASH).is_some() {
+        let (hash, count) =
+            GnuHash::parse(file, dynamic.table_from("hash table", elf::DT_GNU_HASH)?)
+                .ok_or_else(|| Error::Damaged("its symbol hash table is inconsistent".into()))?;
+        return Ok((Some(hash), count));
+    }
+    let header: &[U32<LittleEndian>] =
+        records(&file[dynamic.table("hash table", elf::DT_HASH, Some(8))?]);
+    Ok((None, header[1].get(LE) as usize))
+}
