@@ -23,6 +23,11 @@ kernel void scale(global float *restrict out, const global float *in, float fact
     out[i] = tile[i ^ 1] * factor + shared[i ^ 2] + table[shape.tag] + *flag;
 }
 
+// The compiler turns printf into a call of this function, which is usually in a library.
+VISIBLE global char *__printf_alloc(uint bytes) {
+    return 0;
+}
+
 kernel void print(int value) {
     printf("value %d\n", value);
 }
