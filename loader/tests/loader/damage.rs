@@ -1,0 +1,106 @@
+//! Sweeps over cut and changed files. None may panic, and what loads must be consistent.
+
+use hsa_loader::{Bundle, CodeObject, Error, elf_length};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use crate::bundles::compressed_bundles;
+use crate::support::*;
+
+fn bundles() -> Vec<Vec<u8>> {
+    [compressed_bundles(), vec![PLAIN_BUNDLE.to_vec()]].concat()
+}
+
+fn assert_printable(error: Error) {
+    assert!(!error.to_string().contains(char::is_control), "{error:?}");
+}
+
+/// Uses all that an object offers, and checks the promises that a runtime relies on.
+fn exercise(object: &CodeObject<'_>) -> hsa_loader::Result<()> {
+    for symbol in object.symbols().chain(object.imports()) {
+        assert!(symbol.offset.is_none_or(|offset| offset <= object.image_size()));
+        assert!(object.symbol(symbol.name).is_none_or(|found| found.name == symbol.name));
+    }
+    if object.initialized_size() < 1 << 20 {
+        let mut image = vec![0; object.initialized_size() as usize];
+        object.write_image(&mut image, 1 << 40, |_| Some(u64::MAX)).unwrap();
+    }
+    for kernel in object.kernels() {
+        assert!(kernel.offset + 64 <= object.initialized_size());
+    }
+    let first = object.kernels().next().map(|kernel| object.kernel_metadata(kernel.name));
+    for kernel in object.metadata()?.kernels.into_iter().chain(first.transpose()?) {
+        assert!(kernel.arguments.iter().all(|a| a.offset + a.size <= kernel.kernarg_segment_size));
+    }
+    Ok(())
+}
+
+fn read(file: &[u8]) {
+    elf_length(file).map(drop).unwrap_or_else(assert_printable);
+    let object = match Bundle::is_bundle(file) {
+        true => CodeObject::for_gpu(file, target("gfx1100")),
+        false => CodeObject::parse(file),
+    };
+    object.and_then(|object| exercise(&object)).unwrap_or_else(assert_printable);
+}
+
+#[test]
+fn an_object_cut_anywhere_is_truncated() {
+    for file in OBJECTS {
+        for length in 0..file.len() {
+            let result = CodeObject::parse(&file[..length]);
+            assert!(matches!(result, Err(Error::Truncated { .. })), "{length}: {result:?}");
+        }
+    }
+}
+
+#[test]
+fn a_bundle_cut_anywhere_is_refused() {
+    for file in bundles() {
+        for length in 0..file.len() {
+            assert!(Bundle::parse(&file[..length]).is_err(), "{length} of {}", file.len());
+        }
+    }
+}
+
+#[test]
+fn every_word_of_an_object_can_hold_an_extreme_value() {
+    for file in [LINKING, GENERIC_V6] {
+        for offset in (0..file.len() - 7).step_by(4) {
+            for value in [0, 1, 0x7fff_ffff, u32::MAX] {
+                read(&patched(file, offset, &value.to_le_bytes()));
+            }
+            for value in [1 << 63, u64::MAX - 7, u64::MAX] {
+                read(&patched(file, offset, &value.to_le_bytes()));
+            }
+        }
+    }
+}
+
+fn mutated(files: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+    let changes = prop::collection::vec((any::<Index>(), any::<u8>()), 1..6);
+    (select(files), changes).prop_map(|(mut file, changes)| {
+        changes.into_iter().for_each(|(index, byte)| *index.get_mut(&mut file) = byte);
+        file
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn changed_objects_load_or_are_refused(file in mutated(OBJECTS.map(Vec::from).into())) {
+        read(&file);
+    }
+
+    #[test]
+    fn changed_bundles_load_or_are_refused(file in mutated(bundles())) {
+        read(&file);
+    }
+}

@@ -1,0 +1,10 @@
+//! The loader on files from clang, whole and damaged. Expected values are from the sources in
+//! `objects/` and from `llvm-readelf`.
+
+mod bundles;
+mod damage;
+mod images;
+mod metadata;
+mod rejections;
+mod support;
+mod targets;
