@@ -1,0 +1,108 @@
+"""Compiles client programs, and keeps each result until its sources or commands change."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .parts import (
+    CACHE,
+    DEBIAN_13,
+    DEVICE_LIBS,
+    HIP_HEADERS,
+    IN_DEBIAN_13,
+    ROCM,
+    call,
+    locked,
+    require,
+)
+
+CLIENTS = Path(__file__).resolve().parent.parent
+TARGETS = ("gfx906", "gfx1030", "gfx1100")
+
+EVERY_TARGET = [f"--offload-arch={target}" for target in TARGETS]
+DEVICE_LIBRARIES = f"--rocm-device-lib-path={DEVICE_LIBS}/lib/amdgcn/bitcode"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Compiles each source with `compile`, then links the objects with `link` and `libraries`."""
+
+    name: str
+    parts: Sequence[str]
+    compile: Sequence[str]
+    link: Sequence[str]
+    libraries: Sequence[str] = ()
+    debian_13: bool = False
+    targets: Sequence[str] = TARGETS
+
+
+HIP_6 = Toolchain(
+    "hip",
+    ["clang", "rocm", "device-libs", "hip-headers"],
+    ["clang++-19", "-xhip", "-O2", *EVERY_TARGET, DEVICE_LIBRARIES, f"--rocm-path={HIP_HEADERS}"]
+    + [f"--hip-path={HIP_HEADERS}", f"-isystem{HIP_HEADERS}/include"],
+    ["clang++-19", f"-Wl,--allow-shlib-undefined,-rpath,{ROCM}/lib"],
+    [f"{ROCM}/lib/libamdhip64.so"],
+)
+
+HIP_5 = Toolchain(
+    "hip-5",
+    ["hip-5"],
+    ["hipcc", "-std=c++17", "-O2", *EVERY_TARGET],
+    ["hipcc", *EVERY_TARGET],
+    debian_13=True,
+)
+
+OPENCL = Toolchain("opencl", ["opencl"], ["gcc", "-O2"], ["gcc"], ["-lOpenCL"], debian_13=True)
+
+
+def clang_openmp(level: str) -> Toolchain:
+    clang = ["clang-19", "-fopenmp", *EVERY_TARGET, DEVICE_LIBRARIES]
+    # clang 19 crashes when it links device code below -O2.
+    link = [*clang, "-O2", "-Wl,-rpath,/usr/lib/llvm-19/lib"]
+    return Toolchain("openmp", ["clang", "device-libs"], [*clang, level], link)
+
+
+def gcc_openmp(version: int, level: str, target: str) -> Toolchain:
+    name = f"gcc-{version}"
+    gcc = [name, level, "-fopenmp", "-foffload=amdgcn-amdhsa", "-fcf-protection=none"]
+    gcc += ["-fno-stack-protector", f"-foffload-options=amdgcn-amdhsa=-march={target}"]
+    return Toolchain(name, [name], gcc, gcc, debian_13=version > 12, targets=[target])
+
+
+def sources(program: Path) -> list[Path]:
+    """A program is one file, or a folder of C files."""
+    return sorted(program.glob("*.c")) if program.is_dir() else [program]
+
+
+def build(toolchain: Toolchain, program: Path) -> Path:
+    """Returns the executable of a program under `CLIENTS`."""
+    for part in toolchain.parts:
+        require(part)
+    headers = [CLIENTS / "check.h", *sorted(program.parent.rglob("*.h"))]
+    inputs = {path.relative_to(CLIENTS): path.read_bytes() for path in sources(program) + headers}
+    key = hashlib.sha256(repr((toolchain, inputs)).encode()).hexdigest()[:16]
+    executable = CACHE / "built" / f"{toolchain.name}-{program.stem}-{key}"
+    with locked(executable.name):
+        if executable.exists():
+            return executable
+        executable.parent.mkdir(exist_ok=True)
+        # The Debian 13 compilers see only their own root, so all work on a copy of the sources.
+        root = DEBIAN_13 if toolchain.debian_13 else CACHE
+        (root / "tmp").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root / "tmp") as scratch:
+            for name, contents in inputs.items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(contents)
+            there = ["env", f"--chdir={scratch}"]
+            if toolchain.debian_13:
+                there = [*IN_DEBIAN_13, "env", f"--chdir=/tmp/{Path(scratch).name}", "TMPDIR=/tmp"]
+            objects = {path.relative_to(CLIENTS): f"{path.stem}.o" for path in sources(program)}
+            for source, output in objects.items():
+                call(*there, *toolchain.compile, "-c", source, "-o", output)
+            call(*there, *toolchain.link, *objects.values(), *toolchain.libraries, "-o", "program")
+            shutil.move(Path(scratch, "program"), executable)
+    return executable
