@@ -1,0 +1,533 @@
+//! The command processor's handling of one AQL queue.
+//!
+//! Packets start in order, overlap unless they have the barrier bit, and complete in order.
+
+use std::collections::VecDeque;
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use kfd_sys::amd::{self, queue_property, queue_type};
+use kfd_sys::aql::{
+    self, PACKET_SIZE, condition, fence_scope, header_shift, packet_type, vendor_format,
+};
+use kfd_sys::kfd::exception;
+use zerocopy::transmute;
+
+use super::queue::Context;
+use super::scheduler::Job;
+use super::{Doorbell, dispatch, field, pair, pm4, scratch, signal};
+use crate::report::{Stop, count, log, objection, require};
+use crate::system::{LDS_APERTURE, SCRATCH_APERTURE};
+
+const MAX_IN_FLIGHT: usize = 8;
+
+/// The most packets that one step starts, so that other queues get their turn.
+const PACKETS_PER_STEP: usize = 64;
+
+/// The read index stays up to this many packets behind, until the queue has been quiet this long (A3).
+const LAG: u64 = 3;
+const LAG_TIME: Duration = Duration::from_micros(50);
+
+/// The inactive signal's value that gives single-use scratch back (S7).
+const RECLAIM_SCRATCH: i64 = 512;
+
+/// A packet error, as the inactive signal and the kernel each put it (X1, X2).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PacketError {
+    bit: i64,
+    code: u32,
+}
+
+impl PacketError {
+    pub const DIMENSIONS: Self = Self { bit: 2, code: exception::PACKET_DISPATCH_DIM_INVALID };
+    pub const LDS: Self =
+        Self { bit: 4, code: exception::PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID };
+    pub const CODE: Self = Self { bit: 8, code: exception::PACKET_DISPATCH_CODE_INVALID };
+    pub const FORMAT: Self = Self { bit: 32, code: exception::PACKET_UNSUPPORTED };
+    pub const GROUP_SIZE: Self =
+        Self { bit: 64, code: exception::PACKET_DISPATCH_WORK_GROUP_SIZE_INVALID };
+    pub const REGISTERS: Self =
+        Self { bit: 128, code: exception::PACKET_DISPATCH_REGISTER_INVALID };
+    pub const VENDOR_FORMAT: Self = Self { bit: 256, code: exception::PACKET_VENDOR_UNSUPPORTED };
+}
+
+/// What comes of trying to start a packet.
+pub(super) enum Start {
+    /// It has nothing to run, or has already run.
+    Done,
+    Running(Arc<Job>),
+    /// Try again later.
+    Blocked,
+    /// The queue must ask for scratch, with this value of the inactive signal (S1).
+    NeedsScratch(i64),
+    Invalid(PacketError),
+}
+
+struct Packet {
+    words: [u32; 16],
+    fetched_at: u64,
+    /// A bit for each of a barrier's dependencies that has been seen at zero.
+    satisfied: u8,
+    asked_for_scratch: bool,
+    job: Option<Arc<Job>>,
+}
+
+impl Packet {
+    fn header(&self, shift: u16, width: u32) -> u16 {
+        field(self.words[0], shift.into(), width) as u16
+    }
+
+    fn kind(&self) -> u16 {
+        self.header(0, 8)
+    }
+
+    fn acquire(&self) -> u16 {
+        self.header(header_shift::SCACQUIRE_FENCE_SCOPE, 2)
+    }
+
+    fn release(&self) -> u16 {
+        self.header(header_shift::SCRELEASE_FENCE_SCOPE, 2)
+    }
+
+    fn vendor_format(&self) -> Option<u8> {
+        (self.kind() == packet_type::VENDOR_SPECIFIC).then_some((self.words[0] >> 16) as u8)
+    }
+
+    fn uses_scratch(&self) -> bool {
+        let dispatch: aql::Dispatch = transmute!(self.words);
+        self.kind() == packet_type::KERNEL_DISPATCH && dispatch.private_segment_size != 0
+    }
+
+    fn describe(&self) -> String {
+        let words = self.words;
+        match (self.kind(), self.vendor_format()) {
+            (packet_type::KERNEL_DISPATCH, _) => {
+                let packet: aql::Dispatch = transmute!(words);
+                format!("{packet:x?}")
+            }
+            (packet_type::BARRIER_AND | packet_type::BARRIER_OR, _) => {
+                let packet: aql::Barrier = transmute!(words);
+                format!("{packet:x?}")
+            }
+            (_, Some(vendor_format::BARRIER_VALUE)) => {
+                let packet: aql::BarrierValue = transmute!(words);
+                format!("{packet:x?}")
+            }
+            _ => format!("{words:x?}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Running,
+    AwaitingScratch,
+    /// A dispatch is using scratch that must be given back when it ends.
+    BorrowingScratch,
+    ReturningScratch,
+    Failed,
+}
+
+/// Always `published <= completed <= completed + in_flight.len()`, which is the next packet's index.
+pub(super) struct Aql {
+    /// The address of the `amd_queue_t`.
+    descriptor: u64,
+    state: State,
+    /// The index after the last packet that a doorbell has covered.
+    limit: u64,
+    next: Option<Packet>,
+    in_flight: VecDeque<Packet>,
+    completed: u64,
+    completed_at: Instant,
+    /// The index after the last completed packet that used scratch.
+    past_scratch: u64,
+    published: u64,
+}
+
+fn slot(context: &Context<'_>, index: u64) -> u64 {
+    context.in_ring(index.wrapping_mul(PACKET_SIZE as u64))
+}
+
+fn slots(context: &Context<'_>) -> u64 {
+    context.ring_bytes() / PACKET_SIZE as u64
+}
+
+fn is_valid(context: &Context<'_>, index: u64) -> Result<bool, Stop> {
+    let first_word: u32 = context.space().load(slot(context, index))?;
+    Ok(field(first_word, 0, 8) != u32::from(packet_type::INVALID))
+}
+
+impl Aql {
+    /// Finds the `amd_queue_t` from the read pointer, and checks how it was set up (A1, A2).
+    pub fn new(context: &Context<'_>) -> Result<Self, Stop> {
+        let (setup, chip) = (context.setup, context.gpu.chip);
+        let read_offset = offset_of!(amd::Queue, read_dispatch_id) as u64;
+        let descriptor = setup.read_pointer.wrapping_sub(read_offset);
+        require!(
+            "A1",
+            descriptor.is_multiple_of(64),
+            "the amd_queue_t at {descriptor:#x} is not 64-byte aligned"
+        );
+        require!(
+            "A1",
+            setup.write_pointer == descriptor + offset_of!(amd::Queue, write_dispatch_id) as u64,
+            "the write pointer is not the write_dispatch_id of the amd_queue_t at {descriptor:#x}"
+        );
+        let queue = Self {
+            descriptor,
+            state: State::Running,
+            limit: 0,
+            next: None,
+            in_flight: VecDeque::with_capacity(MAX_IN_FLIGHT),
+            completed: 0,
+            completed_at: Instant::now(),
+            past_scratch: 0,
+            published: 0,
+        };
+
+        let fields = queue.read(context, |fields| {
+            log!(context.system, "amd-queue {context} {fields:x?}");
+            let narrow = |field: &std::sync::atomic::AtomicU32| u64::from(field.load(Relaxed));
+            let is_64_bit = narrow(&fields.queue_properties) & u64::from(queue_property::IS_PTR64);
+            [
+                (
+                    "read_dispatch_id_field_base_byte_offset",
+                    narrow(&fields.read_dispatch_id_field_base_byte_offset),
+                    read_offset,
+                ),
+                ("read_dispatch_id", fields.read_dispatch_id.load(Relaxed), 0),
+                ("write_dispatch_id", fields.write_dispatch_id.load(Relaxed), 0),
+                (
+                    "group_segment_aperture_base_hi",
+                    narrow(&fields.group_segment_aperture_base_hi),
+                    LDS_APERTURE >> 32,
+                ),
+                (
+                    "private_segment_aperture_base_hi",
+                    narrow(&fields.private_segment_aperture_base_hi),
+                    SCRATCH_APERTURE >> 32,
+                ),
+                ("max_cu_id", narrow(&fields.max_cu_id), u64::from(chip.compute_units - 1)),
+                ("max_wave_id", narrow(&fields.max_wave_id), u64::from(chip.waves_per_unit() - 1)),
+                ("64-bit property", is_64_bit, queue_property::IS_PTR64.into()),
+            ]
+        })?;
+        for (name, found, expected) in fields {
+            require!(
+                "A2",
+                found == expected,
+                "the new queue's {name} is {found:#x}, not {expected:#x}"
+            );
+        }
+        signal::check(context, queue.inactive_signal(context)?)?;
+
+        let mut page = [[0u8; PACKET_SIZE]; 16];
+        for first in (0..slots(context)).step_by(page.len()) {
+            context.space().read_into(slot(context, first), page.as_flattened_mut())?;
+            let valid = page.iter().position(|packet| u16::from(packet[0]) != packet_type::INVALID);
+            if let Some(place) = valid {
+                let index = first + place as u64;
+                return Err(objection!(
+                    "A2",
+                    "slot {index} of the new queue is not marked INVALID"
+                ));
+            }
+        }
+        Ok(queue)
+    }
+
+    fn read<R>(
+        &self,
+        context: &Context<'_>,
+        using: impl FnOnce(&amd::Queue) -> R,
+    ) -> Result<R, Stop> {
+        Ok(context.space().shared(self.descriptor, false, using)?)
+    }
+
+    fn has_property(&self, context: &Context<'_>, property: u32) -> Result<bool, Stop> {
+        self.read(context, |fields| fields.queue_properties.load(SeqCst) & property != 0)
+    }
+
+    fn inactive_signal(&self, context: &Context<'_>) -> Result<u64, Stop> {
+        let handle = self.read(context, |fields| fields.queue_inactive_signal.load(Relaxed))?;
+        require!("A2", handle != 0, "queue {} has no inactive signal", context.setup.id);
+        Ok(handle)
+    }
+
+    fn next_index(&self) -> u64 {
+        self.completed + self.in_flight.len() as u64
+    }
+
+    pub fn step(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
+        let mut progressed = self.answer_doorbell(context)?;
+        for _ in 0..PACKETS_PER_STEP {
+            if !(self.complete_oldest(context)?
+                || self.resume(context)?
+                || self.start_next(context)?)
+            {
+                break;
+            }
+            progressed = true;
+        }
+        let is_quiet = self.published < self.completed && self.completed_at.elapsed() > LAG_TIME;
+        let lag = if is_quiet { 0 } else { LAG };
+        if self.state != State::AwaitingScratch {
+            self.publish(context, self.completed.saturating_sub(lag))?;
+        }
+        Ok(progressed)
+    }
+
+    fn answer_doorbell(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
+        let Some(rung) = context.setup.doorbell.take() else { return Ok(false) };
+        let id = context.setup.id;
+        require!("D2", !Doorbell::is_half_rung(rung), "queue {id} was rung with a 32-bit store");
+        let (written, kind) = self.read(context, |fields| {
+            (fields.write_dispatch_id.load(SeqCst), fields.queue_type.load(Relaxed))
+        })?;
+        if rung >= written {
+            let has_packet = rung < self.published + slots(context) && is_valid(context, rung)?;
+            require!(
+                "D5",
+                !has_packet,
+                "queue {id} was rung for packet {rung} while its write index was still {written}"
+            );
+            return Err(objection!(
+                "D2",
+                "queue {id} was rung with {}, which is not the index of a packet: its write index is {written}",
+                rung as i64
+            ));
+        }
+        require!(
+            "A3",
+            rung < self.published + slots(context),
+            "packet {rung} of queue {id} took a slot that is not free: the read index is {}",
+            self.published
+        );
+        // Polling misses a ring that another producer's overwrites, so only a lone producer is held to its word.
+        self.limit = self.limit.max(if kind == queue_type::SINGLE { rung + 1 } else { written });
+        Ok(true)
+    }
+
+    /// Frees the slots of the packets before `index`.
+    fn publish(&mut self, context: &Context<'_>, index: u64) -> Result<(), Stop> {
+        if index > self.published {
+            let space = context.space();
+            for freed in self.published..index {
+                let first_word: u32 = space.load(slot(context, freed))?;
+                space.store(
+                    slot(context, freed),
+                    first_word & !0xff | u32::from(packet_type::INVALID),
+                )?;
+            }
+            space.store(context.setup.read_pointer, index)?;
+            self.published = index;
+        }
+        Ok(())
+    }
+
+    fn complete_oldest(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
+        let has_ended =
+            |packet: &mut Packet| packet.job.as_ref().is_none_or(|job| job.is_finished());
+        let Some(packet) = self.in_flight.pop_front_if(has_ended) else { return Ok(false) };
+        let in_ring: [u32; 16] = context.space().read(slot(context, self.completed))?;
+        require!(
+            "A3",
+            in_ring == packet.words,
+            "packet {} of queue {} changed after its header was written and before the read index passed it",
+            self.completed,
+            context.setup.id
+        );
+        context.gpu.fence(packet.release() == fence_scope::SYSTEM, false);
+        self.completed += 1;
+        self.completed_at = Instant::now();
+        if packet.uses_scratch() {
+            self.past_scratch = self.completed;
+        }
+        let completion = pair(packet.words[14], packet.words[15]);
+        if completion != 0 {
+            let is_profiled = self.has_property(context, queue_property::ENABLE_PROFILING)?;
+            let times = is_profiled.then(|| [packet.fetched_at, context.gpu.timestamp()]);
+            signal::complete(context, completion, times)?;
+        }
+        Ok(true)
+    }
+
+    /// Moves on from a stall whose end has come (S1, S7).
+    fn resume(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
+        self.state = match self.state {
+            State::AwaitingScratch
+                if signal::value(context, self.inactive_signal(context)?)? == 0 =>
+            {
+                State::Running
+            }
+            State::BorrowingScratch if self.in_flight.is_empty() => {
+                log!(context.system, "scratch-return {context}");
+                signal::set(context, self.inactive_signal(context)?, RECLAIM_SCRATCH)?;
+                State::ReturningScratch
+            }
+            State::ReturningScratch
+                if !self.has_property(context, queue_property::USE_SCRATCH_ONCE)? =>
+            {
+                State::Running
+            }
+            _ => return Ok(false),
+        };
+        Ok(true)
+    }
+
+    fn fetch(&self, context: &Context<'_>) -> Result<Option<Packet>, Stop> {
+        let index = self.next_index();
+        let is_due = index < self.limit && index < self.published + slots(context);
+        if !(is_due && is_valid(context, index)?) {
+            return Ok(None);
+        }
+        let words = context.space().read(slot(context, index))?;
+        let packet =
+            Packet { words, fetched_at: 0, satisfied: 0, asked_for_scratch: false, job: None };
+        count(&context.system.tally.aql_packets, 1);
+        log!(context.system, "aql {context} index={index} {}", packet.describe());
+        Ok(Some(packet))
+    }
+
+    fn start_next(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
+        if self.state != State::Running || self.in_flight.len() == MAX_IN_FLIGHT {
+            return Ok(false);
+        }
+        let Some(mut packet) =
+            self.next.take().map_or_else(|| self.fetch(context), |next| Ok(Some(next)))?
+        else {
+            return Ok(false);
+        };
+        // Two dispatches at once would need the same scratch slots.
+        let shares_scratch =
+            packet.uses_scratch() && self.in_flight.iter().any(Packet::uses_scratch);
+        let is_held = packet.header(header_shift::BARRIER, 1) == 1 || shares_scratch;
+        let is_drained = self.in_flight.is_empty();
+        let start =
+            if is_held && !is_drained { Start::Blocked } else { self.start(context, &mut packet)? };
+        match start {
+            Start::Done => {}
+            Start::Running(job) => {
+                if packet.uses_scratch()
+                    && self.has_property(context, queue_property::USE_SCRATCH_ONCE)?
+                {
+                    self.state = State::BorrowingScratch;
+                }
+                packet.job = Some(job);
+            }
+            Start::NeedsScratch(request) if is_drained => {
+                self.ask_for_scratch(context, &mut packet, request)?;
+                self.next = Some(packet);
+                return Ok(true);
+            }
+            Start::Invalid(error) if is_drained => {
+                self.fail(context, error)?;
+                return Ok(true);
+            }
+            Start::Blocked | Start::NeedsScratch(_) | Start::Invalid(_) => {
+                self.next = Some(packet);
+                return Ok(false);
+            }
+        }
+        self.in_flight.push_back(packet);
+        Ok(true)
+    }
+
+    fn start(&self, context: &Context<'_>, packet: &mut Packet) -> Result<Start, Stop> {
+        if packet.acquire().max(packet.release()) > fence_scope::SYSTEM {
+            return Ok(Start::Invalid(PacketError::FORMAT));
+        }
+        let acquires = packet.acquire() == fence_scope::SYSTEM;
+        let is_dispatch = packet.kind() == packet_type::KERNEL_DISPATCH;
+        if is_dispatch || packet.fetched_at == 0 {
+            packet.fetched_at = context.gpu.timestamp();
+        }
+        if is_dispatch {
+            let index = self.next_index();
+            let place =
+                dispatch::Place { queue: self.descriptor, packet: slot(context, index), index };
+            return dispatch::start(context, &transmute!(packet.words), place, acquires);
+        }
+        let start = match (packet.kind(), packet.vendor_format()) {
+            (packet_type::BARRIER_AND | packet_type::BARRIER_OR, _) => barrier(context, packet)?,
+            (_, Some(vendor_format::BARRIER_VALUE)) => {
+                barrier_value(context, &transmute!(packet.words))?
+            }
+            (_, Some(pm4::VENDOR_FORMAT)) => {
+                pm4::run(context, &packet.words).map(|()| Start::Done)?
+            }
+            (_, Some(_)) => Start::Invalid(PacketError::VENDOR_FORMAT),
+            (_, None) => Start::Invalid(PacketError::FORMAT),
+        };
+        context.gpu.fence(false, acquires && matches!(start, Start::Done));
+        Ok(start)
+    }
+
+    fn ask_for_scratch(
+        &mut self,
+        context: &Context<'_>,
+        packet: &mut Packet,
+        request: i64,
+    ) -> Result<(), Stop> {
+        let id = context.setup.id;
+        require!(
+            "S1",
+            !packet.asked_for_scratch,
+            "queue {id} was resumed without the scratch that it asked for"
+        );
+        packet.asked_for_scratch = true;
+        // ROCr 6.3 takes the packet at the read index to be the one that asks. Later versions search (S2).
+        let may_lag = context.system.options().late_read_index;
+        let lagging = self.completed.saturating_sub(LAG).max(self.past_scratch);
+        self.publish(context, if may_lag { lagging } else { self.completed })?;
+        count(&context.system.tally.scratch_requests, 1);
+        log!(context.system, "scratch-request {context} value={request:#x}");
+        self.state = State::AwaitingScratch;
+        scratch::check_no_reclaim(context, self.descriptor)?;
+        signal::set(context, self.inactive_signal(context)?, request)
+    }
+
+    fn fail(&mut self, context: &Context<'_>, error: PacketError) -> Result<(), Stop> {
+        self.state = State::Failed;
+        self.publish(context, self.completed)?;
+        count(&context.system.tally.queue_errors, 1);
+        log!(context.system, "packet-error {context} {error:x?}");
+        signal::set(context, self.inactive_signal(context)?, error.bit)?;
+        context.raise(1 << (error.code - 1)).map(drop)
+    }
+}
+
+fn done_if(condition: bool) -> Start {
+    if condition { Start::Done } else { Start::Blocked }
+}
+
+fn barrier(context: &Context<'_>, packet: &mut Packet) -> Result<Start, Stop> {
+    let barrier: aql::Barrier = transmute!(packet.words);
+    let mut named = 0;
+    for (place, handle) in
+        barrier.dep_signal.into_iter().enumerate().filter(|(_, handle)| *handle != 0)
+    {
+        named |= 1 << place;
+        if packet.satisfied >> place & 1 == 0 && signal::value(context, handle)? == 0 {
+            packet.satisfied |= 1 << place;
+        }
+    }
+    let needs_all = packet.kind() == packet_type::BARRIER_AND;
+    Ok(done_if(packet.satisfied == named || !needs_all && packet.satisfied != 0))
+}
+
+fn barrier_value(context: &Context<'_>, barrier: &aql::BarrierValue) -> Result<Start, Stop> {
+    if barrier.signal == 0 {
+        return Ok(Start::Done);
+    }
+    let value = signal::value(context, barrier.signal)? & barrier.mask;
+    Ok(match barrier.cond {
+        condition::EQ => done_if(value == barrier.value),
+        condition::NE => done_if(value != barrier.value),
+        condition::LT => done_if(value < barrier.value),
+        condition::GTE => done_if(value >= barrier.value),
+        _ => Start::Invalid(PacketError::VENDOR_FORMAT),
+    })
+}

@@ -1,0 +1,53 @@
+//! The rest of the GPU, as waves see it during one turn.
+
+use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, Span};
+
+use crate::memory::AddressSpace;
+use crate::system::Gpu;
+
+/// A wave's `MSG_INTERRUPT`.
+pub(super) struct Interrupt {
+    pub data: u32,
+    pub from_trap_handler: bool,
+}
+
+pub(super) struct WaveBus<'a> {
+    pub gpu: &'a Gpu,
+    pub space: &'a AddressSpace,
+    pub doorbell: u32,
+    /// Delivered after the turn, when the address space is free again.
+    pub interrupts: &'a mut Vec<Interrupt>,
+}
+
+// SAFETY: the borrow of the address space keeps every translation good for as long as the bus exists.
+unsafe impl Bus for WaveBus<'_> {
+    fn translate(&mut self, address: u64, access: Access) -> Option<Span> {
+        self.space.translate(address, access != Access::Read).ok()
+    }
+
+    fn fetch(&mut self, address: u64) -> Option<u32> {
+        self.gpu.code.fetch(self.space, address).ok()
+    }
+
+    fn interrupt(&mut self, m0: u32) {
+        self.interrupts.push(Interrupt { data: m0 & 0xff_ffff, from_trap_handler: true });
+    }
+
+    fn doorbell_id(&mut self) -> u32 {
+        self.doorbell
+    }
+
+    fn clock(&mut self, clock: Clock) -> u64 {
+        match clock {
+            Clock::Shader => self.gpu.ticks(self.gpu.chip.clock_mhz * 1000),
+            Clock::RealTime => self.gpu.timestamp(),
+        }
+    }
+
+    /// The vector and scalar caches are not modelled.
+    fn cache(&mut self, operation: CacheOperation) {
+        if operation == CacheOperation::InvalidateInstructions {
+            self.gpu.code.invalidate(0..u64::MAX);
+        }
+    }
+}

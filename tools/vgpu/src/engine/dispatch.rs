@@ -1,0 +1,122 @@
+//! Checks a kernel dispatch packet, and hands its work-groups to the scheduler.
+
+use std::sync::Arc;
+
+use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch};
+use kfd_sys::aql;
+
+use super::aql::{PacketError, Start};
+use super::queue::Context;
+use super::scheduler::Job;
+use super::scratch::{self, Supply};
+use crate::report::{Stop, count, require};
+use crate::system::{LDS_APERTURE, SCRATCH_APERTURE};
+
+/// Where a packet is: the addresses of its `amd_queue_t` and of its slot, and its index.
+pub(super) struct Place {
+    pub queue: u64,
+    pub packet: u64,
+    pub index: u64,
+}
+
+fn check_launch(dispatch: Dispatch) -> Result<Result<Launch, PacketError>, Stop> {
+    Ok(match Launch::new(dispatch) {
+        Ok(launch) => Ok(launch),
+        Err(LaunchError::GroupSize(_)) => Err(PacketError::GROUP_SIZE),
+        Err(LaunchError::LdsSize(_)) => Err(PacketError::LDS),
+        Err(LaunchError::Registers { .. }) => Err(PacketError::REGISTERS),
+        Err(other) => return Err(Stop::unruled(other.to_string())),
+    })
+}
+
+pub(super) fn start(
+    context: &Context<'_>,
+    packet: &aql::Dispatch,
+    place: Place,
+    acquires: bool,
+) -> Result<Start, Stop> {
+    let (system, gpu) = (context.system, context.gpu);
+    let (object, arguments) = (packet.kernel_object, packet.kernarg_address);
+    if packet.setup & 3 == 0 {
+        return Ok(Start::Invalid(PacketError::DIMENSIONS));
+    }
+    if object == 0 {
+        return Ok(Start::Invalid(PacketError::CODE));
+    }
+    require!(
+        "A4",
+        object.is_multiple_of(64),
+        "the kernel descriptor at {object:#x} is not 64-byte aligned"
+    );
+    require!(
+        "A4",
+        arguments.is_multiple_of(16),
+        "the kernel arguments at {arguments:#x} are not 16-byte aligned"
+    );
+
+    let descriptor = context.space().read(object)?;
+    let dispatch = Dispatch {
+        target: gpu.chip.target,
+        descriptor,
+        descriptor_address: object,
+        packet_address: place.packet,
+        queue_address: place.queue,
+        kernarg_address: arguments,
+        dispatch_id: place.index,
+        grid: packet.grid_size,
+        group: packet.workgroup_size.map(u32::from),
+        lds_bytes: packet.group_segment_size,
+        private_bytes: packet.private_segment_size,
+        scratch: Scratch::default(),
+        shared_aperture: LDS_APERTURE,
+        private_aperture: SCRATCH_APERTURE,
+        trap_handler: *gpu.trap_handler.lock(),
+    };
+    let mut launch = match check_launch(dispatch)? {
+        Ok(launch) => launch,
+        Err(error) => return Ok(Start::Invalid(error)),
+    };
+    let mut resident_waves = gpu.chip.compute_units * gpu.chip.waves_per_unit();
+    if packet.private_segment_size != 0 {
+        let (scratch, slots) = match scratch::supply(context, place.queue, &launch)? {
+            Supply::Enough { scratch, slots } => (scratch, slots),
+            Supply::TooLittle { request } => return Ok(Start::NeedsScratch(request)),
+        };
+        resident_waves = resident_waves.min(slots);
+        launch = Launch::new(Dispatch { scratch, ..launch.dispatch().clone() })
+            .map_err(|error| Stop::unruled(error.to_string()))?;
+    }
+    check_code(context, launch.entry())?;
+
+    gpu.fence(false, acquires);
+    // While other waves run, the set of cached pages has to stay as it is.
+    if let Some(mut space) = gpu.space.try_write() {
+        space.l2.make_room();
+    }
+    context.space().l2.start_dispatch();
+    if Some(count(&system.tally.dispatches, 1)) == system.options().reset_at {
+        system.reset(gpu);
+        return Ok(Start::Blocked);
+    }
+    let job = Arc::new(Job::new(launch, gpu.index, context.status.clone(), resident_waves));
+    system.scheduler.submit(job.clone());
+    Ok(Start::Running(job))
+}
+
+fn check_code(context: &Context<'_>, entry: u64) -> Result<(), Stop> {
+    require!(
+        "A4",
+        entry.is_multiple_of(256),
+        "the kernel's entry at {entry:#x} is not 256-byte aligned"
+    );
+    let space = context.space();
+    space.check_executable(entry)?;
+    let stale = context.gpu.code.find_stale(&space, entry);
+    require!(
+        "L5",
+        stale.is_none(),
+        "the code at {:#x} has changed since it last ran, and the instruction cache was not invalidated",
+        stale.unwrap_or(entry)
+    );
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Decides whether a queue's scratch serves a dispatch, and checks how it is described (S1 to S9).
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_vgpu_shader::{Launch, Scratch};
+use kfd_sys::amd;
+
+use super::queue::Context;
+use super::{field, pair};
+use crate::memory::Pages;
+use crate::report::{Stop, log, require};
+
+/// The bit of `caps` by which a runtime offers asynchronous reclaim (S8).
+const ASYNCHRONOUS_RECLAIM: u32 = 1 << 1;
+
+pub(super) enum Supply {
+    Enough { scratch: Scratch, slots: u32 },
+    TooLittle { request: i64 },
+}
+
+/// The scratch fields of an `amd_queue_t`.
+#[derive(Debug)]
+struct Fields {
+    tmpring_size: u32,
+    descriptor: [u32; 4],
+    backing_location: u64,
+    wave64_lane_bytes: u32,
+}
+
+/// The firmware of these chips would never say when scratch is free to take.
+pub(super) fn check_no_reclaim(context: &Context<'_>, queue: u64) -> Result<(), Stop> {
+    let caps =
+        context.space().shared(queue, false, |queue: &amd::Queue| queue.caps.load(Relaxed))?;
+    require!(
+        "S8",
+        caps & ASYNCHRONOUS_RECLAIM == 0,
+        "this GPU has no asynchronous scratch reclaim"
+    );
+    Ok(())
+}
+
+pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Result<Supply, Stop> {
+    let (chip, space) = (context.gpu.chip, context.space());
+    let fields = space.shared(queue, false, |queue: &amd::Queue| Fields {
+        tmpring_size: queue.compute_tmpring_size.load(Relaxed),
+        descriptor: queue.scratch_resource_descriptor.each_ref().map(|word| word.load(Relaxed)),
+        backing_location: queue.scratch_backing_memory_location.load(Relaxed),
+        wave64_lane_bytes: queue.scratch_wave64_lane_byte_size.load(Relaxed),
+    })?;
+    let needed = u64::from(launch.dispatch().private_bytes) * u64::from(launch.wave_size());
+    let promised = u64::from(fields.wave64_lane_bytes) * 64;
+    if promised < needed {
+        return Ok(Supply::TooLittle { request: if launch.wave_size() == 32 { 0x400 } else { 1 } });
+    }
+    log!(context.system, "scratch {context} {fields:x?}");
+
+    let wave_bytes = field(fields.tmpring_size, 12, chip.scratch_size_bits) * chip.scratch_unit;
+    require!(
+        "S4",
+        u64::from(wave_bytes) >= needed,
+        "WAVESIZE gives a wave {wave_bytes} bytes of scratch, and it needs {needed}"
+    );
+    require!(
+        "S6",
+        promised <= wave_bytes.into(),
+        "the lane size promises a wave {promised} bytes of scratch, and WAVESIZE gives {wave_bytes}"
+    );
+    let waves = field(fields.tmpring_size, 0, 12);
+    let slots = if chip.generation() >= 11 { waves * chip.engines } else { waves };
+    require!(
+        "S4",
+        slots.is_multiple_of(chip.engines),
+        "WAVES is {waves}, not a multiple of the {} shader engines",
+        chip.engines
+    );
+    require!(
+        "S9",
+        slots / chip.engines >= launch.waves_per_group(),
+        "each shader engine has scratch for {} waves, and a work-group has {}",
+        slots / chip.engines,
+        launch.waves_per_group()
+    );
+
+    let [low, high, size, format] = fields.descriptor;
+    let (base, flags) = (pair(low, high & 0xffff), high & !0xffff);
+    require!(
+        "S5",
+        (flags, format) == (chip.scratch_swizzle, chip.scratch_format),
+        "the scratch descriptor has flags {flags:#x} and format {format:#x}, not {:#x} and {:#x}",
+        chip.scratch_swizzle,
+        chip.scratch_format
+    );
+    require!(
+        "S6",
+        fields.backing_location == base,
+        "the scratch's backing location is {:#x}, and its descriptor says {base:#x}",
+        fields.backing_location
+    );
+    let bytes = u64::from(slots) * u64::from(wave_bytes);
+    require!(
+        "S4",
+        bytes <= size.into(),
+        "{slots} waves of {wave_bytes} bytes overrun the {size} bytes of scratch"
+    );
+
+    let range = base..base + bytes;
+    require!(
+        "S7",
+        space.table().get(base).is_some(),
+        "the queue's scratch at {base:#x} is not mapped"
+    );
+    require!(
+        "S3",
+        space
+            .table()
+            .covers(&range, |entry| entry.writable && matches!(entry.pages, Pages::Vram(..))),
+        "the scratch at {range:#x?} is not all mapped, writable VRAM"
+    );
+    let scratch = Scratch { descriptor: fields.descriptor, backing_address: base, wave_bytes };
+    Ok(Supply::Enough { scratch, slots })
+}

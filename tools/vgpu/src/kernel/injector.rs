@@ -1,0 +1,34 @@
+//! Counts driver calls, and fails those that the user chose.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+
+use crate::host::{Errno, ensure};
+use crate::machine::Options;
+use crate::report::{Tally, count};
+
+pub(crate) struct Injector {
+    failures: Mutex<BTreeMap<u64, Errno>>,
+    eintr: Option<u64>,
+}
+
+impl Injector {
+    pub fn new(options: &Options) -> Self {
+        Self { failures: Mutex::new(options.failed_calls.clone()), eintr: options.eintr }
+    }
+
+    pub fn fail_call(&self, number: u64, errno: Errno) {
+        self.failures.lock().insert(number, errno);
+    }
+
+    pub fn admit_call(&self, tally: &Tally) -> Result<(), Errno> {
+        self.failures.lock().remove(&count(&tally.driver_calls, 1)).map_or(Ok(()), Err)
+    }
+
+    pub fn admit_ioctl(&self, tally: &Tally) -> Result<(), Errno> {
+        let number = count(&tally.ioctls, 1);
+        self.admit_call(tally)?;
+        ensure(!self.eintr.is_some_and(|period| number.is_multiple_of(period)), libc::EINTR)
+    }
+}

@@ -1,0 +1,158 @@
+//! The process's mappings: those of device files, and the effect of any on userptr and SVM ranges.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
+
+use super::buffers::Kind;
+use super::files::{OpenFile, gpu_of_minor};
+use super::process::{Process, gpu_by_id};
+use super::{outcome, svm};
+use crate::host::{self, Errno, PAGE, ensure, errno_of};
+use crate::memory::Backing;
+use crate::range_map::overlap;
+use crate::report::{count, log};
+use crate::system::System;
+
+/// What the top two bits of an offset into `/dev/kfd` select. The next 16 are a `gpu_id`.
+#[derive(Clone, Copy)]
+pub(super) enum Window {
+    Registers = 0,
+    Events = 2,
+    Doorbells = 3,
+}
+
+impl Window {
+    pub fn offset(self, gpu_id: u32) -> u64 {
+        (self as u64) << 62 | u64::from(gpu_id) << 46
+    }
+
+    fn of(offset: u64) -> Option<(Self, u32)> {
+        let windows = [Self::Registers, Self::Events, Self::Doorbells];
+        let window = windows.into_iter().find(|&window| window as u64 == offset >> 62)?;
+        Some((window, (offset >> 46) as u32 & 0xffff))
+    }
+}
+
+/// Where a buffer appears in its render node.
+pub(super) fn buffer_offset(backing: &Backing) -> u64 {
+    (1 << 32) + backing.offset()
+}
+
+fn pages(address: usize, length: usize) -> Range<u64> {
+    let end = (address as u64).saturating_add(length as u64);
+    address as u64..end.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
+}
+
+/// # Safety
+///
+/// As for [`Driver::mmap`].
+pub(crate) unsafe fn mmap(system: &System, request: Mapping) -> Result<*mut c_void, Errno> {
+    let is_anonymous = request.flags & libc::MAP_ANONYMOUS != 0;
+    let file = if is_anonymous { None } else { system.files.find(request.fd).ok() };
+    let result = system.injector.admit_call(&system.tally).and_then(|()| {
+        let process = &mut *system.process.lock();
+        let backing = file.map(|file| device_pages(system, process, file, &request)).transpose()?;
+        let real = backing.as_ref().map_or(request, |backing| backing.redirect(request));
+        // SAFETY: the caller owns what this replaces.
+        let map = || unsafe { Linux.mmap(real) }.map_err(errno_of);
+        let start = match request.flags & libc::MAP_FIXED {
+            0 => map()?,
+            _ => replace(system, process, pages(request.address, request.length), map)?,
+        };
+        if let (Some(file), Some(backing)) = (file, backing) {
+            let range = pages(start as usize, request.length);
+            if file.device == DeviceFile::Kfd {
+                host::keep_from_children(&range);
+            }
+            process.device_mappings.insert(range, backing);
+        }
+        Ok(start)
+    });
+    if let Some(file) = file {
+        log!(system, "mmap {} {request:x?} = {}", file.device, outcome(&result));
+    }
+    result
+}
+
+/// # Safety
+///
+/// As for [`Driver::munmap`].
+pub(crate) unsafe fn munmap(
+    system: &System,
+    address: *mut c_void,
+    length: usize,
+) -> Result<(), Errno> {
+    // SAFETY: the caller owns the range.
+    let unmap = || unsafe { Linux.munmap(address, length) }.map_err(errno_of);
+    replace(system, &mut system.process.lock(), pages(address as usize, length), unmap)
+}
+
+/// Runs `change`, which takes away the process's pages in `range`, while no GPU can be using them.
+fn replace<T>(
+    system: &System,
+    process: &mut Process,
+    range: Range<u64>,
+    change: impl FnOnce() -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    let mut user_ranges = process.buffers.values().filter_map(|buffer| buffer.user_range());
+    let under_userptr = user_ranges.any(|user| overlap(&user, &range));
+    let under_svm = process.svm.overlaps(&range);
+    let paused = system.gpus.iter().filter(|_| under_userptr || under_svm);
+    let paused: Vec<_> = paused.map(|gpu| gpu.space.write()).collect();
+    let result = change()?;
+    drop(paused);
+
+    process.device_mappings.remove(&range);
+    if under_userptr {
+        count(&system.tally.evictions, 1);
+        log!(system, "eviction {range:x?}");
+    }
+    if under_svm {
+        svm::end(system, process, &range);
+    }
+    Ok(result)
+}
+
+fn device_pages(
+    system: &System,
+    process: &mut Process,
+    file: OpenFile,
+    request: &Mapping,
+) -> Result<Arc<Backing>, Errno> {
+    let length = pages(0, request.length).end;
+    let is_shared = request.flags & libc::MAP_SHARED != 0;
+    ensure(length != 0 && request.offset.is_multiple_of(PAGE) && is_shared, libc::EINVAL)?;
+    let DeviceFile::Render(minor) = file.device else {
+        return kfd_pages(system, process, request.offset, length);
+    };
+    let gpu = gpu_of_minor(system, minor)?.index;
+    let backing = process
+        .buffers
+        .values()
+        .filter(|buffer| buffer.owner == gpu && buffer.kind != Kind::Registers)
+        .filter_map(|buffer| buffer.pages.backing())
+        .find(|backing| buffer_offset(backing) == request.offset && length <= backing.bytes())
+        .ok_or(libc::EINVAL)?;
+    ensure(process.devices[gpu].render_file == Some(file.id), libc::EACCES)?;
+    Ok(backing.clone())
+}
+
+fn kfd_pages(
+    system: &System,
+    process: &mut Process,
+    offset: u64,
+    length: u64,
+) -> Result<Arc<Backing>, Errno> {
+    let (window, gpu_id) = Window::of(offset).ok_or(libc::EINVAL)?;
+    let gpu = gpu_by_id(system, gpu_id).map_err(|_| libc::ENODEV);
+    let backing = match window {
+        Window::Events => super::events::map_own_page(system, process, length)?,
+        Window::Doorbells => process.doorbells(gpu?)?,
+        Window::Registers => process.registers(gpu?)?,
+    };
+    ensure(length == backing.bytes(), libc::EINVAL)?;
+    Ok(backing)
+}

@@ -1,0 +1,29 @@
+//! The kernel driver: KFD, and the little of amdgpu's DRM interface that compute needs.
+//!
+//! Checks come in the kernel's order and give its errnos.
+
+mod buffers;
+mod drm;
+mod events;
+mod files;
+mod injector;
+mod ioctl;
+mod mmap;
+mod process;
+mod queue_buffers;
+mod queues;
+mod svm;
+
+pub(crate) use events::Events;
+pub(crate) use files::{Files, open};
+pub(crate) use injector::Injector;
+pub(crate) use ioctl::ioctl;
+pub(crate) use mmap::{mmap, munmap};
+pub(crate) use process::Process;
+
+use crate::host::{Errno, errno_name};
+
+/// How the log ends a call's line.
+fn outcome<T>(result: &Result<T, Errno>) -> String {
+    result.as_ref().map_or_else(|&errno| errno_name(errno), |_| "ok".to_owned())
+}

@@ -1,0 +1,165 @@
+//! The memory that a queue is made of: what the kernel checks, and what it leaves to go wrong.
+
+use std::ops::Range;
+
+use kfd_sys::kfd::{CreateQueue, SaveAreaHeader};
+
+use super::process::Process;
+use crate::KfdVersion;
+use crate::host::{Errno, PAGE, ensure, page_floor};
+use crate::memory::{AddressSpace, Entry, Pages};
+use crate::report::{Stop, log, require};
+use crate::system::{Gpu, System};
+
+const EOP_BYTES: u64 = 4096;
+
+/// Whether the kernel checks a queue's buffers and holds on to them (Q2, Q11).
+pub(super) fn kernel_checks(system: &System) -> bool {
+    system.options().kfd >= KfdVersion::V1_17
+}
+
+pub(super) fn span(start: u64, bytes: impl Into<u64>) -> Range<u64> {
+    start..start.saturating_add(bytes.into())
+}
+
+pub(super) fn save_area(gpu: &Gpu, args: &CreateQueue) -> Range<u64> {
+    let bytes = u64::from(args.ctx_save_restore_size) + u64::from(gpu.chip.save_area().debugger);
+    span(args.ctx_save_restore_address, bytes.next_multiple_of(PAGE))
+}
+
+/// Whether one buffer is mapped at exactly the pages of `range`. Less than a page matches any size.
+pub(super) fn is_whole_mapping(space: &AddressSpace, range: &Range<u64>) -> bool {
+    let (start, bytes) = (page_floor(range.start), page_floor(range.end - range.start));
+    space.table().get(start).is_some_and(|(found, entry)| {
+        entry.handle.is_some() && found.start == start && (bytes == 0 || found.end == start + bytes)
+    })
+}
+
+/// Q2 to Q6 and Q9, as far as this kernel checks them.
+pub(super) fn kernel_check(
+    system: &System,
+    process: &Process,
+    gpu: &Gpu,
+    args: &CreateQueue,
+    is_compute: bool,
+) -> Result<(), Errno> {
+    let space = gpu.space.read();
+    let whole = |range: Range<u64>| ensure(is_whole_mapping(&space, &range), libc::EINVAL);
+    let write_pointer = span(args.write_pointer_address, PAGE);
+    if gpu.chip.generation() >= 11 {
+        whole(write_pointer.clone())?;
+        let handle = space.table().get(write_pointer.start).and_then(|(_, entry)| entry.handle);
+        let is_own = handle.is_some_and(|handle| process.buffers[&handle].owner == gpu.index);
+        ensure(is_own || !kernel_checks(system), libc::EINVAL)?;
+    }
+    if !kernel_checks(system) {
+        return Ok(());
+    }
+    whole(write_pointer)?;
+    whole(span(args.read_pointer_address, PAGE))?;
+    whole(span(args.ring_base_address, args.ring_size))?;
+    if !is_compute {
+        return Ok(());
+    }
+    if args.eop_buffer_address != 0 {
+        ensure(args.eop_buffer_size >= EOP_BYTES, libc::EINVAL)?;
+        whole(span(args.eop_buffer_address, args.eop_buffer_size.saturating_add(PAGE - 1)))?;
+    }
+    let sizes = gpu.chip.save_area();
+    ensure(args.ctl_stack_size == sizes.control_stack, libc::EINVAL)?;
+    ensure(args.ctx_save_restore_size >= sizes.context, libc::EINVAL)?;
+    let area = save_area(gpu, args);
+    if process.svm.covers(&area, |range| range.is_pinned_for(gpu.index)) {
+        Ok(())
+    } else {
+        whole(area)
+    }
+}
+
+/// `unmapped` is the rule that is broken if the GPU does not see all of `range`.
+fn check_executable(
+    space: &AddressSpace,
+    what: &str,
+    range: &Range<u64>,
+    unmapped: &'static str,
+) -> Result<(), Stop> {
+    let all = |test: fn(&Entry) -> bool| space.table().covers(range, test);
+    require!(unmapped, all(|_| true), "the {what} at {range:#x?} is not all mapped");
+    require!("M2", all(|entry| entry.executable), "the {what} at {range:#x?} is not executable");
+    Ok(())
+}
+
+pub(super) fn check_ring(space: &AddressSpace, ring: &Range<u64>) -> Result<(), Stop> {
+    require!(
+        "Q1",
+        ring.start.is_multiple_of(256),
+        "the ring at {ring:#x?} is not 256-byte aligned"
+    );
+    check_executable(space, "ring", ring, "Q2")?;
+    let is_coherent = space.table().covers(ring, |entry| entry.coherent);
+    require!("M4", is_coherent, "the ring at {ring:#x?} is not in coherent memory");
+    Ok(())
+}
+
+/// What every kernel accepts and the hardware cannot work with.
+pub(super) fn hardware_check(
+    system: &System,
+    gpu: &Gpu,
+    args: &CreateQueue,
+    is_compute: bool,
+) -> Result<(), Stop> {
+    let space = gpu.space.read();
+    check_ring(&space, &span(args.ring_base_address, args.ring_size))?;
+    for (name, address) in
+        [("read", args.read_pointer_address), ("write", args.write_pointer_address)]
+    {
+        let entry = space.table().get(address).map(|(_, entry)| entry);
+        let usable = entry.is_some() && address.is_multiple_of(8);
+        require!("Q3", usable, "the {name} pointer at {address:#x} is unmapped or misaligned");
+        let is_coherent = entry.is_some_and(|entry| entry.coherent);
+        require!("M4", is_coherent, "the {name} pointer at {address:#x} is not in coherent memory");
+    }
+    if !is_compute {
+        return Ok(());
+    }
+
+    let eop = span(args.eop_buffer_address, args.eop_buffer_size);
+    require!(
+        "Q5",
+        eop.start != 0 && args.eop_buffer_size >= EOP_BYTES,
+        "the queue has no end-of-pipe buffer of {EOP_BYTES} bytes"
+    );
+    check_executable(&space, "end-of-pipe buffer", &eop, "Q5")?;
+    let in_vram = space.table().covers(&eop, |entry| matches!(entry.pages, Pages::Vram(..)));
+    require!("Q5", in_vram, "the end-of-pipe buffer at {eop:#x?} is not in VRAM");
+
+    let (sizes, area) = (gpu.chip.save_area(), save_area(gpu, args));
+    require!(
+        "Q6",
+        args.ctl_stack_size >= sizes.control_stack
+            && args.ctx_save_restore_size.saturating_sub(args.ctl_stack_size)
+                >= sizes.context - sizes.control_stack,
+        "a save area of {:#x} bytes with a control stack of {:#x} is too small: this GPU needs {:#x} and {:#x}",
+        args.ctx_save_restore_size,
+        args.ctl_stack_size,
+        sizes.context,
+        sizes.control_stack
+    );
+    check_executable(&space, "save area", &area, "Q9")?;
+    for (what, range) in [("end-of-pipe buffer", &eop), ("save area", &area)] {
+        let is_writable = space.table().covers(range, |entry| entry.writable);
+        require!("M2", is_writable, "the {what} at {range:#x?} is not writable");
+    }
+    let header: SaveAreaHeader = space.read(area.start)?;
+    log!(system, "save-area gpu={} {header:x?}", gpu.index);
+    require!(
+        "Q10",
+        (header.debug_offset, header.debug_size) == (args.ctx_save_restore_size, sizes.debugger),
+        "the save area's header puts {:#x} bytes for the debugger at {:#x}, not {:#x} at {:#x}",
+        header.debug_size,
+        header.debug_offset,
+        sizes.debugger,
+        args.ctx_save_restore_size
+    );
+    Ok(())
+}

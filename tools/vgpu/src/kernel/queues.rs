@@ -1,0 +1,237 @@
+//! Creating, changing and destroying queues.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use kfd_sys::kfd::{self, queue_limit, queue_type};
+
+use super::mmap::Window;
+use super::process::{Process, lowest_free};
+use super::queue_buffers::{self, kernel_checks, span};
+use crate::KfdVersion;
+use crate::engine::{Doorbell, Queue, QueueSetup};
+use crate::host::{self, ADDRESS_LIMIT, Errno, ensure};
+use crate::range_map::overlap;
+use crate::report::{Stop, count, log, uncount};
+use crate::system::{Gpu, System};
+
+/// The kernel's internal error number, which leaks out of `CREATE_QUEUE`.
+const ENOTSUPP: Errno = 524;
+
+const MAX_QUEUES: usize = 127;
+
+/// SDMA doorbells have fixed places, from this index on (D1).
+const FIRST_SDMA_DOORBELL: u32 = 0x100;
+
+/// The kernel's side of a queue.
+pub(super) struct QueueRecord {
+    pub gpu: usize,
+    doorbell: u32,
+    ring: Range<u64>,
+    /// The read and write pointers, and the end-of-pipe buffer.
+    others: [Range<u64>; 3],
+    pub save_area: Range<u64>,
+    has_gws: bool,
+}
+
+impl QueueRecord {
+    pub fn uses(&self, range: &Range<u64>) -> bool {
+        self.others.iter().chain([&self.ring, &self.save_area]).any(|part| overlap(part, range))
+    }
+}
+
+/// Q1. A ring that is too small is raised to the minimum.
+fn check_properties(
+    percentage: u32,
+    priority: u32,
+    ring: u64,
+    size: &mut u32,
+) -> Result<(), Errno> {
+    ensure(percentage & 0xff <= queue_limit::MAX_QUEUE_PERCENTAGE, libc::EINVAL)?;
+    ensure(priority <= queue_limit::MAX_QUEUE_PRIORITY, libc::EINVAL)?;
+    ensure(ring < ADDRESS_LIMIT, libc::EFAULT)?;
+    ensure(*size == 0 || size.is_power_of_two(), libc::EINVAL)?;
+    *size = queue_limit::MIN_QUEUE_RING_SIZE.max(*size);
+    Ok(())
+}
+
+/// The doorbell of a new queue, which for SDMA also stands for one of the few hardware queues (B3).
+fn choose_doorbell(process: &Process, gpu: &Gpu, args: &kfd::CreateQueue) -> Result<u32, Errno> {
+    let on_gpu = process.queues.values().filter(|queue| queue.gpu == gpu.index);
+    let taken: Vec<u32> = on_gpu.map(|queue| queue.doorbell).collect();
+    ensure(taken.len() < MAX_QUEUES, libc::ENOSPC)?;
+    let (engines, per_engine) = (gpu.chip.sdma_engines, gpu.chip.sdma_queues_per_engine);
+    let sdma = |slot: u32| {
+        let (engine, queue) = (slot % engines, slot / engines);
+        FIRST_SDMA_DOORBELL + 10 * engine + (queue & 1) * 512 + queue / 2
+    };
+    let slots = 0..engines * per_engine;
+    let is_free = |doorbell: &u32| !taken.contains(doorbell);
+    match args.queue_type {
+        queue_type::SDMA => slots.map(sdma).find(is_free),
+        queue_type::SDMA_BY_ENG_ID => {
+            slots.filter(|slot| slot % engines == args.sdma_engine_id).map(sdma).find(is_free)
+        }
+        queue_type::SDMA_XGMI => None,
+        _ => (0..FIRST_SDMA_DOORBELL).find(is_free),
+    }
+    .ok_or(libc::ENOMEM)
+}
+
+pub(super) fn create(
+    system: &Arc<System>,
+    process: &mut Process,
+    args: &mut kfd::CreateQueue,
+) -> Result<(), Errno> {
+    check_properties(
+        args.queue_percentage,
+        args.queue_priority,
+        args.ring_base_address,
+        &mut args.ring_size,
+    )?;
+    let pointers = args.read_pointer_address | args.write_pointer_address;
+    ensure(
+        pointers | args.eop_buffer_address | args.ctx_save_restore_address < ADDRESS_LIMIT,
+        libc::EFAULT,
+    )?;
+    let is_compute = match args.queue_type {
+        queue_type::COMPUTE | queue_type::COMPUTE_AQL => true,
+        queue_type::SDMA | queue_type::SDMA_XGMI => false,
+        queue_type::SDMA_BY_ENG_ID if system.options().kfd >= KfdVersion::V1_17 => false,
+        _ => return Err(ENOTSUPP),
+    };
+    let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
+    let picks_engine = args.queue_type == queue_type::SDMA_BY_ENG_ID;
+    ensure(!picks_engine || args.sdma_engine_id < gpu.chip.sdma_engines, libc::EINVAL)?;
+    let doorbells = process.doorbells(gpu)?;
+    queue_buffers::kernel_check(system, process, gpu, args, is_compute)?;
+    let doorbell = choose_doorbell(process, gpu, args)?;
+    system.threads.start(system)?;
+
+    let id = lowest_free(0, process.queues.keys().map(|&id| id.into())) as u32;
+    let if_compute = |range| if is_compute { range } else { 0..0 };
+    let record = QueueRecord {
+        gpu: gpu.index,
+        doorbell,
+        ring: span(args.ring_base_address, args.ring_size),
+        others: [
+            span(args.read_pointer_address, 8u64),
+            span(args.write_pointer_address, 8u64),
+            if_compute(span(args.eop_buffer_address, args.eop_buffer_size)),
+        ],
+        save_area: if_compute(queue_buffers::save_area(gpu, args)),
+        has_gws: false,
+    };
+    let setup = QueueSetup {
+        id,
+        gpu: gpu.index,
+        doorbell: Doorbell::new(doorbells, doorbell),
+        ring: record.ring.clone(),
+        read_pointer: args.read_pointer_address,
+        write_pointer: args.write_pointer_address,
+        save_area: record.save_area.start,
+    };
+    let queue = queue_buffers::hardware_check(system, gpu, args, is_compute).and_then(|()| {
+        match args.queue_type {
+            queue_type::COMPUTE => {
+                Err(Stop::unruled("compute queues of raw PM4 are not emulated".into()))
+            }
+            queue_type::COMPUTE_AQL => Queue::aql(system, setup),
+            _ => Queue::sdma(system, setup),
+        }
+    });
+    match queue {
+        Ok(mut queue) => {
+            queue.update(record.ring.clone(), args.queue_percentage & 0xff != 0);
+            system.queues.lock().push(queue);
+            system.threads.nudge();
+        }
+        Err(stop) => system.stop(gpu, stop),
+    }
+    process.queues.insert(id, record);
+    count(&system.tally.live_queues, 1);
+    args.queue_id = id;
+    args.doorbell_offset = Window::Doorbells.offset(gpu.id) | u64::from(doorbell * 8);
+    Ok(())
+}
+
+pub(super) fn destroy(
+    system: &System,
+    process: &mut Process,
+    args: &mut kfd::DestroyQueue,
+) -> Result<(), Errno> {
+    let gpu = &system.gpus[process.queues.remove(&args.queue_id).ok_or(libc::EINVAL)?.gpu];
+    system.queues.lock().retain(|queue| queue.id() != args.queue_id);
+    gpu.wait_for_waves();
+    system.scheduler.drop_abandoned();
+    if process.queues.values().all(|queue| queue.gpu != gpu.index) {
+        // The process leaves the GPU, and with it the caches.
+        gpu.code.invalidate(0..u64::MAX);
+        gpu.fence(true, true);
+    }
+    uncount(&system.tally.live_queues, 1);
+    Ok(())
+}
+
+pub(super) fn update(
+    system: &System,
+    process: &mut Process,
+    args: &mut kfd::UpdateQueue,
+) -> Result<(), Errno> {
+    check_properties(
+        args.queue_percentage,
+        args.queue_priority,
+        args.ring_base_address,
+        &mut args.ring_size,
+    )?;
+    let record = process.queues.get_mut(&args.queue_id).ok_or(libc::EFAULT)?;
+    let (gpu, ring) = (&system.gpus[record.gpu], span(args.ring_base_address, args.ring_size));
+    if ring.start != 0 && kernel_checks(system) {
+        ensure(queue_buffers::is_whole_mapping(&gpu.space.read(), &ring), libc::EFAULT)?;
+    }
+    let is_active = ring.start != 0 && args.queue_percentage & 0xff != 0;
+    let checked =
+        if is_active { queue_buffers::check_ring(&gpu.space.read(), &ring) } else { Ok(()) };
+    if let Err(stop) = checked {
+        system.stop(gpu, stop);
+    }
+    if ring.start != 0 {
+        record.ring = ring;
+    }
+    if let Some(queue) = system.queues.lock().iter_mut().find(|queue| queue.id() == args.queue_id) {
+        queue.update(record.ring.clone(), is_active);
+    }
+    gpu.wait_for_waves();
+    system.threads.nudge();
+    Ok(())
+}
+
+/// The mask is checked and logged. Waves are not tied to compute units, so it has no other effect.
+pub(super) fn set_cu_mask(
+    system: &System,
+    process: &mut Process,
+    args: &mut kfd::SetCuMask,
+) -> Result<(), Errno> {
+    ensure(args.num_cu_mask != 0 && args.num_cu_mask.is_multiple_of(32), libc::EINVAL)?;
+    let mask: Vec<u32> = host::read_user_array(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
+    log!(system, "cu-mask {mask:x?}");
+    let gpu = &system.gpus[process.queues.get(&args.queue_id).ok_or(libc::EFAULT)?.gpu];
+    let in_pairs = mask.iter().all(|bits| (bits ^ bits >> 1) & 0x5555_5555 == 0);
+    ensure(in_pairs || gpu.chip.generation() < 10, libc::EINVAL)
+}
+
+pub(super) fn allocate_gws(
+    _: &System,
+    process: &mut Process,
+    args: &mut kfd::AllocQueueGws,
+) -> Result<(), Errno> {
+    let gpu = process.queues.get(&args.queue_id).ok_or(libc::EINVAL)?.gpu;
+    let is_taken = process.queues.values().any(|queue| queue.gpu == gpu && queue.has_gws);
+    let wanted = args.num_gws != 0;
+    ensure(wanted != is_taken, if wanted { libc::EBUSY } else { libc::EINVAL })?;
+    for (&id, queue) in process.queues.iter_mut().filter(|(_, queue)| queue.gpu == gpu) {
+        queue.has_gws = wanted && id == args.queue_id;
+    }
+    args.first_gws = 0;
+    Ok(())
+}

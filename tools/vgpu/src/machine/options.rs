@@ -1,0 +1,169 @@
+//! A machine's options, and their text form.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::{KfdVersion, MachineError};
+use crate::host::errno_name;
+
+pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, \
+    late-read-index, vram=SIZE, gtt=SIZE, fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    deny-render=GPU:ERRNO, deny-gpu=GPU";
+
+/// Each field is described at the method of [`Machine`](super::Machine) that sets it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Options {
+    pub kfd: KfdVersion,
+    pub small_bar: bool,
+    pub no_atomics: bool,
+    pub no_svm: bool,
+    pub no_hdp: bool,
+    pub late_read_index: bool,
+    pub vram: Option<u64>,
+    pub gtt: Option<u64>,
+    pub failed_calls: BTreeMap<u64, i32>,
+    pub eintr: Option<u64>,
+    pub reset_at: Option<u64>,
+    pub denied_renders: BTreeMap<usize, i32>,
+    pub denied_gpus: BTreeSet<usize>,
+}
+
+fn version(text: &str) -> Option<KfdVersion> {
+    let numbered = KfdVersion::ALL.iter().copied().find(|version| version.to_string() == text);
+    numbered.or((text == "newest").then(KfdVersion::default))
+}
+
+fn size(text: &str) -> Option<u64> {
+    let scaled = |(unit, shift): (char, u32)| Some((text.strip_suffix(unit)?, 1 << shift));
+    let (digits, scale) =
+        [('K', 10), ('M', 20), ('G', 30)].into_iter().find_map(scaled).unwrap_or((text, 1));
+    digits.parse::<u64>().ok()?.checked_mul(scale).filter(|bytes| (1..=1 << 46).contains(bytes))
+}
+
+fn at_least(least: u64, text: &str) -> Option<u64> {
+    text.parse().ok().filter(|&number| number >= least)
+}
+
+/// Reads `SUBJECT:ERRNO`.
+fn with_errno<T>(text: &str, subject: impl Fn(&str) -> Option<T>) -> Option<(T, i32)> {
+    let (first, name) = text.split_once(':')?;
+    Some((subject(first)?, (1..4096).find(|&errno| errno_name(errno) == name)?))
+}
+
+impl Options {
+    pub fn apply(&mut self, text: &str, gpus: usize) -> Result<(), MachineError> {
+        const SIZE: &str = "a size from 1 byte to 65536G, such as 4096, 64K, 256M or 2G";
+        let gpu = |text: &str| text.parse().ok().filter(|&index| index < gpus);
+
+        for option in text.split(',').map(str::trim).filter(|option| !option.is_empty()) {
+            let bad = |expected| MachineError::BadValue { option: option.to_owned(), expected };
+            let (name, value) = option.split_once('=').unwrap_or((option, ""));
+            let flag = if name == option { Ok(true) } else { Err(bad("no value")) };
+            match name {
+                "kfd" => self.kfd = version(value).ok_or(bad("1.11, 1.17, 1.23 or newest"))?,
+                "small-bar" => self.small_bar = flag?,
+                "no-atomics" => self.no_atomics = flag?,
+                "no-svm" => self.no_svm = flag?,
+                "no-hdp" => self.no_hdp = flag?,
+                "late-read-index" => self.late_read_index = flag?,
+                "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
+                "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
+                "fail-call" => self.failed_calls.extend([with_errno(value, |n| at_least(1, n))
+                    .ok_or(bad("a call's number from 1 and an errno, such as 12:ENOMEM"))?]),
+                "eintr" => self.eintr = Some(at_least(2, value).ok_or(bad("a number from 2"))?),
+                "reset-at" => {
+                    self.reset_at = Some(at_least(1, value).ok_or(bad("a number from 1"))?);
+                }
+                "deny-render" => self.denied_renders.extend([with_errno(value, gpu)
+                    .ok_or(bad("the index of one of the GPUs and an errno, such as 0:EACCES"))?]),
+                "deny-gpu" => {
+                    self.denied_gpus.insert(gpu(value).ok_or(bad("the index of one of the GPUs"))?);
+                }
+                _ => return Err(MachineError::UnknownOption(option.to_owned())),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = [
+            ("small-bar", self.small_bar),
+            ("no-atomics", self.no_atomics),
+            ("no-svm", self.no_svm),
+            ("no-hdp", self.no_hdp),
+            ("late-read-index", self.late_read_index),
+        ];
+        let numbers = [
+            ("vram", self.vram),
+            ("gtt", self.gtt),
+            ("eintr", self.eintr),
+            ("reset-at", self.reset_at),
+        ];
+        let mut words = Vec::new();
+        words.extend((self.kfd != KfdVersion::default()).then(|| format!("kfd={}", self.kfd)));
+        words.extend(flags.iter().filter(|(_, on)| *on).map(|(name, _)| name.to_string()));
+        words.extend(numbers.iter().filter_map(|&(name, n)| Some(format!("{name}={}", n?))));
+        for (nth, &errno) in &self.failed_calls {
+            words.push(format!("fail-call={nth}:{}", errno_name(errno)));
+        }
+        for (gpu, &errno) in &self.denied_renders {
+            words.push(format!("deny-render={gpu}:{}", errno_name(errno)));
+        }
+        words.extend(self.denied_gpus.iter().map(|gpu| format!("deny-gpu={gpu}")));
+        f.write_str(&words.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{KfdVersion, Machine};
+
+    #[test]
+    fn every_builder_method_has_a_text_that_round_trips() {
+        let built = Machine::default()
+            .kfd(KfdVersion::V1_11)
+            .small_bar()
+            .no_atomics()
+            .no_svm()
+            .no_hdp()
+            .late_read_index()
+            .vram(256 << 20)
+            .gtt(4096)
+            .fail_call(3, libc::ENOMEM)
+            .fail_call(9, 524)
+            .eintr(2)
+            .reset_at(5)
+            .deny_render(0, libc::EACCES)
+            .deny_gpu(0);
+        let parsed = Machine::default().with_options(&built.options()).unwrap();
+        assert_eq!(parsed.options, built.options);
+        assert_eq!(Machine::default().options(), "");
+        assert_eq!(
+            Machine::default().with_options("kfd=newest, vram=2K").unwrap().options(),
+            "vram=2048"
+        );
+    }
+
+    #[test]
+    fn a_bad_option_is_named() {
+        let bad = [
+            "kfd=1.12",
+            "small-bar=1",
+            "vram",
+            "vram=0",
+            "vram=99999999999G",
+            "fail-call=0:EIO",
+            "fail-call=1:EWHAT",
+            "eintr=1",
+            "deny-gpu=1",
+            "deny-render=0",
+            "big-bar",
+        ];
+        for option in bad {
+            let error = Machine::default().with_options(option).unwrap_err().to_string();
+            assert!(error.contains(&format!("{option:?}")), "{error}");
+        }
+    }
+}

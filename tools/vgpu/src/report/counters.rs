@@ -1,0 +1,88 @@
+//! Counts of what has happened and of what is alive.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A snapshot of a machine's counters. It displays as lines of `name value`.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Counters {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        /// The counters as they run.
+        #[derive(Default)]
+        pub(crate) struct Tally {
+            $(pub $name: AtomicU64,)*
+        }
+
+        impl Tally {
+            pub fn snapshot(&self) -> Counters {
+                Counters { $($name: self.$name.load(Relaxed),)* }
+            }
+        }
+
+        impl fmt::Display for Counters {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                $(writeln!(f, "{} {}", stringify!($name), self.$name)?;)*
+                Ok(())
+            }
+        }
+    };
+}
+
+counters! {
+    /// Calls of `open`, `ioctl` and `mmap`: those that can be made to fail.
+    driver_calls,
+    /// Calls of `ioctl`.
+    ioctls,
+    /// Calls of `read_topology`.
+    topology_reads,
+    /// AQL packets of every type.
+    aql_packets,
+    /// Kernel dispatches.
+    dispatches,
+    /// Work-groups started.
+    workgroups,
+    /// Waves started, with a partial work-group counted as a full one.
+    waves,
+    /// Wave instructions executed.
+    instructions,
+    /// Times that a queue stalled to ask for scratch.
+    scratch_requests,
+    /// Invalidations of an instruction cache by PM4.
+    code_invalidations,
+    /// SDMA packets other than NOPs.
+    sdma_packets,
+    /// Bytes that SDMA copied or filled.
+    sdma_bytes,
+    /// Interrupts from a GPU.
+    interrupts,
+    /// Bad packets and trap handlers' reports.
+    queue_errors,
+    /// Memory faults.
+    memory_faults,
+    /// Times that memory was unmapped under a userptr, which stalls a real GPU (M8).
+    evictions,
+    /// GPU resets, objections included.
+    resets,
+    /// Buffers that are allocated now.
+    live_buffers,
+    /// The bytes of VRAM in them.
+    live_vram_bytes,
+    /// Queues that exist now.
+    live_queues,
+    /// Events that exist now.
+    live_events,
+}
+
+/// Adds to a counter and returns its new value. Counters order nothing.
+pub(crate) fn count(counter: &AtomicU64, amount: u64) -> u64 {
+    counter.fetch_add(amount, Relaxed) + amount
+}
+
+pub(crate) fn uncount(counter: &AtomicU64, amount: u64) {
+    counter.fetch_sub(amount, Relaxed);
+}

@@ -1,0 +1,54 @@
+//! The log of driver calls and packets, one line each.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Write;
+
+use parking_lot::Mutex;
+
+use crate::Machine;
+
+pub(crate) struct Log {
+    /// Unbuffered and appended to, so that a crash loses nothing and processes can share it.
+    file: Option<File>,
+    kept: Option<Mutex<Vec<String>>>,
+}
+
+impl Log {
+    pub fn new(machine: &Machine) -> Self {
+        let file = machine.log_file.as_ref().and_then(|path| {
+            let opened = File::options().create(true).append(true).open(path);
+            opened.inspect_err(|error| eprintln!("hsa-vgpu: cannot log to {path:?}: {error}")).ok()
+        });
+        Self { file, kept: machine.keep_log.then(Mutex::default) }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.file.is_some() || self.kept.is_some()
+    }
+
+    pub fn write(&self, line: fmt::Arguments<'_>) {
+        if let Some(mut file) = self.file.as_ref() {
+            // A full disk must not change what the GPU does.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+        if let Some(kept) = &self.kept {
+            kept.lock().push(line.to_string());
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.kept.as_ref().map(|kept| kept.lock().clone()).unwrap_or_default()
+    }
+}
+
+/// Writes a line to the log of a `System`, and evaluates nothing if there is no log.
+macro_rules! log {
+    ($system:expr, $($line:tt)*) => {
+        if $system.log.is_on() {
+            $system.log.write(format_args!($($line)*));
+        }
+    };
+}
+
+pub(crate) use log;

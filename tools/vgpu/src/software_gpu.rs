@@ -1,0 +1,148 @@
+//! The public face of a machine.
+
+use std::ffi::{OsString, c_void};
+use std::os::fd::RawFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io, mem};
+
+use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
+
+use crate::host::Errno;
+use crate::report::count;
+use crate::system::System;
+use crate::{Counters, Machine, Objection, kernel};
+
+/// An emulated machine: its GPUs, its kernel driver, and the driver's state for one process.
+///
+/// Clones share the machine, and separate machines share nothing. Dropping the last clone stops its
+/// threads and frees its memory. In a forked child the machine refuses every call with `EBADF` (P3).
+#[derive(Clone)]
+pub struct SoftwareGpu(Arc<Owner>);
+
+/// The threads share the `System`, so this is what tells when its users are gone.
+struct Owner(Arc<System>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if self.0.is_inherited() {
+            // Freeing would take the memory from under the parent.
+            mem::forget(self.0.clone());
+        } else {
+            self.0.threads.stop();
+        }
+    }
+}
+
+impl SoftwareGpu {
+    /// Switches a machine on. It prints each objection as a line on standard error.
+    pub fn new(machine: Machine) -> Self {
+        Self::with_objection_handler(machine, |objection| eprintln!("hsa-vgpu: {objection}"))
+    }
+
+    /// Switches on a machine that passes objections to `handler` and prints nothing.
+    ///
+    /// The handler runs on any thread, before the process learns of the reset. It may end the
+    /// process, but must make no driver call.
+    pub fn with_objection_handler(
+        machine: Machine,
+        handler: impl Fn(&Objection) + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Owner(Arc::new(System::new(machine, Box::new(handler))))))
+    }
+
+    fn system(&self) -> &Arc<System> {
+        &self.0.0
+    }
+
+    /// The objections so far. Each one has stopped and reset a GPU.
+    pub fn objections(&self) -> Vec<Objection> {
+        self.system().objections.lock().clone()
+    }
+
+    /// The counters now.
+    pub fn counters(&self) -> Counters {
+        self.system().tally.snapshot()
+    }
+
+    /// The log so far, if the machine [keeps](Machine::keep_log) it.
+    pub fn log(&self) -> Vec<String> {
+        self.system().log.lines()
+    }
+
+    /// Fails the `nth` [driver call](Counters::driver_calls) from now, counting from 1.
+    pub fn fail_call(&self, nth: u64, errno: i32) {
+        self.system().injector.fail_call(self.counters().driver_calls.saturating_add(nth), errno);
+    }
+
+    /// Resets a GPU as the kernel does after a hang (E9).
+    ///
+    /// # Panics
+    ///
+    /// If the machine has no GPU with this index.
+    pub fn reset(&self, gpu: usize) {
+        self.system().reset(&self.system().gpus[gpu]);
+    }
+
+    /// The device behind a descriptor that this machine opened, or behind a duplicate of one.
+    pub fn device_of(&self, fd: RawFd) -> Option<DeviceFile> {
+        self.system().files.find(fd).ok().map(|file| file.device)
+    }
+
+    fn call<T>(&self, call: impl FnOnce(&Arc<System>) -> Result<T, Errno>) -> io::Result<T> {
+        let result =
+            if self.system().is_inherited() { Err(libc::EBADF) } else { call(self.system()) };
+        result.map_err(io::Error::from_raw_os_error)
+    }
+}
+
+impl fmt::Debug for SoftwareGpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SoftwareGpu({})", self.system().machine)
+    }
+}
+
+// SAFETY: mappings are real ones, which keep their pages alive. Unmapping a buffer, destroying a queue
+// and reporting a fault or reset all wait until no wave or engine is using memory.
+unsafe impl Driver for SoftwareGpu {
+    fn read_topology(&self, path: &Path) -> io::Result<String> {
+        count(&self.system().tally.topology_reads, 1);
+        self.system().topology.read(path).map_err(io::Error::from_raw_os_error)
+    }
+
+    fn list_topology(&self, path: &Path) -> io::Result<Vec<OsString>> {
+        self.system().topology.list(path).map_err(io::Error::from_raw_os_error)
+    }
+
+    fn open(&self, device: DeviceFile) -> io::Result<RawFd> {
+        self.call(|system| kernel::open(system, device))
+    }
+
+    unsafe fn close(&self, fd: RawFd) {
+        // The driver's state belongs to the address space and outlives every descriptor (P2).
+        // SAFETY: the caller owns the descriptor.
+        unsafe { Linux.close(fd) }
+    }
+
+    unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
+        self.call(|system| kernel::ioctl(system, fd, request, argument as u64))
+    }
+
+    unsafe fn mmap(&self, mapping: Mapping) -> io::Result<*mut c_void> {
+        if self.system().is_inherited() && self.device_of(mapping.fd).is_none() {
+            // SAFETY: the caller owns what this replaces.
+            return unsafe { Linux.mmap(mapping) };
+        }
+        // SAFETY: likewise.
+        self.call(|system| unsafe { kernel::mmap(system, mapping) })
+    }
+
+    unsafe fn munmap(&self, address: *mut c_void, length: usize) -> io::Result<()> {
+        if self.system().is_inherited() {
+            // SAFETY: the caller owns the range.
+            return unsafe { Linux.munmap(address, length) };
+        }
+        // SAFETY: likewise.
+        self.call(|system| unsafe { kernel::munmap(system, address, length) })
+    }
+}
