@@ -1,0 +1,148 @@
+//! The runtime's own GPU code: copy and fill kernels, the trap handler and a PM4 buffer.
+//!
+//! It lives in host memory, so that loading it needs no copy and works with a small BAR.
+
+use std::sync::Arc;
+
+use hsa_loader::CodeObject;
+use kfd_sys::aql::Dispatch;
+use zerocopy::{IntoBytes, transmute};
+
+use super::memory::{BufferObject, Coherence, Usage};
+use super::process::{Gpu, Process};
+use super::target::aql::Packet;
+use super::target::pm4;
+use crate::{Error, ErrorKind, Result};
+
+/// A move of bytes between GPU addresses. Source and destination do not overlap.
+#[derive(Clone, Copy, Debug)]
+pub enum Transfer {
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+    /// Copies `bytes` in each of `rows` rows of each of `slices` slices.
+    CopyRows {
+        to: Pitched,
+        from: Pitched,
+        bytes: u64,
+        rows: u32,
+        slices: u32,
+    },
+    /// Repeats `pattern`, and cuts the last repeat short if need be.
+    Fill {
+        to: u64,
+        pattern: [u8; 16],
+        bytes: u64,
+    },
+}
+
+/// An address, and the distances between rows and between slices.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pitched {
+    pub address: u64,
+    pub row: u64,
+    pub slice: u64,
+}
+
+/// The arguments of either kernel.
+pub type Arguments = [u64; 8];
+
+/// The size of a work-group, and the bytes that a work-item moves at once. `transfer.c` has the same.
+const GROUP: u64 = 256;
+const CHUNK: u64 = 16;
+/// Enough groups to hide the memory's latency.
+const GROUPS_PER_CU: u64 = 8;
+
+pub struct Builtins {
+    _image: BufferObject,
+    copy: u64,
+    fill: u64,
+    most_groups: u64,
+    pub trap_handler: u64,
+    /// Makes the GPU forget all cached code (L5).
+    pub invalidate_code: Packet,
+}
+
+impl Builtins {
+    pub fn load(process: &Arc<Process>, gpu: &Gpu) -> Result<Self> {
+        let object = CodeObject::for_gpu(gpu.chip.family.builtins, gpu.target)?;
+        let commands = pm4::invalidate_code(gpu.chip.family.cache_control);
+        let commands_offset = (object.image_size() as usize).next_multiple_of(256);
+        let bytes = commands_offset + size_of_val(commands);
+        let image = BufferObject::host_for(process, gpu, bytes, Usage::code(Coherence::Uncached))?;
+        let base = image.address();
+        // SAFETY: the memory is new, and the GPU does not know its address yet.
+        let contents = unsafe { std::slice::from_raw_parts_mut(base as *mut u8, bytes) };
+        object.write_image(&mut contents[..commands_offset], base, |_| None)?;
+        contents[commands_offset..].copy_from_slice(commands.as_bytes());
+        let address = |name: &str| {
+            let offset = object.symbol(name).and_then(|symbol| symbol.offset);
+            let missing =
+                || Error::new(ErrorKind::CodeObject, format!("the built-in code lacks {name}"));
+            offset.map(|offset| base + offset).ok_or_else(missing)
+        };
+        Ok(Self {
+            copy: address("copy.kd")?,
+            fill: address("fill.kd")?,
+            most_groups: u64::from(gpu.shape.compute_units) * GROUPS_PER_CU,
+            trap_handler: address("trap_handler")?,
+            invalidate_code: Packet::pm4(base + commands_offset as u64, commands.len() as u32),
+            _image: image,
+        })
+    }
+
+    /// The dispatch that makes a transfer, and the arguments that it expects at `kernarg_address`.
+    pub fn dispatch(&self, transfer: Transfer, kernarg_address: u64) -> (Packet, Arguments) {
+        let lanes = |bytes: u64| bytes.div_ceil(GROUP * CHUNK).clamp(1, self.most_groups) * GROUP;
+        let copy = |to: Pitched, from: Pitched, bytes| {
+            [to.address, from.address, bytes, lanes(bytes), to.row, from.row, to.slice, from.slice]
+        };
+        let flat = |address| Pitched { address, ..Pitched::default() };
+        let (kernel_object, grid, arguments) = match transfer {
+            Transfer::Copy { to, from, bytes } => {
+                (self.copy, (bytes, 1, 1), copy(flat(to), flat(from), bytes))
+            }
+            Transfer::CopyRows { to, from, bytes, rows, slices } => match rows.min(slices) {
+                0 => (self.copy, (0, 1, 1), copy(to, from, 0)),
+                _ => (self.copy, (bytes, rows, slices), copy(to, from, bytes)),
+            },
+            Transfer::Fill { to, pattern, bytes } => {
+                let [low, high]: [u64; 2] = transmute!(pattern);
+                (self.fill, (bytes, 1, 1), [to, bytes, lanes(bytes), low, high, 0, 0, 0])
+            }
+        };
+        let dispatch = Dispatch {
+            setup: 3,
+            workgroup_size: [GROUP as u16, 1, 1],
+            grid_size: [lanes(grid.0) as u32, grid.1, grid.2],
+            kernel_object,
+            kernarg_address,
+            ..Dispatch::default()
+        };
+        (Packet::dispatch(dispatch), arguments)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::target::Chip;
+    use super::*;
+
+    #[test]
+    fn the_kernels_need_only_what_their_dispatch_gives() {
+        for chip in Chip::all() {
+            let object = CodeObject::parse(chip.family.builtins).unwrap();
+            assert_eq!(object.kernels().count(), 2);
+            for kernel in object.kernels() {
+                let descriptor = kernel.descriptor;
+                assert!(descriptor.kernarg_size as usize <= size_of::<Arguments>());
+                assert_eq!(
+                    (descriptor.private_segment_size, descriptor.group_segment_size),
+                    (0, 0)
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What all the queues of one runtime share. The parts that cost driver calls are built when the
+//! first queue needs them.
+
+use std::sync::Arc;
+
+use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
+
+use super::Config;
+use super::events::{FaultListener, Faults, Watcher};
+use super::memory::{BufferObject, Memory};
+use super::process::{Gpu, Process, Region};
+use super::signal::SignalPool;
+use super::sync::Lazy;
+use super::traps::Traps;
+use crate::Result;
+
+/// The doorbells of one process on one GPU (D1).
+const DOORBELL_BYTES: u64 = 8192;
+
+pub struct Context {
+    pub config: Config,
+    pub process: Arc<Process>,
+    pub signals: Arc<SignalPool>,
+    pub memory: Arc<Memory>,
+    /// Whether the kernel reports queue errors (X2), or they arrive in the queue's signal (X1).
+    pub kernel_reports_errors: bool,
+    listener: Option<FaultListener>,
+    monitor: Lazy<Watcher>,
+    gpus: Vec<PerGpu>,
+}
+
+#[derive(Default)]
+struct PerGpu {
+    doorbells: Lazy<BufferObject>,
+    traps: Lazy<Traps>,
+}
+
+impl Context {
+    pub fn new(
+        signals: Arc<SignalPool>,
+        config: Config,
+        listener: Option<FaultListener>,
+    ) -> Result<Arc<Self>> {
+        let process = signals.process().clone();
+        let kernel_reports_errors = process.can_report_exceptions();
+        if kernel_reports_errors {
+            let mode_mask = runtime_mode::ENABLE_MASK;
+            let enable = RuntimeEnable { r_debug: config.r_debug, mode_mask, capabilities_mask: 0 };
+            match process.kfd.ask(enable) {
+                // This process owns the GPUs, so an earlier runtime of ours could not disable it.
+                Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {}
+                result => drop(result?),
+            }
+        }
+        Ok(Arc::new(Self {
+            memory: Memory::new(process.clone(), config.suballocate),
+            gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
+            monitor: Lazy::default(),
+            config,
+            process,
+            signals,
+            kernel_reports_errors,
+            listener,
+        }))
+    }
+
+    /// The thread that serves faults, scratch requests and wakers. Its watches must not wait for
+    /// the GPU, which may be waiting for them (S1).
+    pub fn monitor(&self) -> Result<&Watcher> {
+        self.monitor.get_or_build(|| {
+            let faults =
+                Faults::new(self.signals.clone(), self.memory.clone(), self.listener.clone())?;
+            Watcher::start("hsa-events", &self.signals, faults)
+        })
+    }
+
+    /// A GPU's built-in code, with the trap handler installed.
+    pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
+        let install = || Traps::install(&self.process, gpu, self.kernel_reports_errors);
+        self.gpus[gpu.index].traps.get_or_build(install)
+    }
+
+    /// The address of the doorbell that `CREATE_QUEUE` put at `offset`.
+    pub fn doorbell(&self, gpu: &Gpu, offset: u64) -> Result<u64> {
+        let doorbells = self.gpus[gpu.index].doorbells.get_or_build(|| {
+            let region = Region::reserve(&self.process, DOORBELL_BYTES as usize, 0)?;
+            let start = offset & !(region.length() as u64 - 1);
+            BufferObject::doorbells(region, gpu, start)
+        })?;
+        Ok(doorbells.address() + offset % DOORBELL_BYTES)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.kernel_reports_errors {
+            _ = self.process.kfd.ask(RuntimeEnable::default());
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! A queue of the runtime's own, for its kernels and cache commands. Any thread may submit.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use kfd_sys::amd::queue_property;
+
+use crate::Result;
+use crate::raw::builtins::{Arguments, Transfer};
+use crate::raw::context::Context;
+use crate::raw::memory::{BufferObject, Usage};
+use crate::raw::process::Gpu;
+use crate::raw::queue::{ComputeQueue, QueueOptions};
+use crate::raw::signal::SignalRef;
+use crate::raw::sync::lock;
+use crate::raw::target::aql::{BARRIER_DEPENDENCIES, Packet, Scope};
+
+/// The read index passes a dispatch before its kernel is done. Packets run one after another, so
+/// with twice as many argument blocks as slots, a block's last user is done when it is reused.
+const BLOCKS_PER_PACKET: u64 = 2;
+
+/// What the queue does.
+#[derive(Clone, Copy, Debug)]
+pub enum Job {
+    Transfer(Transfer),
+    InvalidateCode,
+}
+
+pub struct ShaderQueue {
+    // Declared first, so that the GPU has stopped before the arguments go.
+    queue: ComputeQueue,
+    arguments: BufferObject,
+    context: Arc<Context>,
+    next_index: Mutex<u64>,
+}
+
+impl ShaderQueue {
+    pub fn create(context: &Arc<Context>, gpu: &Gpu, packets: u32) -> Result<Self> {
+        let bytes = packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
+        let arguments = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
+        let queue = ComputeQueue::create(context, gpu, QueueOptions::new(packets))?;
+        Ok(Self { queue, arguments, context: context.clone(), next_index: Mutex::new(0) })
+    }
+
+    pub fn queue(&self) -> &ComputeQueue {
+        &self.queue
+    }
+
+    /// Has later dispatches write their start and end into their signal (C2).
+    pub fn enable_timestamps(&self) {
+        let properties = &self.queue.ring().abi().queue_properties;
+        properties.fetch_or(queue_property::ENABLE_PROFILING, Ordering::Release);
+    }
+
+    /// Runs `job` once each of `after` is zero, then decrements `done`.
+    ///
+    /// # Safety
+    ///
+    /// The memory and the signals stay valid until then.
+    pub unsafe fn submit(
+        &self,
+        job: Job,
+        after: &[SignalRef<'_>],
+        done: SignalRef<'_>,
+    ) -> Result<()> {
+        let builtins = &self.context.traps(self.queue.gpu())?.builtins;
+        let ring = self.queue.ring();
+        let mut next_index = lock(&self.next_index);
+        let mut push = |make: &dyn Fn(u64) -> Packet| {
+            let index = *next_index;
+            self.context.signals.events.wait_forever([0], || match self.queue.check() {
+                Ok(()) => ring.has_room_until(index + 1).then_some(Ok(())),
+                failed => Some(failed),
+            })?;
+            // SAFETY: the lock makes this the only producer, and the caller vouches for the rest.
+            unsafe {
+                ring.write(index, make(index));
+                ring.publish(index + 1);
+            }
+            *next_index += 1;
+            Ok(())
+        };
+        for signals in after.chunks(BARRIER_DEPENDENCIES) {
+            let handles: Vec<u64> = signals.iter().map(|signal| signal.handle()).collect();
+            push(&|_| Packet::barrier(&handles))?;
+        }
+        push(&|index| {
+            let packet = match job {
+                Job::InvalidateCode => builtins.invalidate_code,
+                Job::Transfer(transfer) => {
+                    let block = self.argument_block(index);
+                    let (packet, arguments) = builtins.dispatch(transfer, block.as_ptr() as u64);
+                    for (word, value) in block.iter().zip(arguments) {
+                        // Relaxed: the packet's header publishes them.
+                        word.store(value, Ordering::Relaxed);
+                    }
+                    packet.acquire(Scope::System).release(Scope::System)
+                }
+            };
+            packet.completing(done.handle())
+        })
+    }
+
+    fn argument_block(&self, index: u64) -> &[AtomicU64; 8] {
+        let block = index % (self.queue.ring().packets() * BLOCKS_PER_PACKET);
+        // SAFETY: this owns that many blocks, and they are used only as atomics.
+        unsafe { &*(self.arguments.address() as *const [AtomicU64; 8]).add(block as usize) }
+    }
+}

@@ -1,0 +1,84 @@
+//! Turns the driver's fault and reset events into failures of GPUs (E8, E9).
+
+use std::sync::Arc;
+
+use kfd_sys::kfd::{CreateEvent, DestroyEvent, EventData, event_type};
+
+use super::Alarms;
+use crate::Result;
+use crate::raw::failure::Failure;
+use crate::raw::memory::Memory;
+use crate::raw::signal::SignalPool;
+
+/// Told of each GPU's failure, with the GPU's index. It runs on the event thread, and must not block.
+pub type FaultListener = Arc<dyn Fn(usize, &Failure) + Send + Sync>;
+
+pub struct Faults {
+    signals: Arc<SignalPool>,
+    memory: Arc<Memory>,
+    listener: Option<FaultListener>,
+    /// The memory event, then the reset event.
+    ids: Vec<u32>,
+}
+
+impl Faults {
+    pub fn new(
+        signals: Arc<SignalPool>,
+        memory: Arc<Memory>,
+        listener: Option<FaultListener>,
+    ) -> Result<Self> {
+        let mut faults = Self { signals, memory, listener, ids: Vec::new() };
+        for event_type in [event_type::MEMORY, event_type::HW_EXCEPTION] {
+            let request = CreateEvent { event_type, auto_reset: 1, ..CreateEvent::default() };
+            faults.ids.push(faults.signals.process().kfd.ask(request)?.event_id);
+        }
+        Ok(faults)
+    }
+
+    fn fail(&self, gpu_id: u32, describe: impl FnOnce(&str) -> Failure) {
+        let Some(gpu) = self.signals.process().gpu_with_id(gpu_id) else { return };
+        if gpu.failure.get().is_none() {
+            let failure = gpu.failure.get_or_init(|| describe(&gpu.to_string()));
+            if let Some(listener) = &self.listener {
+                listener(gpu.index, failure);
+            }
+            self.signals.events.wake_all();
+        }
+    }
+
+    /// The driver gives the faulting page, not the byte.
+    fn whereabouts(&self, page: u64) -> String {
+        const NEARBY: u64 = 4 << 30;
+        let Some(record) = self.memory.at_or_below(page) else { return String::new() };
+        let allocation =
+            format!("the allocation of {} bytes at {:#x}", record.bytes, record.address);
+        match page.checked_sub(record.address + record.bytes as u64) {
+            None => format!(", inside {allocation}"),
+            Some(distance @ ..NEARBY) => format!(", {distance} bytes past the end of {allocation}"),
+            Some(_) => String::new(),
+        }
+    }
+}
+
+impl Alarms for Faults {
+    fn ids(&self) -> &[u32] {
+        &self.ids
+    }
+
+    fn inspect(&mut self, data: &[EventData]) {
+        let [fault, reset] = data else { return };
+        let (fault, reset) = (*fault.memory_exception(), reset.hw_exception());
+        self.fail(fault.gpu_id, |gpu| {
+            Failure::memory_fault(gpu, fault, &self.whereabouts(fault.va))
+        });
+        self.fail(reset.gpu_id, |gpu| Failure::reset(gpu, reset));
+    }
+}
+
+impl Drop for Faults {
+    fn drop(&mut self) {
+        for &event_id in &self.ids {
+            _ = self.signals.process().kfd.ask(DestroyEvent { event_id, pad: 0 });
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Memory for users: pools, the suballocator and the one table of allocations.
+//!
+//! Any thread may call anything here. The lock is never held across a driver call.
+
+mod free_ranges;
+mod heap;
+mod object;
+mod pin;
+
+pub use heap::{BLOCK, GRANULE};
+pub use object::{BufferObject, Coherence, Usage};
+pub use pin::Pinned;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use self::heap::{Heap, LARGEST_PIECE};
+use super::process::{Process, Region};
+use super::sync::lock;
+use crate::{Error, ErrorKind, Result};
+
+/// Whose memory it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Location {
+    /// System memory, which the CPU and every GPU reach.
+    Host,
+    /// The VRAM of the GPU with this index. The CPU reaches it only through a large BAR.
+    Gpu(usize),
+}
+
+/// A kind of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pool {
+    pub location: Location,
+    pub usage: Usage,
+}
+
+/// What the table knows of a live allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub address: u64,
+    pub bytes: usize,
+    pub pool: Pool,
+}
+
+/// The allocator of one runtime.
+pub struct Memory {
+    process: Arc<Process>,
+    suballocate: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    heaps: BTreeMap<Pool, Heap>,
+    table: BTreeMap<u64, Record>,
+}
+
+/// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
+pub struct Allocation {
+    memory: Arc<Memory>,
+    object: Arc<BufferObject>,
+    record: Record,
+    is_piece: bool,
+}
+
+impl Memory {
+    pub fn new(process: Arc<Process>, suballocate: bool) -> Arc<Self> {
+        Arc::new(Self { process, suballocate, state: Mutex::default() })
+    }
+
+    /// Allocates at least one byte, aligned to [`GRANULE`].
+    pub fn allocate(self: &Arc<Self>, pool: Pool, bytes: usize) -> Result<Allocation> {
+        self.allocate_aligned(pool, bytes, GRANULE)
+    }
+
+    /// `alignment` is a power of two.
+    pub fn allocate_aligned(
+        self: &Arc<Self>,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Allocation> {
+        self.process.kfd.check_owner()?;
+        let size = bytes.max(1);
+        let is_piece = self.suballocate && size <= LARGEST_PIECE && alignment <= GRANULE;
+        let placed = match is_piece.then(|| self.take_piece(pool, size)) {
+            Some(Ok(piece)) => Ok((piece, true)),
+            // There may still be room for less than a block.
+            Some(Err(error)) if error.kind() != ErrorKind::OutOfMemory => Err(error),
+            _ => self.reclaiming(|| self.new_object(pool, size, alignment)).map(|object| {
+                let address = object.address();
+                ((Arc::new(object), address), false)
+            }),
+        };
+        let ((object, address), is_piece) =
+            placed.map_err(|error| self.explain(error, pool, bytes))?;
+        let record = Record { address, bytes, pool };
+        lock(&self.state).table.insert(address, record);
+        Ok(Allocation { memory: self.clone(), object, record, is_piece })
+    }
+
+    fn take_piece(&self, pool: Pool, bytes: usize) -> Result<(Arc<BufferObject>, u64)> {
+        if let Some(piece) = lock(&self.state).heaps.entry(pool).or_default().take(bytes) {
+            return Ok(piece);
+        }
+        let block = Arc::new(self.new_object(pool, BLOCK, BLOCK)?);
+        lock(&self.state).heaps.entry(pool).or_default().add(block.clone(), bytes);
+        let address = block.address();
+        Ok((block, address))
+    }
+
+    fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {
+        let region = Region::reserve(&self.process, bytes, alignment)?;
+        match pool.location {
+            Location::Host => {
+                BufferObject::host(region, pool.usage, true)?.mapped(&self.process.gpus)
+            }
+            Location::Gpu(index) => {
+                let gpu = &self.process.gpus[index];
+                BufferObject::vram(region, gpu, pool.usage, gpu.node.has_large_bar())?.mapped([gpu])
+            }
+        }
+    }
+
+    /// Runs `allocate`, and again without the spare blocks if memory ran out.
+    pub fn reclaiming<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        allocate().or_else(|error| {
+            let retry = error.kind() == ErrorKind::OutOfMemory && self.release_spare_blocks();
+            if retry { allocate() } else { Err(error) }
+        })
+    }
+
+    fn release_spare_blocks(&self) -> bool {
+        let spare: Vec<_> = lock(&self.state).heaps.values_mut().flat_map(Heap::trim).collect();
+        !spare.is_empty()
+    }
+
+    /// The bytes that spare blocks hold at a location. They count as free.
+    pub fn spare_bytes(&self, location: Location) -> u64 {
+        let state = lock(&self.state);
+        let heaps = state.heaps.iter().filter(|(pool, _)| pool.location == location);
+        heaps.map(|(_, heap)| (heap.spare_blocks() * BLOCK) as u64).sum()
+    }
+
+    fn explain(&self, error: Error, pool: Pool, bytes: usize) -> Error {
+        match pool.location {
+            Location::Host => {
+                error.context(format_args!("cannot allocate {bytes} bytes of host memory"))
+            }
+            Location::Gpu(index) => {
+                let gpu = &self.process.gpus[index];
+                let total = gpu.node.vram_bytes() >> 20;
+                error.context(format_args!(
+                    "cannot allocate {bytes} bytes on {gpu}, which has {total} MiB"
+                ))
+            }
+        }
+    }
+
+    /// The live allocation that starts at or nearest below `address`.
+    pub fn at_or_below(&self, address: u64) -> Option<Record> {
+        lock(&self.state).table.range(..=address).next_back().map(|(_, &record)| record)
+    }
+}
+
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        self.record.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.record.bytes
+    }
+
+    pub fn pool(&self) -> Pool {
+        self.record.pool
+    }
+
+    /// The driver buffer that holds it, and perhaps others.
+    pub fn object(&self) -> &BufferObject {
+        &self.object
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.memory.process.kfd.is_inherited() {
+            return;
+        }
+        let Record { address, bytes, pool } = self.record;
+        let mut state = lock(&self.memory.state);
+        state.table.remove(&address);
+        let heap = state.heaps.get_mut(&pool).filter(|_| self.is_piece);
+        // `self.object` keeps a released block until the lock is gone.
+        heap.and_then(|heap| heap.give(address, bytes.max(1)));
+    }
+}

@@ -1,0 +1,226 @@
+//! The driver's buffer objects (section M). Any thread may call anything here.
+
+use std::sync::{Arc, Mutex};
+
+use kfd_sys::kfd::{AllocMemory, FreeMemory, MapMemory, UnmapMemory, alloc_flag};
+
+use crate::Result;
+use crate::raw::process::{Gpu, Process, Region, page_size};
+use crate::raw::sync::lock;
+
+/// How the GPU caches a buffer (M3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coherence {
+    /// Others see writes after a release and an acquire, at the ends of dispatches.
+    Coarse,
+    /// Others see writes and atomics while a kernel runs.
+    Fine,
+    /// As `Fine`, with atomics that are coherent across the whole system.
+    ExtendedFine,
+    /// Never cached. It serves kernel arguments, signals and rings (M4).
+    Uncached,
+}
+
+/// What a buffer is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Usage {
+    pub coherence: Coherence,
+    /// Whether the GPU fetches instructions or packets from it (M2).
+    pub executable: bool,
+}
+
+impl Usage {
+    /// Data that both sides change at any time.
+    pub const CONTROL: Self = Self::data(Coherence::Uncached);
+    /// Rings and command buffers.
+    pub const COMMANDS: Self = Self::code(Coherence::Uncached);
+
+    pub const fn data(coherence: Coherence) -> Self {
+        Self { coherence, executable: false }
+    }
+
+    pub const fn code(coherence: Coherence) -> Self {
+        Self { coherence, executable: true }
+    }
+
+    fn flags(self) -> u32 {
+        let coherence = match self.coherence {
+            Coherence::Coarse => 0,
+            Coherence::Fine => alloc_flag::COHERENT,
+            Coherence::ExtendedFine => alloc_flag::COHERENT | alloc_flag::EXT_COHERENT,
+            Coherence::Uncached => alloc_flag::COHERENT | alloc_flag::UNCACHED,
+        };
+        alloc_flag::WRITABLE | coherence | if self.executable { alloc_flag::EXECUTABLE } else { 0 }
+    }
+}
+
+/// One buffer object, at the same address for the CPU and the GPUs. A new one is mapped on no GPU.
+///
+/// Dropping it takes it from the GPUs, which is safe at any time: a late access faults. If the
+/// driver refuses, the memory stays reserved for good.
+pub struct BufferObject {
+    region: Region,
+    handle: u64,
+    is_userptr: bool,
+    mapped_on: Mutex<Vec<u32>>,
+}
+
+impl BufferObject {
+    /// Zeroed host memory, mapped for the CPU. It is a userptr, which escapes the cap on GTT (M10).
+    /// A forked child can read it if it is `inherited`.
+    pub fn host(mut region: Region, usage: Usage, inherited: bool) -> Result<Self> {
+        region.map_anonymous(inherited)?;
+        let (process, pages) = (region.process().clone(), region.address());
+        Ok(Self::new(region, &process.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
+    }
+
+    /// Host memory for the runtime's own use on one GPU, mapped there.
+    pub fn host_for(process: &Arc<Process>, gpu: &Gpu, bytes: usize, usage: Usage) -> Result<Self> {
+        Self::host(Region::reserve(process, bytes, 0)?, usage, false)?.mapped([gpu])
+    }
+
+    /// Gives the GPUs a second address, `region`'s, for the caller's pages at `pages` (M7).
+    ///
+    /// # Safety
+    ///
+    /// `pages` is page-aligned, and the GPU may read and write there until this is dropped.
+    pub unsafe fn borrowed(region: Region, pages: u64, usage: Usage) -> Result<Self> {
+        let process = region.process().clone();
+        Ok(Self::new(region, &process.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
+    }
+
+    /// Unswappable host memory that belongs to `owner`, mapped for the CPU. It is not cleared.
+    pub fn gtt(region: Region, owner: &Gpu, usage: Usage) -> Result<Self> {
+        let (mut object, offset) = Self::new(region, owner, alloc_flag::GTT | usage.flags(), 0)?;
+        object.region.map_device(&owner.render, offset)?;
+        Ok(object)
+    }
+
+    /// VRAM, mapped for the CPU if it is `public`, which needs a large BAR (M5). It is not cleared.
+    pub fn vram(region: Region, owner: &Gpu, usage: Usage, public: bool) -> Result<Self> {
+        let visibility = if public { alloc_flag::PUBLIC } else { 0 };
+        let flags = alloc_flag::VRAM | alloc_flag::NO_SUBSTITUTE | visibility | usage.flags();
+        let (mut object, offset) = Self::new(region, owner, flags, 0)?;
+        if public {
+            object.region.map_device(&owner.render, offset)?;
+        }
+        Ok(object)
+    }
+
+    /// VRAM for the runtime's own use, mapped on its GPU alone.
+    pub fn vram_for(process: &Arc<Process>, gpu: &Gpu, bytes: usize, usage: Usage) -> Result<Self> {
+        Self::vram(Region::reserve(process, bytes, 0)?, gpu, usage, false)?.mapped([gpu])
+    }
+
+    /// The process's doorbells on a GPU, mapped for the CPU from `offset`, and for the GPU (D1, D6).
+    pub fn doorbells(region: Region, gpu: &Gpu, offset: u64) -> Result<Self> {
+        let process = region.process().clone();
+        let flags = alloc_flag::DOORBELL | Usage::data(Coherence::Fine).flags();
+        let (mut object, _) = Self::new(region, gpu, flags, 0)?;
+        object.region.map_device(&process.kfd, offset)?;
+        object.mapped([gpu])
+    }
+
+    /// The page of registers that flush the CPU's writes to VRAM. A GPU may lack it (D8).
+    pub fn hdp_registers(process: &Arc<Process>, gpu: &Gpu) -> Result<Self> {
+        let flags = alloc_flag::MMIO_REMAP | Usage::data(Coherence::Fine).flags();
+        let (mut object, offset) =
+            Self::new(Region::reserve(process, page_size(), 0)?, gpu, flags, 0)?;
+        object.region.map_device(&process.kfd, offset)?;
+        object.mapped([gpu])
+    }
+
+    fn new(region: Region, owner: &Gpu, flags: u32, mmap_offset: u64) -> Result<(Self, u64)> {
+        let mut request = AllocMemory {
+            va_addr: region.address(),
+            size: region.length() as u64,
+            handle: 0,
+            mmap_offset,
+            gpu_id: owner.gpu_id(),
+            flags,
+        };
+        // SAFETY: the object owns its range until the driver lets go, and a userptr's pages are
+        // either that range or vouched for by the caller of `borrowed`.
+        unsafe { region.process().kfd.call(&mut request) }?;
+        let is_userptr = flags & alloc_flag::USERPTR != 0;
+        let object =
+            Self { region, handle: request.handle, is_userptr, mapped_on: Mutex::default() };
+        Ok((object, request.mmap_offset))
+    }
+
+    pub fn address(&self) -> u64 {
+        self.region.address()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.region.length()
+    }
+
+    pub fn handle(&self) -> u64 {
+        self.handle
+    }
+
+    pub fn is_mapped_on(&self, gpu: &Gpu) -> bool {
+        lock(&self.mapped_on).contains(&gpu.gpu_id())
+    }
+
+    /// As [`Self::map`], for a new object.
+    pub fn mapped<'a>(self, gpus: impl IntoIterator<Item = &'a Gpu>) -> Result<Self> {
+        self.map(gpus).map(|()| self)
+    }
+
+    /// Lets more GPUs reach the whole object (M12).
+    pub fn map<'a>(&self, gpus: impl IntoIterator<Item = &'a Gpu>) -> Result<()> {
+        // Held across the call, so that nobody returns before the mapping exists.
+        let mut mapped_on = lock(&self.mapped_on);
+        let mut ids: Vec<u32> = gpus.into_iter().map(Gpu::gpu_id).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids.retain(|id| !mapped_on.contains(id));
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut request = MapMemory {
+            handle: self.handle,
+            device_ids_array_ptr: ids.as_ptr() as u64,
+            n_devices: ids.len() as u32,
+            n_success: 0,
+        };
+        // SAFETY: the kernel reads `n_devices` ids during the call.
+        let result = unsafe { self.region.process().kfd.call(&mut request) };
+        mapped_on.extend(ids.iter().take(request.n_success as usize));
+        result
+    }
+
+    fn unmap(&self) -> Result<()> {
+        let ids = lock(&self.mapped_on);
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut request = UnmapMemory {
+            handle: self.handle,
+            device_ids_array_ptr: ids.as_ptr() as u64,
+            n_devices: ids.len() as u32,
+            n_success: 0,
+        };
+        // SAFETY: the kernel reads `n_devices` ids during the call.
+        unsafe { self.region.process().kfd.call(&mut request) }
+    }
+}
+
+impl Drop for BufferObject {
+    fn drop(&mut self) {
+        let kfd = &self.region.process().kfd;
+        if kfd.is_inherited() {
+            return;
+        }
+        let unmapped = self.unmap().is_ok();
+        // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
+        let freed =
+            unmapped && unsafe { kfd.call(&mut FreeMemory { handle: self.handle }) }.is_ok();
+        // Unmapping the pages of a live userptr would stall every queue (M8).
+        if !unmapped || (self.is_userptr && !freed) {
+            self.region.abandon();
+        }
+    }
+}

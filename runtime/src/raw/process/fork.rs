@@ -1,0 +1,58 @@
+//! Tells a forked child from its parent without a system call, also after a raw `clone` (P3).
+
+use std::io;
+use std::ptr::{self, NonNull};
+
+use crate::{Error, ErrorKind, Result};
+
+/// A page that holds 1, and that the kernel wipes in a child.
+pub struct ForkMark(NonNull<u8>);
+
+// SAFETY: the page is written once, before it is shared.
+unsafe impl Send for ForkMark {}
+// SAFETY: as above.
+unsafe impl Sync for ForkMark {}
+
+impl ForkMark {
+    pub fn new() -> Result<Self> {
+        let failed = |call| Error::system(call, &io::Error::last_os_error());
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping affects nothing else.
+        let page = unsafe { libc::mmap(ptr::null_mut(), 1, protection, flags, -1, 0) };
+        let page = NonNull::new(page)
+            .filter(|_| page != libc::MAP_FAILED)
+            .ok_or_else(|| failed("mmap"))?;
+        let mark = Self(page.cast());
+        // SAFETY: the page is ours and writable.
+        if unsafe { libc::madvise(page.as_ptr(), 1, libc::MADV_WIPEONFORK) } != 0 {
+            return Err(failed("madvise"));
+        }
+        // SAFETY: as above.
+        unsafe { mark.0.write(1) };
+        Ok(mark)
+    }
+
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        // SAFETY: the page stays mapped, in a child too. Volatile, since `fork` changes it.
+        unsafe { self.0.read_volatile() == 0 }
+    }
+
+    #[inline]
+    pub fn check_owner(&self) -> Result<()> {
+        if self.is_inherited() {
+            let message =
+                "this object belongs to the parent process; a forked child needs its own runtime";
+            return Err(Error::new(ErrorKind::Forked, message));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ForkMark {
+    fn drop(&mut self) {
+        // SAFETY: this owns the page.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), 1) };
+    }
+}

@@ -1,0 +1,95 @@
+//! A GPU whose address space this process has acquired.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use hsa_loader::TargetId;
+use kfd_sys::drm::{DeviceInfo, Info, query};
+use kfd_sys::kfd::{Apertures, AvailableMemory};
+use kfd_sys::sysfs::capability;
+
+use super::{Device, Process};
+use crate::Result;
+use crate::raw::failure::Failure;
+use crate::raw::sync::Lazy;
+use crate::raw::target::save_area::SaveArea;
+use crate::raw::target::{Chip, Shape};
+use crate::raw::topology::{Link, Node};
+
+/// A usable GPU.
+pub struct Gpu {
+    /// Its place in [`Process::gpus`].
+    pub index: usize,
+    pub node: Node,
+    pub chip: &'static Chip,
+    pub shape: Shape,
+    /// What a code object must suit (L2).
+    pub target: TargetId,
+    pub apertures: Apertures,
+    pub render: Device,
+    /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
+    pub failure: OnceLock<Failure>,
+    pub(super) host_link: OnceLock<Option<Link>>,
+    pub(super) device_info: Lazy<DeviceInfo>,
+}
+
+impl Gpu {
+    /// The id that ioctls take.
+    pub fn gpu_id(&self) -> u32 {
+        self.node.gpu_id
+    }
+
+    /// Fails if the GPU is lost to this process.
+    pub fn check(&self) -> Result<()> {
+        self.render.check_owner()?;
+        self.failure.get().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+
+    /// The kernel's own figures win where it publishes them (Q6).
+    pub fn save_area(&self) -> SaveArea {
+        let computed = SaveArea::compute(self.chip, self.shape);
+        match (self.node.properties.cwsr_size, self.node.properties.ctl_stack_size) {
+            (0, _) | (_, 0) => computed,
+            (context, control_stack) => SaveArea { context, control_stack, ..computed },
+        }
+    }
+
+    /// The link to the nearest CPU.
+    pub fn host_link(&self, process: &Process) -> Option<&Link> {
+        let to_cpu = |link: &Link| process.topology.node(link.node_to).is_some_and(Node::is_cpu);
+        let find = || self.node.direct_links(self.render.driver()).into_iter().find(to_cpu);
+        self.host_link.get_or_init(find).as_ref()
+    }
+
+    /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).
+    pub fn device_info(&self) -> Result<&DeviceInfo> {
+        self.device_info.get_or_build(|| {
+            let mut info = DeviceInfo::default();
+            let mut request = Info {
+                return_pointer: &raw mut info as u64,
+                return_size: size_of::<DeviceInfo>() as u32,
+                query: query::DEV_INFO,
+                ..Info::default()
+            };
+            // SAFETY: the kernel writes at most `return_size` bytes, during the call.
+            unsafe { self.render.call(&mut request) }?;
+            Ok(info)
+        })
+    }
+
+    /// The VRAM that the driver would still give out.
+    pub fn available_memory(&self, process: &Process) -> Result<u64> {
+        let request = AvailableMemory { gpu_id: self.gpu_id(), ..AvailableMemory::default() };
+        Ok(process.kfd.ask(request)?.available)
+    }
+
+    pub fn reports_exceptions(&self) -> bool {
+        self.node.has_capability(capability::TRAP_DEBUG_FIRMWARE_SUPPORTED)
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GPU {} ({})", self.index, self.chip.name)
+    }
+}

@@ -1,0 +1,111 @@
+//! Calls into the driver. Any thread may call anything here.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use kfd_sys::{DeviceFile, Driver, Ioctl};
+
+use super::fork::ForkMark;
+use crate::{Error, Result};
+
+/// An open device file.
+pub struct Device {
+    driver: Arc<dyn Driver>,
+    fd: RawFd,
+    mark: Arc<ForkMark>,
+}
+
+impl Device {
+    pub(super) fn open(
+        driver: &Arc<dyn Driver>,
+        mark: &Arc<ForkMark>,
+        file: DeviceFile,
+    ) -> Result<Self> {
+        let fd = driver.open(file).map_err(|cause| {
+            let error = Error::system(format_args!("cannot open {file}"), &cause);
+            match cause.raw_os_error() {
+                Some(libc::EACCES) => error.advice("join the group that owns it, usually `render`"),
+                Some(libc::ENOENT | libc::EPERM) => {
+                    error.advice("in a container, pass that device through")
+                }
+                _ => error,
+            }
+        })?;
+        Ok(Self { driver: driver.clone(), fd, mark: mark.clone() })
+    }
+
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.driver
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.fd
+    }
+
+    /// Whether this is a forked child's copy. The child has neither the driver's state nor the
+    /// mappings and threads, so it must leave inherited objects alone, even to drop them (P3).
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.mark.is_inherited()
+    }
+
+    /// Fails in a forked child.
+    #[inline]
+    pub fn check_owner(&self) -> Result<()> {
+        self.mark.check_owner()
+    }
+
+    /// Makes an ioctl, again if a signal interrupts it (P6). The kernel writes its answers into
+    /// `arguments` even when it fails.
+    ///
+    /// # Safety
+    ///
+    /// Every address in `arguments` is valid for what the driver and the GPU do with it, for as
+    /// long as they do. The call takes no memory from under the GPU or a Rust reference.
+    pub unsafe fn call<T: Ioctl>(&self, arguments: &mut T) -> Result<()> {
+        self.check_owner()?;
+        loop {
+            // SAFETY: `T` is the request's own argument, and the caller vouches for its contents.
+            match unsafe { self.driver.ioctl(self.fd, T::REQUEST, (&raw mut *arguments).cast()) } {
+                Ok(()) => return Ok(()),
+                Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
+                Err(cause) => return Err(Error::system(T::NAME, &cause)),
+            }
+        }
+    }
+
+    /// Makes an ioctl that involves no memory, and returns its answers.
+    pub fn ask<T: Harmless>(&self, mut arguments: T) -> Result<T> {
+        // SAFETY: a harmless call follows no address and frees nothing.
+        unsafe { self.call(&mut arguments) }.map(|()| arguments)
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // A child may have closed the descriptor, and given its number to another file.
+        if !self.is_inherited() {
+            // SAFETY: this owns the descriptor.
+            unsafe { self.driver.close(self.fd) };
+        }
+    }
+}
+
+/// An ioctl that cannot break memory safety, whatever its arguments.
+pub trait Harmless: Ioctl + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! harmless {
+    ($($name:ident)*) => {$(
+        impl sealed::Sealed for kfd_sys::kfd::$name {}
+        impl Harmless for kfd_sys::kfd::$name {}
+    )*};
+}
+
+harmless! {
+    GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
+    CreateEvent DestroyEvent SetEvent DestroyQueue
+}

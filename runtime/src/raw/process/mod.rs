@@ -1,0 +1,177 @@
+//! The process's standing with the driver. The kernel keeps it until the process ends, and hands
+//! it to no second set of descriptors (P2), so it outlives any one runtime.
+
+mod fork;
+mod gpu;
+mod kfd;
+mod region;
+
+pub use gpu::Gpu;
+pub use kfd::Device;
+pub use region::{HUGE_PAGE, Region, page_size};
+
+use std::sync::{Arc, OnceLock};
+
+use hsa_loader::TargetId;
+use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion, SetXnackMode};
+use kfd_sys::sysfs::capability;
+use kfd_sys::{DeviceFile, Driver, TOPOLOGY_ROOT};
+
+use self::fork::ForkMark;
+use super::sync::Lazy;
+use super::target::Chip;
+use super::topology::{Node, Topology};
+use crate::{Error, ErrorKind, Result};
+
+/// The oldest minor version of the driver's interface that works: that of Linux 6.1.
+const OLDEST_INTERFACE: u32 = 11;
+
+/// The open driver, and the GPUs acquired through it.
+pub struct Process {
+    pub kfd: Device,
+    /// The minor version of the driver's interface. The major is 1.
+    pub interface: u32,
+    /// Whether the GPUs retry faulting accesses (P5).
+    pub xnack: bool,
+    pub topology: Topology,
+    /// Never empty.
+    pub gpus: Vec<Gpu>,
+    /// Why each other GPU cannot be used, by node id.
+    pub unusable: Vec<(u32, Error)>,
+}
+
+/// Reads a driver's topology, and says so plainly if there is no driver.
+pub fn read_topology(driver: &dyn Driver) -> Result<Topology> {
+    Topology::read(driver).map_err(|error| match error.raw_os_error() {
+        Some(libc::ENOENT) => Error::new(
+            ErrorKind::NoDriver,
+            format!("the amdgpu compute driver is not loaded: {TOPOLOGY_ROOT} does not exist"),
+        ),
+        _ => error,
+    })
+}
+
+impl Process {
+    /// Opens the driver and acquires every GPU that works. Nothing can fail after the first is
+    /// acquired, so a failed attempt can be repeated.
+    pub fn open(driver: Arc<dyn Driver>) -> Result<Self> {
+        let topology = read_topology(&*driver)?;
+        let nodes: Vec<&Node> = topology.nodes.iter().filter(|node| node.is_gpu()).collect();
+        let mut unusable = topology.unreadable.clone();
+        if nodes.is_empty() {
+            return Err(no_gpu(&unusable));
+        }
+        let mark = Arc::new(ForkMark::new()?);
+        let kfd = Device::open(&driver, &mark, DeviceFile::Kfd)
+            .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
+        let interface = interface(&kfd)?;
+        let xnack = kfd.ask(SetXnackMode { xnack_enabled: -1 })?.xnack_enabled > 0;
+        let apertures = apertures(&kfd, nodes.len())?;
+
+        let mut gpus = Vec::new();
+        for node in nodes {
+            let open_render = || {
+                Device::open(&driver, &mark, DeviceFile::Render(node.properties.drm_render_minor))
+            };
+            match acquire(&kfd, node, gpus.len(), &apertures, xnack, open_render) {
+                Ok(gpu) => gpus.push(gpu),
+                Err(error) => unusable.push((node.id, error)),
+            }
+        }
+        if gpus.is_empty() {
+            return Err(no_gpu(&unusable));
+        }
+        Ok(Self { kfd, interface, xnack, topology, gpus, unusable })
+    }
+
+    /// Whether a wait can tell that an event was set while it was away (E6).
+    pub fn has_event_ages(&self) -> bool {
+        self.interface >= 14
+    }
+
+    /// Whether the kernel can report queue errors and traps itself (P4).
+    pub fn can_report_exceptions(&self) -> bool {
+        self.interface >= 13 && self.gpus.iter().all(Gpu::reports_exceptions)
+    }
+
+    /// The GPU that ioctls call `gpu_id`.
+    pub fn gpu_with_id(&self, gpu_id: u32) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.gpu_id() == gpu_id)
+    }
+}
+
+fn no_gpu(unusable: &[(u32, Error)]) -> Error {
+    let reasons: Vec<String> =
+        unusable.iter().map(|(node, error)| format!("node {node}: {error}")).collect();
+    let message = match reasons.as_slice() {
+        [] => "the amdgpu driver lists no GPU".to_owned(),
+        reasons => format!("no GPU can be used ({})", reasons.join("; ")),
+    };
+    Error::new(ErrorKind::NoGpu, message)
+}
+
+fn interface(kfd: &Device) -> Result<u32> {
+    match kfd.ask(GetVersion::default())? {
+        GetVersion { major_version: 1, minor_version: minor @ OLDEST_INTERFACE.. } => Ok(minor),
+        GetVersion { major_version, minor_version } => Err(Error::new(
+            ErrorKind::NoDriver,
+            format!(
+                "the driver's interface is {major_version}.{minor_version}, and this runtime needs \
+                 1.{OLDEST_INTERFACE} (Linux 6.1) or a later 1.x"
+            ),
+        )),
+    }
+}
+
+fn apertures(kfd: &Device, gpus: usize) -> Result<Vec<Apertures>> {
+    let mut apertures = vec![Apertures::default(); gpus];
+    let mut request = GetProcessApertures {
+        apertures_ptr: apertures.as_mut_ptr() as u64,
+        num_of_nodes: gpus as u32,
+        pad: 0,
+    };
+    // SAFETY: the kernel writes at most `num_of_nodes` entries, during the call.
+    unsafe { kfd.call(&mut request) }?;
+    apertures.truncate(request.num_of_nodes as usize);
+    Ok(apertures)
+}
+
+fn acquire(
+    kfd: &Device,
+    node: &Node,
+    index: usize,
+    apertures: &[Apertures],
+    xnack: bool,
+    open_render: impl FnOnce() -> Result<Device>,
+) -> Result<Gpu> {
+    let refuse = |reason: String| Error::new(ErrorKind::NoGpu, reason);
+    let chip = Chip::find(node.properties.gfx_target_version).ok_or_else(|| {
+        let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
+        let name = node.processor().unwrap_or_else(|| "its chip".to_owned());
+        refuse(format!("{name} is not supported; this runtime drives {}", known.join(", ")))
+    })?;
+    let shape = node.shape().ok_or_else(|| refuse("its topology has impossible counts".into()))?;
+    let apertures = *(apertures.iter().find(|entry| entry.gpu_id == node.gpu_id))
+        .ok_or_else(|| refuse("the driver gives this process no addresses on it".into()))?;
+    let sramecc = node.has_capability(capability::SRAM_EDCSUPPORTED);
+    let target = chip.name.parse::<TargetId>()?.with_xnack(xnack).with_sramecc(sramecc);
+    let render = open_render()?;
+    kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id }).map_err(|error| {
+        match error.raw_os_error() {
+            Some(libc::EBUSY) => error.advice("another HSA runtime in this process has the GPU"),
+            _ => error,
+        }
+    })?;
+    Ok(Gpu {
+        index,
+        node: node.clone(),
+        chip,
+        shape,
+        target,
+        apertures,
+        render,
+        failure: OnceLock::new(),
+        host_link: OnceLock::new(),
+        device_info: Lazy::default(),
+    })
+}

@@ -1,0 +1,130 @@
+//! Ranges of addresses. A GPU address is reserved for the CPU too, so nothing else takes it (V2).
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use kfd_sys::Mapping;
+
+use super::{Device, Process};
+use crate::{Error, Result};
+
+/// The GPU's large page. Ranges this long are aligned to it, so that they can use such pages.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// The host's page size.
+pub fn page_size() -> usize {
+    static SIZE: OnceLock<usize> = OnceLock::new();
+    // SAFETY: sysconf has no preconditions.
+    *SIZE.get_or_init(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize)
+}
+
+/// A reserved range. At least a page that is never mapped follows it, so that an overrun faults.
+pub struct Region {
+    process: Arc<Process>,
+    reserved: (usize, usize),
+    address: usize,
+    length: usize,
+}
+
+impl Region {
+    /// Reserves `bytes`, rounded up to pages. `alignment` is a power of two, or 0.
+    pub fn reserve(process: &Arc<Process>, bytes: usize, alignment: usize) -> Result<Self> {
+        process.kfd.check_owner()?;
+        let page = page_size();
+        let natural = bytes.min(HUGE_PAGE).next_power_of_two();
+        let alignment = alignment.max(natural).max(page);
+        let no_room = || Error::system("mmap", &io::Error::from_raw_os_error(libc::ENOMEM));
+        let length = bytes.checked_next_multiple_of(page).ok_or_else(no_room)?;
+        // Aligning skips at most `alignment - page`, which leaves the guard page.
+        let padded = length.checked_add(alignment).ok_or_else(no_room)?;
+        let mapping = Mapping {
+            address: 0,
+            length: padded,
+            protection: libc::PROT_NONE,
+            flags: libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+            fd: -1,
+            offset: 0,
+        };
+        // SAFETY: the mapping is not fixed.
+        let start = unsafe { process.kfd.driver().mmap(mapping) }
+            .map_err(|cause| Error::system("mmap", &cause))? as usize;
+        let address = start.next_multiple_of(alignment);
+        let region = Self { process: process.clone(), reserved: (start, padded), address, length };
+        let (first, last) = (address as u64, (address + length - 1) as u64);
+        match (process.gpus.iter())
+            .find(|gpu| first < gpu.apertures.gpuvm_base || last > gpu.apertures.gpuvm_limit)
+        {
+            Some(gpu) => Err(no_room().context(format_args!("{gpu} cannot address {first:#x}"))),
+            None => Ok(region),
+        }
+    }
+
+    pub fn process(&self) -> &Arc<Process> {
+        &self.process
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address as u64
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Backs the range with zeroed memory. Neither kind can become copy-on-write (M9): a child
+    /// shares `inherited` memory, and does not get the other.
+    pub fn map_anonymous(&mut self, inherited: bool) -> Result<()> {
+        let sharing = if inherited { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+        self.map(sharing | libc::MAP_ANONYMOUS, -1, 0)?;
+        if self.length >= HUGE_PAGE {
+            // Only a hint, which kernels without transparent huge pages refuse.
+            _ = self.advise(libc::MADV_HUGEPAGE);
+        }
+        if inherited { Ok(()) } else { self.advise(libc::MADV_DONTFORK) }
+    }
+
+    /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
+    pub fn map_device(&mut self, device: &Device, offset: u64) -> Result<()> {
+        self.map(libc::MAP_SHARED, device.fd(), offset)?;
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    fn map(&mut self, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
+        let mapping = Mapping {
+            address: self.address,
+            length: self.length,
+            protection: libc::PROT_READ | libc::PROT_WRITE,
+            flags: flags | libc::MAP_FIXED,
+            fd,
+            offset,
+        };
+        // SAFETY: this owns the range, and the exclusive borrow shows that nothing refers to it.
+        unsafe { self.process.kfd.driver().mmap(mapping) }
+            .map(drop)
+            .map_err(|cause| Error::system("mmap", &cause))
+    }
+
+    fn advise(&self, advice: c_int) -> Result<()> {
+        // SAFETY: this owns the range, and the advice given here keeps its contents.
+        match unsafe { libc::madvise(self.address as *mut c_void, self.length, advice) } {
+            0 => Ok(()),
+            _ => Err(Error::system("madvise", &io::Error::last_os_error())),
+        }
+    }
+
+    /// Leaves the range reserved for good, because the driver may still use it.
+    pub fn abandon(&mut self) {
+        self.reserved.1 = 0;
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let (start, length) = self.reserved;
+        if length != 0 && !self.process.kfd.is_inherited() {
+            // SAFETY: this owns the range. A failure leaves it reserved, which is harmless.
+            _ = unsafe { self.process.kfd.driver().munmap(start as *mut c_void, length) };
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Creates and destroys AQL queues (sections Q and A).
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use kfd_sys::amd::{self, queue_feature, queue_property, signal_kind};
+use kfd_sys::aql::{PACKET_SIZE, packet_type};
+use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
+
+use super::driver_queue::{Belongings, DriverQueue, NORMAL_PRIORITY, pointer_page};
+use super::ring::Ring;
+use super::service::{Service, clear_scratch};
+use crate::raw::context::Context;
+use crate::raw::failure::Failure;
+use crate::raw::memory::{BufferObject, Coherence, Usage};
+use crate::raw::process::{Gpu, Process};
+use crate::raw::signal::{Notify, Signal};
+use crate::{Error, Result};
+
+/// The sizes that a ring may have. Each is a power of two (Q1).
+pub const PACKET_COUNTS: RangeInclusive<u32> = 64..=131_072;
+
+/// Q5.
+const END_OF_PIPE_BYTES: usize = 4096;
+
+/// Called once, on the event thread, when a queue or its GPU fails. It must not wait for the GPU.
+pub type FailureHandler = Box<dyn FnOnce(&Failure) + Send>;
+
+pub struct QueueOptions {
+    pub packets: u32,
+    /// From 0 to 15.
+    pub priority: u32,
+    pub on_failure: Option<FailureHandler>,
+}
+
+impl QueueOptions {
+    pub fn new(packets: u32) -> Self {
+        Self { packets, priority: NORMAL_PRIORITY, on_failure: None }
+    }
+}
+
+/// An AQL queue. Dropping it ends its work.
+pub struct ComputeQueue {
+    ring: Ring,
+    service: Arc<Service>,
+    process: Arc<Process>,
+    gpu: usize,
+}
+
+impl ComputeQueue {
+    pub fn create(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
+        let packets = options.packets;
+        if !PACKET_COUNTS.contains(&packets) || !packets.is_power_of_two() {
+            return Err(Error::invalid(format!(
+                "a queue has a power of two of packets in {PACKET_COUNTS:?}, not {packets}"
+            )));
+        }
+        gpu.check()?;
+        Self::build(context, gpu, options)
+            .map_err(|error| error.context(format_args!("cannot create a queue on {gpu}")))
+    }
+
+    fn build(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
+        let process = &context.process;
+        let monitor = context.monitor()?;
+        let traps = context.traps(gpu)?;
+        let inactive = context.signals.create(0, Notify::Interrupt)?;
+        let error_word = context.signals.create(0, Notify::Never)?;
+        let doorbell_signal = context.signals.create(0, Notify::Never)?;
+
+        let ring_bytes = options.packets as usize * PACKET_SIZE;
+        let slots = BufferObject::host_for(process, gpu, ring_bytes, Usage::COMMANDS)?;
+        let page = pointer_page(context, gpu)?;
+        let end_of_pipe = context.memory.reclaiming(|| {
+            BufferObject::vram_for(process, gpu, END_OF_PIPE_BYTES, Usage::code(Coherence::Coarse))
+        })?;
+        let save_area = new_save_area(process, gpu, &error_word, &inactive)?;
+
+        // SAFETY: both buffers pass to the driver's queue, which goes only with the last view.
+        let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
+        for index in 0..ring.packets() {
+            ring.slot(index)[0].store(packet_type::INVALID.into(), Relaxed);
+        }
+        let abi = ring.abi();
+        describe(abi, gpu);
+        abi.base_address.store(slots.address(), Relaxed);
+        abi.size.store(options.packets, Relaxed);
+        abi.doorbell_signal.store(doorbell_signal.handle(), Relaxed);
+        abi.queue_inactive_signal.store(inactive.handle(), Relaxed);
+
+        let request = CreateQueue {
+            queue_type: queue_type::COMPUTE_AQL,
+            queue_priority: options.priority,
+            ring_base_address: slots.address(),
+            ring_size: ring_bytes as u32,
+            write_pointer_address: abi.write_dispatch_id.as_ptr() as u64,
+            read_pointer_address: abi.read_dispatch_id.as_ptr() as u64,
+            eop_buffer_address: end_of_pipe.address(),
+            eop_buffer_size: END_OF_PIPE_BYTES as u64,
+            ctx_save_restore_address: save_area.address(),
+            ctx_save_restore_size: gpu.save_area().context,
+            ctl_stack_size: gpu.save_area().control_stack,
+            ..CreateQueue::default()
+        };
+        let belongings = Belongings {
+            _buffers: vec![slots, page, end_of_pipe, save_area],
+            _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
+            scratch: None,
+        };
+        // SAFETY: every buffer and signal named above is among the belongings.
+        let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
+
+        let doorbell = queue.doorbell;
+        let bell = doorbell_signal.get().abi();
+        bell.kind.store(signal_kind::DOORBELL, Relaxed);
+        bell.value.store(doorbell.0 as i64, Relaxed);
+        bell.queue_ptr.store(std::ptr::from_ref(abi) as u64, Relaxed);
+        if let Some(report) = traps.report(doorbell.0) {
+            report.arm(inactive.get());
+        }
+
+        let view = ring.with_doorbell(doorbell);
+        let service =
+            Service::new(queue, view, gpu.index, inactive.clone(), error_word, options.on_failure);
+        let watched = service.clone();
+        monitor.watch(inactive, move |value| watched.serve(value));
+        Ok(Self {
+            ring: ring.with_doorbell(doorbell),
+            service,
+            process: process.clone(),
+            gpu: gpu.index,
+        })
+    }
+
+    #[inline]
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.process.gpus[self.gpu]
+    }
+
+    /// Fails if the queue or its GPU has.
+    pub fn check(&self) -> Result<()> {
+        self.gpu().check()?;
+        self.service.failure.get().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+
+    pub fn set_priority(&self, priority: u32) -> Result<()> {
+        self.with_queue(|queue| queue.set_priority(priority))
+    }
+
+    /// Restricts the queue to the compute units whose bits are set (Q14).
+    pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
+        self.with_queue(|queue| queue.set_cu_mask(mask))
+    }
+
+    /// Ends the queue's work. After success the GPU uses none of the memory that packets named.
+    /// The ring stays readable until this is dropped.
+    pub fn stop(&self) -> Result<()> {
+        self.with_queue(DriverQueue::destroy)
+    }
+
+    fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
+        self.process.kfd.check_owner()?;
+        self.service.with_queue(action)
+    }
+}
+
+impl Drop for ComputeQueue {
+    fn drop(&mut self) {
+        if !self.process.kfd.is_inherited() {
+            self.service.end();
+        }
+    }
+}
+
+/// Fills in what the command processor and kernels read about the queue and its GPU (A2).
+fn describe(abi: &amd::Queue, gpu: &Gpu) {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    let properties = &gpu.node.properties;
+    let waves_per_cu = properties.max_waves_per_simd.saturating_mul(properties.simd_per_cu);
+    // Relaxed: the system call that creates the queue publishes all of it.
+    abi.queue_type.store(amd::queue_type::MULTI, Relaxed);
+    abi.features.store(queue_feature::KERNEL_DISPATCH, Relaxed);
+    abi.id.store(NEXT_ID.fetch_add(1, Relaxed), Relaxed);
+    abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
+    abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
+    abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);
+    abi.max_wave_id.store(waves_per_cu.saturating_sub(1), Relaxed);
+    let read_offset = std::mem::offset_of!(amd::Queue, read_dispatch_id);
+    abi.read_dispatch_id_field_base_byte_offset.store(read_offset as u32, Relaxed);
+    abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);
+    // S8.
+    abi.scratch_last_used_index.store(u64::MAX, Relaxed);
+    clear_scratch(abi, gpu);
+}
+
+/// The kernel reports errors in `error_word`'s value, and then sets `wake`'s event (Q9, Q10).
+fn new_save_area(
+    process: &Arc<Process>,
+    gpu: &Gpu,
+    error_word: &Signal,
+    wake: &Signal,
+) -> Result<BufferObject> {
+    let sizes = gpu.save_area();
+    let area =
+        BufferObject::host_for(process, gpu, sizes.total_bytes(), Usage::code(Coherence::Fine))?;
+    let error_address = error_word.get().abi().value.as_ptr() as u64;
+    for (offset, header) in sizes.headers(error_address, wake.get().event_id()) {
+        let place = (area.address() as usize + offset) as *mut SaveAreaHeader;
+        // SAFETY: the area is new, and each part is longer than its header.
+        unsafe { place.write_unaligned(header) };
+    }
+    Ok(area)
+}

@@ -1,0 +1,141 @@
+//! A queue as the driver knows it, with the buffers that must outlive it (Q11).
+
+use std::mem;
+use std::sync::Arc;
+
+use kfd_sys::kfd::{CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
+
+use super::ring::Doorbell;
+use crate::Result;
+use crate::raw::context::Context;
+use crate::raw::memory::{BufferObject, Usage};
+use crate::raw::process::{Gpu, Region, page_size};
+use crate::raw::signal::Signal;
+
+/// The middle of the driver's priorities (Q1).
+pub const NORMAL_PRIORITY: u32 = 7;
+
+/// What the GPU uses while a queue exists.
+#[derive(Default)]
+pub struct Belongings {
+    pub _buffers: Vec<BufferObject>,
+    pub _signals: Vec<Signal>,
+    pub scratch: Option<BufferObject>,
+}
+
+pub struct DriverQueue {
+    pub belongings: Belongings,
+    pub context: Arc<Context>,
+    pub doorbell: Doorbell,
+    settings: UpdateQueue,
+    destroyed: bool,
+}
+
+/// The zeroed page that holds a queue's read and write pointers (Q3, Q4).
+pub fn pointer_page(context: &Context, gpu: &Gpu) -> Result<BufferObject> {
+    let region = Region::reserve(&context.process, page_size(), 0)?;
+    let page = BufferObject::gtt(region, gpu, Usage::CONTROL)?.mapped([gpu])?;
+    // SAFETY: the page is new and mapped for the CPU.
+    unsafe { (page.address() as *mut u8).write_bytes(0, page.bytes()) };
+    Ok(page)
+}
+
+impl DriverQueue {
+    /// # Safety
+    ///
+    /// Every address in `request`, and in the memory that it names, lies in `belongings`.
+    pub unsafe fn create(
+        context: &Arc<Context>,
+        gpu: &Gpu,
+        request: CreateQueue,
+        belongings: Belongings,
+    ) -> Result<Self> {
+        // A fault that nobody listens for is a silent hang (E8).
+        context.monitor()?;
+        let queue_percentage = queue_limit::MAX_QUEUE_PERCENTAGE;
+        let mut request = CreateQueue { gpu_id: gpu.gpu_id(), queue_percentage, ..request };
+        // SAFETY: `belongings` stay until the queue is destroyed.
+        unsafe { context.process.kfd.call(&mut request) }.map_err(|error| {
+            match error.raw_os_error() {
+                Some(libc::ENOSPC) => {
+                    error.advice("the process has as many queues as the GPU allows")
+                }
+                _ => error,
+            }
+        })?;
+        let settings = UpdateQueue {
+            ring_base_address: request.ring_base_address,
+            queue_id: request.queue_id,
+            ring_size: request.ring_size,
+            queue_percentage,
+            queue_priority: request.queue_priority,
+        };
+        let mut queue = Self {
+            belongings,
+            context: context.clone(),
+            doorbell: Doorbell(0),
+            settings,
+            destroyed: false,
+        };
+        queue.doorbell = Doorbell(context.doorbell(gpu, request.doorbell_offset)?);
+        Ok(queue)
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        self.destroyed
+    }
+
+    /// Takes the queue off the GPU, for good (Q13).
+    pub fn suspend(&mut self) -> Result<()> {
+        self.update(UpdateQueue { queue_percentage: 0, ..self.settings })
+    }
+
+    pub fn set_priority(&mut self, queue_priority: u32) -> Result<()> {
+        self.update(UpdateQueue { queue_priority, ..self.settings })
+    }
+
+    fn update(&mut self, mut settings: UpdateQueue) -> Result<()> {
+        // The driver may have given a destroyed queue's id to another.
+        if !self.destroyed {
+            // SAFETY: the ring is the one that the queue has.
+            unsafe { self.context.process.kfd.call(&mut settings) }?;
+            self.settings = settings;
+        }
+        Ok(())
+    }
+
+    /// Restricts the queue to the compute units whose bits are set (Q14).
+    pub fn set_cu_mask(&mut self, mask: &[u32]) -> Result<()> {
+        if self.destroyed {
+            return Ok(());
+        }
+        let mut request = SetCuMask {
+            queue_id: self.settings.queue_id,
+            num_cu_mask: mask.len() as u32 * 32,
+            cu_mask_ptr: mask.as_ptr() as u64,
+        };
+        // SAFETY: the kernel reads that many bits, during the call.
+        unsafe { self.context.process.kfd.call(&mut request) }
+    }
+
+    /// Ends the queue's work. After success the GPU uses none of the memory that it was given.
+    pub fn destroy(&mut self) -> Result<()> {
+        if !self.destroyed {
+            self.context
+                .process
+                .kfd
+                .ask(DestroyQueue { queue_id: self.settings.queue_id, pad: 0 })?;
+            self.destroyed = true;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for DriverQueue {
+    fn drop(&mut self) {
+        if self.destroy().is_err() {
+            // The GPU may still use all this, and the trap handler too.
+            mem::forget((mem::take(&mut self.belongings), self.context.clone()));
+        }
+    }
+}

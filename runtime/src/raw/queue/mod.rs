@@ -1,0 +1,12 @@
+//! Hardware queues: AQL for kernels, and SDMA for the copy engines.
+
+mod compute;
+mod driver_queue;
+mod ring;
+mod sdma;
+mod service;
+
+pub use compute::{ComputeQueue, FailureHandler, PACKET_COUNTS, QueueOptions};
+pub use driver_queue::NORMAL_PRIORITY;
+pub use ring::{Doorbell, Ring};
+pub use sdma::SdmaQueue;

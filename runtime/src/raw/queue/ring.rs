@@ -1,0 +1,107 @@
+//! Writes packets into an AQL ring.
+//!
+//! One producer at a time. It writes packets, then publishes them all with one doorbell. The order
+//! that the GPU needs is: body, header, write index, doorbell (D4, D5).
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use kfd_sys::amd;
+
+use crate::raw::sync::device_store_fence;
+use crate::raw::target::aql::Packet;
+
+/// The address of a queue's doorbell.
+#[derive(Clone, Copy, Debug)]
+pub struct Doorbell(pub u64);
+
+impl Doorbell {
+    /// Tells the GPU of everything stored so far, with one 64-bit store (D2, B1).
+    ///
+    /// # Safety
+    ///
+    /// The queue exists, and whatever `value` hands to the GPU is safe to run.
+    #[inline]
+    pub unsafe fn ring(self, value: u64) {
+        device_store_fence();
+        // SAFETY: a queue keeps its GPU's doorbells mapped.
+        unsafe { AtomicU64::from_ptr(self.0 as *mut u64) }.store(value, Ordering::Release);
+    }
+}
+
+type Slot = [AtomicU32; 16];
+
+/// A view of a queue's ring and indices.
+pub struct Ring {
+    slots: u64,
+    packets: u64,
+    abi: u64,
+    doorbell: Doorbell,
+}
+
+impl Ring {
+    /// # Safety
+    ///
+    /// `slots` has room for `packets`, a power of two, and `abi` for an `amd_queue_t`. Both are
+    /// page-aligned, and stay mapped while this or a copy is used.
+    pub(super) unsafe fn new(slots: u64, packets: u32, abi: u64) -> Self {
+        Self { slots, packets: packets.into(), abi, doorbell: Doorbell(0) }
+    }
+
+    pub(super) fn with_doorbell(&self, doorbell: Doorbell) -> Self {
+        Self { doorbell, ..*self }
+    }
+
+    #[inline]
+    pub fn abi(&self) -> &amd::Queue {
+        // SAFETY: the contract of `new`, and the struct is all atomics.
+        unsafe { &*(self.abi as *const amd::Queue) }
+    }
+
+    pub fn packets(&self) -> u64 {
+        self.packets
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, index: u64) -> &Slot {
+        // SAFETY: the contract of `new`, and the index is wrapped.
+        unsafe { &*(self.slots as *const Slot).add((index & (self.packets - 1)) as usize) }
+    }
+
+    /// Whether the GPU has let go of the slots of all packets before `end` (A3).
+    #[inline]
+    pub fn has_room_until(&self, end: u64) -> bool {
+        // Acquire: the GPU's last use of a slot comes before its reuse.
+        end.saturating_sub(self.abi().read_dispatch_id.load(Ordering::Acquire)) <= self.packets
+    }
+
+    /// A copy of what is in a packet's slot now.
+    pub fn read(&self, index: u64) -> Packet {
+        // Acquire: pairs with the producer's store of the header, which is read first.
+        Packet(self.slot(index).each_ref().map(|word| word.load(Ordering::Acquire)))
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the only producer, there is room for `index`, and the packet is safe to run.
+    #[inline]
+    pub unsafe fn write(&self, index: u64, packet: Packet) {
+        let slot = self.slot(index);
+        for (word, value) in slot.iter().zip(packet.0).skip(1) {
+            // Relaxed: the header publishes the body.
+            word.store(value, Ordering::Relaxed);
+        }
+        slot[0].store(packet.0[0], Ordering::Release);
+    }
+
+    /// Hands over every packet before `end`.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only producer, and has written them.
+    #[inline]
+    pub unsafe fn publish(&self, end: u64) {
+        self.abi().write_dispatch_id.store(end, Ordering::Release);
+        // SAFETY: the ring's queue exists. The doorbell takes the last packet's index (D2).
+        unsafe { self.doorbell.ring(end - 1) };
+    }
+}

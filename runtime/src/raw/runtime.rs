@@ -1,0 +1,98 @@
+//! The root of the core.
+
+use std::sync::{Arc, Mutex};
+
+use kfd_sys::{Driver, Linux};
+
+use super::Config;
+use super::context::Context;
+use super::copy::Engines;
+use super::events::FaultListener;
+use super::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
+use super::process::{Gpu, Process};
+use super::queue::{ComputeQueue, QueueOptions};
+use super::signal::SignalPool;
+use super::sync::lock;
+use crate::Result;
+
+/// What the driver keeps for as long as the process lives (P2, E1). One runtime after another can
+/// use it, but not two at once.
+#[derive(Clone)]
+pub struct Connection {
+    pub signals: Arc<SignalPool>,
+}
+
+impl Connection {
+    /// Connects to a driver that this process has not used.
+    pub fn open(driver: Arc<dyn Driver>) -> Result<Self> {
+        Ok(Self { signals: SignalPool::new(Arc::new(Process::open(driver)?))? })
+    }
+
+    /// The connection to the running kernel. It is made once, and once more in a forked child.
+    pub fn system() -> Result<Self> {
+        static SYSTEM: Mutex<Option<Connection>> = Mutex::new(None);
+        let mut system = lock(&SYSTEM);
+        match &*system {
+            Some(connection) if !connection.signals.process().kfd.is_inherited() => {
+                Ok(connection.clone())
+            }
+            _ => Ok(system.insert(Self::open(Arc::new(Linux))?).clone()),
+        }
+    }
+}
+
+/// One runtime, from start to shutdown.
+pub struct Runtime {
+    engines: Vec<Engines>,
+    context: Arc<Context>,
+}
+
+impl Runtime {
+    pub fn start(
+        connection: Connection,
+        config: Config,
+        on_fault: Option<FaultListener>,
+    ) -> Result<Self> {
+        let context = Context::new(connection.signals, config, on_fault)?;
+        let engines =
+            context.process.gpus.iter().map(|gpu| Engines::new(context.clone(), gpu.index));
+        Ok(Self { engines: engines.collect(), context })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn process(&self) -> &Arc<Process> {
+        &self.context.process
+    }
+
+    pub fn signals(&self) -> &Arc<SignalPool> {
+        &self.context.signals
+    }
+
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.context.memory
+    }
+
+    pub fn engines(&self, gpu: &Gpu) -> &Engines {
+        &self.engines[gpu.index]
+    }
+
+    pub fn create_queue(&self, gpu: &Gpu, options: QueueOptions) -> Result<ComputeQueue> {
+        self.engines(gpu).prepare()?;
+        ComputeQueue::create(&self.context, gpu, options)
+    }
+
+    /// Host memory for bytes on their way to or from a GPU.
+    pub fn allocate_staging(&self, bytes: usize) -> Result<Allocation> {
+        let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
+        self.memory().allocate(pool, bytes)
+    }
+
+    /// The VRAM that could still be allocated.
+    pub fn available_memory(&self, gpu: &Gpu) -> Result<u64> {
+        Ok(gpu.available_memory(self.process())?
+            + self.memory().spare_bytes(Location::Gpu(gpu.index)))
+    }
+}

@@ -1,0 +1,154 @@
+//! The driver's signal events, on which waits sleep (E1-E7).
+//!
+//! An event is never destroyed before the table is, so its id can be used without a lock. Signals
+//! may share one: a wake-up only ever means "look again".
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, fence};
+use std::sync::{Arc, Mutex};
+
+use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_limit, event_type};
+use zerocopy::FromZeros;
+
+use crate::raw::memory::{BufferObject, Usage};
+use crate::raw::process::{Process, Region};
+use crate::raw::sync::lock;
+use crate::{Error, ErrorKind, Result};
+
+const SLOTS: usize = event_limit::SIGNAL_EVENT_LIMIT as usize;
+
+/// An event, as a signal names it.
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    pub id: u32,
+    pub mailbox: u64,
+}
+
+/// What the threads that use an event share.
+#[derive(FromZeros)]
+pub(super) struct Waiting {
+    /// The threads that are asleep on it, or about to be.
+    pub sleepers: AtomicU32,
+    /// Without ages only one thread may sleep on it (E6). That thread holds this.
+    pub claimed: AtomicBool,
+    /// The latest age that any wait has seen.
+    pub age: AtomicU64,
+}
+
+pub struct Events {
+    process: Arc<Process>,
+    waiting: Box<[Waiting]>,
+    created: Mutex<Created>,
+}
+
+#[derive(Default)]
+struct Created {
+    page: Option<BufferObject>,
+    page_registered: bool,
+    events: Vec<Event>,
+    exhausted: bool,
+    shared: usize,
+}
+
+impl Events {
+    pub fn new(process: Arc<Process>) -> Result<Self> {
+        let waiting = <[Waiting]>::new_box_zeroed_with_elems(SLOTS)
+            .map_err(|_| Error::new(ErrorKind::OutOfMemory, "cannot allocate the event table"))?;
+        Ok(Self { process, waiting, created: Mutex::default() })
+    }
+
+    pub fn process(&self) -> &Arc<Process> {
+        &self.process
+    }
+
+    pub(super) fn waiting(&self, id: u32) -> &Waiting {
+        &self.waiting[id as usize % SLOTS]
+    }
+
+    /// A new event, or an old one to share once the driver has no more (E3).
+    pub fn obtain(&self) -> Result<Event> {
+        let mut created = lock(&self.created);
+        if !created.exhausted {
+            match self.create(&mut created) {
+                Err(error)
+                    if error.raw_os_error() == Some(libc::ENOSPC) && !created.events.is_empty() =>
+                {
+                    created.exhausted = true;
+                }
+                result => return result,
+            }
+        }
+        // The oldest events are the runtime's own, whose threads should sleep undisturbed.
+        let newer_half = created.events.len().div_ceil(2);
+        created.shared = (created.shared + 1) % newer_half;
+        Ok(created.events[created.events.len() - 1 - created.shared])
+    }
+
+    fn create(&self, created: &mut Created) -> Result<Event> {
+        let offered_before = created.page.is_some();
+        let page = match &mut created.page {
+            Some(page) => page,
+            absent => {
+                let region = Region::reserve(&self.process, SLOTS * 8, 0)?;
+                let page = BufferObject::gtt(region, &self.process.gpus[0], Usage::CONTROL)?;
+                absent.insert(page.mapped(&self.process.gpus)?)
+            }
+        };
+        let create = |event_page_offset| {
+            self.process.kfd.ask(CreateEvent {
+                event_page_offset,
+                event_type: event_type::SIGNAL,
+                auto_reset: 1,
+                ..CreateEvent::default()
+            })
+        };
+        let answer = match created.page_registered {
+            true => create(0),
+            // A call that failed may have registered the page all the same, and only one may (E1).
+            false => create(page.handle()).or_else(|error| match error.raw_os_error() {
+                Some(libc::EINVAL) if offered_before => create(0),
+                _ => Err(error),
+            }),
+        }?;
+        let mailbox = page.address() + u64::from(answer.event_slot_index) * 8;
+        let event = Event { id: answer.event_id, mailbox };
+        created.page_registered = true;
+        created.events.push(event);
+        Ok(event)
+    }
+
+    /// Wakes whoever sleeps on the event, after a store that they may be waiting for.
+    #[inline]
+    pub fn wake(&self, id: u32) {
+        // Pairs with the fence in `Sleeper::new`: either this sees the sleeper, or it sees the store.
+        fence(Ordering::SeqCst);
+        if self.waiting(id).sleepers.load(Ordering::Relaxed) != 0 {
+            self.set(id);
+        }
+    }
+
+    /// Wakes every sleeper, after a failure that any of them may have to report.
+    pub fn wake_all(&self) {
+        // As in `wake`.
+        fence(Ordering::SeqCst);
+        for (id, waiting) in (0..).zip(&self.waiting) {
+            if waiting.sleepers.load(Ordering::Relaxed) != 0 {
+                self.set(id);
+            }
+        }
+    }
+
+    #[cold]
+    fn set(&self, event_id: u32) {
+        // It fails only for an unknown id. Even then the sleeper looks again by itself, later.
+        _ = self.process.kfd.ask(SetEvent { event_id, pad: 0 });
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        let created = self.created.get_mut().unwrap_or_else(|poison| poison.into_inner());
+        for event in &created.events {
+            _ = self.process.kfd.ask(DestroyEvent { event_id: event.id, pad: 0 });
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Sleeping until a signal may have changed.
+//!
+//! The order is: register, look at the signals, sleep. A change before the look is seen by it. A
+//! later one finds the sleeper registered and sets the event, which the driver remembers (E6).
+
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+use kfd_sys::kfd::{EventData, WaitEvents};
+
+use super::events::Events;
+
+/// How long a wait spins first. Sleeping and being woken costs about as much.
+const SPIN: Duration = Duration::from_micros(50);
+/// The longest pause between two looks at a signal that has no event to sleep on.
+const LONGEST_NAP: Duration = Duration::from_millis(4);
+/// The longest sleep. It bounds the harm of a dropped interrupt (E5) or a store that rang no bell.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Pauses that double, for waits that must poll.
+#[derive(Default)]
+pub struct Backoff(Duration);
+
+impl Backoff {
+    fn next(&mut self) -> Duration {
+        self.0 = (self.0 * 2).clamp(Duration::from_micros(20), LONGEST_NAP);
+        self.0
+    }
+}
+
+/// A thread's registration on some events, for one sleep.
+pub struct Sleeper<'a> {
+    events: &'a Events,
+    /// The signal events that it registered on, then any others that it waits for.
+    data: Vec<EventData>,
+    registered: usize,
+    must_poll: bool,
+}
+
+impl<'a> Sleeper<'a> {
+    /// Registers on the events with these ids. Id 0 stands for a signal that has none.
+    pub fn new(events: &'a Events, ids: impl IntoIterator<Item = u32>) -> Self {
+        let mut ids: Vec<u32> = ids.into_iter().collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let has_ages = events.process().has_event_ages();
+        let (mut data, mut must_poll) = (Vec::with_capacity(ids.len()), false);
+        for event_id in ids {
+            let waiting = events.waiting(event_id);
+            // Acquire: what woke the last holder happened before this thread's look.
+            if event_id == 0 || (!has_ages && waiting.claimed.swap(true, Ordering::Acquire)) {
+                must_poll = true;
+                continue;
+            }
+            waiting.sleepers.fetch_add(1, Ordering::Relaxed);
+            // Acquire: what brought the event to this age happened before this thread's look.
+            let age = if has_ages { waiting.age.load(Ordering::Acquire).max(1) } else { 0 };
+            data.push(EventData { payload: [age, 0, 0, 0], event_id, ..EventData::default() });
+        }
+        // Pairs with the fence in `Events::wake`.
+        fence(Ordering::SeqCst);
+        Self { events, registered: data.len(), data, must_poll }
+    }
+
+    /// Sleeps until an event is set, or for at most `limit`. It may return early.
+    ///
+    /// The wait includes the events `others`, which belong to no signal. It returns their data,
+    /// which is all zeros unless they were set.
+    pub fn sleep(
+        &mut self,
+        limit: Duration,
+        backoff: &mut Backoff,
+        others: &[u32],
+    ) -> &[EventData] {
+        self.data.truncate(self.registered);
+        self.data
+            .extend(others.iter().map(|&event_id| EventData { event_id, ..EventData::default() }));
+        let limit = limit.min(if self.must_poll { backoff.next() } else { LONGEST_SLEEP });
+        // The driver counts whole milliseconds (E7), so a shorter sleep is a nap and a look.
+        if self.data.is_empty() || limit < Duration::from_millis(1) {
+            thread::sleep(limit.min(backoff.next()));
+            if others.is_empty() {
+                return &[];
+            }
+        }
+        let mut request = WaitEvents {
+            events_ptr: self.data.as_mut_ptr() as u64,
+            num_events: self.data.len() as u32,
+            timeout: limit.as_millis() as u32,
+            ..WaitEvents::default()
+        };
+        // SAFETY: the kernel uses `num_events` entries, during the call.
+        if unsafe { self.events.process().kfd.call(&mut request) }.is_err() {
+            // The caller looks again in any case, so polling stands in for the driver.
+            thread::sleep(limit.min(backoff.next()));
+        }
+        let (own, others) = self.data.split_at(self.registered);
+        for data in own {
+            self.events.waiting(data.event_id).age.fetch_max(data.payload[0], Ordering::Release);
+        }
+        others
+    }
+}
+
+impl Drop for Sleeper<'_> {
+    fn drop(&mut self) {
+        for data in &self.data[..self.registered] {
+            let waiting = self.events.waiting(data.event_id);
+            waiting.sleepers.fetch_sub(1, Ordering::Relaxed);
+            waiting.claimed.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl Events {
+    /// Waits until `look` finds something, or `deadline` passes. `look` must depend only on the
+    /// signals whose event ids are given, and on failures. With id 0 it may depend on anything.
+    pub fn wait<T>(
+        &self,
+        ids: impl IntoIterator<Item = u32> + Clone,
+        deadline: Option<Instant>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        if let Some(found) = look() {
+            return Some(found);
+        }
+        let spin_end = Instant::now() + SPIN;
+        let spin_end = deadline.map_or(spin_end, |deadline| deadline.min(spin_end));
+        while Instant::now() < spin_end {
+            hint::spin_loop();
+            if let Some(found) = look() {
+                return Some(found);
+            }
+        }
+        let mut backoff = Backoff::default();
+        loop {
+            let mut sleeper = Sleeper::new(self, ids.clone());
+            if let Some(found) = look() {
+                return Some(found);
+            }
+            let left = match deadline {
+                Some(deadline) => deadline.checked_duration_since(Instant::now())?,
+                None => Duration::MAX,
+            };
+            sleeper.sleep(left, &mut backoff, &[]);
+        }
+    }
+
+    /// As [`Self::wait`], with no deadline.
+    pub fn wait_forever<T>(
+        &self,
+        ids: impl IntoIterator<Item = u32> + Clone,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> T {
+        loop {
+            if let Some(found) = self.wait(ids.clone(), None, &mut look) {
+                return found;
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Small synchronisation tools.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::Result;
+
+/// Locks without regard to poison. No critical section in this crate runs a user's code, and a
+/// panic elsewhere must not spread into every later call.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A value built on first use, by one thread. After a failure the next use tries again.
+pub struct Lazy<T> {
+    value: OnceLock<T>,
+    building: Mutex<()>,
+}
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self { value: OnceLock::new(), building: Mutex::new(()) }
+    }
+}
+
+impl<T> Lazy<T> {
+    /// The value, if it has been built.
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    /// The value, built now if need be.
+    pub fn get_or_build(&self, build: impl FnOnce() -> Result<T>) -> Result<&T> {
+        if let Some(value) = self.value.get() {
+            return Ok(value);
+        }
+        let _building = lock(&self.building);
+        if let Some(value) = self.value.get() {
+            return Ok(value);
+        }
+        let value = build()?;
+        Ok(self.value.get_or_init(|| value))
+    }
+}
+
+/// Orders earlier stores before later ones as a device sees them. A release fence does not: it
+/// emits nothing on x86-64, where stores to a doorbell or to VRAM are write-combined (D4).
+#[inline]
+pub fn device_store_fence() {
+    cfg_select! {
+        // SAFETY: SSE is part of x86-64.
+        target_arch = "x86_64" => unsafe { std::arch::x86_64::_mm_sfence() },
+        // SAFETY: a barrier touches neither memory nor registers.
+        target_arch = "aarch64" => unsafe {
+            std::arch::asm!("dmb oshst", options(nostack, preserves_flags))
+        },
+        _ => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
+    }
+}

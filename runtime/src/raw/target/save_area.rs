@@ -1,0 +1,90 @@
+//! Sizes the area where a queue's waves are saved when it is preempted (Q6-Q10).
+
+use kfd_sys::kfd::SaveAreaHeader;
+
+use super::{Chip, Shape};
+
+/// A family's part in Q7.
+#[derive(Clone, Copy, Debug)]
+pub struct SaveAreaRules {
+    pub waves_per_cu: u32,
+    pub max_waves_per_engine: Option<u32>,
+    pub control_bytes_per_wave: u32,
+    pub max_control_stack: Option<u32>,
+}
+
+/// The sizes of one XCC's part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SaveArea {
+    pub control_stack: u32,
+    pub context: u32,
+    pub debug: u32,
+    pub xccs: u32,
+}
+
+const SGPR_BYTES_PER_CU: u32 = 0x4000;
+const HWREG_BYTES_PER_CU: u32 = 0x1000;
+const DEBUG_BYTES_PER_WAVE: u32 = 32;
+
+impl SaveArea {
+    /// Works out the sizes as the kernel does, for kernels that do not publish them.
+    pub fn compute(chip: &Chip, shape: Shape) -> Self {
+        let rules = chip.family.save_area;
+        let cus = shape.compute_units / shape.xccs;
+        let engine_limit =
+            rules.max_waves_per_engine.map(|waves| waves * shape.shader_engines / shape.xccs);
+        let waves = (cus * rules.waves_per_cu).min(engine_limit.unwrap_or(u32::MAX));
+        let control_stack = (48 + waves * rules.control_bytes_per_wave)
+            .next_multiple_of(4096)
+            .min(rules.max_control_stack.unwrap_or(u32::MAX));
+        let per_cu = chip.vgpr_bytes + SGPR_BYTES_PER_CU + shape.lds_bytes + HWREG_BYTES_PER_CU;
+        Self {
+            control_stack,
+            context: control_stack + (cus * per_cu).next_multiple_of(4096),
+            debug: (waves * DEBUG_BYTES_PER_WAVE).next_multiple_of(64),
+            xccs: shape.xccs,
+        }
+    }
+
+    /// The size of the whole area, before rounding to pages.
+    pub fn total_bytes(&self) -> usize {
+        (self.context as usize + self.debug as usize) * self.xccs as usize
+    }
+
+    /// Each XCC's header with its offset. The kernel reports queue errors through them (X2).
+    pub fn headers(
+        self,
+        error_word: u64,
+        event_id: u32,
+    ) -> impl Iterator<Item = (usize, SaveAreaHeader)> {
+        (0..self.xccs).map(move |xcc| {
+            let header = SaveAreaHeader {
+                debug_offset: (self.xccs - xcc) * self.context,
+                debug_size: self.debug * self.xccs,
+                err_payload_addr: error_word,
+                err_event_id: event_id,
+                ..SaveAreaHeader::default()
+            };
+            (xcc as usize * self.context as usize, header)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::example;
+    use super::*;
+
+    #[test]
+    fn sizes_equal_those_that_amds_runtime_passes() {
+        for (name, context, control_stack) in [
+            ("gfx906", 0x13f_1000, 0x5000),
+            ("gfx1030", 0x1a9_7000, 0x7000),
+            ("gfx1100", 0x2be_a000, 0xa000),
+        ] {
+            let (chip, shape) = example(name);
+            let area = SaveArea::compute(chip, shape);
+            assert_eq!((area.context, area.control_stack), (context, control_stack), "{name}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Encodes submissions for the copy engines (section B).
+
+/// A family's SDMA dialect.
+#[derive(Clone, Copy, Debug)]
+pub struct SdmaRules {
+    /// The most bytes in one copy packet (B4).
+    pub max_copy: u32,
+    /// Whether the engine works through L2, and so needs cache control and uncached fences (B8, B9).
+    pub through_l2: bool,
+    /// Whether a poll can pass early, and so is sent twice (B7).
+    pub doubles_polls: bool,
+}
+
+const COPY: u32 = 1;
+const FENCE: u32 = 5;
+const TRAP: u32 = 6;
+const POLL: u32 = 8;
+const ATOMIC: u32 = 10;
+const FILL: u32 = 11;
+const TIMESTAMP: u32 = 13;
+const GCR: u32 = 17;
+
+const MAX_FILL: u64 = 0x3f_ffe0;
+
+/// The words of one submission.
+#[derive(Debug)]
+pub struct Commands {
+    rules: SdmaRules,
+    words: Vec<u32>,
+}
+
+fn split(address: u64) -> [u32; 2] {
+    [address as u32, (address >> 32) as u32]
+}
+
+fn pieces(bytes: u64, most: u64) -> impl Iterator<Item = (u64, u32)> {
+    (0..bytes).step_by(most as usize).map(move |done| (done, most.min(bytes - done) as u32))
+}
+
+impl Commands {
+    pub fn new(rules: SdmaRules) -> Self {
+        Self { rules, words: Vec::with_capacity(64) }
+    }
+
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// Waits until the 64 bits at `address` are zero. A poll compares only 32 (B7).
+    pub fn wait_for_zero(&mut self, address: u64) {
+        const MEMORY_EQUALS: u32 = 1 << 31 | 3 << 28;
+        const FOREVER: u32 = 0xfff << 16 | 4;
+        for _ in 0..=u32::from(self.rules.doubles_polls) {
+            for [low, high] in [split(address + 4), split(address)] {
+                self.words.extend([POLL | MEMORY_EQUALS, low, high, 0, !0, FOREVER]);
+            }
+        }
+    }
+
+    /// Pushes the CPU's lingering writes into VRAM (B10).
+    pub fn flush_host_writes(&mut self) {
+        self.words.extend([POLL, 0, 0x8000_0000, 0, 0, 0]);
+    }
+
+    /// Writes back and invalidates the caches, before a transfer (B9).
+    pub fn acquire(&mut self) {
+        const INVALIDATE: u32 = 1 << 30 | 1 << 25 | 1 << 24 | 1 << 23;
+        self.control_caches(INVALIDATE);
+    }
+
+    /// Writes back the caches, after a transfer (B9).
+    pub fn release(&mut self) {
+        self.control_caches(0);
+    }
+
+    fn control_caches(&mut self, invalidate: u32) {
+        const WRITE_BACK: u32 = 1 << 31 | 1 << 22;
+        if self.rules.through_l2 {
+            self.words.extend([GCR | 1 << 8, 0, WRITE_BACK | invalidate, 0, 0]);
+        }
+    }
+
+    pub fn copy(&mut self, destination: u64, source: u64, bytes: u64) {
+        // A piece that is a multiple of 256 keeps the next one as aligned as the first.
+        for (done, count) in pieces(bytes, u64::from(self.rules.max_copy) & !255) {
+            self.words.extend([COPY, count - 1, 0]);
+            self.words.extend(split(source + done));
+            self.words.extend(split(destination + done));
+        }
+    }
+
+    /// `destination` and `bytes` are multiples of 4 (B5).
+    pub fn fill(&mut self, destination: u64, value: u32, bytes: u64) {
+        const DWORD_FILL: u32 = 2 << 30;
+        for (done, count) in pieces(bytes, MAX_FILL) {
+            let [low, high] = split(destination + done);
+            self.words.extend([FILL | DWORD_FILL, low, high, value, count - 4]);
+        }
+    }
+
+    /// Writes the GPU's clock to `address` (C3).
+    pub fn timestamp(&mut self, address: u64) {
+        self.words.push(TIMESTAMP | 2 << 8);
+        self.words.extend(split(address));
+    }
+
+    /// Subtracts one from the 64 bits at `address`. The host link needs atomics (B8).
+    pub fn decrement(&mut self, address: u64) {
+        const ADD_64: u32 = 47 << 25;
+        let [low, high] = split(address);
+        self.words.extend([ATOMIC | ADD_64, low, high, !0, !0, 0, 0, 0]);
+    }
+
+    /// Stores `value` once everything before it is done.
+    pub fn fence(&mut self, address: u64, value: u32) {
+        let uncached = if self.rules.through_l2 { 3 << 16 } else { 0 };
+        let [low, high] = split(address);
+        self.words.extend([FENCE | uncached, low, high, value]);
+    }
+
+    /// Sets a driver event (E5).
+    pub fn interrupt(&mut self, mailbox: u64, event_id: u32) {
+        self.fence(mailbox, event_id);
+        self.words.extend([TRAP, event_id]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::example;
+    use super::*;
+
+    #[test]
+    fn a_long_copy_is_cut_at_the_packets_limit() {
+        let mut commands = Commands::new(example("gfx906").0.family.sdma);
+        commands.copy(0x2_0000_0000, 0x1000, 0x40_0001);
+        let expected =
+            [[1, 0x3f_feff, 0, 0x1000, 0, 0, 2], [1, 0x100, 0, 0x40_0f00, 0, 0x3f_ff00, 2]];
+        assert_eq!(commands.words(), expected.as_flattened());
+    }
+}
