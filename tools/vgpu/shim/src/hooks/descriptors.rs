@@ -1,0 +1,52 @@
+//! Calls on an open device, and changes to the address space that the driver must see.
+
+use std::ffi::{c_int, c_ulong, c_void};
+use std::io;
+
+use hsa_vgpu::SoftwareGpu;
+use kfd_sys::{DeviceFile, Driver, Mapping};
+
+use crate::{bypass, instance};
+
+hooks! {
+    // The kernel reads only the low half of a request, which callers often sign-extend.
+    fn [ioctl](fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int =
+        with_device(fd, |gpu, _| gpu.ioctl(fd, request as u32, argument).map(|()| 0));
+    fn [mmap, mmap64](
+        address: usize, length: usize, protection: c_int, flags: c_int, fd: c_int, offset: u64
+    ) -> *mut c_void = map(Mapping { address, length, protection, flags, fd, offset });
+    fn [munmap](address: *mut c_void, length: usize) -> c_int =
+        with_running(|gpu| gpu.munmap(address, length).map(|()| 0));
+    fn [close](fd: c_int) -> c_int = with_device(fd, |gpu, _| {
+        gpu.close(fd);
+        Ok(0)
+    });
+}
+
+/// Applies `serve` if `fd` is an emulated device, with the hooks switched off.
+pub fn with_device<T>(fd: c_int, serve: impl FnOnce(&SoftwareGpu, DeviceFile) -> T) -> Option<T> {
+    if fd < 0 || !instance::exists() {
+        return None;
+    }
+    bypass::enter(|| instance::device_of(fd).map(|(gpu, device)| serve(gpu, device)))
+}
+
+fn with_running<T>(serve: impl FnOnce(&SoftwareGpu) -> T) -> Option<T> {
+    let gpu = instance::running()?;
+    bypass::enter(|| Some(serve(gpu)))
+}
+
+/// # Safety
+///
+/// As for `mmap`.
+unsafe fn map(mut mapping: Mapping) -> Option<io::Result<*mut c_void>> {
+    if mapping.flags & libc::MAP_ANONYMOUS != 0 {
+        mapping.fd = -1;
+    }
+    // SAFETY: the caller's promise.
+    let serve = |gpu: &SoftwareGpu| unsafe { gpu.mmap(mapping) };
+    // A fixed mapping may replace memory that the GPU has been given.
+    let replaces = mapping.flags & libc::MAP_FIXED != 0;
+    with_device(mapping.fd, |gpu, _| serve(gpu))
+        .or_else(|| replaces.then(|| with_running(serve))?)
+}

@@ -1,0 +1,73 @@
+//! Opening the driver's files.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use kfd_sys::Driver;
+
+use crate::instance;
+use crate::tree::{Node, failure, with_node};
+
+hooks! {
+    fn [open, open64](path: *const c_char, flags: c_int, mode: libc::mode_t) -> c_int =
+        descriptor(path, flags);
+    fn [__open_2, __open64_2](path: *const c_char, flags: c_int) -> c_int = descriptor(path, flags);
+    fn [openat, openat64](folder: c_int, path: *const c_char, flags: c_int, mode: libc::mode_t)
+        -> c_int = descriptor(path, flags);
+    fn [__openat_2, __openat64_2](folder: c_int, path: *const c_char, flags: c_int) -> c_int =
+        descriptor(path, flags);
+    fn [fopen, fopen64](path: *const c_char, mode: *const c_char) -> *mut libc::FILE =
+        with_node(path, |_, node| stream(node, CStr::from_ptr(mode)));
+}
+
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn descriptor(path: *const c_char, flags: c_int) -> Option<io::Result<c_int>> {
+    // SAFETY: the caller's promise.
+    unsafe { with_node(path, |_, node| open_node(node, flags).map(OwnedFd::into_raw_fd)) }
+}
+
+fn stream(node: Node, mode: &CStr) -> io::Result<*mut libc::FILE> {
+    let has = |letter| mode.to_bytes().contains(&letter);
+    let access = if has(b'r') && !has(b'+') { libc::O_RDONLY } else { libc::O_RDWR };
+    let fd = open_node(node, access | if has(b'e') { libc::O_CLOEXEC } else { 0 })?;
+    // SAFETY: an open descriptor and a C string.
+    let stream = unsafe { libc::fdopen(fd.as_raw_fd(), mode.as_ptr()) };
+    if stream.is_null() {
+        return Err(io::Error::last_os_error());
+    }
+    let _owned_by_stream = fd.into_raw_fd();
+    Ok(stream)
+}
+
+fn open_node(node: Node, flags: c_int) -> io::Result<OwnedFd> {
+    match node {
+        // Folders can be listed by name. A descriptor would need every relative path followed.
+        Node::Folder(_) => failure(libc::EOPNOTSUPP),
+        _ if flags & libc::O_DIRECTORY != 0 => failure(libc::ENOTDIR),
+        Node::Device(device) => {
+            let fd = instance::start().open(device)?;
+            // SAFETY: a new descriptor.
+            Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+        }
+        Node::Text(_) if flags & libc::O_ACCMODE != libc::O_RDONLY => failure(libc::EACCES),
+        Node::Text(contents) => memory_file(&contents, flags & libc::O_CLOEXEC != 0),
+    }
+}
+
+fn memory_file(contents: &[u8], close_on_exec: bool) -> io::Result<OwnedFd> {
+    let flags = if close_on_exec { libc::MFD_CLOEXEC } else { 0 };
+    // SAFETY: the name is a C string.
+    let fd = unsafe { libc::memfd_create(c"vgpu-sysfs".as_ptr(), flags) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: a new descriptor.
+    let file = unsafe { File::from_raw_fd(fd) };
+    file.write_all_at(contents, 0)?;
+    Ok(file.into())
+}

@@ -1,0 +1,149 @@
+//! Questions about the driver's files: `stat`, `access`, `readlink` and `realpath`.
+
+use std::ffi::{CString, c_char, c_int, c_uint};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{io, mem};
+
+use kfd_sys::DeviceFile;
+
+use super::descriptors::with_device;
+use crate::tree::{DRM_MAJOR, Node, failure, with_node};
+
+/// Linux picks this at boot. It is a usual value.
+const KFD_MAJOR: u32 = 235;
+
+// Libraries that were built for glibc before 2.33 call the forms with a version.
+hooks! {
+    fn [stat, stat64, lstat, lstat64](path: *const c_char, out: *mut libc::stat) -> c_int =
+        store(out, of_path(path));
+    fn [__xstat, __xstat64, __lxstat, __lxstat64](
+        version: c_int, path: *const c_char, out: *mut libc::stat
+    ) -> c_int = store(out, of_path(path));
+    fn [fstat, fstat64](fd: c_int, out: *mut libc::stat) -> c_int = store(out, of_descriptor(fd));
+    fn [__fxstat, __fxstat64](version: c_int, fd: c_int, out: *mut libc::stat) -> c_int =
+        store(out, of_descriptor(fd));
+    fn [fstatat, fstatat64](fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int)
+        -> c_int = store(out, of_either(fd, path, flags));
+    fn [__fxstatat, __fxstatat64](
+        version: c_int, fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int
+    ) -> c_int = store(out, of_either(fd, path, flags));
+    fn [statx](fd: c_int, path: *const c_char, flags: c_int, mask: c_uint, out: *mut libc::statx)
+        -> c_int = store(out, of_either(fd, path, flags).map(|status| status.map(extended)));
+
+    fn [access, eaccess, euidaccess](path: *const c_char, mode: c_int) -> c_int =
+        with_node(path, |_, node| permit(&node, mode));
+    fn [faccessat](fd: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int =
+        with_node(path, |_, node| permit(&node, mode));
+
+    fn [readlink](path: *const c_char, out: *mut c_char, size: usize) -> libc::ssize_t =
+        with_node(path, |_, _| failure(libc::EINVAL));
+    fn [getxattr, lgetxattr](path: *const c_char, name: *const c_char, out: *mut u8, size: usize)
+        -> libc::ssize_t = with_node(path, |_, _| failure(libc::EOPNOTSUPP));
+    fn [realpath](path: *const c_char, out: *mut c_char) -> *mut c_char =
+        with_node(path, |path, _| canonical(path, out));
+    fn [__realpath_chk](path: *const c_char, out: *mut c_char, size: usize) -> *mut c_char =
+        with_node(path, |path, _| canonical(path, out));
+}
+
+type Status = Option<io::Result<libc::stat>>;
+
+/// # Safety
+///
+/// `out` is null or valid for a write.
+unsafe fn store<T>(out: *mut T, status: Option<io::Result<T>>) -> Option<io::Result<c_int>> {
+    Some(status?.and_then(|status| {
+        if out.is_null() {
+            return failure(libc::EFAULT);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { out.write(status) };
+        Ok(0)
+    }))
+}
+
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn of_path(path: *const c_char) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { with_node(path, |path, node| Ok(describe(path, &node))) }
+}
+
+fn of_descriptor(fd: c_int) -> Status {
+    with_device(fd, |_, device| Ok(describe(Path::new(&device.to_string()), &Node::Device(device))))
+}
+
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn of_either(fd: c_int, path: *const c_char, flags: c_int) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let no_path = flags & libc::AT_EMPTY_PATH != 0 && (path.is_null() || *path == 0);
+        if no_path { of_descriptor(fd) } else { of_path(path) }
+    }
+}
+
+/// A number that stands for `path`, as an inode's does.
+pub fn inode(path: &Path) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(path)
+}
+
+/// The type and permission bits of a node.
+pub fn mode_of(node: &Node) -> libc::mode_t {
+    match node {
+        Node::Device(_) => libc::S_IFCHR | 0o666,
+        Node::Text(_) => libc::S_IFREG | 0o444,
+        Node::Folder(_) => libc::S_IFDIR | 0o555,
+    }
+}
+
+fn describe(path: &Path, node: &Node) -> libc::stat {
+    // SAFETY: the struct holds only integers.
+    let mut status: libc::stat = unsafe { mem::zeroed() };
+    status.st_ino = inode(path);
+    status.st_mode = mode_of(node);
+    status.st_nlink = 1;
+    status.st_blksize = 4096;
+    match *node {
+        Node::Device(DeviceFile::Kfd) => status.st_rdev = libc::makedev(KFD_MAJOR, 0),
+        Node::Device(DeviceFile::Render(minor)) => status.st_rdev = libc::makedev(DRM_MAJOR, minor),
+        Node::Text(ref contents) => status.st_size = contents.len() as libc::off_t,
+        Node::Folder(_) => {}
+    }
+    status
+}
+
+fn extended(status: libc::stat) -> libc::statx {
+    // SAFETY: the struct holds only integers.
+    let mut extended: libc::statx = unsafe { mem::zeroed() };
+    extended.stx_mask = libc::STATX_BASIC_STATS;
+    extended.stx_ino = status.st_ino;
+    extended.stx_mode = status.st_mode as u16;
+    extended.stx_nlink = status.st_nlink as u32;
+    extended.stx_blksize = status.st_blksize as u32;
+    extended.stx_size = status.st_size as u64;
+    extended.stx_rdev_major = libc::major(status.st_rdev);
+    extended.stx_rdev_minor = libc::minor(status.st_rdev);
+    extended
+}
+
+fn permit(node: &Node, wanted: c_int) -> io::Result<c_int> {
+    let granted = (mode_of(node) & libc::S_IRWXO) as c_int;
+    if wanted & !granted == 0 { Ok(0) } else { failure(libc::EACCES) }
+}
+
+/// The tree has no links, so a path is canonical once it is tidy.
+///
+/// # Safety
+///
+/// `out` is null or has room for `PATH_MAX` bytes.
+unsafe fn canonical(path: &Path, out: *mut c_char) -> io::Result<*mut c_char> {
+    let tidy = CString::new(PathBuf::from_iter(path).into_os_string().into_vec())?;
+    // SAFETY: the path of a node that exists is far shorter than `PATH_MAX`.
+    Ok(unsafe {
+        if out.is_null() { libc::strdup(tidy.as_ptr()) } else { libc::strcpy(out, tidy.as_ptr()) }
+    })
+}

@@ -1,0 +1,124 @@
+//! Runs the scenarios of `probe.c`, and some everyday commands, with the library preloaded.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use hsa_vgpu::Machine;
+
+const TOPOLOGY: &str = kfd_sys::TOPOLOGY_ROOT;
+
+static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/probe.c");
+    let probe = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shim-probe");
+    // Test processes may run side by side, so the finished program is moved into place.
+    let unfinished = probe.with_extension(std::process::id().to_string());
+    let status = Command::new("cc").arg(source).args(["-pthread", "-o"]).arg(&unfinished).status();
+    assert!(status.unwrap().success());
+    fs::rename(unfinished, &probe).unwrap();
+    probe
+});
+
+fn preloaded(program: impl AsRef<Path>, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program.as_ref());
+    // By name, since the checkout's path may hold a space.
+    command.env("LD_LIBRARY_PATH", env::current_exe().unwrap().parent().unwrap());
+    command.env("LD_PRELOAD", "libhsa_vgpu_shim.so");
+    command.env(Machine::GPUS_VARIABLE, "gfx906,gfx1100").env("LC_ALL", "C").args(arguments);
+    command
+}
+
+fn printed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn probe(scenario: &str) -> Command {
+    preloaded(&*PROBE, &[scenario])
+}
+
+fn assert_ended(output: Output, status: i32, message: &str) {
+    assert_eq!(output.status.code(), Some(status), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains(message), "{output:?}");
+}
+
+#[test]
+fn everyday_commands_see_the_drivers_files() {
+    let shell = |script: &str| printed(&mut preloaded("sh", &["-c", script]));
+    assert_eq!(shell(&format!("ls {TOPOLOGY}/nodes /dev/dri | xargs")), {
+        format!("/dev/dri: renderD128 renderD129 {TOPOLOGY}/nodes: 0 1 2\n")
+    });
+    assert_eq!(
+        shell("grep -h gfx_target /sys/class/kfd/kfd/topology/nodes/[12]/properties"),
+        "gfx_target_version 90006\ngfx_target_version 110000\n"
+    );
+    assert_eq!(shell("stat -c '%F %t:%T' /dev/dri/renderD129"), "character special file e2:81\n");
+    assert_eq!(shell("ls /sys/dev/char/226:129/device/drm"), "card1\nrenderD129\n");
+    assert_eq!(
+        shell("cat /sys/module/amdgpu/initstate; grep -c ^amdgpu /proc/modules"),
+        "live\n1\n"
+    );
+}
+
+#[test]
+fn files_and_folders_behave_as_linuxs_do() {
+    printed(&mut probe("files"));
+}
+
+#[test]
+fn devices_are_known_by_their_file_not_their_number() {
+    printed(&mut probe("descriptors"));
+}
+
+#[test]
+fn a_forked_child_must_reopen_the_driver_and_the_parent_is_unharmed() {
+    printed(&mut probe("fork"));
+}
+
+#[test]
+fn calls_before_main_after_exit_and_from_cancelled_threads_work() {
+    assert_eq!(printed(&mut probe("lifetime")), "late\n");
+}
+
+#[test]
+fn signals_that_the_program_blocks_stay_pending() {
+    printed(&mut probe("signals"));
+}
+
+#[test]
+fn the_machine_starts_only_when_the_driver_is_used() {
+    let with_bad_machine =
+        |path| preloaded("cat", &[path]).env(Machine::GPUS_VARIABLE, "gfx1").output().unwrap();
+    assert_ended(with_bad_machine("/dev/null"), 0, "");
+    assert_ended(with_bad_machine("/dev/kfd"), 125, "gfx1");
+}
+
+#[test]
+fn an_objection_ends_the_process_after_its_buffered_output() {
+    let output = probe("objection").output().unwrap();
+    assert_eq!(output.stdout, b"buffered");
+    assert_ended(output, 86, "hsa: the software GPU objects");
+}
+
+#[test]
+fn counters_are_appended_at_exit() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for _ in 0..2 {
+        printed(probe("descriptors").env("HSA_VGPU_COUNTERS", file.path()));
+    }
+    let counters = fs::read_to_string(&file).unwrap();
+    assert_eq!(counters.lines().filter(|line| *line == "dispatches 0").count(), 2, "{counters}");
+}
+
+#[test]
+fn a_killed_process_leaves_no_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("exec 3< {TOPOLOGY}/generation_id 4<> /dev/kfd; kill -KILL $$");
+    let mut shell = preloaded("sh", &["-c", &script]);
+    let status = shell.current_dir(&folder).env("TMPDIR", folder.path()).status().unwrap();
+    assert_eq!(status.signal(), Some(libc::SIGKILL));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}

@@ -1,0 +1,181 @@
+// Uses the driver through libc as AMD's libraries do. The argument names a scenario.
+#define _GNU_SOURCE
+#include <assert.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology"
+#define FAILS(call, code) assert((errno = 0, call) && errno == code)
+
+static int ask_version(int kfd) {
+  uint32_t version[2] = {0};
+  return ioctl(kfd, _IOR('K', 1, version), version) == 0 ? (int)version[0] : -1;
+}
+
+static uint32_t first_gpu(void) {
+  uint32_t id;
+  FILE *file = fopen(TOPOLOGY "/nodes/1/gpu_id", "re");
+  assert(fscanf(file, "%u", &id) == 1 && fclose(file) == 0);
+  return id;
+}
+
+// Opens the driver and binds this process to the first GPU.
+static int bind_gpu(void) {
+  int kfd = open("/dev/kfd", O_RDWR);
+  uint32_t acquire[2] = {open("/dev/dri/renderD128", O_RDWR), first_gpu()};
+  assert(ioctl(kfd, _IOW('K', 0x15, acquire), acquire) == 0);
+  return kfd;
+}
+
+// Starts the first GPU's threads by making an SDMA queue, and rings it for one packet.
+static void submit(int kfd, uint32_t packet) {
+  const uint32_t userptr = 1 << 2, writable_and_coherent = 1u << 31 | 1 << 30 | 1 << 26;
+  uint32_t gpu = first_gpu();
+  uint64_t *page[3];
+  for (int i = 0; i < 3; i++) {
+    page[i] = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct {
+      void *address;
+      uint64_t size, handle;
+      void *host;
+      uint32_t gpu, flags;
+    } buffer = {page[i], 4096, 0, page[i], gpu, userptr | writable_and_coherent};
+    assert(ioctl(kfd, _IOWR('K', 0x16, buffer), &buffer) == 0);
+    struct {
+      uint64_t handle;
+      uint32_t *gpus, count, done;
+    } map = {buffer.handle, &gpu, 1, 0};
+    assert(ioctl(kfd, _IOWR('K', 0x18, map), &map) == 0);
+  }
+  struct {
+    uint64_t *ring, *write, *read, doorbell;
+    uint32_t size, gpu, type, percentage, priority, id, rest[8];
+  } queue = {page[0], page[1], page[2], 0, 4096, gpu, 1, 100, 7};
+  assert(ioctl(kfd, _IOWR('K', 2, queue), &queue) == 0);
+  uint64_t *doorbells = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, kfd, queue.doorbell & ~8191ull);
+  assert(doorbells != MAP_FAILED);
+  *queue.ring = packet;
+  *queue.write = 8;
+  __atomic_store_n(&doorbells[(queue.doorbell & 8191) / 8], 8, __ATOMIC_SEQ_CST);
+  while (__atomic_load_n(queue.read, __ATOMIC_ACQUIRE) != 8) usleep(1000);
+}
+
+static int count_entries(DIR *folder) {
+  int count = 0;
+  while (readdir(folder)) count++;
+  return count;
+}
+
+static void files(void) {
+  struct stat status;
+  assert(stat(TOPOLOGY "//nodes/./1/", &status) == 0 && S_ISDIR(status.st_mode));
+  assert(access(TOPOLOGY "/generation_id", R_OK) == 0);
+  FAILS(access(TOPOLOGY "/generation_id", W_OK) < 0, EACCES);
+  FAILS(fopen(TOPOLOGY "/generation_id", "w") == NULL, EACCES);
+  FAILS(open(TOPOLOGY "/nodes/3/gpu_id", O_RDONLY) < 0, ENOENT);
+  FAILS(open("/dev/dri/renderD130", O_RDWR) < 0, ENOENT);
+  FAILS(open("/dev/kfd0", O_RDWR) < 0, ENOENT);
+  FAILS(opendir("/dev/kfd") == NULL, ENOTDIR);
+  assert(strcmp(realpath("/dev//dri/./renderD128", NULL), "/dev/dri/renderD128") == 0);
+
+  DIR *nodes = opendir(TOPOLOGY "/nodes"), *renders = opendir("/dev/dri"), *real = opendir("/");
+  int in_root = count_entries(real);
+  assert(count_entries(renders) == 2 + 2 && count_entries(nodes) == 2 + 3);
+  rewinddir(nodes);
+  assert(readdir(nodes)->d_type == DT_DIR && count_entries(nodes) == 4);
+  // The next real stream is likely to get a closed listing's address.
+  assert(closedir(nodes) == 0 && count_entries(opendir("/")) == in_root);
+}
+
+static void descriptors(void) {
+  struct stat status;
+  int render = open("/dev/dri/renderD129", O_RDWR), copy = dup(render);
+  assert(close(render) == 0 && fstat(copy, &status) == 0);
+  assert(S_ISCHR(status.st_mode) && status.st_rdev == makedev(226, 129));
+
+  int kfd = open("/dev/kfd", O_RDWR), ends[2], waiting;
+  assert(ask_version(kfd) == 1);
+  assert(pipe(ends) == 0 && dup2(ends[0], kfd) == kfd && write(ends[1], "abc", 3) == 3);
+  errno = EDOM;
+  assert(ioctl(kfd, FIONREAD, &waiting) == 0 && waiting == 3 && errno == EDOM);
+  FAILS(ask_version(kfd) < 0, ENOTTY);
+}
+
+static void forked(void) {
+  int kfd = bind_gpu(), status;
+  submit(kfd, 0);
+  if (vfork() == 0) _exit(close(kfd));
+  assert(wait(&status) > 0 && status == 0);
+  if (fork() == 0) {
+    FAILS(ask_version(kfd) < 0, EBADF);
+    submit(bind_gpu(), 0);
+    FAILS(ask_version(kfd) < 0, EBADF);
+    exit(0);
+  }
+  assert(wait(&status) > 0 && status == 0);
+  submit(kfd, 0);
+}
+
+static int early_version;
+
+// This runs before any library's constructor.
+static void early(int count, char **arguments) {
+  if (strcmp(arguments[1], "lifetime") == 0) early_version = ask_version(open("/dev/kfd", O_RDWR));
+}
+__attribute__((used, section(".preinit_array"))) static void (*const early_entry)(int, char **) = early;
+
+static void late(void) {
+  if (ask_version(open("/dev/kfd", O_RDWR)) == 1) puts("late");
+}
+
+static void *cancel_self(void *unused) {
+  pthread_cancel(pthread_self());
+  open("/dev/null", O_RDONLY);
+  return unused;
+}
+
+static void lifetime(void) {
+  pthread_t thread;
+  void *result;
+  assert(early_version == 1 && atexit(late) == 0);
+  assert(pthread_create(&thread, NULL, cancel_self, NULL) == 0);
+  assert(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+}
+
+static void signals(void) {
+  sigset_t set;
+  int taken;
+  submit(bind_gpu(), 0);
+  sigemptyset(&set);
+  sigaddset(&set, SIGTERM);
+  assert(sigprocmask(SIG_BLOCK, &set, NULL) == 0 && kill(getpid(), SIGTERM) == 0);
+  assert(sigwait(&set, &taken) == 0 && taken == SIGTERM);
+}
+
+static void objection(void) {
+  const uint32_t no_such_opcode = 0x7f;
+  printf("buffered");
+  submit(bind_gpu(), no_such_opcode);
+}
+
+int main(int count, char **arguments) {
+  const char *names[] = {"files", "descriptors", "fork", "lifetime", "signals", "objection"};
+  void (*scenarios[])(void) = {files, descriptors, forked, lifetime, signals, objection};
+  alarm(120);
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;
+  return 1;
+}
