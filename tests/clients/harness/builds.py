@@ -63,14 +63,14 @@ def clang_openmp(level: str) -> Toolchain:
     clang = ["clang-19", "-fopenmp", *EVERY_TARGET, DEVICE_LIBRARIES]
     # clang 19 crashes when it links device code below -O2.
     link = [*clang, "-O2", "-Wl,-rpath,/usr/lib/llvm-19/lib"]
-    return Toolchain("openmp", ["clang", "device-libs"], [*clang, level], link)
+    return Toolchain("openmp", ["clang", "device-libs"], [*clang, level], link, ["-lm"])
 
 
 def gcc_openmp(version: int, level: str, target: str) -> Toolchain:
     name = f"gcc-{version}"
     gcc = [name, level, "-fopenmp", "-foffload=amdgcn-amdhsa", "-fcf-protection=none"]
     gcc += ["-fno-stack-protector", f"-foffload-options=amdgcn-amdhsa=-march={target}"]
-    return Toolchain(name, [name], gcc, gcc, debian_13=version > 12, targets=[target])
+    return Toolchain(name, [name], gcc, gcc, ["-lm"], debian_13=version > 12, targets=[target])
 
 
 def sources(program: Path) -> list[Path]:

@@ -1,0 +1,27 @@
+# Installs the hsa command and its libraries. The libraries get a folder of their own, which the
+# dynamic loader does not search, so a system's ROCm stays as it is.
+
+PREFIX ?= /usr/local
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+export CARGO_TARGET_DIR PREFIX DESTDIR
+
+# The shell reads these from the environment, so that any folder name stays one word.
+built = "$$CARGO_TARGET_DIR/release"
+bin = "$$DESTDIR$$PREFIX/bin"
+lib = "$$DESTDIR$$PREFIX/lib/hsa"
+
+.PHONY: all install uninstall
+
+all:
+	$(CARGO) build --release --locked -p hsa-cli -p hsa-vgpu-shim
+
+install: all
+	install -d $(bin) $(lib)
+	install -m 755 $(built)/hsa $(bin)/hsa
+	install -m 644 $(built)/libhsa_vgpu_shim.so $(lib)/libhsa-vgpu-shim.so
+
+uninstall:
+	rm -f $(bin)/hsa $(lib)/libhsa-vgpu-shim.so
+	rm -f $(lib)/libhsa-runtime64.so.1 $(lib)/libhsa-runtime64.so
+	[ ! -d $(lib) ] || rmdir --ignore-fail-on-non-empty $(lib)

@@ -1,0 +1,92 @@
+//! `hsa run`: becomes a program, with a chosen HSA runtime and perhaps the software GPU under it.
+
+mod libraries;
+mod links;
+mod runtime;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use hsa_vgpu::Machine;
+
+// The statuses of `env` and `timeout`, which leave the lower ones to the program.
+const EXIT_NOT_PREPARED: u8 = 125;
+const EXIT_NOT_EXECUTABLE: u8 = 126;
+const EXIT_NOT_FOUND: u8 = 127;
+
+/// Runs a HIP, OpenMP, OpenCL or HSA program on this runtime, without rebuilding it.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  hsa run -- ./saxpy
+  hsa run --emulate=gfx906,gfx1030 -- rocminfo
+  hsa run --emulate --runtime /opt/rocm/lib/libhsa-runtime64.so.1 -- ./saxpy
+
+The exit status is the program's, except:
+   86  the software GPU objected to something that hardware would get wrong
+  125  the runtime or the emulated machine could not be set up
+  126  PROGRAM cannot be executed
+  127  PROGRAM was not found")]
+pub struct Args {
+    /// Use software GPUs: a comma-separated list of targets, one for each GPU [default: gfx1100].
+    #[arg(long, value_name = "GPUS", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "gfx1100")]
+    emulate: Option<String>,
+
+    /// The libhsa-runtime64.so.1 to use instead of this project's.
+    #[arg(long, value_name = "PATH")]
+    runtime: Option<PathBuf>,
+
+    /// The program and its arguments.
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// Returns only if the program could not be started. Otherwise it has replaced this process, so
+/// its signals and exit status need no forwarding.
+pub fn run(args: &Args) -> ExitCode {
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    if let Err(error) = redirect(&mut command, args) {
+        eprintln!("hsa: {error:#}");
+        return EXIT_NOT_PREPARED.into();
+    }
+    let error = command.exec();
+    eprintln!("hsa: cannot run {:?}: {error}", command.get_program());
+    match error.kind() {
+        io::ErrorKind::NotFound => EXIT_NOT_FOUND.into(),
+        _ => EXIT_NOT_EXECUTABLE.into(),
+    }
+}
+
+/// HIP's RPATH beats the library path, and libomptarget opens a name that no preload answers to,
+/// so the runtime is given in both ways.
+fn redirect(command: &mut Command, args: &Args) -> Result<()> {
+    let mut preload = Vec::new();
+    if let Some(gpus) = &args.emulate {
+        let machine = gpus.parse().and_then(Machine::with_env_options);
+        let _valid = machine.with_context(|| format!("cannot emulate {gpus:?}"))?;
+        command.env(Machine::GPUS_VARIABLE, gpus);
+        preload.push(links::listable(&libraries::SHIM.find()?)?);
+    }
+    let runtime = match &args.runtime {
+        Some(path) => runtime::Runtime::open(path)?,
+        None => runtime::Runtime::open(&libraries::RUNTIME.find()?)?,
+    };
+    preload.push(links::listable(runtime.path())?);
+    prepend(command, "LD_PRELOAD", &preload);
+    prepend(command, "LD_LIBRARY_PATH", &[links::listable(&runtime.search_folder()?)?]);
+    Ok(())
+}
+
+fn prepend(command: &mut Command, variable: &str, paths: &[PathBuf]) {
+    // An empty entry would stand for the working directory.
+    let existing = env::var_os(variable).filter(|value| !value.is_empty());
+    let entries = paths.iter().map(PathBuf::as_path).map(Path::as_os_str);
+    let entries: Vec<&OsStr> = entries.chain(existing.as_deref()).collect();
+    command.env(variable, entries.join(OsStr::new(":")));
+}
