@@ -65,8 +65,8 @@ pub unsafe trait Bus {
     /// The decoder reads ahead, so `None` becomes a fault only if a wave gets there.
     fn fetch(&mut self, address: u64) -> Option<u32>;
 
-    /// `s_sendmsg MSG_INTERRUPT`, with the wave's whole `m0`.
-    fn interrupt(&mut self, m0: u32);
+    /// `s_sendmsg MSG_INTERRUPT`, with the wave's whole `m0`. `privileged` says that a trap handler sent it.
+    fn interrupt(&mut self, m0: u32, privileged: bool);
 
     /// The queue's doorbell id, for `MSG_GET_DOORBELL`.
     fn doorbell_id(&mut self) -> u32;

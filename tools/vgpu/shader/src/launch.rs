@@ -1,6 +1,7 @@
 //! A dispatch as the command processor describes it, checked against its kernel descriptor.
 
-use crate::Target;
+use crate::bits::{bit, field, join};
+use crate::target::{Family, Target};
 
 /// What the command processor knows about one kernel dispatch.
 #[derive(Clone, Debug)]
@@ -96,7 +97,33 @@ impl Launch {
         if dispatch.lds_bytes > 65536 {
             return Err(LaunchError::LdsSize(dispatch.lds_bytes));
         }
-        Ok(Self { dispatch })
+        let launch = Self { dispatch };
+        if launch.user_sgpr_sizes().iter().sum::<usize>() > launch.user_sgpr_count() {
+            return Err(LaunchError::Descriptor(
+                "enables more user SGPRs than its USER_SGPR_COUNT",
+            ));
+        }
+        if launch.family() == Family::Gfx9 && launch.asks_for_wave32() {
+            return Err(LaunchError::Descriptor(
+                "asks for waves of 32 lanes, which this chip does not have",
+            ));
+        }
+        launch.check_registers()?;
+        Ok(launch)
+    }
+
+    /// A work-group's waves share the SIMDs of one compute unit, or of two in work-group processor mode.
+    fn check_registers(&self) -> Result<(), LaunchError> {
+        let target = self.dispatch.target;
+        let simds = if self.family() == Family::Gfx9 || bit(self.rsrc1(), 29) { 4 } else { 2 };
+        let per_register = 64 / self.wave_size();
+        let (waves, vgprs) = (self.waves_per_group(), self.vgprs());
+        let allocated = vgprs.next_multiple_of(target.vgpr_granule() * per_register);
+        if vgprs > 256 || waves.div_ceil(simds) * allocated > target.vgprs_per_simd() * per_register
+        {
+            return Err(LaunchError::Registers { waves, vgprs });
+        }
+        Ok(())
     }
 
     /// The dispatch.
@@ -106,13 +133,12 @@ impl Launch {
 
     /// The address of the kernel's first instruction.
     pub fn entry(&self) -> u64 {
-        let offset = u64::from(self.word(16)) | u64::from(self.word(20)) << 32;
-        self.dispatch.descriptor_address.wrapping_add(offset)
+        self.dispatch.descriptor_address.wrapping_add(join(self.word(16), self.word(20)))
     }
 
     /// The lanes in a wave: 32 or 64.
     pub fn wave_size(&self) -> u32 {
-        if self.dispatch.target != Target::Gfx906 && self.word(56) & 1 << 10 != 0 { 32 } else { 64 }
+        if self.asks_for_wave32() { 32 } else { 64 }
     }
 
     /// The waves in a full work-group, which is also the number of scratch slots that it takes.
@@ -125,8 +151,62 @@ impl Launch {
         [0, 1, 2].map(|axis| self.dispatch.grid[axis].div_ceil(self.dispatch.group[axis]))
     }
 
+    pub(crate) fn family(&self) -> Family {
+        self.dispatch.target.family()
+    }
+
+    pub(crate) fn rsrc1(&self) -> u32 {
+        self.word(48)
+    }
+
+    pub(crate) fn rsrc2(&self) -> u32 {
+        self.word(52)
+    }
+
+    fn asks_for_wave32(&self) -> bool {
+        bit(self.word(56), 10)
+    }
+
+    pub(crate) fn vgprs(&self) -> u32 {
+        (field(self.rsrc1(), 0, 6) + 1) * if self.asks_for_wave32() { 8 } else { 4 }
+    }
+
+    /// gfx9 allocates scalar registers in sixteens. Later waves get them all.
+    pub(crate) fn sgprs(&self) -> u32 {
+        if self.family() == Family::Gfx9 { (field(self.rsrc1(), 7, 3) + 1) * 16 } else { 128 }
+    }
+
+    pub(crate) fn user_sgpr_count(&self) -> usize {
+        field(self.rsrc2(), 1, 5) as usize
+    }
+
+    /// The registers that each kind of user SGPR takes, in their order: zero unless it is enabled.
+    pub(crate) fn user_sgpr_sizes(&self) -> [usize; 7] {
+        const SIZES: [usize; 7] = [4, 2, 2, 2, 2, 2, 1];
+        std::array::from_fn(|kind| if bit(self.word(56), kind as u32) { SIZES[kind] } else { 0 })
+    }
+
+    pub(crate) fn has_private_segment(&self) -> bool {
+        bit(self.rsrc2(), 0)
+    }
+
+    /// The bytes of scratch that the packet asks for each wave (S3).
+    pub(crate) fn scratch_needed(&self) -> u64 {
+        let lane_bytes = u64::from(self.dispatch.private_bytes).next_multiple_of(4);
+        (lane_bytes * u64::from(self.wave_size())).next_multiple_of(self.family().scratch_unit())
+    }
+
+    /// The queue's scratch descriptor. From gfx10 on, the command processor adds the wave size as its index stride.
+    pub(crate) fn scratch_descriptor(&self) -> [u32; 4] {
+        let mut descriptor = self.dispatch.scratch.descriptor;
+        if self.family() >= Family::Gfx10 {
+            descriptor[3] = descriptor[3] & !(3 << 21) | (self.wave_size() / 8).ilog2() << 21;
+        }
+        descriptor
+    }
+
     /// The descriptor's little-endian word at byte `offset`.
-    pub(crate) fn word(&self, offset: usize) -> u32 {
+    fn word(&self, offset: usize) -> u32 {
         u32::from_le_bytes(self.dispatch.descriptor.as_chunks().0[offset / 4])
     }
 }

@@ -4,14 +4,28 @@
 //! then [starts](Workgroup::start) work-groups and [runs](Workgroup::run) them in turns, with a
 //! [`CodeCache`] of its own and a [`Bus`] that stands for the rest of the GPU.
 
+mod bits;
 mod bus;
+mod code_cache;
+mod decode;
+mod execute;
+mod float;
+mod instruction;
 mod launch;
+mod mode;
+mod operation;
+mod print;
+mod row;
+mod start;
 mod status;
 mod target;
+mod wave;
 mod workgroup;
 
 pub use bus::{Access, Bus, CacheOperation, Clock, Span};
+pub use code_cache::CodeCache;
 pub use launch::{Dispatch, Launch, LaunchError, Scratch, TrapHandler};
+pub use print::{Disassembly, Support, disassemble};
 pub use status::{Fault, Halt, HaltCause, Objection, Status};
 pub use target::Target;
-pub use workgroup::{CodeCache, Workgroup};
+pub use workgroup::Workgroup;

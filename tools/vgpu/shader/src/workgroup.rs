@@ -1,42 +1,116 @@
 //! The waves of one work-group, and the turns that they take.
 
-use crate::{Bus, Launch, Objection, Status};
+use crate::execute::{Executor, Pause, Workspace};
+use crate::start::Placement;
+use crate::wave::{Activity, DIRT, Wave};
+use crate::{Bus, CodeCache, Launch, Status};
 
-/// Decoded instructions, by address. Each worker thread keeps one for each GPU address space.
-#[derive(Default)]
-pub struct CodeCache {
-    blocks: Vec<u64>,
-}
-
-impl CodeCache {
-    /// Forgets all code, so that it is fetched again. Call it when the instruction cache is invalidated.
-    pub fn clear(&mut self) {
-        self.blocks.clear();
-    }
-}
+/// The most instructions that a wave runs before the next has a turn.
+const TURN: u32 = 2048;
+/// The unit in which LDS is allocated, in bytes.
+const LDS_GRANULE: u32 = 512;
 
 /// The registers and LDS of one work-group. Starting another group in it reuses its memory.
 #[derive(Default)]
 pub struct Workgroup {
-    entry: u64,
+    group: Option<(Launch, Placement)>,
+    /// Those beyond `wave_count` are kept for their memory.
+    waves: Vec<Wave>,
+    wave_count: usize,
+    next_wave: usize,
+    /// Pairs of words, so that 64-bit atomics are aligned.
+    lds: Vec<u64>,
+    workspace: Box<Workspace>,
+    instructions: u64,
 }
 
 impl Workgroup {
     /// Becomes group `id` of `launch`. Wave `n` gets scratch slot `first_scratch_slot + n`.
-    pub fn start(&mut self, launch: &Launch, _id: [u32; 3], _first_scratch_slot: u32) {
-        self.entry = launch.entry();
+    pub fn start(&mut self, launch: &Launch, id: [u32; 3], first_scratch_slot: u32) {
+        let dispatch = &launch.dispatch;
+        let size = [0, 1, 2].map(|axis| {
+            dispatch.grid[axis]
+                .saturating_sub(id[axis].saturating_mul(dispatch.group[axis]))
+                .min(dispatch.group[axis])
+        });
+        let placement = Placement { id, size, first_scratch_slot };
+        self.wave_count = placement.items().div_ceil(launch.wave_size()) as usize;
+        self.waves.resize_with(self.waves.len().max(self.wave_count), Wave::default);
+        for (index, wave) in (0..).zip(&mut self.waves[..self.wave_count]) {
+            wave.start(launch, &placement, index);
+        }
+        self.lds.clear();
+        self.lds.resize(
+            dispatch.lds_bytes.next_multiple_of(LDS_GRANULE) as usize / 8,
+            u64::from(DIRT) * 0x1_0000_0001,
+        );
+        self.group = Some((launch.clone(), placement));
+        (self.next_wave, self.instructions) = (0, 0);
     }
 
     /// Runs the waves in turns, for about `budget` instructions in all.
     ///
     /// A group may move to another thread and another `code` between calls.
-    pub fn run(&mut self, _bus: &mut dyn Bus, _code: &mut CodeCache, _budget: u32) -> Status {
-        let message = "the interpreter has no instructions yet".to_owned();
-        Status::Objected(Objection { pc: self.entry, rule: None, message })
+    pub fn run(&mut self, bus: &mut dyn Bus, code: &mut CodeCache, budget: u32) -> Status {
+        let Some((launch, placement)) = &self.group else { return Status::Finished };
+        let waves = &mut self.waves[..self.wave_count];
+        let mut translations = Default::default();
+        let limit = self.instructions + u64::from(budget.max(1));
+        // The waves that slept since any did something else.
+        let mut asleep = 0u32;
+        loop {
+            let is_awake = |&index: &usize| {
+                waves[index].activity == Activity::Running && asleep >> index & 1 == 0
+            };
+            let Some(index) = (self.next_wave..waves.len()).chain(0..self.next_wave).find(is_awake)
+            else {
+                match settle(waves) {
+                    Some(status) => return status,
+                    None => continue,
+                }
+            };
+            if self.instructions >= limit {
+                return Status::Yielded;
+            }
+            self.next_wave = index + 1;
+            let mut executor = Executor {
+                wave: &mut waves[index],
+                launch,
+                group: placement.id,
+                bus,
+                translations: &mut translations,
+                lds: &mut self.lds,
+                workspace: &mut self.workspace,
+            };
+            let turn = TURN.min((limit - self.instructions) as u32);
+            match executor.run(code, turn, &mut self.instructions) {
+                Ok(Pause::Sleep) => asleep |= 1 << index,
+                Ok(Pause::Other) => asleep = 0,
+                Err(status) => return status,
+            }
+        }
     }
 
     /// The wave instructions executed since [`start`](Self::start).
     pub fn instructions(&self) -> u64 {
-        0
+        self.instructions
     }
+}
+
+/// With no wave awake, says why, or opens the barrier. Waves that have ended do not count towards it.
+fn settle(waves: &mut [Wave]) -> Option<Status> {
+    if waves.iter().any(|wave| wave.activity == Activity::Running) {
+        return Some(Status::Sleeping);
+    }
+    let mut status = Some(Status::Finished);
+    for wave in waves.iter() {
+        if let Activity::Halted(halt) = wave.activity {
+            return Some(Status::Halted(halt));
+        }
+    }
+    for wave in waves.iter_mut().filter(|wave| wave.activity == Activity::AtBarrier) {
+        wave.activity = Activity::Running;
+        status = None;
+    }
+    status
 }

@@ -29,8 +29,8 @@ unsafe impl Bus for WaveBus<'_> {
         self.gpu.code.fetch(self.space, address).ok()
     }
 
-    fn interrupt(&mut self, m0: u32) {
-        self.interrupts.push(Interrupt { data: m0 & 0xff_ffff, from_trap_handler: true });
+    fn interrupt(&mut self, m0: u32, privileged: bool) {
+        self.interrupts.push(Interrupt { data: m0 & 0xff_ffff, from_trap_handler: privileged });
     }
 
     fn doorbell_id(&mut self) -> u32 {

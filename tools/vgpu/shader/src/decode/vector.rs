@@ -1,0 +1,415 @@
+//! The vector ALU formats: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, with SDWA and DPP.
+
+use super::operand::{LITERAL, VGPR};
+use super::{Decoded, Decoder, Reject};
+use crate::bits::{bit, field};
+use crate::instruction::{
+    Dpp, Kind, Modifiers, Operand, RowControl, Select, Source, Type, Unused, Vector,
+    VectorEncoding, sgpr,
+};
+use crate::operation::vector::{self, Form, Move, Operation};
+use crate::target::Family;
+
+const VCC: u32 = sgpr::VCC as u32;
+/// Codes of the first source which say that another word follows.
+const DPP8: u32 = 233;
+const DPP8_FETCH_INACTIVE: u32 = 234;
+const SDWA: u32 = 249;
+const DPP16: u32 = 250;
+
+/// What any of the formats says about operands, before their types are known.
+#[derive(Clone, Copy)]
+struct Fields {
+    encoding: VectorEncoding,
+    codes: [u32; 4],
+    modifiers: [Modifiers; 4],
+    destination: u32,
+    select: Select,
+    unused: Unused,
+    mask_destination: u32,
+    clamp: bool,
+    output_modifier: u32,
+    dpp: Option<Dpp>,
+}
+
+impl Fields {
+    /// `word` has the first source in its lowest nine bits, and a vector register in the next eight.
+    fn short(word: u32, destination: u32) -> Self {
+        Self {
+            encoding: VectorEncoding::Short,
+            codes: [field(word, 0, 9), VGPR + field(word, 9, 8), VCC, VCC],
+            modifiers: [Modifiers::NONE; 4],
+            destination,
+            select: Select::Dword,
+            unused: Unused::Zero,
+            mask_destination: VCC,
+            clamp: false,
+            output_modifier: 0,
+            dpp: None,
+        }
+    }
+
+    fn long(encoding: VectorEncoding, first: u32, second: u32) -> Self {
+        let codes = [field(second, 0, 9), field(second, 9, 9), field(second, 18, 9), VCC];
+        Self { encoding, codes, clamp: bit(first, 15), ..Self::short(0, field(first, 0, 8)) }
+    }
+
+    fn write_word(&mut self, word: u8) {
+        (self.select, self.unused) = (Select::Word(word), Unused::Preserve);
+    }
+}
+
+/// The operation of the instruction called `name`, or `None` if it has no effect.
+fn operation(name: &str) -> Decoded<Option<Operation>> {
+    if matches!(name, "v_nop" | "v_pipeflush" | "v_clrexcp") {
+        return Ok(None);
+    }
+    let name = ["v_dual_", "v_pk_", "v_"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    name.and_then(vector::find).map(Some).ok_or(Reject::Unsupported)
+}
+
+/// Whether SDWA and DPP can apply.
+fn is_narrow(operation: &Operation) -> bool {
+    let narrow = |ty: &Type| ty.dwords() == 1 || *ty == Type::Mask;
+    operation.sources.iter().chain(&operation.result).all(narrow)
+        && !matches!(operation.form, Form::MultiplyByLiteral | Form::AddLiteral | Form::Move(_))
+}
+
+impl Decoder<'_> {
+    pub(super) fn short_vector(&mut self, word: u32) -> Decoded<Kind> {
+        let name = match field(word, 25, 6) {
+            0x3f => self.opcode("vop1", field(word, 9, 8))?,
+            0x3e => self.opcode("vopc", field(word, 17, 8))?,
+            opcode => self.opcode("vop2", opcode)?,
+        };
+        let Some(operation) = operation(name)? else { return Ok(Kind::Nothing) };
+        let mut fields = Fields::short(word, field(word, 17, 8));
+        self.place_16_bit_result(&operation, &mut fields, operation.form == Form::Plain);
+        if fields.codes[0] == SDWA && self.family < Family::Gfx11 {
+            self.sdwa(&operation, &mut fields)?;
+        } else {
+            self.dpp(&operation, &mut fields)?;
+        }
+
+        if name.starts_with("v_pk_") {
+            let halves = [0, 1].map(|word| {
+                let mut half = fields;
+                half.modifiers
+                    .iter_mut()
+                    .for_each(|modifiers| modifiers.select = Select::Word(word));
+                half.write_word(word);
+                half
+            });
+            return self.packed_pair(operation, halves);
+        }
+        if self.family >= Family::Gfx11 {
+            // The top bit of a 16-bit operand's register number chooses the half.
+            for (index, _) in operation.sources.iter().enumerate().filter(|(_, ty)| ty.is_16_bit())
+            {
+                if fields.codes[index] >= VGPR + 128 {
+                    fields.codes[index] -= 128;
+                    fields.modifiers[index].select = Select::Word(1);
+                }
+            }
+            if operation.result.is_some_and(Type::is_16_bit) && fields.destination >= 128 {
+                fields.destination -= 128;
+                fields.write_word(1);
+            }
+        }
+        self.build(operation, fields).map(Kind::Vector)
+    }
+
+    /// gfx9 clears the upper half for the `inherited` operations, those that gfx8 had in the same form.
+    fn place_16_bit_result(&self, operation: &Operation, fields: &mut Fields, inherited: bool) {
+        if operation.result.is_some_and(Type::is_16_bit)
+            && !(self.family == Family::Gfx9 && inherited)
+        {
+            fields.write_word(0);
+        }
+    }
+
+    pub(super) fn long_vector(&mut self, first: u32) -> Decoded<Kind> {
+        let second = self.word()?;
+        let vop1 = if self.family == Family::Gfx9 { 0x140 } else { 0x180 };
+        let (format, opcode) = match field(first, 16, 10) {
+            opcode @ ..0x100 => ("vopc", opcode),
+            opcode @ ..0x140 => ("vop2", opcode - 0x100),
+            opcode if (vop1..vop1 + 0x80).contains(&opcode) => ("vop1", opcode - vop1),
+            opcode => ("vop3", opcode),
+        };
+        let name = self.opcode(format, opcode)?;
+        let Some(mut operation) = operation(name)? else { return Ok(Kind::Nothing) };
+        let only_short =
+            matches!(operation.form, Form::MultiplyByLiteral | Form::AddLiteral | Form::Move(_))
+                || name.starts_with("v_pk_")
+                || name.contains("acc_");
+        if format != "vop3" && only_short {
+            return Err(Reject::Illegal);
+        }
+
+        let mut fields = Fields::long(VectorEncoding::Long, first, second);
+        fields.output_modifier = field(second, 27, 2);
+        // With a carry, its register takes the place of `abs` and `op_sel`.
+        let has_carry = operation.flags && operation.result.is_some();
+        let (abs, op_sel) =
+            if has_carry { (0, 0) } else { (field(first, 8, 3), field(first, 11, 4)) };
+        fields.mask_destination = if has_carry { field(first, 8, 7) } else { fields.destination };
+        for (index, ty) in (0..3).zip(operation.sources) {
+            let (abs, neg) = (bit(abs, index), bit(second, 29 + index));
+            let select =
+                if ty.is_16_bit() && bit(op_sel, index) { Select::Word(1) } else { Select::Dword };
+            fields.modifiers[index as usize] =
+                Modifiers { select, abs, neg, neg_high: neg, sign_extend: false };
+        }
+        let inherited =
+            format != "vop3" && operation.form == Form::Plain || self.name.contains("legacy");
+        self.place_16_bit_result(&operation, &mut fields, inherited);
+        if operation.result.is_some_and(Type::is_16_bit) && bit(op_sel, 3) {
+            fields.write_word(1);
+        }
+        if matches!(operation.form, Form::Move(Move::PermuteRows { .. })) {
+            operation.parameter = op_sel as u8 & 3;
+        }
+        if self.family >= Family::Gfx11 {
+            self.dpp(&operation, &mut fields)?;
+        }
+        self.build(operation, fields).map(Kind::Vector)
+    }
+
+    pub(super) fn packed_vector(&mut self, first: u32) -> Decoded<Kind> {
+        let second = self.word()?;
+        let name = self.opcode("vop3p", field(first, 16, 7))?;
+        let mut operation = operation(name)?.ok_or(Reject::Illegal)?;
+        let mut fields = Fields::long(VectorEncoding::Packed, first, second);
+        if self.family >= Family::Gfx11 && !name.starts_with("v_pk_") {
+            self.dpp(&operation, &mut fields)?;
+        }
+        let selects = [field(first, 11, 3), field(second, 27, 2) | field(first, 14, 1) << 2];
+        let negations = [field(second, 29, 3), field(first, 8, 3)];
+        let word = |half: usize, index: usize| field(selects[half], index as u32, 1) as u8;
+        let neg = |half: usize, index: usize| bit(negations[half], index as u32);
+
+        if name.starts_with("v_pk_") {
+            let halves = [0, 1].map(|half| {
+                let mut fields = fields;
+                for (index, modifiers) in fields.modifiers.iter_mut().enumerate() {
+                    (modifiers.select, modifiers.neg) =
+                        (Select::Word(word(half, index)), neg(half, index));
+                }
+                fields.write_word(half as u8);
+                fields
+            });
+            return self.packed_pair(operation, halves);
+        }
+        let mut types = [Type::B32; 3];
+        for (index, &ty) in operation.sources.iter().enumerate() {
+            let modifiers = &mut fields.modifiers[index];
+            types[index] = ty;
+            modifiers.neg = neg(0, index);
+            if matches!(operation.form, Form::Mixed(_)) {
+                // The fields of the high half give the precision and `abs`.
+                modifiers.abs = neg(1, index);
+                if word(1, index) == 1 {
+                    (types[index], modifiers.select) = (Type::F16, Select::Word(word(0, index)));
+                }
+            } else if name.contains("_iu") {
+                operation.parameter |= u8::from(std::mem::take(&mut modifiers.neg)) << index;
+            } else {
+                modifiers.neg_high = neg(1, index);
+                if index < 2 && name.starts_with("v_dot2") {
+                    modifiers.select = Select::Words(word(0, index), word(1, index));
+                }
+            }
+        }
+        if let Form::Mixed(Some(word)) = operation.form {
+            fields.write_word(word);
+        }
+        self.build_with_types(operation, fields, &types).map(Kind::Vector)
+    }
+
+    fn packed_pair(&mut self, operation: Operation, [low, high]: [Fields; 2]) -> Decoded<Kind> {
+        Ok(Kind::Packed(Box::new([self.build(operation, low)?, self.build(operation, high)?])))
+    }
+
+    pub(super) fn dual_vector(&mut self, first: u32) -> Decoded<Kind> {
+        let second = self.word()?;
+        let mut part = |opcode, fields| {
+            let operation = operation(self.opcode("vopd", opcode)?)?.ok_or(Reject::Illegal)?;
+            Ok((self.build(operation, fields)?, self.name))
+        };
+        // One destination is even and the other odd.
+        let x_destination = field(second, 24, 8);
+        let y_destination = field(second, 17, 7) << 1 | !x_destination & 1;
+        let (y, y_name) = part(field(first, 17, 5), Fields::short(second, y_destination))?;
+        let (x, _) = part(field(first, 22, 4), Fields::short(first, x_destination))?;
+        Ok(Kind::Dual(Box::new([x, y]), y_name))
+    }
+
+    fn sdwa(&mut self, operation: &Operation, fields: &mut Fields) -> Decoded<()> {
+        if !is_narrow(operation) || operation.form == Form::Accumulate {
+            return Err(Reject::Illegal);
+        }
+        let word = self.word()?;
+        let select = |low| match field(word, low, 3) as u8 {
+            byte @ 0..4 => Ok(Select::Byte(byte)),
+            word @ 4..6 => Ok(Select::Word(word - 4)),
+            6 => Ok(Select::Dword),
+            _ => Err(Reject::Illegal),
+        };
+        fields.encoding = VectorEncoding::Sdwa;
+        fields.codes[0] = VGPR + field(word, 0, 8);
+        for (index, low) in [16, 24].into_iter().enumerate().take(operation.sources.len()) {
+            let (sign_extend, neg, abs) =
+                (bit(word, low + 3), bit(word, low + 4), bit(word, low + 5));
+            fields.modifiers[index] =
+                Modifiers { select: select(low)?, sign_extend, neg, abs, neg_high: false };
+            if bit(word, low + 7) {
+                fields.codes[index] -= VGPR;
+            }
+        }
+        if operation.result.is_some() {
+            let unused = [Unused::Zero, Unused::SignExtend, Unused::Preserve];
+            fields.select = select(8)?;
+            fields.unused = *unused.get(field(word, 11, 2) as usize).ok_or(Reject::Illegal)?;
+            (fields.clamp, fields.output_modifier) = (bit(word, 13), field(word, 14, 2));
+        } else if bit(word, 15) {
+            fields.mask_destination = field(word, 8, 7);
+        }
+        Ok(())
+    }
+
+    /// Reads the DPP word, if the first source's code announces one.
+    fn dpp(&mut self, operation: &Operation, fields: &mut Fields) -> Decoded<()> {
+        let code = fields.codes[0];
+        let is_dpp8 = matches!(code, DPP8 | DPP8_FETCH_INACTIVE) && self.family >= Family::Gfx10;
+        if code != DPP16 && !is_dpp8 {
+            return Ok(());
+        }
+        if !is_narrow(operation) {
+            return Err(Reject::Illegal);
+        }
+        let word = self.word()?;
+        fields.codes[0] = VGPR + field(word, 0, 8);
+        if is_dpp8 {
+            fields.dpp = Some(Dpp::Eights {
+                selectors: word >> 8,
+                fetch_inactive: code == DPP8_FETCH_INACTIVE,
+            });
+            return Ok(());
+        }
+        if fields.encoding == VectorEncoding::Short {
+            for (modifiers, low) in fields.modifiers.iter_mut().zip([20, 22]) {
+                let (neg, abs) = (bit(word, low), bit(word, low + 1));
+                *modifiers = Modifiers { neg, abs, neg_high: neg, ..Modifiers::NONE };
+            }
+        }
+        fields.dpp = Some(Dpp::Rows {
+            control: self.row_control(field(word, 8, 9))?,
+            fetch_inactive: bit(word, 18) && self.family >= Family::Gfx10,
+            zero_invalid: bit(word, 19),
+            bank_mask: field(word, 24, 4) as u8,
+            row_mask: field(word, 28, 4) as u8,
+        });
+        Ok(())
+    }
+
+    fn row_control(&self, code: u32) -> Decoded<RowControl> {
+        let amount = code as u8 & 15;
+        Ok(match (code, self.family == Family::Gfx9) {
+            (..=0xff, _) => RowControl::Quad(code as u8),
+            (0x101..=0x10f, _) => RowControl::ShiftLeft(amount),
+            (0x111..=0x11f, _) => RowControl::ShiftRight(amount),
+            (0x121..=0x12f, _) => RowControl::RotateRight(amount),
+            (0x130, true) => RowControl::WaveShiftLeft,
+            (0x134, true) => RowControl::WaveRotateLeft,
+            (0x138, true) => RowControl::WaveShiftRight,
+            (0x13c, true) => RowControl::WaveRotateRight,
+            (0x140, _) => RowControl::Mirror,
+            (0x141, _) => RowControl::HalfMirror,
+            (0x142, true) => RowControl::Broadcast15,
+            (0x143, true) => RowControl::Broadcast31,
+            (0x150..0x160, false) => RowControl::Share(amount),
+            (0x160..0x170, false) => RowControl::Xor(amount),
+            _ => return Err(Reject::Illegal),
+        })
+    }
+
+    fn build(&mut self, operation: Operation, fields: Fields) -> Decoded<Vector> {
+        self.build_with_types(operation, fields, operation.sources)
+    }
+
+    fn build_with_types(
+        &mut self,
+        operation: Operation,
+        mut fields: Fields,
+        types: &[Type],
+    ) -> Decoded<Vector> {
+        let takes_literal = fields.dpp.is_none()
+            && match fields.encoding {
+                VectorEncoding::Short => true,
+                VectorEncoding::Sdwa => false,
+                VectorEncoding::Long | VectorEncoding::Packed => self.family >= Family::Gfx10,
+            };
+        match operation.form {
+            Form::Accumulate => {
+                fields.codes[2] = VGPR + fields.destination;
+                fields.modifiers[2] = Modifiers { select: fields.select, ..Modifiers::NONE };
+            }
+            Form::AddLiteral => fields.codes[2] = LITERAL,
+            Form::MultiplyByLiteral => {
+                (fields.codes[1], fields.codes[2]) = (LITERAL, fields.codes[1]);
+                fields.modifiers.swap(1, 2);
+            }
+            _ => {}
+        }
+
+        let mut sources = [None; 4];
+        for (index, &ty) in types.iter().enumerate() {
+            let code = fields.codes[index];
+            let operand = if takes_literal {
+                self.source(code, ty)?
+            } else {
+                self.source_without_literal(code, ty)?
+            };
+            let is_vgpr = matches!(operand, Operand::Vgpr(_));
+            let misplaced = match operation.form {
+                Form::Move(Move::WriteLane) => is_vgpr,
+                Form::Move(_) => is_vgpr != (index == 0),
+                _ => is_vgpr && ty == Type::Mask,
+            };
+            if misplaced {
+                return Err(Reject::Illegal);
+            }
+            let mut modifiers = fields.modifiers[index];
+            modifiers.neg_high &= matches!(ty, Type::PackedF16 | Type::PackedBf16)
+                || fields.encoding == VectorEncoding::Packed;
+            sources[index] = Some(Source { operand, ty, modifiers });
+        }
+
+        let destination = match operation.result {
+            Some(_) if operation.writes_scalar() => self.sgpr(fields.destination, 1)?,
+            Some(ty) => self.vgpr(fields.destination, ty.dwords()),
+            None => 0,
+        };
+        let only_exec = operation.form == Form::CompareToExec && self.family >= Family::Gfx10;
+        let mask_destination = if operation.flags && !only_exec {
+            Some(self.sgpr(fields.mask_destination, 2)?)
+        } else {
+            None
+        };
+        let Fields { encoding, select, unused, clamp, dpp, .. } = fields;
+        let output_modifier = fields.output_modifier as u8;
+        Ok(Vector {
+            operation,
+            encoding,
+            sources,
+            destination,
+            select,
+            unused,
+            mask_destination,
+            clamp,
+            output_modifier,
+            dpp,
+        })
+    }
+}

@@ -1,0 +1,286 @@
+//! Where each lane of a memory instruction points.
+
+use super::Executor;
+use super::host::{Request, Space};
+use crate::bits::{bit, field, join, ones, set_bits};
+use crate::instruction::{Addressing, BufferAddress, Memory, sgpr};
+use crate::row::{LANES, Row};
+use crate::target::Family;
+
+/// A buffer's descriptor: four scalar registers.
+#[derive(Clone, Copy)]
+pub(super) struct Resource {
+    words: [u32; 4],
+    family: Family,
+}
+
+impl Resource {
+    pub(super) fn base(&self) -> u64 {
+        ((join(self.words[0], self.words[1]) << 16) as i64 >> 16) as u64
+    }
+
+    fn stride(&self) -> u32 {
+        field(self.words[1], 16, 14)
+    }
+
+    /// The limit of a scalar load's offset.
+    pub(super) fn bytes(&self) -> u64 {
+        u64::from(self.words[2]) * u64::from(self.stride().max(1))
+    }
+
+    /// The size of the elements in which records are interleaved, if they are.
+    fn swizzle(&self) -> Option<u32> {
+        match (self.family, self.words[1] >> 30) {
+            (Family::Gfx11, 0) | (Family::Gfx9 | Family::Gfx10, 0 | 1) => None,
+            (Family::Gfx11, size) => Some(2 << size),
+            _ => Some(4),
+        }
+    }
+
+    /// How many records are interleaved.
+    fn index_stride(&self) -> u32 {
+        8 << field(self.words[3], 21, 2)
+    }
+
+    fn adds_lane(&self) -> bool {
+        bit(self.words[3], 23)
+    }
+
+    pub(super) fn format(&self) -> u32 {
+        match self.family {
+            Family::Gfx9 => field(self.words[3], 15, 4) | field(self.words[3], 12, 3) << 4,
+            Family::Gfx10 => field(self.words[3], 12, 7),
+            Family::Gfx11 => field(self.words[3], 12, 6),
+        }
+    }
+
+    /// What a formatted load puts in each component: 0 is zero, 1 is one, and 4 to 7 are the element's.
+    pub(super) fn component_selects(&self) -> [u32; 4] {
+        [0, 3, 6, 9].map(|low| field(self.words[3], low, 3))
+    }
+
+    fn holds(&self, index: u32, offset: u32, bytes: u8, indexed: bool) -> bool {
+        let (records, stride) = (self.words[2], self.stride());
+        let in_records = index < records;
+        let in_bytes = u64::from(offset) + u64::from(bytes) <= records.into();
+        let swizzled = self.swizzle().is_some() && stride != 0;
+        match (self.family, field(self.words[3], 28, 2)) {
+            (Family::Gfx9, _) if stride == 0 || !(indexed || self.adds_lane()) => in_bytes,
+            (Family::Gfx9, _) => in_records && (!swizzled || offset < stride),
+            (_, 1) => in_records,
+            (_, 2) => records != 0,
+            (_, 3) if !swizzled => in_bytes,
+            _ => in_records && offset < stride,
+        }
+    }
+
+    fn offset_of(&self, index: u32, offset: u32) -> u64 {
+        let Some(element) = self.swizzle() else {
+            return u64::from(index) * u64::from(self.stride()) + u64::from(offset);
+        };
+        let together = self.index_stride();
+        let group =
+            (index / together).wrapping_mul(self.stride()).wrapping_add(offset & !(element - 1));
+        group
+            .wrapping_mul(together)
+            .wrapping_add(index % together * element + offset % element)
+            .into()
+    }
+}
+
+/// The requests of one access: a flat one has up to three, and the others one.
+pub(super) type Requests = [Option<Request>; 3];
+
+/// Where byte `offset` of a lane's private segment lies in its wave's scratch, whose words are interleaved.
+#[inline(always)]
+fn interleave(offset: u32, lane: usize, lanes: usize) -> u64 {
+    u64::from(offset & !3) * lanes as u64 + (lane as u64 * 4 + u64::from(offset & 3))
+}
+
+impl Executor<'_> {
+    pub(super) fn resource(&self, first: u8) -> Resource {
+        Resource {
+            words: [0, 1, 2, 3].map(|word| self.wave.sgpr(first + word)),
+            family: self.launch.family(),
+        }
+    }
+
+    fn flat_scratch(&self) -> u64 {
+        if self.launch.family() == Family::Gfx9 {
+            self.wave.pair(sgpr::FLAT_SCRATCH)
+        } else {
+            self.wave.flat_scratch
+        }
+    }
+
+    /// Fills in the workspace's places for `bytes` at `offset`. Lanes that are out of a buffer's range are left out.
+    #[inline(always)]
+    pub(super) fn locate(
+        &mut self,
+        memory: &Memory,
+        offset: i32,
+        bytes: u8,
+        half: usize,
+        lanes: u32,
+    ) -> Requests {
+        let (wave_lanes, first_lane) = (self.wave.lanes(), half * LANES);
+        let request = |space, lanes| Request::linear(space, lanes, bytes);
+        let private =
+            |lanes| Request { stride: 4 * wave_lanes as u64, ..request(Space::Scratch, lanes) };
+        let scratch = self.flat_scratch();
+        let (wave, places) = (&*self.wave, &mut self.workspace.places);
+        let only = match memory.addressing {
+            Addressing::Flat { vector }
+            | Addressing::Global { vector: Some(vector), scalar: None } => {
+                let (low, high) = (wave.row(vector, half), wave.row(vector + 1, half));
+                fill(places, |lane| join(low[lane], high[lane]).wrapping_add_signed(offset.into()));
+                if matches!(memory.addressing, Addressing::Flat { .. }) {
+                    let [shared, in_scratch] = self.resolve_apertures(half, lanes);
+                    let global = lanes & !(shared | in_scratch);
+                    let requests = [
+                        request(Space::Global, global),
+                        request(Space::Lds, shared),
+                        private(in_scratch),
+                    ];
+                    return requests.map(|request| (request.lanes != 0).then_some(request));
+                }
+                request(Space::Global, lanes)
+            }
+            Addressing::Global { vector, scalar } => {
+                let base =
+                    scalar.map_or(0, |first| wave.pair(first)).wrapping_add_signed(offset.into());
+                match vector.map(|vector| wave.row(vector, half)) {
+                    Some(row) => fill(places, |lane| base.wrapping_add(row[lane].into())),
+                    None => fill(places, |lane| base.wrapping_add(4 * (first_lane + lane) as u64)),
+                }
+                request(Space::Global, lanes)
+            }
+            Addressing::Scratch { vector, scalar } => {
+                let base = scalar.map_or(0, |number| wave.sgpr(number)).wrapping_add_signed(offset);
+                let row = vector.map_or(Row::splat(0), |vector| *wave.row(vector, half));
+                fill(places, |lane| {
+                    scratch.wrapping_add(interleave(
+                        base.wrapping_add(row[lane]),
+                        first_lane + lane,
+                        wave_lanes,
+                    ))
+                });
+                private(lanes)
+            }
+            Addressing::Lds { vector: Some(vector) } | Addressing::LdsPair { vector, .. } => {
+                let row = wave.row(vector, half);
+                fill(places, |lane| row[lane].wrapping_add_signed(offset).into());
+                request(Space::Lds, lanes)
+            }
+            Addressing::Lds { vector: None } => self.locate_lds_by_lane(offset, bytes, half, lanes),
+            Addressing::Buffer(address) => {
+                self.locate_in_buffer(&address, offset, bytes, half, lanes)
+            }
+        };
+        [Some(only), None, None]
+    }
+
+    /// Consecutive words of LDS, from `m0`.
+    pub(super) fn locate_lds_by_lane(
+        &mut self,
+        offset: i32,
+        bytes: u8,
+        half: usize,
+        lanes: u32,
+    ) -> Request {
+        let base = field(self.wave.sgpr(sgpr::M0), 0, 16).wrapping_add_signed(offset);
+        fill(&mut self.workspace.places, |lane| u64::from(base) + 4 * (half * LANES + lane) as u64);
+        Request::linear(Space::Lds, lanes, bytes)
+    }
+
+    /// Rewrites the places that lie in the LDS and the scratch aperture, and returns those two sets of lanes.
+    #[inline(always)]
+    fn resolve_apertures(&mut self, half: usize, lanes: u32) -> [u32; 2] {
+        let (dispatch, scratch) = (&self.launch.dispatch, self.flat_scratch());
+        let places = &mut self.workspace.places;
+        let within = |aperture: u64| {
+            lanes
+                & (0..LANES).fold(0, |mask, lane| {
+                    mask | u32::from((places[lane] ^ aperture) >> 32 == 0) << lane
+                })
+        };
+        let (shared, private) =
+            (within(dispatch.shared_aperture), within(dispatch.private_aperture));
+        set_bits(shared).for_each(|lane| places[lane] &= ones(32));
+        for lane in set_bits(private) {
+            places[lane] = scratch.wrapping_add(interleave(
+                places[lane] as u32,
+                half * LANES + lane,
+                self.wave.lanes(),
+            ));
+        }
+        [shared, private]
+    }
+
+    /// Whether this is the descriptor that the wave got for its scratch, with or without its slot's offset.
+    pub(super) fn is_scratch(&self, resource: &Resource) -> bool {
+        let given = Resource { words: self.launch.scratch_descriptor(), ..*resource };
+        let offset = resource.base().wrapping_sub(given.base());
+        !resource.family.has_architected_flat_scratch()
+            && resource.words[2..] == given.words[2..]
+            && (offset == 0 || offset == self.wave.scratch_offset)
+    }
+
+    #[inline(always)]
+    fn locate_in_buffer(
+        &mut self,
+        address: &BufferAddress,
+        offset: i32,
+        bytes: u8,
+        half: usize,
+        lanes: u32,
+    ) -> Request {
+        let resource = self.resource(address.resource);
+        let scalar_offset = self.uniform(address.scalar_offset) as u32;
+        let is_scratch = self.is_scratch(&resource);
+        let row = |register: Option<u8>| {
+            register.map_or(Row::splat(0), |register| *self.wave.row(register, half))
+        };
+        let (indexes, mut offsets) = (row(address.index), row(address.offset));
+        offsets.update(|value| value.wrapping_add_signed(offset));
+        let (wave_lanes, first_lane) = (self.wave.lanes(), half * LANES);
+        let stride =
+            if resource.swizzle() == Some(4) { 4 * u64::from(resource.index_stride()) } else { 4 };
+        let space = if is_scratch { Space::Scratch } else { Space::Global };
+        let (base, places) = (resource.base(), &mut self.workspace.places);
+
+        if is_scratch
+            && stride == 4 * wave_lanes as u64
+            && resource.adds_lane()
+            && address.index.is_none()
+        {
+            // A negative offset from the stack pointer wraps around in 32 bits.
+            fill(places, |lane| {
+                let offset = interleave(offsets[lane], first_lane + lane, wave_lanes) as u32;
+                base.wrapping_add(offset.wrapping_add(scalar_offset).into())
+            });
+            return Request { space, lanes, bytes, stride };
+        }
+        let mut in_range = 0;
+        for lane in set_bits(lanes) {
+            let index = indexes[lane].wrapping_add(if resource.adds_lane() {
+                (first_lane + lane) as u32
+            } else {
+                0
+            });
+            places[lane] = base
+                .wrapping_add(resource.offset_of(index, offsets[lane]) + u64::from(scalar_offset));
+            in_range |= u32::from(
+                is_scratch || resource.holds(index, offsets[lane], bytes, address.index.is_some()),
+            ) << lane;
+        }
+        Request { space, lanes: in_range, bytes, stride }
+    }
+}
+
+#[inline(always)]
+fn fill(places: &mut [u64; LANES], place: impl Fn(usize) -> u64) {
+    for (lane, slot) in places.iter_mut().enumerate() {
+        *slot = place(lane);
+    }
+}

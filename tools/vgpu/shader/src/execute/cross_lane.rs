@@ -1,0 +1,218 @@
+//! Instructions through which lanes see each other's registers.
+
+use super::{Executor, Step};
+use crate::bits::{bit, field, set_bits};
+use crate::instruction::{Dpp, Operand, RowControl, Type, Vector, sgpr};
+use crate::operation::vector::{Move, Relative};
+use crate::row::LANES;
+use crate::target::Family;
+use crate::wave::Wave;
+
+/// A value for each lane of the widest wave.
+type Values = [u32; 64];
+
+fn is_set(mask: u64, lane: usize) -> bool {
+    mask >> lane & 1 != 0
+}
+
+impl Wave {
+    fn set_lanes(&mut self, register: u8, lanes: u64, values: &Values) {
+        set_bits(lanes).for_each(|lane| self.set_lane(register, lane, values[lane]));
+    }
+
+    /// Each active lane takes `from` in the lane that `source` names for it, or zero if that one is inactive.
+    fn pull(&mut self, to: u8, from: u8, source: impl Fn(&Self, usize) -> usize) {
+        let mut values = [0; 64];
+        for lane in set_bits(self.exec()) {
+            let source = source(self, lane);
+            values[lane] = if is_set(self.exec(), source) { self.lane(from, source) } else { 0 };
+        }
+        self.set_lanes(to, self.exec(), &values);
+    }
+}
+
+fn first_register(vector: &Vector) -> u8 {
+    match vector.sources[0].map(|source| source.operand) {
+        Some(Operand::Vgpr(register)) => register,
+        _ => unreachable!("the decoder requires a vector register here"),
+    }
+}
+
+impl Executor<'_> {
+    #[inline(never)]
+    pub(super) fn move_lanes(&mut self, vector: &Vector, kind: Move) -> Step {
+        let uniform = |index: usize| {
+            vector.sources[index].map_or(0, |source| self.uniform(source.operand) as u32)
+        };
+        let (exec, lanes, to) = (self.wave.exec(), self.wave.lanes(), vector.destination);
+        match kind {
+            Move::ReadFirstLane | Move::ReadLane => {
+                let lane = if kind == Move::ReadLane { uniform(1) } else { exec.trailing_zeros() };
+                self.wave.set_sgpr(
+                    to,
+                    self.wave.lane(first_register(vector), lane as usize & (lanes - 1)),
+                );
+            }
+            Move::WriteLane => {
+                let (value, lane) = (uniform(0), uniform(1));
+                self.wave.set_lane(to, lane as usize & (lanes - 1), value);
+            }
+            Move::PermuteRows { across } => {
+                let selectors = [uniform(1), uniform(2)];
+                let options = vector.operation.parameter.into();
+                let (values, enabled) = self.permute(
+                    first_register(vector),
+                    bit(options, 0),
+                    bit(options, 1),
+                    |lane| {
+                        let row = lane & !15 ^ if across { 16 } else { 0 };
+                        Some(row + field(selectors[lane / 8 % 2], lane as u32 % 8 * 4, 4) as usize)
+                    },
+                );
+                self.wave.set_lanes(to, enabled, &values);
+            }
+            Move::SwapHalves if lanes == LANES => {}
+            Move::SwapHalves => {
+                let (values, enabled) =
+                    self.permute(first_register(vector), true, false, |lane| Some(lane ^ LANES));
+                self.wave.set_lanes(to, enabled, &values);
+            }
+            Move::Swap { relative } => {
+                let (by_from, by_to) = Relative::Separately.offsets(if relative {
+                    self.wave.sgpr(sgpr::M0)
+                } else {
+                    0
+                });
+                let from = self.offset_vgpr(first_register(vector), by_from, Type::B32)?;
+                let to = self.offset_vgpr(to, by_to, Type::B32)?;
+                for lane in set_bits(exec) {
+                    let (a, b) = (self.wave.lane(from, lane), self.wave.lane(to, lane));
+                    self.wave.set_lane(from, lane, b);
+                    self.wave.set_lane(to, lane, a);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What each active lane reads from its `source` lane, and the lanes that go on.
+    ///
+    /// A lane whose source is missing or inactive gets zero if `zero_invalid`, and otherwise sits out.
+    fn permute(
+        &self,
+        register: u8,
+        fetch_inactive: bool,
+        zero_invalid: bool,
+        source: impl Fn(usize) -> Option<usize>,
+    ) -> (Values, u64) {
+        let exec = self.wave.exec();
+        let (mut values, mut enabled) = ([0; 64], exec);
+        for lane in set_bits(exec) {
+            match source(lane).filter(|&source| fetch_inactive || is_set(exec, source)) {
+                Some(source) => values[lane] = self.wave.lane(register, source),
+                None if zero_invalid => {}
+                None => enabled &= !(1 << lane),
+            }
+        }
+        (values, enabled)
+    }
+
+    /// Leaves the permuted first source in the workspace, and returns the lanes that the operation writes.
+    #[inline(never)]
+    pub(super) fn permute_first_source(&mut self, vector: &Vector, dpp: Dpp) -> u64 {
+        let register = first_register(vector);
+        let (values, enabled) = match dpp {
+            Dpp::Eights { selectors, fetch_inactive } => {
+                self.permute(register, fetch_inactive, true, |lane| {
+                    Some(lane & !7 | field(selectors, lane as u32 % 8 * 3, 3) as usize)
+                })
+            }
+            Dpp::Rows { control, row_mask, bank_mask, zero_invalid, fetch_inactive } => {
+                let (values, enabled) =
+                    self.permute(register, fetch_inactive, zero_invalid, |lane| {
+                        row_source(control, lane)
+                    });
+                let banks = set_bits(bank_mask).fold(0, |row: u64, bank| row | 0xf << (4 * bank));
+                (
+                    values,
+                    enabled & set_bits(row_mask).fold(0, |wave, row| wave | banks << (16 * row)),
+                )
+            }
+        };
+        for (row, values) in self.workspace.permuted.iter_mut().zip(values.as_chunks().0) {
+            row.0 = *values;
+        }
+        enabled
+    }
+
+    pub(super) fn swizzle(&mut self, to: u8, from: u8, pattern: u32) {
+        let pattern_field = |low, width| field(pattern, low, width) as usize;
+        let mask = pattern_field(0, 5);
+        self.wave.pull(to, from, |_, lane| {
+            let at = lane % LANES;
+            let source = match pattern {
+                // For Fourier transforms.
+                0xe000.. => {
+                    usize::from((at as u8).reverse_bits() >> 3) >> mask.count_ones() | at & mask
+                }
+                0xc000.. => {
+                    let by = if bit(pattern, 10) {
+                        LANES - pattern_field(5, 5)
+                    } else {
+                        pattern_field(5, 5)
+                    };
+                    at & mask | ((at + by) % LANES) & !mask
+                }
+                0x8000.. => at & !3 | pattern_field(at as u32 % 4 * 2, 2),
+                _ => (at & mask | pattern_field(5, 5)) ^ pattern_field(10, 5),
+            };
+            lane - at + source
+        });
+    }
+
+    /// `ds_permute` if `push`, else `ds_bpermute`. From gfx10 on, each half of a wave keeps to itself.
+    pub(super) fn permute_by_address(
+        &mut self,
+        push: bool,
+        [to, address, from]: [u8; 3],
+        offset: u32,
+    ) {
+        let span = if self.launch.family() == Family::Gfx9 { 64 } else { LANES };
+        let other = |wave: &Wave, lane: usize| {
+            lane & !(span - 1)
+                | (wave.lane(address, lane).wrapping_add(offset) / 4) as usize & (span - 1)
+        };
+        if !push {
+            return self.wave.pull(to, from, other);
+        }
+        let mut values = [0; 64];
+        for lane in set_bits(self.wave.exec()) {
+            values[other(self.wave, lane)] = self.wave.lane(from, lane);
+        }
+        self.wave.set_lanes(to, self.wave.exec(), &values);
+    }
+}
+
+fn row_source(control: RowControl, lane: usize) -> Option<usize> {
+    let (row, at) = (lane & !15, lane % 16);
+    match control {
+        RowControl::Quad(selectors) => {
+            Some(lane & !3 | usize::from(selectors >> (lane % 4 * 2) & 3))
+        }
+        RowControl::ShiftLeft(by) => {
+            Some(lane + usize::from(by)).filter(|&source| source < row + 16)
+        }
+        RowControl::ShiftRight(by) => Some(row + at.checked_sub(by.into())?),
+        RowControl::RotateRight(by) => Some(row + (at + 16 - usize::from(by)) % 16),
+        RowControl::WaveShiftLeft => Some(lane + 1).filter(|&source| source < 64),
+        RowControl::WaveRotateLeft => Some((lane + 1) % 64),
+        RowControl::WaveShiftRight => lane.checked_sub(1),
+        RowControl::WaveRotateRight => Some((lane + 63) % 64),
+        RowControl::Mirror => Some(lane ^ 15),
+        RowControl::HalfMirror => Some(lane ^ 7),
+        RowControl::Broadcast15 => row.checked_sub(1),
+        RowControl::Broadcast31 => (lane >= 32).then_some(31),
+        RowControl::Share(source) => Some(row + usize::from(source)),
+        RowControl::Xor(mask) => Some(lane ^ usize::from(mask)),
+    }
+}

@@ -1,0 +1,355 @@
+//! Moves data between rows and the host memory behind GPU addresses.
+//!
+//! Other threads use that memory at the same time, so every access is atomic. Loads acquire and stores
+//! release: that costs nothing on x86, and elsewhere it gives the order that a GPU's waits would.
+
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use super::{Executor, Step, Stop, object, stop};
+use crate::bits::{join, set_bits};
+use crate::operation::memory::Atomic;
+use crate::row::{LANES, Row, with_wide_vectors};
+use crate::{Access, HaltCause, Span};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Space {
+    Global,
+    /// Global addresses that must lie in the wave's scratch.
+    Scratch,
+    Lds,
+}
+
+/// The address of each lane's first byte.
+pub(super) type Places = [u64; LANES];
+
+/// Some lanes' accesses of the same size, at the workspace's places.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub space: Space,
+    pub lanes: u32,
+    pub bytes: u8,
+    /// The distance between a lane's consecutive words: 4, unless the lanes' memory is interleaved.
+    pub stride: u64,
+}
+
+impl Request {
+    pub(super) fn linear(space: Space, lanes: u32, bytes: u8) -> Self {
+        Self { space, lanes, bytes, stride: 4 }
+    }
+
+    /// The address of byte `index` of an access that starts at `first`.
+    fn byte(&self, first: u64, index: usize) -> u64 {
+        let offset = first % 4 + index as u64;
+        (first & !3).wrapping_add(offset / 4 * self.stride + offset % 4)
+    }
+}
+
+/// Lanes that can be served together.
+enum Batch {
+    /// Aligned accesses that lie wholly in one span. Adding an address to `base` gives its host address.
+    Direct { base: *mut u8, lanes: u32 },
+    /// One lane, whose access is misaligned, crosses spans or is out of range.
+    Bytewise(usize),
+}
+
+impl Executor<'_> {
+    /// Zero-extends accesses of less than a word. Writes only the rows and lanes that the request covers.
+    pub(super) fn load(&mut self, mut request: Request, rows: &mut [Row]) -> Step {
+        let bytes = usize::from(request.bytes);
+        let rows = &mut rows[..bytes.div_ceil(4)];
+        while request.lanes != 0 {
+            match self.next_batch(&mut request, Access::Read)? {
+                Batch::Direct { base, lanes } => {
+                    // SAFETY: a direct batch's lanes are aligned and lie in readable memory.
+                    unsafe {
+                        load_direct(
+                            base,
+                            &self.workspace.places,
+                            Request { lanes, ..request },
+                            rows,
+                        )
+                    }
+                }
+                Batch::Bytewise(lane) => {
+                    rows.iter_mut().for_each(|row| row[lane] = 0);
+                    for index in 0..bytes {
+                        let address = request.byte(self.workspace.places[lane], index);
+                        if let Some(host) = self.host_byte(request.space, address, Access::Read)? {
+                            // SAFETY: the byte lies in readable memory.
+                            let byte = unsafe { AtomicU8::from_ptr(host) }.load(Acquire);
+                            rows[index / 4][lane] |= u32::from(byte) << (index % 4 * 8);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, mut request: Request, rows: &[Row]) -> Step {
+        let bytes = usize::from(request.bytes);
+        let rows = &rows[..bytes.div_ceil(4)];
+        self.wave.has_unordered_stores |= request.space == Space::Global && request.lanes != 0;
+        while request.lanes != 0 {
+            match self.next_batch(&mut request, Access::Write)? {
+                Batch::Direct { base, lanes } => {
+                    // SAFETY: a direct batch's lanes are aligned and lie in writable memory.
+                    unsafe {
+                        store_direct(
+                            base,
+                            &self.workspace.places,
+                            Request { lanes, ..request },
+                            rows,
+                        )
+                    }
+                }
+                Batch::Bytewise(lane) => {
+                    for index in 0..bytes {
+                        let address = request.byte(self.workspace.places[lane], index);
+                        if let Some(host) = self.host_byte(request.space, address, Access::Write)? {
+                            let byte = (rows[index / 4][lane] >> (index % 4 * 8)) as u8;
+                            // SAFETY: the byte lies in writable memory.
+                            unsafe { AtomicU8::from_ptr(host) }.store(byte, Release);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies `atomic` lane by lane, and replaces the `first` operand by what memory held.
+    pub(super) fn update(
+        &mut self,
+        request: Request,
+        atomic: Atomic,
+        first: &mut [Row],
+        second: &[Row],
+    ) -> Step {
+        let wide = request.bytes == 8;
+        for lane in set_bits(request.lanes) {
+            let address = self.workspace.places[lane];
+            if !address.is_multiple_of(request.bytes.into()) || wide && request.stride != 4 {
+                return stop(Stop::Trap(HaltCause::MemoryViolation));
+            }
+            let span = self.span(request.space, address, Access::Atomic)?;
+            if !holds(&span, address, request.bytes.into()) {
+                return stop(Stop::Fault { address, access: Access::Atomic });
+            }
+            let host = span.host.wrapping_add((address - span.start) as usize);
+            let operand = |rows: &[Row]| join(rows[0][lane], if wide { rows[1][lane] } else { 0 });
+            let (a, b) = (operand(first), operand(second));
+            if wide {
+                // SAFETY: the address is aligned, and lies in memory that allows atomics.
+                let cell = unsafe { AtomicU64::from_ptr(host.cast()) };
+                let old = cell.update(SeqCst, SeqCst, |old| (atomic.combine)(old, a, b));
+                (first[0][lane], first[1][lane]) = (old as u32, (old >> 32) as u32);
+            } else {
+                // SAFETY: as above.
+                let cell = unsafe { AtomicU32::from_ptr(host.cast()) };
+                first[0][lane] =
+                    cell.update(SeqCst, SeqCst, |old| (atomic.combine)(old.into(), a, b) as u32);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the request's first lane out of it, with every other that the same span serves.
+    fn next_batch(&mut self, request: &mut Request, access: Access) -> Step<Batch> {
+        let lane = request.lanes.trailing_zeros() as usize;
+        let address = self.workspace.places[lane];
+        let span = self.span(request.space, address, access)?;
+        let bytes = u64::from(request.bytes);
+        let extent = if bytes <= 4 { bytes } else { (bytes / 4 - 1) * request.stride + 4 };
+        let misalignment = bytes.next_power_of_two().min(4) - 1;
+        if address & misalignment != 0 || !holds(&span, address, extent) {
+            request.lanes &= !(1 << lane);
+            return Ok(Batch::Bytewise(lane));
+        }
+        let (places, last) = (&self.workspace.places, span.len - extent);
+        let served = if request.lanes.is_power_of_two() {
+            request.lanes
+        } else {
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    let is_served = |place: u64| {
+                        (place.wrapping_sub(span.start) <= last) & (place & misalignment == 0)
+                    };
+                    (0..LANES)
+                        .fold(0, |mask, lane| mask | u32::from(is_served(places[lane])) << lane)
+                },
+            )
+        };
+        let lanes = request.lanes & served;
+        request.lanes &= !lanes;
+        Ok(Batch::Direct { base: span.host.wrapping_sub(span.start as usize), lanes })
+    }
+
+    /// `None` for a read beyond the LDS, which gives zero.
+    fn host_byte(&mut self, space: Space, address: u64, access: Access) -> Step<Option<*mut u8>> {
+        let span = self.span(space, address, access)?;
+        Ok(holds(&span, address, 1)
+            .then(|| span.host.wrapping_add((address - span.start) as usize)))
+    }
+
+    /// The memory around `address` that this access may use.
+    #[inline]
+    fn span(&mut self, space: Space, address: u64, access: Access) -> Step<Span> {
+        match space {
+            Space::Global => self.translate(address, access),
+            Space::Lds => {
+                let len = size_of_val(self.lds) as u64;
+                if address >= len && access != Access::Read {
+                    return self.beyond_lds(address);
+                }
+                Ok(Span { start: 0, len, host: self.lds.as_mut_ptr().cast() })
+            }
+            Space::Scratch => {
+                let slot = self.wave.scratch.clone();
+                if !slot.contains(&address) {
+                    return self.beyond_scratch(address);
+                }
+                let span = self.translate(address, access)?;
+                let (start, end) =
+                    (span.start.max(slot.start), span.start.saturating_add(span.len).min(slot.end));
+                Ok(Span {
+                    start,
+                    len: end - start,
+                    host: span.host.wrapping_add((start - span.start) as usize),
+                })
+            }
+        }
+    }
+
+    #[inline]
+    fn translate(&mut self, address: u64, access: Access) -> Step<Span> {
+        if let Some(span) = self.translations.get(address, access) {
+            return Ok(span);
+        }
+        // Addresses have 48 bits, sign-extended. The apertures lie in the hole between.
+        if (address as i64) << 16 >> 16 != address as i64 {
+            return stop(Stop::Trap(HaltCause::MemoryViolation));
+        }
+        let Some(span) = self.bus.translate(address, access) else {
+            return stop(Stop::Fault { address, access });
+        };
+        self.translations.insert(address, access, span);
+        Ok(span)
+    }
+
+    #[cold]
+    fn beyond_lds<T>(&self, address: u64) -> Step<T> {
+        let bytes = self.launch.dispatch.lds_bytes;
+        object(format!(
+            "writes to LDS at byte {address}, but the dispatch has {bytes} bytes of LDS"
+        ))
+    }
+
+    #[cold]
+    fn beyond_scratch<T>(&self, address: u64) -> Step<T> {
+        let dispatch = &self.launch.dispatch;
+        let (needed, given) =
+            (self.launch.scratch_needed(), u64::from(dispatch.scratch.wave_bytes));
+        let offset = address.wrapping_sub(self.wave.scratch.start);
+        let (rule, reason) = if offset < needed {
+            (
+                "S4",
+                format!("the queue gives each wave {given} bytes, and the dispatch needs {needed}"),
+            )
+        } else {
+            let lane_offset = offset as i64 / (4 * self.wave.lanes() as i64) * 4;
+            let size = dispatch.private_bytes;
+            (
+                "S10",
+                format!(
+                    "byte {lane_offset} of a work-item's private segment, which has {size} bytes with its stack"
+                ),
+            )
+        };
+        stop(Stop::Objection {
+            rule: Some(rule),
+            what: format!("goes past the wave's scratch: {reason}"),
+        })
+    }
+}
+
+fn holds(span: &Span, address: u64, bytes: u64) -> bool {
+    span.len.checked_sub(bytes).is_some_and(|last| address.wrapping_sub(span.start) <= last)
+}
+
+/// Calls `access` with each of the request's lanes and its host address.
+#[inline(always)]
+fn each_lane(base: *mut u8, places: &Places, lanes: u32, mut access: impl FnMut(usize, *mut u8)) {
+    set_bits(lanes)
+        .for_each(|lane| access(lane % LANES, base.wrapping_add(places[lane % LANES] as usize)));
+}
+
+/// Whether a lane's access is one aligned 64-bit word, which must not tear.
+fn is_whole_pair(request: &Request, host: *mut u8) -> bool {
+    request.stride == 4 && host.cast::<u64>().is_aligned()
+}
+
+/// # Safety
+///
+/// For each lane of the request, `base` plus its place must be aligned to the access's size or to 4, and readable.
+unsafe fn load_direct(base: *mut u8, places: &Places, request: Request, rows: &mut [Row]) {
+    let (lanes, stride) = (request.lanes, request.stride as usize);
+    // SAFETY: the caller promises alignment and access, and the 64-bit alignment is tested.
+    unsafe {
+        let word = |host: *mut u8| AtomicU32::from_ptr(host.cast()).load(Acquire);
+        match (request.bytes, rows) {
+            (1, [row]) => each_lane(base, places, lanes, |lane, host| {
+                row[lane] = AtomicU8::from_ptr(host).load(Acquire).into()
+            }),
+            (2, [row]) => each_lane(base, places, lanes, |lane, host| {
+                row[lane] = AtomicU16::from_ptr(host.cast()).load(Acquire).into();
+            }),
+            (_, [low, high]) => each_lane(base, places, lanes, |lane, host| {
+                (low[lane], high[lane]) = if is_whole_pair(&request, host) {
+                    let pair = AtomicU64::from_ptr(host.cast()).load(Acquire);
+                    (pair as u32, (pair >> 32) as u32)
+                } else {
+                    (word(host), word(host.add(stride)))
+                };
+            }),
+            (_, rows) => {
+                for (index, row) in rows.iter_mut().enumerate() {
+                    each_lane(base.wrapping_add(index * stride), places, lanes, |lane, host| {
+                        row[lane] = word(host)
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`load_direct`], with writable memory.
+unsafe fn store_direct(base: *mut u8, places: &Places, request: Request, rows: &[Row]) {
+    let (lanes, stride) = (request.lanes, request.stride as usize);
+    // SAFETY: the caller promises alignment and access, and the 64-bit alignment is tested.
+    unsafe {
+        let word = |host: *mut u8, value| AtomicU32::from_ptr(host.cast()).store(value, Release);
+        match (request.bytes, rows) {
+            (1, [row]) => each_lane(base, places, lanes, |lane, host| {
+                AtomicU8::from_ptr(host).store(row[lane] as u8, Release)
+            }),
+            (2, [row]) => each_lane(base, places, lanes, |lane, host| {
+                AtomicU16::from_ptr(host.cast()).store(row[lane] as u16, Release);
+            }),
+            (_, [row]) => each_lane(base, places, lanes, |lane, host| word(host, row[lane])),
+            (_, rows) => each_lane(base, places, lanes, |lane, host| match rows {
+                [low, high] if is_whole_pair(&request, host) => {
+                    AtomicU64::from_ptr(host.cast()).store(join(low[lane], high[lane]), Release);
+                }
+                _ => rows
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, row)| word(host.add(index * stride), row[lane])),
+            }),
+        }
+    }
+}

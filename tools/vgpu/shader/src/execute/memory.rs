@@ -1,0 +1,267 @@
+//! Vector memory and LDS instructions, half a wave at a time.
+
+use super::address::Requests;
+use super::host::{Request, Space};
+use super::{Executor, Step, object};
+use crate::bits::{field, set_bits, signed_field};
+use crate::instruction::{Addressing, Memory};
+use crate::operation::lanes::Lane;
+use crate::operation::memory::{Action, Atomic, Exchange, Part};
+use crate::operation::texel::Texel;
+use crate::row::{Row, Rows, with_wide_vectors};
+use crate::wave::half_of;
+
+/// The active lanes of one half of a wave.
+#[derive(Clone, Copy)]
+struct Half {
+    index: usize,
+    lanes: u32,
+}
+
+impl Executor<'_> {
+    #[inline(never)]
+    pub(super) fn memory(&mut self, memory: &Memory) -> Step {
+        self.with_data(|executor, data| executor.memory_with(memory, data))
+    }
+
+    /// Lends out the workspace's data rows, so that `work` can use the executor beside them.
+    #[inline(always)]
+    pub(super) fn with_data(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut [Rows; 2]) -> Step,
+    ) -> Step {
+        let mut data = self.workspace.data.take().unwrap_or_default();
+        let result = work(self, &mut data);
+        self.workspace.data = Some(data);
+        result
+    }
+
+    fn memory_with(&mut self, memory: &Memory, data: &mut [Rows; 2]) -> Step {
+        if let Action::Exchange(exchange) = memory.action {
+            return self.exchange(memory, exchange, data);
+        }
+        let (offsets, accesses) = match memory.addressing {
+            Addressing::LdsPair { offsets, unit, .. } => {
+                (offsets.map(|offset| i32::from(offset) * i32::from(unit)), 2)
+            }
+            _ => ([memory.offset; 2], 1),
+        };
+        let dwords = memory.action.dwords();
+        for index in 0..self.wave.halves {
+            let half = Half { index, lanes: half_of(self.wave.exec(), index) };
+            if half.lanes == 0 {
+                continue;
+            }
+            for (register, rows) in memory.data.iter().zip(&mut *data) {
+                let Some(first) = register else { break };
+                for (dword, row) in (0..dwords).zip(rows) {
+                    *row = *self.wave.row(first + dword, index);
+                }
+            }
+            // Results are written last, since they may replace the address.
+            for (access, &offset) in offsets[..accesses].iter().enumerate() {
+                let [first, second] = &mut *data;
+                let (rows, other) = if access == 0 { (first, second) } else { (second, first) };
+                self.access(memory, offset, half, rows, other)?;
+            }
+            if let Some(first) = memory.result {
+                for (access, rows) in (0..accesses as u8).zip(&mut *data) {
+                    self.write_result(memory.action, first + access * dwords, half, rows);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `rows` holds the first operand and takes the result. `second` is an atomic's other operand.
+    fn access(
+        &mut self,
+        memory: &Memory,
+        offset: i32,
+        half: Half,
+        rows: &mut Rows,
+        second: &Rows,
+    ) -> Step {
+        if memory.action.operands() > 0 && memory.data[0].is_none() {
+            let request = self.locate_lds_by_lane(offset, 4, half.index, half.lanes);
+            self.load(request, rows)?;
+        }
+        match memory.action {
+            Action::Load { bytes, signed, .. } => {
+                self.transfer(memory, offset, bytes, half, rows, false)?;
+                if signed {
+                    rows[0].update(|value| signed_field(value, 0, 8 * u32::from(bytes)) as u32);
+                }
+            }
+            Action::Store { bytes, part } => {
+                if part == Part::High {
+                    rows[0].update(|value| value >> 16);
+                }
+                self.transfer(memory, offset, bytes, half, rows, true)?;
+            }
+            Action::Atomic(atomic) => {
+                let mut missed = half.lanes;
+                for request in
+                    self.requests(memory, offset, atomic.bytes, half).into_iter().flatten()
+                {
+                    self.update(request, atomic, rows, second)?;
+                    missed &= !request.lanes;
+                }
+                clear(rows, missed);
+            }
+            Action::Formatted { store, components, part } => {
+                self.formatted(memory, half, rows, store, components.into(), part)?;
+            }
+            Action::Exchange(_) => unreachable!("exchanges take the whole wave"),
+        }
+        if memory.action.operands() == 0 && memory.result.is_none() {
+            let request = self.locate_lds_by_lane(offset, 4, half.index, half.lanes);
+            self.store(request, rows)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn requests(&mut self, memory: &Memory, offset: i32, bytes: u8, half: Half) -> Requests {
+        with_wide_vectors(
+            #[inline(always)]
+            || self.locate(memory, offset, bytes, half.index, half.lanes),
+        )
+    }
+
+    fn transfer(
+        &mut self,
+        memory: &Memory,
+        offset: i32,
+        bytes: u8,
+        half: Half,
+        rows: &mut [Row],
+        store: bool,
+    ) -> Step {
+        // A buffer's range is checked word by word.
+        if let Addressing::Buffer(address) = memory.addressing
+            && matches!(memory.action, Action::Load { .. } | Action::Store { .. })
+            && bytes > 4
+            && !self.is_scratch(&self.resource(address.resource))
+        {
+            return (0..bytes / 4).try_for_each(|word| {
+                self.transfer(
+                    memory,
+                    offset + 4 * i32::from(word),
+                    4,
+                    half,
+                    &mut rows[word.into()..][..1],
+                    store,
+                )
+            });
+        }
+        let mut missed = half.lanes;
+        for request in self.requests(memory, offset, bytes, half).into_iter().flatten() {
+            if store { self.store(request, rows) } else { self.load(request, rows) }?;
+            missed &= !request.lanes;
+        }
+        clear(rows, missed);
+        Ok(())
+    }
+
+    fn write_result(&mut self, action: Action, first: u8, half: Half, rows: &mut Rows) {
+        let dwords = action.dwords();
+        let last_bits = match action {
+            Action::Load { part: Part::High, .. } | Action::Formatted { part: Part::High, .. } => {
+                rows[0].update(|value| value << 16);
+                0xffff_0000
+            }
+            Action::Load { part: Part::Low, .. }
+            | Action::Formatted { part: Part::Low, components: 1 | 3, .. } => 0xffff,
+            _ => u32::MAX,
+        };
+        for (dword, row) in (0..dwords).zip(rows) {
+            let bits = if dword + 1 == dwords { last_bits } else { u32::MAX };
+            self.wave.row_mut(first + dword, half.index).merge(row, half.lanes, bits);
+        }
+    }
+
+    #[inline(never)]
+    fn formatted(
+        &mut self,
+        memory: &Memory,
+        half: Half,
+        rows: &mut Rows,
+        store: bool,
+        count: usize,
+        part: Part,
+    ) -> Step {
+        let Addressing::Buffer(address) = memory.addressing else {
+            unreachable!("only buffers have formats")
+        };
+        let resource = self.resource(address.resource);
+        let code = address.format.map_or(resource.format(), u32::from);
+        let Some(texel) = Texel::new(self.launch.family(), code, part != Part::Whole) else {
+            return object(format!("uses buffer format {code}, which does not exist"));
+        };
+        if store {
+            for lane in set_bits(half.lanes) {
+                let registers: [u32; 4] = Lane::read(rows, lane);
+                let values = std::array::from_fn(|index| match part {
+                    _ if index >= count => 0,
+                    Part::Whole => registers[index],
+                    Part::Low => field(registers[index / 2], index as u32 % 2 * 16, 16),
+                    Part::High => registers[0] >> 16,
+                });
+                texel.pack(values).write(rows, lane);
+            }
+            return self.transfer(memory, memory.offset, texel.bytes(), half, rows, true);
+        }
+        self.transfer(memory, memory.offset, texel.bytes(), half, rows, false)?;
+        let selects =
+            if address.format.is_some() { [4, 5, 6, 7] } else { resource.component_selects() };
+        for lane in set_bits(half.lanes) {
+            let components = texel.unpack(Lane::read(rows, lane));
+            let [x, y, z, w] = selects.map(|select| match select {
+                1 => texel.one(),
+                4.. => components[select as usize - 4],
+                _ => 0,
+            });
+            let packed = |low: u32, high: u32| low & 0xffff | high << 16;
+            if part == Part::Whole { [x, y, z, w] } else { [packed(x, y), packed(z, w), 0, 0] }
+                .write(rows, lane);
+        }
+        Ok(())
+    }
+
+    fn exchange(
+        &mut self,
+        memory: &Memory,
+        exchange: Exchange,
+        [counter, _]: &mut [Rows; 2],
+    ) -> Step {
+        let (Some(to), Addressing::Lds { vector }) = (memory.result, memory.addressing) else {
+            unreachable!("an exchange is an LDS instruction with a result")
+        };
+        let (offset, exec) = (memory.offset as u32, self.wave.exec());
+        match (vector, memory.data[0]) {
+            (Some(from), None) => self.swizzle(to, from, offset),
+            (Some(address), Some(from)) => {
+                self.permute_by_address(exchange == Exchange::Push, [to, address, from], offset)
+            }
+            (None, _) if exec == 0 => {}
+            (None, _) => {
+                let count = exec.count_ones();
+                counter[0][0] =
+                    if exchange == Exchange::Append { count } else { count.wrapping_neg() };
+                let add = Atomic { combine: |old, a, _| old + a, bytes: 4, operands: 1 };
+                self.locate_lds_by_lane(memory.offset, 4, 0, 1);
+                self.update(Request::linear(Space::Lds, 1, 4), add, counter, &[Row::default()])?;
+                set_bits(exec).for_each(|lane| self.wave.set_lane(to, lane, counter[0][0]));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Lanes that are out of a buffer's range get zero.
+fn clear(rows: &mut [Row], lanes: u32) {
+    for lane in set_bits(lanes) {
+        rows.iter_mut().for_each(|row| row[lane] = 0);
+    }
+}

@@ -1,0 +1,76 @@
+//! Scalar loads, stores and atomics.
+
+use super::host::{Request, Space};
+use super::{Executor, Step};
+use crate::CacheOperation;
+use crate::instruction::ScalarMemory;
+use crate::operation::memory::{Action, ScalarAction, ScalarBase};
+use crate::row::Rows;
+
+impl Executor<'_> {
+    #[inline(never)]
+    pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) -> Step {
+        match memory.action {
+            ScalarAction::Transfer(action) => {
+                return self
+                    .with_data(|executor, data| executor.scalar_transfer(memory, action, data));
+            }
+            ScalarAction::Clock(clock) => self.wave.set_pair(memory.data, self.bus.clock(clock)),
+            ScalarAction::Discard => self.cache(CacheOperation::InvalidateScalar),
+            ScalarAction::Probe => {}
+        }
+        Ok(())
+    }
+
+    /// Up to 8 bytes go as one lane's access, which does not tear. More go as one lane for each word.
+    fn scalar_transfer(
+        &mut self,
+        memory: &ScalarMemory,
+        action: Action,
+        [rows, second]: &mut [Rows; 2],
+    ) -> Step {
+        let register =
+            memory.register_offset.map_or(0, |operand| u64::from(self.uniform(operand) as u32));
+        let scale = if memory.base_kind == ScalarBase::Scratch { 64 } else { 1 };
+        let offset = (register * scale).wrapping_add_signed(memory.offset.unwrap_or(0).into());
+        let (base, limit) = match memory.base_kind {
+            ScalarBase::Buffer => {
+                let resource = self.resource(memory.base);
+                (resource.base(), Some(resource.bytes()))
+            }
+            _ => (self.wave.pair(memory.base), None),
+        };
+
+        let dwords = usize::from(action.dwords());
+        let is_pair = dwords == 2 && (limit.is_none() || matches!(action, Action::Atomic(_)));
+        let place = |word: usize| if is_pair { (word, 0) } else { (0, word) };
+        let (lanes, bytes) = if is_pair { (1, 8) } else { (dwords, 4) };
+        let mut request = Request::linear(Space::Global, 0, bytes);
+        for lane in 0..lanes {
+            let offset = offset.wrapping_add(4 * lane as u64);
+            self.workspace.places[lane] = base.wrapping_add(offset) & !3;
+            request.lanes |=
+                u32::from(limit.is_none_or(|limit| (offset & !3) + u64::from(bytes) <= limit))
+                    << lane;
+        }
+        let first = usize::from(memory.data);
+        for word in 0..dwords {
+            let (row, lane) = place(word);
+            (rows[row][lane], second[row][lane]) =
+                (self.wave.sgprs[first + word], self.wave.sgprs[first + dwords + word]);
+        }
+        match action {
+            Action::Store { .. } => self.store(request, rows)?,
+            Action::Atomic(atomic) => self.update(request, atomic, rows, second)?,
+            _ => self.load(request, rows)?,
+        }
+        if action.returns(memory.policy.glc) {
+            for word in 0..dwords {
+                let (row, lane) = place(word);
+                self.wave.sgprs[first + word] =
+                    if request.lanes >> lane & 1 != 0 { rows[row][lane] } else { 0 };
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Traps, exceptions and halts.
+//!
+//! The kernel's first-level handler is modelled here. The second-level one that a process installs really runs.
+
+use super::{Executor, Flow, Step, Stop, stop};
+use crate::bits::{ones, signed_field};
+use crate::instruction::sgpr::TTMP;
+use crate::wave::{Activity, status};
+use crate::{Halt, HaltCause};
+
+/// Bits of the trap status register.
+const MEMORY_VIOLATION: u32 = 1 << 8;
+const ILLEGAL_INSTRUCTION: u32 = 1 << 11;
+
+impl Executor<'_> {
+    /// The program counter is that of the instruction that trapped.
+    pub(super) fn enter_trap(&mut self, cause: HaltCause) {
+        let pc = self.wave.pc;
+        let halt = Halt { pc, cause };
+        let (id, exception) = match cause {
+            HaltCause::Trap(id) => (id, 0),
+            HaltCause::IllegalInstruction => (0, ILLEGAL_INSTRUCTION),
+            HaltCause::MemoryViolation => (0, MEMORY_VIOLATION),
+            HaltCause::Requested => (0, 0),
+        };
+        self.wave.trap_status |= exception;
+        match self.launch.dispatch.trap_handler {
+            // X4.
+            Some(handler) if handler.address != 0 && !self.is_privileged() => {
+                self.wave.status |= status::PRIVILEGED;
+                self.wave.trap = Some(halt);
+                self.wave.set_pair(TTMP, pc & ones(48) | u64::from(id) << 48);
+                self.wave.set_pair(TTMP + 2, handler.address);
+                self.wave.set_sgpr(TTMP + 12, self.status_register());
+                self.wave.set_pair(TTMP + 14, handler.memory);
+                // The first-level handler's last test was whether there is a second.
+                self.wave.scc = true;
+                self.jump(handler.address);
+            }
+            // X3: without a handler to enter, a trap is skipped and an exception halts the wave.
+            _ if exception == 0 => self.wave.pc = pc.wrapping_add(4),
+            _ => self.wave.activity = Activity::Halted(halt),
+        }
+    }
+
+    pub(super) fn return_from_trap(&mut self, target: u64) -> Step<Flow> {
+        if !self.is_privileged() {
+            return stop(Stop::Trap(HaltCause::IllegalInstruction));
+        }
+        self.wave.status &= !status::PRIVILEGED;
+        self.halt_if_asked();
+        self.wave.trap = None;
+        let high = signed_field((target >> 32) as u32, 0, 16);
+        Ok(self.jump((high as u64) << 32 | target & ones(32)))
+    }
+
+    pub(super) fn is_privileged(&self) -> bool {
+        self.wave.status & status::PRIVILEGED != 0
+    }
+
+    /// An ordinary halt waits until the trap handler has returned.
+    pub(super) fn halt_if_asked(&mut self) -> Flow {
+        let effective = status::FATAL_HALT | if self.is_privileged() { 0 } else { status::HALT };
+        if self.wave.status & effective == 0 {
+            return Flow::Next;
+        }
+        let requested = Halt { pc: self.wave.pc.wrapping_sub(4), cause: HaltCause::Requested };
+        self.suspend(Activity::Halted(self.wave.trap.unwrap_or(requested)))
+    }
+}

@@ -1,0 +1,72 @@
+//! A wave's mode register.
+
+use crate::bits::{bit, field};
+use crate::float::{Direction, Float, Format, Half, Rounding};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mode(pub u32);
+
+impl Mode {
+    pub(crate) const GPR_INDEXING: u32 = 1 << 27;
+    pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
+    const HALF_SATURATES: u32 = 1 << 23;
+    const ROUNDING: u32 = 0xf;
+    const DENORMALS: u32 = 0xf0;
+
+    /// The mode in which a kernel starts, from its descriptor's `COMPUTE_PGM_RSRC1`.
+    pub(crate) fn initial(rsrc1: u32) -> Self {
+        Self(
+            field(rsrc1, 12, 8)
+                | field(rsrc1, 21, 1) << 8
+                | field(rsrc1, 23, 1) << 9
+                | field(rsrc1, 26, 1) << 23,
+        )
+    }
+
+    /// Single precision has its own two bits in each field; half and double precision share the next two.
+    fn position(format: Format) -> u32 {
+        if format == f32::FORMAT { 0 } else { 2 }
+    }
+
+    #[inline]
+    pub(crate) fn rounding<F: Float>(self) -> Rounding {
+        const DIRECTIONS: [Direction; 4] =
+            [Direction::NearestEven, Direction::Up, Direction::Down, Direction::Zero];
+        Rounding {
+            direction: DIRECTIONS[field(self.0, Self::position(F::FORMAT), 2) as usize],
+            saturate: F::FORMAT == Half::FORMAT && self.0 & Self::HALF_SATURATES != 0,
+        }
+    }
+
+    pub(crate) fn rounds_like_the_host(self) -> bool {
+        self.0 & Self::ROUNDING == 0
+    }
+
+    pub(crate) fn keeps_all_denormals(self) -> bool {
+        self.0 & Self::DENORMALS == Self::DENORMALS
+    }
+
+    pub(crate) fn keeps_denormal_inputs(self, format: Format) -> bool {
+        bit(self.0, 4 + Self::position(format))
+    }
+
+    pub(crate) fn keeps_denormal_results(self, format: Format) -> bool {
+        bit(self.0, 5 + Self::position(format))
+    }
+
+    /// Whether the clamp modifier turns NaN into zero.
+    pub(crate) fn clamps_nan(self) -> bool {
+        bit(self.0, 8)
+    }
+
+    /// Whether minimum and maximum propagate signalling NaNs.
+    #[inline]
+    pub(crate) fn ieee(self) -> bool {
+        bit(self.0, 9)
+    }
+
+    /// Replaces the `width` bits that start at bit `low`.
+    pub(crate) fn set_field(&mut self, low: u32, width: u32, value: u32) {
+        self.0 ^= field(self.0 >> low ^ value, 0, width) << low;
+    }
+}

@@ -1,0 +1,114 @@
+//! The text of memory instructions.
+
+use super::{Line, registers};
+use crate::instruction::{Addressing, BufferAddress, Memory, Operand, ScalarMemory, Type};
+use crate::operation::memory::{ScalarAction, ScalarBase};
+
+fn vgprs_or_off(first: Option<u8>, dwords: u8) -> String {
+    first.map_or("off".into(), |first| registers("v", first, dwords))
+}
+
+impl Line {
+    pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) {
+        match memory.action {
+            ScalarAction::Transfer(action) => {
+                self.operand(&self.sgprs(memory.data, action.dwords() * action.operands().max(1)));
+            }
+            ScalarAction::Clock(_) => return self.operand(&self.sgprs(memory.data, 2)),
+            ScalarAction::Probe => self.operand(&memory.data.to_string()),
+            ScalarAction::Discard => {}
+        }
+        self.operand(
+            &self.sgprs(memory.base, if memory.base_kind == ScalarBase::Buffer { 4 } else { 2 }),
+        );
+        let offset = memory.offset.unwrap_or(0);
+        let hex = format!("{}{:#x}", if offset < 0 { "-" } else { "" }, offset.unsigned_abs());
+        match memory.register_offset.filter(|&register| register != Operand::NULL || offset == 0) {
+            Some(register) => {
+                self.operand(&self.source(register, Type::B32));
+                self.modifier(offset != 0, &format!("offset:{hex}"));
+            }
+            None => self.operand(&hex),
+        }
+        self.policy(memory.policy);
+    }
+
+    pub(super) fn memory(&mut self, memory: &Memory) {
+        let dwords = memory.action.dwords();
+        let with_lds = memory.result.is_none() && memory.data[0].is_none();
+        let says_lds = with_lds && !self.text.contains("load_lds");
+        match memory.addressing {
+            Addressing::Flat { vector } => {
+                self.flat("flat_", memory, Some(vgprs_or_off(Some(vector), 2)), None)
+            }
+            Addressing::Global { vector, scalar } => {
+                let address =
+                    vector.map(|first| registers("v", first, if scalar.is_some() { 1 } else { 2 }));
+                self.flat(
+                    "global_",
+                    memory,
+                    address,
+                    Some(scalar.map_or("off".into(), |first| self.sgprs(first, 2))),
+                );
+            }
+            Addressing::Scratch { vector, scalar } => {
+                let scalar = scalar.map_or("off".into(), |number| self.sgprs(number, 1));
+                self.flat("scratch_", memory, Some(vgprs_or_off(vector, 1)), Some(scalar));
+            }
+            Addressing::Buffer(address) => self.buffer(memory, &address),
+            Addressing::Lds { vector } => self.lds(memory, vector, dwords),
+            Addressing::LdsPair { vector, offsets, .. } => {
+                self.lds(memory, Some(vector), 2 * dwords);
+                self.modifier(offsets[0] != 0, &format!("offset0:{}", offsets[0]));
+                self.modifier(offsets[1] != 0, &format!("offset1:{}", offsets[1]));
+            }
+        }
+        self.modifier(memory.offset != 0, &format!("offset:{}", memory.offset));
+        let stores_from_lds = says_lds && memory.action.operands() > 0;
+        self.modifier(stores_from_lds, "lds");
+        self.policy(memory.policy);
+        self.modifier(says_lds && !stores_from_lds, "lds");
+    }
+
+    fn vgprs(&mut self, first: Option<u8>, dwords: u8) {
+        if let Some(first) = first {
+            self.operand(&registers("v", first, dwords));
+        }
+    }
+
+    fn flat(
+        &mut self,
+        segment: &str,
+        memory: &Memory,
+        vector: Option<String>,
+        scalar: Option<String>,
+    ) {
+        self.text.insert_str(0, segment);
+        self.vgprs(memory.result, memory.action.dwords());
+        vector.inspect(|address| self.operand(address));
+        self.vgprs(memory.data[0], memory.action.dwords() * memory.action.operands());
+        scalar.inspect(|address| self.operand(address));
+    }
+
+    fn lds(&mut self, memory: &Memory, address: Option<u8>, result_dwords: u8) {
+        self.vgprs(memory.result, result_dwords);
+        self.vgprs(address, 1);
+        memory.data.into_iter().for_each(|data| self.vgprs(data, memory.action.dwords()));
+    }
+
+    fn buffer(&mut self, memory: &Memory, address: &BufferAddress) {
+        self.vgprs(
+            memory.data[0].or(memory.result),
+            memory.action.dwords() * memory.action.operands().max(1),
+        );
+        if !self.text.contains("store_lds") {
+            let dwords = u8::from(address.index.is_some()) + u8::from(address.offset.is_some());
+            self.operand(&vgprs_or_off(address.index.or(address.offset), dwords));
+        }
+        self.operand(&self.sgprs(address.resource, 4));
+        self.operand(&self.source(address.scalar_offset, Type::B32));
+        address.format.inspect(|format| self.modifier(true, &format!("format:{format}")));
+        self.modifier(address.index.is_some(), "idxen");
+        self.modifier(address.offset.is_some(), "offen");
+    }
+}

@@ -1,0 +1,242 @@
+//! The text of vector ALU instructions.
+
+use super::{Line, registers};
+use crate::bits::field;
+use crate::instruction::{
+    Dpp, Operand, RowControl, Select, Source, Type, Unused, Vector, VectorEncoding,
+};
+use crate::operation::vector::{Form, Move};
+
+/// The sources that the text names.
+fn written_sources(vector: &Vector) -> impl Iterator<Item = &Source> + Clone {
+    vector.sources[..if vector.operation.form == Form::Accumulate { 2 } else { 3 }].iter().flatten()
+}
+
+fn select_name(select: Select) -> String {
+    match select {
+        Select::Byte(byte) => format!("BYTE_{byte}"),
+        Select::Word(word) => format!("WORD_{word}"),
+        Select::Dword | Select::Words(..) => "DWORD".into(),
+    }
+}
+
+fn list(values: impl Iterator<Item = u32>) -> String {
+    format!("[{}]", values.map(|value| value.to_string()).collect::<Vec<_>>().join(","))
+}
+
+impl Line {
+    pub(super) fn vector(&mut self, vector: &Vector) {
+        self.text += match (vector.encoding, vector.dpp) {
+            (VectorEncoding::Short, None) => "_e32",
+            (VectorEncoding::Short, Some(_)) => "_dpp",
+            (VectorEncoding::Sdwa, _) => "_sdwa",
+            (VectorEncoding::Long, None) => "_e64",
+            (VectorEncoding::Packed, None) => "",
+            (VectorEncoding::Long | VectorEncoding::Packed, Some(_)) => "_e64_dpp",
+        };
+        self.vector_operands(vector, true);
+        match vector.encoding {
+            VectorEncoding::Long => self.op_sel(vector),
+            VectorEncoding::Packed => self.unpacked_selects(vector),
+            VectorEncoding::Short | VectorEncoding::Sdwa => {}
+        }
+        self.modifier(vector.clamp, "clamp");
+        self.modifier(
+            vector.output_modifier != 0,
+            ["", "mul:2", "mul:4", "div:2"][usize::from(vector.output_modifier)],
+        );
+        if vector.encoding == VectorEncoding::Sdwa {
+            self.sdwa_selects(vector);
+        }
+        vector.dpp.inspect(|dpp| self.dpp(dpp));
+    }
+
+    pub(super) fn packed(&mut self, [low, high]: &[Vector; 2]) {
+        if low.encoding == VectorEncoding::Short {
+            self.text += if low.dpp.is_some() { "_dpp" } else { "" };
+            self.vector_operands(low, true);
+            low.dpp.inspect(|dpp| self.dpp(dpp));
+            return;
+        }
+        self.vector_operands(low, true);
+        self.source_bits("op_sel", low, false, |source| source.modifiers.select == Select::Word(1));
+        self.source_bits("op_sel_hi", high, true, |source| {
+            source.modifiers.select == Select::Word(1)
+        });
+        self.source_bits("neg_lo", low, false, |source| source.modifiers.neg);
+        self.source_bits("neg_hi", high, false, |source| source.modifiers.neg);
+        self.modifier(low.clamp, "clamp");
+    }
+
+    pub(super) fn dual(&mut self, [first, second]: &[Vector; 2], second_name: &str) {
+        self.vector_operands(first, false);
+        self.text += " :: ";
+        self.text += second_name;
+        self.operands = 0;
+        self.vector_operands(second, false);
+    }
+
+    fn vector_operands(&mut self, vector: &Vector, names_masks: bool) {
+        let operation = &vector.operation;
+        let by_number = vector.encoding == VectorEncoding::Short && !self.text.starts_with("v_pk_");
+        // In the short encodings, registers from 128 stand for the high halves.
+        let number = |first: u8, select| {
+            first + if by_number && select == Select::Word(1) { 128 } else { 0 }
+        };
+        match operation.result {
+            Some(_) if operation.writes_scalar() => {
+                self.operand(&self.sgprs(vector.destination, 1))
+            }
+            Some(ty) => self.operand(&registers(
+                "v",
+                number(vector.destination, vector.select),
+                ty.dwords(),
+            )),
+            None => {}
+        }
+        if let Some(first) = vector.mask_destination {
+            self.operand(&self.sgprs(first, self.dwords(Type::Mask)));
+        }
+        let signs_in_place =
+            vector.encoding != VectorEncoding::Packed || matches!(operation.form, Form::Mixed(_));
+        for source in
+            written_sources(vector).filter(|source| names_masks || source.ty != Type::Mask)
+        {
+            let modifiers = source.modifiers;
+            let mut text = match source.operand {
+                Operand::Vgpr(first) => {
+                    registers("v", number(first, modifiers.select), source.ty.dwords())
+                }
+                operand => self.source(operand, source.ty),
+            };
+            if modifiers.sign_extend {
+                text = format!("sext({text})");
+            }
+            if modifiers.abs {
+                text = format!("|{text}|");
+            }
+            if modifiers.neg && signs_in_place {
+                let is_number = matches!(source.operand, Operand::Constant { .. })
+                    && source.operand != Operand::NULL;
+                text = if is_number && !modifiers.abs {
+                    format!("neg({text})")
+                } else {
+                    format!("-{text}")
+                };
+            }
+            self.operand(&text);
+        }
+    }
+
+    /// A list with a bit for each source, unless they are all `usual`.
+    fn source_bits(
+        &mut self,
+        name: &str,
+        vector: &Vector,
+        usual: bool,
+        bit: impl Fn(&Source) -> bool,
+    ) {
+        self.bits(name, written_sources(vector).map(bit).collect(), usual);
+    }
+
+    fn bits(&mut self, name: &str, bits: Vec<bool>, usual: bool) {
+        self.modifier(
+            bits.contains(&!usual),
+            &format!("{name}:{}", list(bits.into_iter().map(u32::from))),
+        );
+    }
+
+    fn op_sel(&mut self, vector: &Vector) {
+        let bits = if matches!(vector.operation.form, Form::Move(Move::PermuteRows { .. })) {
+            vec![vector.operation.parameter & 1 != 0, vector.operation.parameter & 2 != 0]
+        } else {
+            let selects = vector.sources.iter().flatten().map(|source| source.modifiers.select);
+            selects.chain([vector.select]).map(|select| select == Select::Word(1)).collect()
+        };
+        self.bits("op_sel", bits, false);
+    }
+
+    /// The VOP3P fields of a mixed-precision operation or a dot product.
+    fn unpacked_selects(&mut self, vector: &Vector) {
+        let is_high = |source: &Source| {
+            matches!(source.modifiers.select, Select::Word(1) | Select::Words(1, _))
+        };
+        self.source_bits("op_sel", vector, false, is_high);
+        if matches!(vector.operation.form, Form::Mixed(_)) {
+            return self.source_bits("op_sel_hi", vector, false, |source| source.ty == Type::F16);
+        }
+        self.source_bits("op_sel_hi", vector, true, |source| {
+            !matches!(source.modifiers.select, Select::Words(_, 0))
+        });
+        if self.text.contains("_iu") {
+            self.bits(
+                "neg_lo",
+                (0..3).map(|index| vector.operation.parameter >> index & 1 != 0).collect(),
+                false,
+            );
+        }
+        self.source_bits("neg_lo", vector, false, |source| source.modifiers.neg);
+        self.source_bits("neg_hi", vector, false, |source| source.modifiers.neg_high);
+    }
+
+    fn sdwa_selects(&mut self, vector: &Vector) {
+        let unused = match vector.unused {
+            Unused::Zero => "PAD",
+            Unused::SignExtend => "SEXT",
+            Unused::Preserve => "PRESERVE",
+        };
+        let destination =
+            format!("dst_sel:{} dst_unused:UNUSED_{unused}", select_name(vector.select));
+        self.modifier(vector.operation.result.is_some(), &destination);
+        for (index, source) in vector.sources[..2].iter().flatten().enumerate() {
+            self.modifier(
+                true,
+                &format!("src{index}_sel:{}", select_name(source.modifiers.select)),
+            );
+        }
+    }
+
+    fn dpp(&mut self, dpp: &Dpp) {
+        match *dpp {
+            Dpp::Eights { selectors, fetch_inactive } => {
+                self.modifier(
+                    true,
+                    &format!("dpp8:{}", list((0..8).map(|lane| field(selectors, 3 * lane, 3)))),
+                );
+                self.modifier(fetch_inactive, "fi:1");
+            }
+            Dpp::Rows { control, row_mask, bank_mask, zero_invalid, fetch_inactive } => {
+                self.modifier(
+                    true,
+                    &format!(
+                        "{} row_mask:{row_mask:#x} bank_mask:{bank_mask:#x}",
+                        row_control(control)
+                    ),
+                );
+                self.modifier(zero_invalid, "bound_ctrl:1");
+                self.modifier(fetch_inactive, "fi:1");
+            }
+        }
+    }
+}
+
+fn row_control(control: RowControl) -> String {
+    match control {
+        RowControl::Quad(lanes) => {
+            format!("quad_perm:{}", list((0..4).map(|lane| field(lanes.into(), 2 * lane, 2))))
+        }
+        RowControl::ShiftLeft(by) => format!("row_shl:{by}"),
+        RowControl::ShiftRight(by) => format!("row_shr:{by}"),
+        RowControl::RotateRight(by) => format!("row_ror:{by}"),
+        RowControl::WaveShiftLeft => "wave_shl:1".into(),
+        RowControl::WaveRotateLeft => "wave_rol:1".into(),
+        RowControl::WaveShiftRight => "wave_shr:1".into(),
+        RowControl::WaveRotateRight => "wave_ror:1".into(),
+        RowControl::Mirror => "row_mirror".into(),
+        RowControl::HalfMirror => "row_half_mirror".into(),
+        RowControl::Broadcast15 => "row_bcast:15".into(),
+        RowControl::Broadcast31 => "row_bcast:31".into(),
+        RowControl::Share(lane) => format!("row_share:{lane}"),
+        RowControl::Xor(mask) => format!("row_xmask:{mask}"),
+    }
+}

@@ -1,0 +1,155 @@
+//! The registers of one wave.
+
+use std::ops::Range;
+
+use crate::Halt;
+use crate::bits::join;
+use crate::instruction::sgpr;
+use crate::mode::Mode;
+use crate::row::{LANES, Row};
+
+/// What fresh registers and LDS hold. As either half of an address it faults.
+pub(crate) const DIRT: u32 = 0xdead_beef;
+
+/// Bits of the status register.
+pub(crate) mod status {
+    pub(crate) const PRIVILEGED: u32 = 1 << 5;
+    pub(crate) const HALT: u32 = 1 << 13;
+    pub(crate) const FATAL_HALT: u32 = 1 << 23;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Running,
+    AtBarrier,
+    Halted(Halt),
+    Ended,
+}
+
+pub(crate) struct Wave {
+    pub activity: Activity,
+    pub pc: u64,
+    /// Has room for any `u8`, so that no index needs a check.
+    pub sgprs: [u32; 256],
+    pub scc: bool,
+    pub mode: Mode,
+    /// The status register's bits that are not derived from other state.
+    pub status: u32,
+    pub trap_status: u32,
+    /// Why the trap handler is running.
+    pub trap: Option<Halt>,
+    /// From gfx10 on.
+    pub flat_scratch: u64,
+    /// Each register's halves, side by side.
+    pub vgprs: Vec<Row>,
+    pub vgpr_count: u16,
+    pub sgpr_count: u8,
+    /// One for a wave of 32 lanes, two for a wave of 64.
+    pub halves: usize,
+    /// The wave's number in its work-group.
+    pub index: u32,
+    /// How far into the queue's scratch its slot starts.
+    pub scratch_offset: u64,
+    /// The addresses of the scratch that it may use.
+    pub scratch: Range<u64>,
+    /// Whether it has stored to global memory since it last waited.
+    pub has_unordered_stores: bool,
+}
+
+impl Default for Wave {
+    fn default() -> Self {
+        Self {
+            activity: Activity::Ended,
+            pc: 0,
+            sgprs: [DIRT; 256],
+            scc: false,
+            mode: Mode::default(),
+            status: 0,
+            trap_status: 0,
+            trap: None,
+            flat_scratch: join(DIRT, DIRT),
+            vgprs: Vec::new(),
+            vgpr_count: 0,
+            sgpr_count: 0,
+            halves: 1,
+            index: 0,
+            scratch_offset: 0,
+            scratch: 0..0,
+            has_unordered_stores: false,
+        }
+    }
+}
+
+impl Wave {
+    #[inline]
+    pub(crate) fn lanes(&self) -> usize {
+        self.halves * LANES
+    }
+
+    #[inline]
+    pub(crate) fn sgpr(&self, number: u8) -> u32 {
+        self.sgprs[usize::from(number)]
+    }
+
+    #[inline]
+    pub(crate) fn set_sgpr(&mut self, number: u8, value: u32) {
+        self.sgprs[usize::from(number)] = value;
+    }
+
+    #[inline]
+    pub(crate) fn pair(&self, first: u8) -> u64 {
+        join(self.sgpr(first), self.sgpr(first.wrapping_add(1)))
+    }
+
+    #[inline]
+    pub(crate) fn set_pair(&mut self, first: u8, value: u64) {
+        self.set_sgpr(first, value as u32);
+        self.set_sgpr(first.wrapping_add(1), (value >> 32) as u32);
+    }
+
+    /// A lane mask, which takes one register or two.
+    #[inline]
+    pub(crate) fn mask(&self, first: u8) -> u64 {
+        if self.halves == 2 { self.pair(first) } else { self.sgpr(first).into() }
+    }
+
+    #[inline]
+    pub(crate) fn set_mask(&mut self, first: u8, mask: u64) {
+        if self.halves == 2 {
+            self.set_pair(first, mask)
+        } else {
+            self.set_sgpr(first, mask as u32)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn exec(&self) -> u64 {
+        self.mask(sgpr::EXEC)
+    }
+
+    #[inline]
+    pub(crate) fn row(&self, register: u8, half: usize) -> &Row {
+        &self.vgprs[usize::from(register) * self.halves + half]
+    }
+
+    #[inline]
+    pub(crate) fn row_mut(&mut self, register: u8, half: usize) -> &mut Row {
+        &mut self.vgprs[usize::from(register) * self.halves + half]
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self, register: u8, lane: usize) -> u32 {
+        self.row(register, lane / LANES)[lane % LANES]
+    }
+
+    #[inline]
+    pub(crate) fn set_lane(&mut self, register: u8, lane: usize, value: u32) {
+        self.row_mut(register, lane / LANES)[lane % LANES] = value;
+    }
+}
+
+/// The bits of a wave's `mask` that belong to one half.
+#[inline]
+pub(crate) fn half_of(mask: u64, half: usize) -> u32 {
+    (mask >> (half * LANES)) as u32
+}
