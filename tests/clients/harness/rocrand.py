@@ -38,7 +38,8 @@ def run_binary(launcher: Launcher, binary: Path, runtime: Runtime) -> Iterator[R
         return Result(f"rocrand/{binary.name}/{case}", seconds, failure)
 
     while left:
-        command = [*from_debian_13(binary), f"--gtest_filter={':'.join(left)}"]
+        options = ["--gtest_also_run_disabled_tests", f"--gtest_filter={':'.join(left)}"]
+        command = [*from_debian_13(binary), *options]
         start = time.monotonic()
         try:
             outcome = launcher.run(runtime, TARGET, command, progress=STARTED.encode())
