@@ -15,6 +15,6 @@ int main() {
   Device<int> out(4);
   report<<<2, 70>>>(out.data);
   auto lengths = out.read();
-  CHECK_EACH(4, lengths[i], i % 2 ? 52 : 50);
+  CHECK_EACH(4, lengths[i], i % 2 ? 53 : 51);
   return passed();
 }
