@@ -24,8 +24,8 @@ use crate::system::System;
 const SPIN: Duration = Duration::from_micros(100);
 
 /// It then sleeps for this fraction of the time that it has been idle, up to a limit.
-const BACK_OFF: u32 = 4;
-const LONGEST_SLEEP: Duration = Duration::from_millis(16);
+const BACK_OFF: u32 = 8;
+const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 struct Pool {
