@@ -1,7 +1,34 @@
 //! Runs kernels on AMD GPUs, straight on the Linux driver and without ROCm.
+//!
+//! ```
+//! use hsa::{In, Launch, Out, Runtime};
+//!
+//! # let code = include_bytes!("../examples/saxpy.bundle");
+//! # let runtime = Runtime::with_driver(hsa_vgpu::SoftwareGpu::new(Default::default()))?;
+//! # /*
+//! let runtime = Runtime::new()?;
+//! # */
+//! let device = runtime.device(0)?;
+//! let saxpy = device.load(code)?.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+//! let x = device.upload(&[1.0, 2.0, 3.0])?;
+//! let mut y = device.upload(&[10.0, 20.0, 30.0])?;
+//!
+//! let mut queue = device.queue()?;
+//! // SAFETY: each of the three work-items touches one element of each buffer.
+//! unsafe { queue.dispatch(&saxpy, Launch::new(3, 64), (2.0, &x, &mut y)) }?;
+//! assert_eq!(y.to_vec()?, [12.0, 24.0, 36.0]);
+//! # Ok::<(), hsa::Error>(())
+//! ```
+//!
+//! A [`Runtime`] lists [`Device`]s. A device loads [`Module`]s of [`Kernel`]s, allocates
+//! [`DeviceBuffer`]s and [`HostBuffer`]s, and creates [`Queue`]s. A queue returns a [`Fence`] for
+//! each submission. Only dispatching is `unsafe`, since nothing proves that a kernel stays in bounds.
 
+mod api;
 mod error;
 #[doc(hidden)]
 pub mod raw;
 
+pub use api::*;
 pub use error::{Error, ErrorKind, Result};
+pub use kfd_sys::Driver;

@@ -141,9 +141,14 @@ impl Engines {
         self.run_on(self.utility()?, Job::InvalidateCode)
     }
 
-    /// Keeps what a failed transfer used until the queues are gone.
+    /// Takes what a transfer that returned an error used. If the transfer had started, which only
+    /// a failure of the GPU or the queue can follow, that is kept until the queues are gone.
     pub fn keep_until_shutdown(&self, used: impl Send + 'static) {
-        lock(&self.stranded).push(Box::new(used));
+        if self.gpu().check().is_err()
+            || self.utility.get().is_some_and(|it| it.queue().check().is_err())
+        {
+            lock(&self.stranded).push(Box::new(used));
+        }
     }
 
     /// Returns whether a copy engine took the transfer.
@@ -182,6 +187,6 @@ impl Engines {
         let outcome = self.context.signals.events.wait_forever([done.get().event_id()], || {
             if done.get().load() == 0 { Some(Ok(true)) } else { check().err().map(Err) }
         });
-        outcome.inspect_err(|_| self.keep_until_shutdown(done))
+        outcome.inspect_err(|_| lock(&self.stranded).push(Box::new(done)))
     }
 }

@@ -1,0 +1,238 @@
+//! Kernel parameters as types, and the arguments that each accepts.
+
+use std::any::TypeId;
+use std::convert::Infallible;
+use std::fmt;
+use std::marker::PhantomData;
+
+use zerocopy::{Immutable, IntoBytes};
+
+use super::signature::{Number, Passing};
+use super::storage::Storage;
+use super::uses::Access;
+use super::{Buffer, Element};
+
+/// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`.
+pub struct In<T>(Infallible, PhantomData<T>);
+
+/// A parameter that points to `T`s that the kernel may write, and read too. It takes `&mut buffer`.
+pub struct Out<T>(Infallible, PhantomData<T>);
+
+/// A parameter that points to `T`s in a work-group's LDS, and the argument that says how many.
+#[derive(Debug)]
+pub struct Local<T> {
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> Local<T> {
+    /// Room for `len` elements in each work-group. Their first contents are unspecified.
+    pub fn new(len: usize) -> Self {
+        Self { len, element: PhantomData }
+    }
+}
+
+/// The parameters of a kernel whose types are not known when compiling. It takes a slice of
+/// [`AnyArg`], which is checked at each dispatch.
+pub struct Untyped(Infallible);
+
+/// One argument of an [`Untyped`] kernel.
+pub struct AnyArg<'a>(pub(super) Given<'a>);
+
+pub(super) enum Given<'a> {
+    Value(&'a [u8], Option<Number>),
+    Buffer(&'a Storage, Access),
+    Local { bytes: usize, alignment: usize },
+}
+
+impl<'a> AnyArg<'a> {
+    /// A value, passed as its bytes.
+    pub fn value<T: IntoBytes + Immutable + ?Sized + 'static>(value: &'a T) -> Self {
+        Self(Given::Value(value.as_bytes(), number::<T>()))
+    }
+
+    /// A buffer that the kernel only reads.
+    pub fn input<T: Element>(buffer: &'a impl Buffer<T>) -> Self {
+        Self(Given::Buffer(buffer.storage(), Access::Read))
+    }
+
+    /// A buffer that the kernel may write.
+    pub fn output<T: Element>(buffer: &'a mut impl Buffer<T>) -> Self {
+        Self(Given::Buffer(buffer.storage(), Access::Write))
+    }
+
+    /// A pointer to `bytes` of LDS.
+    pub fn local(bytes: usize) -> Self {
+        Self(Given::Local { bytes, alignment: 1 })
+    }
+
+    pub(super) fn passing(&self) -> Passing {
+        match self.0 {
+            Given::Value(bytes, number) => Passing::Value(bytes.len(), number),
+            Given::Buffer(_, access) => Passing::Buffer { writable: access == Access::Write },
+            Given::Local { .. } => Passing::Local,
+        }
+    }
+}
+
+impl fmt::Debug for AnyArg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.passing())
+    }
+}
+
+#[inline]
+fn number<T: ?Sized + 'static>() -> Option<Number> {
+    macro_rules! is_any {
+        ($($type:ty),*) => { $(TypeId::of::<T>() == TypeId::of::<$type>())||* };
+    }
+    if is_any!(f32, f64) {
+        Some(Number::Float)
+    } else {
+        is_any!(i8, u8, i16, u16, i32, u32, i64, u64, isize, usize).then_some(Number::Integer)
+    }
+}
+
+/// One parameter of a kernel: [`In`], [`Out`], [`Local`], or a plain value such as a number or a
+/// `#[repr(C)]` struct that derives zerocopy's `IntoBytes` and `Immutable`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel parameter",
+    note = "use `In<T>`, `Out<T>`, `Local<T>`, or a type that implements zerocopy's `IntoBytes` and `Immutable`"
+)]
+pub trait Param: sealed::Param {}
+
+/// What may be passed for the parameter `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
+    note = "`In<T>` takes `&buffer`, `Out<T>` takes `&mut buffer`, and a value takes its own type"
+)]
+pub trait Arg<P> {
+    #[doc(hidden)]
+    fn erase(&self, _: sealed::Token) -> AnyArg<'_>;
+}
+
+/// A kernel's parameters: a tuple of up to 24 [`Param`]s, or [`Untyped`].
+pub trait Params: sealed::Params {}
+
+/// What may be passed for the parameters `P`: a tuple with an [`Arg`] for each.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel with parameters `{P}`"
+)]
+pub trait Args<P> {
+    #[doc(hidden)]
+    fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
+}
+
+pub(super) mod sealed {
+    use super::Passing;
+
+    /// Other crates cannot name it, so they cannot implement the methods that take it.
+    pub struct Token;
+
+    pub trait Param {
+        fn passing() -> Passing;
+    }
+
+    pub trait Params {
+        /// `None` if they are known only at each dispatch.
+        fn passings() -> Option<Vec<Passing>>;
+    }
+}
+
+impl<T: IntoBytes + Immutable + 'static> Param for T {}
+impl<T: IntoBytes + Immutable + 'static> sealed::Param for T {
+    fn passing() -> Passing {
+        Passing::Value(size_of::<T>(), number::<T>())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: IntoBytes + Immutable + 'static> Arg<T> for T {
+    fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
+        AnyArg::value(self)
+    }
+}
+
+macro_rules! pointer_params {
+    ($($name:ident: $passing:expr,)*) => {$(
+        impl<T: Element> Param for $name<T> {}
+        impl<T: Element> sealed::Param for $name<T> {
+            fn passing() -> Passing {
+                $passing
+            }
+        }
+    )*};
+}
+
+pointer_params! {
+    In: Passing::Buffer { writable: false },
+    Out: Passing::Buffer { writable: true },
+    Local: Passing::Local,
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, B: Buffer<T>> Arg<In<T>> for &B {
+    fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
+        AnyArg::input(*self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, B: Buffer<T>> Arg<Out<T>> for &mut B {
+    fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
+        AnyArg(Given::Buffer(self.storage(), Access::Write))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Arg<Local<T>> for Local<T> {
+    fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
+        AnyArg(Given::Local {
+            bytes: self.len.saturating_mul(size_of::<T>()),
+            alignment: align_of::<T>(),
+        })
+    }
+}
+
+impl Params for Untyped {}
+impl sealed::Params for Untyped {
+    fn passings() -> Option<Vec<Passing>> {
+        None
+    }
+}
+
+impl<'a, S: AsRef<[AnyArg<'a>]>> Args<Untyped> for S {
+    fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
+        visit(self.as_ref())
+    }
+}
+
+macro_rules! tuples {
+    () => { tuples!(@one); };
+    ($param:ident $arg:ident $value:ident $(, $($rest:tt)*)?) => {
+        tuples!(@one $param $arg $value $(, $($rest)*)?);
+        tuples!($($($rest)*)?);
+    };
+    (@one $($param:ident $arg:ident $value:ident),*) => {
+        impl<$($param: Param),*> Params for ($($param,)*) {}
+        impl<$($param: Param),*> sealed::Params for ($($param,)*) {
+            fn passings() -> Option<Vec<Passing>> {
+                Some(vec![$($param::passing()),*])
+            }
+        }
+
+        impl<$($param: Param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {
+            #[inline]
+            fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
+                let ($($value,)*) = self;
+                visit(&[$($value.erase(sealed::Token)),*])
+            }
+        }
+    };
+}
+
+tuples! {
+    P1 A1 a1, P2 A2 a2, P3 A3 a3, P4 A4 a4, P5 A5 a5, P6 A6 a6, P7 A7 a7, P8 A8 a8,
+    P9 A9 a9, P10 A10 a10, P11 A11 a11, P12 A12 a12, P13 A13 a13, P14 A14 a14, P15 A15 a15, P16 A16 a16,
+    P17 A17 a17, P18 A18 a18, P19 A19 a19, P20 A20 a20, P21 A21 a21, P22 A22 a22, P23 A23 a23, P24 A24 a24
+}

@@ -1,0 +1,200 @@
+//! Typed memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::Device;
+use super::storage::Storage;
+use super::uses::Access;
+use crate::raw::builtins::Transfer;
+use crate::raw::copy::Route;
+use crate::raw::memory::{Coherence, GRANULE, Location, Pool, Usage};
+use crate::{Error, ErrorKind, Result};
+
+/// A type that is plain bytes: it has no padding, and every bit pattern is valid.
+///
+/// Numbers and their arrays are. For a `#[repr(C)]` struct, derive zerocopy's three traits.
+pub trait Element: FromBytes + IntoBytes + Immutable + 'static {}
+
+impl<T: FromBytes + IntoBytes + Immutable + 'static> Element for T {}
+
+/// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`.
+pub trait Buffer<T: Element>: Sealed {}
+
+pub trait Sealed {
+    fn storage(&self) -> &Storage;
+    fn bytes(&self) -> usize;
+}
+
+/// An array in a GPU's memory.
+///
+/// It may be dropped while work uses it: the memory is freed after that work. If work that writes
+/// it fails, every later use returns that error.
+pub struct DeviceBuffer<T> {
+    storage: Storage,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+/// An array in pinned host memory, which the CPU and the GPUs both reach.
+///
+/// Dropping and failure work as for a [`DeviceBuffer`].
+pub struct HostBuffer<T> {
+    storage: Storage,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+fn too_large<T>(len: usize) -> Error {
+    let message = format!("cannot allocate {len} elements of {} bytes", size_of::<T>());
+    Error::new(ErrorKind::OutOfMemory, message)
+}
+
+fn allocate<T>(
+    device: &Device,
+    location: Location,
+    coherence: Coherence,
+    len: usize,
+) -> Result<Storage> {
+    let bytes = std::alloc::Layout::array::<T>(len).map_err(|_| too_large::<T>(len))?.size();
+    device.collect()?;
+    let pool = Pool { location, usage: Usage::data(coherence) };
+    let memory = device.runtime().raw().memory();
+    Ok(Storage::new(device, memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?))
+}
+
+pub(super) fn check_lengths(to: usize, from: usize) -> Result<()> {
+    if to != from {
+        return Err(Error::invalid(format!(
+            "cannot copy {from} bytes into {to}: the lengths differ"
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
+    T::new_vec_zeroed(len).map_err(|_| too_large::<T>(len))
+}
+
+impl<T: Element> DeviceBuffer<T> {
+    fn dirty(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
+        let storage = allocate::<T>(device, Location::Gpu(device.index()), coherence, len)?;
+        Ok(Self { storage, len, element: PhantomData })
+    }
+
+    pub(super) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
+        let buffer = Self::dirty(device, len, coherence)?;
+        // An allocation is whole granules, so rounding up to what a copy engine can fill is safe.
+        let bytes = buffer.bytes().next_multiple_of(4) as u64;
+        let fill = Transfer::Fill { to: buffer.storage.address, pattern: [0; 16], bytes };
+        // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
+        unsafe { device.engines().run(Route::ToDevice, fill) }?;
+        Ok(buffer)
+    }
+
+    pub(super) fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
+        let mut buffer = Self::dirty(device, data.len(), Coherence::Coarse)?;
+        buffer.copy_from_slice(data)?;
+        Ok(buffer)
+    }
+
+    /// The GPU that holds it.
+    pub fn device(&self) -> &Device {
+        &self.storage.device
+    }
+
+    /// Overwrites it with `data`, of the same length, after all earlier work that uses it. It blocks.
+    pub fn copy_from_slice(&mut self, data: &[T]) -> Result<()> {
+        check_lengths(self.bytes(), size_of_val(data))?;
+        self.storage.wait(Access::Write)?;
+        // SAFETY: the buffer is that long.
+        unsafe { self.device().write(self.storage.address, data.as_bytes()) }
+    }
+
+    /// Copies it into `data`, of the same length, after all earlier work that writes it. It blocks.
+    pub fn copy_to_slice(&self, data: &mut [T]) -> Result<()> {
+        check_lengths(size_of_val(data), self.bytes())?;
+        self.storage.wait(Access::Read)?;
+        // SAFETY: the buffer is that long.
+        unsafe { self.device().read(self.storage.address, data.as_mut_bytes()) }
+    }
+
+    /// As [`Self::copy_to_slice`], into a new vector.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut data = zeroed_vec(self.len)?;
+        self.copy_to_slice(&mut data)?;
+        Ok(data)
+    }
+}
+
+impl<T: Element> HostBuffer<T> {
+    pub(super) fn zeroed(device: &Device, len: usize) -> Result<Self> {
+        let storage = allocate::<T>(device, Location::Host, Coherence::Fine, len)?;
+        // SAFETY: the memory is new, aligned and long enough.
+        unsafe { (storage.address as *mut T).write_bytes(0, len) };
+        Ok(Self { storage, len, element: PhantomData })
+    }
+
+    /// Waits for all earlier work that writes it, then lends its contents.
+    pub fn read(&self) -> Result<&[T]> {
+        self.storage.wait(Access::Read)?;
+        // SAFETY: no GPU writes it now, and new work that would needs an exclusive borrow.
+        Ok(unsafe { std::slice::from_raw_parts(self.storage.address as *const T, self.len) })
+    }
+
+    /// Waits for all earlier work that uses it, then lends its contents to be changed.
+    pub fn write(&mut self) -> Result<&mut [T]> {
+        self.storage.wait(Access::Write)?;
+        // SAFETY: no GPU uses it now, and new work needs a borrow.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.storage.address as *mut T, self.len) })
+    }
+}
+
+macro_rules! buffer {
+    ($name:ident) => {
+        impl<T> $name<T> {
+            /// The number of elements.
+            pub fn len(&self) -> usize {
+                self.len
+            }
+
+            /// Whether it has no elements.
+            pub fn is_empty(&self) -> bool {
+                self.len == 0
+            }
+
+            /// Its address on the GPU, to store in other data. The runtime does not see uses
+            /// through it: keep the buffer, and order its other uses, until they are done.
+            pub fn address(&self) -> u64 {
+                self.storage.address
+            }
+        }
+
+        impl<T: Element> Buffer<T> for $name<T> {}
+
+        impl<T> Sealed for $name<T> {
+            fn storage(&self) -> &Storage {
+                &self.storage
+            }
+
+            fn bytes(&self) -> usize {
+                self.len * size_of::<T>()
+            }
+        }
+
+        impl<T> fmt::Debug for $name<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let address = format_args!("{:#x}", self.storage.address);
+                f.debug_struct(stringify!($name))
+                    .field("address", &address)
+                    .field("len", &self.len)
+                    .finish()
+            }
+        }
+    };
+}
+
+buffer!(DeviceBuffer);
+buffer!(HostBuffer);

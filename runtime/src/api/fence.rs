@@ -1,0 +1,109 @@
+//! Waiting for submitted work.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::Runtime;
+use super::timeline::Point;
+use crate::Result;
+use crate::raw::events::Next;
+use crate::raw::sync::lock;
+
+/// The end of a submission, and of everything before it on its queue.
+///
+/// It can be waited for, polled or awaited, from any thread and on any executor. If the work fails,
+/// each of these returns the error. Dropping it does not affect the work.
+#[derive(Clone)]
+pub struct Fence {
+    pub(super) point: Point,
+    pub(super) runtime: Runtime,
+}
+
+impl Fence {
+    /// Blocks until the work is done. The thread spins briefly, then sleeps.
+    pub fn wait(&self) -> Result<()> {
+        self.check_owner()?;
+        self.point.timeline.wait_forever(self.point.number)
+    }
+
+    /// Blocks for at most `timeout`, and returns whether the work is done.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
+        self.check_owner()?;
+        let deadline = Instant::now().checked_add(timeout);
+        Ok(self.point.timeline.wait(self.point.number, deadline).transpose()?.is_some())
+    }
+
+    /// Whether the work is done. It makes no system call.
+    pub fn is_done(&self) -> Result<bool> {
+        self.check_owner()?;
+        Ok(self.point.timeline.outcome(self.point.number).transpose()?.is_some())
+    }
+
+    fn check_owner(&self) -> Result<()> {
+        self.runtime.raw().process().kfd.check_owner()
+    }
+}
+
+impl fmt::Debug for Fence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fence").field("done", &self.is_done()).finish()
+    }
+}
+
+impl IntoFuture for Fence {
+    type Output = Result<()>;
+    type IntoFuture = FenceFuture;
+
+    fn into_future(self) -> FenceFuture {
+        FenceFuture { fence: self, waker: None }
+    }
+}
+
+/// An awaited [`Fence`]. The runtime's event thread wakes its task, so a waker must not block.
+#[derive(Debug)]
+#[must_use = "a future does nothing unless it is awaited"]
+pub struct FenceFuture {
+    fence: Fence,
+    waker: Option<Arc<Mutex<Waker>>>,
+}
+
+impl FenceFuture {
+    fn watch(&mut self, waker: &Waker) -> Result<()> {
+        if let Some(stored) = &self.waker {
+            // The old waker is a user's code, so it is dropped outside the lock.
+            let _old = std::mem::replace(&mut *lock(stored), waker.clone());
+            return Ok(());
+        }
+        let monitor = self.fence.runtime.raw().context().monitor()?;
+        let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
+        let point = self.fence.point.clone();
+        monitor.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {
+            Some(_) if point.timeline.outcome(point.number).is_none() => Next::Wait,
+            Some(stored) => {
+                let waker = std::mem::replace(&mut *lock(&stored), Waker::noop().clone());
+                waker.wake();
+                Next::Done
+            }
+            None => Next::Done,
+        });
+        Ok(())
+    }
+}
+
+impl Future for FenceFuture {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if !self.fence.is_done()? {
+            self.watch(context.waker())?;
+            // The event thread may have woken the previous waker just now.
+            if !self.fence.is_done()? {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,26 @@
+//! The public interface.
+
+mod args;
+mod buffer;
+mod device;
+mod fence;
+mod kernel;
+mod launch;
+mod module;
+mod queue;
+mod retired;
+mod runtime;
+mod signature;
+mod storage;
+mod timeline;
+mod uses;
+
+pub use args::{AnyArg, Arg, Args, In, Local, Out, Param, Params, Untyped};
+pub use buffer::{Buffer, DeviceBuffer, Element, HostBuffer};
+pub use device::Device;
+pub use fence::{Fence, FenceFuture};
+pub use kernel::Kernel;
+pub use launch::{Extent, Launch};
+pub use module::Module;
+pub use queue::{Batch, Queue};
+pub use runtime::Runtime;

@@ -1,0 +1,125 @@
+//! Loaded code.
+
+use std::fmt;
+use std::sync::Arc;
+
+use hsa_loader::{CodeObject, Symbol, SymbolKind};
+use zerocopy::IntoBytes;
+
+use super::buffer::{check_lengths, zeroed_vec};
+use super::storage::Storage;
+use super::uses::Access;
+use super::{Device, Element, Kernel, Params};
+use crate::{Error, ErrorKind, Result};
+
+/// The most names that an error suggests.
+const SUGGESTIONS: usize = 8;
+
+/// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs.
+#[derive(Clone)]
+pub struct Module(pub(super) Arc<Loaded>);
+
+pub(super) struct Loaded {
+    pub object: CodeObject<'static>,
+    pub image: Storage,
+}
+
+impl Module {
+    pub(super) fn load(device: &Device, file: &[u8]) -> Result<Self> {
+        let (raw, gpu) = (device.runtime().raw(), device.gpu());
+        let load = || {
+            let object = CodeObject::for_gpu(file, gpu.target)?.into_owned();
+            device.collect()?;
+            let place = raw.place_code(gpu, &object)?;
+            // SAFETY: the place is new.
+            unsafe { raw.upload_code(gpu, &object, &place, |_| None) }?;
+            Ok(Self(Arc::new(Loaded { object, image: Storage::new(device, place) })))
+        };
+        load()
+            .map_err(|error: Error| error.context(format_args!("cannot load the code on {device}")))
+    }
+
+    /// The GPU that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.0.image.device
+    }
+
+    /// The names of its kernels. C++ names are mangled.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.0.object.kernels().map(|kernel| kernel.name)
+    }
+
+    /// Finds a kernel, and checks `P` against the count, kinds and sizes of its parameters.
+    ///
+    /// `P` is a tuple such as `(f32, In<f32>, Out<f32>)`, or [`Untyped`](super::Untyped).
+    pub fn kernel<P: Params>(&self, name: &str) -> Result<Kernel<P>> {
+        let found = self
+            .0
+            .object
+            .kernel(name)
+            .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?;
+        Kernel::new(self, found)
+    }
+
+    /// Reads a global variable as an array of `T`, after all earlier work of this module. It blocks.
+    pub fn read_global<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        let (address, symbol) = self.global(name)?;
+        let (size, element) = (symbol.size as usize, size_of::<T>());
+        if size.checked_rem(element) != Some(0) {
+            return Err(Error::invalid(format!(
+                "{name:?} has {size} bytes, which is no multiple of {element}"
+            )));
+        }
+        let mut data = zeroed_vec::<T>(size / element)?;
+        // SAFETY: the variable lies in the image.
+        unsafe { self.device().read(address, data.as_mut_bytes()) }?;
+        Ok(data)
+    }
+
+    /// Overwrites a whole global variable, after all earlier work of this module. It blocks.
+    pub fn write_global<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
+        let (address, symbol) = self.global(name)?;
+        check_lengths(symbol.size as usize, size_of_val(data))?;
+        // SAFETY: the variable lies in the image.
+        unsafe { self.device().write(address, data.as_bytes()) }
+    }
+
+    fn global(&self, name: &str) -> Result<(u64, Symbol<'_>)> {
+        let object = &self.0.object;
+        let in_image = |symbol: &Symbol<'_>| {
+            let end = symbol.offset.and_then(|offset| offset.checked_add(symbol.size));
+            symbol.kind == SymbolKind::Variable && end.is_some_and(|end| end <= object.image_size())
+        };
+        let symbol = (object.symbol(name).filter(in_image)).ok_or_else(|| {
+            not_found("variable", name, object.symbols().filter(in_image).map(|symbol| symbol.name))
+        })?;
+        // Every dispatch counts as a read of the image, and any of them may change a variable.
+        self.0.image.wait(Access::Write)?;
+        Ok((self.0.image.address + symbol.offset.unwrap_or(0), symbol))
+    }
+}
+
+/// Suggests the nearest names. One that contains the wanted name may be its mangled form.
+fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>) -> Error {
+    let start = |name: &str| name.chars().take(64).collect::<String>();
+    let distance = |name: &str| match name.contains(wanted) {
+        true => 0,
+        false => strsim::levenshtein(&start(name), &start(wanted)),
+    };
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| (distance(name), *name));
+    let shown: Vec<String> =
+        names.iter().take(SUGGESTIONS).map(|name| format!("{name:?}")).collect();
+    let known = match names.len() {
+        0 => "it has none".to_owned(),
+        1..=SUGGESTIONS => format!("it has {}", shown.join(", ")),
+        count => format!("the nearest of its {count} are {}", shown.join(", ")),
+    };
+    Error::new(ErrorKind::NotFound, format!("the code object has no {what} {wanted:?}; {known}"))
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").field("device", self.device()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! Turns dispatches, copies, fills and waits into staged packets, and keeps what they use.
+
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+
+use super::stream::Stream;
+use crate::api::args::{Given, sealed::Token};
+use crate::api::buffer::check_lengths;
+use crate::api::kernel::Entry;
+use crate::api::storage::Storage;
+use crate::api::timeline::Point;
+use crate::api::uses::Access;
+use crate::api::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch};
+use crate::raw::builtins::{Arguments, Transfer};
+use crate::raw::events::Next;
+use crate::raw::signal::Notify;
+use crate::raw::target::aql::Packet;
+use crate::{Error, Result};
+
+/// Work that goes to the GPU together, with one doorbell and one completion.
+///
+/// Its methods are those of [`Queue`](super::Queue). A step that returns an error adds nothing.
+/// Dropping the batch submits it, and a batch that outgrows the queue is submitted in parts.
+#[must_use = "an empty batch does nothing"]
+pub struct Batch<'queue> {
+    pub(super) device: &'queue Device,
+    pub(super) stream: &'queue mut Stream,
+}
+
+impl Batch<'_> {
+    /// Adds a kernel dispatch.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::dispatch`](super::Queue::dispatch).
+    #[inline]
+    pub unsafe fn dispatch<P>(
+        &mut self,
+        kernel: &Kernel<P>,
+        launch: Launch,
+        args: impl Args<P>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        args.erase(Token, |args| unsafe { self.dispatch_erased(&kernel.entry, &launch, args) })
+    }
+
+    unsafe fn dispatch_erased(
+        &mut self,
+        kernel: &Entry,
+        launch: &Launch,
+        args: &[AnyArg<'_>],
+    ) -> Result<()> {
+        let (gpu, image) = (self.device.gpu(), &kernel.module.0.image);
+        let buffers = args.iter().filter_map(|arg| match arg.0 {
+            Given::Buffer(storage, access) => Some((storage, access)),
+            _ => None,
+        });
+        self.check()?;
+        image.check_reachable(self.device, "the kernel")?;
+        let mut packet = kernel.plan(gpu, launch, args)?;
+        self.order_after_other_queues(buffers.clone())?;
+        let queue = self.stream.queue_address();
+        let encode = |block: &mut [u8], address| {
+            kernel.write_arguments(block, &packet, launch, args, gpu, queue);
+            packet.kernarg_address = address;
+            Packet::dispatch(packet)
+        };
+        // SAFETY: the caller vouches for the kernel, and the next line keeps what it uses.
+        unsafe {
+            self.stream.stage_dispatch(kernel.argument_bytes, kernel.argument_alignment, encode)
+        }?;
+        self.record(buffers.chain([(image, Access::Read)]));
+        Ok(())
+    }
+
+    /// Adds a copy between two buffers of the same length.
+    pub fn copy<T: Element>(
+        &mut self,
+        to: &mut impl Buffer<T>,
+        from: &impl Buffer<T>,
+    ) -> Result<()> {
+        check_lengths(to.bytes(), from.bytes())?;
+        let (bytes, to, from) = (to.bytes() as u64, to.storage(), from.storage());
+        let copy = Transfer::Copy { to: to.address, from: from.address, bytes };
+        self.transfer(copy, &[(to, Access::Write), (from, Access::Read)])
+    }
+
+    /// Adds a fill. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler checks.
+    pub fn fill<T: Element>(&mut self, buffer: &mut impl Buffer<T>, value: T) -> Result<()> {
+        const {
+            assert!(
+                matches!(size_of::<T>(), 1 | 2 | 4 | 8 | 16),
+                "fill takes elements of 1, 2, 4, 8 or 16 bytes"
+            )
+        };
+        let pattern = std::array::from_fn(|index| value.as_bytes()[index % size_of::<T>()]);
+        let fill =
+            Transfer::Fill { to: buffer.storage().address, pattern, bytes: buffer.bytes() as u64 };
+        self.transfer(fill, &[(buffer.storage(), Access::Write)])
+    }
+
+    /// Holds up later work until `fence` is done.
+    pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
+        self.check()?;
+        if !fence.runtime.is(self.device.runtime()) {
+            return Err(Error::invalid("the fence belongs to another runtime"));
+        }
+        if Arc::ptr_eq(&fence.point.timeline, &self.stream.timeline) {
+            return Ok(());
+        }
+        if fence.is_done()? { Ok(()) } else { self.bridge(fence.point.clone()) }
+    }
+
+    /// Hands the work to the GPU.
+    pub fn submit(self) -> Fence {
+        Fence { point: self.stream.latest_point(), runtime: self.device.runtime().clone() }
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        self.device.gpu().check()?;
+        self.stream.timeline.check()
+    }
+
+    fn transfer(&mut self, transfer: Transfer, buffers: &[(&Storage, Access)]) -> Result<()> {
+        self.check()?;
+        let builtins = &self.device.runtime().raw().context().traps(self.device.gpu())?.builtins;
+        self.order_after_other_queues(buffers.iter().copied())?;
+        let encode = |block: &mut [u8], address| {
+            let (packet, arguments) = builtins.dispatch(transfer, address);
+            block.copy_from_slice(arguments.as_bytes());
+            packet
+        };
+        // SAFETY: the transfer stays within the buffers, which the next line keeps.
+        unsafe { self.stream.stage_dispatch(size_of::<Arguments>() as u32, 64, encode) }?;
+        self.record(buffers.iter().copied());
+        Ok(())
+    }
+
+    /// Makes the next packet wait for other queues' conflicting uses of its buffers.
+    #[inline]
+    fn order_after_other_queues<'a>(
+        &mut self,
+        buffers: impl Iterator<Item = (&'a Storage, Access)>,
+    ) -> Result<()> {
+        for (storage, access) in buffers {
+            storage.check_reachable(self.device, "a buffer")?;
+            for (timeline, number) in storage.uses.conflicts(access) {
+                if !Arc::ptr_eq(timeline, &self.stream.timeline)
+                    && timeline.outcome(number).transpose()?.is_none()
+                {
+                    self.bridge(Point { timeline: timeline.clone(), number })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn record<'a>(&self, used: impl Iterator<Item = (&'a Storage, Access)>) {
+        for (storage, access) in used {
+            storage.uses.record(&self.stream.timeline, self.stream.latest(), access);
+        }
+    }
+
+    /// Waits for another queue. A barrier packet can only wait for zero, so it waits for a signal
+    /// of its own, which the event thread clears. If the other queue fails instead, so does this one.
+    #[cold]
+    fn bridge(&mut self, awaited: Point) -> Result<()> {
+        let shared = &self.device.runtime().0;
+        // A program that only ever waits on the GPU would otherwise never reuse these signals.
+        shared.retired.sweep();
+        let monitor = shared.raw.context().monitor()?;
+        let gate = shared.raw.signals().create(1, Notify::Never)?;
+        // SAFETY: the next line keeps the signal.
+        unsafe { self.stream.stage_barrier(gate.handle()) }?;
+        shared.retired.keep(vec![self.stream.latest_point()], gate.clone());
+        let waiting = self.stream.timeline.clone();
+        monitor.watch(awaited.timeline.counter.clone(), move |_| {
+            match awaited.timeline.outcome(awaited.number) {
+                None => return Next::Wait,
+                Some(Ok(())) => gate.get().store(0),
+                Some(Err(error)) => {
+                    waiting.fail(error.context("work that this queue waited for failed"))
+                }
+            }
+            Next::Done
+        });
+        Ok(())
+    }
+}
+
+impl Drop for Batch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.device.gpu().render.is_inherited() {
+            self.stream.submit();
+        }
+    }
+}

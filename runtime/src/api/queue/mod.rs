@@ -1,0 +1,112 @@
+//! Submitting work.
+
+mod batch;
+mod kernargs;
+mod stream;
+
+pub use batch::Batch;
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+
+use self::stream::Stream;
+use super::{Args, Buffer, Device, Element, Fence, Kernel, Launch};
+use crate::Result;
+
+/// A hardware queue on one GPU. It runs its work in order, one piece at a time.
+///
+/// Submitting takes no lock, allocates nothing and makes no system call, unless the queue is full or
+/// must wait for another. Work waits for other queues' conflicting uses of its buffers by itself.
+///
+/// A trap or a fault fails the queue: its unfinished fences and all later calls return that error.
+/// Drop it to release the buffers that it was reading. Dropping a queue never blocks, and its
+/// work still runs.
+pub struct Queue {
+    stream: ManuallyDrop<Stream>,
+    device: Device,
+}
+
+impl Queue {
+    pub(super) fn new(device: &Device) -> Result<Self> {
+        device.collect()?;
+        Ok(Self { stream: ManuallyDrop::new(Stream::new(device)?), device: device.clone() })
+    }
+
+    /// The GPU that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Starts a batch, which submits several pieces of work for the cost of one.
+    #[inline]
+    pub fn batch(&mut self) -> Batch<'_> {
+        Batch { device: &self.device, stream: &mut self.stream }
+    }
+
+    /// Submits a kernel. The borrows of its buffers end when this returns.
+    ///
+    /// # Safety
+    ///
+    /// With this launch and these arguments, the kernel stays inside its buffers, its LDS and its
+    /// stack, and does not write a buffer that was passed as an [`In`](super::In). The runtime sees
+    /// only the buffers in `args`: the caller keeps and orders any memory reached another way.
+    #[inline]
+    pub unsafe fn dispatch<P>(
+        &mut self,
+        kernel: &Kernel<P>,
+        launch: Launch,
+        args: impl Args<P>,
+    ) -> Result<Fence> {
+        // SAFETY: the caller's promise.
+        self.submit_one(|batch| unsafe { batch.dispatch(kernel, launch, args) })
+    }
+
+    /// Submits a copy between two buffers of the same length.
+    pub fn copy<T: Element>(
+        &mut self,
+        to: &mut impl Buffer<T>,
+        from: &impl Buffer<T>,
+    ) -> Result<Fence> {
+        self.submit_one(|batch| batch.copy(to, from))
+    }
+
+    /// Submits a fill. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler checks.
+    pub fn fill<T: Element>(&mut self, buffer: &mut impl Buffer<T>, value: T) -> Result<Fence> {
+        self.submit_one(|batch| batch.fill(buffer, value))
+    }
+
+    /// Holds up this queue's later work until `fence` is done. It does not block the caller. If the
+    /// fence's work fails, this queue fails too.
+    pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
+        self.batch().wait_for(fence)
+    }
+
+    /// Blocks until all its work is done.
+    pub fn synchronize(&mut self) -> Result<()> {
+        let fence = self.batch().submit();
+        fence.wait()?;
+        self.device.collect()
+    }
+
+    #[inline]
+    fn submit_one(&mut self, add: impl FnOnce(&mut Batch<'_>) -> Result<()>) -> Result<Fence> {
+        let mut batch = self.batch();
+        add(&mut batch)?;
+        Ok(batch.submit())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if !self.device.gpu().render.is_inherited() {
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::take(&mut self.stream) }.retire(&self.device);
+        }
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").field("device", &self.device).finish_non_exhaustive()
+    }
+}

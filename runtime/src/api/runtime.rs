@@ -1,0 +1,83 @@
+//! The entry point.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+
+use kfd_sys::Driver;
+
+use super::Device;
+use super::retired::Retired;
+use crate::raw::sync::lock;
+use crate::raw::{self, Config, Connection};
+use crate::{Error, ErrorKind, Result};
+
+/// A connection to the GPU driver.
+///
+/// Clones are cheap, and everything made from a runtime keeps it alive. When the last of them is
+/// dropped, work that is still running is ended.
+#[derive(Clone)]
+pub struct Runtime(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    // Declared first: it holds queues, which must go before the rest.
+    pub retired: Retired,
+    pub raw: raw::Runtime,
+}
+
+impl Runtime {
+    /// Connects to the running kernel's amdgpu driver. All calls in a process share one runtime.
+    ///
+    /// It fails with [`ErrorKind::NoDriver`] or [`ErrorKind::NoGpu`], and the reason, on a machine
+    /// that has no usable GPU.
+    pub fn new() -> Result<Self> {
+        static SYSTEM: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
+        let mut system = lock(&SYSTEM);
+        if let Some(shared) = system.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
+            return Ok(Self(shared));
+        }
+        let runtime = Self::with_config(Connection::system()?, Config::default())?;
+        *system = Arc::downgrade(&runtime.0);
+        Ok(runtime)
+    }
+
+    /// Connects to another driver, such as a software GPU in a test.
+    ///
+    /// A driver gives a process its GPUs once, so it serves only one such call.
+    pub fn with_driver(driver: impl Driver) -> Result<Self> {
+        Self::with_config(Connection::open(Arc::new(driver))?, Config::default())
+    }
+
+    #[doc(hidden)]
+    pub fn with_config(connection: Connection, config: Config) -> Result<Self> {
+        let raw = raw::Runtime::start(connection, config, None)?;
+        Ok(Self(Arc::new(Shared { retired: Retired::new(raw.process().clone()), raw })))
+    }
+
+    #[doc(hidden)]
+    pub fn raw(&self) -> &raw::Runtime {
+        &self.0.raw
+    }
+
+    /// The usable GPUs, in the driver's order. There is at least one.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
+        (0..self.raw().process().gpus.len()).map(|index| Device::new(self.clone(), index))
+    }
+
+    /// The GPU at this place in [`Self::devices`].
+    pub fn device(&self, index: usize) -> Result<Device> {
+        self.devices().nth(index).ok_or_else(|| {
+            let count = self.devices().len();
+            Error::new(ErrorKind::NotFound, format!("there is no GPU {index}: {count} can be used"))
+        })
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Runtime").field(&self.devices().collect::<Vec<_>>()).finish()
+    }
+}

@@ -1,0 +1,57 @@
+//! Memory that is freed only when no queue uses it.
+
+use super::Device;
+use super::uses::{Access, Uses};
+use crate::raw::memory::{Allocation, Location};
+use crate::{Error, Result};
+
+pub struct Storage {
+    pub(super) address: u64,
+    pub(super) uses: Uses,
+    location: Location,
+    /// Present until it is dropped.
+    allocation: Option<Allocation>,
+    pub(super) device: Device,
+}
+
+impl Storage {
+    pub(super) fn new(device: &Device, allocation: Allocation) -> Self {
+        let (address, location) = (allocation.address(), allocation.pool().location);
+        Self {
+            address,
+            uses: Uses::default(),
+            location,
+            allocation: Some(allocation),
+            device: device.clone(),
+        }
+    }
+
+    /// Blocks until the host may begin `access`.
+    pub(super) fn wait(&self, access: Access) -> Result<()> {
+        self.device.gpu().render.check_owner()?;
+        self.uses.wait(access)
+    }
+
+    /// Fails unless `device` has this memory mapped.
+    #[inline]
+    pub(super) fn check_reachable(&self, device: &Device, what: &str) -> Result<()> {
+        if !self.device.runtime().is(device.runtime()) {
+            return Err(Error::invalid(format!("{what} belongs to another runtime")));
+        }
+        if self.location != Location::Host && self.device != *device {
+            return Err(Error::invalid(format!(
+                "{what} is on {}, and the queue on {device}",
+                self.device
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if !self.device.gpu().render.is_inherited() {
+            self.device.runtime().0.retired.keep(self.uses.unsettled(), self.allocation.take());
+        }
+    }
+}
