@@ -3,6 +3,14 @@
 
 enum { n = 5000 };
 
+// GCC gives each thread a whole wave. Sixteen of them, its default, would need more registers
+// for this loop than a compute unit of gfx1030 has.
+#ifdef __clang__
+#define THREADS 256
+#else
+#define THREADS 8
+#endif
+
 int main(void) {
   check_offloading();
   static int values[n];
@@ -11,7 +19,7 @@ int main(void) {
   long sum = 0;
   double halves = 0;
   int high = -1000, low = 1000;
-#pragma omp target teams distribute parallel for num_teams(6) map(to : values) \
+#pragma omp target teams distribute parallel for num_teams(6) thread_limit(THREADS) map(to : values) \
     reduction(+ : sum, halves) reduction(max : high) reduction(min : low)
   for (int i = 0; i < n; i++) {
     sum += values[i];
