@@ -266,6 +266,8 @@ pub(crate) struct Vector {
     /// 1, 2 and 3 multiply the result by 2, 4 and a half.
     pub output_modifier: u8,
     pub dpp: Option<Dpp>,
+    /// The encoding's `op_sel` and `op_sel_hi`. Only printing uses them, for operands that have no halves to select.
+    pub op_sel: [u8; 2],
 }
 
 #[derive(Clone, Copy)]

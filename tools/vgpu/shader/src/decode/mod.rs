@@ -43,7 +43,7 @@ pub(crate) fn decode(target: Target, fetch: &mut dyn FnMut(u8) -> Option<u32>) -
     match decoded {
         Ok(kind) => Instruction { name, size, vgprs, sgprs, kind },
         Err(Reject::Unsupported) => rejected(size, Kind::Unsupported),
-        Err(Reject::Illegal) => rejected(4, Kind::Illegal),
+        Err(Reject::Illegal) => Instruction { name: "<illegal>", ..rejected(4, Kind::Illegal) },
         Err(Reject::Unfetchable) => rejected(4, Kind::Unfetchable(size)),
     }
 }
@@ -53,6 +53,10 @@ impl Decoder<'_> {
         use Family::{Gfx9, Gfx10, Gfx11};
         let word = self.word()?;
         match (word >> 26, self.family) {
+            (0, Gfx10 | Gfx11) if word == 0 => {
+                self.name = "v_illegal";
+                Ok(Kind::Illegal)
+            }
             (..0b10_0000, _) => self.short_vector(word),
             (..0b11_0000, _) => self.scalar(word),
             (0b11_0000, Gfx9) | (0b11_1101, Gfx10 | Gfx11) => self.scalar_memory(word),

@@ -30,6 +30,7 @@ struct Fields {
     clamp: bool,
     output_modifier: u32,
     dpp: Option<Dpp>,
+    op_sel: [u8; 2],
 }
 
 impl Fields {
@@ -46,6 +47,7 @@ impl Fields {
             clamp: false,
             output_modifier: 0,
             dpp: None,
+            op_sel: [0; 2],
         }
     }
 
@@ -153,6 +155,7 @@ impl Decoder<'_> {
         let has_carry = operation.flags && operation.result.is_some();
         let (abs, op_sel) =
             if has_carry { (0, 0) } else { (field(first, 8, 3), field(first, 11, 4)) };
+        fields.op_sel[0] = op_sel as u8;
         fields.mask_destination = if has_carry { field(first, 8, 7) } else { fields.destination };
         for (index, ty) in (0..3).zip(operation.sources) {
             let (abs, neg) = (bit(abs, index), bit(second, 29 + index));
@@ -185,6 +188,7 @@ impl Decoder<'_> {
             self.dpp(&operation, &mut fields)?;
         }
         let selects = [field(first, 11, 3), field(second, 27, 2) | field(first, 14, 1) << 2];
+        fields.op_sel = selects.map(|bits| bits as u8);
         let negations = [field(second, 29, 3), field(first, 8, 3)];
         let word = |half: usize, index: usize| field(selects[half], index as u32, 1) as u8;
         let neg = |half: usize, index: usize| bit(negations[half], index as u32);
@@ -383,6 +387,10 @@ impl Decoder<'_> {
             let mut modifiers = fields.modifiers[index];
             modifiers.neg_high &= matches!(ty, Type::PackedF16 | Type::PackedBf16)
                 || fields.encoding == VectorEncoding::Packed;
+            // Beside a floating-point source, an integer's negation bit asks for sign extension.
+            if types[0].format().is_some() && matches!(ty, Type::B16 | Type::B32) {
+                modifiers.sign_extend |= std::mem::take(&mut modifiers.neg);
+            }
             sources[index] = Some(Source { operand, ty, modifiers });
         }
 
@@ -397,7 +405,7 @@ impl Decoder<'_> {
         } else {
             None
         };
-        let Fields { encoding, select, unused, clamp, dpp, .. } = fields;
+        let Fields { encoding, select, unused, clamp, dpp, op_sel, .. } = fields;
         let output_modifier = fields.output_modifier as u8;
         Ok(Vector {
             operation,
@@ -410,6 +418,7 @@ impl Decoder<'_> {
             clamp,
             output_modifier,
             dpp,
+            op_sel,
         })
     }
 }

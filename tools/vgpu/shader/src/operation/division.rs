@@ -28,15 +28,15 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 trait Scaled: Float + Lane {
     /// The power of two by which operands are scaled.
     const STEP: i32;
-    /// The difference of exponents from which a quotient counts as nearly overflowing.
-    const LARGE_QUOTIENT: i32;
+    /// The difference of exponents from which a quotient counts as nearly overflowing or underflowing.
+    const EXTREME_QUOTIENT: i32;
 
     fn host_fma(a: Self, b: Self, c: Self) -> Self;
 }
 
 impl Scaled for f32 {
     const STEP: i32 = 64;
-    const LARGE_QUOTIENT: i32 = 96;
+    const EXTREME_QUOTIENT: i32 = 96;
 
     fn host_fma(a: Self, b: Self, c: Self) -> Self {
         a.mul_add(b, c)
@@ -45,7 +45,7 @@ impl Scaled for f32 {
 
 impl Scaled for f64 {
     const STEP: i32 = 128;
-    const LARGE_QUOTIENT: i32 = 768;
+    const EXTREME_QUOTIENT: i32 = 768;
 
     fn host_fma(a: Self, b: Self, c: Self) -> Self {
         a.mul_add(b, c)
@@ -61,32 +61,24 @@ fn scale_operation<F: Scaled>() -> Operation {
 /// `value` is one of the other two. The flag says that the quotient is scaled as well.
 fn scale<F: Scaled>(value: F, denominator: F, numerator: F) -> (F, bool) {
     let times = |power| F::scaled(value.wide(), power, Rounding::NEAREST);
-    let only = |operand: F, power| {
-        (if value.wide() == operand.wide() { times(power) } else { value }, true)
-    };
-    let smallest_normal = F::with_bits(1 << F::FORMAT.fraction).wide();
-    let is_tiny = |dividend: f64| {
-        denominator.wide().is_finite() && (dividend / denominator.wide()).abs() < smallest_normal
-    };
+    let only =
+        |operand: F, power| if value.bits() == operand.bits() { times(power) } else { value };
+    let difference = numerator.biased_exponent() - denominator.biased_exponent();
+    let is_extreme = difference.abs() >= F::EXTREME_QUOTIENT;
+    let has_tiny_reciprocal = denominator.biased_exponent() >= 2 * F::FORMAT.bias() - 1;
+    // The remainder of so small a numerator would be lost.
+    let has_tiny_numerator = numerator.biased_exponent() <= F::FORMAT.fraction as i32 + 1;
 
-    if numerator.magnitude() == 0 || denominator.magnitude() == 0 {
-        (F::nearest(INVALID), false)
-    } else if numerator.biased_exponent() - denominator.biased_exponent() >= F::LARGE_QUOTIENT {
-        only(denominator, F::STEP)
-    } else if denominator.biased_exponent() == 0 {
-        (times(F::STEP), false)
-    } else {
-        match (is_tiny(1.0), is_tiny(numerator.wide())) {
-            (true, true) => only(denominator, -F::STEP),
-            (true, false) => (times(-F::STEP), false),
-            (false, true) => only(numerator, F::STEP),
-            // The remainder of so small a numerator would be lost.
-            _ if numerator.biased_exponent() <= F::FORMAT.fraction as i32 + 1 => {
-                (times(F::STEP), false)
-            }
-            _ => (value, false),
-        }
-    }
+    let scaled = match is_extreme {
+        _ if numerator.magnitude() == 0 || denominator.magnitude() == 0 => F::nearest(INVALID),
+        true if difference > 0 => only(denominator, F::STEP),
+        true if has_tiny_reciprocal => only(denominator, -F::STEP),
+        true => only(numerator, F::STEP),
+        false if has_tiny_reciprocal => times(-F::STEP),
+        false if has_tiny_numerator || denominator.biased_exponent() == 0 => times(F::STEP),
+        false => value,
+    };
+    (scaled, is_extreme)
 }
 
 fn unscale_operation<F: Scaled>() -> Operation {

@@ -57,8 +57,11 @@ pub(crate) fn text(instruction: &Instruction, family: Family, wave_size: u32) ->
         Kind::Packed(halves) => line.packed(halves),
         Kind::Dual(pair, second) => line.dual(pair, second),
         Kind::Memory(memory) => line.memory(memory),
-        Kind::Illegal | Kind::Unfetchable(_) => return "<illegal>".into(),
-        Kind::Cache(_) | Kind::Nothing | Kind::Unsupported => {}
+        Kind::Cache(_)
+        | Kind::Nothing
+        | Kind::Unsupported
+        | Kind::Illegal
+        | Kind::Unfetchable(_) => {}
     }
     line.text
 }

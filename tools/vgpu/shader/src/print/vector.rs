@@ -1,7 +1,7 @@
 //! The text of vector ALU instructions.
 
 use super::{Line, registers};
-use crate::bits::field;
+use crate::bits::{bit, field};
 use crate::instruction::{
     Dpp, Operand, RowControl, Select, Source, Type, Unused, Vector, VectorEncoding,
 };
@@ -78,20 +78,19 @@ impl Line {
 
     fn vector_operands(&mut self, vector: &Vector, names_masks: bool) {
         let operation = &vector.operation;
-        let by_number = vector.encoding == VectorEncoding::Short && !self.text.starts_with("v_pk_");
-        // In the short encodings, registers from 128 stand for the high halves.
-        let number = |first: u8, select| {
-            first + if by_number && select == Select::Word(1) { 128 } else { 0 }
+        let is_packed = self.text.starts_with("v_pk_");
+        let by_number = vector.encoding == VectorEncoding::Short && !is_packed;
+        // In the short encodings, registers from 128 stand for the high halves. LLVM names them only in a move.
+        let names_halves = by_number && self.text.starts_with("v_mov_b16");
+        let vgprs = |first: u8, select, ty: Type| match by_number && select == Select::Word(1) {
+            high if names_halves => format!("v{first}.{}", if high { 'h' } else { 'l' }),
+            high => registers("v", first + if high { 128 } else { 0 }, ty.dwords()),
         };
         match operation.result {
             Some(_) if operation.writes_scalar() => {
                 self.operand(&self.sgprs(vector.destination, 1))
             }
-            Some(ty) => self.operand(&registers(
-                "v",
-                number(vector.destination, vector.select),
-                ty.dwords(),
-            )),
+            Some(ty) => self.operand(&vgprs(vector.destination, vector.select, ty)),
             None => {}
         }
         if let Some(first) = vector.mask_destination {
@@ -104,8 +103,12 @@ impl Line {
         {
             let modifiers = source.modifiers;
             let mut text = match source.operand {
-                Operand::Vgpr(first) => {
-                    registers("v", number(first, modifiers.select), source.ty.dwords())
+                Operand::Vgpr(first) => vgprs(first, modifiers.select, source.ty),
+                // Only packed operations can reach the upper half of a 16-bit operand's literal.
+                Operand::Constant { low, code: Operand::LITERAL_CODE, .. }
+                    if source.ty.is_16_bit() && !is_packed =>
+                {
+                    format!("{:#x}", low as u16)
                 }
                 operand => self.source(operand, source.ty),
             };
@@ -150,24 +153,38 @@ impl Line {
         let bits = if matches!(vector.operation.form, Form::Move(Move::PermuteRows { .. })) {
             vec![vector.operation.parameter & 1 != 0, vector.operation.parameter & 2 != 0]
         } else {
-            let selects = vector.sources.iter().flatten().map(|source| source.modifiers.select);
-            selects.chain([vector.select]).map(|select| select == Select::Word(1)).collect()
+            let sources = (0..).zip(vector.sources.iter().flatten());
+            let operands =
+                sources.map(|(index, source)| (index, Some(source.ty), source.modifiers.select));
+            let is_high = |(index, ty, select): (u32, Option<Type>, _)| {
+                if ty.is_some_and(Type::is_16_bit) {
+                    select == Select::Word(1)
+                } else {
+                    bit(vector.op_sel[0].into(), index)
+                }
+            };
+            operands.chain([(3, vector.operation.result, vector.select)]).map(is_high).collect()
         };
         self.bits("op_sel", bits, false);
     }
 
     /// The VOP3P fields of a mixed-precision operation or a dot product.
     fn unpacked_selects(&mut self, vector: &Vector) {
-        let is_high = |source: &Source| {
-            matches!(source.modifiers.select, Select::Word(1) | Select::Words(1, _))
-        };
-        self.source_bits("op_sel", vector, false, is_high);
-        if matches!(vector.operation.form, Form::Mixed(_)) {
-            return self.source_bits("op_sel_hi", vector, false, |source| source.ty == Type::F16);
-        }
-        self.source_bits("op_sel_hi", vector, true, |source| {
-            !matches!(source.modifiers.select, Select::Words(_, 0))
+        let is_mixed = matches!(vector.operation.form, Form::Mixed(_));
+        let selects = (0..).zip(written_sources(vector)).map(|(index, source)| {
+            let [low, high] = vector.op_sel.map(|bits| bit(bits.into(), index));
+            match source.modifiers.select {
+                Select::Words(low, high) => (low == 1, high == 1),
+                Select::Word(word) => (word == 1, true),
+                _ => (low, high && !is_mixed),
+            }
         });
+        let (low, high) = selects.unzip();
+        self.bits("op_sel", low, false);
+        self.bits("op_sel_hi", high, !is_mixed);
+        if is_mixed {
+            return;
+        }
         if self.text.contains("_iu") {
             self.bits(
                 "neg_lo",

@@ -1,0 +1,140 @@
+//! Compares the decoder with LLVM 19's, which must be installed as `llvm-mc-19`.
+//!
+//!     cargo run -p hsa-vgpu-shader --example check_decoder -- FILE...
+//!     cargo run -p hsa-vgpu-shader --example check_decoder -- --random COUNT
+//!
+//! A FILE is a code object, or a library or program with offload bundles in it. Every instruction in it must
+//! decode as LLVM decodes it, and be implemented. Of COUNT random encodings for each target, those that LLVM
+//! both reads and writes must decode as it decodes them, and those that are not implemented are listed.
+
+mod llvm;
+mod samples;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use hsa_vgpu_shader::{Support, disassemble};
+
+use crate::samples::{Encoding, Machine, Samples};
+
+/// Encodings for each run of LLVM, which bounds memory.
+const BATCH: usize = 200_000;
+
+#[derive(Default)]
+struct Tally {
+    agreed: usize,
+    mnemonics: BTreeSet<String>,
+    unsupported: BTreeSet<String>,
+    /// How many of each mnemonic differ, and one example.
+    differences: BTreeMap<String, (usize, String)>,
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    ensure!(!arguments.is_empty(), "usage: check_decoder FILE... | --random COUNT");
+    let is_random = arguments[0] == "--random";
+    let mut samples = Samples::default();
+    if is_random {
+        samples.add_random(
+            arguments.get(1).context("--random needs a count")?.parse().context("bad count")?,
+        );
+    } else {
+        for path in &arguments {
+            samples.add_file(Path::new(path)).with_context(|| format!("cannot read {path}"))?;
+        }
+    }
+    let machines = samples.into_machines();
+    ensure!(!machines.is_empty(), "found no code for a known target");
+
+    let mut passed = true;
+    for (machine, instructions, encodings) in machines {
+        let mut tally = Tally::default();
+        for batch in encodings.chunks(BATCH) {
+            tally.compare(machine, batch, is_random)?;
+        }
+        let differing: usize = tally.differences.values().map(|(count, _)| count).sum();
+        println!(
+            "{} wave{}: {instructions} instructions, {} distinct; {} agree, with {} mnemonics; {differing} differ",
+            machine.target.name(),
+            machine.wave_size,
+            encodings.len(),
+            tally.agreed,
+            tally.mnemonics.len(),
+        );
+        tally
+            .differences
+            .values()
+            .for_each(|(count, example)| println!("  {count} like {example}"));
+        if !tally.unsupported.is_empty() {
+            println!(
+                "  not implemented: {}",
+                Vec::from_iter(tally.unsupported.iter().cloned()).join(" ")
+            );
+        }
+        passed &= tally.agreed > 0 && differing == 0 && (is_random || tally.unsupported.is_empty());
+    }
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// LLVM leaves out these suffixes where an instruction has only one encoding.
+fn without_suffix(text: &str) -> String {
+    text.replacen("_e32 ", " ", 1).replacen("_e64 ", " ", 1)
+}
+
+fn mnemonic(text: &str) -> String {
+    let first = text.split(' ').next().unwrap_or_default();
+    ["_dpp", "_sdwa", "_e32", "_e64"]
+        .iter()
+        .fold(first, |name, suffix| name.trim_end_matches(suffix))
+        .to_owned()
+}
+
+impl Tally {
+    /// Two texts agree if they are equal, or if they have one mnemonic and LLVM assembles them to the same bytes.
+    /// The second covers what LLVM spells symbolically, such as `s_waitcnt vmcnt(0)`.
+    fn compare(&mut self, machine: Machine, encodings: &[Encoding], is_random: bool) -> Result<()> {
+        let mut unequal = Vec::new();
+        for (encoding, theirs) in encodings.iter().zip(llvm::disassemble(machine, encodings)?) {
+            let ours = disassemble(machine.target, machine.wave_size, &encoding.padded())
+                .context("too long")?;
+            match theirs {
+                None if is_random => {}
+                None => self.differ(encoding, &ours.text, "no instruction of this length"),
+                Some(theirs) if ours.support == Support::Unsupported => {
+                    _ = self.unsupported.insert(mnemonic(&theirs))
+                }
+                Some(theirs) if without_suffix(&theirs) == without_suffix(&ours.text) => {
+                    self.agree(&theirs)
+                }
+                Some(theirs) => unequal.push((encoding, ours.text, theirs)),
+            }
+        }
+        let our_bytes = llvm::assemble(machine, unequal.iter().map(|(_, ours, _)| ours.as_str()))?;
+        let their_bytes =
+            llvm::assemble(machine, unequal.iter().map(|(_, _, theirs)| theirs.as_str()))?;
+        for (((encoding, ours, theirs), our_bytes), their_bytes) in
+            unequal.iter().zip(our_bytes).zip(their_bytes)
+        {
+            if our_bytes.is_some() && our_bytes == their_bytes && mnemonic(ours) == mnemonic(theirs)
+            {
+                self.agree(theirs);
+            } else if !is_random || their_bytes == Some(encoding.bytes().collect()) {
+                self.differ(encoding, ours, theirs);
+            }
+        }
+        Ok(())
+    }
+
+    fn agree(&mut self, text: &str) {
+        self.agreed += 1;
+        self.mnemonics.insert(mnemonic(text));
+    }
+
+    fn differ(&mut self, encoding: &Encoding, ours: &str, theirs: &str) {
+        let example =
+            || (0, format!("{:08x?}: `{ours}`, but LLVM has `{theirs}`", encoding.words()));
+        self.differences.entry(mnemonic(theirs)).or_insert_with(example).0 += 1;
+    }
+}
