@@ -1,5 +1,7 @@
 //! What a work-group asks of the rest of the GPU.
 
+use crate::GlobalWaveSync;
+
 /// Why an address is being translated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -70,6 +72,9 @@ pub unsafe trait Bus {
 
     /// The queue's doorbell id, for `MSG_GET_DOORBELL`.
     fn doorbell_id(&mut self) -> u32;
+
+    /// The global wave sync unit, if the queue has been given it.
+    fn global_wave_sync(&mut self) -> Option<&GlobalWaveSync>;
 
     /// The present value of `clock`.
     fn clock(&mut self, clock: Clock) -> u64;

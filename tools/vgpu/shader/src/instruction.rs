@@ -37,6 +37,12 @@ pub(crate) enum Kind {
     /// Two operations issued together, and the second one's mnemonic. Both read before either writes.
     Dual(Box<[Vector; 2]>, &'static str),
     Memory(Memory),
+    /// `value` is a vector register, and `offset` is added to the resource's number.
+    WaveSync {
+        action: memory::WaveSync,
+        value: Option<u8>,
+        offset: u16,
+    },
     Cache(CacheOperation),
     /// Has no operands and no effect.
     Nothing,
@@ -298,6 +304,11 @@ pub(crate) enum Addressing {
     Lds {
         vector: Option<u8>,
     },
+    /// An atomic's operand is `distance` words further on in LDS. If its top bit is set, the address's upper bits say how far.
+    LdsToLds {
+        vector: u8,
+        distance: u16,
+    },
     /// Two accesses, at `unit` bytes times each of the offsets.
     LdsPair {
         vector: u8,
@@ -310,7 +321,7 @@ pub(crate) struct Memory {
     pub action: memory::Action,
     pub addressing: Addressing,
     pub offset: i32,
-    /// The first registers of the values to store or combine. A store without one reads from LDS.
+    /// The first registers of the values to store or combine. A store or atomic without one reads it from LDS.
     pub data: [Option<u8>; 2],
     /// The first register of the result. A load without one writes to LDS.
     pub result: Option<u8>,

@@ -20,6 +20,7 @@ mod start;
 mod status;
 mod target;
 mod wave;
+mod wave_sync;
 mod workgroup;
 
 pub use bus::{Access, Bus, CacheOperation, Clock, Span};
@@ -28,4 +29,5 @@ pub use launch::{Dispatch, Launch, LaunchError, Scratch, TrapHandler};
 pub use print::{Disassembly, Support, disassemble};
 pub use status::{Fault, Halt, HaltCause, Objection, Status};
 pub use target::Target;
+pub use wave_sync::GlobalWaveSync;
 pub use workgroup::Workgroup;

@@ -54,6 +54,8 @@ pub(crate) struct Wave {
     pub scratch: Range<u64>,
     /// Whether it has stored to global memory since it last waited.
     pub has_unordered_stores: bool,
+    /// The round of global wave sync in which it waits.
+    pub sync_round: Option<u64>,
 }
 
 impl Default for Wave {
@@ -76,6 +78,7 @@ impl Default for Wave {
             scratch_offset: 0,
             scratch: 0..0,
             has_unordered_stores: false,
+            sync_round: None,
         }
     }
 }
@@ -125,6 +128,11 @@ impl Wave {
     #[inline]
     pub(crate) fn exec(&self) -> u64 {
         self.mask(sgpr::EXEC)
+    }
+
+    /// Lane 0 if none is active.
+    pub(crate) fn first_active_lane(&self) -> usize {
+        self.exec().trailing_zeros() as usize % 64
     }
 
     #[inline]

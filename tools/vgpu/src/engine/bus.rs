@@ -1,6 +1,6 @@
 //! The rest of the GPU, as waves see it during one turn.
 
-use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, Span};
+use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, GlobalWaveSync, Span};
 
 use crate::memory::AddressSpace;
 use crate::system::Gpu;
@@ -15,6 +15,7 @@ pub(super) struct WaveBus<'a> {
     pub gpu: &'a Gpu,
     pub space: &'a AddressSpace,
     pub doorbell: u32,
+    pub wave_sync: Option<&'a GlobalWaveSync>,
     /// Delivered after the turn, when the address space is free again.
     pub interrupts: &'a mut Vec<Interrupt>,
 }
@@ -35,6 +36,10 @@ unsafe impl Bus for WaveBus<'_> {
 
     fn doorbell_id(&mut self) -> u32 {
         self.doorbell
+    }
+
+    fn global_wave_sync(&mut self) -> Option<&GlobalWaveSync> {
+        self.wave_sync
     }
 
     fn clock(&mut self, clock: Clock) -> u64 {

@@ -30,6 +30,7 @@ pub(crate) struct QueueSetup {
 #[derive(Default)]
 pub(super) struct QueueStatus {
     pub doorbell: u32,
+    pub wave_sync: hsa_vgpu_shader::GlobalWaveSync,
     active: AtomicBool,
     destroyed: AtomicBool,
     /// Whether an exception has been passed to the runtime (X2).

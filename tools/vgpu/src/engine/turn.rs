@@ -57,7 +57,13 @@ fn run(
     if std::mem::replace(&mut code.epoch, epoch) != epoch {
         code.cache.clear();
     }
-    let mut bus = WaveBus { gpu, space: &space, doorbell: job.queue.doorbell, interrupts };
+    let mut bus = WaveBus {
+        gpu,
+        space: &space,
+        doorbell: job.queue.doorbell,
+        wave_sync: Some(&job.queue.wave_sync),
+        interrupts,
+    };
 
     let waves = u64::from(job.launch.waves_per_group());
     let (mut started, mut executed) = (0, 0);

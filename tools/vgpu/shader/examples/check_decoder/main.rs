@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use hsa_vgpu_shader::{Support, disassemble};
+use hsa_vgpu_shader::{Disassembly, Support, disassemble};
 
 use crate::samples::{Encoding, Machine, Samples};
 
@@ -67,6 +67,8 @@ fn main() -> Result<ExitCode> {
             .differences
             .values()
             .for_each(|(count, example)| println!("  {count} like {example}"));
+        // Random encodings give implemented instructions operands that only graphics has.
+        tally.unsupported.retain(|name| !(is_random && tally.mnemonics.contains(name)));
         if !tally.unsupported.is_empty() {
             println!(
                 "  not implemented: {}",
@@ -81,6 +83,14 @@ fn main() -> Result<ExitCode> {
 /// LLVM leaves out these suffixes where an instruction has only one encoding.
 fn without_suffix(text: &str) -> String {
     text.replacen("_e32 ", " ", 1).replacen("_e64 ", " ", 1)
+}
+
+/// LLVM also reads wave state as a destination, and spells the negation of an integer in several ways.
+fn is_meaningless(ours: &Disassembly, theirs: &str) -> bool {
+    let extends_sign = |text: &str| text.contains("sext(") && !text.contains("_sdwa");
+    ours.support == Support::Illegal && theirs.contains(" src_")
+        || extends_sign(theirs)
+        || extends_sign(&ours.text)
 }
 
 fn mnemonic(text: &str) -> String {
@@ -101,6 +111,7 @@ impl Tally {
                 .context("too long")?;
             match theirs {
                 None if is_random => {}
+                Some(theirs) if is_random && is_meaningless(&ours, &theirs) => {}
                 None => self.differ(encoding, &ours.text, "no instruction of this length"),
                 Some(theirs) if ours.support == Support::Unsupported => {
                     _ = self.unsupported.insert(mnemonic(&theirs))

@@ -5,7 +5,7 @@ use crate::bits::{bit, field, signed_field};
 use crate::instruction::{
     Addressing, BufferAddress, Kind, Memory, Policy, ScalarMemory, Type, sgpr,
 };
-use crate::operation::memory::{self, Action, Exchange, ScalarAction, ScalarBase};
+use crate::operation::memory::{self, Action, Exchange, ScalarAction, ScalarBase, WaveSync};
 use crate::target::Family::{Gfx9, Gfx10, Gfx11};
 
 /// The code of a flat instruction's scalar base that means none.
@@ -63,6 +63,10 @@ impl Decoder<'_> {
         if name == "ds_nop" {
             return Ok(Kind::Nothing);
         }
+        if let Some(action) = WaveSync::find(name) {
+            let value = action.takes_value().then(|| self.vgpr(field(second, 0, 8), 1));
+            return Ok(Kind::WaveSync { action, value, offset: first as u16 });
+        }
         let action =
             memory::find(name).filter(|_| !bit(first, gds_bit)).ok_or(Reject::Unsupported)?;
         let has_address = !name.contains("addtid")
@@ -81,6 +85,9 @@ impl Decoder<'_> {
                     0,
                     2,
                 )
+            }
+            Some(vector) if name.contains("src2") => {
+                (Addressing::LdsToLds { vector, distance: first as u16 }, 0, 0)
             }
             _ => (Addressing::Lds { vector }, field(first, 0, 16) as i32, 1),
         };

@@ -217,6 +217,7 @@ impl Decoder<'_> {
                     (types[index], modifiers.select) = (Type::F16, Select::Word(word(0, index)));
                 }
             } else if name.contains("_iu") {
+                modifiers.neg_high = neg(1, index);
                 operation.parameter |= u8::from(std::mem::take(&mut modifiers.neg)) << index;
             } else {
                 modifiers.neg_high = neg(1, index);

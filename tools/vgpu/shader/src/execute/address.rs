@@ -2,7 +2,7 @@
 
 use super::Executor;
 use super::host::{Request, Space};
-use crate::bits::{bit, field, join, ones, set_bits};
+use crate::bits::{bit, field, join, ones, set_bits, signed_field};
 use crate::instruction::{Addressing, BufferAddress, Memory, sgpr};
 use crate::row::{LANES, Row};
 use crate::target::Family;
@@ -172,12 +172,34 @@ impl Executor<'_> {
                 fill(places, |lane| row[lane].wrapping_add_signed(offset).into());
                 request(Space::Lds, lanes)
             }
+            Addressing::LdsToLds { vector, .. } => {
+                fill(places, |lane| field(wave.row(vector, half)[lane], 0, 17).into());
+                request(Space::Lds, lanes)
+            }
             Addressing::Lds { vector: None } => self.locate_lds_by_lane(offset, bytes, half, lanes),
             Addressing::Buffer(address) => {
                 self.locate_in_buffer(&address, offset, bytes, half, lanes)
             }
         };
         [Some(only), None, None]
+    }
+
+    /// Where in LDS an instruction with no data register finds its operand.
+    pub(super) fn locate_operand(&mut self, memory: &Memory, half: usize, lanes: u32) -> Request {
+        let bytes = memory.action.dwords() * 4;
+        let Addressing::LdsToLds { vector, distance } = memory.addressing else {
+            return self.locate_lds_by_lane(memory.offset, bytes, half, lanes);
+        };
+        let row = self.wave.row(vector, half);
+        fill(&mut self.workspace.places, |lane| {
+            let words = if distance >> 15 != 0 {
+                signed_field(row[lane], 17, 15)
+            } else {
+                signed_field(distance.into(), 0, 15)
+            };
+            field(row[lane], 0, 17).wrapping_add_signed(4 * words).into()
+        });
+        Request::linear(Space::Lds, lanes, bytes)
     }
 
     /// Consecutive words of LDS, from `m0`.

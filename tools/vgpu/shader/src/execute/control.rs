@@ -6,6 +6,7 @@ use super::{Executor, Flow, Step, Stop, object, stop};
 use crate::bits::{bit, field, ones};
 use crate::instruction::{Operand, Scalar, sgpr};
 use crate::mode::Mode;
+use crate::operation::memory::WaveSync;
 use crate::operation::scalar::{Condition, Control, Indexing};
 use crate::operation::vector::Relative;
 use crate::target::Family;
@@ -133,6 +134,29 @@ impl Executor<'_> {
     pub(super) fn suspend(&mut self, activity: Activity) -> Flow {
         self.wave.activity = activity;
         Flow::Leave
+    }
+
+    /// A wave that must wait sleeps, and then executes the instruction again.
+    #[inline(never)]
+    pub(super) fn wave_sync(
+        &mut self,
+        action: WaveSync,
+        value: Option<u8>,
+        offset: u16,
+    ) -> Step<Flow> {
+        self.order_stores();
+        let wave = &mut *self.wave;
+        let Some(unit) = self.bus.global_wave_sync() else {
+            return object("needs global wave sync, which the queue has not been given".into());
+        };
+        let value = value.map_or(0, |register| wave.lane(register, wave.first_active_lane()));
+        let id = field(wave.sgpr(sgpr::M0), 16, 6) + u32::from(offset);
+        wave.sync_round = unit.apply(action, id, value, wave.sync_round);
+        if wave.sync_round.is_none() {
+            return Ok(Flow::Next);
+        }
+        wave.pc = wave.pc.wrapping_sub(8);
+        Ok(Flow::Sleep)
     }
 
     fn message(&mut self, immediate: u32) -> Step {

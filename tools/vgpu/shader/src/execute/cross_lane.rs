@@ -47,11 +47,12 @@ impl Executor<'_> {
         let (exec, lanes, to) = (self.wave.exec(), self.wave.lanes(), vector.destination);
         match kind {
             Move::ReadFirstLane | Move::ReadLane => {
-                let lane = if kind == Move::ReadLane { uniform(1) } else { exec.trailing_zeros() };
-                self.wave.set_sgpr(
-                    to,
-                    self.wave.lane(first_register(vector), lane as usize & (lanes - 1)),
-                );
+                let lane = if kind == Move::ReadLane {
+                    uniform(1) as usize
+                } else {
+                    self.wave.first_active_lane()
+                };
+                self.wave.set_sgpr(to, self.wave.lane(first_register(vector), lane & (lanes - 1)));
             }
             Move::WriteLane => {
                 let (value, lane) = (uniform(0), uniform(1));

@@ -83,7 +83,7 @@ impl Executor<'_> {
         second: &Rows,
     ) -> Step {
         if memory.action.operands() > 0 && memory.data[0].is_none() {
-            let request = self.locate_lds_by_lane(offset, 4, half.index, half.lanes);
+            let request = self.locate_operand(memory, half.index, half.lanes);
             self.load(request, rows)?;
         }
         match memory.action {

@@ -133,6 +133,9 @@ impl Executor<'_> {
             }
             Kind::Memory(memory) => self.memory(memory)?,
             Kind::ScalarMemory(memory) => self.scalar_memory(memory)?,
+            &Kind::WaveSync { action, value, offset } => {
+                return self.wave_sync(action, value, offset);
+            }
             Kind::Cache(operation) => self.cache(*operation),
             Kind::Nothing => {}
             Kind::Unsupported => {

@@ -96,11 +96,13 @@ pub(super) fn modify_result(rows: &mut Rows, vector: &Vector, mode: Mode) {
     } else {
         0
     };
-    if power != 0 || vector.clamp {
+    // Dot products ignore the clamp. AMD's device library sets it on every one.
+    let clamp = vector.clamp && vector.operation.sources[0] != Type::PackedF16;
+    if power != 0 || clamp {
         match ty {
-            Type::F16 => scale_and_clamp::<Half>(rows, power, vector.clamp, mode),
-            Type::F32 => scale_and_clamp::<f32>(rows, power, vector.clamp, mode),
-            _ => scale_and_clamp::<f64>(rows, power, vector.clamp, mode),
+            Type::F16 => scale_and_clamp::<Half>(rows, power, clamp, mode),
+            Type::F32 => scale_and_clamp::<f32>(rows, power, clamp, mode),
+            _ => scale_and_clamp::<f64>(rows, power, clamp, mode),
         }
     }
     if flushes {

@@ -99,7 +99,7 @@ pub(crate) fn find(name: &str) -> Option<Action> {
     let ty = words.iter().rfind(|word| !["d16", "hi"].contains(word))?;
     let bytes = || Some((ty.get(1..)?.parse::<u16>().ok()? / 8) as u8);
     Some(match *words.first()? {
-        _ if has("src2") => return None,
+        "store" if has("src2") => Action::Atomic(atomic("swap", ty, bytes()?)?),
         verb @ ("load" | "store") if has("format") => {
             Action::Formatted { store: verb == "store", components: ty.len() as u8, part }
         }
@@ -114,7 +114,7 @@ pub(crate) fn find(name: &str) -> Option<Action> {
     })
 }
 
-pub(crate) fn atomic(verb: &str, ty: &str, bytes: u8) -> Option<Atomic> {
+fn atomic(verb: &str, ty: &str, bytes: u8) -> Option<Atomic> {
     fn single(bits: u64) -> f32 {
         f32::from_bits(bits as u32)
     }
@@ -167,6 +167,35 @@ pub(crate) fn atomic(verb: &str, ty: &str, bytes: u8) -> Option<Atomic> {
     };
     let operands = if verb.starts_with("cmp") || matches!(verb, "mskor" | "wrap") { 2 } else { 1 };
     Some(Atomic { combine, bytes, operands })
+}
+
+/// An operation of the global wave sync unit.
+#[derive(Clone, Copy)]
+pub(crate) enum WaveSync {
+    Init,
+    Barrier,
+    Acquire,
+    Release,
+    ReleaseMany,
+    ReleaseAll,
+}
+
+impl WaveSync {
+    pub(crate) fn find(name: &str) -> Option<Self> {
+        Some(match name.strip_prefix("ds_gws_")? {
+            "init" => Self::Init,
+            "barrier" => Self::Barrier,
+            "sema_p" => Self::Acquire,
+            "sema_v" => Self::Release,
+            "sema_br" => Self::ReleaseMany,
+            "sema_release_all" => Self::ReleaseAll,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn takes_value(self) -> bool {
+        matches!(self, Self::Init | Self::Barrier | Self::ReleaseMany)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 use super::{Line, registers};
 use crate::instruction::{Addressing, BufferAddress, Memory, Operand, ScalarMemory, Type};
 use crate::operation::memory::{ScalarAction, ScalarBase};
+use crate::target::Family;
 
 fn vgprs_or_off(first: Option<u8>, dwords: u8) -> String {
     first.map_or("off".into(), |first| registers("v", first, dwords))
@@ -26,7 +27,8 @@ impl Line {
         match memory.register_offset.filter(|&register| register != Operand::NULL || offset == 0) {
             Some(register) => {
                 self.operand(&self.source(register, Type::B32));
-                self.modifier(offset != 0, &format!("offset:{hex}"));
+                let has_both = self.family == Family::Gfx9 && memory.offset.is_some();
+                self.modifier(offset != 0 || has_both, &format!("offset:{hex}"));
             }
             None => self.operand(&hex),
         }
@@ -57,6 +59,10 @@ impl Line {
             }
             Addressing::Buffer(address) => self.buffer(memory, &address),
             Addressing::Lds { vector } => self.lds(memory, vector, dwords),
+            Addressing::LdsToLds { vector, distance } => {
+                self.vgprs(Some(vector), 1);
+                return self.modifier(distance != 0, &format!("offset:{distance}"));
+            }
             Addressing::LdsPair { vector, offsets, .. } => {
                 self.lds(memory, Some(vector), 2 * dwords);
                 self.modifier(offsets[0] != 0, &format!("offset0:{}", offsets[0]));
@@ -68,6 +74,12 @@ impl Line {
         self.modifier(stores_from_lds, "lds");
         self.policy(memory.policy);
         self.modifier(says_lds && !stores_from_lds, "lds");
+    }
+
+    pub(super) fn wave_sync(&mut self, value: Option<u8>, offset: u16) {
+        self.vgprs(value, 1);
+        self.modifier(offset != 0, &format!("offset:{offset}"));
+        self.modifier(true, "gds");
     }
 
     fn vgprs(&mut self, first: Option<u8>, dwords: u8) {

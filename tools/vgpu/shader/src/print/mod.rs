@@ -56,6 +56,7 @@ pub(crate) fn text(instruction: &Instruction, family: Family, wave_size: u32) ->
         Kind::Vector(vector) => line.vector(vector),
         Kind::Packed(halves) => line.packed(halves),
         Kind::Dual(pair, second) => line.dual(pair, second),
+        Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
         Kind::Cache(_)
         | Kind::Nothing
