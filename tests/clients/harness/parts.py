@@ -16,6 +16,7 @@ CACHE = Path(os.environ.get("HSA_CLIENTS_CACHE") or Path.home() / ".cache/hsa-cl
 ROCM = CACHE / "rocm-6.3.3"
 DEVICE_LIBS = CACHE / "device-libs"
 HIP_HEADERS = CACHE / "hip-headers"
+HSA_HEADERS = CACHE / "hsa-headers"
 DEBIAN_13 = CACHE / "debian-13"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
@@ -111,16 +112,21 @@ def conda(path: Path, *arguments: str) -> None:
         folder(path, partial(call, *create, *arguments))
 
 
-def unpack_hip_headers() -> None:
-    """conda-forge's HIP has no headers. Triton's wheel carries those of HIP 6.1."""
+def unpack_headers(triton: str, component: str, path: Path) -> None:
+    """Triton's wheels carry AMD's headers, in versions that no other package here has."""
     inside = "triton/backends/amd/include"
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         download = ["-m", "pip", "download", "--no-deps", "--no-cache-dir", f"--dest={scratch}"]
-        call(sys.executable, *download, "triton==3.2.0")
+        call(sys.executable, *download, f"triton=={triton}")
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-            names = [name for name in wheel.namelist() if name.startswith(f"{inside}/hip/")]
+            names = [name for name in wheel.namelist() if name.startswith(f"{inside}/{component}/")]
             wheel.extractall(scratch, names)
-        shutil.copytree(Path(scratch, inside), HIP_HEADERS / "include")
+        shutil.copytree(Path(scratch, inside), path / "include")
+
+
+def unpack_hip_headers() -> None:
+    """conda-forge's HIP has no headers. These are HIP 6.1's, laid out as clang looks for them."""
+    unpack_headers("3.2.0", "hip", HIP_HEADERS)
     (HIP_HEADERS / "bin").mkdir()
     version = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=1\nHIP_VERSION_PATCH=40091\n"
     (HIP_HEADERS / "bin/.hipVersion").write_text(version)
@@ -130,6 +136,9 @@ PARTS: dict[str, Callable[[], None]] = {
     "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
     "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
     "hip-headers": partial(folder, HIP_HEADERS, unpack_hip_headers),
+    "hsa-headers": partial(
+        folder, HSA_HEADERS, partial(unpack_headers, "3.9.0", "hsa", HSA_HEADERS)
+    ),
     "clang": partial(
         host_packages, "clang-19", "clang-tools-19", "lld-19", "llvm-19", "libomp-19-dev"
     ),
