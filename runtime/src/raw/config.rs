@@ -5,6 +5,8 @@
 pub struct Config {
     /// Whether small allocations share driver buffers. Without that, overrunning one faults.
     pub suballocate: bool,
+    /// Addresses that stay unmapped on each side of a driver buffer of a pool, so that strays fault.
+    pub guard_bytes: usize,
     /// Whether copies between host and device may use the copy engines.
     pub use_sdma: bool,
     /// The most scratch that a queue keeps between dispatches (S7).
@@ -15,6 +17,12 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { suballocate: true, use_sdma: true, scratch_keep_limit: 140 << 20, r_debug: 0 }
+        Self {
+            suballocate: true,
+            guard_bytes: 0,
+            use_sdma: true,
+            scratch_keep_limit: 140 << 20,
+            r_debug: 0,
+        }
     }
 }

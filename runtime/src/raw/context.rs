@@ -53,7 +53,7 @@ impl Context {
             }
         }
         Ok(Arc::new(Self {
-            memory: Memory::new(process.clone(), config.suballocate),
+            memory: Memory::new(process.clone(), &config),
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             monitor: Lazy::default(),
             config,

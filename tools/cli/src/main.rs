@@ -1,7 +1,11 @@
 //! The `hsa` command.
 
+mod emulate;
+mod launch;
 mod run;
+mod selftest;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -11,24 +15,31 @@ use clap::{Parser, Subcommand};
 #[command(name = "hsa", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Selftest(selftest::Args),
+    Launch(launch::Args),
     Run(run::Args),
 }
 
 fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
-        Some(Command::Run(args)) => Ok(run::run(&args)),
-        None => anyhow::bail!("no command given"),
+        Command::Selftest(args) => selftest::run(&args),
+        Command::Launch(args) => launch::run(&args),
+        Command::Run(args) => Ok(run::run(&args)),
     }
 }
 
 fn main() -> ExitCode {
     dispatch(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("hsa: {error:#}");
+        // Whoever read the output has seen enough.
+        if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe)
+        {
+            eprintln!("hsa: {error:#}");
+        }
         ExitCode::FAILURE
     })
 }

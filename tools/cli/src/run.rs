@@ -10,8 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hsa_vgpu::Machine;
+
+use crate::emulate::Emulate;
 
 // The statuses of `env` and `timeout`, which leave the lower ones to the program.
 const EXIT_NOT_PREPARED: u8 = 125;
@@ -32,10 +34,8 @@ The exit status is the program's, except:
   126  PROGRAM cannot be executed
   127  PROGRAM was not found")]
 pub struct Args {
-    /// Use software GPUs: a comma-separated list of targets, one for each GPU [default: gfx1100].
-    #[arg(long, value_name = "GPUS", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "gfx1100")]
-    emulate: Option<String>,
+    #[command(flatten)]
+    emulate: Emulate,
 
     /// The libhsa-runtime64.so.1 to use instead of this project's.
     #[arg(long, value_name = "PATH")]
@@ -67,9 +67,8 @@ pub fn run(args: &Args) -> ExitCode {
 /// so the runtime is given in both ways.
 fn redirect(command: &mut Command, args: &Args) -> Result<()> {
     let mut preload = Vec::new();
-    if let Some(gpus) = &args.emulate {
-        let machine = gpus.parse().and_then(Machine::with_env_options);
-        let _valid = machine.with_context(|| format!("cannot emulate {gpus:?}"))?;
+    // Building the machine checks it, before the program starts.
+    if let Some((gpus, _)) = args.emulate.gpus.as_ref().zip(args.emulate.machine()?) {
         command.env(Machine::GPUS_VARIABLE, gpus);
         preload.push(links::listable(&libraries::SHIM.find()?)?);
     }

@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use self::heap::{Heap, LARGEST_PIECE};
+use super::Config;
 use super::process::{Process, Region};
 use super::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -47,6 +48,7 @@ pub struct Record {
 pub struct Memory {
     process: Arc<Process>,
     suballocate: bool,
+    guard_bytes: usize,
     state: Mutex<State>,
 }
 
@@ -65,8 +67,9 @@ pub struct Allocation {
 }
 
 impl Memory {
-    pub fn new(process: Arc<Process>, suballocate: bool) -> Arc<Self> {
-        Arc::new(Self { process, suballocate, state: Mutex::default() })
+    pub fn new(process: Arc<Process>, config: &Config) -> Arc<Self> {
+        let (suballocate, guard_bytes) = (config.suballocate, config.guard_bytes);
+        Arc::new(Self { process, suballocate, guard_bytes, state: Mutex::default() })
     }
 
     /// Allocates at least one byte, aligned to [`GRANULE`].
@@ -111,7 +114,7 @@ impl Memory {
     }
 
     fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {
-        let region = Region::reserve(&self.process, bytes, alignment)?;
+        let region = Region::reserve_guarded(&self.process, bytes, alignment, self.guard_bytes)?;
         match pool.location {
             Location::Host => {
                 BufferObject::host(region, pool.usage, true)?.mapped(&self.process.gpus)

@@ -30,6 +30,16 @@ pub struct Region {
 impl Region {
     /// Reserves `bytes`, rounded up to pages. `alignment` is a power of two, or 0.
     pub fn reserve(process: &Arc<Process>, bytes: usize, alignment: usize) -> Result<Self> {
+        Self::reserve_guarded(process, bytes, alignment, 0)
+    }
+
+    /// As [`Self::reserve`], with `guard` more unmapped bytes on each side.
+    pub fn reserve_guarded(
+        process: &Arc<Process>,
+        bytes: usize,
+        alignment: usize,
+        guard: usize,
+    ) -> Result<Self> {
         process.kfd.check_owner()?;
         let page = page_size();
         let natural = bytes.min(HUGE_PAGE).next_power_of_two();
@@ -37,7 +47,9 @@ impl Region {
         let no_room = || Error::system("mmap", &io::Error::from_raw_os_error(libc::ENOMEM));
         let length = bytes.checked_next_multiple_of(page).ok_or_else(no_room)?;
         // Aligning skips at most `alignment - page`, which leaves the guard page.
-        let padded = length.checked_add(alignment).ok_or_else(no_room)?;
+        let padded = length
+            .checked_add(alignment.saturating_add(guard.saturating_mul(2)))
+            .ok_or_else(no_room)?;
         let mapping = Mapping {
             address: 0,
             length: padded,
@@ -49,7 +61,7 @@ impl Region {
         // SAFETY: the mapping is not fixed.
         let start = unsafe { process.kfd.driver().mmap(mapping) }
             .map_err(|cause| Error::system("mmap", &cause))? as usize;
-        let address = start.next_multiple_of(alignment);
+        let address = (start + guard).next_multiple_of(alignment);
         let region = Self { process: process.clone(), reserved: (start, padded), address, length };
         let (first, last) = (address as u64, (address + length - 1) as u64);
         match (process.gpus.iter())

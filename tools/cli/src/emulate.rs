@@ -1,0 +1,49 @@
+//! The `--emulate` flag, which chooses between the real driver and a software GPU.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hsa::raw::{Config, Connection};
+use hsa::{Driver, ErrorKind, Runtime};
+use hsa_vgpu::{Machine, SoftwareGpu};
+
+#[derive(clap::Args)]
+pub struct Emulate {
+    /// Use software GPUs: a comma-separated list of targets, one for each GPU [default: gfx1100].
+    #[arg(long = "emulate", value_name = "GPUS", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "gfx1100")]
+    pub gpus: Option<String>,
+}
+
+impl Emulate {
+    /// The emulated machine, with the options from the environment, if the flag is given.
+    pub fn machine(&self) -> Result<Option<Machine>> {
+        let parse = |gpus: &str| {
+            let machine = gpus.parse().and_then(Machine::with_env_options);
+            machine.with_context(|| format!("cannot emulate {gpus:?}"))
+        };
+        self.gpus.as_deref().map(parse).transpose()
+    }
+
+    pub fn driver(&self) -> Result<Arc<dyn Driver>> {
+        Ok(match self.machine()? {
+            Some(machine) => Arc::new(SoftwareGpu::new(machine)),
+            None => Arc::new(kfd_sys::Linux),
+        })
+    }
+
+    pub fn runtime(&self, config: Config) -> Result<Runtime> {
+        let connection = Connection::open(self.driver()?).map_err(|error| self.explain(error))?;
+        Ok(Runtime::with_config(connection, config)?)
+    }
+
+    /// Suggests the flag if the machine has no GPU to use.
+    pub fn explain(&self, error: hsa::Error) -> anyhow::Error {
+        match error.kind() {
+            ErrorKind::NoDriver | ErrorKind::NoGpu if self.gpus.is_none() => {
+                anyhow::anyhow!("{error}\nTo use a software GPU instead, add --emulate.")
+            }
+            _ => error.into(),
+        }
+    }
+}
