@@ -146,3 +146,32 @@ unsafe impl Driver for SoftwareGpu {
         self.call(|system| unsafe { kernel::munmap(system, address, length) })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dropping_the_last_clone_ends_the_threads_and_frees_the_machine() {
+        let gpu = SoftwareGpu::new(Machine::default());
+        gpu.system().threads.start(gpu.system()).unwrap();
+        let (system, clone) = (Arc::downgrade(gpu.system()), gpu.clone());
+        drop(gpu);
+        assert_eq!(system.strong_count(), 2);
+        drop(clone);
+        assert_eq!(system.strong_count(), 0);
+    }
+
+    #[test]
+    fn a_descriptor_is_known_by_its_file_and_only_to_its_machine() {
+        use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+        let [gpu, other] = [(); 2].map(|()| SoftwareGpu::new(Machine::default()));
+        // SAFETY: the descriptor is new.
+        let original = unsafe { OwnedFd::from_raw_fd(gpu.open(DeviceFile::Render(128)).unwrap()) };
+        let duplicate = original.try_clone().unwrap();
+        drop(original);
+        assert_eq!(gpu.device_of(duplicate.as_raw_fd()), Some(DeviceFile::Render(128)));
+        assert_eq!(other.device_of(duplicate.as_raw_fd()), None);
+    }
+}

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use hsa_vgpu_shader::GlobalWaveSync;
 use kfd_sys::kfd::SaveAreaHeader;
 use parking_lot::RwLockReadGuard;
 
@@ -30,7 +31,10 @@ pub(crate) struct QueueSetup {
 #[derive(Default)]
 pub(super) struct QueueStatus {
     pub doorbell: u32,
-    pub wave_sync: hsa_vgpu_shader::GlobalWaveSync,
+    wave_sync: GlobalWaveSync,
+    has_wave_sync: AtomicBool,
+    /// Whether a trap handler of one of its waves has sent any interrupt.
+    pub interrupted: AtomicBool,
     active: AtomicBool,
     destroyed: AtomicBool,
     /// Whether an exception has been passed to the runtime (X2).
@@ -44,6 +48,11 @@ impl QueueStatus {
 
     pub fn is_destroyed(&self) -> bool {
         self.destroyed.load(SeqCst)
+    }
+
+    /// The barriers between work-groups, if the kernel has given them to this queue (Q15).
+    pub fn wave_sync(&self) -> Option<&GlobalWaveSync> {
+        self.has_wave_sync.load(SeqCst).then_some(&self.wave_sync)
     }
 
     pub fn has_reported(&self) -> bool {
@@ -146,6 +155,10 @@ impl Queue {
     pub fn update(&mut self, ring: Range<u64>, active: bool) {
         self.setup.ring = ring;
         self.status.active.store(active, SeqCst);
+    }
+
+    pub fn grant_wave_sync(&self, granted: bool) {
+        self.status.has_wave_sync.store(granted, SeqCst);
     }
 
     /// Does a bounded amount of the queue's work, and says whether there was any.

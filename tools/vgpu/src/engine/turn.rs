@@ -1,8 +1,10 @@
 //! One turn of one seat: its work-groups run for a bounded time, and what they raised is delivered.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering;
 
 use hsa_vgpu_shader::{Access, CodeCache, Halt, HaltCause, Status};
+use kfd_sys::amd;
 
 use super::bus::{Interrupt, WaveBus};
 use super::field;
@@ -31,6 +33,9 @@ pub(super) fn take_turn(system: &System, seat: &mut Seat, code: &mut DecodedCode
     let gpu = &system.gpus[seat.job.gpu];
     let mut interrupts = Vec::new();
     let ran = run(system, gpu, seat, code, &mut interrupts);
+    if interrupts.iter().any(|interrupt| interrupt.from_trap_handler) {
+        seat.job.queue.interrupted.store(true, Ordering::SeqCst);
+    }
     let delivered =
         interrupts.into_iter().try_for_each(|interrupt| deliver(system, gpu, interrupt));
     let outcome = delivered.and(ran).and_then(|(outcome, halt)| {
@@ -61,7 +66,7 @@ fn run(
         gpu,
         space: &space,
         doorbell: job.queue.doorbell,
-        wave_sync: Some(&job.queue.wave_sync),
+        wave_sync: job.queue.wave_sync(),
         interrupts,
     };
 
@@ -127,6 +132,17 @@ fn deliver(
     Ok(())
 }
 
+/// Whether the queue's inactive signal is set, which is how AMD's older trap handlers report (X1).
+fn is_inactive(system: &System, job: &Job) -> bool {
+    let space = system.gpus[job.gpu].space.read();
+    let handle =
+        job.launch.dispatch().queue_address + offset_of!(amd::Queue, queue_inactive_signal) as u64;
+    let value = |handle| {
+        space.shared(handle, false, |signal: &amd::Signal| signal.value.load(Ordering::SeqCst))
+    };
+    space.load::<u64>(handle).and_then(value).is_ok_and(|value| value != 0)
+}
+
 /// A halted wave hangs its queue. That is in order only if the runtime has been told.
 fn check_halt(system: &System, job: &Job, Halt { pc, cause }: Halt) -> Result<(), Stop> {
     log!(system, "wave-halt gpu={} pc={pc:#x} {cause:?}", job.gpu);
@@ -147,9 +163,12 @@ fn check_halt(system: &System, job: &Job, Halt { pc, cause }: Halt) -> Result<()
             "{what} at {pc:#x} halted a wave, with no trap handler to report it"
         ));
     }
-    let expects_report =
-        system.runtime_enabled.load(Ordering::Acquire) && !job.queue.is_destroyed();
-    if expects_report && !job.queue.has_reported() {
+    let is_reported = if system.runtime_enabled.load(Ordering::Acquire) {
+        job.queue.has_reported()
+    } else {
+        job.queue.interrupted.load(Ordering::SeqCst) || is_inactive(system, job)
+    };
+    if !is_reported && !job.queue.is_destroyed() {
         return Err(objection!(
             "X5",
             "{what} at {pc:#x} halted a wave, and the trap handler did not report it to its queue"

@@ -173,12 +173,14 @@ pub(super) fn available(
 
 type Step = fn(&System, &mut Process, u64, &Gpu) -> Result<(), Errno>;
 
-/// Applies `step` to a buffer on each listed GPU, resuming at `done` (M11).
+/// Applies `step` to a buffer on each listed GPU, resuming at `done` (M11). An interruption comes
+/// before the last.
 fn for_each_gpu(
     system: &System,
     process: &mut Process,
     handle: u64,
     (list, length, done): (u64, u32, &mut u32),
+    interrupted: bool,
     step: Step,
 ) -> Result<(), Errno> {
     ensure(length != 0 && *done <= length, libc::EINVAL)?;
@@ -187,6 +189,7 @@ fn for_each_gpu(
     gpu_by_id(system, (handle >> 32) as u32)?;
     ensure(process.buffers.contains_key(&handle), libc::ENOMEM)?;
     for &id in &ids[*done as usize..] {
+        ensure(!interrupted || *done + 1 < length, libc::EINTR)?;
         step(system, process, handle, gpu_by_id(system, id)?)?;
         *done += 1;
     }
@@ -197,18 +200,20 @@ pub(super) fn map(
     system: &System,
     process: &mut Process,
     args: &mut kfd::MapMemory,
+    interrupted: bool,
 ) -> Result<(), Errno> {
     let gpus = (args.device_ids_array_ptr, args.n_devices, &mut args.n_success);
-    for_each_gpu(system, process, args.handle, gpus, map_to)
+    for_each_gpu(system, process, args.handle, gpus, interrupted, map_to)
 }
 
 pub(super) fn unmap(
     system: &System,
     process: &mut Process,
     args: &mut kfd::UnmapMemory,
+    interrupted: bool,
 ) -> Result<(), Errno> {
     let gpus = (args.device_ids_array_ptr, args.n_devices, &mut args.n_success);
-    for_each_gpu(system, process, args.handle, gpus, unmap_from)
+    for_each_gpu(system, process, args.handle, gpus, interrupted, unmap_from)
 }
 
 fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Result<(), Errno> {

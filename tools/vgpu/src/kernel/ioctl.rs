@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kfd_sys::{DeviceFile, Ioctl, drm, kfd};
 
-use super::{buffers, events, files, outcome, process, queues, svm};
+use super::{Process, buffers, events, files, outcome, process, queues, svm};
 use crate::KfdVersion;
 use crate::host::{self, Errno};
 use crate::report::{Stop, log};
@@ -40,6 +40,16 @@ impl Call<'_> {
             host::write_user(self.address, &argument.as_bytes()[shared])?;
         }
         result
+    }
+
+    /// Leaves an injected `EINTR` to a handler that can stop halfway (M11).
+    fn serve_resumable<T: Ioctl + Debug>(
+        &self,
+        handler: fn(&System, &mut Process, &mut T, bool) -> Result<(), Errno>,
+    ) -> Result<(), Errno> {
+        let interrupted = self.admitted == Err(libc::EINTR);
+        let call = Call { admitted: if interrupted { Ok(()) } else { self.admitted }, ..*self };
+        call.serve(|args| handler(self.system, &mut self.system.process.lock(), args, interrupted))
     }
 
     fn refuse(&self, request: u32, errno: Errno) -> Result<(), Errno> {
@@ -103,8 +113,8 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
 
         kfd::AllocMemory::NUMBER => with_process!(buffers::allocate),
         kfd::FreeMemory::NUMBER => with_process!(buffers::free),
-        kfd::MapMemory::NUMBER => with_process!(buffers::map),
-        kfd::UnmapMemory::NUMBER => with_process!(buffers::unmap),
+        kfd::MapMemory::NUMBER => call.serve_resumable(buffers::map),
+        kfd::UnmapMemory::NUMBER => call.serve_resumable(buffers::unmap),
         kfd::AvailableMemory::NUMBER => with_process!(buffers::available),
         kfd::Svm::NUMBER => call.serve(|args| {
             svm::ioctl(system, &mut system.process.lock(), args, call.address, call.size)

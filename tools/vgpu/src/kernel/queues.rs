@@ -221,7 +221,7 @@ pub(super) fn set_cu_mask(
 }
 
 pub(super) fn allocate_gws(
-    _: &System,
+    system: &System,
     process: &mut Process,
     args: &mut kfd::AllocQueueGws,
 ) -> Result<(), Errno> {
@@ -231,6 +231,9 @@ pub(super) fn allocate_gws(
     ensure(wanted != is_taken, if wanted { libc::EBUSY } else { libc::EINVAL })?;
     for (&id, queue) in process.queues.iter_mut().filter(|(_, queue)| queue.gpu == gpu) {
         queue.has_gws = wanted && id == args.queue_id;
+    }
+    for queue in system.queues.lock().iter() {
+        queue.grant_wave_sync(process.queues[&queue.id()].has_gws);
     }
     args.first_gws = 0;
     Ok(())

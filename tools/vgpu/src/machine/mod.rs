@@ -215,7 +215,8 @@ impl Machine {
         self
     }
 
-    /// Interrupts every `period`th ioctl with `EINTR` before it does anything (P6). Text: `eintr=2`.
+    /// Interrupts every `period`th ioctl with `EINTR` (P6). It has done nothing by then, except that
+    /// mapping and unmapping stop before their last GPU (M11). Text: `eintr=2`.
     pub fn eintr(mut self, period: u64) -> Self {
         self.options.eintr = Some(period);
         self

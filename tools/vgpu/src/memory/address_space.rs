@@ -302,3 +302,55 @@ macro_rules! words {
 }
 
 words!(u32: AtomicU32, u64: AtomicU64);
+
+#[cfg(test)]
+mod tests {
+    use kfd_sys::{Driver, Linux, Mapping};
+
+    use super::*;
+    use crate::memory::Arena;
+
+    const BASE: u64 = 0x10_0000;
+
+    fn entry(pages: Pages, origin: u64) -> Entry {
+        Entry { pages, origin, handle: None, writable: true, executable: false, coherent: true }
+    }
+
+    #[test]
+    fn process_memory_that_is_gone_faults_at_its_first_page() {
+        let anonymous = |address, pages: u64, protection, flags| {
+            let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let length = (pages * PAGE) as usize;
+            // SAFETY: the test replaces only what it has mapped.
+            unsafe { Linux.mmap(Mapping { address, length, protection, flags, fd: -1, offset: 0 }) }
+                .unwrap() as u64
+        };
+        let host = anonymous(0, 3, libc::PROT_READ | libc::PROT_WRITE, 0);
+        let mut space = AddressSpace::new(0);
+        space.map(BASE..BASE + 3 * PAGE, entry(Pages::Process(host), BASE));
+        assert_eq!(space.translate(BASE, true).unwrap().len, 3 * PAGE);
+
+        anonymous((host + PAGE) as usize, 1, libc::PROT_NONE, libc::MAP_FIXED);
+        let gone = Fault { address: BASE + PAGE, cause: FaultCause::NotPresent };
+        assert_eq!(space.translate(BASE, true).unwrap().len, PAGE);
+        assert_eq!(space.translate(BASE + PAGE, false).unwrap_err(), gone);
+        assert_eq!(space.fill(BASE + 4, 2 * PAGE, [1; 4]), Err(gone));
+        assert_eq!(space.load::<u32>(BASE + PAGE), Err(gone));
+    }
+
+    #[test]
+    fn transfers_cross_from_one_buffer_into_the_next() {
+        let (mut arena, mut space) = (Arena::new().unwrap(), AddressSpace::new(0));
+        for start in [BASE, BASE + PAGE] {
+            space.map(
+                start..start + PAGE,
+                entry(Pages::Driver(arena.allocate(PAGE).unwrap()), start),
+            );
+        }
+        space.fill(BASE + PAGE - 3, 6, [1, 2, 3, 4]).unwrap();
+        space.copy(BASE + PAGE - 4, BASE, 8, Path::ThroughL2).unwrap();
+        assert_eq!(space.read(BASE), Ok([0u8, 1, 2, 3, 4, 1, 2, 0]));
+        assert_eq!(space.read::<u64>(BASE + 2 * PAGE - 4).unwrap_err().address, BASE + 2 * PAGE);
+        assert_eq!(space.read::<u64>(u64::MAX).unwrap_err().address, u64::MAX);
+    }
+}
