@@ -61,9 +61,10 @@ impl<'a> AnyArg<'a> {
         Self(Given::Buffer(buffer.storage(), Access::Write))
     }
 
-    /// A pointer to `bytes` of LDS.
+    /// A pointer to `bytes` of LDS, aligned to 16 at least.
     pub fn local(bytes: usize) -> Self {
-        Self(Given::Local { bytes, alignment: 1 })
+        // The widest LDS access. A kernel in C declares an alignment of 1, whatever it points to.
+        Self(Given::Local { bytes, alignment: 16 })
     }
 
     pub(super) fn passing(&self) -> Passing {

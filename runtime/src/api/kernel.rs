@@ -252,8 +252,7 @@ impl Entry {
 
 /// Appends a block to the LDS that ends at `end`, and returns its offset.
 fn place_in_lds(end: &mut u64, bytes: usize, alignment: usize, declared: Option<u32>) -> u64 {
-    // Without a declared alignment, that of the widest LDS access is safe.
-    let alignment = (alignment as u64).max(declared.unwrap_or(16).into());
+    let alignment = (alignment as u64).max(declared.unwrap_or(1).into());
     let start = end.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
     *end = start.saturating_add(bytes as u64);
     start
