@@ -21,7 +21,7 @@ use crate::report::Stop;
 use crate::system::System;
 
 /// How long after its last work the first thread polls without sleeping.
-const SPIN: Duration = Duration::from_micros(100);
+const SPIN: Duration = Duration::from_micros(50);
 
 /// It then sleeps for this fraction of the time that it has been idle, up to a limit.
 const BACK_OFF: u32 = 8;
@@ -154,10 +154,7 @@ fn serve(system: &Arc<System>, is_poller: bool) {
             let outcome = take_turn(system, &mut seat, code);
             scheduler.put_back(seat, outcome);
             if outcome == Outcome::Worked {
-                worked_at = Instant::now();
-            } else {
-                thread::yield_now();
-            }
+                worked_at = Instant::now(); }
             continue;
         }
         had_turn = false;
@@ -166,7 +163,8 @@ fn serve(system: &Arc<System>, is_poller: bool) {
         } else if !is_poller {
             threads.rest_helper();
         } else if worked_at.elapsed() < SPIN {
-            thread::yield_now();
+            // Yielding would cost a whole time slice whenever the program spins on the same core.
+std::hint::spin_loop();
         } else {
             let longest = if scheduler.has_work(&system.gpus) { NAP } else { LONGEST_SLEEP };
             let time = (worked_at.max(nudged_at).elapsed().max(SPIN) / BACK_OFF).min(longest);
