@@ -1,0 +1,9 @@
+//! Compiled kernels, run through the public API on the software GPU and compared with the host.
+
+pub mod bench;
+mod compiler;
+mod gpu;
+pub mod matrix;
+mod numbers;
+pub mod random;
+pub mod suite;

@@ -1,0 +1,71 @@
+//! The kernel tests that need clang 19.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand, value_parser};
+use hsa_kernel_tests::{bench, matrix, random};
+use hsa_loader::Processor;
+
+/// Compiles kernels with clang 19, runs them on the software GPU and compares with the host.
+#[derive(Parser)]
+struct Arguments {
+    /// The GPUs to emulate
+    #[arg(long, global = true, value_delimiter = ',', default_value = "gfx906,gfx1030,gfx1100")]
+    targets: Vec<Processor>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the suite as C and OpenCL C, at -O0 and -O2, as v4 to v6, with each wave size
+    Matrix {
+        /// Chooses the inputs
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Run generated kernels
+    Random {
+        /// Chooses the sequence of kernels
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// How many kernels to run on each target
+        #[arg(long, default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
+        count: u32,
+        /// The number of the first kernel
+        #[arg(long, default_value_t = 0)]
+        first: u32,
+        /// One more flag for the GPU's compiler alone; may be repeated
+        #[arg(long, allow_hyphen_values = true, value_name = "FLAG")]
+        gpu_flag: Vec<String>,
+    },
+    /// Time a matrix product beside the same loop on one host core
+    Bench {
+        /// The rows and columns of each matrix
+        #[arg(long, default_value_t = 500, value_parser = value_parser!(u32).range(1..=8192))]
+        size: u32,
+        /// How many runs to take the fastest of
+        #[arg(long, default_value_t = 5)]
+        runs: u32,
+    },
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { targets, command } = Arguments::parse();
+    let failures = match command {
+        Command::Matrix { seed } => matrix::run(&targets, seed)?,
+        Command::Random { seed, count, first, gpu_flag } => {
+            let numbers = first as usize..first as usize + count as usize;
+            let options = random::Options { seed, numbers, targets, gpu_flags: gpu_flag };
+            let failures = random::run(&options)?;
+            println!(
+                "{count} kernels of seed {seed} on each of {:?}: {failures} differences",
+                options.targets
+            );
+            failures
+        }
+        Command::Bench { size, runs } => bench::run(&targets, size, runs).map(|()| 0)?,
+    };
+    Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

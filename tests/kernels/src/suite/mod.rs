@@ -1,0 +1,88 @@
+//! The kernels in `suite/`, each with a check that works out its results on the host.
+
+mod arguments;
+mod control;
+mod floats;
+mod groups;
+mod integers;
+mod table;
+
+use anyhow::{Result, bail, ensure};
+use fastrand::Rng;
+use hsa_loader::CodeObject;
+
+use crate::gpu::Program;
+
+/// What a check works with.
+struct Context<'a> {
+    program: Program,
+    object: &'a CodeObject<'a>,
+    rng: Rng,
+}
+
+/// A kernel's name, and the function that runs and checks it.
+type Check = (&'static str, fn(&mut Context<'_>) -> Result<()>);
+
+/// Lists checks that are named after their kernels.
+macro_rules! checks {
+    ($($kernel:ident),+ $(,)?) => {
+        pub(super) const CHECKS: &[super::Check] = &[$((stringify!($kernel), $kernel)),+];
+    };
+}
+use checks;
+
+/// OpenCL C has neither recursion nor function pointers.
+const ONLY_IN_C: [&str; 2] = ["recursion", "function_pointers"];
+
+/// Runs every kernel of one build of the suite on a software GPU of its target, with inputs drawn
+/// from `seed`. Returns how many there were, or an error with a line for each that failed.
+pub fn run(file: &[u8], seed: u64) -> Result<usize> {
+    let object = CodeObject::parse(file)?;
+    let is_opencl = object.kernel_metadata("saxpy")?.language.is_some();
+    let checks: Vec<_> =
+        [arguments::CHECKS, control::CHECKS, floats::CHECKS, groups::CHECKS, integers::CHECKS]
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| !(is_opencl && ONLY_IN_C.contains(name)))
+            .collect();
+    ensure!(checks.len() == object.kernels().count(), "each kernel must have exactly one check");
+
+    let mut context =
+        Context { program: Program::load(file)?, object: &object, rng: Rng::with_seed(seed) };
+    let mut failures = Vec::new();
+    for (name, check) in &checks {
+        if let Err(error) = check(&mut context) {
+            failures.push(format!("{name}: {error:#}"));
+            // A fault ends the queue, and the remaining kernels should still be heard.
+            context.program = Program::load(file)?;
+        }
+    }
+    if !failures.is_empty() {
+        bail!("{} of {} kernels failed:\n{}", failures.len(), checks.len(), failures.join("\n"));
+    }
+    Ok(checks.len())
+}
+
+/// Fails at the first element that differs.
+fn compare<T: PartialEq + std::fmt::Debug>(
+    gpu: &[T],
+    host: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    let host: Vec<_> = host.into_iter().collect();
+    ensure!(
+        gpu.len() == host.len(),
+        "the GPU gave {} elements and the host {}",
+        gpu.len(),
+        host.len()
+    );
+    for (index, (gpu, host)) in gpu.iter().zip(&host).enumerate() {
+        ensure!(gpu == host, "element {index} is {gpu:x?} on the GPU and {host:x?} on the host");
+    }
+    Ok(())
+}
+
+impl Context<'_> {
+    fn draw<T>(&mut self, count: usize, mut one: impl FnMut(&mut Rng) -> T) -> Vec<T> {
+        (0..count).map(|_| one(&mut self.rng)).collect()
+    }
+}

@@ -1,0 +1,3 @@
+// Every kernel of the suite, as OpenCL C.
+
+#include "all.c"
