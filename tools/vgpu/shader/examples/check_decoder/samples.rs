@@ -36,9 +36,11 @@ impl Encoding {
     }
 }
 
-/// For each machine, the number of instructions seen and the distinct ones among them.
+/// The number of instructions seen, and the distinct ones among them.
+type Seen = (u64, HashSet<Box<[u32]>>);
+
 #[derive(Default)]
-pub struct Samples(HashMap<Machine, (u64, HashSet<Box<[u32]>>)>);
+pub struct Samples(HashMap<Machine, Seen>);
 
 impl Samples {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The memory formats: SMEM, DS, FLAT, MUBUF and MTBUF.
 
-use super::{Decoded, Decoder, Reject};
+use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field, signed_field};
 use crate::instruction::{
     Addressing, BufferAddress, Kind, Memory, Policy, ScalarMemory, Type, sgpr,
@@ -18,8 +18,7 @@ impl Decoder<'_> {
         if let Some(operation) = memory::find_cache(name) {
             return Ok(Kind::Cache(operation));
         }
-        let (action, base_kind) =
-            memory::find_scalar(&name["s_".len()..]).ok_or(Reject::Unsupported)?;
+        let (action, base_kind) = memory::find_scalar(name).ok_or(Reject::Unsupported)?;
         let is_buffer = base_kind == ScalarBase::Buffer;
         let data = field(first, 6, 7);
         let data = match action {
@@ -60,7 +59,7 @@ impl Decoder<'_> {
         let second = self.word()?;
         let gds_bit = if self.family == Gfx9 { 16 } else { 17 };
         let name = self.opcode("ds", field(first, gds_bit + 1, 8))?;
-        if name == "ds_nop" {
+        if does_nothing(name) {
             return Ok(Kind::Nothing);
         }
         if let Some(action) = WaveSync::find(name) {

@@ -48,6 +48,10 @@ pub(crate) fn decode(target: Target, fetch: &mut dyn FnMut(u8) -> Option<u32>) -
     }
 }
 
+fn does_nothing(name: &str) -> bool {
+    matches!(name, "v_nop" | "v_pipeflush" | "v_clrexcp" | "ds_nop")
+}
+
 impl Decoder<'_> {
     fn instruction(&mut self) -> Decoded<Kind> {
         use Family::{Gfx9, Gfx10, Gfx11};

@@ -50,3 +50,49 @@ impl Table {
         *self.0.iter().find(|(name, _)| *name == format)?.1.get(opcode as usize)?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operation::memory::{self, WaveSync};
+    use crate::operation::{scalar, vector};
+
+    /// Matrix instructions, and those for graphics and ray tracing.
+    const LEFT_OUT: [&str; 7] = [
+        "image_",
+        "v_wmma_",
+        "v_interp_",
+        "v_screen_partition_",
+        "_gs_reg_",
+        "ds_bvh_stack_",
+        "ds_ordered_count",
+    ];
+
+    fn is_implemented(format: &str, name: &str) -> bool {
+        match format {
+            _ if memory::find_cache(name).is_some() || super::super::does_nothing(name) => true,
+            "sop1" | "sop2" | "sopc" | "sopk" | "sopp" => scalar::find(name).is_some(),
+            "smem" => memory::find_scalar(name).is_some(),
+            "ds" | "flat" | "mubuf" | "mtbuf" => {
+                memory::find(name).is_some() || WaveSync::find(name).is_some()
+            }
+            _ => vector::find(name).is_some(),
+        }
+    }
+
+    #[test]
+    fn every_opcode_for_compute_has_an_operation() {
+        for &target in Target::ALL {
+            for (format, opcodes) in &Table::of(target).0 {
+                for Opcode { mnemonic, operation } in opcodes.iter().flatten() {
+                    let is_left_out = LEFT_OUT.iter().any(|part| mnemonic.contains(part));
+                    assert_eq!(
+                        is_implemented(format, operation),
+                        !is_left_out,
+                        "{mnemonic} on {target:?}"
+                    );
+                }
+            }
+        }
+    }
+}

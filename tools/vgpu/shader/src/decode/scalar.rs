@@ -15,7 +15,7 @@ impl Decoder<'_> {
             opcode => ("sop2", opcode, ScalarEncoding::Registers),
         };
         let name = self.opcode(format, opcode)?;
-        let operation = scalar::find(&name["s_".len()..]).ok_or(Reject::Unsupported)?;
+        let operation = scalar::find(name).ok_or(Reject::Unsupported)?;
         let register = field(word, 16, 7);
         let destination =
             operation.result.map_or(Ok(sgpr::DISCARD), |ty| self.sgpr(register, ty.dwords()))?;

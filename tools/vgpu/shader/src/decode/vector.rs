@@ -1,7 +1,7 @@
 //! The vector ALU formats: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, with SDWA and DPP.
 
 use super::operand::{LITERAL, VGPR};
-use super::{Decoded, Decoder, Reject};
+use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field};
 use crate::instruction::{
     Dpp, Kind, Modifiers, Operand, RowControl, Select, Source, Type, Unused, Vector,
@@ -63,11 +63,11 @@ impl Fields {
 
 /// The operation of the instruction called `name`, or `None` if it has no effect.
 fn operation(name: &str) -> Decoded<Option<Operation>> {
-    if matches!(name, "v_nop" | "v_pipeflush" | "v_clrexcp") {
-        return Ok(None);
+    if does_nothing(name) {
+        Ok(None)
+    } else {
+        vector::find(name).map(Some).ok_or(Reject::Unsupported)
     }
-    let name = ["v_dual_", "v_pk_", "v_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    name.and_then(vector::find).map(Some).ok_or(Reject::Unsupported)
 }
 
 /// Whether SDWA and DPP can apply.

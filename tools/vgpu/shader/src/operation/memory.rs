@@ -218,8 +218,9 @@ pub(crate) enum ScalarBase {
     Scratch,
 }
 
-/// The scalar memory instruction called `name`, without its `s_`.
+/// The scalar memory instruction called `name`.
 pub(crate) fn find_scalar(name: &str) -> Option<(ScalarAction, ScalarBase)> {
+    let name = name.strip_prefix("s_")?;
     let action = match name {
         "memtime" => ScalarAction::Clock(Clock::Shader),
         "memrealtime" => ScalarAction::Clock(Clock::RealTime),

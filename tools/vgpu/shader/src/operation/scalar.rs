@@ -92,8 +92,9 @@ fn operation(sources: &[Type], result: Option<Type>, effect: Effect) -> Operatio
     Operation { sources: [sources.first().copied(), sources.get(1).copied()], result, effect }
 }
 
-/// The operation called `name`, without its `s_`.
+/// The operation called `name`.
 pub(crate) fn find(name: &str) -> Option<Operation> {
+    let name = name.strip_prefix("s_")?;
     let sized = || match name.split_at_checked(name.len().checked_sub(2)?)? {
         (stem, "32") => sized::<32>(stem),
         (stem, "64") => sized::<64>(stem),
@@ -127,8 +128,8 @@ fn arithmetic(name: &str) -> Option<Operation> {
     let add: Compute = |a, b, scc| overflow(signed::<32>(a) + signed::<32>(b), scc);
     let multiply: Compute = |a, b, _| a * b;
     let compute: Compute = match name {
-        "movk_i32" => return find("mov_b32"),
-        "cmovk_i32" => return find("cmov_b32"),
+        "movk_i32" => return find("s_mov_b32"),
+        "cmovk_i32" => return find("s_cmov_b32"),
         "addk_i32" => return Some(unary(Effect::Update(add))),
         "mulk_i32" => return Some(unary(Effect::Update(multiply))),
         "abs_i32" => return Some(unary(Effect::Test(|a, _, _| signed::<32>(a).unsigned_abs()))),

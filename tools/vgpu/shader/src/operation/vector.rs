@@ -115,8 +115,9 @@ impl Operation {
     }
 }
 
-/// The operation called `name`, without its `v_`.
+/// The operation called `name`. For a packed instruction, that of one half.
 pub(crate) fn find(name: &str) -> Option<Operation> {
+    let name = ["v_dual_", "v_pk_", "v_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
     [
         moves,
         variants,
@@ -170,5 +171,5 @@ fn variants(name: &str) -> Option<Operation> {
         "dot4acc" => ("dot4", Form::Accumulate),
         _ => return None,
     };
-    Some(find(&format!("{stem}_{rest}"))?.with_form(form))
+    Some(find(&format!("v_{stem}_{rest}"))?.with_form(form))
 }
