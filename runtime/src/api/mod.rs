@@ -8,6 +8,8 @@ mod kernel;
 mod launch;
 mod module;
 mod queue;
+#[cfg(doctest)]
+mod rejections;
 mod retired;
 mod runtime;
 mod signature;

@@ -1,0 +1,166 @@
+//! Batches, fences, and waits across queues.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use hsa::{ErrorKind, Out};
+
+use crate::rig::{CODE, Rig, assert_fails, mixed, single};
+
+#[test]
+fn a_batch_completes_once_and_in_order() {
+    let rig = Rig::default();
+    let (kernel, mut queue, mut state) =
+        (rig.module.kernel::<(Out<u32>, u32)>("mix").unwrap(), rig.queue(), rig.word());
+    let before = rig.gpu.counters();
+    let mut batch = queue.batch();
+    for value in 0..50 {
+        // SAFETY: it changes one word.
+        unsafe { batch.dispatch(&kernel, single(), (&mut state, value)) }.unwrap();
+    }
+    assert_eq!(rig.gpu.counters().dispatches, before.dispatches);
+    batch.submit().wait().unwrap();
+    let after = rig.gpu.counters();
+    assert_eq!(after.dispatches - before.dispatches, 50);
+    // The interrupts of this batch and of the allocation before it may each be counted late.
+    assert!(after.interrupts - before.interrupts <= 2);
+    assert_eq!(state.to_vec().unwrap(), [mixed(0..50)]);
+}
+
+#[test]
+fn a_batch_may_outgrow_the_queue() {
+    let rig = Rig::default();
+    let (kernel, mut queue, mut state) =
+        (rig.module.kernel::<(Out<u32>, u32)>("mix").unwrap(), rig.queue(), rig.word());
+    let mut batch = queue.batch();
+    for value in 0..9000 {
+        // SAFETY: it changes one word.
+        unsafe { batch.dispatch(&kernel, single(), (&mut state, value)) }.unwrap();
+    }
+    drop(batch);
+    assert_eq!(state.to_vec().unwrap(), [mixed(0..9000)]);
+}
+
+#[test]
+fn waiting_for_an_open_batch_is_an_error() {
+    let rig = Rig::default();
+    let (mut queue, mut other, mut state) = (rig.queue(), rig.queue(), rig.word());
+    let mut batch = queue.batch();
+    batch.fill(&mut state, 9).unwrap();
+    assert_fails(state.to_vec(), ErrorKind::Unsubmitted, "not been submitted");
+    assert_fails(other.fill(&mut state, 1), ErrorKind::Unsubmitted, "");
+    std::mem::forget(batch);
+    queue.synchronize().unwrap();
+    assert_eq!(state.to_vec().unwrap(), [9]);
+}
+
+#[test]
+fn a_queue_waits_for_another_queues_use_of_its_buffers() {
+    for rig in Rig::each() {
+        let (mut first, mut second, mut state) = (rig.queue(), rig.queue(), rig.word());
+        let (gate, _) = rig.gated(&mut first, &mut state);
+        let fence = rig.mix(&mut second, &mut state, 2).unwrap();
+        assert!(!fence.wait_timeout(Duration::from_millis(20)).unwrap());
+        gate.open();
+        assert_eq!(state.to_vec().unwrap(), [31 + 2]);
+    }
+}
+
+#[test]
+fn a_queue_waits_for_a_fence_of_another_gpu() {
+    let rig = Rig::new("gfx1030,gfx906", "");
+    let second = rig.device.runtime().device(1).unwrap();
+    let (gate, awaited) = rig.gated(&mut rig.queue(), &mut rig.word());
+    let (mut queue, mut out) = (second.queue().unwrap(), rig.device.alloc_host::<u8>(3).unwrap());
+    queue.wait_for(&awaited).unwrap();
+    let fence = queue.fill(&mut out, 4).unwrap();
+    assert!(!fence.wait_timeout(Duration::from_millis(20)).unwrap());
+    gate.open();
+    assert_eq!(out.read().unwrap(), [4; 3]);
+    assert!(awaited.is_done().unwrap());
+}
+
+#[test]
+fn work_outlives_its_queue_its_module_and_its_buffers() {
+    let rig = Rig::default();
+    let (mut queue, mut state, mut result) = (rig.queue(), rig.word(), rig.word());
+    let (gate, _) = rig.gated(&mut queue, &mut state);
+    let kernel = rig.device.load(CODE).unwrap().kernel::<(Out<u32>, u32)>("mix").unwrap();
+    // SAFETY: it changes one word.
+    unsafe { queue.dispatch(&kernel, single(), (&mut state, 3)) }.unwrap();
+    queue.copy(&mut result, &state).unwrap();
+    let address = state.address();
+    drop((queue, kernel, state));
+    assert_ne!(rig.word().address(), address);
+    gate.open();
+    assert_eq!(result.to_vec().unwrap(), [31 + 3]);
+    assert_eq!(rig.word().address(), address);
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+#[test]
+fn an_awaited_fence_wakes_its_latest_task() {
+    for rig in Rig::each() {
+        for fails in [false, true] {
+            let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
+            let mut future = pin!(fence.into_future());
+            let waker = Waker::from(Arc::new(Unpark(thread::current())));
+            assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+            assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+            if fails {
+                gate.trap()
+            } else {
+                gate.open()
+            }
+            let result = loop {
+                thread::park();
+                if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(&waker))
+                {
+                    break result;
+                }
+            };
+            assert_eq!(result.err().map(|error| error.kind()), fails.then_some(ErrorKind::Trap));
+        }
+    }
+}
+
+#[test]
+fn a_long_wait_sleeps_in_the_driver() {
+    let rig = Rig::default();
+    let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
+    let before = rig.gpu.counters().ioctls;
+    assert!(!fence.wait_timeout(Duration::from_millis(300)).unwrap());
+    let calls = rig.gpu.counters().ioctls - before;
+    assert!((1..20).contains(&calls), "{calls} calls");
+    gate.open();
+    fence.wait().unwrap();
+}
+
+#[test]
+fn threads_with_their_own_queues_share_a_module_and_an_input() {
+    let rig = Rig::default();
+    let input = rig.device.upload(&[77_u32]).unwrap();
+    thread::scope(|scope| {
+        for value in 0..4 {
+            let (rig, input) = (&rig, &input);
+            scope.spawn(move || {
+                let (mut queue, mut state) = (rig.queue(), rig.word());
+                for _ in 0..20 {
+                    queue.copy(&mut state, input).unwrap();
+                    rig.mix(&mut queue, &mut state, value).unwrap();
+                    assert_eq!(state.to_vec().unwrap(), [77 * 31 + value]);
+                }
+            });
+        }
+    });
+}

@@ -1,0 +1,109 @@
+//! A machine with the test kernels loaded.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use hsa::{Device, DeviceBuffer, Fence, HostBuffer, Launch, Module, Out, Queue, Runtime};
+use hsa_vgpu::{Machine, SoftwareGpu};
+
+pub const TARGETS: [&str; 3] = ["gfx906", "gfx1030", "gfx1100"];
+pub const CODE: &[u8] = include_bytes!("../kernels/api.bundle");
+
+pub fn software_gpu(gpus: &str, options: &str) -> SoftwareGpu {
+    SoftwareGpu::new(gpus.parse::<Machine>().unwrap().with_options(options).unwrap())
+}
+
+pub fn single() -> Launch {
+    Launch::new(1, 1)
+}
+
+/// What the `mix` kernel makes of these values.
+pub fn mixed(values: impl IntoIterator<Item = u32>) -> u32 {
+    values.into_iter().fold(0, |state: u32, value| state.wrapping_mul(31).wrapping_add(value))
+}
+
+pub struct Rig {
+    pub gpu: SoftwareGpu,
+    pub device: Device,
+    pub module: Module,
+}
+
+impl Rig {
+    pub fn new(gpus: &str, options: &str) -> Self {
+        let gpu = software_gpu(gpus, options);
+        let device = Runtime::with_driver(gpu.clone()).unwrap().device(0).unwrap();
+        Self { module: device.load(CODE).unwrap(), device, gpu }
+    }
+
+    /// Each target, with the oldest driver and with the newest.
+    pub fn each() -> impl Iterator<Item = Self> {
+        TARGETS
+            .into_iter()
+            .flat_map(|target| ["kfd=1.11", ""].map(|options| Self::new(target, options)))
+    }
+
+    pub fn queue(&self) -> Queue {
+        self.device.queue().unwrap()
+    }
+
+    pub fn word(&self) -> DeviceBuffer<u32> {
+        self.device.alloc(1).unwrap()
+    }
+
+    pub fn mix(
+        &self,
+        queue: &mut Queue,
+        state: &mut DeviceBuffer<u32>,
+        value: u32,
+    ) -> hsa::Result<Fence> {
+        let kernel = self.module.kernel::<(Out<u32>, u32)>("mix").unwrap();
+        // SAFETY: it changes one word.
+        unsafe { queue.dispatch(&kernel, single(), (state, value)) }
+    }
+
+    /// Starts a kernel that runs until its gate is opened, and then stores 1.
+    pub fn gated(&self, queue: &mut Queue, out: &mut DeviceBuffer<u32>) -> (Gate, Fence) {
+        let gate = Gate(self.device.alloc_host(1).unwrap());
+        let kernel = self.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
+        // SAFETY: it writes one word, and each test keeps the gate while the kernel runs.
+        let fence = unsafe { queue.dispatch(&kernel, single(), (out, gate.0.address())) };
+        (gate, fence.unwrap())
+    }
+}
+
+impl Default for Rig {
+    fn default() -> Self {
+        Self::new("gfx1100", "")
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.gpu.objections(), []);
+        }
+    }
+}
+
+pub struct Gate(HostBuffer<u32>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.set(1);
+    }
+
+    pub fn trap(&self) {
+        self.set(2);
+    }
+
+    fn set(&self, verdict: u32) {
+        // SAFETY: a host buffer has the same address for the CPU, and no reference covers it.
+        unsafe { AtomicU32::from_ptr(self.0.address() as *mut u32) }
+            .store(verdict, Ordering::Release);
+    }
+}
+
+#[track_caller]
+pub fn assert_fails<T: std::fmt::Debug>(result: hsa::Result<T>, kind: hsa::ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
