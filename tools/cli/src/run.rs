@@ -22,6 +22,7 @@ const EXIT_NOT_FOUND: u8 = 127;
 
 /// Runs a HIP, OpenMP, OpenCL or HSA program on this runtime, without rebuilding it.
 #[derive(clap::Args)]
+#[command(override_usage = "hsa run [--emulate[=GPUS]] [--runtime PATH] -- PROGRAM [ARG...]")]
 #[command(after_help = "\
 Examples:
   hsa run -- ./saxpy

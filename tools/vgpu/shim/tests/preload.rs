@@ -10,13 +10,17 @@ use hsa_vgpu::Machine;
 
 const TOPOLOGY: &str = kfd_sys::TOPOLOGY_ROOT;
 
+fn compile(source: &Path, output: &Path, flags: &[&str]) {
+    let status = Command::new("cc").arg(source).arg("-o").arg(output).args(flags).status();
+    assert!(status.unwrap().success());
+}
+
 static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/probe.c");
     let probe = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shim-probe");
     // Test processes may run side by side, so the finished program is moved into place.
     let unfinished = probe.with_extension(std::process::id().to_string());
-    let status = Command::new("cc").arg(source).args(["-pthread", "-o"]).arg(&unfinished).status();
-    assert!(status.unwrap().success());
+    compile(&source, &unfinished, &["-pthread", "-rdynamic", "-ldl"]);
     fs::rename(unfinished, &probe).unwrap();
     probe
 });
@@ -81,6 +85,17 @@ fn a_forked_child_must_reopen_the_driver_and_the_parent_is_unharmed() {
 #[test]
 fn calls_before_main_after_exit_and_from_cancelled_threads_work() {
     assert_eq!(printed(&mut probe("lifetime")), "late\n");
+}
+
+#[test]
+fn a_library_can_use_the_gpu_while_it_is_being_loaded() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (source, library) = (folder.path().join("eager.c"), folder.path().join("eager.so"));
+    let text =
+        "void while_loading(void); __attribute__((constructor)) void f() { while_loading(); }";
+    fs::write(&source, text).unwrap();
+    compile(&source, &library, &["-shared", "-fPIC"]);
+    printed(probe("dlopen").env("LIBRARY", library));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -171,9 +172,14 @@ static void objection(void) {
   submit(bind_gpu(), no_such_opcode);
 }
 
+// The constructor of the library that `loaded` opens.
+void while_loading(void) { submit(bind_gpu(), 0); }
+
+static void loaded(void) { assert(dlopen(getenv("LIBRARY"), RTLD_NOW)); }
+
 int main(int count, char **arguments) {
-  const char *names[] = {"files", "descriptors", "fork", "lifetime", "signals", "objection"};
-  void (*scenarios[])(void) = {files, descriptors, forked, lifetime, signals, objection};
+  const char *names[] = {"files", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
+  void (*scenarios[])(void) = {files, descriptors, forked, lifetime, signals, objection, loaded};
   alarm(120);
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;
