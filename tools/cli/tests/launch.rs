@@ -83,7 +83,7 @@ fn a_kernel_that_fails_gives_its_reason_and_writes_nothing() {
         ("poke inout:y u64:0x1000000000000000", "memory fault"),
         ("trap", "a trap"),
         ("illegal", "illegal instruction"),
-        ("pokke inout:y u64:0", r#"no kernel "pokke"; the nearest of its 10 are "poke""#),
+        ("pokke inout:y u64:0", r#"no kernel "pokke"; the nearest of its 11 are "poke""#),
     ] {
         assert_refused(
             &folder,
