@@ -99,6 +99,13 @@ pub(crate) fn is_accessible(range: &Range<u64>, write: bool) -> bool {
     unsafe { libc::madvise(start, length, advice) == 0 }
 }
 
+/// Whether [`is_accessible`] works on this kernel.
+pub(crate) fn can_probe() -> bool {
+    let on_stack = 0u8;
+    let address = &raw const on_stack as u64;
+    is_accessible(&(address..address + 1), false)
+}
+
 /// Keeps a mapping out of forked children.
 pub(crate) fn keep_from_children(range: &Range<u64>) {
     let (start, length) = pages(range);

@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::queue::Context;
 use super::transfer::Transfer;
-use super::{Doorbell, field, pair};
+use super::{Doorbell, field, pair, signal};
 use crate::memory::{Pages, Path};
 use crate::report::{Stop, count, log, objection, require};
 
@@ -166,6 +166,9 @@ impl Sdma {
         operation: Operation,
         words: &[u32],
     ) -> Result<bool, Stop> {
+        if matches!(operation, Operation::Fence | Operation::Atomic) {
+            signal::check_if_signal(context, pair(words[1], words[2]))?;
+        }
         match operation {
             Operation::Copy => {
                 return self.transfer(context, || Transfer::linear(context.gpu.chip, words));

@@ -20,6 +20,15 @@ fn access<R>(
     Ok(space.shared(handle, write, using)?)
 }
 
+/// SDMA knows only addresses. One that lies in the value of a signal gets a signal's checks.
+pub(super) fn check_if_signal(context: &Context<'_>, address: u64) -> Result<(), Stop> {
+    let (handle, is_value) = (address & !63, address % 64 / 8 == 1);
+    if is_value && context.space().load::<u64>(handle)? == signal_kind::USER as u64 {
+        access(context, handle, false, |_| ())?;
+    }
+    Ok(())
+}
+
 pub(super) fn value(context: &Context<'_>, handle: u64) -> Result<i64, Stop> {
     access(context, handle, false, |signal| signal.value.load(SeqCst))
 }

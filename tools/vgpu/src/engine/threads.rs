@@ -154,7 +154,8 @@ fn serve(system: &Arc<System>, is_poller: bool) {
             let outcome = take_turn(system, &mut seat, code);
             scheduler.put_back(seat, outcome);
             if outcome == Outcome::Worked {
-                worked_at = Instant::now(); }
+                worked_at = Instant::now();
+            }
             continue;
         }
         had_turn = false;
@@ -164,7 +165,7 @@ fn serve(system: &Arc<System>, is_poller: bool) {
             threads.rest_helper();
         } else if worked_at.elapsed() < SPIN {
             // Yielding would cost a whole time slice whenever the program spins on the same core.
-std::hint::spin_loop();
+            std::hint::spin_loop();
         } else {
             let longest = if scheduler.has_work(&system.gpus) { NAP } else { LONGEST_SLEEP };
             let time = (worked_at.max(nudged_at).elapsed().max(SPIN) / BACK_OFF).min(longest);

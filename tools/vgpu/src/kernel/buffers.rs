@@ -6,6 +6,7 @@ use kfd_sys::kfd::{self, alloc_flag};
 
 use super::mmap::{self, Window};
 use super::process::{Process, gpu_by_id, lowest_free};
+use crate::KfdVersion;
 use crate::engine::Doorbell;
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::memory::{Entry, Pages};
@@ -75,13 +76,24 @@ pub(super) fn allocate(
     ensure(args.size != 0, libc::EINVAL)?;
     let is_svm = |start: u64| process.svm.overlaps(&(start..start.saturating_add(args.size)));
     ensure(args.va_addr == 0 || !is_svm(args.va_addr), libc::EADDRINUSE)?;
-    ensure(kind != Some(Kind::Userptr) || !is_svm(args.mmap_offset), libc::EADDRINUSE)?;
+    let checks_pages = kind == Some(Kind::Userptr) && options.kfd >= KfdVersion::V1_17;
+    ensure(!(checks_pages && is_svm(args.mmap_offset)), libc::EADDRINUSE)?;
     let public_vram = kind == Some(Kind::Vram) && args.flags & alloc_flag::PUBLIC != 0;
     ensure(!(public_vram && options.small_bar), libc::EINVAL)?;
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ENODEV)?;
     let kind = kind.ok_or(libc::EINVAL)?;
     let bytes = args.size.checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
     ensure(bytes < ADDRESS_LIMIT, libc::ENOMEM)?;
+
+    if args.flags & alloc_flag::AQL_QUEUE_MEM != 0 {
+        system.stop(
+            gpu,
+            objection!(
+                "Q16",
+                "a ring that is mapped twice is for gfx7 and gfx8, and is not emulated"
+            ),
+        );
+    }
 
     let pages = match kind {
         Kind::Vram => {

@@ -122,9 +122,7 @@ impl Events {
 
     /// Sets every hardware-exception event (E9).
     pub fn signal_reset(&self, gpu_id: u32) {
-        let reset_cause = kfd::reset_cause::GPU_HANG;
-        let exception = kfd::HwException { reset_type: 0, reset_cause, memory_lost: 1, gpu_id };
-        self.broadcast(event_type::HW_EXCEPTION, transmute!([exception, Default::default()]));
+        self.broadcast(event_type::HW_EXCEPTION, reset_payload(gpu_id));
     }
 
     fn broadcast(&self, kind: u32, payload: [u64; 4]) -> bool {
@@ -136,6 +134,12 @@ impl Events {
         }
         heard
     }
+}
+
+fn reset_payload(gpu_id: u32) -> [u64; 4] {
+    let reset_cause = kfd::reset_cause::GPU_HANG;
+    let exception = kfd::HwException { reset_type: 0, reset_cause, memory_lost: 1, gpu_id };
+    transmute!([exception, Default::default()])
 }
 
 /// Makes the buffer `handle` the event page (E1).
@@ -154,7 +158,7 @@ fn adopt_page(system: &System, process: &mut Process, handle: u64) -> Result<(),
     Ok(())
 }
 
-/// The page that older kernels make for a process that brings none. Mapping it opens all its slots (E2).
+/// The page that older kernels make for a process that brings none. The slots that are mapped can be used (E2).
 pub(super) fn map_own_page(
     system: &System,
     process: &Process,
@@ -163,8 +167,8 @@ pub(super) fn map_own_page(
     let mut table = system.events.0.lock();
     let allowed = system.options().kfd < KfdVersion::V1_23 && process.event_page.is_none();
     let page =
-        table.page.clone().filter(|_| allowed && length == PAGE_BYTES).ok_or(libc::EINVAL)?;
-    table.usable_slots = SLOTS;
+        table.page.clone().filter(|_| allowed && length <= PAGE_BYTES).ok_or(libc::EINVAL)?;
+    table.usable_slots = length as u32 / 8;
     Ok(page)
 }
 
@@ -177,6 +181,8 @@ pub(super) fn create(
         adopt_page(system, process, args.event_page_offset)?;
     }
     args.event_page_offset = 0;
+    // An objection may come before there is an event to hear of it.
+    let objected = system.objections.lock().last().map(|objection| objection.gpu);
     let table = &mut *system.events.0.lock();
     let has_slot = matches!(args.event_type, event_type::SIGNAL | event_type::DEBUG_EVENT);
     let first = if has_slot { 1 } else { FIRST_OTHER_ID };
@@ -192,7 +198,7 @@ pub(super) fn create(
         args.event_page_offset = Window::Events.offset(0);
         args.event_slot_index = id;
     }
-    let event = Event {
+    let mut event = Event {
         kind: args.event_type,
         auto_reset: args.auto_reset != 0,
         signaled: false,
@@ -200,6 +206,10 @@ pub(super) fn create(
         payload: [0; 4],
         waiters: Vec::new(),
     };
+    if let Some(gpu) = objected.filter(|_| event.kind == event_type::HW_EXCEPTION) {
+        event.payload = reset_payload(system.gpus[gpu].id);
+        event.set();
+    }
     table.events.insert(id, event);
     (args.event_id, args.event_trigger_data) = (id, id);
     count(&system.tally.live_events, 1);

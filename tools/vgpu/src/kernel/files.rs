@@ -42,6 +42,12 @@ pub(crate) fn open(system: &System, device: DeviceFile) -> Result<RawFd, Errno> 
             ensure(system.machine.allows(gpu), libc::EPERM)?;
             system.options().denied_renders.get(&gpu).map_or(Ok(()), |&errno| Err(errno))?;
         }
+        if !host::can_probe() {
+            eprintln!(
+                "hsa-vgpu: this kernel lacks MADV_POPULATE_READ; the software GPU needs Linux 5.14"
+            );
+            return Err(libc::ENOSYS);
+        }
         let fd = host::memfd(c"vgpu-device")?;
         system.files.0.write().insert(host::file_id(fd.as_raw_fd())?, device);
         Ok(fd.into_raw_fd())

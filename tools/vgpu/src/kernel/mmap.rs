@@ -149,7 +149,7 @@ fn kfd_pages(
     let (window, gpu_id) = Window::of(offset).ok_or(libc::EINVAL)?;
     let gpu = gpu_by_id(system, gpu_id).map_err(|_| libc::ENODEV);
     let backing = match window {
-        Window::Events => super::events::map_own_page(system, process, length)?,
+        Window::Events => return super::events::map_own_page(system, process, length),
         Window::Doorbells => process.doorbells(gpu?)?,
         Window::Registers => process.registers(gpu?)?,
     };

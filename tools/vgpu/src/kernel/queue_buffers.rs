@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kfd_sys::kfd::{CreateQueue, SaveAreaHeader};
+use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
 
 use super::process::Process;
 use crate::KfdVersion;
@@ -16,6 +16,11 @@ const EOP_BYTES: u64 = 4096;
 /// Whether the kernel checks a queue's buffers and holds on to them (Q2, Q11).
 pub(super) fn kernel_checks(system: &System) -> bool {
     system.options().kfd >= KfdVersion::V1_17
+}
+
+/// The newest kernels read the struct's padding as the size of a second ring that follows the first.
+pub(super) fn metadata_bytes(system: &System, args: &CreateQueue) -> u32 {
+    if system.options().kfd >= KfdVersion::V1_23 { args.pad } else { 0 }
 }
 
 pub(super) fn span(start: u64, bytes: impl Into<u64>) -> Range<u64> {
@@ -49,15 +54,26 @@ pub(super) fn kernel_check(
     if gpu.chip.generation() >= 11 {
         whole(write_pointer.clone())?;
         let handle = space.table().get(write_pointer.start).and_then(|(_, entry)| entry.handle);
-        let is_own = handle.is_some_and(|handle| process.buffers[&handle].owner == gpu.index);
-        ensure(is_own || !kernel_checks(system), libc::EINVAL)?;
+        let buffer = &process.buffers[&handle.ok_or(libc::EINVAL)?];
+        ensure(buffer.owner == gpu.index || !kernel_checks(system), libc::EINVAL)?;
+        // The kernel pins it, which a userptr does not allow.
+        ensure(buffer.user_range().is_none(), libc::EPERM)?;
     }
     if !kernel_checks(system) {
         return Ok(());
     }
     whole(write_pointer)?;
     whole(span(args.read_pointer_address, PAGE))?;
-    whole(span(args.ring_base_address, args.ring_size))?;
+    let mut ring_bytes = u64::from(args.ring_size);
+    if system.options().kfd >= KfdVersion::V1_23 {
+        let metadata = if args.queue_type == queue_type::COMPUTE_AQL {
+            metadata_bytes(system, args)
+        } else {
+            0
+        };
+        ring_bytes = (ring_bytes + u64::from(metadata)).next_multiple_of(PAGE);
+    }
+    whole(span(args.ring_base_address, ring_bytes))?;
     if !is_compute {
         return Ok(());
     }

@@ -42,12 +42,15 @@ impl QueueRecord {
 
 /// Q1. A ring that is too small is raised to the minimum.
 fn check_properties(
+    system: &System,
     percentage: u32,
     priority: u32,
     ring: u64,
     size: &mut u32,
 ) -> Result<(), Errno> {
-    ensure(percentage & 0xff <= queue_limit::MAX_QUEUE_PERCENTAGE, libc::EINVAL)?;
+    // Newer kernels keep something else in the upper bits.
+    let percentage = if kernel_checks(system) { percentage & 0xff } else { percentage };
+    ensure(percentage <= queue_limit::MAX_QUEUE_PERCENTAGE, libc::EINVAL)?;
     ensure(priority <= queue_limit::MAX_QUEUE_PRIORITY, libc::EINVAL)?;
     ensure(ring < ADDRESS_LIMIT, libc::EFAULT)?;
     ensure(*size == 0 || size.is_power_of_two(), libc::EINVAL)?;
@@ -84,11 +87,13 @@ pub(super) fn create(
     args: &mut kfd::CreateQueue,
 ) -> Result<(), Errno> {
     check_properties(
+        system,
         args.queue_percentage,
         args.queue_priority,
         args.ring_base_address,
         &mut args.ring_size,
     )?;
+    ensure(queue_buffers::metadata_bytes(system, args).count_ones() <= 1, libc::EINVAL)?;
     let pointers = args.read_pointer_address | args.write_pointer_address;
     ensure(
         pointers | args.eop_buffer_address | args.ctx_save_restore_address < ADDRESS_LIMIT,
@@ -179,6 +184,7 @@ pub(super) fn update(
     args: &mut kfd::UpdateQueue,
 ) -> Result<(), Errno> {
     check_properties(
+        system,
         args.queue_percentage,
         args.queue_priority,
         args.ring_base_address,
