@@ -152,6 +152,7 @@ PARTS: dict[str, Callable[[], None]] = {
     ),
     "rocrand": partial(debian_13_packages, "librocrand1-tests"),
     "rocsparse": partial(debian_13_packages, "librocsparse0"),
+    "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
 }
 
 
