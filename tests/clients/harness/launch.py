@@ -1,5 +1,6 @@
 """Runs one client under `hsa run`, and gathers the evidence of what served it."""
 
+import json
 import os
 import re
 import select
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .builds import CLIENTS
 from .parts import DEBIAN_13, ROCM, require
 
 HOST_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
@@ -68,6 +70,14 @@ def from_debian_13(program: Path) -> list[str | Path]:
     """The command that runs a Debian 13 program outside its root."""
     loader = DEBIAN_13_LIBRARIES / "ld-linux-x86-64.so.2"
     return [loader, "--library-path", DEBIAN_13_LIBRARIES, program]
+
+
+def build_hsa() -> Path:
+    """Builds the whole workspace, so that neither library is stale."""
+    subprocess.run(["cargo", "build", "--quiet", "--workspace"], cwd=CLIENTS, check=True)
+    describe = ["cargo", "metadata", "--format-version=1", "--no-deps"]
+    metadata = json.loads(subprocess.check_output(describe, cwd=CLIENTS))
+    return Path(metadata["target_directory"], "debug/hsa")
 
 
 def follow(process: subprocess.Popen[bytes], timeout: float, progress: bytes | None) -> bytes:
