@@ -1,7 +1,9 @@
 //! The Rust API, on the software GPU.
 
 mod arguments;
+mod driver_errors;
 mod failures;
+mod fork;
 mod memory;
 mod ordering;
 mod rig;
