@@ -1,0 +1,23 @@
+//! Breaks each rule of the hardware contract on the software GPU, through the driver interface alone.
+//!
+//! A test whose name starts with a rule's id has a row in `docs/rule-coverage.md`. It shows the right
+//! sequence working before it shows the wrong one refused.
+
+mod harness;
+
+mod addresses;
+mod clocks;
+mod code;
+mod coverage;
+mod doorbells;
+mod events;
+mod injection;
+mod memory;
+mod observation;
+mod packets;
+mod process;
+mod queues;
+mod scratch;
+mod sdma;
+mod topology;
+mod traps;

@@ -1,0 +1,133 @@
+//! A: the `amd_queue_t` and its packets.
+
+use std::mem::offset_of;
+
+use kfd_sys::amd;
+use kfd_sys::aql::{self, header_shift};
+
+use crate::harness::*;
+
+#[test]
+fn a1_the_queue_struct_is_aligned_and_holds_both_indices() {
+    for target in TARGETS {
+        let at = |offset| {
+            Process::start(target, "").try_queue(|_, plan| {
+                let fields: [u64; 32] = plan.descriptor.read(0);
+                plan.descriptor.write(offset, fields);
+                plan.args.read_pointer_address += offset;
+                plan.args.write_pointer_address += offset;
+                // The harness reaches the indices through an aligned struct.
+                plan.descriptor = plan.descriptor.from(offset & !63);
+            })
+        };
+        assert_eq!([at(64), at(32)], [Done, Objected("A1")]);
+        let apart =
+            Process::start(target, "").try_queue(|_, plan| plan.args.write_pointer_address += 512);
+        assert_eq!(apart, Objected("A1"));
+    }
+}
+
+#[test]
+fn a2_every_field_is_set_before_the_queue_is_created() {
+    let fields = [
+        offset_of!(amd::Queue, read_dispatch_id_field_base_byte_offset),
+        offset_of!(amd::Queue, read_dispatch_id),
+        offset_of!(amd::Queue, write_dispatch_id),
+        offset_of!(amd::Queue, group_segment_aperture_base_hi),
+        offset_of!(amd::Queue, private_segment_aperture_base_hi),
+        offset_of!(amd::Queue, max_cu_id),
+        offset_of!(amd::Queue, max_wave_id),
+        offset_of!(amd::Queue, queue_properties),
+    ];
+    for target in TARGETS {
+        let outcome =
+            |change: &dyn Fn(&Plan)| Process::start(target, "").try_queue(|_, plan| change(plan));
+        for offset in fields.map(|offset| offset as u64) {
+            let flip = |plan: &Plan| {
+                plan.descriptor.write(offset, plan.descriptor.read::<u32>(offset) ^ 2)
+            };
+            assert_eq!(outcome(&flip), Objected("A2"), "field at {offset}");
+        }
+        let no_signal = outcome(&|plan| plan.fields().queue_inactive_signal.store(0, SeqCst));
+        let zeroed_slot = outcome(&|plan| plan.ring.write(PAGE - 64, 0u16));
+        assert_eq!([no_signal, zeroed_slot], [Objected("A2"); 2]);
+    }
+}
+
+#[test]
+fn a3_a_slot_is_reused_only_after_the_read_index_has_passed_it() {
+    let process = Process::start("gfx1100", "");
+    let (queue, gate) = (process.queue(), process.signal());
+    let slots = queue.ring.bytes / 64;
+    for index in 1..2 * slots {
+        wait_until(|| index - queue.read_index() < slots);
+        queue.submit(barrier());
+    }
+    wait_until(|| queue.read_index() == 2 * slots);
+
+    queue.submit(aql::Barrier { dep_signal: [gate.address(), 0, 0, 0, 0], ..barrier() });
+    for _ in 1..slots {
+        queue.submit(barrier());
+    }
+    process.let_queues_run();
+    assert_eq!(queue.run(barrier()), Objected("A3"));
+}
+
+#[test]
+fn a4_descriptors_code_and_arguments_are_aligned() {
+    // A descriptor's third word is the distance to its code.
+    let changes: [fn(&mut aql::Dispatch, Buffer); 3] = [
+        |dispatch, _| dispatch.kernarg_address += 8,
+        |dispatch, _| dispatch.kernel_object += 32,
+        |_, descriptor| descriptor.write(16, descriptor.read::<i64>(16) + 128),
+    ];
+    for target in TARGETS {
+        for change in changes {
+            let process = Process::start(target, "");
+            let (queue, code) = (process.queue(), process.code());
+            let mut dispatch = code.dispatch("store", &[process.buffer(SYSTEM, PAGE).address, 1]);
+            assert_eq!(queue.run(dispatch), Done);
+            change(&mut dispatch, code.symbol("store.kd"));
+            assert_eq!(queue.run(dispatch), Objected("A4"));
+        }
+    }
+}
+
+#[test]
+fn a5_pm4_comes_in_a_vendor_packet_of_one_shape() {
+    // The opcode, the valid bit, the count of remaining words, and a length that cuts the command.
+    for (word, flipped) in [(1, 1 << 8), (4, 1 << 23), (5, 1), (4, 3)] {
+        for target in TARGETS {
+            let process = Process::start(target, "");
+            let queue = process.queue();
+            let mut packet = queue.pm4(&[0xc000_1000, 0], SYSTEM);
+            assert_eq!(queue.run(packet), Done);
+            packet[word] ^= flipped;
+            assert_eq!(queue.run(packet), Objected("A5"));
+        }
+    }
+}
+
+#[test]
+fn only_the_barrier_bit_keeps_packets_from_overlapping() {
+    for has_barrier in [true, false] {
+        let process = Process::start("gfx1030", "");
+        let (queue, code, flags) = (process.queue(), process.code(), process.buffer(SYSTEM, PAGE));
+        let (started, released, overtaken) = (flags, flags.from(8), flags.from(16));
+        queue.submit(code.dispatch("linger", &[started.address, released.address]));
+        let mut second = code.dispatch("store", &[overtaken.address, 1]);
+        second.header &= !(u16::from(!has_barrier) << header_shift::BARRIER);
+        let signal = queue.submit(second);
+
+        wait_until(|| started.read::<u64>(0) == 1);
+        if has_barrier {
+            process.let_queues_run();
+            assert_eq!(process.driver.counters().dispatches, 1);
+        } else {
+            wait_until(|| overtaken.read::<u64>(0) == 1);
+        }
+        assert_eq!(signal.get(), 1);
+        released.write(0, 1u64);
+        assert_eq!(process.completion(signal), Done);
+    }
+}

@@ -1,0 +1,191 @@
+//! S: scratch.
+
+use kfd_sys::amd::queue_property;
+use kfd_sys::aql;
+
+use crate::harness::*;
+
+/// A kernel that needs scratch, and the buffer where it leaves the sum of 0 to 31.
+fn spill(process: &Process) -> (aql::Dispatch, Buffer) {
+    let sum = process.buffer(SYSTEM, PAGE);
+    (process.code().dispatch("spill", &[sum.address, 32]), sum)
+}
+
+/// Asserts on every target that a dispatch works with correct scratch, and what it gives after a change.
+#[track_caller]
+fn assert_objection(targets: &[&str], rule: &'static str, change: fn(&Process, &mut Scratch)) {
+    for target in targets {
+        let process = Process::start(target, "");
+        let (queue, (dispatch, sum)) = (process.queue(), spill(&process));
+        let mut scratch = Scratch::new(&process, dispatch.private_segment_size);
+        scratch.install(&queue);
+        assert_eq!((queue.run(dispatch), sum.read(0)), (Done, 496u64));
+        change(&process, &mut scratch);
+        scratch.install(&queue);
+        assert_eq!(queue.run(dispatch), Objected(rule));
+    }
+}
+
+/// Waits for the queue to stall, and returns the inactive signal's value.
+#[track_caller]
+fn stall(queue: &Queue<'_>) -> i64 {
+    assert_eq!(queue.process.outcome(|| queue.inactive.get() != 0), Done);
+    queue.inactive.get()
+}
+
+fn supply(queue: &Queue<'_>, private_bytes: u32) -> Scratch {
+    let scratch = Scratch::new(queue.process, private_bytes);
+    scratch.install(queue);
+    queue.inactive.set(0);
+    scratch
+}
+
+#[test]
+fn s1_a_queue_stalls_until_it_has_scratch() {
+    for (target, request) in TARGETS.into_iter().zip([1, 0x400, 0x400]) {
+        let process = Process::start(target, "");
+        let (queue, (dispatch, sum)) = (process.queue(), spill(&process));
+        let signal = queue.submit(dispatch);
+        assert_eq!(stall(&queue), request);
+        // The fields alone do not resume it.
+        Scratch::new(&process, dispatch.private_segment_size).install(&queue);
+        process.let_queues_run();
+        assert_eq!(signal.get(), 1);
+        queue.inactive.set(0);
+        assert_eq!((process.completion(signal), sum.read(0)), (Done, 496u64));
+
+        let signal = queue.submit(aql::Dispatch { private_segment_size: 4096, ..dispatch });
+        assert_eq!(stall(&queue), request);
+        queue.inactive.set(0);
+        assert_eq!(process.completion(signal), Objected("S1"));
+    }
+}
+
+#[test]
+fn s2_the_packet_that_asks_may_be_past_the_read_index() {
+    let serve = |searches: bool| {
+        let process = Process::start("gfx1100", "late-read-index");
+        let (queue, (dispatch, _)) = (process.queue(), spill(&process));
+        // Held back, then let go at once, so that the read index has no quiet moment to catch up.
+        queue.update(|update| update.queue_percentage = 0).unwrap();
+        queue.submit(barrier());
+        let signal = queue.submit(dispatch);
+        queue.update(|_| {}).unwrap();
+        stall(&queue);
+        let mut sizes = (queue.read_index()..3).map(|index| queue.slot(index).read::<u32>(24));
+        supply(&queue, sizes.find(|&size| size != 0 || !searches).unwrap().max(4));
+        process.completion(signal)
+    };
+    assert_eq!([serve(true), serve(false)], [Done, Objected("S1")]);
+}
+
+#[test]
+fn s3_scratch_is_writable_vram_for_every_wave() {
+    assert_objection(&TARGETS, "S3", |process, scratch| {
+        scratch.set_memory(process.buffer(VRAM | WRITABLE, scratch.memory.bytes - PAGE));
+    });
+    assert_objection(&TARGETS, "S3", |process, scratch| {
+        scratch.set_memory(process.buffer(VRAM, scratch.memory.bytes));
+    });
+    assert_objection(&TARGETS, "S3", |process, scratch| {
+        scratch.set_memory(process.buffer(SYSTEM, scratch.memory.bytes));
+    });
+}
+
+#[test]
+fn s4_the_ring_size_counts_waves_and_units_as_the_chip_does() {
+    assert_objection(&TARGETS, "S4", |_, scratch| scratch.wave_units -= 1);
+    assert_objection(&TARGETS, "S4", |_, scratch| scratch.waves *= 2);
+    assert_objection(&["gfx906", "gfx1030"], "S4", |_, scratch| scratch.waves -= 1);
+    // As on older chips: waves for the whole GPU, and units of 1024 bytes.
+    assert_objection(&["gfx1100"], "S4", |process, scratch| {
+        scratch.waves *= process.shader_engines()
+    });
+    assert_objection(&["gfx1100"], "S4", |_, scratch| scratch.wave_units /= 4);
+}
+
+#[test]
+fn s5_the_descriptor_has_the_chips_format() {
+    assert_objection(&TARGETS, "S5", |_, scratch| scratch.descriptor[1] ^= 3 << 30);
+    assert_objection(&["gfx1030", "gfx1100"], "S5", |_, scratch| {
+        scratch.descriptor[3] = 0x00ea_4fac
+    });
+    assert_objection(&["gfx906", "gfx1100"], "S5", |_, scratch| {
+        scratch.descriptor[3] = 0x2181_4fac
+    });
+}
+
+#[test]
+fn s6_the_location_is_an_address_and_the_lane_size_is_for_64_lanes() {
+    assert_objection(&TARGETS, "S6", |_, scratch| scratch.backing_location = 0);
+    assert_objection(&["gfx1030", "gfx1100"], "S6", |_, scratch| scratch.lane_bytes *= 2);
+}
+
+#[test]
+fn s7_scratch_stays_while_the_queue_names_it() {
+    assert_objection(&TARGETS, "S7", |process, scratch| process.unmap(scratch.memory, 0).unwrap());
+}
+
+#[test]
+fn s7_single_use_scratch_is_given_back_before_the_queue_goes_on() {
+    for target in TARGETS {
+        let process = Process::start(target, "");
+        let (queue, (dispatch, sum)) = (process.queue(), spill(&process));
+        let (_, next) = (queue.submit(dispatch), queue.submit(barrier()));
+        stall(&queue);
+        queue.fields().queue_properties.fetch_or(queue_property::USE_SCRATCH_ONCE, SeqCst);
+        let scratch = supply(&queue, dispatch.private_segment_size);
+        assert_eq!((stall(&queue), sum.read(0)), (512, 496u64));
+
+        process.unmap(scratch.memory, 0).unwrap();
+        Scratch::default().install(&queue);
+        queue.inactive.set(0);
+        process.let_queues_run();
+        assert_eq!(next.get(), 1);
+        queue.fields().queue_properties.fetch_and(!queue_property::USE_SCRATCH_ONCE, SeqCst);
+        assert_eq!(process.completion(next), Done);
+    }
+}
+
+#[test]
+fn s8_these_chips_have_no_asynchronous_reclaim() {
+    for target in TARGETS {
+        let with_caps = |caps| {
+            let process = Process::start(target, "");
+            let queue = process.queue();
+            queue.fields().caps.store(caps, SeqCst);
+            queue.submit(spill(&process).0);
+            process.outcome(|| queue.inactive.get() != 0)
+        };
+        assert_eq!([with_caps(0), with_caps(2)], [Done, Objected("S8")]);
+    }
+}
+
+#[test]
+fn s9_reduced_scratch_still_holds_a_whole_work_group() {
+    for target in TARGETS {
+        let process = Process::start(target, "");
+        let (queue, (dispatch, _)) = (process.queue(), spill(&process));
+        Scratch::new(&process, dispatch.private_segment_size).install(&queue);
+        let in_groups_of = |waves| {
+            let items = waves * process.property("wave_front_size");
+            let (workgroup_size, grid_size) = ([items as u16, 1, 1], [20 * items, 1, 1]);
+            queue.run(aql::Dispatch { workgroup_size, grid_size, ..dispatch })
+        };
+        assert_eq!([in_groups_of(2), in_groups_of(3)], [Done, Objected("S9")]);
+    }
+}
+
+#[test]
+fn s10_the_packet_adds_room_for_a_dynamic_stack() {
+    for target in TARGETS {
+        let process = Process::start(target, "");
+        let (queue, sum) = (process.queue(), process.buffer(SYSTEM, PAGE));
+        let declared = process.code().dispatch("recurse", &[sum.address, 20]);
+        let private_segment_size = declared.private_segment_size + 2048;
+        Scratch::new(&process, private_segment_size).install(&queue);
+        let with_stack = aql::Dispatch { private_segment_size, ..declared };
+        assert_eq!((queue.run(with_stack), sum.read(0)), (Done, 210u64));
+        assert_eq!(queue.run(declared), Objected("S10"));
+    }
+}
