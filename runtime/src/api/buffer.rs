@@ -80,7 +80,7 @@ pub(super) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
 
 impl<T: Element> DeviceBuffer<T> {
     fn dirty(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
-        let storage = allocate::<T>(device, Location::Gpu(device.index()), coherence, len)?;
+        let storage = allocate::<T>(device, Location::Gpu(device.gpu().index), coherence, len)?;
         Ok(Self { storage, len, element: PhantomData })
     }
 

@@ -36,7 +36,7 @@ impl Device {
 
     /// The processor to compile for, such as `gfx1100`.
     pub fn target(&self) -> &str {
-        self.gpu().target.processor().name()
+        self.runtime.raw().target(self.gpu()).processor().name()
     }
 
     /// The number of compute units.
@@ -87,7 +87,8 @@ impl Device {
     }
 
     pub(super) fn gpu(&self) -> &Gpu {
-        &self.runtime.raw().process().gpus[self.index]
+        let raw = self.runtime.raw();
+        &raw.process().gpus[raw.context().view.gpus[self.index]]
     }
 
     pub(super) fn engines(&self) -> &Engines {

@@ -28,7 +28,8 @@ impl Module {
     pub(super) fn load(device: &Device, file: &[u8]) -> Result<Self> {
         let (raw, gpu) = (device.runtime().raw(), device.gpu());
         let load = || {
-            let object = CodeObject::for_gpu(file, gpu.target)?.into_owned();
+            let object =
+                CodeObject::for_gpu(file, device.runtime().raw().target(gpu))?.into_owned();
             device.collect()?;
             let place = raw.place_code(gpu, &object)?;
             // SAFETY: the place is new.

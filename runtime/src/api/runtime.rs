@@ -35,7 +35,7 @@ impl Runtime {
         if let Some(shared) = system.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
             return Ok(Self(shared));
         }
-        let runtime = Self::with_config(Connection::system()?, Config::default())?;
+        let runtime = Self::with_config(Connection::system()?, Config::from_env())?;
         *system = Arc::downgrade(&runtime.0);
         Ok(runtime)
     }
@@ -44,12 +44,18 @@ impl Runtime {
     ///
     /// A driver gives a process its GPUs once, so it serves only one such call.
     pub fn with_driver(driver: impl Driver) -> Result<Self> {
-        Self::with_config(Connection::open(Arc::new(driver))?, Config::default())
+        Self::with_config(Connection::open(Arc::new(driver))?, Config::from_env())
     }
 
     #[doc(hidden)]
     pub fn with_config(connection: Connection, config: Config) -> Result<Self> {
         let raw = raw::Runtime::start(connection, config, None)?;
+        if raw.visible().len() == 0 {
+            let reason = raw.complaints().iter().find(|it| it.starts_with("ROCR_VISIBLE_DEVICES"));
+            let reason =
+                reason.map_or("ROCR_VISIBLE_DEVICES hides every usable GPU", String::as_str);
+            return Err(Error::new(ErrorKind::NoGpu, reason));
+        }
         Ok(Self(Arc::new(Shared { retired: Retired::new(raw.process().clone()), raw })))
     }
 
@@ -58,9 +64,14 @@ impl Runtime {
         &self.0.raw
     }
 
-    /// The usable GPUs, in the driver's order. There is at least one.
+    /// The usable GPUs, in the order of `ROCR_VISIBLE_DEVICES` or else the driver's. There is at least one.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
-        (0..self.raw().process().gpus.len()).map(|index| Device::new(self.clone(), index))
+        (0..self.raw().visible().len()).map(|index| Device::new(self.clone(), index))
+    }
+
+    /// What was wrong with the environment variables that it read. Each line names one.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.raw().complaints().iter().map(String::as_str)
     }
 
     /// The GPU at this place in [`Self::devices`].

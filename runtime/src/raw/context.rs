@@ -1,17 +1,20 @@
 //! What all the queues of one runtime share. The parts that cost driver calls are built when the
 //! first queue needs them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
 
 use super::Config;
+use super::clock::Clock;
 use super::events::{FaultListener, Faults, Watcher};
+use super::failure::Failure;
 use super::memory::{BufferObject, Memory};
 use super::process::{Gpu, Process, Region};
 use super::signal::SignalPool;
 use super::sync::Lazy;
 use super::traps::Traps;
+use super::visible::View;
 use crate::Result;
 
 /// The doorbells of one process on one GPU (D1).
@@ -20,6 +23,7 @@ const DOORBELL_BYTES: u64 = 8192;
 pub struct Context {
     pub config: Config,
     pub process: Arc<Process>,
+    pub view: View,
     pub signals: Arc<SignalPool>,
     pub memory: Arc<Memory>,
     /// Whether the kernel reports queue errors (X2), or they arrive in the queue's signal (X1).
@@ -33,15 +37,18 @@ pub struct Context {
 struct PerGpu {
     doorbells: Lazy<BufferObject>,
     traps: Lazy<Traps>,
+    hdp_registers: OnceLock<Option<BufferObject>>,
+    clock: Clock,
 }
 
 impl Context {
     pub fn new(
         signals: Arc<SignalPool>,
-        config: Config,
+        mut config: Config,
         listener: Option<FaultListener>,
     ) -> Result<Arc<Self>> {
         let process = signals.process().clone();
+        let view = View::new(&process, &mut config)?;
         let kernel_reports_errors = process.can_report_exceptions();
         if kernel_reports_errors {
             let mode_mask = runtime_mode::ENABLE_MASK;
@@ -53,11 +60,12 @@ impl Context {
             }
         }
         Ok(Arc::new(Self {
-            memory: Memory::new(process.clone(), &config),
+            memory: Memory::new(process.clone(), &config, view.gpus.clone()),
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             monitor: Lazy::default(),
             config,
             process,
+            view,
             signals,
             kernel_reports_errors,
             listener,
@@ -78,6 +86,24 @@ impl Context {
     pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
         let install = || Traps::install(&self.process, gpu, self.kernel_reports_errors);
         self.gpus[gpu.index].traps.get_or_build(install)
+    }
+
+    /// Tells the listener that work which nobody waits for in the runtime will never finish.
+    pub fn report(&self, gpu: usize, failure: &Failure) {
+        if let Some(listener) = &self.listener {
+            listener(gpu, failure);
+        }
+    }
+
+    /// The address of the registers that flush the CPU's writes to VRAM, if the GPU has them (D8).
+    pub fn hdp_registers(&self, gpu: &Gpu) -> Option<u64> {
+        let map = || BufferObject::hdp_registers(&self.process, gpu).ok();
+        self.gpus[gpu.index].hdp_registers.get_or_init(map).as_ref().map(BufferObject::address)
+    }
+
+    /// Translates a GPU's ticks into the time of [`super::clock::now`].
+    pub fn system_time<const N: usize>(&self, gpu: &Gpu, ticks: [u64; N]) -> Result<[u64; N]> {
+        self.gpus[gpu.index].clock.translate(&self.process, gpu, ticks)
     }
 
     /// The address of the doorbell that `CREATE_QUEUE` put at `offset`.

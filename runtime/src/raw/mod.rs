@@ -1,13 +1,15 @@
 //! The core beneath the Rust API and the C library. It is no promise, and changes freely.
 //!
-//! Each module uses only those listed before it: `target`, `topology`, `process`, `memory`,
-//! `signal`, `events`, `builtins`, `traps`, `context`, `queue`, `copy`, `code`, `runtime`.
+//! Each module uses only those listed before it: `target`, `topology`, `process`, `clock`,
+//! `memory`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`, `queue`,
+//! `copy`, `runtime`, `code`, `transfers`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 
 pub mod builtins;
+pub mod clock;
 mod code;
-mod config;
+pub mod config;
 pub mod context;
 pub mod copy;
 pub mod events;
@@ -20,7 +22,9 @@ pub mod signal;
 pub mod sync;
 pub mod target;
 pub mod topology;
+pub mod transfers;
 pub mod traps;
+pub mod visible;
 
 pub use config::Config;
 pub use runtime::{Connection, Runtime};

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use hsa_loader::TargetId;
 use kfd_sys::{Driver, Linux};
 
 use super::Config;
@@ -10,7 +11,7 @@ use super::copy::Engines;
 use super::events::FaultListener;
 use super::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
 use super::process::{Gpu, Process};
-use super::queue::{ComputeQueue, QueueOptions};
+use super::queue::{ComputeQueue, CuMask, QueueOptions};
 use super::signal::SignalPool;
 use super::sync::lock;
 use crate::Result;
@@ -67,6 +68,21 @@ impl Runtime {
         &self.context.process
     }
 
+    /// The GPUs that the user is shown, in the user's order. There may be none.
+    pub fn visible(&self) -> impl ExactSizeIterator<Item = &Gpu> {
+        self.context.view.gpus.iter().map(|&index| &self.process().gpus[index])
+    }
+
+    /// What the GPU is reported as, and what users' code objects must suit (L2).
+    pub fn target(&self, gpu: &Gpu) -> TargetId {
+        self.context.view.target(gpu)
+    }
+
+    /// What was wrong with the environment variables, a line for each.
+    pub fn complaints(&self) -> &[String] {
+        &self.context.config.complaints
+    }
+
     pub fn signals(&self) -> &Arc<SignalPool> {
         &self.context.signals
     }
@@ -81,7 +97,22 @@ impl Runtime {
 
     pub fn create_queue(&self, gpu: &Gpu, options: QueueOptions) -> Result<ComputeQueue> {
         self.engines(gpu).prepare()?;
-        ComputeQueue::create(&self.context, gpu, options)
+        let queue = ComputeQueue::create(&self.context, gpu, options)?;
+        if self.cu_limit(gpu).is_some() {
+            let mask = self.cu_mask(gpu, None).map_err(|error| error.context("HSA_CU_MASK"))?;
+            queue.set_cu_mask(&mask.words)?;
+        }
+        Ok(queue)
+    }
+
+    /// The compute units of `wanted`, or of the whole GPU, that the configuration lets a queue use.
+    pub fn cu_mask(&self, gpu: &Gpu, wanted: Option<&[u32]>) -> Result<CuMask> {
+        CuMask::new(gpu, wanted, self.cu_limit(gpu))
+    }
+
+    fn cu_limit(&self, gpu: &Gpu) -> Option<&[u32]> {
+        let place = self.visible().position(|other| other.index == gpu.index)?;
+        self.context.config.cu_masks.get(&place).map(Vec::as_slice)
     }
 
     /// Host memory for bytes on their way to or from a GPU.

@@ -10,9 +10,10 @@ use std::sync::{Arc, Mutex};
 use self::shader::{Job, ShaderQueue};
 use super::builtins::Transfer;
 use super::context::Context;
+use super::failure::{Cause, Failure};
 use super::process::Gpu;
-use super::queue::SdmaQueue;
-use super::signal::{Notify, SignalRef};
+use super::queue::{QueueOptions, SdmaQueue};
+use super::signal::SignalRef;
 use super::sync::{Lazy, lock};
 use crate::Result;
 
@@ -68,7 +69,7 @@ impl Engines {
     fn utility(&self) -> Result<&ShaderQueue> {
         self.gpu().check()?;
         self.utility.get_or_build(|| {
-            let queue = ShaderQueue::create(&self.context, self.gpu(), 64)?;
+            let queue = ShaderQueue::create(&self.context, self.gpu(), QueueOptions::new(64))?;
             self.run_on(&queue, Job::InvalidateCode)?;
             Ok(queue)
         })
@@ -110,14 +111,26 @@ impl Engines {
             return Ok(());
         }
         self.prepare()?;
-        let queue = self
-            .asynchronous
-            .get_or_build(|| ShaderQueue::create(&self.context, self.gpu(), 1024))?;
+        let queue = self.asynchronous.get_or_build(|| self.create_asynchronous())?;
+        queue.queue().check()?;
         if completion.timestamps {
             queue.enable_timestamps();
         }
         // SAFETY: the caller's promise.
         unsafe { queue.submit(Job::Transfer(transfer), completion.after, completion.done) }
+    }
+
+    fn create_asynchronous(&self) -> Result<ShaderQueue> {
+        let (context, gpu) = (Arc::downgrade(&self.context), self.gpu);
+        let report = move |failure: &Failure| {
+            // A failure of the whole GPU has been reported already.
+            if let (Cause::Exception(_), Some(context)) = (failure.cause, context.upgrade()) {
+                context.report(gpu, failure);
+            }
+        };
+        let options =
+            QueueOptions { on_failure: Some(Box::new(report)), ..QueueOptions::new(1024) };
+        ShaderQueue::create(&self.context, self.gpu(), options)
     }
 
     /// Makes a transfer, and waits for it. On a copy engine it queues behind started transfers.
@@ -179,7 +192,7 @@ impl Engines {
         queue: Option<&ShaderQueue>,
         submit: impl FnOnce(SignalRef<'_>) -> Result<bool>,
     ) -> Result<bool> {
-        let done = self.context.signals.create(1, Notify::Interrupt)?;
+        let done = self.context.signals.create(1, self.context.config.notify)?;
         if !submit(done.get())? {
             return Ok(false);
         }

@@ -35,10 +35,10 @@ pub struct ShaderQueue {
 }
 
 impl ShaderQueue {
-    pub fn create(context: &Arc<Context>, gpu: &Gpu, packets: u32) -> Result<Self> {
-        let bytes = packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
+    pub fn create(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
+        let bytes = options.packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
         let arguments = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
-        let queue = ComputeQueue::create(context, gpu, QueueOptions::new(packets))?;
+        let queue = ComputeQueue::create(context, gpu, options)?;
         Ok(Self { queue, arguments, context: context.clone(), next_index: Mutex::new(0) })
     }
 

@@ -76,6 +76,33 @@ impl Watcher {
         lock(&self.shared.added).push(Watch { signal, look: Box::new(look) });
         self.shared.stop.get().wake();
     }
+
+    /// Lets no further watch run. Dropping it waits for the one that is running.
+    pub fn stop(&self) {
+        self.shared.stop.get().store(1);
+    }
+
+    /// Runs `action` on the thread, once each of `signals` has been seen to be zero.
+    pub fn run_after(&self, signals: Vec<Signal>, action: impl FnOnce() + Send + 'static) {
+        let action = Arc::new(Mutex::new((signals.len() + 1, Some(action))));
+        // The stop signal is zero while the thread runs, so there is always one watch.
+        for signal in signals.into_iter().chain([self.shared.stop.clone()]) {
+            let action = action.clone();
+            self.watch(signal, move |value| {
+                if value != 0 {
+                    return Next::Wait;
+                }
+                let mut guard = lock(&action);
+                guard.0 -= 1;
+                let ready = if guard.0 == 0 { guard.1.take() } else { None };
+                drop(guard);
+                if let Some(action) = ready {
+                    action();
+                }
+                Next::Done
+            });
+        }
+    }
 }
 
 impl Drop for Watcher {
@@ -85,7 +112,7 @@ impl Drop for Watcher {
             // The thread does not exist in a child.
             return std::mem::forget(thread);
         }
-        self.shared.stop.get().store(1);
+        self.stop();
         // A watch may hold the last reference to whatever owns this.
         if let Some(thread) = thread.filter(|it| it.thread().id() != thread::current().id()) {
             _ = thread.join();

@@ -4,19 +4,24 @@
 
 mod free_ranges;
 mod heap;
+mod locks;
 mod object;
 mod pin;
+mod table;
 
 pub use heap::{BLOCK, GRANULE};
+pub use locks::Lock;
 pub use object::{BufferObject, Coherence, Usage};
 pub use pin::Pinned;
+pub use table::{Entry, FreeNotice, Notes, Record};
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use self::heap::{Heap, LARGEST_PIECE};
+use self::locks::Locks;
 use super::Config;
-use super::process::{Process, Region};
+use super::process::{Gpu, Process, Region};
 use super::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -36,26 +41,21 @@ pub struct Pool {
     pub usage: Usage,
 }
 
-/// What the table knows of a live allocation.
-#[derive(Clone, Copy, Debug)]
-pub struct Record {
-    pub address: u64,
-    pub bytes: usize,
-    pub pool: Pool,
-}
-
 /// The allocator of one runtime.
 pub struct Memory {
     process: Arc<Process>,
     suballocate: bool,
     guard_bytes: usize,
+    /// The GPUs that reach host memory.
+    host_users: Vec<usize>,
     state: Mutex<State>,
+    locks: Mutex<Locks>,
 }
 
 #[derive(Default)]
 struct State {
     heaps: BTreeMap<Pool, Heap>,
-    table: BTreeMap<u64, Record>,
+    table: BTreeMap<u64, Entry>,
 }
 
 /// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
@@ -63,13 +63,18 @@ pub struct Allocation {
     memory: Arc<Memory>,
     object: Arc<BufferObject>,
     record: Record,
-    is_piece: bool,
+    adopted: bool,
 }
 
 impl Memory {
-    pub fn new(process: Arc<Process>, config: &Config) -> Arc<Self> {
+    pub fn new(process: Arc<Process>, config: &Config, host_users: Vec<usize>) -> Arc<Self> {
         let (suballocate, guard_bytes) = (config.suballocate, config.guard_bytes);
-        Arc::new(Self { process, suballocate, guard_bytes, state: Mutex::default() })
+        let (state, locks) = Default::default();
+        Arc::new(Self { process, suballocate, guard_bytes, host_users, state, locks })
+    }
+
+    fn host_users(&self) -> impl Iterator<Item = &Gpu> {
+        self.host_users.iter().map(|&index| &self.process.gpus[index])
     }
 
     /// Allocates at least one byte, aligned to [`GRANULE`].
@@ -86,7 +91,10 @@ impl Memory {
     ) -> Result<Allocation> {
         self.process.kfd.check_owner()?;
         let size = bytes.max(1);
-        let is_piece = self.suballocate && size <= LARGEST_PIECE && alignment <= GRANULE;
+        let is_piece = self.suballocate
+            && !pool.usage.contiguous
+            && size <= LARGEST_PIECE
+            && alignment <= GRANULE;
         let placed = match is_piece.then(|| self.take_piece(pool, size)) {
             Some(Ok(piece)) => Ok((piece, true)),
             // There may still be room for less than a block.
@@ -99,8 +107,10 @@ impl Memory {
         let ((object, address), is_piece) =
             placed.map_err(|error| self.explain(error, pool, bytes))?;
         let record = Record { address, bytes, pool };
-        lock(&self.state).table.insert(address, record);
-        Ok(Allocation { memory: self.clone(), object, record, is_piece })
+        let notes = Notes::default();
+        let entry = Entry { record, object: object.clone(), notes, is_piece, adopted: false };
+        lock(&self.state).table.insert(address, entry);
+        Ok(Allocation { memory: self.clone(), object, record, adopted: false })
     }
 
     fn take_piece(&self, pool: Pool, bytes: usize) -> Result<(Arc<BufferObject>, u64)> {
@@ -117,7 +127,7 @@ impl Memory {
         let region = Region::reserve_guarded(&self.process, bytes, alignment, self.guard_bytes)?;
         match pool.location {
             Location::Host => {
-                BufferObject::host(region, pool.usage, true)?.mapped(&self.process.gpus)
+                BufferObject::host(region, pool.usage, true)?.mapped(self.host_users())
             }
             Location::Gpu(index) => {
                 let gpu = &self.process.gpus[index];
@@ -160,11 +170,6 @@ impl Memory {
             }
         }
     }
-
-    /// The live allocation that starts at or nearest below `address`.
-    pub fn at_or_below(&self, address: u64) -> Option<Record> {
-        lock(&self.state).table.range(..=address).next_back().map(|(_, &record)| record)
-    }
 }
 
 impl Allocation {
@@ -180,6 +185,15 @@ impl Allocation {
         self.record.pool
     }
 
+    /// Zeroes new host memory, unless it is fresh from the kernel.
+    pub fn clear_if_host(&mut self) {
+        let Record { address, bytes, pool } = self.record;
+        if pool.location == Location::Host && bytes <= LARGEST_PIECE {
+            // SAFETY: this owns the memory, and it is mapped for the CPU.
+            unsafe { (address as *mut u8).write_bytes(0, bytes) };
+        }
+    }
+
     /// The driver buffer that holds it, and perhaps others.
     pub fn object(&self) -> &BufferObject {
         &self.object
@@ -188,13 +202,13 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.memory.process.kfd.is_inherited() {
+        if self.adopted || self.memory.process.kfd.is_inherited() {
             return;
         }
         let Record { address, bytes, pool } = self.record;
         let mut state = lock(&self.memory.state);
-        state.table.remove(&address);
-        let heap = state.heaps.get_mut(&pool).filter(|_| self.is_piece);
+        let is_piece = state.table.remove(&address).is_some_and(|entry| entry.is_piece);
+        let heap = state.heaps.get_mut(&pool).filter(|_| is_piece);
         // `self.object` keeps a released block until the lock is gone.
         heap.and_then(|heap| heap.give(address, bytes.max(1)));
     }

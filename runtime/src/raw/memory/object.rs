@@ -27,6 +27,8 @@ pub struct Usage {
     pub coherence: Coherence,
     /// Whether the GPU fetches instructions or packets from it (M2).
     pub executable: bool,
+    /// Whether VRAM must be one physical range, for a device that cannot gather.
+    pub contiguous: bool,
 }
 
 impl Usage {
@@ -36,11 +38,11 @@ impl Usage {
     pub const COMMANDS: Self = Self::code(Coherence::Uncached);
 
     pub const fn data(coherence: Coherence) -> Self {
-        Self { coherence, executable: false }
+        Self { coherence, executable: false, contiguous: false }
     }
 
     pub const fn code(coherence: Coherence) -> Self {
-        Self { coherence, executable: true }
+        Self { executable: true, ..Self::data(coherence) }
     }
 
     fn flags(self) -> u32 {
@@ -50,7 +52,9 @@ impl Usage {
             Coherence::ExtendedFine => alloc_flag::COHERENT | alloc_flag::EXT_COHERENT,
             Coherence::Uncached => alloc_flag::COHERENT | alloc_flag::UNCACHED,
         };
-        alloc_flag::WRITABLE | coherence | if self.executable { alloc_flag::EXECUTABLE } else { 0 }
+        let executable = if self.executable { alloc_flag::EXECUTABLE } else { 0 };
+        let contiguous = if self.contiguous { alloc_flag::CONTIGUOUS } else { 0 };
+        alloc_flag::WRITABLE | coherence | executable | contiguous
     }
 }
 

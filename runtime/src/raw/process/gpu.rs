@@ -14,7 +14,7 @@ use crate::raw::failure::Failure;
 use crate::raw::sync::Lazy;
 use crate::raw::target::save_area::SaveArea;
 use crate::raw::target::{Chip, Shape};
-use crate::raw::topology::{Link, Node};
+use crate::raw::topology::{Link, Node, host};
 
 /// A usable GPU.
 pub struct Gpu {
@@ -23,7 +23,7 @@ pub struct Gpu {
     pub node: Node,
     pub chip: &'static Chip,
     pub shape: Shape,
-    /// What a code object must suit (L2).
+    /// The chip itself, in either xnack mode. Users' code must suit `Runtime::target` instead.
     pub target: TargetId,
     pub apertures: Apertures,
     pub render: Device,
@@ -75,6 +75,11 @@ impl Gpu {
             unsafe { self.render.call(&mut request) }?;
             Ok(info)
         })
+    }
+
+    /// The name under which it is sold, if the host has libdrm's table and that knows it.
+    pub fn product_name(&self) -> Option<String> {
+        host::gpu_name(self.node.properties.device_id, self.device_info().ok()?.pci_rev)
     }
 
     /// The VRAM that the driver would still give out.

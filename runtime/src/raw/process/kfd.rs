@@ -1,9 +1,12 @@
 //! Calls into the driver. Any thread may call anything here.
 
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use kfd_sys::kfd::{Svm, SvmAttribute, svm_op};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
+use zerocopy::IntoBytes;
 
 use super::fork::ForkMark;
 use crate::{Error, Result};
@@ -63,13 +66,37 @@ impl Device {
     /// Every address in `arguments` is valid for what the driver and the GPU do with it, for as
     /// long as they do. The call takes no memory from under the GPU or a Rust reference.
     pub unsafe fn call<T: Ioctl>(&self, arguments: &mut T) -> Result<()> {
+        // SAFETY: `T` is the request's own argument, and the caller vouches for its contents.
+        unsafe { self.request(T::NAME, T::REQUEST, arguments.as_mut_bytes()) }
+    }
+
+    /// Sets attributes of the process's ordinary pages (M15).
+    ///
+    /// # Safety
+    ///
+    /// The GPUs may do with the pages what the attributes allow.
+    pub unsafe fn set_svm_attributes(
+        &self,
+        pages: Range<u64>,
+        attributes: &[SvmAttribute],
+    ) -> Result<()> {
+        let (start_addr, size) = (pages.start, pages.end - pages.start);
+        let header = Svm { start_addr, size, op: svm_op::SET_ATTR, nattr: attributes.len() as u32 };
+        let mut words = vec![0_u64; (size_of::<Svm>() + size_of_val(attributes)) / 8];
+        words.as_mut_bytes().copy_from_slice(&[header.as_bytes(), attributes.as_bytes()].concat());
+        let request = Svm::REQUEST + ((size_of_val(attributes) as u32) << 16);
+        // SAFETY: the request's size field counts the attributes, and the caller vouches for them.
+        unsafe { self.request(Svm::NAME, request, words.as_mut_bytes()) }
+    }
+
+    unsafe fn request(&self, name: &str, request: u32, arguments: &mut [u8]) -> Result<()> {
         self.check_owner()?;
         loop {
-            // SAFETY: `T` is the request's own argument, and the caller vouches for its contents.
-            match unsafe { self.driver.ioctl(self.fd, T::REQUEST, (&raw mut *arguments).cast()) } {
+            // SAFETY: the caller's promise.
+            match unsafe { self.driver.ioctl(self.fd, request, arguments.as_mut_ptr().cast()) } {
                 Ok(()) => return Ok(()),
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
-                Err(cause) => return Err(Error::system(T::NAME, &cause)),
+                Err(cause) => return Err(Error::system(name, &cause)),
             }
         }
     }
@@ -107,5 +134,5 @@ macro_rules! harmless {
 
 harmless! {
     GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
-    CreateEvent DestroyEvent SetEvent DestroyQueue
+    CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws
 }

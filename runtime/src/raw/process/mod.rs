@@ -13,7 +13,7 @@ pub use region::{HUGE_PAGE, Region, page_size};
 use std::sync::{Arc, OnceLock};
 
 use hsa_loader::TargetId;
-use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion, SetXnackMode};
+use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion};
 use kfd_sys::sysfs::capability;
 use kfd_sys::{DeviceFile, Driver, TOPOLOGY_ROOT};
 
@@ -31,8 +31,6 @@ pub struct Process {
     pub kfd: Device,
     /// The minor version of the driver's interface. The major is 1.
     pub interface: u32,
-    /// Whether the GPUs retry faulting accesses (P5).
-    pub xnack: bool,
     pub topology: Topology,
     /// Never empty.
     pub gpus: Vec<Gpu>,
@@ -65,7 +63,6 @@ impl Process {
         let kfd = Device::open(&driver, &mark, DeviceFile::Kfd)
             .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
         let interface = interface(&kfd)?;
-        let xnack = kfd.ask(SetXnackMode { xnack_enabled: -1 })?.xnack_enabled > 0;
         let apertures = apertures(&kfd, nodes.len())?;
 
         let mut gpus = Vec::new();
@@ -73,7 +70,7 @@ impl Process {
             let open_render = || {
                 Device::open(&driver, &mark, DeviceFile::Render(node.properties.drm_render_minor))
             };
-            match acquire(&kfd, node, gpus.len(), &apertures, xnack, open_render) {
+            match acquire(&kfd, node, gpus.len(), &apertures, open_render) {
                 Ok(gpu) => gpus.push(gpu),
                 Err(error) => unusable.push((node.id, error)),
             }
@@ -81,7 +78,7 @@ impl Process {
         if gpus.is_empty() {
             return Err(no_gpu(&unusable));
         }
-        Ok(Self { kfd, interface, xnack, topology, gpus, unusable })
+        Ok(Self { kfd, interface, topology, gpus, unusable })
     }
 
     /// Whether a wait can tell that an event was set while it was away (E6).
@@ -92,6 +89,19 @@ impl Process {
     /// Whether the kernel can report queue errors and traps itself (P4).
     pub fn can_report_exceptions(&self) -> bool {
         self.interface >= 13 && self.gpus.iter().all(Gpu::reports_exceptions)
+    }
+
+    /// The nodes that are not hidden from this process, usable or not (Y1).
+    pub fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
+        let hides =
+            |error: &Error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EPERM));
+        (self.topology.nodes.iter())
+            .filter(move |node| !self.unusable.iter().any(|(id, why)| *id == node.id && hides(why)))
+    }
+
+    /// The number by which users know a node: its place among the reachable ones.
+    pub fn node_number(&self, node: &Node) -> u32 {
+        self.reachable_nodes().take_while(|other| other.id < node.id).count() as u32
     }
 
     /// The GPU that ioctls call `gpu_id`.
@@ -141,9 +151,9 @@ fn acquire(
     node: &Node,
     index: usize,
     apertures: &[Apertures],
-    xnack: bool,
     open_render: impl FnOnce() -> Result<Device>,
 ) -> Result<Gpu> {
+    let render = open_render()?;
     let refuse = |reason: String| Error::new(ErrorKind::NoGpu, reason);
     let chip = Chip::find(node.properties.gfx_target_version).ok_or_else(|| {
         let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
@@ -154,8 +164,7 @@ fn acquire(
     let apertures = *(apertures.iter().find(|entry| entry.gpu_id == node.gpu_id))
         .ok_or_else(|| refuse("the driver gives this process no addresses on it".into()))?;
     let sramecc = node.has_capability(capability::SRAM_EDCSUPPORTED);
-    let target = chip.name.parse::<TargetId>()?.with_xnack(xnack).with_sramecc(sramecc);
-    let render = open_render()?;
+    let target = chip.name.parse::<TargetId>()?.with_sramecc(sramecc);
     kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id }).map_err(|error| {
         match error.raw_os_error() {
             Some(libc::EBUSY) => error.advice("another HSA runtime in this process has the GPU"),

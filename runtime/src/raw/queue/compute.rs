@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::amd::{self, queue_feature, queue_property, signal_kind};
-use kfd_sys::aql::{PACKET_SIZE, packet_type};
+use kfd_sys::aql::PACKET_SIZE;
 use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
 
 use super::driver_queue::{Belongings, DriverQueue, NORMAL_PRIORITY, pointer_page};
@@ -79,13 +79,9 @@ impl ComputeQueue {
 
         // SAFETY: both buffers pass to the driver's queue, which goes only with the last view.
         let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
-        for index in 0..ring.packets() {
-            ring.slot(index)[0].store(packet_type::INVALID.into(), Relaxed);
-        }
+        ring.initialize();
         let abi = ring.abi();
         describe(abi, gpu);
-        abi.base_address.store(slots.address(), Relaxed);
-        abi.size.store(options.packets, Relaxed);
         abi.doorbell_signal.store(doorbell_signal.handle(), Relaxed);
         abi.queue_inactive_signal.store(inactive.handle(), Relaxed);
 
@@ -157,6 +153,13 @@ impl ComputeQueue {
         self.with_queue(|queue| queue.set_cu_mask(mask))
     }
 
+    /// Gives the queue the GPU's global barrier, which only one queue can have (Q15).
+    pub fn make_cooperative(&self) -> Result<()> {
+        self.with_queue(DriverQueue::allocate_gws)?;
+        self.ring.abi().queue_type.store(amd::queue_type::COOPERATIVE, Relaxed);
+        Ok(())
+    }
+
     /// Ends the queue's work. After success the GPU uses none of the memory that packets named.
     /// The ring stays readable until this is dropped.
     pub fn stop(&self) -> Result<()> {
@@ -179,13 +182,11 @@ impl Drop for ComputeQueue {
 
 /// Fills in what the command processor and kernels read about the queue and its GPU (A2).
 fn describe(abi: &amd::Queue, gpu: &Gpu) {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     let properties = &gpu.node.properties;
     let waves_per_cu = properties.max_waves_per_simd.saturating_mul(properties.simd_per_cu);
     // Relaxed: the system call that creates the queue publishes all of it.
     abi.queue_type.store(amd::queue_type::MULTI, Relaxed);
     abi.features.store(queue_feature::KERNEL_DISPATCH, Relaxed);
-    abi.id.store(NEXT_ID.fetch_add(1, Relaxed), Relaxed);
     abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
     abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
     abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);

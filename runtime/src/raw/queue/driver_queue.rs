@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
+use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
 
 use super::ring::Doorbell;
 use crate::Result;
@@ -116,6 +116,13 @@ impl DriverQueue {
         };
         // SAFETY: the kernel reads that many bits, during the call.
         unsafe { self.context.process.kfd.call(&mut request) }
+    }
+
+    /// Q15.
+    pub fn allocate_gws(&mut self) -> Result<()> {
+        let queue_id = self.settings.queue_id;
+        let request = AllocQueueGws { queue_id, num_gws: 1, ..AllocQueueGws::default() };
+        self.context.process.kfd.ask(request).map(drop)
     }
 
     /// Ends the queue's work. After success the GPU uses none of the memory that it was given.

@@ -1,12 +1,16 @@
 //! Hardware queues: AQL for kernels, and SDMA for the copy engines.
 
 mod compute;
+mod cu_mask;
 mod driver_queue;
 mod ring;
 mod sdma;
 mod service;
+mod soft;
 
 pub use compute::{ComputeQueue, FailureHandler, PACKET_COUNTS, QueueOptions};
+pub use cu_mask::CuMask;
 pub use driver_queue::NORMAL_PRIORITY;
 pub use ring::{Doorbell, Ring};
 pub use sdma::SdmaQueue;
+pub use soft::SoftQueue;

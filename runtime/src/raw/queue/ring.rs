@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use kfd_sys::amd;
+use kfd_sys::aql::packet_type;
 
 use crate::raw::sync::device_store_fence;
 use crate::raw::target::aql::Packet;
@@ -45,6 +46,19 @@ impl Ring {
     /// page-aligned, and stay mapped while this or a copy is used.
     pub(super) unsafe fn new(slots: u64, packets: u32, abi: u64) -> Self {
         Self { slots, packets: packets.into(), abi, doorbell: Doorbell(0) }
+    }
+
+    /// Marks every packet invalid, and describes the ring in its zeroed `amd_queue_t` (A2).
+    pub(super) fn initialize(&self) {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        // Relaxed: nobody else knows of the queue yet.
+        for index in 0..self.packets {
+            self.slot(index)[0].store(packet_type::INVALID.into(), Ordering::Relaxed);
+        }
+        let abi = self.abi();
+        abi.id.store(NEXT_ID.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
+        abi.base_address.store(self.slots, Ordering::Relaxed);
+        abi.size.store(self.packets as u32, Ordering::Relaxed);
     }
 
     pub(super) fn with_doorbell(&self, doorbell: Doorbell) -> Self {

@@ -130,6 +130,9 @@ impl Live {
             Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
         })?;
         self.free_scratch(gpu);
+        // A cooperative grid would wait for ever for the groups that are left out (S9).
+        let needs_every_wave = !context.config.scratch_limits_waves
+            || self.ring.abi().queue_type.load(Ordering::Relaxed) == amd::queue_type::COOPERATIVE;
         let mut refusal =
             Error::new(ErrorKind::OutOfMemory, "that is more than the hardware allows");
         for scratch in
@@ -149,6 +152,10 @@ impl Live {
                     }
                     (self.scratch, self.queue.belongings.scratch) = (scratch, Some(buffer));
                     return Ok(());
+                }
+                Err(error) if scratch.use_once && needs_every_wave => {
+                    refusal = error;
+                    break;
                 }
                 Err(error) => refusal = error,
             }

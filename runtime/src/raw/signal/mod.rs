@@ -11,7 +11,7 @@ pub use pool::{Notify, SignalPool};
 pub use sleep::{Backoff, Sleeper};
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use kfd_sys::amd;
 
@@ -40,6 +40,13 @@ impl Signal {
 
     /// The address of its `amd_signal_t`.
     pub fn handle(&self) -> u64 {
+        self.handle
+    }
+
+    /// Leaves this ownership to a client, until [`SignalPool::take`].
+    pub fn into_handle(self) -> u64 {
+        self.get().slot.owners.fetch_add(1, Ordering::Relaxed);
+        self.get().slot.adopted.store(true, Ordering::Release);
         self.handle
     }
 
@@ -83,6 +90,11 @@ impl<'a> SignalRef<'a> {
 
     pub fn abi(self) -> &'a amd::Signal {
         &self.slot.abi
+    }
+
+    /// A word for the client that holds the handle. It is zero in a new signal.
+    pub fn note(self) -> &'a AtomicU64 {
+        &self.slot.note
     }
 
     /// The id of its event, or 0 if it has none.

@@ -1,5 +1,6 @@
 //! Reads the driver's topology tree into immutable records. It opens no device.
 
+pub mod host;
 mod records;
 mod tree;
 
@@ -161,6 +162,12 @@ impl Node {
         self.properties.capability & bit != 0
     }
 
+    /// As `rocminfo` prints it, if the GPU has a serial number.
+    pub fn uuid(&self) -> Option<String> {
+        let serial = self.properties.unique_id;
+        (serial != 0).then(|| format!("GPU-{serial:016x}"))
+    }
+
     /// As `lspci -D` prints it.
     pub fn pci_address(&self) -> String {
         let (domain, location) = (self.properties.domain, self.properties.location_id);
@@ -171,6 +178,15 @@ impl Node {
 impl Link {
     pub fn has_64_bit_atomics(&self) -> bool {
         self.flags & link_flag::NO_ATOMICS_64_BIT == 0
+    }
+
+    pub fn carries_memory_traffic(&self) -> bool {
+        !self.has_flag(link_flag::NO_PEER_TO_PEER_DMA)
+    }
+
+    /// The flags count only if the first of them is set.
+    pub fn has_flag(&self, flag: u32) -> bool {
+        self.flags & link_flag::ENABLED != 0 && self.flags & flag != 0
     }
 
     pub fn is_xgmi(&self) -> bool {

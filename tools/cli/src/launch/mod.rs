@@ -75,7 +75,7 @@ enum Prepared<'a> {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let path = &args.file;
     let code = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-    let config = Config { suballocate: false, guard_bytes: GUARD_BYTES, ..Config::default() };
+    let config = Config { suballocate: false, guard_bytes: GUARD_BYTES, ..Config::from_env() };
     let device = args.emulate.runtime(config)?.device(0)?;
     let module = device.load(&code).with_context(|| format!("{path:?}"))?;
     let kernel = module.kernel::<Untyped>(&args.kernel)?;

@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let runtime = args.emulate.runtime(Config::default())?;
+    let runtime = args.emulate.runtime(Config::from_env())?;
     let process = runtime.raw().process();
     // Lines appear as they are known, so that a machine that locks up has shown how far it got.
     let show =
@@ -48,8 +48,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let system = System::describe(process, args.emulate.gpus.is_some());
     show(&system)?;
     let mut report = Report { system, gpus: Vec::new(), passed: 0, failed: 0 };
-    for (device, gpu) in runtime.devices().zip(&process.gpus) {
-        let mut section = GpuReport::describe(process, gpu);
+    for (device, gpu) in runtime.devices().zip(runtime.raw().visible()) {
+        let mut section = GpuReport::describe(runtime.raw(), gpu);
         show(&format_args!("\n{section}"))?;
         let mut hung = false;
         for check in CHECKS {

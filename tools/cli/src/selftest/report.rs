@@ -72,11 +72,12 @@ impl System {
 }
 
 impl GpuReport {
-    pub fn describe(process: &Process, gpu: &Gpu) -> Self {
+    pub fn describe(runtime: &hsa::raw::Runtime, gpu: &Gpu) -> Self {
+        let process = runtime.process();
         let properties = &gpu.node.properties;
         Self {
             index: gpu.index,
-            target: gpu.target.to_string(),
+            target: runtime.target(gpu).to_string(),
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
             pci_address: gpu.node.pci_address(),
             compute_units: gpu.shape.compute_units,

@@ -1,0 +1,110 @@
+//! The system clock, and the translation of a GPU's ticks into it (C1, C2).
+
+use std::sync::Mutex;
+
+use kfd_sys::kfd::GetClockCounters;
+
+use super::process::{Gpu, Process};
+use super::sync::lock;
+use crate::Result;
+
+/// The system clock counts nanoseconds.
+pub const FREQUENCY: u64 = 1_000_000_000;
+
+/// Samples this far apart give a better rate than the nominal one, in nanoseconds.
+const TRUSTED_BASELINE: u64 = FREQUENCY / 16;
+/// How far past the latest sample a tick may lie before the clocks are sampled again.
+const LONGEST_EXTRAPOLATION: f64 = FREQUENCY as f64 / 16.0;
+
+/// The time since boot, which is the clock that the driver pairs with the GPU's.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only `time`, and cannot fail for this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * FREQUENCY + time.tv_nsec as u64
+}
+
+/// Reads a GPU's clock and the host's together.
+pub fn sample(process: &Process, gpu: &Gpu) -> Result<GetClockCounters> {
+    process.kfd.ask(GetClockCounters { gpu_id: gpu.gpu_id(), ..GetClockCounters::default() })
+}
+
+/// The GPU's ticks in a second.
+pub fn gpu_frequency(gpu: &Gpu) -> Result<u64> {
+    Ok(u64::from(gpu.device_info()?.gpu_counter_freq) * 1000)
+}
+
+/// What is known of one GPU's clock.
+#[derive(Default)]
+pub struct Clock(Mutex<Option<Line>>);
+
+/// A tick, and the system time at which it was read.
+type Point = (u64, u64);
+
+#[derive(Clone, Copy)]
+struct Line {
+    first: Point,
+    latest: Point,
+    nanoseconds_per_tick: f64,
+}
+
+impl Line {
+    fn nanoseconds_after_latest(&self, tick: u64) -> f64 {
+        tick.wrapping_sub(self.latest.0) as i64 as f64 * self.nanoseconds_per_tick
+    }
+
+    fn at(&self, tick: u64) -> u64 {
+        self.latest.1.saturating_add_signed(self.nanoseconds_after_latest(tick) as i64)
+    }
+
+    fn extend(&mut self, latest: Point) {
+        self.latest = latest;
+        let (ticks, time) =
+            (latest.0.saturating_sub(self.first.0), latest.1.saturating_sub(self.first.1));
+        if ticks > 0 && time >= TRUSTED_BASELINE {
+            self.nanoseconds_per_tick = time as f64 / ticks as f64;
+        }
+    }
+}
+
+impl Clock {
+    /// Translates ticks along one line, so that they keep their order.
+    pub fn translate<const N: usize>(
+        &self,
+        process: &Process,
+        gpu: &Gpu,
+        ticks: [u64; N],
+    ) -> Result<[u64; N]> {
+        let point =
+            || sample(process, gpu).map(|it| (it.gpu_clock_counter, it.system_clock_counter));
+        let mut known = lock(&self.0);
+        let line = match &mut *known {
+            Some(line) => line,
+            unknown => {
+                let nanoseconds_per_tick = FREQUENCY as f64 / gpu_frequency(gpu)?.max(1) as f64;
+                let first = point()?;
+                unknown.insert(Line { first, latest: first, nanoseconds_per_tick })
+            }
+        };
+        if ticks.iter().any(|&tick| line.nanoseconds_after_latest(tick) > LONGEST_EXTRAPOLATION) {
+            line.extend(point()?);
+        }
+        Ok(ticks.map(|tick| line.at(tick)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_measured_rate_replaces_the_nominal_one_once_it_is_trustworthy() {
+        let first = (1000, 5 * FREQUENCY);
+        let mut line = Line { first, latest: first, nanoseconds_per_tick: 10.0 };
+        assert_eq!(line.at(900), 5 * FREQUENCY - 1000);
+        line.extend((1010, 5 * FREQUENCY + 500));
+        assert_eq!(line.at(1020), 5 * FREQUENCY + 600);
+        line.extend((1000 + 125_000_000, 6 * FREQUENCY));
+        assert_eq!(line.at(1000), 5 * FREQUENCY);
+    }
+}

@@ -1,0 +1,196 @@
+//! The settings of one runtime, and the environment variables that give them.
+
+mod cu_masks;
+mod visibility;
+
+pub use visibility::Visibility;
+
+use std::collections::BTreeMap;
+
+use hsa_loader::Processor;
+
+use super::signal::Notify;
+
+/// Settings that are fixed when a runtime starts.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Which GPUs the user sees, if not all.
+    pub visibility: Option<Visibility>,
+    /// The processor to report for the GPU with a node number, or for every other (section O).
+    pub overrides: BTreeMap<Option<u32>, Processor>,
+    /// The compute units that users' queues may use, by the GPU's place among the visible ones.
+    pub cu_masks: BTreeMap<usize, Vec<u32>>,
+    /// Whether to ask that the GPUs retry faulting accesses, or that they do not (P5).
+    pub xnack: Option<bool>,
+    /// Whether small allocations share driver buffers. Without that, overrunning one faults.
+    pub suballocate: bool,
+    /// Addresses that stay unmapped on each side of a driver buffer of a pool, so that strays fault.
+    pub guard_bytes: usize,
+    /// Whether copies between host and device may use the copy engines.
+    pub use_sdma: bool,
+    /// How waits learn that the GPU has finished.
+    pub notify: Notify,
+    /// Whether fine-grained VRAM is offered on a GPU outside an xGMI hive.
+    pub fine_grained_pcie: bool,
+    /// The most scratch that a queue keeps between dispatches (S7).
+    pub scratch_keep_limit: u64,
+    /// Whether a dispatch runs with fewer waves when memory for scratch is short (S9).
+    pub scratch_limits_waves: bool,
+    /// The address of the debugger's list of code objects, or 0 (L6).
+    pub r_debug: u64,
+    /// What was wrong with the variables. Each line names one.
+    pub complaints: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            visibility: None,
+            overrides: BTreeMap::new(),
+            cu_masks: BTreeMap::new(),
+            xnack: None,
+            suballocate: true,
+            guard_bytes: 0,
+            use_sdma: true,
+            notify: Notify::Interrupt,
+            fine_grained_pcie: false,
+            scratch_keep_limit: 140 << 20,
+            scratch_limits_waves: true,
+            r_debug: 0,
+            complaints: Vec::new(),
+        }
+    }
+}
+
+/// A value, or what was expected in its place.
+type Parsed<T> = Result<T, &'static str>;
+
+impl Config {
+    /// The settings of `docs/configuration.md`.
+    pub fn from_env() -> Self {
+        Self::from_variables(std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
+        }))
+    }
+
+    /// A value that cannot be understood is left out, with a complaint.
+    pub fn from_variables(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut config = Self::default();
+        let mut keeps_all_scratch = false;
+        for (name, value) in variables {
+            let text = value.trim();
+            let outcome = match name.as_str() {
+                "ROCR_VISIBLE_DEVICES" => {
+                    config.visibility = Some(Visibility::parse(text));
+                    Ok(())
+                }
+                _ if text.is_empty() => Ok(()),
+                "HSA_NO_SCRATCH_RECLAIM" => switch(text).map(|on| keeps_all_scratch = on),
+                name => config.set(name, text),
+            };
+            if let Err(expected) = outcome {
+                config.complaints.push(format!("{name}={value:?} is ignored: expected {expected}"));
+            }
+        }
+        if keeps_all_scratch {
+            config.scratch_keep_limit = u64::MAX;
+        }
+        config
+    }
+
+    /// The processor to report for the GPU with this node number, if not its own.
+    pub fn override_for(&self, node_number: u32) -> Option<Processor> {
+        self.overrides.get(&Some(node_number)).or(self.overrides.get(&None)).copied()
+    }
+
+    fn set(&mut self, name: &str, text: &str) -> Parsed<()> {
+        match name {
+            "HSA_CU_MASK" => self.cu_masks = cu_masks::parse(text)?,
+            "HSA_XNACK" => self.xnack = Some(switch(text)?),
+            "HSA_ENABLE_SDMA" => self.use_sdma = switch(text)?,
+            "HSA_ENABLE_INTERRUPT" => {
+                self.notify = if switch(text)? { Notify::Interrupt } else { Notify::Never };
+            }
+            "HSA_DISABLE_FRAGMENT_ALLOCATOR" => self.suballocate = !switch(text)?,
+            "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,
+            "HSA_SCRATCH_SINGLE_LIMIT" => {
+                self.scratch_keep_limit = text.parse().or(Err("a number of bytes"))?;
+            }
+            "HSA_NO_SCRATCH_THREAD_LIMITER" => self.scratch_limits_waves = !switch(text)?,
+            "HSA_OVERRIDE_GFX_VERSION" => _ = self.overrides.insert(None, processor(text)?),
+            _ => {
+                if let Some(Ok(node)) =
+                    name.strip_prefix("HSA_OVERRIDE_GFX_VERSION_").map(str::parse)
+                {
+                    self.overrides.insert(Some(node), processor(text)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a variable that is on or off.
+pub fn switch(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "on" | "yes" => Ok(true),
+        "0" | "false" | "off" | "no" => Ok(false),
+        _ => Err("0 or 1"),
+    }
+}
+
+fn processor(text: &str) -> Parsed<Processor> {
+    let numbers: Result<Vec<u32>, _> = text.split('.').map(|part| part.trim().parse()).collect();
+    let found = match numbers.as_deref() {
+        Ok(&[major, minor, stepping]) => Processor::from_version(major, minor, stepping),
+        _ => text.to_ascii_lowercase().parse().ok().filter(|it: &Processor| !it.is_generic()),
+    };
+    found.ok_or("a known processor, as 10.3.0 or gfx1030")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(variables: &[(&str, &str)]) -> Config {
+        Config::from_variables(variables.iter().map(|&(name, value)| (name.into(), value.into())))
+    }
+
+    #[test]
+    fn an_override_is_a_version_or_a_name() {
+        for text in ["9.0.10", " gfx90a ", "GFX90A", "9. 0. 10"] {
+            let overrides = config(&[("HSA_OVERRIDE_GFX_VERSION_2", text)]).overrides;
+            assert_eq!(overrides[&Some(2)].name(), "gfx90a", "{text}");
+        }
+    }
+
+    #[test]
+    fn a_blank_variable_is_unset() {
+        let config = config(&[("HSA_OVERRIDE_GFX_VERSION", " "), ("HSA_ENABLE_SDMA", "")]);
+        assert!(config.overrides.is_empty() && config.use_sdma && config.complaints.is_empty());
+    }
+
+    #[test]
+    fn a_bad_value_changes_nothing_and_is_named() {
+        for (name, value) in [
+            ("HSA_OVERRIDE_GFX_VERSION", "10.3"),
+            ("HSA_OVERRIDE_GFX_VERSION", "gfx11-generic"),
+            ("HSA_ENABLE_SDMA", "\x1b[2J"),
+            ("HSA_SCRATCH_SINGLE_LIMIT", "-1"),
+            ("HSA_CU_MASK", "0:"),
+        ] {
+            let mut found = config(&[(name, value)]);
+            let complaint = found.complaints.pop().unwrap();
+            assert!(complaint.starts_with(name) && !complaint.contains('\x1b'), "{complaint}");
+            assert_eq!(format!("{found:?}"), format!("{:?}", Config::default()));
+        }
+    }
+
+    #[test]
+    fn keeping_all_scratch_wins_over_a_limit_in_either_order() {
+        let mut variables = [("HSA_NO_SCRATCH_RECLAIM", "1"), ("HSA_SCRATCH_SINGLE_LIMIT", "5")];
+        assert_eq!(config(&variables).scratch_keep_limit, u64::MAX);
+        variables.reverse();
+        assert_eq!(config(&variables).scratch_keep_limit, u64::MAX);
+    }
+}

@@ -1,0 +1,76 @@
+//! What the driver's tree lacks, from the host's other files (Y6). Any of them may be unreadable.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use super::{Bank, Cache, Node, Properties};
+
+/// Where distributions and AMD's own packages put libdrm's table of product names.
+const NAME_TABLES: [&str; 2] =
+    ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
+
+fn lines(path: &str) -> impl Iterator<Item = String> {
+    File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
+}
+
+/// The name under which the CPU is sold.
+pub fn cpu_name() -> Option<String> {
+    lines("/proc/cpuinfo").find_map(|line| {
+        Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned())
+    })
+}
+
+/// A node for the whole host, for a topology in which no CPU's can be read.
+pub fn stand_in_cpu() -> Node {
+    // SAFETY: sysconf has no preconditions.
+    let system = |name| unsafe { libc::sysconf(name) }.max(1) as u64;
+    let size_in_bytes = system(libc::_SC_PHYS_PAGES) * system(libc::_SC_PAGESIZE);
+    let cpu_cores_count = system(libc::_SC_NPROCESSORS_ONLN) as u32;
+    Node {
+        id: 0,
+        gpu_id: 0,
+        properties: Properties { cpu_cores_count, ..Properties::default() },
+        banks: vec![Bank { size_in_bytes, ..Bank::default() }],
+    }
+}
+
+/// The name under which a GPU is sold.
+pub fn gpu_name(device_id: u32, revision: u32) -> Option<String> {
+    let key = format!("{device_id:04X},\t{revision:02X},\t");
+    NAME_TABLES.into_iter().flat_map(lines).find_map(|line| Some(line.strip_prefix(&key)?.into()))
+}
+
+/// The data caches of a CPU node's cores, each once. Unified caches are not among them.
+pub fn cpu_data_caches(node: &Node) -> Vec<Cache> {
+    let numbered = |folder: &Path, prefix: &str| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut found: Vec<(u32, _)> = entries
+            .filter_map(|entry| {
+                Some((
+                    entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?,
+                    entry.path(),
+                ))
+            })
+            .collect();
+        found.sort();
+        found
+    };
+    let mut caches = Vec::new();
+    for (cpu, folder) in
+        numbered(format!("/sys/devices/system/node/node{}", node.id).as_ref(), "cpu")
+    {
+        for (_, cache) in numbered(&folder.join("cache"), "index") {
+            let read = |file| fs::read_to_string(cache.join(file)).unwrap_or_default();
+            let number =
+                |file| read(file).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+            if read("type").trim() == "Data"
+                && number("shared_cpu_list") == Some(cpu)
+                && let (Some(level), Some(size)) = (number("level"), number("size"))
+            {
+                caches.push(Cache { level, size, ..Cache::default() });
+            }
+        }
+    }
+    caches
+}

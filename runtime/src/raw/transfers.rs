@@ -1,0 +1,180 @@
+//! Copies and fills of memory that is known only by its address: VRAM, host pools, locked ranges
+//! and ordinary pageable memory.
+
+use std::sync::Arc;
+
+use super::Runtime;
+use super::builtins::Transfer;
+use super::copy::Route;
+use super::memory::{BufferObject, Coherence, Location};
+use super::process::Gpu;
+use crate::{Error, Result};
+
+/// Memory that no GPU reaches passes through host memory in pieces of this size.
+const STAGING_BYTES: u64 = 4 << 20;
+/// From this size it is cheaper to lock pageable memory than to stage it.
+const WORTH_LOCKING: u64 = 1 << 20;
+
+/// One end of a transfer.
+#[derive(Clone)]
+pub enum Place {
+    Vram { address: u64, gpu: usize, object: Arc<BufferObject> },
+    Host { address: u64, gpu_address: u64 },
+    Pageable { address: u64 },
+}
+
+impl Place {
+    /// The place that is `bytes` further on, within the range that was looked up.
+    pub fn offset(&self, bytes: u64) -> Self {
+        let mut place = self.clone();
+        match &mut place {
+            Self::Vram { address, .. } | Self::Pageable { address } => *address += bytes,
+            Self::Host { address, gpu_address } => {
+                *address += bytes;
+                *gpu_address += bytes;
+            }
+        }
+        place
+    }
+
+    fn owner(&self) -> Option<usize> {
+        match *self {
+            Self::Vram { gpu, .. } => Some(gpu),
+            _ => None,
+        }
+    }
+
+    fn cpu_address(&self) -> Option<u64> {
+        match *self {
+            Self::Vram { .. } => None,
+            Self::Host { address, .. } | Self::Pageable { address } => Some(address),
+        }
+    }
+
+    fn address_on(&self, gpu: &Gpu) -> Option<u64> {
+        match self {
+            Self::Vram { address, object, .. } => object.is_mapped_on(gpu).then_some(*address),
+            Self::Host { gpu_address, .. } => Some(*gpu_address),
+            Self::Pageable { .. } => None,
+        }
+    }
+}
+
+/// A copy that one GPU can make by itself.
+pub struct Direct<'a> {
+    pub gpu: &'a Gpu,
+    pub route: Route,
+    pub to: u64,
+    pub from: u64,
+}
+
+impl Runtime {
+    /// Finds out what a range is. It fails if the range runs out of an allocation.
+    pub fn place(&self, address: u64, bytes: u64) -> Result<Place> {
+        let Some(found) = self.memory().find(address) else {
+            let locked = self.memory().with_lock(address, bytes, |lock, offset| Place::Host {
+                address: lock.host + offset,
+                gpu_address: lock.gpu_address + offset,
+            });
+            return match address.checked_add(bytes) {
+                Some(_) => Ok(locked.unwrap_or(Place::Pageable { address })),
+                None => Err(Error::invalid(format!("there are no {bytes} bytes at {address:#x}"))),
+            };
+        };
+        let record = found.record;
+        if !record.covers(address, bytes) {
+            return Err(Error::invalid(format!(
+                "{bytes} bytes at {address:#x} run past the allocation of {} bytes at {:#x}",
+                record.bytes, record.address
+            )));
+        }
+        Ok(match record.pool.location {
+            Location::Host => Place::Host { address, gpu_address: address },
+            Location::Gpu(gpu) => Place::Vram { address, gpu, object: found.object },
+        })
+    }
+
+    /// The first GPU that reaches both ends, of `preferred` and the ends' owners.
+    pub fn direct(&self, to: &Place, from: &Place, preferred: Option<usize>) -> Option<Direct<'_>> {
+        [preferred, from.owner(), to.owner()].into_iter().flatten().find_map(|index| {
+            let gpu = &self.process().gpus[index];
+            let route = match (to.owner() == Some(index), from.owner() == Some(index)) {
+                (true, true) => Route::Shader,
+                (true, false) => Route::ToDevice,
+                (false, _) => Route::ToHost,
+            };
+            Some(Direct { gpu, route, to: to.address_on(gpu)?, from: from.address_on(gpu)? })
+        })
+    }
+
+    /// Copies, and waits. It uses no copy engine, whose queue may be waiting for the caller.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges are valid for this long, and nothing else uses the destination.
+    pub unsafe fn copy(&self, to: &Place, from: &Place, bytes: u64) -> Result<()> {
+        if let (Some(to), Some(from)) = (to.cpu_address(), from.cpu_address()) {
+            // SAFETY: the caller's promise.
+            unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes as usize) };
+            return Ok(());
+        }
+        if let Some(Direct { gpu, to, from, .. }) = self.direct(to, from, None) {
+            // SAFETY: the caller's promise, and the GPU reaches both.
+            return unsafe {
+                self.engines(gpu).run(Route::Shader, Transfer::Copy { to, from, bytes })
+            };
+        }
+        // Locking fails for read-only memory, and staging then serves.
+        if let (Place::Pageable { address }, _) | (_, Place::Pageable { address }) = (to, from)
+            && bytes >= WORTH_LOCKING
+            // SAFETY: the caller's promise.
+            && let Ok(lock) = unsafe { self.memory().expose(*address, bytes as usize, Coherence::Fine) }
+        {
+            let locked = Place::Host { address: *address, gpu_address: lock.gpu_address };
+            let (to, from) = if to.owner().is_some() { (to, &locked) } else { (&locked, from) };
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy(to, from, bytes) };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_staged(to, from, bytes) }
+    }
+
+    unsafe fn copy_staged(&self, to: &Place, from: &Place, bytes: u64) -> Result<()> {
+        let staging = self.allocate_staging(bytes.min(STAGING_BYTES) as usize)?;
+        let middle = Place::Host { address: staging.address(), gpu_address: staging.address() };
+        for done in (0..bytes).step_by(STAGING_BYTES as usize) {
+            let piece = STAGING_BYTES.min(bytes - done);
+            for (to, from) in [(&middle, &from.offset(done)), (&to.offset(done), &middle)] {
+                // SAFETY: the caller's promise, and the staging memory has room for a piece.
+                if let Err(error) = unsafe { self.copy(to, from, piece) } {
+                    if let Some(gpu) = to.owner().or(from.owner()) {
+                        self.engines(&self.process().gpus[gpu]).keep_until_shutdown(staging);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `count` copies of `value`, and waits.
+    ///
+    /// # Safety
+    ///
+    /// The range is valid and aligned, and nothing else uses it.
+    pub unsafe fn fill(&self, place: &Place, value: u32, count: usize) -> Result<()> {
+        match *place {
+            Place::Vram { address, gpu, .. } => {
+                let pattern = zerocopy::transmute!([value; 4]);
+                let fill = Transfer::Fill { to: address, pattern, bytes: count as u64 * 4 };
+                // SAFETY: the caller's promise.
+                unsafe { self.engines(&self.process().gpus[gpu]).run(Route::Shader, fill) }
+            }
+            Place::Host { address, .. } | Place::Pageable { address } => {
+                // SAFETY: the caller's promise.
+                unsafe { std::slice::from_raw_parts_mut(address as *mut u32, count) }.fill(value);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which GPUs a runtime shows, and as what. An override changes only what is reported and what
+//! loads: the hardware is always driven as the chip that it is (section O).
+
+use hsa_loader::TargetId;
+use kfd_sys::kfd::SetXnackMode;
+use kfd_sys::sysfs::capability;
+
+use super::Config;
+use super::process::{Gpu, Process};
+use crate::Result;
+
+/// The GPUs as the user sees them.
+pub struct View {
+    /// Places in [`Process::gpus`], in the user's order. It may be empty.
+    pub gpus: Vec<usize>,
+    /// Whether the GPUs retry faulting accesses (P5).
+    pub xnack: bool,
+    /// What a code object must suit (L2), by place in [`Process::gpus`].
+    targets: Vec<TargetId>,
+}
+
+impl View {
+    /// Adds to the configuration's complaints what cannot be had.
+    pub fn new(process: &Process, config: &mut Config) -> Result<Self> {
+        let xnack = xnack(process, config)?;
+        let gpus = chosen(process, config);
+        let targets = process.gpus.iter().map(|gpu| target(process, gpu, config).with_xnack(xnack));
+        let view = Self { targets: targets.collect(), gpus, xnack };
+        for gpu in view.gpus.iter().map(|&index| &process.gpus[index]) {
+            let (real, reported) = (gpu.target.processor(), view.target(gpu).processor());
+            if real != reported
+                && (real.generic().is_none() || real.generic() != reported.generic())
+            {
+                config.complaints.push(format!(
+                    "HSA_OVERRIDE_GFX_VERSION shows {gpu} as {reported}, which is of another \
+                     family: its code may fault or hang"
+                ));
+            }
+        }
+        Ok(view)
+    }
+
+    pub fn target(&self, gpu: &Gpu) -> TargetId {
+        self.targets[gpu.index]
+    }
+}
+
+fn xnack(process: &Process, config: &mut Config) -> Result<bool> {
+    let ask = |xnack_enabled| process.kfd.ask(SetXnackMode { xnack_enabled });
+    if let Some(wanted) = config.xnack {
+        match ask(wanted.into()) {
+            Ok(_) => return Ok(wanted),
+            // People leave it set on machines whose GPUs lack the feature, where it means nothing.
+            Err(_) if !process.gpus.iter().any(|gpu| gpu.target.processor().supports_xnack()) => {}
+            Err(_) if !wanted && ask(-1).is_err() => {}
+            Err(error) => config.complaints.push(format!("HSA_XNACK is ignored: {error}")),
+        }
+    }
+    match ask(-1) {
+        // A kernel built without SVM refuses even the question.
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(false),
+        answer => Ok(answer?.xnack_enabled > 0),
+    }
+}
+
+fn chosen(process: &Process, config: &mut Config) -> Vec<usize> {
+    let Some(visibility) = &config.visibility else { return (0..process.gpus.len()).collect() };
+    // A GPU that this runtime cannot drive keeps its number, so a list means what it does in ROCr.
+    let nodes: Vec<_> = process.reachable_nodes().filter(|node| node.is_gpu()).collect();
+    let uuids: Vec<_> = nodes.iter().map(|node| node.uuid()).collect();
+    let (places, bad) = visibility.choose(&uuids);
+    if let Some(entry) = bad {
+        config.complaints.push(format!(
+            "ROCR_VISIBLE_DEVICES is cut short at {entry:?}, which names no further GPU of the {}",
+            nodes.len()
+        ));
+    }
+    let gpus = places.into_iter().filter_map(|place| process.gpu_with_id(nodes[place].gpu_id));
+    gpus.map(|gpu| gpu.index).collect()
+}
+
+fn target(process: &Process, gpu: &Gpu, config: &Config) -> TargetId {
+    match config.override_for(process.node_number(&gpu.node)) {
+        Some(processor) => TargetId::new(processor)
+            .with_sramecc(gpu.node.has_capability(capability::SRAM_EDCSUPPORTED)),
+        None => gpu.target,
+    }
+}
