@@ -18,6 +18,8 @@ const FIRST_RENDER_MINOR: u32 = 128;
 pub enum Node {
     Device(DeviceFile),
     Text(Vec<u8>),
+    /// A file of a GPU that the device cgroup denies: it opens, and reading gives `EPERM` (Y1).
+    Denied,
     Folder(Vec<OsString>),
 }
 
@@ -91,6 +93,7 @@ fn kfd_class(rest: &Path) -> io::Result<Node> {
             Err(error) if error.raw_os_error() == Some(libc::EISDIR) => {
                 gpu.list_topology(inside).map(Node::Folder)
             }
+            Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(Node::Denied),
             contents => contents.map(|text| Node::Text(text.into())),
         };
     }

@@ -73,6 +73,11 @@ fn files_and_folders_behave_as_linuxs_do() {
 }
 
 #[test]
+fn a_denied_gpus_files_open_but_cannot_be_read() {
+    printed(probe("denied").env(Machine::OPTIONS_VARIABLE, "deny-gpu=0"));
+}
+
+#[test]
 fn devices_are_known_by_their_file_not_their_number() {
     printed(&mut probe("descriptors"));
 }

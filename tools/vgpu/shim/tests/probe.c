@@ -101,6 +101,13 @@ static void files(void) {
   assert(closedir(nodes) == 0 && count_entries(opendir("/")) == in_root);
 }
 
+static void denied(void) {
+  FILE *file = fopen(TOPOLOGY "/nodes/1/gpu_id", "r");
+  assert(file);
+  FAILS(fgetc(file) == EOF, EPERM);
+  assert(fclose(file) == 0 && fgetc(fopen(TOPOLOGY "/nodes/2/gpu_id", "r")) != EOF);
+}
+
 static void descriptors(void) {
   struct stat status;
   int render = open("/dev/dri/renderD129", O_RDWR), copy = dup(render);
@@ -178,8 +185,8 @@ void while_loading(void) { submit(bind_gpu(), 0); }
 static void loaded(void) { assert(dlopen(getenv("LIBRARY"), RTLD_NOW)); }
 
 int main(int count, char **arguments) {
-  const char *names[] = {"files", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
-  void (*scenarios[])(void) = {files, descriptors, forked, lifetime, signals, objection, loaded};
+  const char *names[] = {"files", "denied", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
+  void (*scenarios[])(void) = {files, denied, descriptors, forked, lifetime, signals, objection, loaded};
   alarm(120);
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;

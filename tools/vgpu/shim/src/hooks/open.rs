@@ -1,6 +1,6 @@
 //! Opening the driver's files.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
@@ -34,6 +34,9 @@ unsafe fn descriptor(path: *const c_char, flags: c_int) -> Option<io::Result<c_i
 fn stream(node: Node, mode: &CStr) -> io::Result<*mut libc::FILE> {
     let has = |letter| mode.to_bytes().contains(&letter);
     let access = if has(b'r') && !has(b'+') { libc::O_RDONLY } else { libc::O_RDWR };
+    if matches!(node, Node::Denied) && access == libc::O_RDONLY {
+        return denied_stream();
+    }
     let fd = open_node(node, access | if has(b'e') { libc::O_CLOEXEC } else { 0 })?;
     // SAFETY: an open descriptor and a C string.
     let stream = unsafe { libc::fdopen(fd.as_raw_fd(), mode.as_ptr()) };
@@ -42,6 +45,29 @@ fn stream(node: Node, mode: &CStr) -> io::Result<*mut libc::FILE> {
     }
     let _owned_by_stream = fd.into_raw_fd();
     Ok(stream)
+}
+
+/// ROCr skips a GPU whose files cannot be read, but gives up if they cannot be opened.
+fn denied_stream() -> io::Result<*mut libc::FILE> {
+    /// glibc's `cookie_io_functions_t`.
+    #[repr(C)]
+    struct Functions {
+        read: extern "C" fn(*mut c_void, *mut c_char, usize) -> libc::ssize_t,
+        write_seek_close: [usize; 3],
+    }
+    unsafe extern "C" {
+        fn fopencookie(cookie: usize, mode: *const c_char, functions: Functions)
+        -> *mut libc::FILE;
+    }
+    extern "C" fn read(_: *mut c_void, _: *mut c_char, _: usize) -> libc::ssize_t {
+        // SAFETY: libc gives the address of this thread's `errno`.
+        unsafe { *libc::__errno_location() = libc::EPERM };
+        -1
+    }
+    // SAFETY: the mode is a C string, and the functions that are null are optional.
+    let stream =
+        unsafe { fopencookie(0, c"r".as_ptr(), Functions { read, write_seek_close: [0; 3] }) };
+    if stream.is_null() { Err(io::Error::last_os_error()) } else { Ok(stream) }
 }
 
 fn open_node(node: Node, flags: c_int) -> io::Result<OwnedFd> {
@@ -54,6 +80,8 @@ fn open_node(node: Node, flags: c_int) -> io::Result<OwnedFd> {
             // SAFETY: a new descriptor.
             Ok(unsafe { OwnedFd::from_raw_fd(fd) })
         }
+        // No descriptor fails a `read` in this way, so its error comes a call early.
+        Node::Denied => failure(libc::EPERM),
         Node::Text(_) if flags & libc::O_ACCMODE != libc::O_RDONLY => failure(libc::EACCES),
         Node::Text(contents) => memory_file(&contents, flags & libc::O_CLOEXEC != 0),
     }

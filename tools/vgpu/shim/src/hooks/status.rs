@@ -95,7 +95,7 @@ pub fn inode(path: &Path) -> u64 {
 pub fn mode_of(node: &Node) -> libc::mode_t {
     match node {
         Node::Device(_) => libc::S_IFCHR | 0o666,
-        Node::Text(_) => libc::S_IFREG | 0o444,
+        Node::Text(_) | Node::Denied => libc::S_IFREG | 0o444,
         Node::Folder(_) => libc::S_IFDIR | 0o555,
     }
 }
@@ -111,7 +111,7 @@ fn describe(path: &Path, node: &Node) -> libc::stat {
         Node::Device(DeviceFile::Kfd) => status.st_rdev = libc::makedev(KFD_MAJOR, 0),
         Node::Device(DeviceFile::Render(minor)) => status.st_rdev = libc::makedev(DRM_MAJOR, minor),
         Node::Text(ref contents) => status.st_size = contents.len() as libc::off_t,
-        Node::Folder(_) => {}
+        Node::Denied | Node::Folder(_) => {}
     }
     status
 }
