@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hsa::raw::{Config, Connection};
 use hsa::{Driver, ErrorKind, Runtime};
 use hsa_vgpu::{Machine, SoftwareGpu};
@@ -18,11 +18,8 @@ pub struct Emulate {
 impl Emulate {
     /// The emulated machine, with the options from the environment, if the flag is given.
     pub fn machine(&self) -> Result<Option<Machine>> {
-        let parse = |gpus: &str| {
-            let machine = gpus.parse().and_then(Machine::with_env_options);
-            machine.with_context(|| format!("cannot emulate {gpus:?}"))
-        };
-        self.gpus.as_deref().map(parse).transpose()
+        let parse = |gpus: &str| gpus.parse().and_then(Machine::with_env_options);
+        Ok(self.gpus.as_deref().map(parse).transpose()?)
     }
 
     pub fn driver(&self) -> Result<Arc<dyn Driver>> {

@@ -4,12 +4,17 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{Svm, SvmAttribute, svm_op};
+use kfd_sys::kfd::{DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory, svm_op};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
 
 use super::fork::ForkMark;
 use crate::{Error, Result};
+
+/// Calls that give something back. What they hold is lost if they fail, and the kernel's own
+/// allocations in them can fail for a moment, so they are made twice.
+const RELEASES: [u32; 4] =
+    [UnmapMemory::REQUEST, FreeMemory::REQUEST, DestroyQueue::REQUEST, DestroyEvent::REQUEST];
 
 /// An open device file.
 pub struct Device {
@@ -91,11 +96,13 @@ impl Device {
 
     unsafe fn request(&self, name: &str, request: u32, arguments: &mut [u8]) -> Result<()> {
         self.check_owner()?;
+        let mut second_chance = RELEASES.contains(&request);
         loop {
             // SAFETY: the caller's promise.
             match unsafe { self.driver.ioctl(self.fd, request, arguments.as_mut_ptr().cast()) } {
                 Ok(()) => return Ok(()),
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
+                Err(_) if std::mem::take(&mut second_chance) => {}
                 Err(cause) => return Err(Error::system(name, &cause)),
             }
         }
