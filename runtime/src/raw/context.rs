@@ -3,14 +3,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
-
 use super::Config;
 use super::clock::Clock;
 use super::events::{FaultListener, Faults, Watcher};
 use super::failure::Failure;
 use super::memory::{BufferObject, Memory};
-use super::process::{Gpu, Process, Region};
+use super::process::{Enabled, Gpu, Process, Region};
 use super::signal::SignalPool;
 use super::sync::Lazy;
 use super::traps::Traps;
@@ -31,6 +29,7 @@ pub struct Context {
     listener: Option<FaultListener>,
     monitor: Lazy<Watcher>,
     gpus: Vec<PerGpu>,
+    enabled: Lazy<Enabled>,
 }
 
 #[derive(Default)]
@@ -46,30 +45,22 @@ impl Context {
         signals: Arc<SignalPool>,
         mut config: Config,
         listener: Option<FaultListener>,
-    ) -> Result<Arc<Self>> {
+    ) -> Arc<Self> {
         let process = signals.process().clone();
-        let view = View::new(&process, &mut config)?;
+        let view = View::new(&process, &mut config);
         let kernel_reports_errors = process.can_report_exceptions();
-        if kernel_reports_errors {
-            let mode_mask = runtime_mode::ENABLE_MASK;
-            let enable = RuntimeEnable { r_debug: config.r_debug, mode_mask, capabilities_mask: 0 };
-            match process.kfd.ask(enable) {
-                // This process owns the GPUs, so an earlier runtime of ours could not disable it.
-                Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {}
-                result => drop(result?),
-            }
-        }
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             memory: Memory::new(process.clone(), &config, view.gpus.clone()),
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             monitor: Lazy::default(),
+            enabled: Lazy::default(),
             config,
             process,
             view,
             signals,
             kernel_reports_errors,
             listener,
-        }))
+        })
     }
 
     /// The thread that serves faults, scratch requests and wakers. Its watches must not wait for
@@ -80,6 +71,14 @@ impl Context {
                 Faults::new(self.signals.clone(), self.memory.clone(), self.listener.clone())?;
             Watcher::start("hsa-events", &self.signals, faults)
         })
+    }
+
+    /// Must precede every queue. An error that nobody listens for is a silent hang (P4, E8).
+    pub fn listen_for_errors(&self) -> Result<()> {
+        if self.kernel_reports_errors {
+            self.enabled.get_or_build(|| Enabled::new(&self.process, self.config.r_debug))?;
+        }
+        self.monitor().map(drop)
     }
 
     /// A GPU's built-in code, with the trap handler installed.
@@ -114,13 +113,5 @@ impl Context {
             BufferObject::doorbells(region, gpu, start)
         })?;
         Ok(doorbells.address() + offset % DOORBELL_BYTES)
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        if self.kernel_reports_errors {
-            _ = self.process.kfd.ask(RuntimeEnable::default());
-        }
     }
 }

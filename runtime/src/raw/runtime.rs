@@ -54,7 +54,7 @@ impl Runtime {
         config: Config,
         on_fault: Option<FaultListener>,
     ) -> Result<Self> {
-        let context = Context::new(connection.signals, config, on_fault)?;
+        let context = Context::new(connection.signals, config, on_fault);
         let engines =
             context.process.gpus.iter().map(|gpu| Engines::new(context.clone(), gpu.index));
         Ok(Self { engines: engines.collect(), context })

@@ -37,12 +37,11 @@ impl TrapReport {
     }
 }
 
-/// It must outlive every queue on its GPU.
+/// It must outlive every queue on its GPU. The driver keeps the address after that, but no wave
+/// runs until the next runtime has installed its own.
 pub struct Traps {
     pub builtins: Builtins,
     reports: Option<BufferObject>,
-    process: Arc<Process>,
-    gpu_id: u32,
 }
 
 impl Traps {
@@ -68,9 +67,9 @@ impl Traps {
         let tma_addr = reports.as_ref().map_or(0, BufferObject::address);
         let mut request =
             SetTrapHandler { tba_addr: builtins.trap_handler, tma_addr, gpu_id, pad: 0 };
-        // SAFETY: both buffers stay until the handler is removed again.
+        // SAFETY: both buffers outlive every queue.
         unsafe { process.kfd.call(&mut request) }?;
-        Ok(Self { builtins, reports, process: process.clone(), gpu_id })
+        Ok(Self { builtins, reports })
     }
 
     /// The report of the queue whose doorbell is at this address, if the kernel does not report.
@@ -78,14 +77,5 @@ impl Traps {
         let table = self.reports.as_ref()?.address() as *const TrapReport;
         // SAFETY: the table has an entry for each doorbell, all atomics, and lives as long as this.
         Some(unsafe { &*table.add(doorbell as usize / 8 % DOORBELLS) })
-    }
-}
-
-impl Drop for Traps {
-    fn drop(&mut self) {
-        let mut none = SetTrapHandler { gpu_id: self.gpu_id, ..SetTrapHandler::default() };
-        // SAFETY: it names no memory. If it fails no wave can use the old handler either, since
-        // no queue is left and the next one installs its own.
-        _ = unsafe { self.process.kfd.call(&mut none) };
     }
 }

@@ -7,7 +7,6 @@ use kfd_sys::sysfs::capability;
 
 use super::Config;
 use super::process::{Gpu, Process};
-use crate::Result;
 
 /// The GPUs as the user sees them.
 pub struct View {
@@ -21,8 +20,8 @@ pub struct View {
 
 impl View {
     /// Adds to the configuration's complaints what cannot be had.
-    pub fn new(process: &Process, config: &mut Config) -> Result<Self> {
-        let xnack = xnack(process, config)?;
+    pub fn new(process: &Process, config: &mut Config) -> Self {
+        let xnack = xnack(process, config);
         let gpus = chosen(process, config);
         let targets = process.gpus.iter().map(|gpu| target(process, gpu, config).with_xnack(xnack));
         let view = Self { targets: targets.collect(), gpus, xnack };
@@ -37,7 +36,7 @@ impl View {
                 ));
             }
         }
-        Ok(view)
+        view
     }
 
     pub fn target(&self, gpu: &Gpu) -> TargetId {
@@ -45,11 +44,11 @@ impl View {
     }
 }
 
-fn xnack(process: &Process, config: &mut Config) -> Result<bool> {
+fn xnack(process: &Process, config: &mut Config) -> bool {
     let ask = |xnack_enabled| process.kfd.ask(SetXnackMode { xnack_enabled });
     if let Some(wanted) = config.xnack {
         match ask(wanted.into()) {
-            Ok(_) => return Ok(wanted),
+            Ok(_) => return wanted,
             // People leave it set on machines whose GPUs lack the feature, where it means nothing.
             Err(_) if !process.gpus.iter().any(|gpu| gpu.target.processor().supports_xnack()) => {}
             Err(_) if !wanted && ask(-1).is_err() => {}
@@ -58,8 +57,12 @@ fn xnack(process: &Process, config: &mut Config) -> Result<bool> {
     }
     match ask(-1) {
         // A kernel built without SVM refuses even the question.
-        Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(false),
-        answer => Ok(answer?.xnack_enabled > 0),
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) => false,
+        Err(error) => {
+            config.complaints.push(format!("HSA_XNACK is taken to be off: {error}"));
+            false
+        }
+        Ok(answer) => answer.xnack_enabled > 0,
     }
 }
 

@@ -18,7 +18,7 @@ fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Re
             let failing = gpu.counters().driver_calls + nth;
             gpu.fail_call(nth, errno);
             if let Err(error) = operation(&state) {
-                assert_eq!(error.raw_os_error(), Some(errno), "call {nth}: {error}");
+                assert!(error.to_string().contains(&format!("(os error {errno})")), "{error}");
                 refusals += 1;
                 operation(&state).unwrap_or_else(|again| panic!("after \"{error}\": {again}"));
             }
@@ -26,7 +26,10 @@ fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Re
             let left = gpu.counters();
             assert_eq!(gpu.objections(), [], "call {nth}");
             // The driver never gives the event page back (E1).
-            assert!(left.live_queues == 0 && left.live_events == 0 && left.live_buffers <= 1, "call {nth}: {left:?}");
+            assert!(
+                left.live_queues == 0 && left.live_events == 0 && left.live_buffers <= 1,
+                "call {nth}: {left:?}"
+            );
             if left.driver_calls < failing {
                 break;
             }

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory, svm_op};
+use kfd_sys::kfd::{
+    DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory, svm_op,
+};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
 

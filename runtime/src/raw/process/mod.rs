@@ -1,16 +1,18 @@
 //! The process's standing with the driver. The kernel keeps it until the process ends, and hands
 //! it to no second set of descriptors (P2), so it outlives any one runtime.
 
+mod enable;
 mod fork;
 mod gpu;
 mod kfd;
 mod region;
 
+pub use enable::Enabled;
 pub use gpu::Gpu;
 pub use kfd::Device;
 pub use region::{HUGE_PAGE, Region, page_size};
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use hsa_loader::TargetId;
 use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion};
@@ -36,6 +38,7 @@ pub struct Process {
     pub gpus: Vec<Gpu>,
     /// Why each other GPU cannot be used, by node id.
     pub unusable: Vec<(u32, Error)>,
+    enabled_runtimes: Mutex<usize>,
 }
 
 /// Reads a driver's topology, and says so plainly if there is no driver.
@@ -78,7 +81,7 @@ impl Process {
         if gpus.is_empty() {
             return Err(no_gpu(&unusable));
         }
-        Ok(Self { kfd, interface, topology, gpus, unusable })
+        Ok(Self { kfd, interface, topology, gpus, unusable, enabled_runtimes: Mutex::new(0) })
     }
 
     /// Whether a wait can tell that an event was set while it was away (E6).

@@ -50,8 +50,7 @@ impl DriverQueue {
         request: CreateQueue,
         belongings: Belongings,
     ) -> Result<Self> {
-        // A fault that nobody listens for is a silent hang (E8).
-        context.monitor()?;
+        context.listen_for_errors()?;
         let queue_percentage = queue_limit::MAX_QUEUE_PERCENTAGE;
         let mut request = CreateQueue { gpu_id: gpu.gpu_id(), queue_percentage, ..request };
         // SAFETY: `belongings` stay until the queue is destroyed.

@@ -1,0 +1,41 @@
+//! Tells the kernel that a runtime is there to hear of queue errors (P4).
+//!
+//! One runtime may start while another still shuts down, so the process counts them.
+
+use std::sync::Arc;
+
+use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
+
+use super::Process;
+use crate::Result;
+use crate::raw::sync::lock;
+
+/// It must come before a runtime's first queue, and outlive its last.
+pub struct Enabled(Arc<Process>);
+
+impl Enabled {
+    pub fn new(process: &Arc<Process>, r_debug: u64) -> Result<Self> {
+        let mut runtimes = lock(&process.enabled_runtimes);
+        let enable =
+            RuntimeEnable { r_debug, mode_mask: runtime_mode::ENABLE_MASK, capabilities_mask: 0 };
+        match process.kfd.ask(enable) {
+            // This process owns the GPUs, so it was one of our runtimes that enabled it.
+            Err(error) if error.raw_os_error() != Some(libc::EBUSY) => return Err(error),
+            _ => *runtimes += 1,
+        }
+        Ok(Self(process.clone()))
+    }
+}
+
+impl Drop for Enabled {
+    fn drop(&mut self) {
+        if self.0.kfd.is_inherited() {
+            return;
+        }
+        let mut runtimes = lock(&self.0.enabled_runtimes);
+        *runtimes -= 1;
+        if *runtimes == 0 {
+            _ = self.0.kfd.ask(RuntimeEnable::default());
+        }
+    }
+}
