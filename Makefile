@@ -14,11 +14,13 @@ lib = "$$DESTDIR$$PREFIX/lib/hsa"
 .PHONY: all install uninstall
 
 all:
-	$(CARGO) build --release --locked -p hsa-cli -p hsa-vgpu-shim
+	$(CARGO) build --release --locked -p hsa-cli -p hsa-capi -p hsa-vgpu-shim
 
 install: all
 	install -d $(bin) $(lib)
 	install -m 755 $(built)/hsa $(bin)/hsa
+	install -m 644 $(built)/libhsa_runtime64.so $(lib)/libhsa-runtime64.so.1
+	ln -sf libhsa-runtime64.so.1 $(lib)/libhsa-runtime64.so
 	install -m 644 $(built)/libhsa_vgpu_shim.so $(lib)/libhsa-vgpu-shim.so
 
 uninstall:

@@ -71,6 +71,10 @@ impl Ring {
         unsafe { &*(self.abi as *const amd::Queue) }
     }
 
+    pub fn doorbell(&self) -> Doorbell {
+        self.doorbell
+    }
+
     pub fn packets(&self) -> u64 {
         self.packets
     }

@@ -1,0 +1,23 @@
+//! Links the library as clients expect ROCr's: its SONAME, and every symbol at `ROCR_1`.
+
+use std::env;
+use std::process::Command;
+
+fn main() {
+    let variable = |name| env::var(name).expect("cargo sets it");
+    let sysroot = Command::new(variable("RUSTC")).args(["--print", "sysroot"]).output();
+    let sysroot = String::from_utf8(sysroot.expect("rustc runs").stdout).expect("a UTF-8 path");
+    for argument in [
+        // GNU ld and gold refuse a named version beside rustc's own export list. Rust ships lld.
+        "-fuse-ld=lld",
+        &format!("-B{}/lib/rustlib/{}/bin/gcc-ld", sysroot.trim_end(), variable("HOST")),
+        "-Xlinker",
+        &format!("--version-script={}/versions.map", variable("CARGO_MANIFEST_DIR")),
+        "-Wl,-soname,libhsa-runtime64.so.1",
+        // The driver gives a process its GPUs once, so this state must survive `dlclose` (P2).
+        "-Wl,-z,nodelete",
+    ] {
+        println!("cargo::rustc-link-arg-cdylib={argument}");
+    }
+    println!("cargo::rerun-if-changed=versions.map");
+}

@@ -1,0 +1,167 @@
+//! The attributes of agents and their caches.
+
+use hsa::raw::clock;
+use hsa::raw::process::Gpu;
+use hsa::raw::queue::PACKET_COUNTS;
+use hsa::raw::topology::Node;
+use kfd_sys::drm::ids_flag;
+use kfd_sys::kfd::mmio;
+use kfd_sys::sysfs::capability;
+
+use super::isa::{self, FBARRIERS, WORKGROUP_SIZE};
+use super::system::extension_mask;
+use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
+use crate::agent::{Agent, Cache};
+use crate::ffi::{Answer, answer, padded, terminated};
+use crate::handle::Handle;
+use crate::library::Library;
+use crate::status::Outcome;
+
+const MOST_QUEUES: u32 = 128;
+
+pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
+    let (node, properties) = (&agent.node, &agent.node.properties);
+    let on_gpu = |limit: u32| if agent.is_cpu() { 0 } else { limit };
+    answer!(attribute, value, {
+        2 FEATURE => on_gpu(kfd_sys::amd::queue_feature::KERNEL_DISPATCH),
+        3 MACHINE_MODEL => MACHINE_MODEL_LARGE,
+        5 DEFAULT_FLOAT_ROUNDING_MODE | 23 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => ROUND_TO_NEAREST,
+        6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
+        7 WORKGROUP_MAX_DIM => [on_gpu(WORKGROUP_SIZE) as u16; 3],
+        8 WORKGROUP_MAX_SIZE => on_gpu(WORKGROUP_SIZE),
+        9 GRID_MAX_DIM => [on_gpu(u32::MAX); 3],
+        10 GRID_MAX_SIZE => on_gpu(u32::MAX),
+        11 FBARRIER_MAX_SIZE => on_gpu(FBARRIERS),
+        12 QUEUES_MAX => on_gpu(MOST_QUEUES),
+        13 QUEUE_MIN_SIZE => on_gpu(*PACKET_COUNTS.start()),
+        14 QUEUE_MAX_SIZE => on_gpu(*PACKET_COUNTS.end()),
+        15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
+        16 NODE | 0xA004 DRIVER_NODE_ID => hsa.core.process().node_number(node),
+        17 DEVICE => on_gpu(1),
+        18 CACHE_SIZE => cache_sizes(agent.caches(&hsa.core)),
+        19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
+        21 VERSION_MAJOR | 22 VERSION_MINOR => 1_u16,
+        24 FAST_F16_OPERATION => !agent.is_cpu(),
+        0xA000 CHIP_ID => properties.device_id,
+        0xA005 MAX_ADDRESS_WATCH_POINTS => 1_u32 << field(node, capability::WATCH_POINTS_TOTALBITS_MASK),
+        0xA006 BDFID => properties.location_id,
+        0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(&hsa.core)),
+        0xA00A MAX_WAVES_PER_CU => properties.simd_per_cu.saturating_mul(properties.max_waves_per_simd),
+        0xA00B NUM_SIMDS_PER_CU => properties.simd_per_cu,
+        0xA00D NUM_SHADER_ARRAYS_PER_SE => properties.simd_arrays_per_engine,
+        0xA00F DOMAIN => properties.domain,
+        0xA012 ASIC_REVISION => field(node, capability::ASIC_REVISION_MASK),
+        // Y4.
+        0xA108 UCODE_VERSION => properties.fw_version & 0x3ff,
+        0xA109 SDMA_UCODE_VERSION => properties.sdma_fw_version & 0x3ff,
+        0xA10A NUM_SDMA_ENG => properties.num_sdma_engines,
+        0xA10B NUM_SDMA_XGMI_ENG => properties.num_sdma_xgmi_engines,
+        0xA110 IOMMU_SUPPORT => 0,
+        0xA112 DRIVER_UID => on_gpu(node.gpu_id),
+        0xA115 AQL_EXTENSIONS => [0_u8; 8],
+        0x3000..=0x300C IMAGES => *[0_u32; 3].split_at(image_dimensions(attribute)).0,
+        _ => match agent.gpu(&hsa.core) {
+            Ok(gpu) => of_gpu(hsa, agent, gpu, attribute, value),
+            Err(_) => of_cpu(hsa, agent, attribute, value),
+        },
+    })
+}
+
+fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
+    let properties = &agent.node.properties;
+    answer!(attribute, value, {
+        0 NAME => padded::<64>(agent.name(&hsa.core)),
+        1 VENDOR_NAME => padded::<64>("CPU"),
+        4 PROFILE => PROFILE_FULL,
+        20 EXTENSIONS => [0_u8; 128],
+        0xA001 CACHELINE_SIZE => 64_u32,
+        0xA002 COMPUTE_UNIT_COUNT => properties.cpu_cores_count,
+        0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_ccompute,
+        0xA00C NUM_SHADER_ENGINES | 0xA107 ASIC_FAMILY_ID | 0xA111 NUM_XCC => 0_u32,
+        0xA00E HDP_FLUSH => [0_u64; 2],
+        0xA011 UUID => *b"CPU-XX\0",
+        0xA013 SVM_DIRECT_HOST_ACCESS => true,
+        0xA016 TIMESTAMP_FREQUENCY => clock::FREQUENCY,
+        0xA113 NEAREST_CPU => Handle::NULL,
+        0xA114 MEMORY_PROPERTIES => [0_u8; 8],
+        0xA116 SCRATCH_LIMIT_MAX | 0xA117 SCRATCH_LIMIT_CURRENT => 0_u64,
+        0xA118 CLOCK_COUNTERS => [0_u64; 4],
+    })
+}
+
+fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answer) -> Outcome {
+    let (core, properties) = (&*hsa.core, &gpu.node.properties);
+    let vram = || hsa.pools(agent).find_map(|pool| pool.bank()).cloned().unwrap_or_default();
+    // The scratch descriptor's size field has 32 bits (S5).
+    let most_scratch = u64::from(gpu.shape.xccs) << 32;
+    answer!(attribute, value, {
+        0 NAME => padded::<63>(agent.name(core)),
+        1 VENDOR_NAME => padded::<63>("AMD"),
+        4 PROFILE => PROFILE_BASE,
+        20 EXTENSIONS => extension_mask(),
+        0xA001 CACHELINE_SIZE => line_bytes(agent.caches(core)),
+        0xA002 COMPUTE_UNIT_COUNT | 0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
+        0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
+        0xA007 MEMORY_WIDTH => vram().width,
+        0xA008 MEMORY_MAX_FREQUENCY => vram().mem_clk_max,
+        0xA00C NUM_SHADER_ENGINES => gpu.shape.shader_engines,
+        0xA00E HDP_FLUSH => core.context().hdp_registers(gpu).map_or([0; 2], |page| {
+            [mmio::HDP_MEM_FLUSH_CNTL, mmio::HDP_REG_FLUSH_CNTL].map(|offset| page + offset as u64)
+        }),
+        0xA010 COOPERATIVE_QUEUES => properties.num_gws != 0,
+        0xA011 UUID => *terminated(gpu.node.uuid().as_deref().unwrap_or("GPU-XX")),
+        0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(capability::FLAGS_COHERENTHOSTACCESS),
+        0xA015 MEMORY_AVAIL => core.available_memory(gpu)?,
+        0xA016 TIMESTAMP_FREQUENCY => clock::gpu_frequency(gpu)?,
+        0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
+        0xA111 NUM_XCC => gpu.shape.xccs,
+        0xA113 NEAREST_CPU => nearest_cpu(hsa, agent).handle,
+        // The header's value for the flag is 1, and clients use that as the bit's number.
+        0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags & ids_flag::FUSION != 0) << 1,
+        0xA116 SCRATCH_LIMIT_MAX => most_scratch,
+        0xA117 SCRATCH_LIMIT_CURRENT => core.context().config.scratch_keep_limit.min(most_scratch),
+        0xA118 CLOCK_COUNTERS => clock::sample(core.process(), gpu).map(|it| {
+            [it.gpu_clock_counter, it.cpu_clock_counter, it.system_clock_counter, it.system_clock_freq]
+        })?,
+    })
+}
+
+pub fn of_cache(cache: &Cache, attribute: u32, value: &Answer) -> Outcome {
+    answer!(attribute, value, {
+        0 NAME_LENGTH => cache.name.count_bytes() as u32,
+        1 NAME => cache.name.as_ptr() as u64,
+        2 LEVEL => cache.level as u8,
+        3 SIZE => cache.size,
+    })
+}
+
+/// How many numbers an image limit has. The header declares them `size_t`, but ROCr and its
+/// clients use `uint32_t`.
+fn image_dimensions(attribute: u32) -> usize {
+    match attribute {
+        0x3003..=0x3006 => 2,
+        0x3007 => 3,
+        _ => 1,
+    }
+}
+
+fn field(node: &Node, mask: u32) -> u32 {
+    (node.properties.capability & mask) >> mask.trailing_zeros()
+}
+
+/// The first cache of each level. As in ROCr, a CPU's come out 1024 times too large.
+fn cache_sizes(caches: &[Cache]) -> [u32; 4] {
+    let first = |level| caches.iter().find(|cache| cache.level == level && cache.size != 0);
+    [1, 2, 3, 4].map(|level| first(level).map_or(0, |cache| cache.size.saturating_mul(1024)))
+}
+
+fn line_bytes(caches: &[Cache]) -> u32 {
+    let known = caches.iter().find(|cache| cache.level == 2 && cache.line_bytes != 0);
+    known.map_or(64, |cache| cache.line_bytes)
+}
+
+fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> &'a Agent {
+    let distance =
+        |cpu: &&Agent| agent.link_to(cpu, hsa.core.process()).map_or(u32::MAX, |it| it.weight);
+    hsa.agents.cpus().min_by_key(distance).unwrap_or(hsa.agents.first_cpu())
+}

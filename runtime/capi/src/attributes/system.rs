@@ -1,0 +1,43 @@
+//! The system's attributes and extensions.
+
+use hsa::raw::clock;
+
+use super::MACHINE_MODEL_LARGE;
+use crate::ffi::{Answer, answer};
+use crate::library::Library;
+use crate::status::Outcome;
+
+pub const PROFILER_EXTENSION: u16 = 0x200;
+pub const LOADER_EXTENSION: u16 = 0x201;
+
+/// The extensions that this runtime has, each at version 1.
+pub const EXTENSIONS: [u16; 2] = [PROFILER_EXTENSION, LOADER_EXTENSION];
+
+const BUILD_VERSION: &str = concat!("hsa-runtime ", env!("CARGO_PKG_VERSION"), "\0");
+
+pub fn extension_mask() -> [u8; 128] {
+    let mut mask = [0; 128];
+    for extension in EXTENSIONS {
+        mask[usize::from(extension / 8)] |= 1 << (extension % 8);
+    }
+    mask
+}
+
+pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
+    answer!(attribute, value, {
+        0 VERSION_MAJOR | 1 VERSION_MINOR => 1_u16,
+        2 TIMESTAMP => clock::now(),
+        3 TIMESTAMP_FREQUENCY => clock::FREQUENCY,
+        4 SIGNAL_MAX_WAIT => u64::MAX,
+        5 ENDIANNESS => u32::from(cfg!(target_endian = "big")),
+        6 MACHINE_MODEL => MACHINE_MODEL_LARGE,
+        7 EXTENSIONS => extension_mask(),
+        0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
+        0x201 SVM_SUPPORTED | 0x202 SVM_ACCESSIBLE_BY_DEFAULT => false,
+        0x203 MWAITX_ENABLED | 0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
+        0x206 XNACK_ENABLED => hsa.core.context().view.xnack,
+        // The headers whose attributes and functions this library has.
+        0x207 EXT_VERSION_MAJOR => 1_u16,
+        0x208 EXT_VERSION_MINOR => 14_u16,
+    })
+}

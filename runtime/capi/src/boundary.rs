@@ -1,0 +1,145 @@
+//! Declares exports, and keeps panics and Rust's types on this side of them.
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
+
+use hsa::raw::config::switch;
+
+use crate::status::{Outcome, Refusal, Status};
+
+/// Declares exported functions: the symbol and its version, the panic boundary, and the row in
+/// `docs/symbols.md`.
+///
+/// - A first parameter `&Library` is not C's. It is the running library, and without one the
+///   function returns `NOT_INITIALIZED`.
+/// - `#[also(..)]` exports the same code under more names. The memory orders of the signal and
+///   queue operations use it, so each has the strongest of them.
+/// - `#[in_table]` gives it no symbol. Clients find it in an extension's table.
+/// - `unsupported:` and `no_finalizer:` list functions that only refuse. They read no argument, and
+///   C's calling conventions let them declare none.
+macro_rules! exports {
+    ($($(#[$($note:tt)*])? fn $name:ident $parameters:tt $(-> $returned:ty)? $body:block)*) => {
+        $(exports!(@names $name [$($($note)*)?], ($($returned)?), $parameters, $body);)*
+    };
+    (unsupported: $($name:ident)*) => {$(
+        exports!(@function ["unsupported"] $name, (Outcome), (_hsa: &Library), {
+            static SAID: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+            let routine = SAID.swap(true, std::sync::atomic::Ordering::Relaxed);
+            let refusal = Status::NOT_SUPPORTED.because("it is not implemented");
+            Err($crate::status::Refusal { routine, ..refusal })
+        });
+    )*};
+    (no_finalizer: $($name:ident)*) => {$(
+        exports!(@function ["no finalizer"] $name, (Outcome), (), {
+            Err(Status::NOT_INITIALIZED.because("there is no HSAIL finalizer"))
+        });
+    )*};
+    (@names $name:ident [in_table], $returned:tt, $parameters:tt, $body:tt) => {
+        exports!(@function [] $name, $returned, $parameters, $body);
+    };
+    (@names $name:ident [$(also($($alias:ident),* $(,)?))?], $returned:tt, $parameters:tt, $body:tt) => {
+        exports!(@function ["implemented"] $name, $returned, $parameters, $body);
+        $($(exports!(@function ["implemented"] $alias, $returned, $parameters, $body);)*)?
+    };
+    (@function $state:tt $name:ident, $returned:tt,
+        ($hsa:ident: &Library $(, $argument:ident: $type:ty)* $(,)?), $body:tt) => {
+        exports!(@function $state $name, $returned, ($($argument: $type),*), {
+            let running = $crate::library::running()?;
+            let $hsa: &Library = &running;
+            $body
+        });
+    };
+    (@function $state:tt $name:ident, (), $parameters:tt, $body:tt) => {
+        exports!(@function $state $name, (()), $parameters, $body);
+    };
+    (@function [$($state:literal)?] $name:ident, ($returned:ty),
+        ($($argument:ident: $type:ty),* $(,)?), $body:tt) => {
+        $(#[doc = $state] #[unsafe(no_mangle)])?
+        extern "C" fn $name($($argument: $type),*) -> <$returned as $crate::boundary::Returned>::C {
+            $crate::boundary::call::<$returned>(stringify!($name), || $body)
+        }
+        $(exports!(@symbol $state, $name);)?
+    };
+    (@symbol $state:literal, $name:ident) => {
+        // This works only in the module that defines the symbol.
+        #[cfg(not(test))]
+        std::arch::global_asm!(concat!(
+            ".symver ", stringify!($name), ", ", stringify!($name), "@@@ROCR_1"
+        ));
+        #[cfg(test)]
+        inventory::submit!($crate::exports::table::Export(stringify!($name), $state));
+    };
+}
+pub(crate) use exports;
+
+/// What an export's body returns.
+pub trait Returned {
+    type C;
+    fn panicked() -> Self;
+    fn into_c(self, function: &str) -> Self::C;
+}
+
+impl Returned for Outcome {
+    type C = Status;
+
+    fn panicked() -> Self {
+        Err(Status::ERROR.because("a bug in the runtime made it panic"))
+    }
+
+    #[inline]
+    fn into_c(self, function: &str) -> Status {
+        self.map_or_else(|refusal| explain(function, &refusal), |()| Status::SUCCESS)
+    }
+}
+
+macro_rules! returned_as_is {
+    ($($type:ty),*) => {$(
+        impl Returned for $type {
+            type C = Self;
+
+            fn panicked() -> Self {
+                Self::default()
+            }
+
+            #[inline]
+            fn into_c(self, _: &str) -> Self {
+                self
+            }
+        }
+    )*};
+}
+returned_as_is!((), u32, u64, i64);
+
+#[inline]
+pub fn call<T: Returned>(function: &str, body: impl FnOnce() -> T) -> T::C {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| T::panicked()).into_c(function)
+}
+
+/// Whether every failed call gets a line, and not only those whose status hides the cause.
+static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
+    let text = std::env::var("HSA_VERBOSE").unwrap_or_default();
+    !text.trim().is_empty()
+        && switch(text.trim()).unwrap_or_else(|expected| {
+            say(format_args!("HSA_VERBOSE={text:?} is ignored: expected {expected}"));
+            false
+        })
+});
+
+#[cold]
+fn explain(function: &str, refusal: &Refusal) -> Status {
+    match &refusal.reason {
+        Some(reason) if !refusal.routine || *VERBOSE => say(format_args!("{function}: {reason}")),
+        None if refusal.status != Status::INFO_BREAK && *VERBOSE => {
+            say(format_args!("{function}: {}", refusal.status));
+        }
+        _ => {}
+    }
+    refusal.status
+}
+
+/// Writes a line to standard error, in one piece.
+pub fn say(line: impl std::fmt::Display) {
+    // A program may have closed it.
+    _ = std::io::stderr().write_all(format!("hsa: {line}\n").as_bytes());
+}

@@ -1,0 +1,185 @@
+//! An executable: code objects that are linked as they are loaded, and the client's own variables.
+//!
+//! Symbols are looked up in each object's own hash table, so loading builds no index.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use hsa::raw::sync::lock;
+
+use super::debugger::{self, Listing};
+use super::loaded::{Candidate, Loaded};
+use super::{Reader, is_listed};
+use crate::agent::Agent;
+use crate::handle::{Handle, Kind};
+use crate::library::Library;
+use crate::status::{Outcome, Status};
+
+pub struct Executable {
+    pub handle: Handle,
+    pub profile: u32,
+    pub rounding_mode: u32,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// Present once it is frozen. Declared first, so that debuggers let go before the code does.
+    listing: Option<Listing>,
+    closed: bool,
+    objects: Vec<Arc<Loaded>>,
+    definitions: Vec<Definition>,
+    /// The place of each definition, by agent and name.
+    defined: BTreeMap<Handle, BTreeMap<String, u32>>,
+}
+
+/// A variable that the client has given an address.
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    /// Null if all agents share it.
+    pub agent: Handle,
+    pub address: u64,
+    pub read_only: bool,
+}
+
+impl Executable {
+    pub fn create(hsa: &Library, profile: u32, rounding_mode: u32) -> Arc<Self> {
+        let handle = hsa.code.executables.reserve();
+        let this = Arc::new(Self { handle, profile, rounding_mode, contents: Mutex::default() });
+        hsa.code.executables.insert(handle, this.clone());
+        this
+    }
+
+    fn unfrozen(&self) -> Outcome<MutexGuard<'_, Contents>> {
+        let contents = lock(&self.contents);
+        Status::INVALID_EXECUTABLE.unless(!contents.closed)?;
+        Status::FROZEN_EXECUTABLE.unless(contents.listing.is_none())?;
+        Ok(contents)
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        lock(&self.contents).listing.is_some()
+    }
+
+    pub fn freeze(&self) -> Outcome {
+        let mut contents = self.unfrozen()?;
+        let objects = contents.objects.iter().map(|loaded| (loaded.delta(), loaded.uri.as_str()));
+        contents.listing = Some(debugger::list(objects));
+        Ok(())
+    }
+
+    /// Refuses further changes, and gives up its objects.
+    pub(super) fn close(&self) -> Vec<Arc<Loaded>> {
+        let mut contents = lock(&self.contents);
+        (contents.closed, contents.listing) = (true, None);
+        std::mem::take(&mut contents.objects)
+    }
+
+    pub fn objects(&self) -> Vec<Arc<Loaded>> {
+        lock(&self.contents).objects.clone()
+    }
+
+    pub fn definition(&self, place: u32) -> Option<Definition> {
+        lock(&self.contents).definitions.get(place as usize).cloned()
+    }
+
+    pub fn define(&self, hsa: &Library, definition: Definition) -> Outcome {
+        let mut contents = self.unfrozen()?;
+        let Definition { agent, name, .. } = &definition;
+        Status::VARIABLE_ALREADY_DEFINED
+            .unless(self.search(hsa, &contents, *agent, name).is_none())?;
+        let place = contents.definitions.len() as u32;
+        Status::OUT_OF_RESOURCES.unless(place < Handle::PARTS)?;
+        contents.defined.entry(*agent).or_default().insert(name.clone(), place);
+        contents.definitions.push(definition);
+        Ok(())
+    }
+
+    /// Loads `bytes`, which are `reader`'s if there is one. Without an agent it is a program code
+    /// object. What it imports must be in the executable already (L3).
+    pub fn load(
+        &self,
+        hsa: &Library,
+        agent: Option<&Agent>,
+        bytes: &[u8],
+        reader: Option<&Reader>,
+    ) -> Outcome<Handle> {
+        let mut contents = self.unfrozen()?;
+        let candidate = Candidate::new(agent, bytes, reader)?;
+        let agent = candidate.agent_handle();
+        let find = |agent, name: &str| self.search(hsa, &contents, agent, name);
+        let is_first = !contents.defined.contains_key(&agent)
+            && contents.objects.iter().all(|loaded| loaded.agent != agent);
+        if !is_first
+            && let Some(twice) = (candidate.object.symbols().filter(is_listed))
+                .find(|symbol| !symbol.weak && find(agent, symbol.name).is_some())
+        {
+            let reason = format_args!("the executable has a symbol {:?} already", twice.name);
+            return Err(Status::VARIABLE_ALREADY_DEFINED.because(reason));
+        }
+        let mut imports = BTreeMap::new();
+        for symbol in candidate.object.imports() {
+            let function = || contents.function(agent, symbol.name);
+            let variable = find(agent, symbol.name).or_else(|| find(Handle::NULL, symbol.name));
+            match variable.map(|(_, address)| address).or_else(function) {
+                Some(address) => _ = imports.insert(symbol.name.to_owned(), address),
+                None if symbol.weak => {}
+                None => {
+                    let reason = hsa_loader::Error::UndefinedSymbol(symbol.name.to_owned());
+                    return Err(Status::VARIABLE_UNDEFINED.because(reason));
+                }
+            }
+        }
+        let loaded = Arc::new(candidate.load(hsa, self.handle, imports)?);
+        hsa.code.loaded.insert(loaded.handle, loaded.clone());
+        contents.objects.push(loaded.clone());
+        Ok(loaded.handle)
+    }
+
+    /// The symbol that an agent has, or for the null handle one that all share.
+    pub fn symbol(&self, hsa: &Library, agent: Handle, name: &str) -> Option<Handle> {
+        self.search(hsa, &lock(&self.contents), agent, name).map(|(handle, _)| handle)
+    }
+
+    /// A symbol's handle and address.
+    fn search(
+        &self,
+        hsa: &Library,
+        contents: &Contents,
+        agent: Handle,
+        name: &str,
+    ) -> Option<(Handle, u64)> {
+        if let Some(&place) = contents.defined.get(&agent).and_then(|names| names.get(name)) {
+            let handle = hsa.code.executables.part(self.handle, Kind::Definition, place);
+            return Some((handle, contents.definitions[place as usize].address));
+        }
+        contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
+            let symbol = loaded.object.symbol(name).filter(is_listed)?;
+            let handle = hsa.code.loaded.part(loaded.handle, Kind::Symbol, symbol.index);
+            Some((handle, loaded.address() + symbol.offset?))
+        })
+    }
+
+    /// The symbols of the agents that `wanted` accepts. The null handle stands for shared ones.
+    pub fn symbols(&self, hsa: &Library, wanted: impl Fn(Handle) -> bool) -> Vec<Handle> {
+        let contents = lock(&self.contents);
+        let definitions = (0..).zip(&contents.definitions).filter(|(_, it)| wanted(it.agent));
+        let definitions = definitions
+            .map(|(place, _)| hsa.code.executables.part(self.handle, Kind::Definition, place));
+        let objects = contents.objects.iter().filter(|loaded| wanted(loaded.agent));
+        let own = objects.flat_map(|loaded| {
+            (loaded.object.symbols().filter(is_listed))
+                .map(|symbol| hsa.code.loaded.part(loaded.handle, Kind::Symbol, symbol.index))
+        });
+        definitions.chain(own).collect()
+    }
+}
+
+impl Contents {
+    /// Clients are shown no device functions, but a later object may call an earlier one's.
+    fn function(&self, agent: Handle, name: &str) -> Option<u64> {
+        let mut objects = self.objects.iter().filter(|loaded| loaded.agent == agent);
+        objects.find_map(|loaded| Some(loaded.address() + loaded.object.symbol(name)?.offset?))
+    }
+}

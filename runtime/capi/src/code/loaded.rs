@@ -1,0 +1,134 @@
+//! A code object in the memory of its agent.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use hsa::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
+use hsa_loader::{Bundle, CodeObject};
+
+use super::reader::{Reader, memory_uri};
+use crate::agent::Agent;
+use crate::handle::Handle;
+use crate::library::Library;
+use crate::status::{Outcome, Status};
+
+pub struct Loaded {
+    pub handle: Handle,
+    pub executable: Handle,
+    /// Null for a program code object, whose variables all agents share.
+    pub agent: Handle,
+    pub object: CodeObject<'static>,
+    /// The address of the ELF file that clients and debuggers are shown.
+    pub storage: u64,
+    pub uri: String,
+    image: Allocation,
+    imports: BTreeMap<String, u64>,
+    host_image: OnceLock<Vec<u8>>,
+}
+
+/// A checked code object on its way into an executable.
+pub struct Candidate<'a> {
+    pub agent: Option<&'a Agent>,
+    pub object: CodeObject<'a>,
+    reader: Option<&'a Reader>,
+}
+
+impl<'a> Candidate<'a> {
+    /// `reader` is where `bytes` are from, if they are from one.
+    pub fn new(
+        agent: Option<&'a Agent>,
+        bytes: &'a [u8],
+        reader: Option<&'a Reader>,
+    ) -> Outcome<Self> {
+        let object = match agent.map(Agent::target) {
+            Some(Some(target)) => CodeObject::for_gpu(bytes, target)?,
+            Some(None) => {
+                return Err(Status::INCOMPATIBLE_ARGUMENTS.because("a CPU runs no kernels"));
+            }
+            None => CodeObject::parse(bytes)?,
+        };
+        if agent.is_none() && object.kernels().next().is_some() {
+            return Err(
+                Status::INCOMPATIBLE_ARGUMENTS.because("a program code object has no kernels")
+            );
+        }
+        // A debugger cannot read an entry of a bundle where the client has it.
+        Ok(Self { agent, object, reader: reader.filter(|_| !Bundle::is_bundle(bytes)) })
+    }
+
+    pub fn agent_handle(&self) -> Handle {
+        self.agent.map_or(Handle::NULL, |agent| agent.handle)
+    }
+
+    /// Puts it into memory, with these addresses for its external symbols.
+    pub fn load(
+        self,
+        hsa: &Library,
+        executable: Handle,
+        imports: BTreeMap<String, u64>,
+    ) -> Outcome<Loaded> {
+        let resolve = |name: &str| imports.get(name).copied();
+        let image = match self.agent {
+            Some(agent) => {
+                let gpu = agent.gpu(&hsa.core)?;
+                let image = hsa.core.place_code(gpu, &self.object)?;
+                // SAFETY: the place is new, and made for this GPU and object.
+                unsafe { hsa.core.upload_code(gpu, &self.object, &image, resolve) }?;
+                image
+            }
+            None => {
+                let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
+                let (bytes, alignment) = (self.object.image_size(), self.object.image_alignment());
+                let image =
+                    hsa.core.memory().allocate_aligned(pool, bytes as usize, alignment as usize)?;
+                // SAFETY: it is new host memory of this length.
+                let contents = unsafe {
+                    std::slice::from_raw_parts_mut(image.address() as *mut u8, bytes as usize)
+                };
+                self.object.write_image(contents, image.address(), resolve)?;
+                image
+            }
+        };
+        let agent = self.agent_handle();
+        let object = self.object.into_owned();
+        let storage = match self.reader {
+            Some(Reader::Memory(bytes)) => bytes.as_ptr(),
+            _ => object.bytes().as_ptr(),
+        } as u64;
+        let uri = match self.reader {
+            Some(Reader::File { uri: Some(uri), .. }) => uri.clone(),
+            _ => memory_uri(storage, object.bytes().len()),
+        };
+        let (handle, host_image) = (hsa.code.loaded.reserve(), OnceLock::new());
+        Ok(Loaded { handle, executable, agent, object, storage, uri, image, imports, host_image })
+    }
+}
+
+impl Loaded {
+    pub fn address(&self) -> u64 {
+        self.image.address()
+    }
+
+    /// What was added to the addresses in the file.
+    pub fn delta(&self) -> u64 {
+        self.address().wrapping_sub(self.object.link_address())
+    }
+
+    /// Where the CPU can read what an address in the image held after loading.
+    pub fn host_address(&self, address: u64) -> Outcome<u64> {
+        let image = match self.host_image.get() {
+            Some(image) => image,
+            None => {
+                // Zeroed pages cost nothing until they are touched, so the tail is left alone.
+                let mut image =
+                    zerocopy::FromZeros::new_vec_zeroed(self.object.image_size() as usize)
+                        .or(Err(Status::OUT_OF_RESOURCES))?;
+                let initialized = &mut image[..self.object.initialized_size() as usize];
+                let resolve = |name: &str| self.imports.get(name).copied();
+                self.object.write_image(initialized, self.address(), resolve)?;
+                self.host_image.get_or_init(|| image)
+            }
+        };
+        Ok(image.as_ptr() as u64 + (address - self.address()))
+    }
+}

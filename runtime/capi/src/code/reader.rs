@@ -1,0 +1,67 @@
+//! Where a code object's bytes come from, and the URI that tells debuggers so.
+
+use std::fs::{self, File};
+use std::mem::ManuallyDrop;
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+
+use hsa_loader::limits;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::status::{Outcome, Status};
+
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub enum Reader {
+    /// The client's own memory, which outlives the reader.
+    Memory(&'static [u8]),
+    File {
+        bytes: Vec<u8>,
+        uri: Option<String>,
+    },
+}
+
+impl Reader {
+    /// Reads `size` bytes at `offset`, or the whole file. The descriptor's position is left alone.
+    pub fn from_file(fd: RawFd, part: Option<(u64, u64)>) -> Outcome<Self> {
+        Status::INVALID_FILE.unless(fd >= 0)?;
+        // SAFETY: the client lends the descriptor for the call, and it is not closed here.
+        let file = ManuallyDrop::new(unsafe { File::from_raw_fd(fd) });
+        let unreadable = |error| Status::INVALID_FILE.because(error);
+        let metadata = file.metadata().map_err(unreadable)?;
+        Status::INVALID_FILE.unless(metadata.is_file())?;
+        let (offset, size) = part.unwrap_or((0, metadata.len()));
+        if size == 0 || size > metadata.len().saturating_sub(offset).min(limits::OBJECT_SIZE) {
+            return Err(Status::INVALID_CODE_OBJECT.because(format_args!(
+                "no code object has {size} bytes at {offset} in a file of {}",
+                metadata.len()
+            )));
+        }
+        let mut bytes =
+            zerocopy::FromZeros::new_vec_zeroed(size as usize).or(Err(Status::OUT_OF_RESOURCES))?;
+        file.read_exact_at(&mut bytes, offset).map_err(unreadable)?;
+        // A deleted file or a memfd has no name that a debugger could open.
+        let path = fs::read_link(format!("/proc/self/fd/{fd}")).ok().filter(|path| path.exists());
+        let uri = path.map(|path| {
+            let path = percent_encode(path.as_os_str().as_bytes(), ESCAPED);
+            match size == metadata.len() {
+                true => format!("file://{path}"),
+                false => format!("file://{path}#offset={offset}&size={size}"),
+            }
+        });
+        Ok(Self::File { bytes, uri })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Memory(bytes) => bytes,
+            Self::File { bytes, .. } => bytes,
+        }
+    }
+}
+
+pub fn memory_uri(address: u64, bytes: usize) -> String {
+    format!("memory://{}#offset={address:#x}&size={bytes}", std::process::id())
+}

@@ -1,0 +1,122 @@
+//! Asynchronous copies. A GPU makes one if it reaches both ends, and a host thread otherwise.
+
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+use hsa::raw::builtins::{Pitched, Transfer};
+use hsa::raw::clock;
+use hsa::raw::copy::{Completion, Route};
+use hsa::raw::transfers::Place;
+
+use crate::agent::gpu_handle;
+use crate::failures::abort;
+use crate::handle::Handle;
+use crate::library::Library;
+use crate::status::{Outcome, Status};
+
+/// A box of bytes. A plain copy has one row.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub to: Pitched,
+    pub from: Pitched,
+    pub bytes: u64,
+    pub rows: u32,
+    pub slices: u32,
+}
+
+/// Who should make a copy, when it may start, and what it decrements at its end.
+pub struct Order<'a> {
+    pub gpu: Option<usize>,
+    pub route: Option<Route>,
+    pub after: &'a [Handle],
+    pub done: Handle,
+}
+
+impl Shape {
+    pub fn line(to: u64, from: u64, bytes: u64) -> Self {
+        let flat = |address| Pitched { address, ..Pitched::default() };
+        Self { to: flat(to), from: flat(from), bytes, rows: 1, slices: 1 }
+    }
+
+    /// The distance from an end's first byte to just past its last. The box is not empty.
+    fn span(&self, end: Pitched) -> Outcome<u64> {
+        let span = u128::from(end.row) * u128::from(self.rows - 1)
+            + u128::from(end.slice) * u128::from(self.slices - 1)
+            + u128::from(self.bytes);
+        Ok(span.try_into().or(Err(Status::INVALID_ARGUMENT))?)
+    }
+
+    fn transfer(self, to: u64, from: u64) -> Transfer {
+        let Self { bytes, rows, slices, .. } = self;
+        if (rows, slices) == (1, 1) {
+            return Transfer::Copy { to, from, bytes };
+        }
+        let (to, from) =
+            (Pitched { address: to, ..self.to }, Pitched { address: from, ..self.from });
+        Transfer::CopyRows { to, from, bytes, rows, slices }
+    }
+}
+
+impl Library {
+    /// # Safety
+    ///
+    /// Both boxes are valid, and left alone, until the copy is done.
+    pub unsafe fn start_copy(&self, shape: Shape, order: &Order<'_>) -> Outcome {
+        let after = order.after.iter().map(|&it| self.signal(it)).collect::<Outcome<Vec<_>>>()?;
+        let done = self.signal(order.done)?;
+        if shape.bytes == 0 || shape.rows == 0 || shape.slices == 0 {
+            // ROCr never completes an empty copy, and its callers make up for that.
+            return Ok(());
+        }
+        let to = self.core.place(shape.to.address, shape.span(shape.to)?)?;
+        let from = self.core.place(shape.from.address, shape.span(shape.from)?)?;
+        let timestamps = self.times_copies.load(Relaxed);
+        let direct = self.core.direct(&to, &from, order.gpu);
+        if timestamps {
+            // The note says whose clock the stamps are from.
+            let clock = direct.as_ref().map(|direct| gpu_handle(direct.gpu.index));
+            done.note().store(clock.unwrap_or(self.agents.first_cpu().handle).0, Relaxed);
+        }
+        let Some(direct) = direct else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.start_on_host(shape, [to, from], order, timestamps) };
+        };
+        let (route, transfer) =
+            (order.route.unwrap_or(direct.route), shape.transfer(direct.to, direct.from));
+        let completion = Completion { after: &after, done, timestamps };
+        // SAFETY: the caller's promise, and the GPU reaches both ends.
+        Ok(unsafe { self.core.engines(direct.gpu).start(route, transfer, &completion) }?)
+    }
+
+    unsafe fn start_on_host(
+        &self,
+        shape: Shape,
+        [to, from]: [Place; 2],
+        order: &Order<'_>,
+        timestamps: bool,
+    ) -> Outcome {
+        let after = order.after.iter().map(|&it| self.share_signal(it)).collect::<Outcome<_>>()?;
+        let (done, core) = (self.share_signal(order.done)?, self.core.clone());
+        let copy = move || {
+            let start = clock::now();
+            for slice in 0..u64::from(shape.slices) {
+                for row in 0..u64::from(shape.rows) {
+                    let offset = |end: Pitched| slice * end.slice + row * end.row;
+                    let (to, from) = (to.offset(offset(shape.to)), from.offset(offset(shape.from)));
+                    // SAFETY: the caller's promise.
+                    match unsafe { core.copy(&to, &from, shape.bytes) } {
+                        Ok(()) => {}
+                        // The system handlers have been told.
+                        Err(_) if core.visible().any(|gpu| gpu.check().is_err()) => return,
+                        Err(error) => abort(format_args!("an asynchronous copy failed: {error}")),
+                    }
+                }
+            }
+            if timestamps {
+                done.get().abi().start_ts.store(start, Relaxed);
+                done.get().abi().end_ts.store(clock::now(), Relaxed);
+            }
+            done.get().update(|value| value.fetch_sub(1, AcqRel));
+        };
+        self.copier.with(&self.core, |thread| thread.run_after(after, copy))
+    }
+}

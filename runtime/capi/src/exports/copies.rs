@@ -1,0 +1,175 @@
+//! Copies and fills.
+
+use hsa::raw::builtins::Pitched;
+use hsa::raw::copy::Route;
+use hsa::raw::process::Gpu;
+use hsa::raw::transfers::Place;
+
+use super::prelude::*;
+use crate::copies::{Order, Shape};
+
+/// `hsa_pitched_ptr_t`: a base, and the distances between rows and between slices.
+type PitchedPointer = [u64; 3];
+type Dimensions = [u32; 3];
+
+/// `hsa_amd_copy_direction_t`, from host-to-device to device-to-device.
+const GPU_DIRECTIONS: std::ops::RangeInclusive<u32> = 1..=3;
+
+/// The GPU that makes a copy between two agents: the source if that is one.
+fn copying_gpu(hsa: &Library, to: Handle, from: Handle) -> Outcome<Option<&Gpu>> {
+    let (to, from) = (hsa.agents.get(to)?, hsa.agents.get(from)?);
+    Ok(from.gpu(&hsa.core).or_else(|_| to.gpu(&hsa.core)).ok())
+}
+
+fn engine_count(gpu: &Gpu) -> u32 {
+    gpu.node.properties.num_sdma_engines.saturating_add(gpu.node.properties.num_sdma_xgmi_engines)
+}
+
+/// The GPU's engines that have a queue of their own here: one for each direction.
+fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
+    let gpu = copying_gpu(hsa, to, from)?.filter(|_| to != from).ok_or(Status::INVALID_AGENT)?;
+    Ok((1 << engine_count(gpu).clamp(1, 2)) - 1)
+}
+
+fn start_line(
+    hsa: &Library,
+    to: Address,
+    from: Address,
+    bytes: usize,
+    order: &Order<'_>,
+) -> Outcome {
+    Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
+    // SAFETY: the header's promise.
+    unsafe { hsa.start_copy(Shape::line(to, from, bytes as u64), order) }
+}
+
+/// One end of a box, which must fit in its rows and slices.
+fn corner(
+    pointer: &In<PitchedPointer>,
+    offset: &In<Dimensions>,
+    range: Dimensions,
+) -> Outcome<Pitched> {
+    let [base, row, slice] = pointer.get()?;
+    let ([x, y, z], [width, height, depth]) =
+        (offset.get()?.map(u128::from), range.map(u128::from));
+    let (wide_row, wide_slice) = (u128::from(row), u128::from(slice));
+    let fits_slice = if slice == 0 { depth <= 1 } else { (y + height) * wide_row <= wide_slice };
+    Status::INVALID_ARGUMENT.unless(base != 0 && x + width <= wide_row && fits_slice)?;
+    let address = u128::from(base) + x + y * wide_row + z * wide_slice;
+    Ok(Pitched { address: required(address.try_into().ok())?, row, slice })
+}
+
+exports!(
+    fn hsa_memory_copy(hsa: &Library, to: Address, from: Address, bytes: usize) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
+        if let bytes @ 1.. = bytes as u64 {
+            let (to, from) = (hsa.core.place(to, bytes)?, hsa.core.place(from, bytes)?);
+            // SAFETY: the header's promise.
+            unsafe { hsa.core.copy(&to, &from, bytes) }?;
+        }
+        Ok(())
+    }
+
+    fn hsa_amd_memory_fill(hsa: &Library, address: Address, value: u32, count: usize) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(address != 0 && address.is_multiple_of(4))?;
+        if count == 0 {
+            return Ok(());
+        }
+        match hsa.core.place(address, (count as u64).saturating_mul(4)) {
+            Ok(Place::Pageable { .. }) | Err(_) => Err(Status::INVALID_ALLOCATION.into()),
+            // SAFETY: the range lies in memory that the client has allocated or locked.
+            Ok(place) => Ok(unsafe { hsa.core.fill(&place, value, count) }?),
+        }
+    }
+
+    fn hsa_amd_memory_async_copy(
+        hsa: &Library,
+        to: Address,
+        to_agent: Handle,
+        from: Address,
+        from_agent: Handle,
+        bytes: usize,
+        count: u32,
+        after: In<Handle>,
+        done: Handle,
+    ) -> Outcome {
+        let after = after.list_or_null(count as usize)?;
+        let gpu = copying_gpu(hsa, to_agent, from_agent)?.map(|gpu| gpu.index);
+        start_line(hsa, to, from, bytes, &Order { gpu, route: None, after, done })
+    }
+
+    fn hsa_amd_memory_async_copy_on_engine(
+        hsa: &Library,
+        to: Address,
+        to_agent: Handle,
+        from: Address,
+        from_agent: Handle,
+        bytes: usize,
+        count: u32,
+        after: In<Handle>,
+        done: Handle,
+        engine: u32,
+        force_sdma: bool,
+    ) -> Outcome {
+        let after = after.list_or_null(count as usize)?;
+        let gpu = copying_gpu(hsa, to_agent, from_agent)?.ok_or(Status::INVALID_AGENT)?;
+        let number = engine.trailing_zeros();
+        Status::INVALID_ARGUMENT
+            .unless(engine.is_power_of_two() && number < engine_count(gpu).max(1))?;
+        let route = match number % 2 {
+            _ if to_agent == from_agent && !force_sdma => Route::Shader,
+            0 => Route::ToDevice,
+            _ => Route::ToHost,
+        };
+        start_line(
+            hsa,
+            to,
+            from,
+            bytes,
+            &Order { gpu: Some(gpu.index), route: Some(route), after, done },
+        )
+    }
+
+    fn hsa_amd_memory_copy_engine_status(
+        hsa: &Library,
+        to: Handle,
+        from: Handle,
+        engines: Option<Out<u32>>,
+    ) -> Outcome {
+        let offered = offered_engines(hsa, to, from)?;
+        required(engines)?.set(offered)
+    }
+
+    fn hsa_amd_memory_get_preferred_copy_engine(
+        hsa: &Library,
+        to: Handle,
+        from: Handle,
+        engines: Option<Out<u32>>,
+    ) -> Outcome {
+        let offered = offered_engines(hsa, to, from)?;
+        required(engines)?.set(if hsa.agents.get(from)?.is_cpu() { 1 } else { offered.div_ceil(2) })
+    }
+
+    fn hsa_amd_memory_async_copy_rect(
+        hsa: &Library,
+        to: In<PitchedPointer>,
+        to_offset: In<Dimensions>,
+        from: In<PitchedPointer>,
+        from_offset: In<Dimensions>,
+        range: In<Dimensions>,
+        agent: Handle,
+        direction: u32,
+        count: u32,
+        after: In<Handle>,
+        done: Handle,
+    ) -> Outcome {
+        let (range @ [bytes, rows, slices], after) =
+            (range.get()?, after.list_or_null(count as usize)?);
+        Status::INVALID_ARGUMENT.unless(GPU_DIRECTIONS.contains(&direction))?;
+        let gpu = Some(hsa.agents.get(agent)?.gpu(&hsa.core)?.index);
+        let (to, from) = (corner(&to, &to_offset, range)?, corner(&from, &from_offset, range)?);
+        let shape = Shape { to, from, bytes: bytes.into(), rows, slices };
+        // SAFETY: the header's promise.
+        unsafe { hsa.start_copy(shape, &Order { gpu, route: None, after, done }) }
+    }
+);

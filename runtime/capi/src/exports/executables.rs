@@ -1,0 +1,263 @@
+//! Executables and their symbols.
+
+use super::prelude::*;
+use crate::attributes::code::{self as attributes, Described};
+use crate::code::{Definition, Executable, is_listed, qualified};
+
+/// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
+const DEFAULT_ROUNDING: u32 = 0;
+const FROZEN: u32 = 1;
+
+type VisitAgentSymbol = extern "C" fn(Handle, Handle, Handle, Address) -> Status;
+
+fn load(
+    hsa: &Library,
+    executable: Handle,
+    agent: Option<Handle>,
+    reader: Handle,
+    loaded: Option<Out<Handle>>,
+) -> Outcome {
+    let (executable, reader) =
+        (hsa.code.executables.get(executable)?, hsa.code.readers.get(reader)?);
+    let agent = agent.map(|agent| hsa.agents.get(agent)).transpose()?;
+    let handle = executable.load(hsa, agent, reader.bytes(), Some(&reader))?;
+    loaded.map_or(Ok(()), |loaded| loaded.set(handle))
+}
+
+fn define(
+    hsa: &Library,
+    executable: Handle,
+    agent: Option<Handle>,
+    name: &Text,
+    address: Address,
+    read_only: bool,
+) -> Outcome {
+    let (name, executable) =
+        (required(name.get())?.into_owned(), hsa.code.executables.get(executable)?);
+    let agent = agent.map_or(Ok(Handle::NULL), |agent| hsa.agents.get(agent).map(|_| agent))?;
+    executable.define(hsa, Definition { name, agent, address, read_only })
+}
+
+fn visit_symbols(
+    hsa: &Library,
+    executable: Handle,
+    wanted: impl Fn(Handle) -> bool,
+    visit: VisitPart,
+    data: Address,
+) -> Outcome {
+    visit_parts(executable, hsa.code.executables.get(executable)?.symbols(hsa, wanted), visit, data)
+}
+
+/// Loading has checked everything, so whatever exists is valid.
+fn validate(hsa: &Library, executable: Handle, result: Option<Out<u32>>) -> Outcome {
+    let result = required(result)?;
+    hsa.code.executables.get(executable).and_then(|_| result.set(0))
+}
+
+exports!(
+    fn hsa_executable_create(
+        hsa: &Library,
+        profile: u32,
+        state: u32,
+        _options: Text,
+        executable: Option<Out<Handle>>,
+    ) -> Outcome {
+        check_profile(profile)?;
+        Status::INVALID_ARGUMENT.unless(state <= FROZEN)?;
+        let (executable, created) =
+            (required(executable)?, Executable::create(hsa, profile, DEFAULT_ROUNDING));
+        if state == FROZEN {
+            created.freeze()?;
+        }
+        executable.set(created.handle)
+    }
+
+    fn hsa_executable_create_alt(
+        hsa: &Library,
+        profile: u32,
+        rounding_mode: u32,
+        _options: Text,
+        executable: Option<Out<Handle>>,
+    ) -> Outcome {
+        check_profile(profile)?;
+        Status::INVALID_ARGUMENT.unless(rounding_mode <= 2)?;
+        required(executable)?.set(Executable::create(hsa, profile, rounding_mode).handle)
+    }
+
+    fn hsa_executable_destroy(hsa: &Library, executable: Handle) -> Outcome {
+        hsa.code.destroy_executable(executable)
+    }
+
+    fn hsa_executable_load_agent_code_object(
+        hsa: &Library,
+        executable: Handle,
+        agent: Handle,
+        reader: Handle,
+        _options: Text,
+        loaded: Option<Out<Handle>>,
+    ) -> Outcome {
+        load(hsa, executable, Some(agent), reader, loaded)
+    }
+
+    fn hsa_executable_load_program_code_object(
+        hsa: &Library,
+        executable: Handle,
+        reader: Handle,
+        _options: Text,
+        loaded: Option<Out<Handle>>,
+    ) -> Outcome {
+        load(hsa, executable, None, reader, loaded)
+    }
+
+    fn hsa_executable_load_code_object(
+        hsa: &Library,
+        executable: Handle,
+        agent: Handle,
+        object: Handle,
+        _options: Text,
+    ) -> Outcome {
+        let (executable, object) =
+            (hsa.code.executables.get(executable)?, hsa.code.objects.get(object)?);
+        executable.load(hsa, Some(hsa.agents.get(agent)?), object.bytes(), None).map(drop)
+    }
+
+    fn hsa_executable_freeze(hsa: &Library, executable: Handle, _options: Text) -> Outcome {
+        hsa.code.executables.get(executable)?.freeze()
+    }
+
+    fn hsa_executable_get_info(
+        hsa: &Library,
+        executable: Handle,
+        attribute: u32,
+        value: Option<Answer>,
+    ) -> Outcome {
+        let value = required(value)?;
+        attributes::of_executable(&*hsa.code.executables.get(executable)?, attribute, &value)
+    }
+
+    fn hsa_executable_global_variable_define(
+        hsa: &Library,
+        executable: Handle,
+        name: Text,
+        address: Address,
+    ) -> Outcome {
+        define(hsa, executable, None, &name, address, false)
+    }
+
+    fn hsa_executable_agent_global_variable_define(
+        hsa: &Library,
+        executable: Handle,
+        agent: Handle,
+        name: Text,
+        address: Address,
+    ) -> Outcome {
+        define(hsa, executable, Some(agent), &name, address, false)
+    }
+
+    fn hsa_executable_readonly_variable_define(
+        hsa: &Library,
+        executable: Handle,
+        agent: Handle,
+        name: Text,
+        address: Address,
+    ) -> Outcome {
+        define(hsa, executable, Some(agent), &name, address, true)
+    }
+
+    fn hsa_executable_validate(
+        hsa: &Library,
+        executable: Handle,
+        result: Option<Out<u32>>,
+    ) -> Outcome {
+        validate(hsa, executable, result)
+    }
+
+    fn hsa_executable_validate_alt(
+        hsa: &Library,
+        executable: Handle,
+        _options: Text,
+        result: Option<Out<u32>>,
+    ) -> Outcome {
+        validate(hsa, executable, result)
+    }
+
+    fn hsa_executable_get_symbol(
+        hsa: &Library,
+        executable: Handle,
+        module: Text,
+        name: Text,
+        agent: Handle,
+        _call_convention: i32,
+        symbol: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (name, symbol) =
+            (qualified(module.get().as_deref(), &required(name.get())?), required(symbol)?);
+        let executable = hsa.code.executables.get(executable)?;
+        let found = [Handle::NULL, agent]
+            .into_iter()
+            .find_map(|agent| executable.symbol(hsa, agent, &name));
+        symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
+    }
+
+    fn hsa_executable_get_symbol_by_name(
+        hsa: &Library,
+        executable: Handle,
+        name: Text,
+        agent: In<Handle>,
+        symbol: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (name, symbol) = (required(name.get())?, required(symbol)?);
+        let found = hsa.code.executables.get(executable)?.symbol(
+            hsa,
+            agent.get().unwrap_or(Handle::NULL),
+            &name,
+        );
+        symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
+    }
+
+    fn hsa_executable_symbol_get_info(
+        hsa: &Library,
+        symbol: Handle,
+        attribute: u32,
+        value: Option<Answer>,
+    ) -> Outcome {
+        let (value, invalid) = (required(value)?, Status::INVALID_EXECUTABLE_SYMBOL);
+        if let Some((loaded, index)) = hsa.code.loaded.owner_of(symbol, Kind::Symbol) {
+            let symbol = loaded.object.symbol_at(index).filter(is_listed).ok_or(invalid)?;
+            return Described::new(&loaded.object, symbol, Some(&loaded)).get(attribute, &value);
+        }
+        let (executable, place) =
+            hsa.code.executables.owner_of(symbol, Kind::Definition).ok_or(invalid)?;
+        Described::defined(&executable.definition(place).ok_or(invalid)?).get(attribute, &value)
+    }
+
+    fn hsa_executable_iterate_symbols(
+        hsa: &Library,
+        executable: Handle,
+        visit: VisitPart,
+        data: Address,
+    ) -> Outcome {
+        visit_symbols(hsa, executable, |_| true, visit, data)
+    }
+
+    fn hsa_executable_iterate_program_symbols(
+        hsa: &Library,
+        executable: Handle,
+        visit: VisitPart,
+        data: Address,
+    ) -> Outcome {
+        visit_symbols(hsa, executable, |owner| owner == Handle::NULL, visit, data)
+    }
+
+    fn hsa_executable_iterate_agent_symbols(
+        hsa: &Library,
+        executable: Handle,
+        agent: Handle,
+        visit: Option<VisitAgentSymbol>,
+        data: Address,
+    ) -> Outcome {
+        let (visit, agent) = (required(visit)?, hsa.agents.get(agent)?.handle);
+        let symbols = hsa.code.executables.get(executable)?.symbols(hsa, |owner| owner == agent);
+        iterate(symbols, |symbol| visit(executable, agent, symbol, data))
+    }
+);

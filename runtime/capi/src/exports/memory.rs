@@ -1,0 +1,165 @@
+//! Regions and pools, and allocating from them.
+
+use hsa::raw::memory::Location;
+
+use super::prelude::*;
+use crate::attributes::pool as attributes;
+use crate::pool::Pool;
+
+fn allocate(
+    hsa: &Library,
+    pool: Outcome<Pool<'_>>,
+    bytes: usize,
+    flags: u32,
+    address: Option<Out<Address>>,
+) -> Outcome {
+    let address = required(address)?;
+    Status::INVALID_ARGUMENT.unless(bytes != 0)?;
+    let pool = pool?;
+    address.set(pool.allocate(hsa, bytes, flags)?.into_address(pool.owner.handle.0))
+}
+
+exports!(
+    fn hsa_agent_iterate_regions(
+        hsa: &Library,
+        agent: Handle,
+        visit: Visit,
+        data: Address,
+    ) -> Outcome {
+        visit_all(hsa.regions(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
+    }
+
+    fn hsa_amd_agent_iterate_memory_pools(
+        hsa: &Library,
+        agent: Handle,
+        visit: Visit,
+        data: Address,
+    ) -> Outcome {
+        visit_all(hsa.pools(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
+    }
+
+    fn hsa_region_get_info(
+        hsa: &Library,
+        region: Handle,
+        attribute: u32,
+        value: Option<Answer>,
+    ) -> Outcome {
+        let value = required(value)?;
+        attributes::of_region(hsa, hsa.region(region)?, attribute, &value)
+    }
+
+    fn hsa_amd_memory_pool_get_info(
+        hsa: &Library,
+        pool: Handle,
+        attribute: u32,
+        value: Option<Answer>,
+    ) -> Outcome {
+        let value = required(value)?;
+        attributes::of_pool(hsa, hsa.pool(pool)?, attribute, &value)
+    }
+
+    fn hsa_amd_agent_memory_pool_get_info(
+        hsa: &Library,
+        agent: Handle,
+        pool: Handle,
+        attribute: u32,
+        value: Option<Answer>,
+    ) -> Outcome {
+        let value = required(value)?;
+        attributes::of_access(hsa, hsa.agents.get(agent)?, hsa.pool(pool)?, attribute, &value)
+    }
+
+    fn hsa_memory_allocate(
+        hsa: &Library,
+        region: Handle,
+        bytes: usize,
+        address: Option<Out<Address>>,
+    ) -> Outcome {
+        allocate(hsa, hsa.region(region), bytes, 0, address)
+    }
+
+    fn hsa_amd_memory_pool_allocate(
+        hsa: &Library,
+        pool: Handle,
+        bytes: usize,
+        flags: u32,
+        address: Option<Out<Address>>,
+    ) -> Outcome {
+        allocate(hsa, hsa.pool(pool), bytes, flags, address)
+    }
+
+    #[also(hsa_amd_memory_pool_free)]
+    fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
+        if address != 0 {
+            let (_allocation, notes) =
+                hsa.core.memory().take(address).ok_or(Status::INVALID_ALLOCATION)?;
+            notes.on_free.iter().for_each(|notice| (notice.callback)(notice.address, notice.data));
+        }
+        Ok(())
+    }
+
+    // Every visible GPU reaches host memory from the start. Access is never taken away, since
+    // small allocations share it (M12).
+    fn hsa_amd_agents_allow_access(
+        hsa: &Library,
+        count: u32,
+        agents: In<Handle>,
+        flags: In<u32>,
+        address: Address,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(count != 0 && flags.is_null() && address != 0)?;
+        let agents = hsa.agents.list(agents.list(count as usize)?)?;
+        let Some(found) = hsa.core.memory().find(address) else {
+            let is_locked = hsa.core.memory().with_lock(address, 1, |_, _| ()).is_some();
+            return Status::INVALID_ALLOCATION.unless(is_locked);
+        };
+        if found.record.pool.location == Location::Host {
+            return Ok(());
+        }
+        Ok(found.object.map(agents.iter().filter_map(|agent| agent.gpu(&hsa.core).ok()))?)
+    }
+
+    // Fences hand coarse-grained memory from one agent to the next, so there is nothing to do.
+    fn hsa_memory_assign_agent(
+        hsa: &Library,
+        address: Address,
+        agent: Handle,
+        access: u32,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(address != 0 && (1..=3).contains(&access))?;
+        hsa.agents.get(agent).map(drop)
+    }
+
+    // The header makes these hints, which matter only to agents of the full profile.
+    fn hsa_memory_register(_hsa: &Library, address: Address, bytes: usize) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(bytes != 0 || address == 0)
+    }
+
+    fn hsa_memory_deregister(_hsa: &Library, _address: Address, _bytes: usize) -> Outcome {
+        Ok(())
+    }
+
+    // No memory can move between pools, and ROCr says so with this status.
+    fn hsa_amd_memory_pool_can_migrate(
+        hsa: &Library,
+        from: Handle,
+        to: Handle,
+        result: Option<Out<bool>>,
+    ) -> Outcome {
+        let result = required(result)?;
+        hsa.pool(from).and(hsa.pool(to))?;
+        result.set(false)?;
+        Err(Status::OUT_OF_RESOURCES.into())
+    }
+
+    fn hsa_amd_memory_migrate(
+        hsa: &Library,
+        address: Address,
+        pool: Handle,
+        flags: u32,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(address != 0 && flags == 0)?;
+        hsa.pool(pool)?;
+        Err(Status::OUT_OF_RESOURCES.into())
+    }
+);

@@ -1,0 +1,49 @@
+//! The functions that only refuse. The attributes and extension queries report their features as
+//! absent, so clients that ask first never call them.
+
+use super::prelude::*;
+
+// Images and samplers.
+exports! { unsupported:
+    hsa_amd_image_create hsa_amd_image_get_info_max_dim hsa_ext_image_clear hsa_ext_image_copy
+    hsa_ext_image_create hsa_ext_image_create_with_layout hsa_ext_image_data_get_info
+    hsa_ext_image_data_get_info_with_layout hsa_ext_image_destroy hsa_ext_image_export
+    hsa_ext_image_get_capability hsa_ext_image_get_capability_with_layout hsa_ext_image_import
+    hsa_ext_sampler_create hsa_ext_sampler_create_v2 hsa_ext_sampler_destroy
+}
+
+// Sharing with other processes, graphics and storage.
+exports! { unsupported:
+    hsa_amd_ais_file_read hsa_amd_ais_file_write hsa_amd_interop_map_buffer
+    hsa_amd_interop_unmap_buffer hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create
+    hsa_amd_ipc_memory_detach hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create
+    hsa_amd_portable_close_dmabuf hsa_amd_portable_export_dmabuf hsa_amd_portable_export_dmabuf_v2
+}
+
+// Virtual memory.
+exports! { unsupported:
+    hsa_amd_vmem_address_free hsa_amd_vmem_address_reserve hsa_amd_vmem_address_reserve_align
+    hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access
+    hsa_amd_vmem_get_alloc_properties_from_handle hsa_amd_vmem_handle_create
+    hsa_amd_vmem_handle_release hsa_amd_vmem_import_shareable_handle hsa_amd_vmem_map
+    hsa_amd_vmem_retain_alloc_handle hsa_amd_vmem_set_access hsa_amd_vmem_unmap
+}
+
+// Shared virtual memory.
+exports! { unsupported:
+    hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set hsa_amd_svm_prefetch_async
+}
+
+// Tools.
+exports! { unsupported:
+    hsa_amd_enable_logging hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer
+    hsa_ven_amd_pcs_create hsa_ven_amd_pcs_create_from_id hsa_ven_amd_pcs_destroy
+    hsa_ven_amd_pcs_flush hsa_ven_amd_pcs_iterate_configuration hsa_ven_amd_pcs_start
+    hsa_ven_amd_pcs_stop
+}
+
+// These answer as ROCr does without a finalizer.
+exports! { no_finalizer:
+    hsa_ext_program_add_module hsa_ext_program_create hsa_ext_program_destroy
+    hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules
+}

@@ -1,0 +1,61 @@
+//! When dispatches and copies ran (C2).
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa::raw::signal::SignalRef;
+
+use super::prelude::*;
+
+fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
+    // Relaxed: the client has seen the signal complete.
+    [signal.abi().start_ts.load(Relaxed), signal.abi().end_ts.load(Relaxed)]
+}
+
+exports!(
+    fn hsa_amd_profiling_set_profiler_enabled(
+        hsa: &Library,
+        queue: Address,
+        enable: i32,
+    ) -> Outcome {
+        hsa.queues.get(queue)?.set_profiling(enable != 0);
+        Ok(())
+    }
+
+    fn hsa_amd_profiling_async_copy_enable(hsa: &Library, enable: bool) -> Outcome {
+        hsa.times_copies.store(enable, Relaxed);
+        Ok(())
+    }
+
+    fn hsa_amd_profiling_get_dispatch_time(
+        hsa: &Library,
+        agent: Handle,
+        signal: Handle,
+        time: Option<Out<[u64; 2]>>,
+    ) -> Outcome {
+        let (time, agent, signal) = (required(time)?, hsa.agents.get(agent)?, hsa.signal(signal)?);
+        time.set(hsa.core.context().system_time(agent.gpu(&hsa.core)?, stamps(signal))?)
+    }
+
+    fn hsa_amd_profiling_get_async_copy_time(
+        hsa: &Library,
+        signal: Handle,
+        time: Option<Out<[u64; 2]>>,
+    ) -> Outcome {
+        let (time, signal) = (required(time)?, hsa.signal(signal)?);
+        let copier = hsa.agents.get(Handle(signal.note().load(Relaxed))).or(Err(Status::ERROR))?;
+        time.set(match copier.gpu(&hsa.core) {
+            Ok(gpu) => hsa.core.context().system_time(gpu, stamps(signal))?,
+            Err(_) => stamps(signal),
+        })
+    }
+
+    fn hsa_amd_profiling_convert_tick_to_system_domain(
+        hsa: &Library,
+        agent: Handle,
+        tick: u64,
+        time: Option<Out<[u64; 1]>>,
+    ) -> Outcome {
+        required(time)?
+            .set(hsa.core.context().system_time(hsa.agents.get(agent)?.gpu(&hsa.core)?, [tick])?)
+    }
+);

@@ -1,0 +1,308 @@
+//! Signals, their groups and their handlers.
+
+use std::convert::identity;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use hsa::raw::events::Next;
+use hsa::raw::signal::Notify;
+
+use super::prelude::*;
+use crate::signal::{Condition, Conditions, Patience, Trusted};
+
+/// `hsa_amd_signal_attribute_t`.
+const GPU_ONLY: u64 = 1;
+const IPC: u64 = 2;
+
+/// What the multiple waits return when nothing is satisfied.
+const NONE: u32 = u32::MAX;
+
+fn has_duplicates(handles: &[Handle]) -> bool {
+    let mut sorted = handles.to_vec();
+    sorted.sort_unstable();
+    sorted.array_windows().any(|[first, second]| first == second)
+}
+
+fn create(
+    hsa: &Library,
+    value: i64,
+    consumers: &[Handle],
+    attributes: u64,
+    signal: Option<Out<Handle>>,
+) -> Outcome {
+    let signal = required(signal)?;
+    if attributes & IPC != 0 {
+        return Err(
+            Status::NOT_SUPPORTED.because("signals for other processes are not implemented")
+        );
+    }
+    Status::INVALID_ARGUMENT.unless(!has_duplicates(consumers))?;
+    let only_gpus = attributes & GPU_ONLY != 0
+        || (!consumers.is_empty() && !hsa.agents.list(consumers)?.iter().any(|it| it.is_cpu()));
+    let notify = if only_gpus { Notify::Never } else { hsa.core.context().config.notify };
+    signal.set(Handle(hsa.core.signals().create(value, notify)?.into_handle()))
+}
+
+fn conditions(
+    count: u32,
+    signals: &In<Handle>,
+    kinds: &In<u32>,
+    values: &In<i64>,
+) -> Option<Conditions<'static>> {
+    let count = count as usize;
+    Conditions::new(signals.list(count).ok()?, kinds.list(count).ok()?, values.list(count).ok()?)
+        .ok()
+}
+
+exports!(
+    fn hsa_signal_create(
+        hsa: &Library,
+        value: i64,
+        count: u32,
+        consumers: In<Handle>,
+        signal: Option<Out<Handle>>,
+    ) -> Outcome {
+        create(hsa, value, consumers.list(count as usize)?, 0, signal)
+    }
+
+    fn hsa_amd_signal_create(
+        hsa: &Library,
+        value: i64,
+        count: u32,
+        consumers: In<Handle>,
+        attributes: u64,
+        signal: Option<Out<Handle>>,
+    ) -> Outcome {
+        // The header has the list ignored for such a signal.
+        let count = if attributes & GPU_ONLY == 0 { count as usize } else { 0 };
+        create(hsa, value, consumers.list(count)?, attributes, signal)
+    }
+
+    fn hsa_signal_destroy(hsa: &Library, signal: Handle) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(signal != Handle::NULL)?;
+        Status::INVALID_SIGNAL.unless(hsa.core.signals().take(signal.0).is_some())
+    }
+
+    // A store through the pointer wakes nobody, so only a signal whose waiters poll has one.
+    fn hsa_amd_signal_value_pointer(
+        hsa: &Library,
+        signal: Handle,
+        pointer: Option<Out<*mut i64>>,
+    ) -> Outcome {
+        let (pointer, signal) = (required(pointer)?, hsa.signal(signal)?);
+        Status::INVALID_ARGUMENT.unless(signal.event_id() == 0)?;
+        pointer.set(signal.abi().value.as_ptr())
+    }
+
+    #[also(hsa_signal_load_acquire, hsa_signal_load_relaxed)]
+    fn hsa_signal_load_scacquire(signal: Trusted) -> i64 {
+        signal.load()
+    }
+
+    #[also(hsa_signal_store_release, hsa_signal_store_relaxed)]
+    fn hsa_signal_store_screlease(signal: Trusted, value: i64) {
+        signal.store(value, true)
+    }
+
+    #[also(hsa_signal_silent_store_relaxed)]
+    fn hsa_signal_silent_store_screlease(signal: Trusted, value: i64) {
+        signal.store(value, false)
+    }
+
+    #[also(
+        hsa_signal_exchange_acq_rel,
+        hsa_signal_exchange_scacquire,
+        hsa_signal_exchange_acquire,
+        hsa_signal_exchange_screlease,
+        hsa_signal_exchange_release,
+        hsa_signal_exchange_relaxed
+    )]
+    fn hsa_signal_exchange_scacq_screl(signal: Trusted, value: i64) -> i64 {
+        signal.update(|word| word.swap(value, AcqRel))
+    }
+
+    #[also(
+        hsa_signal_cas_acq_rel,
+        hsa_signal_cas_scacquire,
+        hsa_signal_cas_acquire,
+        hsa_signal_cas_screlease,
+        hsa_signal_cas_release,
+        hsa_signal_cas_relaxed
+    )]
+    fn hsa_signal_cas_scacq_screl(signal: Trusted, expected: i64, value: i64) -> i64 {
+        signal.update(|word| {
+            word.compare_exchange(expected, value, AcqRel, Acquire).unwrap_or_else(identity)
+        })
+    }
+
+    #[also(
+        hsa_signal_add_acq_rel,
+        hsa_signal_add_scacquire,
+        hsa_signal_add_acquire,
+        hsa_signal_add_screlease,
+        hsa_signal_add_release,
+        hsa_signal_add_relaxed
+    )]
+    fn hsa_signal_add_scacq_screl(signal: Trusted, value: i64) {
+        signal.update(|word| word.fetch_add(value, AcqRel));
+    }
+
+    #[also(
+        hsa_signal_subtract_acq_rel,
+        hsa_signal_subtract_scacquire,
+        hsa_signal_subtract_acquire,
+        hsa_signal_subtract_screlease,
+        hsa_signal_subtract_release,
+        hsa_signal_subtract_relaxed
+    )]
+    fn hsa_signal_subtract_scacq_screl(signal: Trusted, value: i64) {
+        signal.update(|word| word.fetch_sub(value, AcqRel));
+    }
+
+    #[also(
+        hsa_signal_and_acq_rel,
+        hsa_signal_and_scacquire,
+        hsa_signal_and_acquire,
+        hsa_signal_and_screlease,
+        hsa_signal_and_release,
+        hsa_signal_and_relaxed
+    )]
+    fn hsa_signal_and_scacq_screl(signal: Trusted, value: i64) {
+        signal.update(|word| word.fetch_and(value, AcqRel));
+    }
+
+    #[also(
+        hsa_signal_or_acq_rel,
+        hsa_signal_or_scacquire,
+        hsa_signal_or_acquire,
+        hsa_signal_or_screlease,
+        hsa_signal_or_release,
+        hsa_signal_or_relaxed
+    )]
+    fn hsa_signal_or_scacq_screl(signal: Trusted, value: i64) {
+        signal.update(|word| word.fetch_or(value, AcqRel));
+    }
+
+    #[also(
+        hsa_signal_xor_acq_rel,
+        hsa_signal_xor_scacquire,
+        hsa_signal_xor_acquire,
+        hsa_signal_xor_screlease,
+        hsa_signal_xor_release,
+        hsa_signal_xor_relaxed
+    )]
+    fn hsa_signal_xor_scacq_screl(signal: Trusted, value: i64) {
+        signal.update(|word| word.fetch_xor(value, AcqRel));
+    }
+
+    #[also(hsa_signal_wait_acquire, hsa_signal_wait_relaxed)]
+    fn hsa_signal_wait_scacquire(
+        signal: Trusted,
+        condition: u32,
+        value: i64,
+        timeout: u64,
+        state: u32,
+    ) -> i64 {
+        signal.wait(Condition(condition, value), Patience(timeout, state))
+    }
+
+    fn hsa_amd_signal_wait_any(
+        count: u32,
+        signals: In<Handle>,
+        kinds: In<u32>,
+        values: In<i64>,
+        timeout: u64,
+        state: u32,
+        satisfying: Option<Out<i64>>,
+    ) -> u32 {
+        let found = conditions(count, &signals, &kinds, &values)
+            .and_then(|conditions| conditions.wait_for_any(Patience(timeout, state)));
+        found.map_or(NONE, |(place, value)| {
+            satisfying.map(|satisfying| satisfying.set(value));
+            place as u32
+        })
+    }
+
+    fn hsa_amd_signal_wait_all(
+        count: u32,
+        signals: In<Handle>,
+        kinds: In<u32>,
+        values: In<i64>,
+        timeout: u64,
+        state: u32,
+        satisfying: Option<Out<i64>>,
+    ) -> u32 {
+        let found = conditions(count, &signals, &kinds, &values)
+            .and_then(|conditions| conditions.wait_for_all(Patience(timeout, state)));
+        found.map_or(NONE, |values| {
+            satisfying.map(|satisfying| satisfying.put(values.as_slice()));
+            0
+        })
+    }
+
+    fn hsa_signal_group_create(
+        hsa: &Library,
+        count: u32,
+        signals: In<Handle>,
+        consumer_count: u32,
+        consumers: In<Handle>,
+        group: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (signals, group) = (signals.list(count as usize)?, required(group)?);
+        let consumers = hsa.agents.list(consumers.list(consumer_count as usize)?)?;
+        Status::INVALID_ARGUMENT.unless(!signals.is_empty() && !consumers.is_empty())?;
+        signals.iter().try_for_each(|&signal| hsa.signal(signal).map(drop))?;
+        group.set(hsa.signal_groups.add(signals.to_vec()))
+    }
+
+    fn hsa_signal_group_destroy(hsa: &Library, group: Handle) -> Outcome {
+        hsa.signal_groups.remove(group).map(drop)
+    }
+
+    #[also(hsa_signal_group_wait_any_relaxed)]
+    fn hsa_signal_group_wait_any_scacquire(
+        group: Handle,
+        kinds: In<u32>,
+        values: In<i64>,
+        state: u32,
+        signal: Option<Out<Handle>>,
+        value: Option<Out<i64>>,
+    ) -> Outcome {
+        // The wait must not hold the library, or it would hold up a shutdown.
+        let signals = crate::library::running()?.signal_groups.get(group)?;
+        let (signal, value) = (required(signal)?, required(value)?);
+        let conditions =
+            Conditions::new(&signals, kinds.list(signals.len())?, values.list(signals.len())?)?;
+        let found = conditions.wait_for_any(Patience(u64::MAX, state));
+        let (place, found) = found.ok_or(Status::INVALID_SIGNAL_GROUP)?;
+        signal.set(signals[place])?;
+        value.set(found)
+    }
+
+    fn hsa_amd_signal_async_handler(
+        hsa: &Library,
+        signal: Handle,
+        condition: u32,
+        value: i64,
+        handler: Option<extern "C" fn(i64, Address) -> bool>,
+        data: Address,
+    ) -> Outcome {
+        let (handler, condition) = (required(handler)?, Condition(condition, value));
+        let signal = hsa.share_signal(signal)?;
+        Status::INVALID_ARGUMENT.unless(condition.is_valid())?;
+        let look = move |value| match condition.holds(value) {
+            false => Next::Wait,
+            true if handler(value, data) => Next::Repeat,
+            true => Next::Done,
+        };
+        hsa.handlers.with(&hsa.core, |thread| thread.watch(signal, look))
+    }
+
+    fn hsa_amd_async_function(
+        hsa: &Library,
+        function: Option<extern "C" fn(Address)>,
+        data: Address,
+    ) -> Outcome {
+        let function = required(function)?;
+        hsa.handlers.with(&hsa.core, |thread| thread.run_after(Vec::new(), move || function(data)))
+    }
+);

@@ -1,0 +1,46 @@
+//! Generates `docs/symbols.md` from what `exports!` has declared.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// A symbol and its state.
+pub struct Export(pub &'static str, pub &'static str);
+inventory::collect!(Export);
+
+const INTRODUCTION: &str = "\
+# Exported symbols
+
+Every symbol of [the drop-in](drop-in.md), each at version `ROCR_1`, and the clients that import it.
+A client may import a function and call it only for a feature that the runtime reports.
+`UPDATE_DOCS=1 cargo test -p hsa-capi --lib` writes this page.
+";
+
+const STATES: [(&str, &str); 3] = [
+    ("implemented", "Does what the header says"),
+    ("unsupported", "Returns `HSA_STATUS_ERROR_NOT_SUPPORTED`, and prints its name the first time"),
+    (
+        "no finalizer",
+        "Returns `HSA_STATUS_ERROR_NOT_INITIALIZED`, as ROCr does without a finalizer",
+    ),
+];
+
+#[test]
+fn the_page_of_symbols_is_current() -> std::fmt::Result {
+    let states: BTreeMap<_, _> = inventory::iter::<Export>().map(|it| (it.0, it.1)).collect();
+    let mut page = format!("{INTRODUCTION}\n| State | Symbols | Meaning |\n| --- | --- | --- |\n");
+    for (state, meaning) in STATES {
+        let count = states.values().filter(|&&other| other == state).count();
+        writeln!(page, "| {state} | {count} | {meaning} |")?;
+    }
+    writeln!(page, "\n| Symbol | State | Clients |\n| --- | --- | --- |")?;
+    for line in include_str!("../../symbols.txt").lines().filter(|line| !line.starts_with('#')) {
+        let (symbol, clients) = line.split_once(' ').unwrap_or((line, ""));
+        writeln!(page, "| `{symbol}` | {} | {} |", states[symbol], clients.replace(' ', ", "))?;
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/symbols.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == page, "run this test with UPDATE_DOCS=1");
+    Ok(())
+}

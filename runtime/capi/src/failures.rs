@@ -1,0 +1,125 @@
+//! Tells the client that a GPU or a queue has stopped. If nobody takes the news, the process is
+//! aborted, as in ROCr: HIP, OpenCL and libgomp would otherwise wait for ever.
+
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use hsa::raw::events::FaultListener;
+use hsa::raw::failure::{Cause, Failure};
+use hsa::raw::sync::lock;
+use kfd_sys::kfd::{MemoryException, exception, memory_error, reset_cause};
+
+use crate::agent::gpu_handle;
+use crate::boundary::say;
+use crate::ffi::Address;
+use crate::handle::Handle;
+use crate::status::Status;
+
+/// `hsa_amd_event_t`.
+#[repr(C)]
+pub struct Event {
+    kind: u32,
+    agent: Handle,
+    /// A fault's address, or a reset's type and cause.
+    details: u64,
+    fault_reasons: u32,
+}
+
+pub type SystemHandler = extern "C" fn(&Event, Address) -> Status;
+
+#[derive(Default)]
+pub struct SystemHandlers(Mutex<Vec<(SystemHandler, Address)>>);
+
+impl SystemHandlers {
+    pub fn add(&self, handler: SystemHandler, data: Address) {
+        lock(&self.0).push((handler, data));
+    }
+
+    pub fn listener(self: &Arc<Self>) -> FaultListener {
+        let this = self.clone();
+        Arc::new(move |gpu, failure| {
+            let handlers = lock(&this.0).clone();
+            let Some(event) = event(gpu, failure.cause).filter(|_| !handlers.is_empty()) else {
+                abort(&failure.error)
+            };
+            let error = failure.error.clone();
+            call_client(move || {
+                let answers = handlers.iter().map(|(handler, data)| handler(&event, *data));
+                if answers.filter(|&answer| answer == Status::SUCCESS).count() == 0 {
+                    abort(error);
+                }
+            });
+        })
+    }
+}
+
+/// Runs a client's failure callback on a thread of its own. The event thread must stay free for
+/// other queues, and the handlers' thread may be waiting for the work that failed.
+pub fn call_client(callback: impl FnOnce() + Send + 'static) {
+    let callback = Arc::new(Mutex::new(Some(callback)));
+    let run = move || lock(&callback).take().map_or((), |callback| callback());
+    if thread::Builder::new().name("hsa-failure".to_owned()).spawn(run.clone()).is_err() {
+        run();
+    }
+}
+
+pub fn abort(report: impl std::fmt::Display) -> ! {
+    say(report);
+    std::process::abort()
+}
+
+fn event(gpu: usize, cause: Cause) -> Option<Event> {
+    let agent = gpu_handle(gpu);
+    match cause {
+        Cause::MemoryFault(fault) => {
+            Some(Event { kind: 0, agent, details: fault.va, fault_reasons: fault_reasons(fault) })
+        }
+        Cause::Reset(reset) => {
+            let cause = if reset.reset_cause == reset_cause::ECC { 2_u32 } else { 1 };
+            Some(Event {
+                kind: 1,
+                agent,
+                details: zerocopy::transmute!([1, cause]),
+                fault_reasons: 0,
+            })
+        }
+        Cause::Exception(_) | Cause::NoScratch => None,
+    }
+}
+
+/// `hsa_amd_memory_fault_reason_t`.
+fn fault_reasons(fault: MemoryException) -> u32 {
+    let reasons = [
+        (0, fault.not_present != 0),
+        (1, fault.read_only != 0),
+        (2, fault.no_execute != 0),
+        (4, fault.error_type == memory_error::POISON_CONSUMED),
+        (5, fault.imprecise != 0),
+        (6, fault.error_type == memory_error::SRAM_ECC),
+        (31, fault.error_type == memory_error::GPU_HANG),
+    ];
+    reasons.into_iter().map(|(bit, applies)| u32::from(applies) << bit).sum()
+}
+
+/// What a queue's callback is told. A failure of the whole GPU goes to the system handlers instead.
+pub fn queue_status(failure: &Failure) -> Option<Status> {
+    use exception::*;
+    let code = match failure.cause {
+        Cause::MemoryFault(_) | Cause::Reset(_) => return None,
+        Cause::NoScratch => return Some(Status::OUT_OF_RESOURCES),
+        Cause::Exception(code) => code,
+    };
+    Some(match code {
+        WAVE_ABORT | WAVE_TRAP | WAVE_MATH_ERROR => Status::EXCEPTION,
+        WAVE_ILLEGAL_INSTRUCTION => Status::ILLEGAL_INSTRUCTION,
+        WAVE_MEMORY_VIOLATION => Status::MEMORY_FAULT,
+        WAVE_APERTURE_VIOLATION => Status::MEMORY_APERTURE_VIOLATION,
+        PACKET_DISPATCH_DIM_INVALID => Status::INCOMPATIBLE_ARGUMENTS,
+        PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID => Status::INVALID_ALLOCATION,
+        PACKET_DISPATCH_CODE_INVALID => Status::INVALID_CODE_OBJECT,
+        PACKET_DISPATCH_WORK_GROUP_SIZE_INVALID => Status::INVALID_ARGUMENT,
+        PACKET_DISPATCH_REGISTER_INVALID => Status::INVALID_ISA,
+        PACKET_UNSUPPORTED | PACKET_VENDOR_UNSUPPORTED => Status::INVALID_PACKET_FORMAT,
+        _ => Status::ERROR,
+    })
+}

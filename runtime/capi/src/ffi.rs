@@ -1,0 +1,131 @@
+//! The pointers that C passes. Each type says once how the memory may be used.
+//!
+//! None can be made in Rust. One exists only as an export's argument, for which the header's
+//! promise holds: it is null, or valid during the call for what the header says.
+
+use std::ffi::{CStr, c_char};
+
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::status::{Outcome, Status};
+
+/// Where a result goes. Null is `None` in an `Option`, which [`required`] refuses.
+#[repr(transparent)]
+pub struct Out<T>(std::ptr::NonNull<T>);
+
+/// A borrowed value, or the first of several.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+/// A borrowed C string.
+#[repr(transparent)]
+pub struct Text(*const c_char);
+
+/// Where an attribute's value goes. Its size depends on the attribute.
+pub type Answer = Out<u8>;
+
+/// A client's `void *`, which is only handed back or taken as an address.
+pub type Address = u64;
+
+#[inline]
+pub fn required<T>(argument: Option<T>) -> Outcome<T> {
+    argument.ok_or_else(|| Status::INVALID_ARGUMENT.into())
+}
+
+impl<T> Out<T> {
+    #[inline]
+    pub fn set(&self, value: T) -> Outcome {
+        // SAFETY: the header's promise.
+        unsafe { self.0.write_unaligned(value) };
+        Ok(())
+    }
+
+    /// For a parameter that the caller fills in first.
+    pub fn get(&self) -> T
+    where
+        T: zerocopy::FromBytes,
+    {
+        // SAFETY: the header's promise.
+        unsafe { self.0.read_unaligned() }
+    }
+
+    /// Writes as many bytes as the header, or the caller's own count, gives room for.
+    pub fn put(&self, value: &(impl IntoBytes + Immutable + ?Sized)) -> Outcome {
+        let bytes = value.as_bytes();
+        // SAFETY: the header's promise.
+        unsafe { self.0.cast::<u8>().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+}
+
+impl<T: Copy> In<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn get(&self) -> Outcome<T> {
+        Ok(self.list(1)?[0])
+    }
+
+    /// `count` is the caller's own. An empty list may be null.
+    pub fn list(&self, count: usize) -> Outcome<&[T]> {
+        if count == 0 {
+            return Ok(&[]);
+        }
+        let fits = count <= isize::MAX as usize / size_of::<T>();
+        Status::INVALID_ARGUMENT.unless(!self.is_null() && self.0.is_aligned() && fits)?;
+        // SAFETY: the header's promise.
+        Ok(unsafe { std::slice::from_raw_parts(self.0, count) })
+    }
+
+    /// As [`Self::list`], where the header wants null for an empty list.
+    pub fn list_or_null(&self, count: usize) -> Outcome<&[T]> {
+        Status::INVALID_ARGUMENT.unless(count > 0 || self.is_null())?;
+        self.list(count)
+    }
+}
+
+impl Text {
+    /// Text that is not UTF-8 names nothing, whatever stands in for its bad bytes.
+    pub fn get(&self) -> Option<std::borrow::Cow<'_, str>> {
+        // SAFETY: the header's promise.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
+    }
+}
+
+/// Calls a client's callback for each item, until one returns anything but success.
+pub fn iterate<T>(
+    items: impl IntoIterator<Item = T>,
+    mut visit: impl FnMut(T) -> Status,
+) -> Outcome {
+    items.into_iter().try_for_each(|item| visit(item).outcome())
+}
+
+/// Answers an attribute query. Each row has the header's number and name, and the value, whose
+/// type gives the size that is written. An untyped number is a C enum.
+macro_rules! answer {
+    ($attribute:expr, $answer:expr, {
+        $($($number:literal $(..= $last:literal)? $name:ident)|+ $(if $guard:expr)? => $value:expr,)*
+        $(_ => $otherwise:expr,)?
+    }) => {
+        match $attribute {
+            $($($number $(..= $last)?)|+ $(if $guard)? => $answer.put(&$value),)*
+            _ => answer!(@otherwise $($otherwise)?),
+        }
+    };
+    (@otherwise) => { Err($crate::status::Status::INVALID_ARGUMENT.into()) };
+    (@otherwise $otherwise:expr) => { $otherwise };
+}
+pub(crate) use answer;
+
+/// Text in a fixed field, cut short if need be so that a NUL follows it.
+pub fn padded<const N: usize>(text: &str) -> [u8; N] {
+    let mut field = [0; N];
+    let length = text.floor_char_boundary(N - 1);
+    field[..length].copy_from_slice(&text.as_bytes()[..length]);
+    field
+}
+
+pub fn terminated(text: &str) -> Vec<u8> {
+    [text.as_bytes(), &[0]].concat()
+}

@@ -1,0 +1,121 @@
+//! Opaque handles. One is a kind, an object's number and a part's number, never an address, so a
+//! stale, foreign or made-up one is found out without touching memory.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use hsa::raw::sync::lock;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::status::{Outcome, Refusal, Status};
+
+/// Any of the headers' structs that hold one `uint64_t handle`.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable,
+)]
+#[repr(C)]
+pub struct Handle(pub u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Agent = 1,
+    /// A region or a memory pool. As in ROCr, one handle serves as both.
+    Pool,
+    Cache,
+    Isa,
+    Wavefront,
+    SignalGroup,
+    Reader,
+    CodeObject,
+    CodeSymbol,
+    Executable,
+    LoadedObject,
+    /// A symbol of a loaded code object.
+    Symbol,
+    /// A variable that the client defined.
+    Definition,
+}
+
+const PART_BITS: u32 = 24;
+const KIND_SHIFT: u32 = 60;
+
+impl Handle {
+    pub const NULL: Self = Self(0);
+    pub const PARTS: u32 = 1 << PART_BITS;
+
+    pub fn new(kind: Kind, number: u64, part: u32) -> Self {
+        Self((kind as u64) << KIND_SHIFT | number << PART_BITS | u64::from(part))
+    }
+
+    /// The object's number and the part's, if it is of this kind.
+    pub fn parts(self, kind: Kind) -> Option<(u64, u32)> {
+        let rest = self.0 ^ (kind as u64) << KIND_SHIFT;
+        (rest >> KIND_SHIFT == 0).then_some((rest >> PART_BITS, rest as u32 % Self::PARTS))
+    }
+
+    /// The object's number, if it is a whole object of this kind.
+    pub fn number(self, kind: Kind) -> Option<u64> {
+        self.parts(kind).and_then(|(number, part)| (part == 0).then_some(number))
+    }
+}
+
+/// The live objects of one kind.
+pub struct Registry<T> {
+    kind: Kind,
+    invalid: Status,
+    objects: Mutex<BTreeMap<u64, Arc<T>>>,
+}
+
+impl<T> Registry<T> {
+    /// `invalid` is the status for a handle that is none of its objects'.
+    pub fn new(kind: Kind, invalid: Status) -> Self {
+        Self { kind, invalid, objects: Mutex::default() }
+    }
+
+    /// A handle that has not been given out in this process, not even before a shutdown.
+    pub fn reserve(&self) -> Handle {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed) % (1 << (KIND_SHIFT - PART_BITS));
+        Handle::new(self.kind, number, 0)
+    }
+
+    pub fn insert(&self, reserved: Handle, object: Arc<T>) {
+        lock(&self.objects).insert(reserved.0, object);
+    }
+
+    pub fn add(&self, object: T) -> Handle {
+        let handle = self.reserve();
+        self.insert(handle, Arc::new(object));
+        handle
+    }
+
+    pub fn get(&self, handle: Handle) -> Outcome<Arc<T>> {
+        lock(&self.objects).get(&handle.0).cloned().ok_or(Refusal::from(self.invalid))
+    }
+
+    /// The object that a part's handle leads to, and the part's number.
+    pub fn owner_of(&self, part: Handle, kind: Kind) -> Option<(Arc<T>, u32)> {
+        let (number, part) = part.parts(kind)?;
+        Some((self.get(Handle::new(self.kind, number, 0)).ok()?, part))
+    }
+
+    /// The handle of a part of one of its objects.
+    pub fn part(&self, owner: Handle, kind: Kind, part: u32) -> Handle {
+        Handle::new(kind, owner.number(self.kind).unwrap_or(0), part)
+    }
+
+    pub fn remove(&self, handle: Handle) -> Outcome<Arc<T>> {
+        lock(&self.objects).remove(&handle.0).ok_or(Refusal::from(self.invalid))
+    }
+
+    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+        lock(&self.objects).values().rev().find(|object| wanted(object)).cloned()
+    }
+
+    /// Every object, oldest first.
+    pub fn all(&self) -> Vec<(Handle, Arc<T>)> {
+        let objects = lock(&self.objects);
+        objects.iter().map(|(&handle, object)| (Handle(handle), object.clone())).collect()
+    }
+}

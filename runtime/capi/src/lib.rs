@@ -1,0 +1,18 @@
+//! `libhsa-runtime64.so.1`: the HSA runtime's C interface, on the core of the `hsa` crate.
+//!
+//! `exports` converts arguments. The other modules hold the objects that handles stand for.
+
+mod agent;
+mod attributes;
+mod boundary;
+mod code;
+mod copies;
+mod exports;
+mod failures;
+mod ffi;
+mod handle;
+mod library;
+mod pool;
+mod queue;
+mod signal;
+mod status;

@@ -1,0 +1,191 @@
+//! The library's state between the first `hsa_init` and the last `hsa_shut_down`.
+//!
+//! A call holds the state until it returns, so a shutdown never takes it from under another thread.
+//! Whoever lets go last tears it down, and the next `hsa_init` waits for that.
+
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use arc_swap::{ArcSwapOption, Guard};
+use hsa::raw::events::Watcher;
+use hsa::raw::signal::SignalPool;
+use hsa::raw::sync::lock;
+use hsa::raw::{Config, Connection, Runtime};
+
+use crate::agent::Agents;
+use crate::boundary::say;
+use crate::code::{Code, debugger};
+use crate::failures::SystemHandlers;
+use crate::handle::{Handle, Kind, Registry};
+use crate::queue::Queues;
+use crate::status::{Outcome, Status};
+
+/// Fields are dropped in this order: the GPU stops before its code and memory go.
+pub struct Library {
+    /// Runs clients' signal handlers.
+    pub handlers: Worker,
+    /// Makes the asynchronous copies that no GPU can make by itself.
+    pub copier: Worker,
+    pub queues: Queues,
+    pub core: Arc<Runtime>,
+    pub code: Code,
+    pub agents: Agents,
+    pub signal_groups: Registry<Vec<Handle>>,
+    pub system_handlers: Arc<SystemHandlers>,
+    pub times_copies: AtomicBool,
+    _presence: Presence,
+}
+
+/// A thread that starts when it is first needed.
+pub struct Worker {
+    name: &'static str,
+    watcher: Mutex<Option<Watcher>>,
+}
+
+impl Worker {
+    fn new(name: &'static str) -> Self {
+        Self { name, watcher: Mutex::new(None) }
+    }
+
+    pub fn with(&self, core: &Runtime, add: impl FnOnce(&Watcher)) -> Outcome {
+        match &mut *lock(&self.watcher) {
+            Some(watcher) => add(watcher),
+            absent => add(absent.insert(Watcher::start(self.name, core.signals(), ())?)),
+        }
+        Ok(())
+    }
+}
+
+/// Dropped last of all that a library has.
+struct Presence(Arc<SignalPool>);
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.0.take_all();
+        lock(&USERS).present = false;
+        GONE.notify_all();
+    }
+}
+
+struct Users {
+    count: i32,
+    /// Whether a library exists, though it may have been shut down.
+    present: bool,
+}
+
+static USERS: Mutex<Users> = Mutex::new(Users { count: 0, present: false });
+static GONE: Condvar = Condvar::new();
+static RUNNING: ArcSwapOption<Library> = ArcSwapOption::const_empty();
+/// It is never freed, since signal operations use it with no lock.
+static SIGNALS: AtomicPtr<SignalPool> = AtomicPtr::new(std::ptr::null_mut());
+
+/// How long `hsa_init` waits for calls that began before the last shutdown.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Running(Guard<Option<Arc<Library>>>);
+
+impl std::ops::Deref for Running {
+    type Target = Library;
+
+    #[inline]
+    fn deref(&self) -> &Library {
+        self.0.as_deref().expect("`running` has checked")
+    }
+}
+
+/// The library, unless it is shut down or this is a forked child's copy (P3).
+#[inline]
+pub fn running() -> Outcome<Running> {
+    let library = RUNNING.load();
+    Status::NOT_INITIALIZED.unless(library.as_ref().is_some_and(|it| !it.is_inherited()))?;
+    Ok(Running(library))
+}
+
+/// The pool of every signal that this process has been given.
+#[inline]
+pub fn signals() -> Option<&'static SignalPool> {
+    // SAFETY: it is null, or a pool that is never freed.
+    unsafe { SIGNALS.load(Ordering::Acquire).as_ref() }
+}
+
+pub fn init() -> Outcome {
+    let mut users = lock(&USERS);
+    if signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
+        // The parent's threads and mappings are absent, so its library cannot even be dropped.
+        std::mem::forget(RUNNING.swap(None));
+        SIGNALS.store(std::ptr::null_mut(), Ordering::Release);
+        debugger::forget_all();
+        *users = Users { count: 0, present: false };
+    }
+    let ending = |users: &mut Users| users.count == 0 && users.present;
+    (users, _) =
+        GONE.wait_timeout_while(users, PATIENCE, ending).unwrap_or_else(PoisonError::into_inner);
+    if ending(&mut users) {
+        return Err(Status::OUT_OF_RESOURCES.because("a call from before hsa_shut_down still runs"));
+    }
+    if users.count == 0 {
+        // Clients take this status, and only this, to mean that there is no GPU.
+        let library = Library::start().map_err(|error| Status::OUT_OF_RESOURCES.because(error))?;
+        RUNNING.store(Some(Arc::new(library)));
+        users.present = true;
+    }
+    users.count = users.count.checked_add(1).ok_or(Status::REFCOUNT_OVERFLOW)?;
+    Ok(())
+}
+
+pub fn shut_down() -> Outcome {
+    // Before the lock, which another thread may have held when this process was forked.
+    drop(running()?);
+    let mut users = lock(&USERS);
+    Status::NOT_INITIALIZED.unless(users.count > 0)?;
+    users.count -= 1;
+    let last = if users.count == 0 { RUNNING.swap(None) } else { None };
+    drop(users);
+    if let Some(library) = last {
+        // A handler that is running may need the library gone, if it calls `hsa_init`. So its
+        // thread is told to stop first, and waited for last.
+        let handlers = lock(&library.handlers.watcher).take();
+        handlers.iter().for_each(Watcher::stop);
+        drop(library);
+        drop(handlers);
+    }
+    Ok(())
+}
+
+impl Library {
+    fn start() -> hsa::Result<Self> {
+        let connection = Connection::system()?;
+        let pool = connection.signals.clone();
+        if signals().is_none() {
+            SIGNALS.store(Arc::into_raw(pool.clone()).cast_mut(), Ordering::Release);
+        }
+        let system_handlers = Arc::new(SystemHandlers::default());
+        let config = Config { r_debug: debugger::address(), ..Config::from_env() };
+        let core = Runtime::start(connection, config, Some(system_handlers.listener()))?;
+        core.complaints().iter().for_each(say);
+        for (node, error) in &pool.process().unusable {
+            // A container hides GPUs on purpose.
+            if pool.process().reachable_nodes().any(|reachable| reachable.id == *node) {
+                say(format_args!("the GPU at node {node} is left out: {error}"));
+            }
+        }
+        Ok(Self {
+            handlers: Worker::new("hsa-handlers"),
+            copier: Worker::new("hsa-copies"),
+            queues: Queues::default(),
+            agents: Agents::new(&core),
+            core: Arc::new(core),
+            code: Code::new(),
+            signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
+            system_handlers,
+            times_copies: AtomicBool::new(false),
+            _presence: Presence(pool),
+        })
+    }
+
+    #[inline]
+    fn is_inherited(&self) -> bool {
+        self.core.process().kfd.is_inherited()
+    }
+}

@@ -1,0 +1,161 @@
+//! Memory pools, which core HSA calls regions.
+
+use hsa::raw::memory::{Allocation, Coherence, Location, Pool as Source, Usage};
+use hsa::raw::process::page_size;
+use hsa::raw::topology::{Bank, Link};
+use kfd_sys::sysfs::heap_type;
+
+use crate::agent::Agent;
+use crate::handle::{Handle, Kind};
+use crate::library::Library;
+use crate::status::{Outcome, Status};
+
+/// An agent's pools, in ROCr's order. Clients take the first or the last that suits them.
+const CPU_POOLS: [Option<Coherence>; 4] = [
+    Some(Coherence::Fine),
+    Some(Coherence::ExtendedFine),
+    Some(Coherence::Uncached),
+    Some(Coherence::Coarse),
+];
+const GPU_POOLS: [Option<Coherence>; 4] =
+    [Some(Coherence::Coarse), Some(Coherence::ExtendedFine), Some(Coherence::Fine), None];
+
+/// `hsa_amd_memory_pool_flag_t`.
+const PCIE_FLAG: u32 = 1;
+const CONTIGUOUS_FLAG: u32 = 2;
+const EXECUTABLE_FLAG: u32 = 4;
+const UNCACHED_FLAG: u32 = 8;
+
+#[derive(Clone, Copy)]
+pub struct Pool<'a> {
+    pub owner: &'a Agent,
+    pub handle: Handle,
+    /// Absent for the group segment, from which nothing is allocated.
+    pub coherence: Option<Coherence>,
+}
+
+/// `hsa_amd_memory_pool_access_t`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Never,
+    ByDefault,
+    OnRequest,
+}
+
+/// `hsa_amd_memory_pool_global_flag_t`.
+pub fn global_flags(coherence: Coherence) -> u32 {
+    match coherence {
+        Coherence::Uncached => 1 | 2,
+        Coherence::Fine => 2,
+        Coherence::Coarse => 4,
+        Coherence::ExtendedFine => 8,
+    }
+}
+
+impl Library {
+    pub fn pools<'a>(&self, owner: &'a Agent) -> impl Iterator<Item = Pool<'a>> + use<'a> {
+        // Over PCIe a peer's atomics on VRAM are not coherent, so the user has to ask for this pool.
+        let offers_fine = owner.is_cpu()
+            || owner.node.properties.hive_id != 0
+            || self.core.context().config.fine_grained_pcie;
+        (0..)
+            .zip(if owner.is_cpu() { CPU_POOLS } else { GPU_POOLS })
+            .filter(move |&(_, coherence)| offers_fine || coherence != Some(Coherence::Fine))
+            .map(move |(part, coherence)| Pool {
+                owner,
+                handle: owner.part(Kind::Pool, part),
+                coherence,
+            })
+    }
+
+    /// An agent's own pools if it is a GPU, then all of the host's, the fine-grained ones first.
+    pub fn regions<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = Pool<'a>> {
+        let is_fine =
+            |pool: &Pool| matches!(pool.coherence, Some(Coherence::Fine | Coherence::Uncached));
+        let host = || self.agents.cpus().flat_map(|cpu| self.pools(cpu));
+        let own = self.pools(agent).filter(|_| !agent.is_cpu());
+        own.chain(host().filter(is_fine)).chain(host().filter(move |pool| !is_fine(pool)))
+    }
+
+    pub fn pool(&self, handle: Handle) -> Outcome<Pool<'_>> {
+        self.find_pool(handle).ok_or_else(|| Status::INVALID_MEMORY_POOL.into())
+    }
+
+    pub fn region(&self, handle: Handle) -> Outcome<Pool<'_>> {
+        self.find_pool(handle).ok_or_else(|| Status::INVALID_REGION.into())
+    }
+
+    fn find_pool(&self, handle: Handle) -> Option<Pool<'_>> {
+        let (owner, _) = self.agents.owner_of(handle, Kind::Pool)?;
+        self.pools(owner).find(|pool| pool.handle == handle)
+    }
+}
+
+impl<'a> Pool<'a> {
+    pub fn is_host(&self) -> bool {
+        self.owner.is_cpu()
+    }
+
+    /// The memory that it draws on.
+    pub fn bank(&self) -> Option<&'a Bank> {
+        let is_own = |bank: &&Bank| (bank.heap_type == heap_type::SYSTEM) == self.is_host();
+        self.owner.node.banks.iter().find(is_own).filter(|_| self.coherence.is_some())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self.coherence {
+            None => u64::from(self.owner.node.properties.lds_size_in_kb) << 10,
+            Some(_) if self.is_host() => self.bank().map_or(0, |bank| bank.size_in_bytes),
+            Some(_) => self.owner.node.vram_bytes(),
+        }
+    }
+
+    /// Host memory may come from any node.
+    pub fn largest_allocation(&self, hsa: &Library) -> u64 {
+        let whole_pages = |bytes: u64| bytes - bytes % page_size() as u64;
+        match self.coherence {
+            None => 0,
+            Some(_) if !self.is_host() => whole_pages(self.bytes()),
+            Some(_) => (hsa.agents.cpus())
+                .map(|owner| whole_pages(Pool { owner, ..*self }.bytes()))
+                .fold(0, u64::saturating_add),
+        }
+    }
+
+    /// Whether an agent may use it, and over which link.
+    pub fn access<'b>(&self, agent: &'b Agent, hsa: &Library) -> (Access, Option<&'b Link>) {
+        if agent.handle == self.owner.handle {
+            return (Access::ByDefault, None);
+        }
+        let link = agent.link_to(self.owner, hsa.core.process());
+        let same_hive = agent.node.properties.hive_id == self.owner.node.properties.hive_id;
+        match self.coherence {
+            _ if self.is_host() && agent.is_cpu() => (Access::ByDefault, link),
+            _ if link.is_none() => (Access::Never, None),
+            None => (Access::Never, None),
+            Some(Coherence::Fine) if !self.is_host() && !same_hive => (Access::Never, None),
+            Some(_) => (Access::OnRequest, link),
+        }
+    }
+
+    pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<Allocation> {
+        let known = PCIE_FLAG | CONTIGUOUS_FLAG | EXECUTABLE_FLAG | UNCACHED_FLAG;
+        Status::INVALID_ARGUMENT.unless(bytes != 0 && flags & !known == 0)?;
+        let coherence = match self.coherence.ok_or(Status::INVALID_ALLOCATION)? {
+            _ if flags & UNCACHED_FLAG != 0 => Coherence::Uncached,
+            Coherence::Coarse if flags & PCIE_FLAG != 0 => Coherence::Fine,
+            coherence => coherence,
+        };
+        Status::INVALID_ALLOCATION.unless(bytes as u64 <= self.largest_allocation(hsa))?;
+        let usage = Usage {
+            coherence,
+            executable: flags & EXECUTABLE_FLAG != 0,
+            contiguous: flags & CONTIGUOUS_FLAG != 0 && !self.is_host(),
+        };
+        let location = self.owner.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu));
+        let mut allocation = hsa.core.memory().allocate(Source { location, usage }, bytes)?;
+        // ROCr's host memory is always fresh from the kernel, and programs count on its zeros.
+        allocation.clear_if_host();
+        Ok(allocation)
+    }
+}

@@ -1,0 +1,211 @@
+//! The queues that clients hold. A queue's handle is the address of its `amd_queue_t`.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, ThreadId};
+
+use hsa::raw::failure::Failure;
+use hsa::raw::process::Gpu;
+use hsa::raw::queue::{ComputeQueue, QueueOptions, SoftQueue};
+use hsa::raw::sync::lock;
+use kfd_sys::amd;
+
+use crate::boundary::say;
+use crate::failures::{abort, call_client, queue_status};
+use crate::ffi::Address;
+use crate::library::Library;
+use crate::status::{Outcome, Status};
+
+/// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
+const COOPERATIVE_PACKETS: u32 = 16384;
+
+pub type ErrorCallback = extern "C" fn(Status, Address, Address);
+
+#[derive(Default)]
+pub struct Queues {
+    live: Mutex<BTreeMap<Address, Held>>,
+    /// Held while a cooperative queue is created or destroyed, since a GPU has only one (Q15).
+    cooperative: Mutex<()>,
+}
+
+struct Held {
+    queue: Arc<Queue>,
+    users: usize,
+}
+
+pub enum Queue {
+    Hardware(Hardware),
+    Soft(SoftQueue),
+}
+
+pub struct Hardware {
+    pub queue: ComputeQueue,
+    /// What the client set last, if it has.
+    pub cu_mask: Mutex<Option<Vec<u32>>>,
+    is_cooperative: bool,
+    reporter: Arc<Reporter>,
+}
+
+/// Calls a queue's error callback, but never after `hsa_queue_destroy` has returned.
+struct Reporter {
+    address: OnceLock<Address>,
+    /// Locked while the callback runs.
+    callback: Mutex<Option<(ErrorCallback, Address)>>,
+    calling_thread: OnceLock<ThreadId>,
+}
+
+impl Reporter {
+    fn report(self: Arc<Self>, status: Status, failure: &Failure) {
+        say(&failure.error);
+        call_client(move || {
+            self.calling_thread.get_or_init(|| thread::current().id());
+            let mut callback = lock(&self.callback);
+            if let (Some((callback, data)), Some(&queue)) = (callback.take(), self.address.get()) {
+                callback(status, queue, data);
+            }
+        });
+    }
+
+    fn cancel(&self) {
+        // The callback itself may destroy its queue.
+        if self.calling_thread.get().is_none_or(|&id| id != thread::current().id()) {
+            *lock(&self.callback) = None;
+        }
+    }
+}
+
+impl Queue {
+    pub fn abi(&self) -> &amd::Queue {
+        match self {
+            Self::Hardware(hardware) => hardware.queue.ring().abi(),
+            Self::Soft(soft) => soft.abi(),
+        }
+    }
+
+    pub fn hardware(&self) -> Outcome<&Hardware> {
+        match self {
+            Self::Hardware(hardware) => Ok(hardware),
+            Self::Soft(_) => Err(Status::INVALID_QUEUE.into()),
+        }
+    }
+
+    fn is_cooperative_on(&self, gpu: &Gpu) -> bool {
+        self.hardware().is_ok_and(|it| it.is_cooperative && it.queue.gpu().index == gpu.index)
+    }
+}
+
+impl Queues {
+    pub fn add(&self, queue: Queue) -> Address {
+        let address = std::ptr::from_ref(queue.abi()) as Address;
+        lock(&self.live).insert(address, Held { queue: Arc::new(queue), users: 1 });
+        address
+    }
+
+    pub fn get(&self, address: Address) -> Outcome<Arc<Queue>> {
+        Status::INVALID_ARGUMENT.unless(address != 0)?;
+        Ok(lock(&self.live).get(&address).ok_or(Status::INVALID_QUEUE)?.queue.clone())
+    }
+
+    pub fn destroy(&self, address: Address) -> Outcome {
+        let queue = self.get(address)?;
+        let hardware = queue.hardware().ok();
+        let cooperative = hardware.filter(|it| it.is_cooperative).map(|_| lock(&self.cooperative));
+        let mut live = lock(&self.live);
+        let held = live.get_mut(&address).ok_or(Status::INVALID_QUEUE)?;
+        held.users -= 1;
+        if held.users > 0 {
+            return Ok(());
+        }
+        let held = live.remove(&address);
+        drop(live);
+        let Some(hardware) = hardware else { return Ok(()) };
+        if let Err(error) = hardware.queue.stop() {
+            // The GPU may still run it, so the client keeps it, and can try again.
+            lock(&self.live).extend(held.map(|held| (address, Held { users: 1, ..held })));
+            return Err(Status::RESOURCE_FREE.because(error));
+        }
+        drop(cooperative);
+        hardware.reporter.cancel();
+        Ok(())
+    }
+}
+
+impl Library {
+    pub fn create_queue(
+        &self,
+        gpu: &Gpu,
+        packets: u32,
+        callback: Option<(ErrorCallback, Address)>,
+    ) -> Outcome<Address> {
+        Ok(self.queues.add(Queue::Hardware(self.hardware_queue(gpu, packets, callback)?)))
+    }
+
+    /// All of a GPU's users share one queue, so none of them gets its errors.
+    pub fn share_cooperative_queue(&self, gpu: &Gpu) -> Outcome<Address> {
+        Status::INVALID_QUEUE_CREATION.unless(gpu.node.properties.num_gws != 0)?;
+        let _cooperative = lock(&self.queues.cooperative);
+        let mut live = lock(&self.queues.live);
+        if let Some((&address, held)) =
+            live.iter_mut().find(|(_, it)| it.queue.is_cooperative_on(gpu))
+        {
+            held.users += 1;
+            return Ok(address);
+        }
+        drop(live);
+        let hardware = self.hardware_queue(gpu, COOPERATIVE_PACKETS, None)?;
+        hardware.queue.make_cooperative()?;
+        Ok(self.queues.add(Queue::Hardware(Hardware { is_cooperative: true, ..hardware })))
+    }
+
+    fn hardware_queue(
+        &self,
+        gpu: &Gpu,
+        packets: u32,
+        callback: Option<(ErrorCallback, Address)>,
+    ) -> Outcome<Hardware> {
+        let reporter = Arc::new(Reporter {
+            address: OnceLock::new(),
+            callback: Mutex::new(callback),
+            calling_thread: OnceLock::new(),
+        });
+        let for_failure = reporter.clone();
+        let on_failure = move |failure: &Failure| match queue_status(failure) {
+            Some(status) if callback.is_some() => for_failure.report(status, failure),
+            Some(_) => abort(&failure.error),
+            None => {}
+        };
+        let options =
+            QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(packets) };
+        let queue = self.core.create_queue(gpu, options)?;
+        reporter.address.get_or_init(|| std::ptr::from_ref(queue.ring().abi()) as Address);
+        Ok(Hardware { queue, cu_mask: Mutex::new(None), is_cooperative: false, reporter })
+    }
+}
+
+/// A queue's address in a call that has no status, and so trusts it. Only C can make one.
+#[repr(transparent)]
+pub struct Trusted(*const amd::Queue);
+
+impl Trusted {
+    /// Gives 0 for a null pointer.
+    #[inline]
+    pub fn with<T: Default>(&self, operation: impl FnOnce(&amd::Queue) -> T) -> T {
+        // SAFETY: the header's promise, and the struct is all atomics.
+        unsafe { self.0.as_ref() }.map(operation).unwrap_or_default()
+    }
+}
+
+impl Queue {
+    /// Has later dispatches write their start and end into their signal, or not (C2).
+    pub fn set_profiling(&self, on: bool) {
+        let (properties, bit) =
+            (&self.abi().queue_properties, amd::queue_property::ENABLE_PROFILING);
+        // Relaxed: the doorbell of the next dispatch publishes it.
+        if on {
+            properties.fetch_or(bit, Relaxed)
+        } else {
+            properties.fetch_and(!bit, Relaxed)
+        };
+    }
+}

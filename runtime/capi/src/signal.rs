@@ -1,0 +1,178 @@
+//! Signals as C clients use them: by handle, with conditions, and as doorbells.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use hsa::raw::queue::Doorbell;
+use hsa::raw::signal::{Signal, SignalPool, SignalRef};
+use kfd_sys::amd::signal_kind;
+use kfd_sys::aql::condition;
+
+use crate::handle::Handle;
+use crate::library::{self, Library};
+use crate::status::{Outcome, Status};
+
+/// A signal's handle in a call that has no status, and so trusts it. Only C can make one.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Trusted(u64);
+
+/// `HSA_WAIT_STATE_ACTIVE`.
+const ACTIVE: u32 = 1;
+/// How long an active wait spins before it sleeps like any other. HIP asks for such waits with no
+/// timeout, and past this a wake-up adds about a hundredth.
+const ACTIVE_SPIN: Duration = Duration::from_millis(2);
+
+impl Trusted {
+    /// Nothing for the null handle, and in a forked child, which lacks the signals' memory.
+    #[inline]
+    fn resolve(self) -> Option<(&'static SignalPool, SignalRef<'static>)> {
+        let pool =
+            library::signals().filter(|it| self.0 != 0 && !it.process().kfd.is_inherited())?;
+        // SAFETY: the header's promise, and every signal of this process is from that pool.
+        Some((pool, unsafe { SignalRef::from_handle(pool, self.0) }))
+    }
+
+    #[inline]
+    pub fn load(self) -> i64 {
+        self.resolve().map_or(0, |(_, signal)| signal.load())
+    }
+
+    /// Rings a doorbell, or stores into any other signal.
+    #[inline]
+    pub fn store(self, value: i64, wakes: bool) {
+        let Some((_, signal)) = self.resolve() else { return };
+        let word = &signal.abi().value;
+        match signal.abi().kind.load(Ordering::Relaxed) {
+            // SAFETY: the signal is a doorbell only while its queue exists, and the client answers
+            // for its own packets.
+            signal_kind::DOORBELL => unsafe {
+                Doorbell(word.load(Ordering::Relaxed) as u64).ring(value as u64);
+            },
+            _ if wakes => signal.store(value),
+            _ => word.store(value, Ordering::Release),
+        }
+    }
+
+    /// A doorbell can only be stored to. Its value is its address, which must not change.
+    #[inline]
+    pub fn update(self, change: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        let is_user = |it: &SignalRef| it.abi().kind.load(Ordering::Relaxed) == signal_kind::USER;
+        self.resolve().map(|(_, signal)| signal).filter(is_user).map_or(0, |it| it.update(change))
+    }
+
+    /// Returns the last value seen, which satisfies the condition unless time ran out.
+    #[inline]
+    pub fn wait(self, condition: Condition, patience: Patience) -> i64 {
+        let Some((pool, signal)) = self.resolve() else { return 0 };
+        let look = || Some(signal.load()).filter(|&value| condition.holds(value));
+        if !condition.is_valid() {
+            return signal.load();
+        }
+        (look().or_else(|| patience.wait(pool, [signal.event_id()], look)))
+            .unwrap_or_else(|| signal.load())
+    }
+}
+
+/// An `hsa_signal_condition_t`, and the value to compare with.
+#[derive(Clone, Copy)]
+pub struct Condition(pub u32, pub i64);
+
+impl Condition {
+    pub fn is_valid(self) -> bool {
+        self.0 <= condition::GTE
+    }
+
+    #[inline]
+    pub fn holds(self, value: i64) -> bool {
+        match self.0 {
+            condition::EQ => value == self.1,
+            condition::NE => value != self.1,
+            condition::LT => value < self.1,
+            _ => value >= self.1,
+        }
+    }
+}
+
+/// A timeout in nanoseconds, and an `hsa_wait_state_t`.
+#[derive(Clone, Copy)]
+pub struct Patience(pub u64, pub u32);
+
+impl Patience {
+    fn wait<T>(
+        self,
+        pool: &SignalPool,
+        events: impl IntoIterator<Item = u32> + Clone,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let deadline = Instant::now().checked_add(Duration::from_nanos(self.0));
+        if self.1 == ACTIVE {
+            let end = Instant::now() + ACTIVE_SPIN;
+            while Instant::now() < deadline.map_or(end, |deadline| deadline.min(end)) {
+                if let found @ Some(_) = look() {
+                    return found;
+                }
+                std::hint::spin_loop();
+            }
+        }
+        pool.events.wait(events, deadline, look)
+    }
+}
+
+/// Signals with a condition each. A handle that is no signal's is `None`.
+pub struct Conditions<'a> {
+    pool: &'a SignalPool,
+    entries: Vec<(Option<SignalRef<'a>>, Condition)>,
+}
+
+impl<'a> Conditions<'a> {
+    /// The three lists have one length.
+    pub fn new(signals: &[Handle], conditions: &[u32], values: &[i64]) -> Outcome<Self> {
+        let pool =
+            library::running().and(library::signals().ok_or(Status::NOT_INITIALIZED.into()))?;
+        let conditions =
+            conditions.iter().zip(values).map(|(&kind, &value)| Condition(kind, value));
+        let entries: Vec<_> = signals.iter().map(|it| pool.find(it.0)).zip(conditions).collect();
+        Status::INVALID_ARGUMENT
+            .unless(entries.iter().all(|(_, condition)| condition.is_valid()))?;
+        Ok(Self { pool, entries })
+    }
+
+    fn events(&self) -> impl Iterator<Item = u32> + Clone {
+        self.entries.iter().filter_map(|(signal, _)| signal.map(SignalRef::event_id))
+    }
+
+    /// The place and value of a signal that meets its condition. Others than signals never do.
+    pub fn wait_for_any(&self, patience: Patience) -> Option<(usize, i64)> {
+        self.events().next()?;
+        patience.wait(self.pool, self.events(), || {
+            self.entries.iter().enumerate().find_map(|(place, (signal, condition))| {
+                Some((place, (*signal)?.load())).filter(|&(_, value)| condition.holds(value))
+            })
+        })
+    }
+
+    /// The value with which each met its condition. Others than signals have, with 0.
+    pub fn wait_for_all(&self, patience: Patience) -> Option<Vec<i64>> {
+        let mut seen = vec![None; self.entries.len()];
+        patience.wait(self.pool, self.events(), || {
+            for (seen, (signal, condition)) in seen.iter_mut().zip(&self.entries) {
+                let value = signal.map(SignalRef::load);
+                *seen = seen.or(value.map_or(Some(0), |it| condition.holds(it).then_some(it)));
+            }
+            seen.iter().copied().collect()
+        })
+    }
+}
+
+impl Library {
+    #[inline]
+    pub fn signal(&self, handle: Handle) -> Outcome<SignalRef<'_>> {
+        Ok(self.core.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+    }
+
+    /// Keeps a signal, even if the client destroys it.
+    pub fn share_signal(&self, handle: Handle) -> Outcome<Signal> {
+        Ok(self.core.signals().share(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+    }
+}
