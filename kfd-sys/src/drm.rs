@@ -25,6 +25,13 @@ c_structs! {
         12 query: u32,
         16 parameters as "read_mmr_reg": [u32; 4],
     }
+    /// The start of the answer to [`query::MEMORY`], which describes VRAM.
+    HeapInfo = "struct drm_amdgpu_heap_info", 32 {
+        0 total_heap_size: u64,
+        8 usable_heap_size: u64,
+        16 heap_usage: u64,
+        24 max_allocation: u64,
+    }
     /// The answer to [`query::DEV_INFO`]. Older kernels fill only its start.
     DeviceInfo = "struct drm_amdgpu_info_device", 440 {
         0 device_id: u32,
@@ -84,6 +91,7 @@ c_constants! {
         ACCEL_WORKING = 0x00,
         READ_MMR_REG = 0x15,
         DEV_INFO = 0x16,
+        MEMORY = 0x19,
     }
     /// Bits of [`DeviceInfo::ids_flags`].
     ids_flag: u64 = "AMDGPU_IDS_FLAGS_" {

@@ -1,9 +1,13 @@
 //! The `hsa` command.
 
 mod emulate;
+mod info;
 mod launch;
 mod run;
 mod selftest;
+mod survey;
+mod table;
+mod terminal;
 
 use std::io;
 use std::process::ExitCode;
@@ -20,6 +24,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Info(info::Args),
     Selftest(selftest::Args),
     Launch(launch::Args),
     Run(run::Args),
@@ -27,6 +32,7 @@ enum Command {
 
 fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
+        Command::Info(args) => info::run(&args),
         Command::Selftest(args) => selftest::run(&args),
         Command::Launch(args) => launch::run(&args),
         Command::Run(args) => Ok(run::run(&args)),

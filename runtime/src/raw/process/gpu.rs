@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use hsa_loader::TargetId;
-use kfd_sys::drm::{DeviceInfo, Info, query};
+use kfd_sys::drm::{DeviceInfo, query};
 use kfd_sys::kfd::{Apertures, AvailableMemory};
 use kfd_sys::sysfs::capability;
 
@@ -63,18 +63,7 @@ impl Gpu {
 
     /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).
     pub fn device_info(&self) -> Result<&DeviceInfo> {
-        self.device_info.get_or_build(|| {
-            let mut info = DeviceInfo::default();
-            let mut request = Info {
-                return_pointer: &raw mut info as u64,
-                return_size: size_of::<DeviceInfo>() as u32,
-                query: query::DEV_INFO,
-                ..Info::default()
-            };
-            // SAFETY: the kernel writes at most `return_size` bytes, during the call.
-            unsafe { self.render.call(&mut request) }?;
-            Ok(info)
-        })
+        self.device_info.get_or_build(|| self.render.query(query::DEV_INFO))
     }
 
     /// The name under which it is sold, if the host has libdrm's table and that knows it.

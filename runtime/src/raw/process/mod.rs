@@ -6,6 +6,7 @@ mod fork;
 mod gpu;
 mod kfd;
 mod region;
+mod render;
 
 pub use enable::Enabled;
 pub use gpu::Gpu;
@@ -34,7 +35,7 @@ pub struct Process {
     /// The minor version of the driver's interface. The major is 1.
     pub interface: u32,
     pub topology: Topology,
-    /// Never empty.
+    /// Never empty after [`Self::open`].
     pub gpus: Vec<Gpu>,
     /// Why each other GPU cannot be used, by node id.
     pub unusable: Vec<(u32, Error)>,
@@ -56,6 +57,12 @@ impl Process {
     /// Opens the driver and acquires every GPU that works. Nothing can fail after the first is
     /// acquired, so a failed attempt can be repeated.
     pub fn open(driver: Arc<dyn Driver>) -> Result<Self> {
+        let process = Self::probe(driver)?;
+        if process.gpus.is_empty() { Err(no_gpu(&process.unusable)) } else { Ok(process) }
+    }
+
+    /// As [`Self::open`], for a tool that describes the machine: `gpus` may be empty.
+    pub fn probe(driver: Arc<dyn Driver>) -> Result<Self> {
         let topology = read_topology(&*driver)?;
         let nodes: Vec<&Node> = topology.nodes.iter().filter(|node| node.is_gpu()).collect();
         let mut unusable = topology.unreadable.clone();
@@ -77,9 +84,6 @@ impl Process {
                 Ok(gpu) => gpus.push(gpu),
                 Err(error) => unusable.push((node.id, error)),
             }
-        }
-        if gpus.is_empty() {
-            return Err(no_gpu(&unusable));
         }
         Ok(Self { kfd, interface, topology, gpus, unusable, enabled_runtimes: Mutex::new(0) })
     }

@@ -37,8 +37,15 @@ pub fn stand_in_cpu() -> Node {
 
 /// The name under which a GPU is sold.
 pub fn gpu_name(device_id: u32, revision: u32) -> Option<String> {
-    let key = format!("{device_id:04X},\t{revision:02X},\t");
-    NAME_TABLES.into_iter().flat_map(lines).find_map(|line| Some(line.strip_prefix(&key)?.into()))
+    gpu_names(device_id, Some(revision)).next()
+}
+
+/// Every name under which a chip is sold, in one revision or in any.
+pub fn gpu_names(device_id: u32, revision: Option<u32>) -> impl Iterator<Item = String> {
+    let revision = revision.map(|revision| format!("{revision:02X},")).unwrap_or_default();
+    let key = format!("{device_id:04X},\t{revision}");
+    let rows = NAME_TABLES.into_iter().flat_map(lines).filter(move |line| line.starts_with(&key));
+    rows.filter_map(|line| Some(line.splitn(3, ",\t").nth(2)?.into()))
 }
 
 /// The data caches of a CPU node's cores, each once. Unified caches are not among them.

@@ -1,0 +1,125 @@
+//! What is known about one GPU.
+
+use std::sync::Arc;
+
+use hsa::Driver;
+use hsa::raw::process::{Device, Process};
+use hsa::raw::topology::{Link, Node, Tree, host};
+use hsa::raw::visible::View;
+use hsa_loader::TargetId;
+use kfd_sys::drm::{DeviceInfo, HeapInfo, ids_flag, query};
+
+use super::pci_ids;
+
+pub enum State {
+    /// It has this place in a capture. Whether it would work is not known.
+    Captured(usize),
+    /// Programs see it at this index, and their code must suit this target.
+    Usable(usize, TargetId),
+    /// It works, but `ROCR_VISIBLE_DEVICES` leaves it out.
+    Filtered,
+    Unusable(hsa::Error),
+}
+
+pub struct Gpu {
+    pub node_id: u32,
+    /// `None` if its files cannot be read.
+    pub node: Option<Node>,
+    pub state: State,
+    pub links: Vec<Link>,
+    /// What the render node adds (Y6), if it can be opened.
+    device_info: Option<DeviceInfo>,
+    /// The memory that the firmware has set aside for an APU.
+    pub carve_out: Option<u64>,
+}
+
+impl Gpu {
+    pub(super) fn listed(node: &Node, index: usize, tree: &(impl Tree + ?Sized)) -> Self {
+        let (state, links) = (State::Captured(index), node.links(tree));
+        let (node_id, node) = (node.id, Some(node.clone()));
+        Self { node_id, node, state, links, device_info: None, carve_out: None }
+    }
+
+    pub(super) fn unreadable(node_id: u32, error: &hsa::Error) -> Self {
+        let state = State::Unusable(error.clone());
+        Self { node_id, node: None, state, links: Vec::new(), device_info: None, carve_out: None }
+    }
+
+    /// The render node answers even for a GPU that the runtime cannot drive.
+    pub(super) fn ask_render_node(&mut self, driver: &Arc<dyn Driver>) {
+        let Some(Ok(render)) = self.node.as_ref().map(|node| Device::open_render(driver, node))
+        else {
+            return;
+        };
+        self.device_info = render.query(query::DEV_INFO).ok();
+        if self.is_apu() == Some(true) {
+            let vram = render.query::<HeapInfo>(query::MEMORY);
+            self.carve_out = vram.ok().map(|heap| heap.total_heap_size);
+        }
+    }
+
+    pub(super) fn place_in(&mut self, process: &Process, view: &View) {
+        if let Some(gpu) = process.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
+            let index = view.gpus.iter().position(|&index| index == gpu.index);
+            self.state = index.map_or(State::Filtered, |it| State::Usable(it, view.target(gpu)));
+        } else if let Some((_, why)) = process.unusable.iter().find(|(id, _)| *id == self.node_id) {
+            self.state = State::Unusable(why.clone());
+        }
+    }
+
+    pub fn index(&self) -> Option<usize> {
+        match self.state {
+            State::Captured(index) | State::Usable(index, _) => Some(index),
+            State::Filtered | State::Unusable(_) => None,
+        }
+    }
+
+    /// The chip that it is, whatever an override says.
+    pub fn target(&self) -> Option<String> {
+        let node = self.node.as_ref()?;
+        node.processor().or_else(|| pci_ids::target(node.properties.device_id).map(str::to_owned))
+    }
+
+    /// The processor that code must be built for.
+    pub fn reported_target(&self) -> Option<String> {
+        match self.state {
+            State::Usable(_, target) => Some(target.processor().to_string()),
+            _ => self.target(),
+        }
+    }
+
+    /// `None` if the name depends on a revision that is not known.
+    pub fn name(&self) -> Option<String> {
+        let revision = self.device_info.map(|info| info.pci_rev);
+        let mut names = host::gpu_names(self.node.as_ref()?.properties.device_id, revision);
+        let Some(first) = names.next() else { return self.target() };
+        (revision.is_some() || names.all(|name| name == first)).then_some(first)
+    }
+
+    pub fn is_apu(&self) -> Option<bool> {
+        let shares_node = self.node.as_ref()?.is_cpu().then_some(true);
+        shares_node.or(self.device_info.map(|info| info.ids_flags & ids_flag::FUSION != 0))
+    }
+
+    /// What the driver lets programs allocate. On an APU that may exceed the carve-out (M14).
+    pub fn memory(&self) -> Option<u64> {
+        let banks = &self.node.as_ref()?.banks;
+        banks.iter().map(|bank| bank.size_in_bytes).reduce(u64::saturating_add)
+    }
+
+    /// The PCI domain and slot, if it is a chip that can be partitioned. The driver puts the
+    /// partition's number in the place of the PCI function.
+    pub fn partitioned_slot(&self) -> Option<(u32, u32)> {
+        let properties = &self.node.as_ref()?.properties;
+        let can_be_partitioned = matches!(properties.gfx_target_version / 100, 9_04 | 9_05 | 12_05);
+        can_be_partitioned.then_some((properties.domain, properties.location_id >> 3))
+    }
+
+    /// Whether the tree has a file for every link that the node counts.
+    pub fn has_all_links(&self) -> bool {
+        self.node.as_ref().is_some_and(|Node { properties, .. }| {
+            self.links.len() as u64
+                == u64::from(properties.io_links_count) + u64::from(properties.p2p_links_count)
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Finds out what GPUs a machine has and which of them work, as far as permissions allow.
+
+#[cfg(test)]
+pub mod altered;
+mod capture;
+mod gpu;
+mod pci_ids;
+
+pub use capture::Capture;
+pub use gpu::{Gpu, State};
+
+use std::sync::Arc;
+
+use hsa::Driver;
+use hsa::raw::Config;
+use hsa::raw::process::{Process, read_topology};
+use hsa::raw::topology::{Topology, Tree};
+use hsa::raw::visible::View;
+
+pub struct Survey {
+    pub topology: Topology,
+    /// The open driver, or why it cannot be opened. A capture has neither.
+    pub process: Option<hsa::Result<Arc<Process>>>,
+    /// The environment's settings, with the runtime's complaints about them.
+    pub config: Config,
+    /// In the driver's order.
+    pub gpus: Vec<Gpu>,
+}
+
+impl Survey {
+    /// Opens the GPUs as the runtime would. It fails only if there is no topology to read.
+    pub fn of_driver(driver: &Arc<dyn Driver>, mut config: Config) -> hsa::Result<Self> {
+        let topology = read_topology(&**driver)?;
+        let mut gpus = listed(&topology, &**driver);
+        gpus.iter_mut().for_each(|gpu| gpu.ask_render_node(driver));
+        let process = Process::probe(driver.clone())
+            .map(|process| (View::new(&process, &mut config), process));
+        for gpu in &mut gpus {
+            match &process {
+                Ok((view, process)) => gpu.place_in(process, view),
+                Err(error) if gpu.node.is_some() => gpu.state = State::Unusable(error.clone()),
+                Err(_) => {}
+            }
+        }
+        Ok(Self {
+            topology,
+            process: Some(process.map(|(_, process)| process.into())),
+            config,
+            gpus,
+        })
+    }
+
+    /// This machine's environment has no bearing on another's GPUs.
+    pub fn of_capture(capture: &Capture) -> anyhow::Result<Self> {
+        let topology = Topology::read(capture)?;
+        let gpus = listed(&topology, capture);
+        capture.check()?;
+        Ok(Self { topology, process: None, config: Config::default(), gpus })
+    }
+
+    pub fn open_process(&self) -> Option<&Arc<Process>> {
+        self.process.as_ref()?.as_ref().ok()
+    }
+
+    /// The GPUs that programs are shown, in the order in which they are.
+    pub fn usable(&self) -> Vec<&Gpu> {
+        let mut usable: Vec<&Gpu> = self.gpus.iter().filter(|gpu| gpu.index().is_some()).collect();
+        usable.sort_by_key(|gpu| gpu.index());
+        usable
+    }
+}
+
+/// The kernel hides only GPUs' nodes (Y1), so an unreadable node is taken to be one.
+fn listed(topology: &Topology, tree: &(impl Tree + ?Sized)) -> Vec<Gpu> {
+    let nodes = topology.nodes.iter().filter(|node| node.is_gpu()).enumerate();
+    let mut gpus: Vec<Gpu> = nodes.map(|(index, node)| Gpu::listed(node, index, tree)).collect();
+    gpus.extend(topology.unreadable.iter().map(|(id, error)| Gpu::unreadable(*id, error)));
+    gpus.sort_by_key(|gpu| gpu.node_id);
+    gpus
+}
