@@ -16,6 +16,10 @@ fn main() {
         "-Wl,-soname,libhsa-runtime64.so.1",
         // The driver gives a process its GPUs once, so this state must survive `dlclose` (P2).
         "-Wl,-z,nodelete",
+        // A new thread would take the dynamic loader's lock to register its destructors, and an
+        // OpenMP library under `dlopen` holds that lock while it waits for our threads. Renamed,
+        // the weak import stays null, and `std` keeps a list of its own.
+        "-Wl,--wrap=__cxa_thread_atexit_impl",
     ] {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }

@@ -9,7 +9,7 @@ use kfd_sys::kfd::mmio;
 use kfd_sys::sysfs::capability;
 
 use super::isa::{self, FBARRIERS, WORKGROUP_SIZE};
-use super::system::extension_mask;
+use super::system::gpu_extension_mask;
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
 use crate::agent::{Agent, Cache};
 use crate::ffi::{Answer, answer, padded, terminated};
@@ -98,7 +98,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0 NAME => padded::<63>(agent.name(core)),
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
-        20 EXTENSIONS => extension_mask(),
+        20 EXTENSIONS => gpu_extension_mask(),
         0xA001 CACHELINE_SIZE => line_bytes(agent.caches(core)),
         0xA002 COMPUTE_UNIT_COUNT | 0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,

@@ -7,7 +7,8 @@ use crate::ffi::{Answer, answer};
 use crate::library::Library;
 use crate::status::Outcome;
 
-pub const PROFILER_EXTENSION: u16 = 0x200;
+const IMAGES_EXTENSION: u16 = 1;
+const PROFILER_EXTENSION: u16 = 0x200;
 pub const LOADER_EXTENSION: u16 = 0x201;
 
 /// The extensions that this runtime has, each at version 1.
@@ -15,9 +16,15 @@ pub const EXTENSIONS: [u16; 2] = [PROFILER_EXTENSION, LOADER_EXTENSION];
 
 const BUILD_VERSION: &str = concat!("hsa-runtime ", env!("CARGO_PKG_VERSION"), "\0");
 
-pub fn extension_mask() -> [u8; 128] {
+/// A GPU's mask has the images' bit, although its image limits are all 0. ROCr shows chips without
+/// images that way, and without the bit HIP has no pitch alignment and `hipMallocPitch` fails.
+pub fn gpu_extension_mask() -> [u8; 128] {
+    mask(&[EXTENSIONS.as_slice(), &[IMAGES_EXTENSION]].concat())
+}
+
+fn mask(extensions: &[u16]) -> [u8; 128] {
     let mut mask = [0; 128];
-    for extension in EXTENSIONS {
+    for extension in extensions {
         mask[usize::from(extension / 8)] |= 1 << (extension % 8);
     }
     mask
@@ -31,7 +38,7 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         4 SIGNAL_MAX_WAIT => u64::MAX,
         5 ENDIANNESS => u32::from(cfg!(target_endian = "big")),
         6 MACHINE_MODEL => MACHINE_MODEL_LARGE,
-        7 EXTENSIONS => extension_mask(),
+        7 EXTENSIONS => mask(&EXTENSIONS),
         0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
         0x201 SVM_SUPPORTED | 0x202 SVM_ACCESSIBLE_BY_DEFAULT => false,
         0x203 MWAITX_ENABLED | 0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
