@@ -26,7 +26,7 @@ pub struct Connection {
 impl Connection {
     /// Connects to a driver that this process has not used.
     pub fn open(driver: Arc<dyn Driver>) -> Result<Self> {
-        Ok(Self { signals: SignalPool::new(Arc::new(Process::open(driver)?))? })
+        Ok(Self { signals: SignalPool::new(Arc::new(Process::open(driver)?)) })
     }
 
     /// The connection to the running kernel. It is made once, and once more in a forked child.

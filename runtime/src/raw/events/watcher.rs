@@ -3,15 +3,14 @@
 //! Any thread may add a watch, a watch's own code included. That code runs with no lock held.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kfd_sys::kfd::EventData;
 
 use crate::raw::signal::{Backoff, Notify, Signal, SignalPool, Sleeper};
 use crate::raw::sync::lock;
+use crate::raw::sync::modelled::{Mutex, thread};
 use crate::{Error, Result};
 
 /// What a watch wants next.
@@ -48,7 +47,7 @@ struct Watch {
 /// Dropping it ends the thread, and drops the remaining watches.
 pub struct Watcher {
     shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<thread::JoinHandle<()>>,
 }
 
 struct Shared {
@@ -123,7 +122,7 @@ impl Drop for Watcher {
 impl Shared {
     fn run(&self, mut alarms: impl Alarms) {
         let events = &self.stop.pool().events;
-        let stopping = || self.stop.get().abi().value.load(Ordering::Relaxed) != 0;
+        let stopping = || self.stop.get().load() != 0;
         let (mut watches, mut backoff) = (Vec::<Watch>::new(), Backoff::default());
         loop {
             watches.append(&mut lock(&self.added));

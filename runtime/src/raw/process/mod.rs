@@ -29,6 +29,9 @@ use crate::{Error, ErrorKind, Result};
 /// The oldest minor version of the driver's interface that works: that of Linux 6.1.
 const OLDEST_INTERFACE: u32 = 11;
 
+/// The signal events that a process can have, with the reserved one (E3).
+pub const EVENT_SLOTS: usize = kfd_sys::kfd::event_limit::SIGNAL_EVENT_LIMIT as usize;
+
 /// The open driver, and the GPUs acquired through it.
 pub struct Process {
     pub kfd: Device,

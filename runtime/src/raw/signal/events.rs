@@ -3,18 +3,16 @@
 //! An event is never destroyed before the table is, so its id can be used without a lock. Signals
 //! may share one: a wake-up only ever means "look again".
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, fence};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_limit, event_type};
-use zerocopy::FromZeros;
+use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_type};
 
+use crate::Result;
 use crate::raw::memory::{BufferObject, Usage};
-use crate::raw::process::{Process, Region};
+use crate::raw::process::{EVENT_SLOTS, Process, Region};
 use crate::raw::sync::lock;
-use crate::{Error, ErrorKind, Result};
-
-const SLOTS: usize = event_limit::SIGNAL_EVENT_LIMIT as usize;
+use crate::raw::sync::modelled::{AtomicBool, AtomicU32, AtomicU64, Mutex, fence};
 
 /// An event, as a signal names it.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +22,7 @@ pub struct Event {
 }
 
 /// What the threads that use an event share.
-#[derive(FromZeros)]
+#[derive(Default)]
 pub(super) struct Waiting {
     /// The threads that are asleep on it, or about to be.
     pub sleepers: AtomicU32,
@@ -50,10 +48,9 @@ struct Created {
 }
 
 impl Events {
-    pub fn new(process: Arc<Process>) -> Result<Self> {
-        let waiting = <[Waiting]>::new_box_zeroed_with_elems(SLOTS)
-            .map_err(|_| Error::new(ErrorKind::OutOfMemory, "cannot allocate the event table"))?;
-        Ok(Self { process, waiting, created: Mutex::default() })
+    pub fn new(process: Arc<Process>) -> Self {
+        let waiting = (0..EVENT_SLOTS).map(|_| Waiting::default()).collect();
+        Self { process, waiting, created: Mutex::default() }
     }
 
     pub fn process(&self) -> &Arc<Process> {
@@ -61,7 +58,7 @@ impl Events {
     }
 
     pub(super) fn waiting(&self, id: u32) -> &Waiting {
-        &self.waiting[id as usize % SLOTS]
+        &self.waiting[id as usize % EVENT_SLOTS]
     }
 
     /// A new event, or an old one to share once the driver has no more (E3).
@@ -88,7 +85,7 @@ impl Events {
         let page = match &mut created.page {
             Some(page) => page,
             absent => {
-                let region = Region::reserve(&self.process, SLOTS * 8, 0)?;
+                let region = Region::reserve(&self.process, EVENT_SLOTS * 8, 0)?;
                 let page = BufferObject::gtt(region, &self.process.gpus[0], Usage::CONTROL)?;
                 absent.insert(page.mapped(&self.process.gpus)?)
             }

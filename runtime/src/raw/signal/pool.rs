@@ -54,9 +54,9 @@ struct State {
 }
 
 impl SignalPool {
-    pub fn new(process: Arc<Process>) -> Result<Arc<Self>> {
+    pub fn new(process: Arc<Process>) -> Arc<Self> {
         let (slabs, state) = Default::default();
-        Ok(Arc::new(Self { events: Events::new(process)?, slabs, state }))
+        Arc::new(Self { events: Events::new(process), slabs, state })
     }
 
     pub fn process(&self) -> &Arc<Process> {

@@ -3,13 +3,14 @@
 //! The order is: register, look at the signals, sleep. A change before the look is seen by it. A
 //! later one finds the sleeper registered and sets the event, which the driver remembers (E6).
 
-use std::sync::atomic::{Ordering, fence};
-use std::time::{Duration, Instant};
-use std::{hint, thread};
+use std::hint;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use kfd_sys::kfd::{EventData, WaitEvents};
 
 use super::events::Events;
+use crate::raw::sync::modelled::{Instant, fence, thread};
 
 /// How long a wait spins first. Sleeping and being woken costs about as much.
 const SPIN: Duration = Duration::from_micros(50);

@@ -1,0 +1,63 @@
+//! Loom's versions of what the runtime's files take from `raw::sync`.
+
+use loom::sync::{Mutex, MutexGuard};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap()
+}
+
+pub mod modelled {
+    use std::cell::Cell;
+    use std::ops::Add;
+    use std::sync::atomic::Ordering;
+    use std::time::Duration;
+
+    pub use loom::sync::Mutex;
+    pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+    pub mod thread {
+        pub use loom::thread::*;
+
+        pub fn sleep(_: std::time::Duration) {
+            yield_now();
+        }
+    }
+
+    // All of a model's threads run on the test's own.
+    std::thread_local! {
+        /// The name of the file whose fences do nothing.
+        pub static UNFENCED: Cell<Option<&'static str>> = const { Cell::new(None) };
+        static CLOCK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    }
+
+    #[track_caller]
+    pub fn fence(ordering: Ordering) {
+        let caller = std::panic::Location::caller().file();
+        if !UNFENCED.get().is_some_and(|file| caller.ends_with(file)) {
+            loom::sync::atomic::fence(ordering);
+        }
+    }
+
+    /// A second passes between any two looks at it, so a wait never spins.
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct Instant(Duration);
+
+    impl Instant {
+        pub fn now() -> Self {
+            CLOCK.set(CLOCK.get() + Duration::from_secs(1));
+            Self(CLOCK.get())
+        }
+
+        pub fn checked_duration_since(self, earlier: Self) -> Option<Duration> {
+            self.0.checked_sub(earlier.0)
+        }
+    }
+
+    impl Add<Duration> for Instant {
+        type Output = Self;
+
+        fn add(self, duration: Duration) -> Self {
+            Self(self.0 + duration)
+        }
+    }
+}
