@@ -12,6 +12,7 @@ typedef struct {
     f64 f64[256];
     f32 f32[256];
     f16 f16[256];
+    u64 zero;
 } Inputs;
 
 // Memory that one work-item reads and writes at any width.
@@ -50,6 +51,10 @@ typedef f16 f16x2 __attribute__((ext_vector_type(2)));
 
 // Folds a value into the work-item's results, so that a difference leads back to its statement.
 #define TRACE(index, bits) (row->traces[index] = row->traces[index] * 3 + (u64)(bits))
+
+// Hides a value from the optimiser, where clang 19 would otherwise generate wrong GPU code.
+// docs/testing.md lists the cases.
+#define OPAQUE(T, U, value) BITS(T, U, BITS(U, T, value) ^ (U)in->zero)
 
 #define INTEGER_HELPERS(T)                                                          \
     INLINE T divisor_##T(T x) { return x == 0 || x == (T)-1 ? 3 : x; }              \

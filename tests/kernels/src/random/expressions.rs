@@ -143,15 +143,19 @@ impl Scope {
     fn integer_operation(&mut self, ty: Type, depth: u32) -> String {
         let (wide, unsigned, bits) = (ty.wrapping(), ty.unsigned(), ty.bits);
         let (x, y) = (self.value(ty, depth), self.value(ty, depth));
+        let dividend = if ty == wide { opaque(ty, &x) } else { x.clone() };
         let rng = &mut self.rng;
         match rng.u8(..27) {
             0..=6 => format!("({wide}){x} {} {y}", pick(rng, &["+", "-", "*", "+", "-"])),
-            7..=9 => format!("{x} {} {y}", pick(rng, &["&", "|", "^", "^", "& ~", "^ ~", "| ~"])),
-            10 => format!("{x} {} divisor_{ty}({y})", pick(rng, &["/", "%"])),
-            11 => format!("{x} {} {}", pick(rng, &["/", "%"]), rng.u32(2..100)),
+            7..=9 => bitwise(ty, &x, pick(rng, &["&", "|", "^", "^", "& ~", "^ ~", "| ~"]), &y),
+            10 => format!("{dividend} {} divisor_{ty}({y})", pick(rng, &["/", "%"])),
+            11 => format!("{dividend} {} {}", pick(rng, &["/", "%"]), rng.u32(2..100)),
             12 => format!("({wide}){x} << ({y} & {})", bits - 1),
             13 => format!("{x} >> ({y} & {})", bits - 1),
-            14 => format!("(({wide}){x} << {}) {} {y}", rng.u32(..bits), pick(rng, &["+", "|"])),
+            14 => {
+                let shifted = format!("(({wide}){x} << {})", rng.u32(..bits));
+                bitwise(ty, &shifted, pick(rng, &["+", "|"]), &y)
+            }
             15 => {
                 format!("{x} >> {} & {:#x}", rng.u32(..bits), u64::MAX >> (64 - rng.u32(1..bits)))
             }
@@ -257,6 +261,17 @@ impl Scope {
     }
 }
 
+fn opaque(ty: Type, value: &str) -> String {
+    format!("OPAQUE({ty}, {}, {value})", ty.unsigned())
+}
+
+fn bitwise(ty: Type, x: &str, operator: &str, y: &str) -> String {
+    match ty.bits == 64 && operator.starts_with('|') {
+        true => format!("{} {operator} {}", opaque(ty, x), opaque(ty, y)),
+        false => format!("{x} {operator} {y}"),
+    }
+}
+
 /// Converts `value`. A float that the integer type cannot hold becomes 0.
 pub fn convert(from: Type, to: Type, value: &str) -> String {
     match (from.class, to.class) {
@@ -267,6 +282,7 @@ pub fn convert(from: Type, to: Type, value: &str) -> String {
         (Class::Float, Class::Unsigned) => {
             format!("({to})within_{from}({value}, -1, 0x1p{}f)", to.bits)
         }
+        (Class::Float, Class::Float) if to.bits == 16 => format!("(f16){}", opaque(from, value)),
         _ => format!("({to}){value}"),
     }
 }

@@ -48,6 +48,7 @@ impl Kernel {
             [(); 256].map(|()| float64(&mut rng)).as_bytes(),
             [(); 256].map(|()| float32(&mut rng)).as_bytes(),
             [(); 256].map(|()| float16(&mut rng).to_bits()).as_bytes(),
+            0u64.as_bytes(),
         ]
         .concat();
         let scalars = (integer(&mut rng) as u32, integer(&mut rng));
