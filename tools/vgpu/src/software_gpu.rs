@@ -89,6 +89,15 @@ impl SoftwareGpu {
         self.system().files.find(fd).ok().map(|file| file.device)
     }
 
+    /// Reports a new mapping that was made without [`Driver::mmap`]. Whatever the GPUs had at those
+    /// addresses must have been unmapped, though the machine may not have seen that.
+    pub fn note_new_mapping(&self, address: usize, length: usize) {
+        let system = self.system();
+        if !system.is_inherited() {
+            kernel::forget(system, &mut system.process.lock(), address, length);
+        }
+    }
+
     fn call<T>(&self, call: impl FnOnce(&Arc<System>) -> Result<T, Errno>) -> io::Result<T> {
         let result =
             if self.system().is_inherited() { Err(libc::EBADF) } else { call(self.system()) };

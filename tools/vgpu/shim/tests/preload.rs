@@ -83,6 +83,11 @@ fn devices_are_known_by_their_file_not_their_number() {
 }
 
 #[test]
+fn an_svm_range_that_was_unmapped_unseen_ends_when_its_addresses_are_reused() {
+    printed(&mut probe("reuse"));
+}
+
+#[test]
 fn a_forked_child_must_reopen_the_driver_and_the_parent_is_unharmed() {
     printed(&mut probe("fork"));
 }

@@ -14,6 +14,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,24 +42,32 @@ static int bind_gpu(void) {
   return kfd;
 }
 
+static void *map_page(void *hint) {
+  return mmap(hint, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+// Makes a page of the process into a buffer, and returns its handle, or -1.
+static int64_t share_page(int kfd, void *page) {
+  const uint32_t userptr = 1 << 2, writable_and_coherent = 1u << 31 | 1 << 30 | 1 << 26;
+  struct {
+    void *address;
+    int64_t size, handle;
+    void *host;
+    uint32_t gpu, flags;
+  } buffer = {page, 4096, 0, page, first_gpu(), userptr | writable_and_coherent};
+  return ioctl(kfd, _IOWR('K', 0x16, buffer), &buffer) == 0 ? buffer.handle : -1;
+}
+
 // Starts the first GPU's threads by making an SDMA queue, and rings it for one packet.
 static void submit(int kfd, uint32_t packet) {
-  const uint32_t userptr = 1 << 2, writable_and_coherent = 1u << 31 | 1 << 30 | 1 << 26;
   uint32_t gpu = first_gpu();
   uint64_t *page[3];
   for (int i = 0; i < 3; i++) {
-    page[i] = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct {
-      void *address;
-      uint64_t size, handle;
-      void *host;
-      uint32_t gpu, flags;
-    } buffer = {page[i], 4096, 0, page[i], gpu, userptr | writable_and_coherent};
-    assert(ioctl(kfd, _IOWR('K', 0x16, buffer), &buffer) == 0);
+    page[i] = map_page(NULL);
     struct {
       uint64_t handle;
       uint32_t *gpus, count, done;
-    } map = {buffer.handle, &gpu, 1, 0};
+    } map = {share_page(kfd, page[i]), &gpu, 1, 0};
     assert(ioctl(kfd, _IOWR('K', 0x18, map), &map) == 0);
   }
   struct {
@@ -120,6 +129,22 @@ static void descriptors(void) {
   errno = EDOM;
   assert(ioctl(kfd, FIONREAD, &waiting) == 0 && waiting == 3 && errno == EDOM);
   FAILS(ask_version(kfd) < 0, ENOTTY);
+}
+
+// `free` unmaps large blocks in a way that no hook sees.
+static void reuse(void) {
+  int kfd = bind_gpu();
+  void *page = map_page(NULL);
+  const uint32_t set_attributes = 0, access_in_place = 3;
+  struct {
+    void *start;
+    uint64_t size;
+    uint32_t operation, count, kind, value;
+  } svm = {page, 4096, set_attributes, 1, access_in_place, first_gpu()};
+  assert(ioctl(kfd, _IOWR('K', 0x20, svm), &svm) == 0);
+  FAILS(share_page(kfd, page) < 0, EADDRINUSE);
+  assert(syscall(SYS_munmap, page, 4096) == 0 && map_page(page) == page);
+  assert(share_page(kfd, page) >= 0);
 }
 
 static void forked(void) {
@@ -185,8 +210,8 @@ void while_loading(void) { submit(bind_gpu(), 0); }
 static void loaded(void) { assert(dlopen(getenv("LIBRARY"), RTLD_NOW)); }
 
 int main(int count, char **arguments) {
-  const char *names[] = {"files", "denied", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
-  void (*scenarios[])(void) = {files, denied, descriptors, forked, lifetime, signals, objection, loaded};
+  const char *names[] = {"files", "denied", "reuse", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
+  void (*scenarios[])(void) = {files, denied, reuse, descriptors, forked, lifetime, signals, objection, loaded};
   alarm(120);
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;

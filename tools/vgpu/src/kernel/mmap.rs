@@ -59,7 +59,7 @@ pub(crate) unsafe fn mmap(system: &System, request: Mapping) -> Result<*mut c_vo
         // SAFETY: the caller owns what this replaces.
         let map = || unsafe { Linux.mmap(real) }.map_err(errno_of);
         let start = match request.flags & libc::MAP_FIXED {
-            0 => map()?,
+            0 => map().inspect(|&start| forget(system, process, start as usize, request.length))?,
             _ => replace(system, process, pages(request.address, request.length), map)?,
         };
         if let (Some(file), Some(backing)) = (file, backing) {
@@ -88,6 +88,12 @@ pub(crate) unsafe fn munmap(
     // SAFETY: the caller owns the range.
     let unmap = || unsafe { Linux.munmap(address, length) }.map_err(errno_of);
     replace(system, &mut system.process.lock(), pages(address as usize, length), unmap)
+}
+
+/// Ends whatever was known of a range that the real kernel has just given out as new. It was
+/// unmapped unseen, as `free` does with a large block.
+pub(crate) fn forget(system: &System, process: &mut Process, address: usize, length: usize) {
+    let _cannot_fail = replace(system, process, pages(address, length), || Ok(()));
 }
 
 /// Runs `change`, which takes away the process's pages in `range`, while no GPU can be using them.

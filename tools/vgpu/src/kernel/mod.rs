@@ -18,7 +18,7 @@ pub(crate) use events::Events;
 pub(crate) use files::{Files, open};
 pub(crate) use injector::Injector;
 pub(crate) use ioctl::ioctl;
-pub(crate) use mmap::{mmap, munmap};
+pub(crate) use mmap::{forget, mmap, munmap};
 pub(crate) use process::Process;
 
 use crate::host::{Errno, errno_name};

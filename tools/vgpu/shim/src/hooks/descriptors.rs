@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_ulong, c_void};
 use std::io;
 
 use hsa_vgpu::SoftwareGpu;
-use kfd_sys::{DeviceFile, Driver, Mapping};
+use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
 
 use crate::{bypass, instance};
 
@@ -45,8 +45,16 @@ unsafe fn map(mut mapping: Mapping) -> Option<io::Result<*mut c_void>> {
     }
     // SAFETY: the caller's promise.
     let serve = |gpu: &SoftwareGpu| unsafe { gpu.mmap(mapping) };
-    // A fixed mapping may replace memory that the GPU has been given.
-    let replaces = mapping.flags & libc::MAP_FIXED != 0;
-    with_device(mapping.fd, |gpu, _| serve(gpu))
-        .or_else(|| replaces.then(|| with_running(serve))?)
+    with_device(mapping.fd, |gpu, _| serve(gpu)).or_else(|| {
+        with_running(|gpu| {
+            // A fixed mapping may replace memory that the GPU is using.
+            if mapping.flags & libc::MAP_FIXED != 0 {
+                return serve(gpu);
+            }
+            // SAFETY: it replaces nothing.
+            let start = unsafe { Linux.mmap(mapping) }?;
+            gpu.note_new_mapping(start as usize, mapping.length);
+            Ok(start)
+        })
+    })
 }
