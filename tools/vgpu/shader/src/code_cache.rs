@@ -36,7 +36,7 @@ impl CodeCache {
     }
 
     /// The instructions from `address` up to the next that may jump.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run_at(
         &mut self,
         address: u64,

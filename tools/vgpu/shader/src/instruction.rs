@@ -1,6 +1,7 @@
 //! Decoded instructions: the one form into which every family's encodings are turned.
 
 use crate::bus::CacheOperation;
+use crate::direct::Direct;
 use crate::float::{Float, Format, Half};
 use crate::operation::{memory, scalar, vector};
 
@@ -14,6 +15,8 @@ pub(crate) mod sgpr {
     pub(crate) const EXEC: u8 = 126;
     /// Where writes to `null` go. Nothing reads it.
     pub(crate) const DISCARD: u8 = 160;
+    /// A pair that is always zero. Nothing writes it.
+    pub(crate) const ZERO: u8 = 200;
 }
 
 pub(crate) struct Instruction {
@@ -31,11 +34,11 @@ pub(crate) struct Instruction {
 pub(crate) enum Kind {
     Scalar(Scalar),
     ScalarMemory(ScalarMemory),
-    Vector(Vector),
+    /// With its short way, if it has one.
+    Vector(Option<Direct>, Box<Vector>),
     /// The low and the high half of a packed operation. Both read before either writes.
     Packed(Box<[Vector; 2]>),
-    /// Two operations issued together, and the second one's mnemonic. Both read before either writes.
-    Dual(Box<[Vector; 2]>, &'static str),
+    Dual(Box<Dual>),
     Memory(Memory),
     /// `value` is a vector register, and `offset` is added to the resource's number.
     WaveSync {
@@ -74,7 +77,7 @@ pub(crate) enum Type {
 
 impl Type {
     /// The registers that it takes. A mask takes one less in a wave of 32.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dwords(self) -> u8 {
         match self {
             Self::U64 | Self::I64 | Self::F64 | Self::Mask => 2,
@@ -274,6 +277,14 @@ pub(crate) struct Vector {
     pub dpp: Option<Dpp>,
     /// The encoding's `op_sel` and `op_sel_hi`. Only printing uses them, for operands that have no halves to select.
     pub op_sel: [u8; 2],
+}
+
+/// Two operations issued together. Both read before either writes.
+pub(crate) struct Dual {
+    pub operations: [Vector; 2],
+    pub second_name: &'static str,
+    /// Their short ways, if there is an order in which one can simply follow the other.
+    pub in_order: Option<[Direct; 2]>,
 }
 
 #[derive(Clone, Copy)]

@@ -8,6 +8,7 @@ mod bits;
 mod bus;
 mod code_cache;
 mod decode;
+mod direct;
 mod execute;
 mod float;
 mod instruction;

@@ -9,6 +9,8 @@ pub(crate) struct Mode(pub u32);
 impl Mode {
     pub(crate) const GPR_INDEXING: u32 = 1 << 27;
     pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
+    /// Rounds to nearest and keeps denormals, as the host does.
+    pub(crate) const PLAIN: u32 = Self::DENORMALS;
     const HALF_SATURATES: u32 = 1 << 23;
     const ROUNDING: u32 = 0xf;
     const DENORMALS: u32 = 0xf0;
@@ -26,6 +28,11 @@ impl Mode {
     /// Single precision has its own two bits in each field; half and double precision share the next two.
     fn position(format: Format) -> u32 {
         if format == f32::FORMAT { 0 } else { 2 }
+    }
+
+    /// The rounding and denormal bits that govern `format`.
+    pub(crate) fn bits_for(format: Format) -> u32 {
+        0x33 << Self::position(format)
     }
 
     #[inline]

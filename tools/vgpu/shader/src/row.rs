@@ -23,13 +23,13 @@ pub(crate) const LANE_BITS: [u32; LANES] = {
 };
 
 impl Row {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn splat(value: u32) -> Self {
         Self([value; LANES])
     }
 
     /// All ones in the lanes of `mask`, zero in the others.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_mask(mask: u32) -> Self {
         let mut row = Self(LANE_BITS);
         row.update(|bit| if mask & bit != 0 { u32::MAX } else { 0 });
@@ -37,12 +37,12 @@ impl Row {
     }
 
     /// The reverse of [`from_mask`](Self::from_mask).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_mask(self) -> u32 {
         (0..LANES).fold(0, |mask, lane| mask | self[lane] & LANE_BITS[lane])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update(&mut self, change: impl Fn(u32) -> u32) {
         for value in &mut self.0 {
             *value = change(*value);
@@ -50,12 +50,18 @@ impl Row {
     }
 
     /// Takes the `bits` of `from` in the lanes of `mask`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn merge(&mut self, from: &Self, mask: u32, bits: u32) {
         if mask & bits == u32::MAX {
             *self = *from;
             return;
         }
+        self.blend(from, mask, bits);
+    }
+
+    /// A function of its own, where the compiler knows that the rows are apart.
+    #[inline(never)]
+    fn blend(&mut self, from: &Self, mask: u32, bits: u32) {
         for lane in 0..LANES {
             let take = if mask & LANE_BITS[lane] != 0 { bits } else { 0 };
             self[lane] = self[lane] & !take | from[lane] & take;
@@ -66,34 +72,37 @@ impl Row {
 impl Deref for Row {
     type Target = [u32; LANES];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &Self::Target {
         &self.0
     }
 }
 
 impl DerefMut for Row {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0
     }
 }
 
-/// Runs `work` compiled for AVX2 and FMA, if the host has them.
+/// Whether the host has AVX2 and FMA. Other architectures' baselines are good enough.
+#[inline(always)]
+pub(crate) fn has_wide_vectors() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+        _ => true,
+    }
+}
+
+/// Runs `work` compiled for the host's wide vectors, if it has them.
 ///
 /// `work` is compiled twice, so this is for hot loops only. It must be an `#[inline(always)]` closure.
 #[inline(always)]
 pub(crate) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,fma")]
-        fn wide<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            // SAFETY: the host has both features.
-            return unsafe { wide(work) };
-        }
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+    unsafe fn wide<R>(work: impl FnOnce() -> R) -> R {
+        work()
     }
-    work()
+    // SAFETY: the host has the features.
+    if has_wide_vectors() { unsafe { wide(work) } } else { work() }
 }

@@ -48,6 +48,7 @@ impl Wave {
         if dispatch.target.family().has_architected_flat_scratch() && launch.has_private_segment() {
             self.flat_scratch = scratch;
         }
+        self.set_pair(sgpr::ZERO, 0);
         self.start_user_sgprs(launch);
         self.start_system_sgprs(launch, group);
         self.start_vgprs(launch, group);
@@ -105,7 +106,8 @@ impl Wave {
 
     fn start_vgprs(&mut self, launch: &Launch, group: &Placement) {
         self.vgprs.clear();
-        self.vgprs.resize(usize::from(self.vgpr_count) * self.halves, Row::splat(DIRT));
+        self.rows_per_half = usize::from(self.vgpr_count) + 3;
+        self.vgprs.resize(self.rows_per_half * self.halves, Row::splat(DIRT));
 
         let first = self.index * launch.wave_size();
         let active = (group.items() - first).min(launch.wave_size());

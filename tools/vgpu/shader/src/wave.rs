@@ -6,7 +6,7 @@ use crate::Halt;
 use crate::bits::join;
 use crate::instruction::sgpr;
 use crate::mode::Mode;
-use crate::row::{LANES, Row};
+use crate::row::{LANES, Row, Rows};
 
 /// What fresh registers and LDS hold. As either half of an address it faults.
 pub(crate) const DIRT: u32 = 0xdead_beef;
@@ -40,8 +40,9 @@ pub(crate) struct Wave {
     pub trap: Option<Halt>,
     /// From gfx10 on.
     pub flat_scratch: u64,
-    /// Each register's halves, side by side.
+    /// All the registers of one half, then those of the other. Each half is padded to a whole [`Rows`].
     pub vgprs: Vec<Row>,
+    pub rows_per_half: usize,
     pub vgpr_count: u16,
     pub sgpr_count: u8,
     /// One for a wave of 32 lanes, two for a wave of 64.
@@ -71,6 +72,7 @@ impl Default for Wave {
             trap: None,
             flat_scratch: join(DIRT, DIRT),
             vgprs: Vec::new(),
+            rows_per_half: 0,
             vgpr_count: 0,
             sgpr_count: 0,
             halves: 1,
@@ -84,39 +86,39 @@ impl Default for Wave {
 }
 
 impl Wave {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lanes(&self) -> usize {
         self.halves * LANES
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sgpr(&self, number: u8) -> u32 {
         self.sgprs[usize::from(number)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_sgpr(&mut self, number: u8, value: u32) {
         self.sgprs[usize::from(number)] = value;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pair(&self, first: u8) -> u64 {
         join(self.sgpr(first), self.sgpr(first.wrapping_add(1)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_pair(&mut self, first: u8, value: u64) {
         self.set_sgpr(first, value as u32);
         self.set_sgpr(first.wrapping_add(1), (value >> 32) as u32);
     }
 
     /// A lane mask, which takes one register or two.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mask(&self, first: u8) -> u64 {
         if self.halves == 2 { self.pair(first) } else { self.sgpr(first).into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_mask(&mut self, first: u8, mask: u64) {
         if self.halves == 2 {
             self.set_pair(first, mask)
@@ -125,7 +127,7 @@ impl Wave {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exec(&self) -> u64 {
         self.mask(sgpr::EXEC)
     }
@@ -135,29 +137,42 @@ impl Wave {
         self.exec().trailing_zeros() as usize % 64
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn row(&self, register: u8, half: usize) -> &Row {
-        &self.vgprs[usize::from(register) * self.halves + half]
+        &self.vgprs[half * self.rows_per_half + usize::from(register)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn row_mut(&mut self, register: u8, half: usize) -> &mut Row {
-        &mut self.vgprs[usize::from(register) * self.halves + half]
+        &mut self.vgprs[half * self.rows_per_half + usize::from(register)]
     }
 
-    #[inline]
+    /// The rows of the widest operand that could start at `register`.
+    #[inline(always)]
+    pub(crate) fn rows(&self, register: u8, half: usize) -> &Rows {
+        let first = half * self.rows_per_half + usize::from(register);
+        self.vgprs[first..first + 4].as_array().expect("four rows")
+    }
+
+    #[inline(always)]
+    pub(crate) fn rows_mut(&mut self, register: u8, half: usize) -> &mut Rows {
+        let first = half * self.rows_per_half + usize::from(register);
+        self.vgprs[first..first + 4].as_mut_array().expect("four rows")
+    }
+
+    #[inline(always)]
     pub(crate) fn lane(&self, register: u8, lane: usize) -> u32 {
         self.row(register, lane / LANES)[lane % LANES]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_lane(&mut self, register: u8, lane: usize, value: u32) {
         self.row_mut(register, lane / LANES)[lane % LANES] = value;
     }
 }
 
 /// The bits of a wave's `mask` that belong to one half.
-#[inline]
+#[inline(always)]
 pub(crate) fn half_of(mask: u64, half: usize) -> u32 {
     (mask >> (half * LANES)) as u32
 }

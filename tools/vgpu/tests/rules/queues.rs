@@ -290,7 +290,7 @@ fn q15_one_queue_has_the_global_wave_sync() {
     assert_eq!(claim(&second), None);
 
     let dispatch = process.code().dispatch("use_wave_sync", &[]);
-    assert_eq!([second.run(dispatch), process.queue().run(dispatch)], [Done, Objected("")]);
+    assert_eq!([second.run(dispatch), process.queue().run(dispatch)], [Done, Objected("Q15")]);
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use super::operand::{LITERAL, VGPR};
 use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field};
+use crate::direct::Direct;
 use crate::instruction::{
-    Dpp, Kind, Modifiers, Operand, RowControl, Select, Source, Type, Unused, Vector,
+    Dpp, Dual, Kind, Modifiers, Operand, RowControl, Select, Source, Type, Unused, Vector,
     VectorEncoding, sgpr,
 };
 use crate::operation::vector::{self, Form, Move, Operation};
@@ -70,6 +71,10 @@ fn operation(name: &str) -> Decoded<Option<Operation>> {
     }
 }
 
+fn single(vector: Vector) -> Kind {
+    Kind::Vector(Direct::new(&vector), Box::new(vector))
+}
+
 /// Whether SDWA and DPP can apply.
 fn is_narrow(operation: &Operation) -> bool {
     let narrow = |ty: &Type| ty.dwords() == 1 || *ty == Type::Mask;
@@ -118,7 +123,7 @@ impl Decoder<'_> {
                 fields.write_word(1);
             }
         }
-        self.build(operation, fields).map(Kind::Vector)
+        self.build(operation, fields).map(single)
     }
 
     /// gfx9 clears the upper half for the `inherited` operations, those that gfx8 had in the same form.
@@ -176,7 +181,7 @@ impl Decoder<'_> {
         if self.family >= Family::Gfx11 {
             self.dpp(&operation, &mut fields)?;
         }
-        self.build(operation, fields).map(Kind::Vector)
+        self.build(operation, fields).map(single)
     }
 
     pub(super) fn packed_vector(&mut self, first: u32) -> Decoded<Kind> {
@@ -229,7 +234,7 @@ impl Decoder<'_> {
         if let Form::Mixed(Some(word)) = operation.form {
             fields.write_word(word);
         }
-        self.build_with_types(operation, fields, &types).map(Kind::Vector)
+        self.build_with_types(operation, fields, &types).map(single)
     }
 
     fn packed_pair(&mut self, operation: Operation, [low, high]: [Fields; 2]) -> Decoded<Kind> {
@@ -247,7 +252,19 @@ impl Decoder<'_> {
         let y_destination = field(second, 17, 7) << 1 | !x_destination & 1;
         let (y, y_name) = part(field(first, 17, 5), Fields::short(second, y_destination))?;
         let (x, _) = part(field(first, 22, 4), Fields::short(first, x_destination))?;
-        Ok(Kind::Dual(Box::new([x, y]), y_name))
+        let reads_result = |reader: &Vector, writer: &Vector| {
+            reader
+                .sources
+                .iter()
+                .flatten()
+                .any(|source| source.operand == Operand::Vgpr(writer.destination))
+        };
+        let in_order = match (Direct::new(&x), Direct::new(&y)) {
+            (Some(first), Some(second)) if !reads_result(&y, &x) => Some([first, second]),
+            (Some(second), Some(first)) if !reads_result(&x, &y) => Some([first, second]),
+            _ => None,
+        };
+        Ok(Kind::Dual(Box::new(Dual { operations: [x, y], second_name: y_name, in_order })))
     }
 
     fn sdwa(&mut self, operation: &Operation, fields: &mut Fields) -> Decoded<()> {

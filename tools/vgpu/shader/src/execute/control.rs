@@ -147,7 +147,8 @@ impl Executor<'_> {
         self.order_stores();
         let wave = &mut *self.wave;
         let Some(unit) = self.bus.global_wave_sync() else {
-            return object("needs global wave sync, which the queue has not been given".into());
+            let what = "needs global wave sync, which the queue has not been given".into();
+            return stop(Stop::Objection { rule: Some("Q15"), what });
         };
         let value = value.map_or(0, |register| wave.lane(register, wave.first_active_lane()));
         let id = field(wave.sgpr(sgpr::M0), 16, 6) + u32::from(offset);

@@ -119,6 +119,27 @@ impl Executor<'_> {
         Ok(())
     }
 
+    /// Loads `bytes` into scalar registers, if `address` is a multiple of 4 and they lie in one span.
+    #[inline]
+    pub(super) fn load_sgprs(&mut self, address: u64, first: u8, bytes: u8) -> Step<bool> {
+        let span = self.translate(address, Access::Read)?;
+        if !address.is_multiple_of(4) || !holds(&span, address, bytes.into()) {
+            return Ok(false);
+        }
+        let host = span.host.wrapping_add((address - span.start) as usize);
+        if bytes == 8 && address.is_multiple_of(8) {
+            // SAFETY: the pair is aligned and lies in readable memory.
+            self.wave.set_pair(first, unsafe { AtomicU64::from_ptr(host.cast()) }.load(Acquire));
+            return Ok(true);
+        }
+        for word in 0..bytes / 4 {
+            // SAFETY: so does each word.
+            let cell = unsafe { AtomicU32::from_ptr(host.cast::<u32>().add(word.into())) };
+            self.wave.set_sgpr(first + word, cell.load(Acquire));
+        }
+        Ok(true)
+    }
+
     /// Applies `atomic` lane by lane, and replaces the `first` operand by what memory held.
     pub(super) fn update(
         &mut self,

@@ -17,7 +17,7 @@ pub(crate) use self::translations::Translations;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
 use crate::operation::lanes::Alu;
-use crate::row::{Row, Rows};
+use crate::row::{Row, Rows, with_wide_vectors};
 use crate::wave::{Activity, Wave};
 use crate::{
     Access, Bus, CacheOperation, CodeCache, Fault, HaltCause, Launch, Objection, Status, print,
@@ -90,8 +90,23 @@ impl Executor<'_> {
         turn: u32,
         count: &mut u64,
     ) -> Result<Pause, Status> {
-        let limit = *count + u64::from(turn);
-        while *count < limit && self.wave.activity == Activity::Running {
+        let mut executed = 0;
+        let result = with_wide_vectors(
+            #[inline(always)]
+            || self.run_counting(code, turn, &mut executed),
+        );
+        *count += u64::from(executed);
+        result
+    }
+
+    #[inline(always)]
+    fn run_counting(
+        &mut self,
+        code: &mut CodeCache,
+        turn: u32,
+        count: &mut u32,
+    ) -> Result<Pause, Status> {
+        while *count < turn && self.wave.activity == Activity::Running {
             let mut flow = Flow::Next;
             for instruction in code.run_at(self.wave.pc, self.launch.dispatch.target, self.bus) {
                 *count += 1;
@@ -121,14 +136,33 @@ impl Executor<'_> {
         if instruction.sgprs > self.wave.sgpr_count {
             return self.beyond_sgprs(u32::from(instruction.sgprs) - 1);
         }
+        let mode = self.wave.mode;
+        let directs = match &instruction.kind {
+            Kind::Vector(Some(direct), _) if direct.suits(mode) => std::slice::from_ref(direct),
+            Kind::Dual(dual) if self.wave.halves == 1 => match &dual.in_order {
+                Some(pair @ [first, second]) if first.suits(mode) && second.suits(mode) => pair,
+                _ => return self.other_step(instruction),
+            },
+            Kind::Scalar(scalar) => return self.scalar(scalar),
+            _ => return self.other_step(instruction),
+        };
+        for direct in directs {
+            direct.execute(self.wave, &mut self.workspace.alus[0]);
+        }
+        Ok(Flow::Next)
+    }
+
+    /// Kept out of the loop over instructions, which is compiled twice.
+    #[inline(never)]
+    fn other_step(&mut self, instruction: &Instruction) -> Step<Flow> {
         match &instruction.kind {
             Kind::Scalar(scalar) => return self.scalar(scalar),
-            Kind::Vector(_) | Kind::Packed(_) | Kind::Memory(_)
+            Kind::Vector(..) | Kind::Packed(_) | Kind::Memory(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
-            Kind::Vector(vector) => self.vector(vector)?,
+            Kind::Vector(_, vector) => self.vector(vector)?,
             Kind::Packed(halves) => self.issue(&halves[..]),
-            Kind::Dual(pair, _) if self.wave.halves == 1 => self.issue(&pair[..]),
-            Kind::Dual(..) => {
+            Kind::Dual(dual) if self.wave.halves == 1 => self.issue(&dual.operations),
+            Kind::Dual(_) => {
                 return object("is dual issue, which a wave of 64 lanes does not have".into());
             }
             Kind::Memory(memory) => self.memory(memory)?,

@@ -16,7 +16,7 @@ fn bits_of(ty: Option<Type>) -> u64 {
 
 impl Executor<'_> {
     /// An operand that is the same for every lane, as 64 bits. A 32-bit use drops the upper half.
-    #[inline]
+    #[inline(always)]
     pub(super) fn uniform(&self, operand: Operand) -> u64 {
         match operand {
             Operand::Sgpr(number) => self.wave.pair(number),
@@ -39,7 +39,7 @@ impl Executor<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn scalar_sources(&self, scalar: &Scalar) -> [u64; 2] {
         let source = |index: usize| {
             self.uniform(scalar.sources[index]) & bits_of(scalar.operation.sources[index])
@@ -47,7 +47,7 @@ impl Executor<'_> {
         [source(0), source(1)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_scalar(&mut self, number: u8, ty: Option<Type>, value: u64) {
         if is_wide(ty) {
             self.wave.set_pair(number, value)

@@ -11,6 +11,9 @@ impl Executor<'_> {
     #[inline(never)]
     pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) -> Step {
         match memory.action {
+            ScalarAction::Transfer(Action::Load { bytes, .. })
+                if memory.base_kind == ScalarBase::Address
+                    && self.load_in_place(memory, bytes)? => {}
             ScalarAction::Transfer(action) => {
                 return self
                     .with_data(|executor, data| executor.scalar_transfer(memory, action, data));
@@ -22,6 +25,19 @@ impl Executor<'_> {
         Ok(())
     }
 
+    fn scalar_offset(&self, memory: &ScalarMemory) -> u64 {
+        let register =
+            memory.register_offset.map_or(0, |operand| u64::from(self.uniform(operand) as u32));
+        let scale = if memory.base_kind == ScalarBase::Scratch { 64 } else { 1 };
+        (register * scale).wrapping_add_signed(memory.offset.unwrap_or(0).into())
+    }
+
+    /// The usual load, from one span. Returns false, having done nothing, for any other.
+    fn load_in_place(&mut self, memory: &ScalarMemory, bytes: u8) -> Step<bool> {
+        let address = self.wave.pair(memory.base).wrapping_add(self.scalar_offset(memory)) & !3;
+        self.load_sgprs(address, memory.data, bytes)
+    }
+
     /// Up to 8 bytes go as one lane's access, which does not tear. More go as one lane for each word.
     fn scalar_transfer(
         &mut self,
@@ -29,10 +45,7 @@ impl Executor<'_> {
         action: Action,
         [rows, second]: &mut [Rows; 2],
     ) -> Step {
-        let register =
-            memory.register_offset.map_or(0, |operand| u64::from(self.uniform(operand) as u32));
-        let scale = if memory.base_kind == ScalarBase::Scratch { 64 } else { 1 };
-        let offset = (register * scale).wrapping_add_signed(memory.offset.unwrap_or(0).into());
+        let offset = self.scalar_offset(memory);
         let (base, limit) = match memory.base_kind {
             ScalarBase::Buffer => {
                 let resource = self.resource(memory.base);

@@ -4,13 +4,13 @@ use super::{Executor, Step, modifiers};
 use crate::bits::field;
 use crate::instruction::{Modifiers, Operand, Select, Source, Type, Vector, sgpr};
 use crate::mode::Mode;
-use crate::operation::lanes::Context;
+use crate::operation::lanes::{Context, Inputs};
 use crate::operation::vector::{Denormals, Form};
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANES, Row};
 use crate::wave::half_of;
 
 impl Executor<'_> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn vector(&mut self, vector: &Vector) -> Step {
         match vector.operation.form {
             Form::Move(kind) => self.move_lanes(vector, kind),
@@ -67,27 +67,22 @@ impl Executor<'_> {
             Some(dpp) => self.permute_first_source(first, dpp),
         };
         let mut flags = 0;
-        with_wide_vectors(
-            #[inline(always)]
-            || {
-                for half in 0..self.wave.halves {
-                    let lanes = half_of(enabled, half);
-                    if lanes == 0 {
-                        continue;
-                    }
-                    for (unit, part) in parts.iter().enumerate() {
-                        self.compute(part, unit, half);
-                    }
-                    for (unit, part) in parts.iter().enumerate() {
-                        self.commit(part, unit, half, lanes);
-                    }
-                    if first.operation.flags {
-                        flags |= u64::from(self.workspace.alus[0].flags.to_mask() & lanes)
-                            << (half * LANES);
-                    }
-                }
-            },
-        );
+        for half in 0..self.wave.halves {
+            let lanes = half_of(enabled, half);
+            if lanes == 0 {
+                continue;
+            }
+            for (unit, part) in parts.iter().enumerate() {
+                self.compute(part, unit, half);
+            }
+            for (unit, part) in parts.iter().enumerate() {
+                self.commit(part, unit, half, lanes);
+            }
+            if first.operation.flags {
+                flags |= u64::from(self.workspace.alus[0].outputs.flags.to_mask() & lanes)
+                    << (half * LANES);
+            }
+        }
         if let Some(register) = first.mask_destination {
             self.wave.set_mask(register, flags);
         }
@@ -115,15 +110,16 @@ impl Executor<'_> {
         if flushes {
             modifiers::flush_sources(alu, operation, mode);
         }
-        alu.context = Context {
+        let context = Context {
             mode,
             clamp: vector.clamp,
             parameter: operation.parameter,
             lane: (half * LANES) as u32,
         };
-        (if mode.rounds_like_the_host() { operation.run } else { operation.run_directed })(alu);
+        let run = if mode.rounds_like_the_host() { operation.run } else { operation.run_directed };
+        run(&Inputs { sources: alu.sources.each_ref(), context }, &mut alu.outputs);
         if flushes || vector.clamp || vector.output_modifier != 0 {
-            modifiers::modify_result(&mut alu.result, vector, mode);
+            modifiers::modify_result(&mut alu.outputs.result, vector, mode);
         }
     }
 
@@ -151,7 +147,7 @@ impl Executor<'_> {
     #[inline(always)]
     fn commit(&mut self, vector: &Vector, unit: usize, half: usize, lanes: u32) {
         let Some(ty) = vector.operation.result else { return };
-        let result = &mut self.workspace.alus[unit].result;
+        let result = &mut self.workspace.alus[unit].outputs.result;
         let bits = match vector.select {
             Select::Dword => u32::MAX,
             select => modifiers::place_result(&mut result[0], select, vector.unused),

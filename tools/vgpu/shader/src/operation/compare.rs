@@ -36,20 +36,19 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 }
 
 fn relate(ty: &str) -> Option<Operation> {
-    fn ordered<T: Lane + PartialOrd>() -> Operation {
+    fn narrow<T: Lane + PartialOrd>() -> Operation {
         lanewise!([context] |a: T, b: T| -> Flag { holds(a, b, context.parameter) })
     }
+    fn ordered<T: Lane + PartialOrd>() -> Operation {
+        lanewise!(hot [context] |a: T, b: T| -> Flag { holds(a, b, context.parameter) })
+    }
     Some(match ty {
-        "u16" => ordered::<u16>(),
-        "i16" => ordered::<i16>(),
+        "u16" => narrow::<u16>(),
+        "i16" => narrow::<i16>(),
         "u32" => ordered::<u32>(),
         "i32" => ordered::<i32>(),
-        "u64" => {
-            lanewise!(hot [context] |a: u64, b: u64| -> Flag { holds(a, b, context.parameter) })
-        }
-        "i64" => {
-            lanewise!(hot [context] |a: i64, b: i64| -> Flag { holds(a, b, context.parameter) })
-        }
+        "u64" => ordered::<u64>(),
+        "i64" => ordered::<i64>(),
         "f16" => {
             lanewise!([context] |a: Half, b: Half| -> Flag { holds(a.wide(), b.wide(), context.parameter) })
         }

@@ -11,16 +11,22 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         ..lanewise!([context] |a: u32| -> f32 { field(a, 8 * u32::from(context.parameter), 8) as f32 })
     };
     Some(match name.strip_prefix("cvt_")? {
-        "f32_i32" => lanewise!(|a: i32| -> f32 { a as f32 }).or_directed(rounding::<i32, f32>()),
-        "f32_u32" => lanewise!(|a: u32| -> f32 { a as f32 }).or_directed(rounding::<u32, f32>()),
-        "f32_f64" => lanewise!(|a: f64| -> f32 { a as f32 }).or_directed(rounding::<f64, f32>()),
+        "f32_i32" => {
+            lanewise!(hot |a: i32| -> f32 { a as f32 }).or_directed(rounding::<i32, f32>())
+        }
+        "f32_u32" => {
+            lanewise!(hot |a: u32| -> f32 { a as f32 }).or_directed(rounding::<u32, f32>())
+        }
+        "f32_f64" => {
+            lanewise!(hot |a: f64| -> f32 { a as f32 }).or_directed(rounding::<f64, f32>())
+        }
         "f16_f32" => rounding::<f32, Half>(),
         "f16_i16" => rounding::<i16, Half>(),
         "f16_u16" => rounding::<u16, Half>(),
         "f32_f16" => lanewise!(|a: Half| -> f32 { a.wide() as f32 }),
-        "f64_i32" => lanewise!(|a: i32| -> f64 { a.into() }),
-        "f64_u32" => lanewise!(|a: u32| -> f64 { a.into() }),
-        "f64_f32" => lanewise!(|a: f32| -> f64 { a.into() }),
+        "f64_i32" => lanewise!(hot |a: i32| -> f64 { a.into() }),
+        "f64_u32" => lanewise!(hot |a: u32| -> f64 { a.into() }),
+        "f64_f32" => lanewise!(hot |a: f32| -> f64 { a.into() }),
         "i32_f32" => lanewise!(|a: f32| -> i32 { a as i32 }),
         "u32_f32" => lanewise!(|a: f32| -> u32 { a as u32 }),
         "i32_f64" => lanewise!(|a: f64| -> i32 { a as i32 }),

@@ -31,13 +31,13 @@ fn particular(name: &str) -> Option<Operation> {
         .with_form(Form::Mixed(Some(word)))
     };
     Some(match name {
-        "add_f32" => single("add", lanewise!(|a: f32, b: f32| -> f32 { a + b }))?,
-        "sub_f32" => single("sub", lanewise!(|a: f32, b: f32| -> f32 { a - b }))?,
+        "add_f32" => single("add", lanewise!(hot |a: f32, b: f32| -> f32 { a + b }))?,
+        "sub_f32" => single("sub", lanewise!(hot |a: f32, b: f32| -> f32 { a - b }))?,
         "subrev_f32" => single("subrev", lanewise!(|a: f32, b: f32| -> f32 { b - a }))?,
-        "mul_f32" => single("mul", lanewise!(|a: f32, b: f32| -> f32 { a * b }))?,
+        "mul_f32" => single("mul", lanewise!(hot |a: f32, b: f32| -> f32 { a * b }))?,
         "fma_f32" => single("fma", lanewise!(hot |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }))?,
-        "add_f64" => double("add", lanewise!(|a: f64, b: f64| -> f64 { a + b }))?,
-        "mul_f64" => double("mul", lanewise!(|a: f64, b: f64| -> f64 { a * b }))?,
+        "add_f64" => double("add", lanewise!(hot |a: f64, b: f64| -> f64 { a + b }))?,
+        "mul_f64" => double("mul", lanewise!(hot |a: f64, b: f64| -> f64 { a * b }))?,
         "fma_f64" => double("fma", lanewise!(hot |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }))?,
         "mad_f32" => lanewise!(|a: f32, b: f32, c: f32| -> f32 { (a * b).flushed() + c })
             .or_directed(narrow::<f32>("mad")?)

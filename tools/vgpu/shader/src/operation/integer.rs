@@ -17,21 +17,21 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 
 /// The operations that exist for several integer types.
 macro_rules! typed {
-    ($name:ident, $type:ty) => {
+    ($name:ident, $type:ty $(, $hot:tt)?) => {
         fn $name(stem: &str) -> Option<Operation> {
             type T = $type;
             Some(match stem {
-                "add" => lanewise!([context] |a: T, b: T| -> T {
+                "add" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
                     if context.clamp { a.saturating_add(b) } else { a.wrapping_add(b) }
                 }),
-                "sub" => lanewise!([context] |a: T, b: T| -> T {
+                "sub" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
                     if context.clamp { a.saturating_sub(b) } else { a.wrapping_sub(b) }
                 }),
-                "subrev" => lanewise!([context] |a: T, b: T| -> T {
+                "subrev" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
                     if context.clamp { b.saturating_sub(a) } else { b.wrapping_sub(a) }
                 }),
-                "min" => lanewise!(|a: T, b: T| -> T { a.min(b) }),
-                "max" => lanewise!(|a: T, b: T| -> T { a.max(b) }),
+                "min" => lanewise!($($hot)? |a: T, b: T| -> T { a.min(b) }),
+                "max" => lanewise!($($hot)? |a: T, b: T| -> T { a.max(b) }),
                 "min3" => lanewise!(|a: T, b: T, c: T| -> T { a.min(b).min(c) }),
                 "max3" => lanewise!(|a: T, b: T, c: T| -> T { a.max(b).max(c) }),
                 "med3" => lanewise!(|a: T, b: T, c: T| -> T { a.min(b).max(a.max(b).min(c)) }),
@@ -42,29 +42,29 @@ macro_rules! typed {
 }
 typed!(of_u16, u16);
 typed!(of_i16, i16);
-typed!(of_u32, u32);
-typed!(of_i32, i32);
+typed!(of_u32, u32, hot);
+typed!(of_i32, i32, hot);
 
 fn bitwise(name: &str) -> Option<Operation> {
     Some(match name {
         "cndmask_b32" => {
-            lanewise!(|a: u32, b: u32, take_b: bool| -> u32 { if take_b { b } else { a } })
+            lanewise!(hot |a: u32, b: u32, take_b: bool| -> u32 { if take_b { b } else { a } })
         }
         "cndmask_b16" => {
             lanewise!(|a: u16, b: u16, take_b: bool| -> u16 { if take_b { b } else { a } })
         }
-        "not_b32" => lanewise!(|a: u32| -> u32 { !a }),
-        "and_b32" => lanewise!(|a: u32, b: u32| -> u32 { a & b }),
-        "or_b32" => lanewise!(|a: u32, b: u32| -> u32 { a | b }),
-        "xor_b32" => lanewise!(|a: u32, b: u32| -> u32 { a ^ b }),
+        "not_b32" => lanewise!(hot |a: u32| -> u32 { !a }),
+        "and_b32" => lanewise!(hot |a: u32, b: u32| -> u32 { a & b }),
+        "or_b32" => lanewise!(hot |a: u32, b: u32| -> u32 { a | b }),
+        "xor_b32" => lanewise!(hot |a: u32, b: u32| -> u32 { a ^ b }),
         "xnor_b32" => lanewise!(|a: u32, b: u32| -> u32 { !(a ^ b) }),
         "not_b16" => lanewise!(|a: u16| -> u16 { !a }),
         "and_b16" => lanewise!(|a: u16, b: u16| -> u16 { a & b }),
         "or_b16" => lanewise!(|a: u16, b: u16| -> u16 { a | b }),
         "xor_b16" => lanewise!(|a: u16, b: u16| -> u16 { a ^ b }),
-        "or3_b32" => lanewise!(|a: u32, b: u32, c: u32| -> u32 { a | b | c }),
-        "xor3_b32" => lanewise!(|a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
-        "and_or_b32" => lanewise!(|a: u32, b: u32, c: u32| -> u32 { a & b | c }),
+        "or3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a | b | c }),
+        "xor3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
+        "and_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
         "lshl_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
         "lshlrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shl(by.into()) }),
         "lshrrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shr(by.into()) }),
@@ -81,7 +81,7 @@ fn bitwise(name: &str) -> Option<Operation> {
         "alignbyte_b32" => {
             lanewise!(|a: u32, b: u32, by: u32| -> u32 { (join(b, a) >> ((by & 3) * 8)) as u32 })
         }
-        "bfi_b32" => lanewise!(|mask: u32, a: u32, b: u32| -> u32 { mask & a | !mask & b }),
+        "bfi_b32" => lanewise!(hot |mask: u32, a: u32, b: u32| -> u32 { mask & a | !mask & b }),
         "bfm_b32" => lanewise!(|width: u32, low: u32| -> u32 {
             (1u32.wrapping_shl(width) - 1).wrapping_shl(low)
         }),
@@ -119,27 +119,27 @@ fn bitwise(name: &str) -> Option<Operation> {
 fn arithmetic(name: &str) -> Option<Operation> {
     Some(match name {
         "add_co_u32" => {
-            lanewise!([context] |a: u32, b: u32| -> (u32, bool) { add(a, b, false, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32| -> (u32, bool) { add(a, b, false, context.clamp) })
         }
         "sub_co_u32" => {
-            lanewise!([context] |a: u32, b: u32| -> (u32, bool) { subtract(a, b, false, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32| -> (u32, bool) { subtract(a, b, false, context.clamp) })
         }
         "subrev_co_u32" => {
-            lanewise!([context] |a: u32, b: u32| -> (u32, bool) { subtract(b, a, false, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32| -> (u32, bool) { subtract(b, a, false, context.clamp) })
         }
         "add_co_ci_u32" => {
-            lanewise!([context] |a: u32, b: u32, carry: bool| -> (u32, bool) { add(a, b, carry, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32, carry: bool| -> (u32, bool) { add(a, b, carry, context.clamp) })
         }
         "sub_co_ci_u32" => {
-            lanewise!([context] |a: u32, b: u32, borrow: bool| -> (u32, bool) { subtract(a, b, borrow, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32, borrow: bool| -> (u32, bool) { subtract(a, b, borrow, context.clamp) })
         }
         "subrev_co_ci_u32" => {
-            lanewise!([context] |a: u32, b: u32, borrow: bool| -> (u32, bool) { subtract(b, a, borrow, context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32, borrow: bool| -> (u32, bool) { subtract(b, a, borrow, context.clamp) })
         }
         "add3_u32" => {
-            lanewise!(|a: u32, b: u32, c: u32| -> u32 { a.wrapping_add(b).wrapping_add(c) })
+            lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a.wrapping_add(b).wrapping_add(c) })
         }
-        "xad_u32" => lanewise!(|a: u32, b: u32, c: u32| -> u32 { (a ^ b).wrapping_add(c) }),
+        "xad_u32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { (a ^ b).wrapping_add(c) }),
         "lshl_add_u32" => {
             lanewise!(hot |a: u32, by: u32, c: u32| -> u32 { a.wrapping_shl(by).wrapping_add(c) })
         }
@@ -153,20 +153,20 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "mul_lo_u16" => lanewise!(|a: u16, b: u16| -> u16 { a.wrapping_mul(b) }),
         "mul_lo_u32" => lanewise!(hot |a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
         "mul_hi_u32" => {
-            lanewise!(|a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 })
+            lanewise!(hot |a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 })
         }
         "mul_hi_i32" => {
             lanewise!(|a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
         }
         "mul_u32_u24" => {
-            lanewise!([context] |a: u32, b: u32| -> u32 { to_u32(u24(a) * u24(b), context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32| -> u32 { to_u32(u24(a) * u24(b), context.clamp) })
         }
         "mul_i32_i24" => {
             lanewise!([context] |a: u32, b: u32| -> i32 { to_i32(i24(a) * i24(b), context.clamp) })
         }
         "mul_hi_u32_u24" => lanewise!(|a: u32, b: u32| -> u32 { ((u24(a) * u24(b)) >> 32) as u32 }),
         "mul_hi_i32_i24" => lanewise!(|a: u32, b: u32| -> i32 { ((i24(a) * i24(b)) >> 32) as i32 }),
-        "mad_u32_u24" => lanewise!([context] |a: u32, b: u32, c: u32| -> u32 {
+        "mad_u32_u24" => lanewise!(hot [context] |a: u32, b: u32, c: u32| -> u32 {
             to_u32(u24(a) * u24(b) + u64::from(c), context.clamp)
         }),
         "mad_i32_i24" => lanewise!([context] |a: u32, b: u32, c: i32| -> i32 {
@@ -191,7 +191,7 @@ fn arithmetic(name: &str) -> Option<Operation> {
             (if context.clamp && sum < c { u64::MAX } else { sum }, sum < c)
         }),
         // The flag is bit 64 of the 65-bit sum, which is its sign.
-        "mad_i64_i32" => lanewise!([context] |a: i32, b: i32, c: i64| -> (i64, bool) {
+        "mad_i64_i32" => lanewise!(hot [context] |a: i32, b: i32, c: i64| -> (i64, bool) {
             let product = i64::from(a) * i64::from(b);
             let saturated = product.saturating_add(c);
             (if context.clamp { saturated } else { product.wrapping_add(c) }, saturated < 0)

@@ -4,20 +4,30 @@ use crate::bits::join;
 use crate::float::{Brain, Float, Half};
 use crate::instruction::Type;
 use crate::mode::Mode;
-use crate::row::{Row, Rows};
+use crate::row::{Row, Rows, has_wide_vectors};
 
-/// The inputs and outputs of a vector operation, for half a wave. Modifiers are applied around it.
+/// Room for a vector operation on half a wave: for the sources that need building, and for what it gives.
 #[derive(Default)]
 pub(crate) struct Alu {
     pub sources: [Rows; 4],
-    pub result: Rows,
-    /// Carries or comparisons: all ones or zero in each lane.
-    pub flags: Row,
+    pub outputs: Outputs,
+}
+
+/// The sources, after their modifiers.
+pub(crate) struct Inputs<'a> {
+    pub sources: [&'a Rows; 4],
     pub context: Context,
 }
 
+#[derive(Default)]
+pub(crate) struct Outputs {
+    pub result: Rows,
+    /// Carries or comparisons: all ones or zero in each lane.
+    pub flags: Row,
+}
+
 /// What an operation may need beside its sources.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Context {
     pub mode: Mode,
     /// Integer results saturate.
@@ -27,6 +37,9 @@ pub(crate) struct Context {
     /// The lane's number in its wave.
     pub lane: u32,
 }
+
+/// The types of an operation's sources and result, and whether it produces flags.
+pub(crate) type Signature = (&'static [Type], Option<Type>, bool);
 
 /// A value that one lane holds.
 pub(crate) trait Lane: Copy {
@@ -41,7 +54,7 @@ pub(crate) trait Output {
     const VALUE: Option<Type>;
     const FLAG: bool;
 
-    fn put(self, alu: &mut Alu, lane: usize);
+    fn put(self, outputs: &mut Outputs, lane: usize);
 }
 
 /// One lane's bit of a mask that an operation produces.
@@ -52,8 +65,8 @@ impl<T: Lane> Output for T {
     const FLAG: bool = false;
 
     #[inline(always)]
-    fn put(self, alu: &mut Alu, lane: usize) {
-        self.write(&mut alu.result, lane);
+    fn put(self, outputs: &mut Outputs, lane: usize) {
+        self.write(&mut outputs.result, lane);
     }
 }
 
@@ -62,8 +75,8 @@ impl Output for Flag {
     const FLAG: bool = true;
 
     #[inline(always)]
-    fn put(self, alu: &mut Alu, lane: usize) {
-        alu.flags[lane] = if self.0 { u32::MAX } else { 0 };
+    fn put(self, outputs: &mut Outputs, lane: usize) {
+        outputs.flags[lane] = if self.0 { u32::MAX } else { 0 };
     }
 }
 
@@ -72,9 +85,9 @@ impl<T: Lane> Output for (T, bool) {
     const FLAG: bool = true;
 
     #[inline(always)]
-    fn put(self, alu: &mut Alu, lane: usize) {
-        self.0.put(alu, lane);
-        Flag(self.1).put(alu, lane);
+    fn put(self, outputs: &mut Outputs, lane: usize) {
+        self.0.put(outputs, lane);
+        Flag(self.1).put(outputs, lane);
     }
 }
 
@@ -156,41 +169,73 @@ impl Lane for [u32; 4] {
     }
 }
 
+/// Calls `work`, an `#[inline(always)]` closure, compiled for the host's wide vectors if it has them.
+///
+/// `outputs` is an argument, not a capture, so that the compiler knows that it overlaps no source.
+#[inline(always)]
+pub(crate) fn on_wide_vectors(
+    inputs: &Inputs<'_>,
+    outputs: &mut Outputs,
+    work: impl Fn(&Inputs<'_>, &mut Outputs),
+) {
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+    unsafe fn wide(
+        inputs: &Inputs<'_>,
+        outputs: &mut Outputs,
+        work: impl Fn(&Inputs<'_>, &mut Outputs),
+    ) {
+        work(inputs, outputs);
+    }
+    #[inline(never)]
+    fn narrow(
+        inputs: &Inputs<'_>,
+        outputs: &mut Outputs,
+        work: impl Fn(&Inputs<'_>, &mut Outputs),
+    ) {
+        work(inputs, outputs);
+    }
+    if has_wide_vectors() {
+        // SAFETY: the host has the features.
+        unsafe { wide(inputs, outputs, work) }
+    } else {
+        narrow(inputs, outputs, work);
+    }
+}
+
 /// A vector [`Operation`](super::vector::Operation), from what looks like a closure over one lane.
 ///
-/// The closure's types are the operands' types. `[name]` before it binds the [`Context`], and `hot` also
-/// compiles the loop for wider host vectors.
+/// The closure's types are the operands' types. `[name]` before it binds the [`Context`]. `hot` also compiles
+/// the loop for the host's wide vectors.
 macro_rules! lanewise {
     (hot $([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
-        $crate::operation::lanes::lanewise!(@operation $($type),* => $output, |alu| {
-            $crate::row::with_wide_vectors(
-                #[inline(always)]
-                || $crate::operation::lanes::lanewise!(@loop alu $([$context])? $($source: $type),* => $output, $body),
-            )
+        $crate::operation::vector::Operation::new(const { lanewise!(@signature $($type),* => $output) }, |inputs, outputs| {
+            $crate::operation::lanes::on_wide_vectors(inputs, outputs, #[inline(always)] |inputs, outputs| {
+                lanewise!(@loop inputs outputs $([$context])? $($source: $type),* => $output, $body)
+            })
         })
     };
     ($([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
-        $crate::operation::lanes::lanewise!(@operation $($type),* => $output, |alu| {
-            $crate::operation::lanes::lanewise!(@loop alu $([$context])? $($source: $type),* => $output, $body)
-        })
-    };
-    (@operation $($type:ty),* => $output:ty, $run:expr) => {
         $crate::operation::vector::Operation::new(
-            &[$(<$type as $crate::operation::lanes::Lane>::TYPE),*],
-            <$output as $crate::operation::lanes::Output>::VALUE,
-            <$output as $crate::operation::lanes::Output>::FLAG,
-            $run,
+            const { lanewise!(@signature $($type),* => $output) },
+            |inputs, outputs| lanewise!(@loop inputs outputs $([$context])? $($source: $type),* => $output, $body),
         )
     };
-    (@loop $alu:ident $([$context:ident])? $($source:ident: $type:ty),* => $output:ty, $body:block) => {
+    (@signature $($type:ty),* => $output:ty) => {
+        (
+            [$(<$type as $crate::operation::lanes::Lane>::TYPE),*].as_slice(),
+            <$output as $crate::operation::lanes::Output>::VALUE,
+            <$output as $crate::operation::lanes::Output>::FLAG,
+        )
+    };
+    (@loop $inputs:ident $outputs:ident $([$context:ident])? $($source:ident: $type:ty),* => $output:ty, $body:block) => {{
+        let [$($source,)* ..] = $inputs.sources;
         for lane in 0..$crate::row::LANES {
             $(let $context =
-                $crate::operation::lanes::Context { lane: $alu.context.lane + lane as u32, ..$alu.context };)?
-            let [$($source,)* ..] = &$alu.sources;
+                $crate::operation::lanes::Context { lane: $inputs.context.lane + lane as u32, ..$inputs.context };)?
             $(let $source = <$type as $crate::operation::lanes::Lane>::read($source, lane);)*
             let output: $output = $body;
-            $crate::operation::lanes::Output::put(output, $alu, lane);
+            $crate::operation::lanes::Output::put(output, $outputs, lane);
         }
-    };
+    }};
 }
 pub(crate) use lanewise;

@@ -1,10 +1,10 @@
 //! The description of a vector ALU operation, and the look-up of all of them.
 
-use super::lanes::{Alu, lanewise};
+use super::lanes::{Inputs, Outputs, Signature, lanewise};
 use super::{compare, convert, division, dot, floating, integer};
 use crate::instruction::Type;
 
-pub(crate) type Run = fn(&mut Alu);
+pub(crate) type Run = fn(&Inputs<'_>, &mut Outputs);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Operation {
@@ -87,12 +87,7 @@ pub(crate) enum Denormals {
 
 impl Operation {
     #[inline(never)]
-    pub(crate) fn new(
-        sources: &'static [Type],
-        result: Option<Type>,
-        flags: bool,
-        run: Run,
-    ) -> Self {
+    pub(crate) fn new((sources, result, flags): Signature, run: Run) -> Self {
         let (form, denormals) = (Form::Plain, Denormals::ByMode);
         Self { sources, result, flags, run, run_directed: run, form, denormals, parameter: 0 }
     }
@@ -133,7 +128,7 @@ pub(crate) fn find(name: &str) -> Option<Operation> {
 }
 
 fn moves(name: &str) -> Option<Operation> {
-    let copy = lanewise!(|a: u32| -> u32 { a });
+    let copy = lanewise!(hot |a: u32| -> u32 { a });
     let special = |sources: usize, kind| Operation {
         sources: &[Type::B32, Type::B32, Type::B32][..sources],
         ..copy.with_form(Form::Move(kind))

@@ -53,9 +53,9 @@ pub(crate) fn text(instruction: &Instruction, family: Family, wave_size: u32) ->
     match &instruction.kind {
         Kind::Scalar(scalar) => line.scalar(scalar),
         Kind::ScalarMemory(memory) => line.scalar_memory(memory),
-        Kind::Vector(vector) => line.vector(vector),
+        Kind::Vector(_, vector) => line.vector(vector),
         Kind::Packed(halves) => line.packed(halves),
-        Kind::Dual(pair, second) => line.dual(pair, second),
+        Kind::Dual(dual) => line.dual(&dual.operations, dual.second_name),
         Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
         Kind::Cache(_)
