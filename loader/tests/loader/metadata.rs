@@ -143,7 +143,7 @@ fn contradictions_are_named() {
         (&b".offset"[..], 4, "overlaps the one before it"),
         (b".size", 4, "has 4 bytes, not 8"),
         (b".kernarg_segment_size", 60, "lies outside the argument segment"),
-        (b".kernarg_segment_align", 0, "not a power of two"),
+        (b".kernarg_segment_align", 3, "not a power of two"),
         (b".pointee_align", 3, "not a power of two"),
         (b".offse", b'x', "lacks its offset"),
         (
@@ -167,4 +167,12 @@ fn deep_nesting_and_huge_counts_are_refused_in_little_memory() {
         assert!(matches!(huge.metadata(), Err(Error::Metadata(_))));
     });
     assert!(bytes < 4096, "{bytes}");
+}
+
+#[test]
+fn an_argument_alignment_of_zero_means_none() {
+    let key = b".kernarg_segment_align";
+    let file = patched(SAMPLE_V5, position(SAMPLE_V5, key) + key.len(), &[0]);
+    let kernel = CodeObject::parse(file).unwrap().kernel_metadata("scale").unwrap();
+    assert_eq!(kernel.kernarg_segment_align, 1);
 }
