@@ -28,6 +28,7 @@ mod bundle;
 mod code_object;
 mod descriptor;
 mod elf;
+mod embedded;
 mod error;
 pub mod limits;
 mod metadata;
@@ -37,6 +38,7 @@ pub use bundle::{Bundle, BundleEntry};
 pub use code_object::CodeObject;
 pub use descriptor::{Kernel, KernelDescriptor};
 pub use elf::{ElfLength, Segment, Symbol, SymbolKind, elf_length};
+pub use embedded::{Embedded, EmbeddedCode};
 pub use error::{Error, Result};
 pub use metadata::{
     Access, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,

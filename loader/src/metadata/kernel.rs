@@ -94,9 +94,7 @@ impl KernelMetadata {
             ".args" => self.arguments = reader.list(Argument::read)?,
             ".kernarg_segment_size" => self.kernarg_segment_size = reader.integer()?,
             // GCC writes 0 for a kernel without arguments.
-            ".kernarg_segment_align" => {
-                self.kernarg_segment_align = reader.integer::<u32>()?.max(1)
-            }
+            ".kernarg_segment_align" => self.kernarg_segment_align = reader.integer()?.max(1),
             ".group_segment_fixed_size" => self.group_segment_size = reader.integer()?,
             ".private_segment_fixed_size" => self.private_segment_size = reader.integer()?,
             ".uses_dynamic_stack" => self.uses_dynamic_stack = reader.flag()?,

@@ -6,6 +6,7 @@ use kfd_sys::kfd::SetXnackMode;
 use kfd_sys::sysfs::capability;
 
 use super::Config;
+use super::explain::overrides;
 use super::process::{Gpu, Process};
 
 /// The GPUs as the user sees them.
@@ -27,14 +28,7 @@ impl View {
         let view = Self { targets: targets.collect(), gpus, xnack };
         for gpu in view.gpus.iter().map(|&index| &process.gpus[index]) {
             let (real, reported) = (gpu.target.processor(), view.target(gpu).processor());
-            if real != reported
-                && (real.generic().is_none() || real.generic() != reported.generic())
-            {
-                config.complaints.push(format!(
-                    "HSA_OVERRIDE_GFX_VERSION shows {gpu} as {reported}, which is of another \
-                     family: its code may fault or hang"
-                ));
-            }
+            config.complaints.extend(overrides::warning(gpu, real, reported));
         }
         view
     }

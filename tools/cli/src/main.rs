@@ -1,7 +1,10 @@
 //! The `hsa` command.
 
+mod doctor;
 mod emulate;
+mod files;
 mod info;
+mod inspect;
 mod launch;
 mod run;
 mod selftest;
@@ -25,6 +28,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Info(info::Args),
+    Doctor(doctor::Args),
+    Inspect(inspect::Args),
     Selftest(selftest::Args),
     Launch(launch::Args),
     Run(run::Args),
@@ -33,6 +38,8 @@ enum Command {
 fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Info(args) => info::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
         Command::Selftest(args) => selftest::run(&args),
         Command::Launch(args) => launch::run(&args),
         Command::Run(args) => Ok(run::run(&args)),

@@ -36,10 +36,18 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// JSON itself requires escapes only below U+0020.
-pub fn print_json(value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string_pretty(value)? + "\n";
+fn escape_json(json: &str) -> Cow<'_, str> {
     let spell = |character| format!("\\u{:04x}", character as u32).chars().collect::<Vec<_>>();
-    print(&replace(&json, |character| character != '\n' && is_active(character), spell))
+    replace(json, |character| character >= '\x7f' && is_active(character), spell)
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&escape_json(&(serde_json::to_string_pretty(value)? + "\n")))
+}
+
+/// JSON without line breaks.
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    Ok(escape_json(&serde_json::to_string(value)?).into_owned())
 }
 
 /// The columns that output should stay within. A pipe has no limit, unless `COLUMNS` gives one.

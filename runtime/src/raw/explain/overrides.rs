@@ -1,6 +1,8 @@
 //! Says whether `HSA_OVERRIDE_GFX_VERSION` can make one processor's code run on another. The
 //! verdicts are those of the contract's section O.
 
+use std::fmt;
+
 use hsa_loader::{Processor, TargetId};
 
 pub const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
@@ -15,7 +17,18 @@ pub enum Safety {
     Unsafe(&'static str),
 }
 
-/// The vector registers of one SIMD on gfx11 and later (O3, Q8).
+impl fmt::Display for Safety {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Safe => f.write_str("safe"),
+            Self::LikelySafe => f.write_str("likely to be safe"),
+            Self::Unproven => f.write_str("not known to be safe"),
+            Self::Unsafe(reason) => write!(f, "unsafe: {reason}"),
+        }
+    }
+}
+
+/// Whether a SIMD has 1536 vector registers where others of its family have 1024 (O3, Q8).
 pub fn has_large_register_file(processor: Processor) -> bool {
     matches!(processor.name(), "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201")
 }
@@ -45,6 +58,18 @@ pub fn judge(code: Processor, gpu: Processor) -> Safety {
         }
         _ => Unproven,
     }
+}
+
+/// What the runtime says at start-up if `gpu` is shown as a processor whose code does not fit it.
+pub fn warning(gpu: impl fmt::Display, chip: Processor, shown: Processor) -> Option<String> {
+    let verdict = judge(shown, chip);
+    matches!(verdict, Safety::Unsafe(_))
+        .then(|| format!("{VARIABLE} shows {gpu} as {shown}, which is {verdict}"))
+}
+
+/// Whether a complaint of the runtime's is a [`warning`].
+pub fn is_warning(complaint: &str) -> bool {
+    complaint.strip_prefix(VARIABLE).is_some_and(|rest| rest.starts_with(" shows "))
 }
 
 /// The variable's value that names a processor.
@@ -93,8 +118,10 @@ fn advise(built: &[TargetId], chip: Processor, shown: TargetId) -> String {
         return format!("the GPU is really {chip}, so unset {VARIABLE}");
     }
     if let Some((safety, code)) = stand_ins(chip).into_iter().find(|&(_, code)| loads_as(code)) {
-        let safe = if safety == Safety::Safe { "safe" } else { "likely to be safe" };
-        return format!("{rebuild}, or set {VARIABLE}={}, which is {safe} on {chip}", value(code));
+        return format!(
+            "{rebuild}, or set {VARIABLE}={}, which is {safety} on {chip}",
+            value(code)
+        );
     }
     let same_processor = built.iter().filter(|code| code.processor() == chip);
     let other_xnack = shown.with_xnack(shown.xnack() != true.into());

@@ -11,6 +11,7 @@ use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
 
 use super::fork::ForkMark;
+use crate::raw::explain::{Host, startup};
 use crate::{Error, Result};
 
 /// Calls that give something back. What they hold is lost if they fail, and the kernel's own
@@ -33,13 +34,8 @@ impl Device {
     ) -> Result<Self> {
         let fd = driver.open(file).map_err(|cause| {
             let error = Error::system(format_args!("cannot open {file}"), &cause);
-            match cause.raw_os_error() {
-                Some(libc::EACCES) => error.advice("join the group that owns it, usually `render`"),
-                Some(libc::ENOENT | libc::EPERM) => {
-                    error.advice("in a container, pass that device through")
-                }
-                _ => error,
-            }
+            let explain = |errno| startup::cannot_open(&Host::this(), file, errno);
+            cause.raw_os_error().and_then(explain).into_iter().fold(error, Error::advice)
         })?;
         Ok(Self { driver: driver.clone(), fd, mark: mark.clone() })
     }

@@ -18,9 +18,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hsa_loader::TargetId;
 use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion};
 use kfd_sys::sysfs::capability;
-use kfd_sys::{DeviceFile, Driver, TOPOLOGY_ROOT};
+use kfd_sys::{DeviceFile, Driver};
 
 use self::fork::ForkMark;
+use super::explain::{Host, startup};
 use super::sync::Lazy;
 use super::target::Chip;
 use super::topology::{Node, Topology};
@@ -48,10 +49,10 @@ pub struct Process {
 /// Reads a driver's topology, and says so plainly if there is no driver.
 pub fn read_topology(driver: &dyn Driver) -> Result<Topology> {
     Topology::read(driver).map_err(|error| match error.raw_os_error() {
-        Some(libc::ENOENT) => Error::new(
-            ErrorKind::NoDriver,
-            format!("the amdgpu compute driver is not loaded: {TOPOLOGY_ROOT} does not exist"),
-        ),
+        Some(libc::ENOENT) => {
+            let cause = startup::no_gpu_listed(&Host::this());
+            Error::new(ErrorKind::NoDriver, format!("there is no amdgpu compute driver: {cause}"))
+        }
         _ => error,
     })
 }
@@ -124,7 +125,7 @@ fn no_gpu(unusable: &[(u32, Error)]) -> Error {
     let reasons: Vec<String> =
         unusable.iter().map(|(node, error)| format!("node {node}: {error}")).collect();
     let message = match reasons.as_slice() {
-        [] => "the amdgpu driver lists no GPU".to_owned(),
+        [] => format!("the amdgpu driver lists no GPU: {}", startup::no_gpu_listed(&Host::this())),
         reasons => format!("no GPU can be used ({})", reasons.join("; ")),
     };
     Error::new(ErrorKind::NoGpu, message)

@@ -6,7 +6,7 @@ use hsa::Driver;
 use hsa::raw::process::{Device, Process};
 use hsa::raw::topology::{Link, Node, Tree, host};
 use hsa::raw::visible::View;
-use hsa_loader::TargetId;
+use hsa_loader::{Processor, TargetId};
 use kfd_sys::drm::{DeviceInfo, HeapInfo, ids_flag, query};
 
 use super::pci_ids;
@@ -78,6 +78,10 @@ impl Gpu {
     pub fn target(&self) -> Option<String> {
         let node = self.node.as_ref()?;
         node.processor().or_else(|| pci_ids::target(node.properties.device_id).map(str::to_owned))
+    }
+
+    pub fn processor(&self) -> Option<Processor> {
+        self.target()?.parse().ok()
     }
 
     /// The processor that code must be built for.

@@ -1,0 +1,155 @@
+//! Finds the GPU code that compilers embed in host programs, libraries and archives.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use memchr::memmem;
+use object::Endianness;
+use object::elf::{self, FileHeader64};
+use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::error::file_range;
+use crate::{Bundle, ElfLength, Error, Result, elf_length};
+
+/// A 64-bit little-endian ELF file for the AMDHSA ABI.
+const CODE_OBJECT_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+
+/// One piece of GPU code in a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Embedded<'a> {
+    /// A bundle. HIP has one for each source file, and needs an entry of each.
+    Bundle(Bundle<'a>),
+    /// A code object, not checked yet. OpenMP has one for each target, and needs one of them.
+    CodeObject(&'a [u8]),
+}
+
+/// The GPU code in a file, with where each piece starts, in the file's order.
+///
+/// A code object or bundle yields itself. A compressed bundle is unpacked when its turn comes.
+#[derive(Debug)]
+pub struct EmbeddedCode<'a> {
+    file: &'a [u8],
+    unread: VecDeque<(Holds, Range<usize>)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Holds {
+    /// Exactly one code object.
+    CodeObject,
+    /// Bundles, with zeros between them.
+    Bundles,
+    /// Any data. Clang and GCC each wrap OpenMP's code objects differently, but store them whole.
+    Data,
+}
+
+impl<'a> EmbeddedCode<'a> {
+    /// Reads the headers that say where to look.
+    pub fn find(file: &'a [u8]) -> Result<Self> {
+        let mut found = Self { file, unread: VecDeque::new() };
+        if Bundle::is_bundle(file) {
+            found.unread.push_back((Holds::Bundles, 0..file.len()));
+        } else if file.starts_with(b"!<arch>\n") {
+            for member in ArchiveFile::parse(file).map_err(damaged)?.members() {
+                let (offset, size) = member.map_err(damaged)?.file_range();
+                let member = file_range(file, "a member of the archive", offset, size)?;
+                if is_host_elf(&file[member.clone()]) {
+                    found.add_sections(member)?;
+                }
+            }
+        } else if is_host_elf(file) {
+            found.add_sections(0..file.len())?;
+        } else {
+            // If it is something else, the loader's own check says what.
+            elf_length(file)?;
+            found.unread.push_back((Holds::CodeObject, 0..file.len()));
+        }
+        Ok(found)
+    }
+
+    fn add_sections(&mut self, host: Range<usize>) -> Result<()> {
+        let data = &self.file[host.clone()];
+        let header = FileHeader64::<Endianness>::parse(data).map_err(damaged)?;
+        let endian = header.endian().map_err(damaged)?;
+        let sections = header.sections(endian, data).map_err(damaged)?;
+        let mut parts = Vec::new();
+        for section in sections.iter() {
+            let Some((offset, size)) = section.file_range(endian) else { continue };
+            let range = file_range(data, "a section of the host file", offset, size)?;
+            let holds = match sections.section_name(endian, section).map_err(damaged)? {
+                b".hip_fatbin" => Holds::Bundles,
+                name if name.starts_with(b".text") || name.starts_with(b".debug") => continue,
+                _ => Holds::Data,
+            };
+            parts.push((holds, host.start + range.start..host.start + range.end));
+        }
+        if sections.is_empty() {
+            parts.push((Holds::Data, host));
+        }
+        parts.retain(|(_, range)| !range.is_empty());
+        parts.sort_by_key(|(_, range)| range.start);
+        // Overlapping sections would make a small file take long to read.
+        if parts.windows(2).any(|pair| pair[0].1.end > pair[1].1.start) {
+            return Err(Error::Damaged("the host file's sections overlap".into()));
+        }
+        self.unread.extend(parts);
+        Ok(())
+    }
+}
+
+impl<'a> Iterator for EmbeddedCode<'a> {
+    type Item = (usize, Result<Embedded<'a>>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let (holds, range) = self.unread.pop_front()?;
+            let Some((skipped, found)) = first_in(&self.file[range.clone()], holds) else {
+                continue;
+            };
+            let start = range.start + skipped;
+            let size = match &found {
+                Ok(Embedded::Bundle(bundle)) => bundle.file_size(),
+                Ok(Embedded::CodeObject(bytes)) => bytes.len(),
+                // Where it ends is unknown, so the rest of its section cannot be read.
+                Err(_) => return Some((start, found)),
+            };
+            self.unread.push_front((holds, start + size..range.end));
+            return Some((start, found));
+        }
+    }
+}
+
+fn first_in(bytes: &[u8], holds: Holds) -> Option<(usize, Result<Embedded<'_>>)> {
+    match holds {
+        Holds::CodeObject => (!bytes.is_empty()).then_some((0, Ok(Embedded::CodeObject(bytes)))),
+        Holds::Bundles => {
+            let start = bytes.iter().position(|&byte| byte != 0)?;
+            Some((start, Bundle::parse(&bytes[start..]).map(Embedded::Bundle)))
+        }
+        Holds::Data => {
+            let start = memmem::find_iter(bytes, CODE_OBJECT_MAGIC)
+                .find(|&start| is_for_amdgpu(&bytes[start..]))?;
+            let rest = &bytes[start..];
+            let object = elf_length(rest).map(|length| match length {
+                ElfLength::Exactly(length) => Embedded::CodeObject(&rest[..length]),
+                // Checking it will say what is cut off.
+                ElfLength::AtLeast(_) => Embedded::CodeObject(rest),
+            });
+            Some((start, object))
+        }
+    }
+}
+
+fn is_for_amdgpu(file: &[u8]) -> bool {
+    const MACHINE: Range<usize> = 18..20;
+    file.get(MACHINE) == Some(&elf::EM_AMDGPU.0.to_le_bytes())
+}
+
+fn is_host_elf(file: &[u8]) -> bool {
+    file.starts_with(b"\x7fELF\x02") && !file.starts_with(CODE_OBJECT_MAGIC) && !is_for_amdgpu(file)
+}
+
+fn damaged(error: object::Error) -> Error {
+    Error::Damaged(format!("the host file's headers are invalid: {error}"))
+}

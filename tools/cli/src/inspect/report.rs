@@ -1,0 +1,209 @@
+//! What `hsa inspect` reports. The field names are those of `--json`.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use hsa_loader::{Argument, CodeObject, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
+use serde::{Serialize, Serializer};
+
+use super::names::{Pattern, demangle};
+use super::occupancy::{Demand, Occupancy, occupancy};
+use super::verdict::Verdict;
+
+/// `WGP_MODE` in `COMPUTE_PGM_RSRC1`. Older metadata does not repeat it.
+const PAIRED_UNITS: u32 = 1 << 29;
+
+fn displayed<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}
+
+#[derive(Serialize)]
+pub struct ObjectReport {
+    /// Where it, or the bundle that holds it, starts in the file.
+    pub offset: usize,
+    #[serde(serialize_with = "displayed")]
+    pub target: TargetId,
+    pub version: u8,
+    pub size: u64,
+    pub undefined: Vec<Undefined>,
+    pub kernels: Vec<KernelReport>,
+}
+
+#[derive(Serialize)]
+pub struct Undefined {
+    pub symbol: String,
+    pub weak: bool,
+}
+
+/// What the descriptor says, which is what the hardware acts on.
+#[derive(Serialize)]
+pub struct KernelReport {
+    pub name: String,
+    pub symbol: String,
+    pub wave_size: u32,
+    pub lds_bytes: u32,
+    pub scratch_bytes: u32,
+    pub dynamic_stack: bool,
+    #[serde(flatten)]
+    pub details: Option<Details>,
+}
+
+/// What only the metadata says. Hand-written assembly may have none.
+#[derive(Serialize)]
+pub struct Details {
+    pub vgprs: u32,
+    pub agprs: u32,
+    pub sgprs: u32,
+    pub vgpr_spills: u32,
+    pub sgpr_spills: u32,
+    pub max_group_size: u32,
+    pub required_group_size: Option<[u32; 3]>,
+    pub host_calls: bool,
+    pub occupancy: Occupancy,
+    pub argument_bytes: u32,
+    pub arguments: Vec<ArgumentReport>,
+}
+
+#[derive(Serialize)]
+pub struct ArgumentReport {
+    pub offset: u32,
+    pub size: u32,
+    #[serde(serialize_with = "displayed")]
+    pub kind: ValueKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub type_name: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+}
+
+impl ObjectReport {
+    /// Occupancy is that on `gpu`, which matters for generic code.
+    pub fn read(
+        offset: usize,
+        bytes: &[u8],
+        pattern: &Pattern,
+        gpu: Option<Processor>,
+    ) -> hsa_loader::Result<Self> {
+        let object = CodeObject::parse(bytes)?;
+        let processor = gpu.unwrap_or(object.target().processor());
+        // Of several weak definitions the linker keeps the first.
+        let described = object.metadata()?.kernels.into_iter().rev();
+        let mut metadata: HashMap<_, _> = described.map(|it| (it.symbol.clone(), it)).collect();
+        let mut kernels: Vec<Kernel> = object.kernels().collect();
+        kernels.sort_by_key(|kernel| kernel.offset);
+        let kernels = kernels.into_iter().filter_map(|kernel| {
+            let name = demangle(kernel.name);
+            (pattern.matches(&name) || pattern.matches(kernel.name)).then(|| {
+                let metadata = metadata.remove(&format!("{}.kd", kernel.name));
+                KernelReport::new(name, kernel, metadata, processor)
+            })
+        });
+        let undefined =
+            object.imports().map(|it| Undefined { symbol: it.name.into(), weak: it.weak });
+        Ok(Self {
+            offset,
+            target: object.target(),
+            version: object.version(),
+            size: bytes.len() as u64,
+            undefined: undefined.collect(),
+            kernels: kernels.collect(),
+        })
+    }
+}
+
+impl KernelReport {
+    fn new(name: String, kernel: Kernel, metadata: Option<KernelMetadata>, on: Processor) -> Self {
+        let descriptor = kernel.descriptor;
+        Self {
+            name,
+            symbol: kernel.name.into(),
+            wave_size: descriptor.wavefront_size(),
+            lds_bytes: descriptor.group_segment_size,
+            scratch_bytes: descriptor.private_segment_size,
+            dynamic_stack: descriptor.uses_dynamic_stack()
+                || metadata.as_ref().is_some_and(|metadata| metadata.uses_dynamic_stack),
+            details: metadata.map(|metadata| Details::new(kernel, metadata, on)),
+        }
+    }
+}
+
+impl Details {
+    fn new(Kernel { descriptor, .. }: Kernel, metadata: KernelMetadata, on: Processor) -> Self {
+        let required = metadata.required_workgroup_size;
+        let demand = Demand {
+            wave_size: descriptor.wavefront_size(),
+            vgprs: metadata.vgpr_count,
+            sgprs: metadata.sgpr_count,
+            lds_bytes: descriptor.group_segment_size,
+            group_size: required.map_or(metadata.max_flat_workgroup_size, |sides| {
+                sides.into_iter().fold(1, u32::saturating_mul)
+            }),
+            paired_units: descriptor.compute_pgm_rsrc1 & PAIRED_UNITS != 0,
+        };
+        let describe = |argument: Argument| ArgumentReport {
+            offset: argument.offset,
+            size: argument.size,
+            kind: argument.kind,
+            read_only: argument.is_read_only(),
+            name: argument.name,
+            type_name: argument.type_name,
+        };
+        Self {
+            vgprs: metadata.vgpr_count,
+            agprs: metadata.agpr_count,
+            sgprs: metadata.sgpr_count,
+            vgpr_spills: metadata.vgpr_spill_count,
+            sgpr_spills: metadata.sgpr_spill_count,
+            max_group_size: metadata.max_flat_workgroup_size,
+            required_group_size: required,
+            host_calls: (metadata.arguments.iter())
+                .any(|argument| argument.kind == ValueKind::HiddenHostcallBuffer),
+            occupancy: occupancy(on, demand),
+            argument_bytes: metadata.kernarg_segment_size,
+            arguments: metadata.arguments.into_iter().map(describe).collect(),
+        }
+    }
+}
+
+/// What follows the code objects.
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub targets: Vec<TargetReport>,
+    pub errors: Vec<Unreadable>,
+    pub verdicts: Vec<Verdict>,
+    /// Why there is no GPU to give a verdict for.
+    pub no_verdict: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct TargetReport {
+    #[serde(serialize_with = "displayed")]
+    pub target: TargetId,
+    pub objects: usize,
+    /// Those shown. `None` if `--target` leaves this target out.
+    pub kernels: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Unreadable {
+    pub offset: usize,
+    pub error: String,
+}
+
+impl Summary {
+    pub fn add(&mut self, target: TargetId, kernels: Option<usize>) {
+        match self.targets.iter_mut().find(|known| known.target == target) {
+            Some(known) => {
+                known.objects += 1;
+                known.kernels = kernels.map(|kernels| kernels + known.kernels.unwrap_or(0));
+            }
+            None => self.targets.push(TargetReport { target, objects: 1, kernels }),
+        }
+    }
+
+    pub fn add_error(&mut self, offset: usize, error: &hsa_loader::Error) {
+        self.errors.push(Unreadable { offset, error: error.to_string() });
+    }
+}
