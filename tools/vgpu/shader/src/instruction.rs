@@ -31,6 +31,7 @@ pub(crate) struct Instruction {
     pub kind: Kind,
 }
 
+#[repr(u8)]
 pub(crate) enum Kind {
     Scalar(Scalar),
     ScalarMemory(ScalarMemory),
@@ -102,6 +103,7 @@ impl Type {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Operand {
     Vgpr(u8),
     Sgpr(u8),

@@ -61,16 +61,17 @@ impl Resource {
 
     fn holds(&self, index: u32, offset: u32, bytes: u8, indexed: bool) -> bool {
         let (records, stride) = (self.words[2], self.stride());
-        let in_records = index < records;
-        let in_bytes = u64::from(offset) + u64::from(bytes) <= records.into();
+        let has_record = index < records;
+        let end = u64::from(offset) + u64::from(bytes);
+        let (in_bytes, in_record) = (end <= records.into(), end <= stride.into());
         let swizzled = self.swizzle().is_some() && stride != 0;
         match (self.family, field(self.words[3], 28, 2)) {
             (Family::Gfx9, _) if stride == 0 || !(indexed || self.adds_lane()) => in_bytes,
-            (Family::Gfx9, _) => in_records && (!swizzled || offset < stride),
-            (_, 1) => in_records,
+            (Family::Gfx9, _) => has_record && (!swizzled || in_record),
+            (_, 1) => has_record,
             (_, 2) => records != 0,
             (_, 3) if !swizzled => in_bytes,
-            _ => in_records && offset < stride,
+            _ => has_record && in_record,
         }
     }
 
@@ -258,7 +259,7 @@ impl Executor<'_> {
         lanes: u32,
     ) -> Request {
         let resource = self.resource(address.resource);
-        let scalar_offset = self.uniform(address.scalar_offset) as u32;
+        let scalar_offset = self.wave.uniform(address.scalar_offset, self.launch) as u32;
         let is_scratch = self.is_scratch(&resource);
         let row = |register: Option<u8>| {
             register.map_or(Row::splat(0), |register| *self.wave.row(register, half))

@@ -34,7 +34,7 @@ impl Executor<'_> {
 
     #[inline(never)]
     fn rare_control(&mut self, control: Control, scalar: &Scalar) -> Step<Flow> {
-        let [a, b] = self.scalar_sources(scalar);
+        let [a, b] = self.wave.scalar_sources(scalar, self.launch);
         let immediate = u32::from(scalar.immediate);
         match control {
             Control::Hint | Control::Wait | Control::Branch(_) => {}
@@ -69,7 +69,7 @@ impl Executor<'_> {
             }
             Control::MessageWithReply => {
                 let reply = self.reply(immediate)?;
-                self.set_scalar(scalar.destination, scalar.operation.result, reply);
+                self.wave.set_scalar(scalar.destination, scalar.operation.result, reply);
             }
             Control::InvalidateInstructions => {
                 self.cache(CacheOperation::InvalidateInstructions);
@@ -206,7 +206,8 @@ impl Executor<'_> {
             Operand::Sgpr(number) => self.wave.pair(offset(number, from)?),
             _ => value,
         };
-        self.set_scalar(offset(scalar.destination, to)?, ty, value);
+        let destination = offset(scalar.destination, to)?;
+        self.wave.set_scalar(destination, ty, value);
         Ok(())
     }
 

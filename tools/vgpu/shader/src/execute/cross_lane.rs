@@ -42,7 +42,8 @@ impl Executor<'_> {
     #[inline(never)]
     pub(super) fn move_lanes(&mut self, vector: &Vector, kind: Move) -> Step {
         let uniform = |index: usize| {
-            vector.sources[index].map_or(0, |source| self.uniform(source.operand) as u32)
+            vector.sources[index]
+                .map_or(0, |source| self.wave.uniform(source.operand, self.launch) as u32)
         };
         let (exec, lanes, to) = (self.wave.exec(), self.wave.lanes(), vector.destination);
         match kind {

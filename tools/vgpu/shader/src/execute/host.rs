@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use super::{Executor, Step, Stop, object, stop};
 use crate::bits::{join, set_bits};
 use crate::operation::memory::Atomic;
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANE_BITS, LANES, Row};
 use crate::{Access, HaltCause, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,6 +119,34 @@ impl Executor<'_> {
         Ok(())
     }
 
+    /// Moves data between memory and the registers from `first`, if one span serves the whole request.
+    /// Otherwise does nothing and returns false.
+    #[inline(always)]
+    pub(super) fn transfer_in_place(
+        &mut self,
+        request: Request,
+        access: Access,
+        first: u8,
+        half: usize,
+    ) -> Step<bool> {
+        let mut rest = request;
+        let (Batch::Direct { base, .. }, 0) = (self.next_batch(&mut rest, access)?, rest.lanes)
+        else {
+            return Ok(false);
+        };
+        self.wave.has_unordered_stores |= access == Access::Write && request.space == Space::Global;
+        let rows = &mut self.wave.rows_mut(first, half)[..request.bytes.div_ceil(4).into()];
+        // SAFETY: a direct batch's lanes are aligned, and lie in memory that allows the access.
+        unsafe {
+            if access == Access::Read {
+                load_direct(base, &self.workspace.places, request, rows);
+            } else {
+                store_direct(base, &self.workspace.places, request, rows);
+            }
+        }
+        Ok(true)
+    }
+
     /// Loads `bytes` into scalar registers, if `address` is a multiple of 4 and they lie in one span.
     #[inline]
     pub(super) fn load_sgprs(&mut self, address: u64, first: u8, bytes: u8) -> Step<bool> {
@@ -177,6 +205,7 @@ impl Executor<'_> {
     }
 
     /// Takes the request's first lane out of it, with every other that the same span serves.
+    #[inline(always)]
     fn next_batch(&mut self, request: &mut Request, access: Access) -> Step<Batch> {
         let lane = request.lanes.trailing_zeros() as usize;
         let address = self.workspace.places[lane];
@@ -188,21 +217,8 @@ impl Executor<'_> {
             request.lanes &= !(1 << lane);
             return Ok(Batch::Bytewise(lane));
         }
-        let (places, last) = (&self.workspace.places, span.len - extent);
-        let served = if request.lanes.is_power_of_two() {
-            request.lanes
-        } else {
-            with_wide_vectors(
-                #[inline(always)]
-                || {
-                    let is_served = |place: u64| {
-                        (place.wrapping_sub(span.start) <= last) & (place & misalignment == 0)
-                    };
-                    (0..LANES)
-                        .fold(0, |mask, lane| mask | u32::from(is_served(places[lane])) << lane)
-                },
-            )
-        };
+        let (places, last) = (&self.workspace.places, (span.len - extent).min(i64::MAX as u64));
+        let served = served_lanes(places, span.start, last, misalignment);
         let lanes = request.lanes & served;
         request.lanes &= !lanes;
         Ok(Batch::Direct { base: span.host.wrapping_sub(span.start as usize), lanes })
@@ -216,7 +232,7 @@ impl Executor<'_> {
     }
 
     /// The memory around `address` that this access may use.
-    #[inline]
+    #[inline(always)]
     fn span(&mut self, space: Space, address: u64, access: Access) -> Step<Span> {
         match space {
             Space::Global => self.translate(address, access),
@@ -296,6 +312,27 @@ impl Executor<'_> {
     }
 }
 
+/// The lanes whose places are aligned, and at most `last` bytes after `start`.
+#[inline(always)]
+fn served_lanes(places: &Places, start: u64, last: u64, misalignment: u64) -> u32 {
+    // A place outside makes one of the two differences negative.
+    let flaws = |place: u64| {
+        let offset = place.wrapping_sub(start);
+        (offset | last.wrapping_sub(offset)) & 1 << 63 | place & misalignment
+    };
+    let (mut any, mut served) = (0, 0);
+    for &place in places {
+        any |= flaws(place);
+    }
+    if any == 0 {
+        return u32::MAX;
+    }
+    for (&place, bit) in places.iter().zip(LANE_BITS) {
+        served |= if flaws(place) == 0 { bit } else { 0 };
+    }
+    served
+}
+
 fn holds(span: &Span, address: u64, bytes: u64) -> bool {
     span.len.checked_sub(bytes).is_some_and(|last| address.wrapping_sub(span.start) <= last)
 }
@@ -303,8 +340,12 @@ fn holds(span: &Span, address: u64, bytes: u64) -> bool {
 /// Calls `access` with each of the request's lanes and its host address.
 #[inline(always)]
 fn each_lane(base: *mut u8, places: &Places, lanes: u32, mut access: impl FnMut(usize, *mut u8)) {
-    set_bits(lanes)
-        .for_each(|lane| access(lane % LANES, base.wrapping_add(places[lane % LANES] as usize)));
+    let mut visit = |lane: usize| access(lane, base.wrapping_add(places[lane] as usize));
+    if lanes == u32::MAX {
+        (0..LANES).for_each(visit);
+    } else {
+        set_bits(lanes).for_each(|lane| visit(lane % LANES));
+    }
 }
 
 /// Whether a lane's access is one aligned 64-bit word, which must not tear.

@@ -3,6 +3,7 @@
 use super::address::Requests;
 use super::host::{Request, Space};
 use super::{Executor, Step, object};
+use crate::Access;
 use crate::bits::{field, set_bits, signed_field};
 use crate::instruction::{Addressing, Memory};
 use crate::operation::lanes::Lane;
@@ -21,7 +22,44 @@ struct Half {
 impl Executor<'_> {
     #[inline(never)]
     pub(super) fn memory(&mut self, memory: &Memory) -> Step {
-        self.with_data(|executor, data| executor.memory_with(memory, data))
+        if let Action::Exchange(exchange) = memory.action {
+            return self.exchange(memory, exchange);
+        }
+        for index in 0..self.wave.halves {
+            let half = Half { index, lanes: half_of(self.wave.exec(), index) };
+            if half.lanes != 0 && !self.plain_transfer(memory, half)? {
+                self.with_data(|executor, data| executor.any_access(memory, half, data))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The usual load or store, straight between registers and one span. Returns false for any other.
+    fn plain_transfer(&mut self, memory: &Memory, half: Half) -> Step<bool> {
+        let (bytes, access, first) = match (memory.action, memory.result, memory.data) {
+            (Action::Load { bytes, signed: false, part: Part::Whole }, Some(first), _) => {
+                (bytes, Access::Read, first)
+            }
+            (Action::Store { bytes, part: Part::Whole }, _, [Some(first), None]) => {
+                (bytes, Access::Write, first)
+            }
+            _ => return Ok(false),
+        };
+        if matches!(memory.addressing, Addressing::LdsPair { .. }) {
+            return Ok(false);
+        }
+        with_wide_vectors(
+            #[inline(always)]
+            || {
+                let requests = self.locate(memory, memory.offset, bytes, half.index, half.lanes);
+                match requests[0].or(requests[1]).or(requests[2]) {
+                    Some(request) if request.lanes == half.lanes => {
+                        self.transfer_in_place(request, access, first, half.index)
+                    }
+                    _ => Ok(false),
+                }
+            },
+        )
     }
 
     /// Lends out the workspace's data rows, so that `work` can use the executor beside them.
@@ -36,10 +74,7 @@ impl Executor<'_> {
         result
     }
 
-    fn memory_with(&mut self, memory: &Memory, data: &mut [Rows; 2]) -> Step {
-        if let Action::Exchange(exchange) = memory.action {
-            return self.exchange(memory, exchange, data);
-        }
+    fn any_access(&mut self, memory: &Memory, half: Half, data: &mut [Rows; 2]) -> Step {
         let (offsets, accesses) = match memory.addressing {
             Addressing::LdsPair { offsets, unit, .. } => {
                 (offsets.map(|offset| i32::from(offset) * i32::from(unit)), 2)
@@ -47,27 +82,21 @@ impl Executor<'_> {
             _ => ([memory.offset; 2], 1),
         };
         let dwords = memory.action.dwords();
-        for index in 0..self.wave.halves {
-            let half = Half { index, lanes: half_of(self.wave.exec(), index) };
-            if half.lanes == 0 {
-                continue;
+        for (register, rows) in memory.data.iter().zip(&mut *data) {
+            let Some(first) = register else { break };
+            for (dword, row) in (0..dwords).zip(rows) {
+                *row = *self.wave.row(first + dword, half.index);
             }
-            for (register, rows) in memory.data.iter().zip(&mut *data) {
-                let Some(first) = register else { break };
-                for (dword, row) in (0..dwords).zip(rows) {
-                    *row = *self.wave.row(first + dword, index);
-                }
-            }
-            // Results are written last, since they may replace the address.
-            for (access, &offset) in offsets[..accesses].iter().enumerate() {
-                let [first, second] = &mut *data;
-                let (rows, other) = if access == 0 { (first, second) } else { (second, first) };
-                self.access(memory, offset, half, rows, other)?;
-            }
-            if let Some(first) = memory.result {
-                for (access, rows) in (0..accesses as u8).zip(&mut *data) {
-                    self.write_result(memory.action, first + access * dwords, half, rows);
-                }
+        }
+        // Results are written last, since they may replace the address.
+        for (access, &offset) in offsets[..accesses].iter().enumerate() {
+            let [first, second] = &mut *data;
+            let (rows, other) = if access == 0 { (first, second) } else { (second, first) };
+            self.access(memory, offset, half, rows, other)?;
+        }
+        if let Some(first) = memory.result {
+            for (access, rows) in (0..accesses as u8).zip(data) {
+                self.write_result(memory.action, first + access * dwords, half, rows);
             }
         }
         Ok(())
@@ -123,10 +152,7 @@ impl Executor<'_> {
 
     #[inline(never)]
     fn requests(&mut self, memory: &Memory, offset: i32, bytes: u8, half: Half) -> Requests {
-        with_wide_vectors(
-            #[inline(always)]
-            || self.locate(memory, offset, bytes, half.index, half.lanes),
-        )
+        self.locate(memory, offset, bytes, half.index, half.lanes)
     }
 
     fn transfer(
@@ -229,12 +255,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn exchange(
-        &mut self,
-        memory: &Memory,
-        exchange: Exchange,
-        [counter, _]: &mut [Rows; 2],
-    ) -> Step {
+    fn exchange(&mut self, memory: &Memory, exchange: Exchange) -> Step {
         let (Some(to), Addressing::Lds { vector }) = (memory.result, memory.addressing) else {
             unreachable!("an exchange is an LDS instruction with a result")
         };
@@ -247,8 +268,11 @@ impl Executor<'_> {
             (None, _) if exec == 0 => {}
             (None, _) => {
                 let count = exec.count_ones();
-                counter[0][0] =
-                    if exchange == Exchange::Append { count } else { count.wrapping_neg() };
+                let counter = &mut [Row::splat(if exchange == Exchange::Append {
+                    count
+                } else {
+                    count.wrapping_neg()
+                })];
                 let add = Atomic { combine: |old, a, _| old + a, bytes: 4, operands: 1 };
                 self.locate_lds_by_lane(memory.offset, 4, 0, 1);
                 self.update(Request::linear(Space::Lds, 1, 4), add, counter, &[Row::default()])?;

@@ -1,6 +1,7 @@
 //! Runs decoded instructions on one wave.
 
 mod address;
+mod arithmetic;
 mod control;
 mod cross_lane;
 mod hardware_register;
@@ -13,11 +14,13 @@ mod translations;
 mod trap;
 mod vector;
 
+use self::arithmetic::run_arithmetic;
 pub(crate) use self::translations::Translations;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
 use crate::operation::lanes::Alu;
-use crate::row::{Row, Rows, with_wide_vectors};
+use crate::operation::scalar::Effect;
+use crate::row::{Row, Rows};
 use crate::wave::{Activity, Wave};
 use crate::{
     Access, Bus, CacheOperation, CodeCache, Fault, HaltCause, Launch, Objection, Status, print,
@@ -90,35 +93,20 @@ impl Executor<'_> {
         turn: u32,
         count: &mut u64,
     ) -> Result<Pause, Status> {
-        let mut executed = 0;
-        let result = with_wide_vectors(
-            #[inline(always)]
-            || self.run_counting(code, turn, &mut executed),
-        );
-        *count += u64::from(executed);
-        result
-    }
-
-    #[inline(always)]
-    fn run_counting(
-        &mut self,
-        code: &mut CodeCache,
-        turn: u32,
-        count: &mut u32,
-    ) -> Result<Pause, Status> {
-        while *count < turn && self.wave.activity == Activity::Running {
+        let limit = *count + u64::from(turn);
+        while *count < limit && self.wave.activity == Activity::Running {
+            let mut rest = code.run_at(self.wave.pc, self.launch.dispatch.target, self.bus);
             let mut flow = Flow::Next;
-            for instruction in code.run_at(self.wave.pc, self.launch.dispatch.target, self.bus) {
-                *count += 1;
+            *count += rest.len() as u64;
+            while flow == Flow::Next {
+                rest = run_arithmetic(self.wave, &mut self.workspace.alus[0], self.launch, rest);
+                let Some(instruction) = rest.split_off_first() else { break };
                 let pc = self.wave.pc;
                 self.wave.pc = pc.wrapping_add(instruction.size.into());
-                flow = match self.step(instruction) {
-                    Ok(Flow::Next) => continue,
-                    Ok(flow) => flow,
-                    Err(stop) => self.stopped(*stop, instruction, pc)?,
-                };
-                break;
+                flow =
+                    self.step(instruction).or_else(|stop| self.stopped(*stop, instruction, pc))?;
             }
+            *count -= rest.len() as u64;
             match flow {
                 Flow::Sleep => return Ok(Pause::Sleep),
                 Flow::ForgetCode => code.clear(),
@@ -136,27 +124,11 @@ impl Executor<'_> {
         if instruction.sgprs > self.wave.sgpr_count {
             return self.beyond_sgprs(u32::from(instruction.sgprs) - 1);
         }
-        let mode = self.wave.mode;
-        let directs = match &instruction.kind {
-            Kind::Vector(Some(direct), _) if direct.suits(mode) => std::slice::from_ref(direct),
-            Kind::Dual(dual) if self.wave.halves == 1 => match &dual.in_order {
-                Some(pair @ [first, second]) if first.suits(mode) && second.suits(mode) => pair,
-                _ => return self.other_step(instruction),
-            },
-            Kind::Scalar(scalar) => return self.scalar(scalar),
-            _ => return self.other_step(instruction),
-        };
-        for direct in directs {
-            direct.execute(self.wave, &mut self.workspace.alus[0]);
-        }
-        Ok(Flow::Next)
-    }
-
-    /// Kept out of the loop over instructions, which is compiled twice.
-    #[inline(never)]
-    fn other_step(&mut self, instruction: &Instruction) -> Step<Flow> {
         match &instruction.kind {
-            Kind::Scalar(scalar) => return self.scalar(scalar),
+            Kind::Scalar(scalar) => match scalar.operation.effect {
+                Effect::Control(control) => return self.control(control, scalar),
+                _ => unreachable!("scalar arithmetic never needs the executor"),
+            },
             Kind::Vector(..) | Kind::Packed(_) | Kind::Memory(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
             Kind::Vector(_, vector) => self.vector(vector)?,

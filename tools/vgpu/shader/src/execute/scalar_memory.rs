@@ -26,8 +26,9 @@ impl Executor<'_> {
     }
 
     fn scalar_offset(&self, memory: &ScalarMemory) -> u64 {
-        let register =
-            memory.register_offset.map_or(0, |operand| u64::from(self.uniform(operand) as u32));
+        let register = memory
+            .register_offset
+            .map_or(0, |operand| u64::from(self.wave.uniform(operand, self.launch) as u32));
         let scale = if memory.base_kind == ScalarBase::Scratch { 64 } else { 1 };
         (register * scale).wrapping_add_signed(memory.offset.unwrap_or(0).into())
     }

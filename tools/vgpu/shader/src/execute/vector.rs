@@ -132,7 +132,7 @@ impl Executor<'_> {
             }
             return;
         }
-        let value = self.uniform(source.operand);
+        let value = self.wave.uniform(source.operand, self.launch);
         let rows = &mut self.workspace.alus[unit].sources[index];
         if source.ty == Type::Mask {
             rows[0] = Row::from_mask(half_of(value, half));

@@ -24,9 +24,10 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 fn particular(name: &str) -> Option<Operation> {
     let single = |stem, fast: Operation| Some(fast.or_directed(general::<f32>(stem)?));
     let double = |stem, fast: Operation| Some(fast.or_directed(general::<f64>(stem)?));
+    let half = |stem, fast: Operation| Some(fast.or_directed(general::<Half>(stem)?));
     let mixed_half = |word| {
         lanewise!([context] |a: f32, b: f32, c: f32| -> Half {
-            Half::rounded(fma(a, b, c, context).wide(), context.mode.rounding::<Half>())
+            halve(fma(a, b, c, context).wide(), context)
         })
         .with_form(Form::Mixed(Some(word)))
     };
@@ -39,6 +40,15 @@ fn particular(name: &str) -> Option<Operation> {
         "add_f64" => double("add", lanewise!(hot |a: f64, b: f64| -> f64 { a + b }))?,
         "mul_f64" => double("mul", lanewise!(hot |a: f64, b: f64| -> f64 { a * b }))?,
         "fma_f64" => double("fma", lanewise!(hot |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }))?,
+        // Double precision is wide enough that rounding twice to nearest changes nothing.
+        "add_f16" => half("add", lanewise!([context] |a: Half, b: Half| -> Half { halve(a.wide() + b.wide(), context) }))?,
+        "mul_f16" => half("mul", lanewise!([context] |a: Half, b: Half| -> Half { halve(a.wide() * b.wide(), context) }))?,
+        "fma_f16" => half("fma", lanewise!([context] |a: Half, b: Half, c: Half| -> Half {
+            halve(a.wide() * b.wide() + c.wide(), context)
+        }))?,
+        "trunc_f32" => lanewise!(hot |a: f32| -> f32 { a.trunc() }),
+        "floor_f32" => lanewise!(hot |a: f32| -> f32 { a.floor() }),
+        "rndne_f32" => lanewise!(hot |a: f32| -> f32 { a.round_ties_even() }),
         "mad_f32" => lanewise!(|a: f32, b: f32, c: f32| -> f32 { (a * b).flushed() + c })
             .or_directed(narrow::<f32>("mad")?)
             .with_denormals(Denormals::Flushed),
@@ -152,6 +162,10 @@ fn through<F: Float>(value: F, function: fn(f64) -> f64) -> F {
     if value.nan() { value.quieted() } else { F::nearest(function(value.wide())) }
 }
 
+fn halve(value: f64, context: Context) -> Half {
+    Half::rounded(value, context.mode.rounding::<Half>())
+}
+
 fn log2(value: f64) -> f64 {
     if value < 0.0 { INVALID } else { value.log2() }
 }
@@ -189,6 +203,12 @@ fn dx9_product(a: f32, b: f32, context: Context) -> f32 {
 }
 
 fn ldexp<F: Float>(value: F, by: i32, context: Context) -> F {
+    if F::FORMAT != Half::FORMAT
+        && context.mode.rounds_like_the_host()
+        && (-1022..=1023).contains(&by)
+    {
+        return F::nearest(value.wide() * f64::from_bits(((by + 1023) as u64) << 52));
+    }
     F::scaled(value.wide(), by, context.mode.rounding::<F>())
 }
 
