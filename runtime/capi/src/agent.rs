@@ -1,14 +1,14 @@
 //! Agents: the CPU nodes, then the visible GPUs.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use hsa::raw::Runtime;
 use hsa::raw::process::{Gpu, Process};
-use hsa::raw::topology::{self, Link, Node, host};
+use hsa::raw::properties::Caches;
+use hsa::raw::topology::{Cache, Link, Node, host};
 use hsa_loader::TargetId;
-use kfd_sys::sysfs::cache_type;
 
 use crate::handle::{Handle, Kind};
 use crate::status::{Outcome, Status};
@@ -24,16 +24,8 @@ pub struct Agent {
     pub coherent: AtomicBool,
     product_name: OnceLock<String>,
     links: OnceLock<Vec<Link>>,
-    caches: OnceLock<Vec<Cache>>,
-}
-
-/// A data cache.
-pub struct Cache {
-    pub name: CString,
-    pub level: u32,
-    /// In ROCr's units, which programs are written for: KiB on a GPU, and bytes on a CPU.
-    pub size: u32,
-    pub line_bytes: u32,
+    caches: OnceLock<Caches>,
+    cache_names: OnceLock<Vec<CString>>,
 }
 
 /// The handle of the GPU at this place in the process's list.
@@ -51,6 +43,7 @@ impl Agents {
             product_name: OnceLock::new(),
             links: OnceLock::new(),
             caches: OnceLock::new(),
+            cache_names: OnceLock::new(),
         };
         let mut cpus: Vec<Node> =
             core.process().topology.nodes.iter().filter(|node| node.is_cpu()).cloned().collect();
@@ -128,26 +121,18 @@ impl Agent {
         links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic())
     }
 
-    pub fn caches(&self, core: &Runtime) -> &[Cache] {
-        self.caches.get_or_init(|| {
-            let is_data = |cache: &topology::Cache| {
-                cache.r#type & (cache_type::HSACU | cache_type::INSTRUCTION) == cache_type::HSACU
-            };
-            let (caches, unit) = match self.device {
-                None => (host::cpu_data_caches(&self.node), 1024),
-                Some(_) => {
-                    let all = self.node.caches(core.process().kfd.driver());
-                    (all.into_iter().filter(is_data).collect(), 1)
-                }
-            };
-            let describe = |cache: topology::Cache| Cache {
-                name: CString::new(format!("{} L{}", self.name(core), cache.level))
-                    .unwrap_or_default(),
-                level: cache.level,
-                size: cache.size.saturating_mul(unit),
-                line_bytes: cache.cache_line_size,
-            };
-            caches.into_iter().map(describe).collect()
+    pub fn caches(&self, core: &Runtime) -> &Caches {
+        self.caches.get_or_init(|| match self.device {
+            None => Caches::of_cpu(&self.node),
+            Some(_) => Caches::of_gpu(&self.node, core.process().kfd.driver()),
         })
+    }
+
+    /// It lasts as long as the agent, since clients are given a pointer to it.
+    pub fn cache_name(&self, core: &Runtime, place: usize) -> &CStr {
+        let name = |cache: &Cache| {
+            CString::new(format!("{} L{}", self.name(core), cache.level)).unwrap_or_default()
+        };
+        &self.cache_names.get_or_init(|| self.caches(core).all.iter().map(name).collect())[place]
     }
 }

@@ -68,7 +68,10 @@ macro_rules! exports {
             ".symver ", stringify!($name), ", ", stringify!($name), "@@@ROCR_1"
         ));
         #[cfg(test)]
-        inventory::submit!($crate::exports::table::Export(stringify!($name), $state));
+        const _: () = {
+            #[linkme::distributed_slice($crate::exports::table::EXPORTS)]
+            static EXPORT: (&str, &str) = (stringify!($name), $state);
+        };
     };
 }
 pub(crate) use exports;

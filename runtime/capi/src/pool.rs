@@ -2,23 +2,13 @@
 
 use hsa::raw::memory::{Allocation, Coherence, Location, Pool as Source, Usage};
 use hsa::raw::process::page_size;
+use hsa::raw::properties::CPU_POOLS;
 use hsa::raw::topology::{Bank, Link};
-use kfd_sys::sysfs::heap_type;
 
 use crate::agent::Agent;
 use crate::handle::{Handle, Kind};
 use crate::library::Library;
 use crate::status::{Outcome, Status};
-
-/// An agent's pools, in ROCr's order. Clients take the first or the last that suits them.
-const CPU_POOLS: [Option<Coherence>; 4] = [
-    Some(Coherence::Fine),
-    Some(Coherence::ExtendedFine),
-    Some(Coherence::Uncached),
-    Some(Coherence::Coarse),
-];
-const GPU_POOLS: [Option<Coherence>; 4] =
-    [Some(Coherence::Coarse), Some(Coherence::ExtendedFine), Some(Coherence::Fine), None];
 
 /// `hsa_amd_memory_pool_flag_t`.
 const PCIE_FLAG: u32 = 1;
@@ -54,18 +44,18 @@ pub fn global_flags(coherence: Coherence) -> u32 {
 
 impl Library {
     pub fn pools<'a>(&self, owner: &'a Agent) -> impl Iterator<Item = Pool<'a>> + use<'a> {
-        // Over PCIe a peer's atomics on VRAM are not coherent, so the user has to ask for this pool.
-        let offers_fine = owner.is_cpu()
-            || owner.node.properties.hive_id != 0
-            || self.core.context().config.fine_grained_pcie;
-        (0..)
-            .zip(if owner.is_cpu() { CPU_POOLS } else { GPU_POOLS })
-            .filter(move |&(_, coherence)| offers_fine || coherence != Some(Coherence::Fine))
-            .map(move |(part, coherence)| Pool {
-                owner,
-                handle: owner.part(Kind::Pool, part),
-                coherence,
-            })
+        let (global, group) = match owner.is_cpu() {
+            true => (CPU_POOLS.as_slice(), None),
+            false => {
+                (owner.node.vram_pools(self.core.context().config.fine_grained_pcie), Some(None))
+            }
+        };
+        let kinds = global.iter().copied().map(Some).chain(group);
+        (0..).zip(kinds).map(move |(part, coherence)| Pool {
+            owner,
+            handle: owner.part(Kind::Pool, part),
+            coherence,
+        })
     }
 
     /// An agent's own pools if it is a GPU, then all of the host's, the fine-grained ones first.
@@ -98,8 +88,7 @@ impl<'a> Pool<'a> {
 
     /// The memory that it draws on.
     pub fn bank(&self) -> Option<&'a Bank> {
-        let is_own = |bank: &&Bank| (bank.heap_type == heap_type::SYSTEM) == self.is_host();
-        self.owner.node.banks.iter().find(is_own).filter(|_| self.coherence.is_some())
+        self.owner.node.bank(self.is_host()).filter(|_| self.coherence.is_some())
     }
 
     pub fn bytes(&self) -> u64 {

@@ -90,6 +90,18 @@ impl Queue {
         }
     }
 
+    /// Has later dispatches write their start and end into their signal, or not (C2).
+    pub fn set_profiling(&self, on: bool) {
+        let (properties, bit) =
+            (&self.abi().queue_properties, amd::queue_property::ENABLE_PROFILING);
+        // Relaxed: the doorbell of the next dispatch publishes it.
+        if on {
+            properties.fetch_or(bit, Relaxed)
+        } else {
+            properties.fetch_and(!bit, Relaxed)
+        };
+    }
+
     fn is_cooperative_on(&self, gpu: &Gpu) -> bool {
         self.hardware().is_ok_and(|it| it.is_cooperative && it.queue.gpu().index == gpu.index)
     }
@@ -128,6 +140,15 @@ impl Queues {
         drop(cooperative);
         hardware.reporter.cancel();
         Ok(())
+    }
+}
+
+impl Drop for Queues {
+    fn drop(&mut self) {
+        let live = std::mem::take(&mut *lock(&self.live));
+        live.values()
+            .filter_map(|held| held.queue.hardware().ok())
+            .for_each(|it| it.reporter.cancel());
     }
 }
 
@@ -193,19 +214,5 @@ impl Trusted {
     pub fn with<T: Default>(&self, operation: impl FnOnce(&amd::Queue) -> T) -> T {
         // SAFETY: the header's promise, and the struct is all atomics.
         unsafe { self.0.as_ref() }.map(operation).unwrap_or_default()
-    }
-}
-
-impl Queue {
-    /// Has later dispatches write their start and end into their signal, or not (C2).
-    pub fn set_profiling(&self, on: bool) {
-        let (properties, bit) =
-            (&self.abi().queue_properties, amd::queue_property::ENABLE_PROFILING);
-        // Relaxed: the doorbell of the next dispatch publishes it.
-        if on {
-            properties.fetch_or(bit, Relaxed)
-        } else {
-            properties.fetch_and(!bit, Relaxed)
-        };
     }
 }

@@ -49,8 +49,9 @@ impl Trusted {
             signal_kind::DOORBELL => unsafe {
                 Doorbell(word.load(Ordering::Relaxed) as u64).ring(value as u64);
             },
-            _ if wakes => signal.store(value),
-            _ => word.store(value, Ordering::Release),
+            signal_kind::USER if wakes => signal.store(value),
+            signal_kind::USER => word.store(value, Ordering::Release),
+            _ => {}
         }
     }
 

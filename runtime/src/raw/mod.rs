@@ -1,7 +1,7 @@
 //! The core beneath the Rust API and the C library. It is no promise, and changes freely.
 //!
 //! Each module uses only those listed before it: `target`, `topology`, `process`, `clock`,
-//! `memory`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`, `queue`,
+//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`, `queue`,
 //! `copy`, `runtime`, `code`, `transfers`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
@@ -17,6 +17,7 @@ pub mod explain;
 pub mod failure;
 pub mod memory;
 pub mod process;
+pub mod properties;
 pub mod queue;
 mod runtime;
 pub mod signal;

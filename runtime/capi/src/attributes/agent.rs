@@ -2,22 +2,20 @@
 
 use hsa::raw::clock;
 use hsa::raw::process::Gpu;
+use hsa::raw::properties::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE};
 use hsa::raw::queue::PACKET_COUNTS;
-use hsa::raw::topology::Node;
 use kfd_sys::drm::ids_flag;
 use kfd_sys::kfd::mmio;
 use kfd_sys::sysfs::capability;
 
-use super::isa::{self, FBARRIERS, WORKGROUP_SIZE};
+use super::isa;
 use super::system::gpu_extension_mask;
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
-use crate::agent::{Agent, Cache};
+use crate::agent::Agent;
 use crate::ffi::{Answer, answer, padded, terminated};
 use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::Outcome;
-
-const MOST_QUEUES: u32 = 128;
 
 pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
     let (node, properties) = (&agent.node, &agent.node.properties);
@@ -25,7 +23,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
     answer!(attribute, value, {
         2 FEATURE => on_gpu(kfd_sys::amd::queue_feature::KERNEL_DISPATCH),
         3 MACHINE_MODEL => MACHINE_MODEL_LARGE,
-        5 DEFAULT_FLOAT_ROUNDING_MODE | 23 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => ROUND_TO_NEAREST,
+        5 DEFAULT_FLOAT_ROUNDING_MODE => ROUND_TO_NEAREST,
         6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
         7 WORKGROUP_MAX_DIM => [on_gpu(WORKGROUP_SIZE) as u16; 3],
         8 WORKGROUP_MAX_SIZE => on_gpu(WORKGROUP_SIZE),
@@ -38,22 +36,23 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
         16 NODE | 0xA004 DRIVER_NODE_ID => hsa.core.process().node_number(node),
         17 DEVICE => on_gpu(1),
-        18 CACHE_SIZE => cache_sizes(agent.caches(&hsa.core)),
+        18 CACHE_SIZE => agent.caches(&hsa.core).sizes(),
         19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
-        21 VERSION_MAJOR | 22 VERSION_MINOR => 1_u16,
+        21 VERSION_MAJOR => HSA_VERSION[0],
+        22 VERSION_MINOR => HSA_VERSION[1],
+        23 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => ROUND_TO_NEAREST,
         24 FAST_F16_OPERATION => !agent.is_cpu(),
         0xA000 CHIP_ID => properties.device_id,
-        0xA005 MAX_ADDRESS_WATCH_POINTS => 1_u32 << field(node, capability::WATCH_POINTS_TOTALBITS_MASK),
+        0xA005 MAX_ADDRESS_WATCH_POINTS => node.watch_points(),
         0xA006 BDFID => properties.location_id,
         0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(&hsa.core)),
-        0xA00A MAX_WAVES_PER_CU => properties.simd_per_cu.saturating_mul(properties.max_waves_per_simd),
+        0xA00A MAX_WAVES_PER_CU => node.waves_per_cu(),
         0xA00B NUM_SIMDS_PER_CU => properties.simd_per_cu,
         0xA00D NUM_SHADER_ARRAYS_PER_SE => properties.simd_arrays_per_engine,
         0xA00F DOMAIN => properties.domain,
-        0xA012 ASIC_REVISION => field(node, capability::ASIC_REVISION_MASK),
-        // Y4.
-        0xA108 UCODE_VERSION => properties.fw_version & 0x3ff,
-        0xA109 SDMA_UCODE_VERSION => properties.sdma_fw_version & 0x3ff,
+        0xA012 ASIC_REVISION => node.asic_revision(),
+        0xA108 UCODE_VERSION => node.firmware_versions()[0],
+        0xA109 SDMA_UCODE_VERSION => node.firmware_versions()[1],
         0xA10A NUM_SDMA_ENG => properties.num_sdma_engines,
         0xA10B NUM_SDMA_XGMI_ENG => properties.num_sdma_xgmi_engines,
         0xA110 IOMMU_SUPPORT => 0,
@@ -91,7 +90,7 @@ fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outco
 
 fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answer) -> Outcome {
     let (core, properties) = (&*hsa.core, &gpu.node.properties);
-    let vram = || hsa.pools(agent).find_map(|pool| pool.bank()).cloned().unwrap_or_default();
+    let vram = || gpu.node.bank(false).cloned().unwrap_or_default();
     // The scratch descriptor's size field has 32 bits (S5).
     let most_scratch = u64::from(gpu.shape.xccs) << 32;
     answer!(attribute, value, {
@@ -99,8 +98,8 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
         20 EXTENSIONS => gpu_extension_mask(),
-        0xA001 CACHELINE_SIZE => line_bytes(agent.caches(core)),
-        0xA002 COMPUTE_UNIT_COUNT | 0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
+        0xA001 CACHELINE_SIZE => agent.caches(core).line_bytes(),
+        0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
         0xA007 MEMORY_WIDTH => vram().width,
         0xA008 MEMORY_MAX_FREQUENCY => vram().mem_clk_max,
@@ -111,6 +110,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0xA010 COOPERATIVE_QUEUES => properties.num_gws != 0,
         0xA011 UUID => *terminated(gpu.node.uuid().as_deref().unwrap_or("GPU-XX")),
         0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(capability::FLAGS_COHERENTHOSTACCESS),
+        0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA015 MEMORY_AVAIL => core.available_memory(gpu)?,
         0xA016 TIMESTAMP_FREQUENCY => clock::gpu_frequency(gpu)?,
         0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
@@ -126,10 +126,18 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
     })
 }
 
-pub fn of_cache(cache: &Cache, attribute: u32, value: &Answer) -> Outcome {
+/// `place` is that of one of the agent's caches.
+pub fn of_cache(
+    hsa: &Library,
+    agent: &Agent,
+    place: usize,
+    attribute: u32,
+    value: &Answer,
+) -> Outcome {
+    let (cache, name) = (&agent.caches(&hsa.core).all[place], agent.cache_name(&hsa.core, place));
     answer!(attribute, value, {
-        0 NAME_LENGTH => cache.name.count_bytes() as u32,
-        1 NAME => cache.name.as_ptr() as u64,
+        0 NAME_LENGTH => name.count_bytes() as u32,
+        1 NAME => name.as_ptr() as u64,
         2 LEVEL => cache.level as u8,
         3 SIZE => cache.size,
     })
@@ -143,21 +151,6 @@ fn image_dimensions(attribute: u32) -> usize {
         0x3007 => 3,
         _ => 1,
     }
-}
-
-fn field(node: &Node, mask: u32) -> u32 {
-    (node.properties.capability & mask) >> mask.trailing_zeros()
-}
-
-/// The first cache of each level. As in ROCr, a CPU's come out 1024 times too large.
-fn cache_sizes(caches: &[Cache]) -> [u32; 4] {
-    let first = |level| caches.iter().find(|cache| cache.level == level && cache.size != 0);
-    [1, 2, 3, 4].map(|level| first(level).map_or(0, |cache| cache.size.saturating_mul(1024)))
-}
-
-fn line_bytes(caches: &[Cache]) -> u32 {
-    let known = caches.iter().find(|cache| cache.level == 2 && cache.line_bytes != 0);
-    known.map_or(64, |cache| cache.line_bytes)
 }
 
 fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> &'a Agent {

@@ -1,13 +1,11 @@
 //! Instruction sets. A handle spells out its target, so equal targets have equal handles.
 
+use hsa::raw::properties::{FBARRIERS, WORKGROUP_SIZE};
 use hsa_loader::{Feature, Processor, TargetId};
 
 use crate::ffi::{Answer, answer, terminated};
 use crate::handle::{Handle, Kind};
 use crate::status::{Outcome, Status};
-
-pub const WORKGROUP_SIZE: u32 = 1024;
-pub const FBARRIERS: u32 = 32;
 
 const FEATURES: [Feature; 4] = [Feature::Unsupported, Feature::Any, Feature::Off, Feature::On];
 
@@ -53,7 +51,8 @@ pub fn get(target: TargetId, attribute: u32, value: &Answer) -> Outcome {
         4 CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT => 40_u32,
         5 MACHINE_MODELS => [false, true],
         6 PROFILES => [true, false],
-        7 DEFAULT_FLOAT_ROUNDING_MODES | 8 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => [false, false, true],
+        7 DEFAULT_FLOAT_ROUNDING_MODES => [false, false, true],
+        8 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => [false, false, true],
         9 FAST_F16_OPERATION => target.processor().version().0 >= 8,
         12 WORKGROUP_MAX_DIM => [WORKGROUP_SIZE as u16; 3],
         13 WORKGROUP_MAX_SIZE => WORKGROUP_SIZE,

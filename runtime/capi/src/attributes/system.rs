@@ -1,6 +1,7 @@
 //! The system's attributes and extensions.
 
 use hsa::raw::clock;
+use hsa::raw::properties::{AMD_EXTENSION_VERSION, HSA_VERSION};
 
 use super::MACHINE_MODEL_LARGE;
 use crate::ffi::{Answer, answer};
@@ -32,7 +33,8 @@ fn mask(extensions: &[u16]) -> [u8; 128] {
 
 pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
-        0 VERSION_MAJOR | 1 VERSION_MINOR => 1_u16,
+        0 VERSION_MAJOR => HSA_VERSION[0],
+        1 VERSION_MINOR => HSA_VERSION[1],
         2 TIMESTAMP => clock::now(),
         3 TIMESTAMP_FREQUENCY => clock::FREQUENCY,
         4 SIGNAL_MAX_WAIT => u64::MAX,
@@ -43,8 +45,7 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         0x201 SVM_SUPPORTED | 0x202 SVM_ACCESSIBLE_BY_DEFAULT => false,
         0x203 MWAITX_ENABLED | 0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
         0x206 XNACK_ENABLED => hsa.core.context().view.xnack,
-        // The headers whose attributes and functions this library has.
-        0x207 EXT_VERSION_MAJOR => 1_u16,
-        0x208 EXT_VERSION_MINOR => 14_u16,
+        0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
+        0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],
     })
 }

@@ -40,7 +40,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let agent = hsa.agents.get(agent)?;
-        let places = 0..agent.caches(&hsa.core).len() as u32;
+        let places = 0..agent.caches(&hsa.core).all.len() as u32;
         visit_all(places.map(|place| agent.part(Kind::Cache, place)), visit, data)
     }
 
@@ -50,9 +50,10 @@ exports!(
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        let found = hsa.agents.owner_of(cache, Kind::Cache);
-        let cache = found.and_then(|(owner, place)| owner.caches(&hsa.core).get(place as usize));
-        agent::of_cache(cache.ok_or(Status::INVALID_CACHE)?, attribute, &required(value)?)
+        let found = hsa.agents.owner_of(cache, Kind::Cache).map(|(it, place)| (it, place as usize));
+        let found = found.filter(|(owner, place)| *place < owner.caches(&hsa.core).all.len());
+        let (owner, place) = found.ok_or(Status::INVALID_CACHE)?;
+        agent::of_cache(hsa, owner, place, attribute, &required(value)?)
     }
 
     // Only gfx7 and gfx8 have an aperture that the type governs (V4), so it is just remembered.

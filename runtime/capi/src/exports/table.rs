@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-/// A symbol and its state.
-pub struct Export(pub &'static str, pub &'static str);
-inventory::collect!(Export);
+/// Each symbol and its state.
+#[linkme::distributed_slice]
+pub static EXPORTS: [(&str, &str)];
 
 const INTRODUCTION: &str = "\
 # Exported symbols
@@ -26,7 +26,7 @@ const STATES: [(&str, &str); 3] = [
 
 #[test]
 fn the_page_of_symbols_is_current() -> std::fmt::Result {
-    let states: BTreeMap<_, _> = inventory::iter::<Export>().map(|it| (it.0, it.1)).collect();
+    let states: BTreeMap<_, _> = EXPORTS.iter().copied().collect();
     let mut page = format!("{INTRODUCTION}\n| State | Symbols | Meaning |\n| --- | --- | --- |\n");
     for (state, meaning) in STATES {
         let count = states.values().filter(|&&other| other == state).count();

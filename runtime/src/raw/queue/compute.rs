@@ -43,6 +43,7 @@ impl QueueOptions {
 /// An AQL queue. Dropping it ends its work.
 pub struct ComputeQueue {
     ring: Ring,
+    doorbell_signal: Signal,
     service: Arc<Service>,
     process: Arc<Process>,
     gpu: usize,
@@ -123,6 +124,7 @@ impl ComputeQueue {
         monitor.watch(inactive, move |value| watched.serve(value));
         Ok(Self {
             ring: ring.with_doorbell(doorbell),
+            doorbell_signal,
             service,
             process: process.clone(),
             gpu: gpu.index,
@@ -163,7 +165,10 @@ impl ComputeQueue {
     /// Ends the queue's work. After success the GPU uses none of the memory that packets named.
     /// The ring stays readable until this is dropped.
     pub fn stop(&self) -> Result<()> {
-        self.with_queue(DriverQueue::destroy)
+        self.with_queue(DriverQueue::destroy)?;
+        // The driver may give the doorbell to another queue.
+        self.doorbell_signal.get().abi().kind.store(signal_kind::INVALID, Relaxed);
+        Ok(())
     }
 
     fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
@@ -182,15 +187,13 @@ impl Drop for ComputeQueue {
 
 /// Fills in what the command processor and kernels read about the queue and its GPU (A2).
 fn describe(abi: &amd::Queue, gpu: &Gpu) {
-    let properties = &gpu.node.properties;
-    let waves_per_cu = properties.max_waves_per_simd.saturating_mul(properties.simd_per_cu);
     // Relaxed: the system call that creates the queue publishes all of it.
     abi.queue_type.store(amd::queue_type::MULTI, Relaxed);
     abi.features.store(queue_feature::KERNEL_DISPATCH, Relaxed);
     abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
     abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
     abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);
-    abi.max_wave_id.store(waves_per_cu.saturating_sub(1), Relaxed);
+    abi.max_wave_id.store(gpu.node.waves_per_cu().saturating_sub(1), Relaxed);
     let read_offset = std::mem::offset_of!(amd::Queue, read_dispatch_id);
     abi.read_dispatch_id_field_base_byte_offset.store(read_offset as u32, Relaxed);
     abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);

@@ -1,0 +1,77 @@
+//! Faults and queue errors, with and without someone to take them.
+
+use std::os::unix::process::ExitStatusExt;
+use std::ptr::null;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::client::*;
+
+static HEARD: AtomicU64 = AtomicU64::new(0);
+
+/// Dispatches with unmapped operands. With 0 dimensions the packet is refused before that matters.
+fn fail(callback: *const (), dimensions: u16) -> u64 {
+    let [cpu, gpu] = start()[..] else { panic!() };
+    saxpy(cpu, queue(gpu, callback, 0), load(gpu).1, [0x5000; 2], dimensions)
+}
+
+fn assert_aborts(report: &str, body: impl FnOnce()) {
+    let output = attempt(&[], body);
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains(report), "{output:?}");
+}
+
+#[test]
+fn a_fault_that_nobody_takes_is_reported_and_aborts() {
+    assert_aborts("0x5000", || wait_for_zero(fail(null(), 1)));
+}
+
+#[test]
+fn a_fault_that_the_handler_declines_aborts() {
+    extern "C" fn decline() -> u32 {
+        0x1000
+    }
+    assert_aborts("memory fault", || {
+        start();
+        ok!(hsa_amd_register_system_event_handler(decline as *const (), 0));
+        wait_for_zero(fail(null(), 1));
+    });
+}
+
+#[test]
+fn a_queue_error_without_a_callback_aborts() {
+    assert_aborts("invalid dimensions", || wait_for_zero(fail(null(), 0)));
+}
+
+#[test]
+fn a_fault_that_is_taken_completes_nothing_and_allows_a_shutdown() {
+    extern "C" fn take(&[_, _, address]: &[u64; 3]) -> u32 {
+        HEARD.store(address, SeqCst);
+        0
+    }
+    isolated(&[], || {
+        let gpu = start()[1];
+        ok!(hsa_amd_register_system_event_handler(take as *const (), 0));
+        let done = fail(null(), 1);
+        eventually(|| HEARD.load(SeqCst) == 0x5000);
+        assert_eq!(value!(hsa_signal_load_scacquire(done)), 1);
+        let mut queue = 0_u64;
+        assert_ne!(status!(hsa_queue_create(gpu, 64, 0, 0, 0, 0, 0, &raw mut queue)), 0);
+        ok!(hsa_shut_down());
+        ok!(hsa_shut_down());
+    });
+}
+
+#[test]
+fn a_callback_may_destroy_its_queue_and_the_gpu_works_on() {
+    extern "C" fn destroy(status: u32, queue: u64) {
+        ok!(hsa_queue_destroy(queue));
+        HEARD.store(status.into(), SeqCst);
+    }
+    isolated(&[], || {
+        let done = fail(destroy as *const (), 0);
+        eventually(|| HEARD.load(SeqCst) == 0x100D);
+        assert_eq!(value!(hsa_signal_load_scacquire(done)), 1);
+        let agents = start();
+        compute(agents[0], agents[1]);
+    });
+}

@@ -1,0 +1,13 @@
+//! The built library, on the software GPU. These are the cases that ROCr does not survive, or that
+//! need no header; `tests/conformance` compares the rest with ROCr.
+
+#[macro_use]
+mod client;
+
+mod copies;
+mod failures;
+mod file;
+mod handles;
+mod life_cycle;
+mod threads;
+mod variables;
