@@ -8,8 +8,8 @@ use kfd_sys::drm::ids_flag;
 use kfd_sys::kfd::mmio;
 use kfd_sys::sysfs::capability;
 
+use super::images;
 use super::isa;
-use super::system::gpu_extension_mask;
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
 use crate::agent::Agent;
 use crate::ffi::{Answer, answer, padded, terminated};
@@ -58,7 +58,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA110 IOMMU_SUPPORT => 0,
         0xA112 DRIVER_UID => on_gpu(node.gpu_id),
         0xA115 AQL_EXTENSIONS => [0_u8; 8],
-        0x3000..=0x300C IMAGES => *[0_u32; 3].split_at(image_dimensions(attribute)).0,
+        0x3000..=0x300C IMAGES => *images::limit(agent, attribute),
         _ => match agent.gpu(&hsa.core) {
             Ok(gpu) => of_gpu(hsa, agent, gpu, attribute, value),
             Err(_) => of_cpu(hsa, agent, attribute, value),
@@ -97,7 +97,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0 NAME => padded::<63>(agent.name(core)),
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
-        20 EXTENSIONS => gpu_extension_mask(),
+        20 EXTENSIONS => images::gpu_extension_mask(),
         0xA001 CACHELINE_SIZE => agent.caches(core).line_bytes(),
         0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
@@ -141,16 +141,6 @@ pub fn of_cache(
         2 LEVEL => cache.level as u8,
         3 SIZE => cache.size,
     })
-}
-
-/// How many numbers an image limit has. The header declares them `size_t`, but ROCr and its
-/// clients use `uint32_t`.
-fn image_dimensions(attribute: u32) -> usize {
-    match attribute {
-        0x3003..=0x3006 => 2,
-        0x3007 => 3,
-        _ => 1,
-    }
 }
 
 fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> &'a Agent {

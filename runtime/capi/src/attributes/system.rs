@@ -8,7 +8,6 @@ use crate::ffi::{Answer, answer};
 use crate::library::Library;
 use crate::status::Outcome;
 
-const IMAGES_EXTENSION: u16 = 1;
 const PROFILER_EXTENSION: u16 = 0x200;
 pub const LOADER_EXTENSION: u16 = 0x201;
 
@@ -17,13 +16,7 @@ pub const EXTENSIONS: [u16; 2] = [PROFILER_EXTENSION, LOADER_EXTENSION];
 
 const BUILD_VERSION: &str = concat!("hsa-runtime ", env!("CARGO_PKG_VERSION"), "\0");
 
-/// A GPU's mask has the images' bit, although its image limits are all 0. ROCr shows chips without
-/// images that way, and without the bit HIP has no pitch alignment and `hipMallocPitch` fails.
-pub fn gpu_extension_mask() -> [u8; 128] {
-    mask(&[EXTENSIONS.as_slice(), &[IMAGES_EXTENSION]].concat())
-}
-
-fn mask(extensions: &[u16]) -> [u8; 128] {
+pub fn mask(extensions: &[u16]) -> [u8; 128] {
     let mut mask = [0; 128];
     for extension in extensions {
         mask[usize::from(extension / 8)] |= 1 << (extension % 8);
@@ -43,7 +36,8 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         7 EXTENSIONS => mask(&EXTENSIONS),
         0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
         0x201 SVM_SUPPORTED | 0x202 SVM_ACCESSIBLE_BY_DEFAULT => false,
-        0x203 MWAITX_ENABLED | 0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
+        0x203 MWAITX_ENABLED => false,
+        0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
         0x206 XNACK_ENABLED => hsa.core.context().view.xnack,
         0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
         0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],

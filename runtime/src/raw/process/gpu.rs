@@ -66,7 +66,7 @@ impl Gpu {
         self.device_info.get_or_build(|| self.render.query(query::DEV_INFO))
     }
 
-    /// The name under which it is sold, if the host has libdrm's table and that knows it.
+    /// The name under which it is sold, if that is known.
     pub fn product_name(&self) -> Option<String> {
         host::gpu_name(self.node.properties.device_id, self.device_info().ok()?.pci_rev)
     }

@@ -10,6 +10,24 @@ use super::{Bank, Cache, Node, Properties};
 const NAME_TABLES: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 
+/// Radeon cards by device id and revision, for a host whose table is absent or older than the card.
+const NAMES: [(u32, u32, &str); 14] = [
+    (0x66a1, 0x06, "Pro VII"),
+    (0x66af, 0xc1, "VII"),
+    (0x73a1, 0x00, "Pro V620"),
+    (0x73a3, 0x00, "Pro W6800"),
+    (0x73a5, 0xc0, "RX 6950 XT"),
+    (0x73af, 0xc0, "RX 6900 XT"),
+    (0x73bf, 0xc0, "RX 6900 XT"),
+    (0x73bf, 0xc1, "RX 6800 XT"),
+    (0x73bf, 0xc3, "RX 6800"),
+    (0x7448, 0x00, "Pro W7900"),
+    (0x744c, 0xc8, "RX 7900 XTX"),
+    (0x744c, 0xcc, "RX 7900 XT"),
+    (0x744c, 0xce, "RX 7900 GRE"),
+    (0x745e, 0xcc, "Pro W7800"),
+];
+
 fn lines(path: &str) -> impl Iterator<Item = String> {
     File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
 }
@@ -42,10 +60,13 @@ pub fn gpu_name(device_id: u32, revision: u32) -> Option<String> {
 
 /// Every name under which a chip is sold, in one revision or in any.
 pub fn gpu_names(device_id: u32, revision: Option<u32>) -> impl Iterator<Item = String> {
+    let is_meant =
+        move |&&(id, own, _): &&_| id == device_id && revision.is_none_or(|it| it == own);
+    let known = NAMES.iter().filter(is_meant).map(|&(.., name)| format!("AMD Radeon {name}"));
     let revision = revision.map(|revision| format!("{revision:02X},")).unwrap_or_default();
     let key = format!("{device_id:04X},\t{revision}");
     let rows = NAME_TABLES.into_iter().flat_map(lines).filter(move |line| line.starts_with(&key));
-    rows.filter_map(|line| Some(line.splitn(3, ",\t").nth(2)?.into()))
+    rows.filter_map(|line| Some(line.splitn(3, ",\t").nth(2)?.into())).chain(known)
 }
 
 /// The data caches of a CPU node's cores, each once. Unified caches are not among them.
