@@ -62,6 +62,7 @@ impl Library {
     /// Both boxes are valid, and left alone, until the copy is done.
     pub unsafe fn start_copy(&self, shape: Shape, order: &Order<'_>) -> Outcome {
         let after = order.after.iter().map(|&it| self.signal(it)).collect::<Outcome<Vec<_>>>()?;
+        Status::INVALID_ARGUMENT.unless(order.done != Handle::NULL)?;
         let done = self.signal(order.done)?;
         if shape.bytes == 0 || shape.rows == 0 || shape.slices == 0 {
             // ROCr never completes an empty copy, and its callers make up for that.

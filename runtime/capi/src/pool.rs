@@ -136,11 +136,12 @@ impl<'a> Pool<'a> {
             coherence => coherence,
         };
         Status::INVALID_ALLOCATION.unless(bytes as u64 <= self.largest_allocation(hsa))?;
-        let usage = Usage {
-            coherence,
-            executable: flags & EXECUTABLE_FLAG != 0,
-            contiguous: flags & CONTIGUOUS_FLAG != 0 && !self.is_host(),
-        };
+        let contiguous = flags & CONTIGUOUS_FLAG != 0 && !self.is_host();
+        if contiguous && !hsa.core.process().has_contiguous_vram() {
+            return Err(Status::OUT_OF_RESOURCES.because("this kernel has no contiguous VRAM"));
+        }
+        // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
+        let usage = Usage { contiguous, ..Usage::code(coherence) };
         let location = self.owner.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu));
         let mut allocation = hsa.core.memory().allocate(Source { location, usage }, bytes)?;
         // ROCr's host memory is always fresh from the kernel, and programs count on its zeros.

@@ -115,7 +115,6 @@ impl Queues {
     }
 
     pub fn get(&self, address: Address) -> Outcome<Arc<Queue>> {
-        Status::INVALID_ARGUMENT.unless(address != 0)?;
         Ok(lock(&self.live).get(&address).ok_or(Status::INVALID_QUEUE)?.queue.clone())
     }
 
@@ -199,6 +198,7 @@ impl Library {
         let options =
             QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(packets) };
         let queue = self.core.create_queue(gpu, options)?;
+        queue.share(self.core.context())?;
         reporter.address.get_or_init(|| std::ptr::from_ref(queue.ring().abi()) as Address);
         Ok(Hardware { queue, cu_mask: Mutex::new(None), is_cooperative: false, reporter })
     }

@@ -35,6 +35,7 @@ pub struct Context {
 #[derive(Default)]
 struct PerGpu {
     doorbells: Lazy<BufferObject>,
+    doorbells_shared: OnceLock<()>,
     traps: Lazy<Traps>,
     hdp_registers: OnceLock<Option<BufferObject>>,
     clock: Clock,
@@ -96,13 +97,31 @@ impl Context {
 
     /// The address of the registers that flush the CPU's writes to VRAM, if the GPU has them (D8).
     pub fn hdp_registers(&self, gpu: &Gpu) -> Option<u64> {
-        let map = || BufferObject::hdp_registers(&self.process, gpu).ok();
+        // A kernel that has written to a peer's VRAM flushes it through the peer's page.
+        let map = || {
+            BufferObject::hdp_registers(&self.process, gpu).ok().inspect(|page| self.offer(page))
+        };
         self.gpus[gpu.index].hdp_registers.get_or_init(map).as_ref().map(BufferObject::address)
     }
 
     /// Translates a GPU's ticks into the time of [`super::clock::now`].
     pub fn system_time<const N: usize>(&self, gpu: &Gpu, ticks: [u64; N]) -> Result<[u64; N]> {
         self.gpus[gpu.index].clock.translate(&self.process, gpu, ticks)
+    }
+
+    /// Lets the other visible GPUs ring this GPU's doorbells, once it has a queue (D6).
+    pub fn share_doorbells(&self, gpu: &Gpu) {
+        let own = &self.gpus[gpu.index];
+        if let Some(doorbells) = own.doorbells.get() {
+            own.doorbells_shared.get_or_init(|| self.offer(doorbells));
+        }
+    }
+
+    /// Maps a GPU's registers on each visible GPU that has peer access to it (M13).
+    fn offer(&self, registers: &BufferObject) {
+        for &peer in &self.view.gpus {
+            _ = registers.map([&self.process.gpus[peer]]);
+        }
     }
 
     /// The address of the doorbell that `CREATE_QUEUE` put at `offset`.

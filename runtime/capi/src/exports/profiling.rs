@@ -17,6 +17,7 @@ exports!(
         queue: Address,
         enable: i32,
     ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(queue != 0)?;
         hsa.queues.get(queue)?.set_profiling(enable != 0);
         Ok(())
     }

@@ -71,10 +71,12 @@ exports!(
     }
 
     fn hsa_queue_destroy(hsa: &Library, queue: Address) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(queue != 0)?;
         hsa.queues.destroy(queue)
     }
 
     fn hsa_queue_inactivate(hsa: &Library, queue: Address) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(queue != 0)?;
         match &*hsa.queues.get(queue)? {
             Queue::Hardware(hardware) => Ok(hardware.queue.stop()?),
             Queue::Soft(_) => Ok(()),
@@ -96,6 +98,7 @@ exports!(
     }
 
     fn hsa_amd_queue_set_priority(hsa: &Library, queue: Address, priority: u32) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(queue != 0)?;
         let queue = hsa.queues.get(queue)?;
         let priority = required(PRIORITIES.get(priority as usize))?;
         Ok(queue.hardware()?.queue.set_priority(*priority)?)

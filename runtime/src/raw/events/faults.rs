@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kfd_sys::kfd::{CreateEvent, DestroyEvent, EventData, event_type};
+use kfd_sys::kfd::{CreateEvent, DestroyEvent, EventData, ResetEvent, event_type};
 
 use super::Alarms;
 use crate::Result;
@@ -29,7 +29,8 @@ impl Faults {
     ) -> Result<Self> {
         let mut faults = Self { signals, memory, listener, ids: Vec::new() };
         for event_type in [event_type::MEMORY, event_type::HW_EXCEPTION] {
-            let request = CreateEvent { event_type, auto_reset: 1, ..CreateEvent::default() };
+            // These have no ages, so with auto-reset one that is set as a wait ends is lost (E6).
+            let request = CreateEvent { event_type, auto_reset: 0, ..CreateEvent::default() };
             faults.ids.push(faults.signals.process().kfd.ask(request)?.event_id);
         }
         Ok(faults)
@@ -68,6 +69,12 @@ impl Alarms for Faults {
     fn inspect(&mut self, data: &[EventData]) {
         let [fault, reset] = data else { return };
         let (fault, reset) = (*fault.memory_exception(), reset.hw_exception());
+        for (&event_id, gpu_id) in self.ids.iter().zip([fault.gpu_id, reset.gpu_id]) {
+            if gpu_id != 0 {
+                // If this fails, the next wait returns at once and it is tried again.
+                _ = self.signals.process().kfd.ask(ResetEvent { event_id, pad: 0 });
+            }
+        }
         self.fail(fault.gpu_id, |gpu| {
             Failure::memory_fault(gpu, fault, &self.whereabouts(fault.va))
         });

@@ -139,5 +139,5 @@ macro_rules! harmless {
 
 harmless! {
     GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
-    CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws
+    CreateEvent DestroyEvent SetEvent ResetEvent DestroyQueue AllocQueueGws
 }

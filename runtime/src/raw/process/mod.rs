@@ -97,6 +97,11 @@ impl Process {
         self.interface >= 14
     }
 
+    /// Whether the driver honours a request for contiguous VRAM. An older one ignores it.
+    pub fn has_contiguous_vram(&self) -> bool {
+        self.interface >= 16
+    }
+
     /// Whether the kernel can report queue errors and traps itself (P4).
     pub fn can_report_exceptions(&self) -> bool {
         self.interface >= 13 && self.gpus.iter().all(Gpu::reports_exceptions)

@@ -101,7 +101,7 @@ impl ComputeQueue {
             ..CreateQueue::default()
         };
         let belongings = Belongings {
-            _buffers: vec![slots, page, end_of_pipe, save_area],
+            buffers: vec![slots, page, end_of_pipe, save_area],
             _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
             scratch: None,
         };
@@ -153,6 +153,13 @@ impl ComputeQueue {
     /// Restricts the queue to the compute units whose bits are set (Q14).
     pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
         self.with_queue(|queue| queue.set_cu_mask(mask))
+    }
+
+    /// Lets kernels on every visible GPU submit to the queue, as HSA has any agent do.
+    pub fn share(&self, context: &Context) -> Result<()> {
+        context.share_doorbells(self.gpu());
+        let gpus = context.view.gpus.iter().map(|&index| &self.process.gpus[index]);
+        self.with_queue(|queue| queue.share(gpus))
     }
 
     /// Gives the queue the GPU's global barrier, which only one queue can have (Q15).

@@ -18,7 +18,8 @@ pub const NORMAL_PRIORITY: u32 = 7;
 /// What the GPU uses while a queue exists.
 #[derive(Default)]
 pub struct Belongings {
-    pub _buffers: Vec<BufferObject>,
+    /// The ring and the page of its pointers come first.
+    pub buffers: Vec<BufferObject>,
     pub _signals: Vec<Signal>,
     pub scratch: Option<BufferObject>,
 }
@@ -115,6 +116,11 @@ impl DriverQueue {
         };
         // SAFETY: the kernel reads that many bits, during the call.
         unsafe { self.context.process.kfd.call(&mut request) }
+    }
+
+    /// Lets more GPUs reach the ring and its pointers.
+    pub fn share<'a>(&self, gpus: impl Iterator<Item = &'a Gpu> + Clone) -> Result<()> {
+        self.belongings.buffers.iter().take(2).try_for_each(|buffer| buffer.map(gpus.clone()))
     }
 
     /// Q15.

@@ -47,7 +47,7 @@ impl SdmaQueue {
             ..CreateQueue::default()
         };
         let (ring_address, pointers) = (ring.address(), page.address());
-        let belongings = Belongings { _buffers: vec![ring, page], ..Belongings::default() };
+        let belongings = Belongings { buffers: vec![ring, page], ..Belongings::default() };
         // SAFETY: both buffers are among the belongings.
         let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
         Ok(Self { queue, gpu: gpu.index, ring: ring_address, pointers, submitting: Mutex::new(()) })
