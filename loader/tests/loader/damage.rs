@@ -6,34 +6,11 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use crate::bundles::compressed_bundles;
+use crate::promises::{assert_printable, exercise};
 use crate::support::*;
 
 fn bundles() -> Vec<Vec<u8>> {
     [compressed_bundles(), vec![PLAIN_BUNDLE.to_vec()]].concat()
-}
-
-fn assert_printable(error: Error) {
-    assert!(!error.to_string().contains(char::is_control), "{error:?}");
-}
-
-/// Uses all that an object offers, and checks the promises that a runtime relies on.
-fn exercise(object: &CodeObject<'_>) -> hsa_loader::Result<()> {
-    for symbol in object.symbols().chain(object.imports()) {
-        assert!(symbol.offset.is_none_or(|offset| offset <= object.image_size()));
-        assert!(object.symbol(symbol.name).is_none_or(|found| found.name == symbol.name));
-    }
-    if object.initialized_size() < 1 << 20 {
-        let mut image = vec![0; object.initialized_size() as usize];
-        object.write_image(&mut image, 1 << 40, |_| Some(u64::MAX)).unwrap();
-    }
-    for kernel in object.kernels() {
-        assert!(kernel.offset + 64 <= object.initialized_size());
-    }
-    let first = object.kernels().next().map(|kernel| object.kernel_metadata(kernel.name));
-    for kernel in object.metadata()?.kernels.into_iter().chain(first.transpose()?) {
-        assert!(kernel.arguments.iter().all(|a| a.offset + a.size <= kernel.kernarg_segment_size));
-    }
-    Ok(())
 }
 
 fn read(file: &[u8]) {

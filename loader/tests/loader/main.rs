@@ -5,6 +5,7 @@ mod bundles;
 mod damage;
 mod images;
 mod metadata;
+mod promises;
 mod rejections;
 mod support;
 mod targets;
