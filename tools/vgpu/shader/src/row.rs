@@ -12,7 +12,7 @@ pub(crate) struct Row(pub [u32; LANES]);
 pub(crate) type Rows = [Row; 4];
 
 /// Each lane's bit in a mask. Testing against a table vectorises where a variable shift does not.
-pub(crate) const LANE_BITS: [u32; LANES] = {
+const LANE_BITS: [u32; LANES] = {
     let mut bits = [0; LANES];
     let mut lane = 0;
     while lane < LANES {
@@ -85,24 +85,24 @@ impl DerefMut for Row {
     }
 }
 
-/// Whether the host has AVX2 and FMA. Other architectures' baselines are good enough.
-#[inline(always)]
-pub(crate) fn has_wide_vectors() -> bool {
-    cfg_select! {
-        target_arch = "x86_64" => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-        _ => true,
-    }
-}
-
-/// Runs `work` compiled for the host's wide vectors, if it has them.
+/// Runs `work` on `target`, compiled for AVX2 and FMA if the host has them.
 ///
-/// `work` is compiled twice, so this is for hot loops only. It must be an `#[inline(always)]` closure.
+/// `work` is compiled twice, so this is for hot loops only. It must be an `#[inline(always)]` closure. What it
+/// writes is an argument and not a capture, because only then is it known to overlap nothing that is read.
 #[inline(always)]
-pub(crate) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
-    unsafe fn wide<R>(work: impl FnOnce() -> R) -> R {
-        work()
+pub(crate) fn with_wide_vectors<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+    #[inline(never)]
+    fn baseline<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+        work(target)
     }
-    // SAFETY: the host has the features.
-    if has_wide_vectors() { unsafe { wide(work) } } else { work() }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "avx2,fma")]
+        fn wide<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+            work(target)
+        }
+        // SAFETY: the host has both features.
+        return unsafe { wide(target, work) };
+    }
+    baseline(target, work)
 }

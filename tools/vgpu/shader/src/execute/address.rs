@@ -4,7 +4,7 @@ use super::Executor;
 use super::host::{Request, Space};
 use crate::bits::{bit, field, join, ones, set_bits, signed_field};
 use crate::instruction::{Addressing, BufferAddress, Memory, sgpr};
-use crate::row::{LANES, Row};
+use crate::row::{LANES, Row, with_wide_vectors};
 use crate::target::Family;
 
 /// A buffer's descriptor: four scalar registers.
@@ -89,9 +89,6 @@ impl Resource {
     }
 }
 
-/// The requests of one access: a flat one has up to three, and the others one.
-pub(super) type Requests = [Option<Request>; 3];
-
 /// Where byte `offset` of a lane's private segment lies in its wave's scratch, whose words are interleaved.
 #[inline(always)]
 fn interleave(offset: u32, lane: usize, lanes: usize) -> u64 {
@@ -115,6 +112,7 @@ impl Executor<'_> {
     }
 
     /// Fills in the workspace's places for `bytes` at `offset`. Lanes that are out of a buffer's range are left out.
+    /// A flat request still needs its [apertures resolved](Self::resolve_apertures).
     #[inline(always)]
     pub(super) fn locate(
         &mut self,
@@ -123,28 +121,18 @@ impl Executor<'_> {
         bytes: u8,
         half: usize,
         lanes: u32,
-    ) -> Requests {
+    ) -> Request {
         let (wave_lanes, first_lane) = (self.wave.lanes(), half * LANES);
         let request = |space, lanes| Request::linear(space, lanes, bytes);
         let private =
             |lanes| Request { stride: 4 * wave_lanes as u64, ..request(Space::Scratch, lanes) };
         let scratch = self.flat_scratch();
         let (wave, places) = (&*self.wave, &mut self.workspace.places);
-        let only = match memory.addressing {
+        match memory.addressing {
             Addressing::Flat { vector }
             | Addressing::Global { vector: Some(vector), scalar: None } => {
                 let (low, high) = (wave.row(vector, half), wave.row(vector + 1, half));
                 fill(places, |lane| join(low[lane], high[lane]).wrapping_add_signed(offset.into()));
-                if matches!(memory.addressing, Addressing::Flat { .. }) {
-                    let [shared, in_scratch] = self.resolve_apertures(half, lanes);
-                    let global = lanes & !(shared | in_scratch);
-                    let requests = [
-                        request(Space::Global, global),
-                        request(Space::Lds, shared),
-                        private(in_scratch),
-                    ];
-                    return requests.map(|request| (request.lanes != 0).then_some(request));
-                }
                 request(Space::Global, lanes)
             }
             Addressing::Global { vector, scalar } => {
@@ -181,8 +169,7 @@ impl Executor<'_> {
             Addressing::Buffer(address) => {
                 self.locate_in_buffer(&address, offset, bytes, half, lanes)
             }
-        };
-        [Some(only), None, None]
+        }
     }
 
     /// Where in LDS an instruction with no data register finds its operand.
@@ -216,28 +203,44 @@ impl Executor<'_> {
         Request::linear(Space::Lds, lanes, bytes)
     }
 
-    /// Rewrites the places that lie in the LDS and the scratch aperture, and returns those two sets of lanes.
-    #[inline(always)]
-    fn resolve_apertures(&mut self, half: usize, lanes: u32) -> [u32; 2] {
-        let (dispatch, scratch) = (&self.launch.dispatch, self.flat_scratch());
-        let places = &mut self.workspace.places;
-        let within = |aperture: u64| {
-            lanes
-                & (0..LANES).fold(0, |mask, lane| {
-                    mask | u32::from((places[lane] ^ aperture) >> 32 == 0) << lane
-                })
-        };
-        let (shared, private) =
-            (within(dispatch.shared_aperture), within(dispatch.private_aperture));
-        set_bits(shared).for_each(|lane| places[lane] &= ones(32));
-        for lane in set_bits(private) {
-            places[lane] = scratch.wrapping_add(interleave(
-                places[lane] as u32,
-                half * LANES + lane,
-                self.wave.lanes(),
-            ));
-        }
-        [shared, private]
+    /// Divides a flat request among global memory, LDS and scratch, and rewrites the places of the last two.
+    pub(super) fn resolve_apertures(&mut self, request: Request, half: usize) -> [Request; 3] {
+        let (dispatch, scratch, wave_lanes) =
+            (&self.launch.dispatch, self.flat_scratch(), self.wave.lanes());
+        let (shared, private) = with_wide_vectors(
+            &mut self.workspace.places,
+            #[inline(always)]
+            |places| {
+                let (mut shared, mut private) = (0, 0);
+                for (lane, place) in places.iter_mut().enumerate() {
+                    let (window, offset) = (*place & !ones(32), *place as u32);
+                    let (is_shared, is_private) =
+                        (window == dispatch.shared_aperture, window == dispatch.private_aperture);
+                    let in_scratch =
+                        scratch.wrapping_add(interleave(offset, half * LANES + lane, wave_lanes));
+                    *place = if is_shared {
+                        offset.into()
+                    } else if is_private {
+                        in_scratch
+                    } else {
+                        *place
+                    };
+                    shared |= u32::from(is_shared) << lane;
+                    private |= u32::from(is_private & !is_shared) << lane;
+                }
+                (shared, private)
+            },
+        );
+        [
+            Request { lanes: request.lanes & !(shared | private), ..request },
+            Request { space: Space::Lds, lanes: request.lanes & shared, ..request },
+            Request {
+                space: Space::Scratch,
+                lanes: request.lanes & private,
+                stride: 4 * wave_lanes as u64,
+                ..request
+            },
+        ]
     }
 
     /// Whether this is the descriptor that the wave got for its scratch, with or without its slot's offset.
@@ -249,7 +252,7 @@ impl Executor<'_> {
             && (offset == 0 || offset == self.wave.scratch_offset)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn locate_in_buffer(
         &mut self,
         address: &BufferAddress,
@@ -303,7 +306,13 @@ impl Executor<'_> {
 
 #[inline(always)]
 fn fill(places: &mut [u64; LANES], place: impl Fn(usize) -> u64) {
-    for (lane, slot) in places.iter_mut().enumerate() {
-        *slot = place(lane);
-    }
+    with_wide_vectors(
+        places,
+        #[inline(always)]
+        move |places| {
+            for (lane, slot) in places.iter_mut().enumerate() {
+                *slot = place(lane);
+            }
+        },
+    );
 }

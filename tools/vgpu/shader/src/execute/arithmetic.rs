@@ -16,8 +16,9 @@ pub(super) fn run_arithmetic<'a>(
     instructions: &'a [Instruction],
 ) -> &'a [Instruction] {
     with_wide_vectors(
+        wave,
         #[inline(always)]
-        move || {
+        move |wave| {
             let (mode, vgprs, sgprs) = (wave.mode, wave.vgpr_count, wave.sgpr_count);
             let (mut rest, mut bytes) = (instructions, 0);
             while let [instruction, after @ ..] = rest

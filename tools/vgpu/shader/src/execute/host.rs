@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use super::{Executor, Step, Stop, object, stop};
 use crate::bits::{join, set_bits};
 use crate::operation::memory::Atomic;
-use crate::row::{LANE_BITS, LANES, Row};
+use crate::row::{LANES, Row, with_wide_vectors};
 use crate::{Access, HaltCause, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub(super) enum Space {
     Global,
     /// Global addresses that must lie in the wave's scratch.
@@ -119,32 +120,53 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Moves data between memory and the registers from `first`, if one span serves the whole request.
-    /// Otherwise does nothing and returns false.
+    /// Like [`load`](Self::load) or [`store`](Self::store), on one half's registers from `first`.
     #[inline(always)]
     pub(super) fn transfer_in_place(
         &mut self,
-        request: Request,
+        mut request: Request,
         access: Access,
         first: u8,
         half: usize,
-    ) -> Step<bool> {
-        let mut rest = request;
-        let (Batch::Direct { base, .. }, 0) = (self.next_batch(&mut rest, access)?, rest.lanes)
-        else {
-            return Ok(false);
-        };
-        self.wave.has_unordered_stores |= access == Access::Write && request.space == Space::Global;
-        let rows = &mut self.wave.rows_mut(first, half)[..request.bytes.div_ceil(4).into()];
-        // SAFETY: a direct batch's lanes are aligned, and lie in memory that allows the access.
-        unsafe {
-            if access == Access::Read {
-                load_direct(base, &self.workspace.places, request, rows);
-            } else {
-                store_direct(base, &self.workspace.places, request, rows);
+    ) -> Step {
+        let dwords = request.bytes.div_ceil(4).into();
+        self.wave.has_unordered_stores |=
+            access == Access::Write && request.space == Space::Global && request.lanes != 0;
+        while request.lanes != 0 {
+            match self.next_batch(&mut request, access)? {
+                Batch::Direct { base, lanes } => {
+                    let (places, batch) = (&self.workspace.places, Request { lanes, ..request });
+                    let rows = &mut self.wave.rows_mut(first, half)[..dwords];
+                    // SAFETY: a direct batch's lanes are aligned, and lie in memory that allows the access.
+                    unsafe {
+                        if access == Access::Read {
+                            load_direct(base, places, batch, rows)
+                        } else {
+                            store_direct(base, places, batch, rows)
+                        }
+                    }
+                }
+                Batch::Bytewise(lane) => self.transfer_lane(
+                    Request { lanes: 1 << lane, ..request },
+                    access,
+                    first,
+                    half,
+                )?,
             }
         }
-        Ok(true)
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn transfer_lane(&mut self, request: Request, access: Access, first: u8, half: usize) -> Step {
+        let mut rows = *self.wave.rows(first, half);
+        if access == Access::Read {
+            self.load(request, &mut rows)
+        } else {
+            self.store(request, &rows)
+        }?;
+        *self.wave.rows_mut(first, half) = rows;
+        Ok(())
     }
 
     /// Loads `bytes` into scalar registers, if `address` is a multiple of 4 and they lie in one span.
@@ -218,7 +240,11 @@ impl Executor<'_> {
             return Ok(Batch::Bytewise(lane));
         }
         let (places, last) = (&self.workspace.places, (span.len - extent).min(i64::MAX as u64));
-        let served = served_lanes(places, span.start, last, misalignment);
+        let served = with_wide_vectors(
+            &mut (),
+            #[inline(always)]
+            move |()| served_lanes(places, span.start, last, misalignment),
+        );
         let lanes = request.lanes & served;
         request.lanes &= !lanes;
         Ok(Batch::Direct { base: span.host.wrapping_sub(span.start as usize), lanes })
@@ -260,7 +286,7 @@ impl Executor<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn translate(&mut self, address: u64, access: Access) -> Step<Span> {
         if let Some(span) = self.translations.get(address, access) {
             return Ok(span);
@@ -315,22 +341,15 @@ impl Executor<'_> {
 /// The lanes whose places are aligned, and at most `last` bytes after `start`.
 #[inline(always)]
 fn served_lanes(places: &Places, start: u64, last: u64, misalignment: u64) -> u32 {
-    // A place outside makes one of the two differences negative.
-    let flaws = |place: u64| {
+    // Only 64-bit arithmetic, which vectorises where comparisons that narrow to a mask do not.
+    let mut refused = 0;
+    for (lane, &place) in places.iter().enumerate() {
         let offset = place.wrapping_sub(start);
-        (offset | last.wrapping_sub(offset)) & 1 << 63 | place & misalignment
-    };
-    let (mut any, mut served) = (0, 0);
-    for &place in places {
-        any |= flaws(place);
+        // One of the terms is negative if the place is too low, too high or misaligned.
+        let flaws = offset | last.wrapping_sub(offset) | (place & misalignment).wrapping_neg();
+        refused |= flaws >> 63 << lane;
     }
-    if any == 0 {
-        return u32::MAX;
-    }
-    for (&place, bit) in places.iter().zip(LANE_BITS) {
-        served |= if flaws(place) == 0 { bit } else { 0 };
-    }
-    served
+    !refused as u32
 }
 
 fn holds(span: &Span, address: u64, bytes: u64) -> bool {

@@ -1,6 +1,5 @@
 //! Vector memory and LDS instructions, half a wave at a time.
 
-use super::address::Requests;
 use super::host::{Request, Space};
 use super::{Executor, Step, object};
 use crate::Access;
@@ -9,7 +8,7 @@ use crate::instruction::{Addressing, Memory};
 use crate::operation::lanes::Lane;
 use crate::operation::memory::{Action, Atomic, Exchange, Part};
 use crate::operation::texel::Texel;
-use crate::row::{Row, Rows, with_wide_vectors};
+use crate::row::{Row, Rows};
 use crate::wave::half_of;
 
 /// The active lanes of one half of a wave.
@@ -34,7 +33,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// The usual load or store, straight between registers and one span. Returns false for any other.
+    /// The usual load or store, straight between registers and memory. Returns false for any other.
     fn plain_transfer(&mut self, memory: &Memory, half: Half) -> Step<bool> {
         let (bytes, access, first) = match (memory.action, memory.result, memory.data) {
             (Action::Load { bytes, signed: false, part: Part::Whole }, Some(first), _) => {
@@ -48,18 +47,15 @@ impl Executor<'_> {
         if matches!(memory.addressing, Addressing::LdsPair { .. }) {
             return Ok(false);
         }
-        with_wide_vectors(
-            #[inline(always)]
-            || {
-                let requests = self.locate(memory, memory.offset, bytes, half.index, half.lanes);
-                match requests[0].or(requests[1]).or(requests[2]) {
-                    Some(request) if request.lanes == half.lanes => {
-                        self.transfer_in_place(request, access, first, half.index)
-                    }
-                    _ => Ok(false),
-                }
-            },
-        )
+        let request = self.locate(memory, memory.offset, bytes, half.index, half.lanes);
+        if matches!(memory.addressing, Addressing::Flat { .. }) {
+            for request in self.resolve_apertures(request, half.index) {
+                self.transfer_in_place(request, access, first, half.index)?;
+            }
+        } else if request.lanes == half.lanes {
+            self.transfer_in_place(request, access, first, half.index)?;
+        }
+        Ok(request.lanes == half.lanes)
     }
 
     /// Lends out the workspace's data rows, so that `work` can use the executor beside them.
@@ -150,9 +146,20 @@ impl Executor<'_> {
         Ok(())
     }
 
+    /// A flat access has three requests, and the others one.
     #[inline(never)]
-    fn requests(&mut self, memory: &Memory, offset: i32, bytes: u8, half: Half) -> Requests {
-        self.locate(memory, offset, bytes, half.index, half.lanes)
+    fn requests(
+        &mut self,
+        memory: &Memory,
+        offset: i32,
+        bytes: u8,
+        half: Half,
+    ) -> [Option<Request>; 3] {
+        let request = self.locate(memory, offset, bytes, half.index, half.lanes);
+        match memory.addressing {
+            Addressing::Flat { .. } => self.resolve_apertures(request, half.index).map(Some),
+            _ => [Some(request), None, None],
+        }
     }
 
     fn transfer(

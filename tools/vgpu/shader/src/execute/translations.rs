@@ -26,7 +26,7 @@ fn slot(address: u64) -> usize {
 }
 
 impl Translations {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, address: u64, access: Access) -> Option<Span> {
         let (table, slot) = (access as usize, slot(address));
         let span = self.spans[table][slot];

@@ -4,7 +4,7 @@ use crate::bits::join;
 use crate::float::{Brain, Float, Half};
 use crate::instruction::Type;
 use crate::mode::Mode;
-use crate::row::{Row, Rows, has_wide_vectors};
+use crate::row::{Row, Rows};
 
 /// Room for a vector operation on half a wave: for the sources that need building, and for what it gives.
 #[derive(Default)]
@@ -169,39 +169,6 @@ impl Lane for [u32; 4] {
     }
 }
 
-/// Calls `work`, an `#[inline(always)]` closure, compiled for the host's wide vectors if it has them.
-///
-/// `outputs` is an argument, not a capture, so that the compiler knows that it overlaps no source.
-#[inline(always)]
-pub(crate) fn on_wide_vectors(
-    inputs: &Inputs<'_>,
-    outputs: &mut Outputs,
-    work: impl Fn(&Inputs<'_>, &mut Outputs),
-) {
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
-    unsafe fn wide(
-        inputs: &Inputs<'_>,
-        outputs: &mut Outputs,
-        work: impl Fn(&Inputs<'_>, &mut Outputs),
-    ) {
-        work(inputs, outputs);
-    }
-    #[inline(never)]
-    fn narrow(
-        inputs: &Inputs<'_>,
-        outputs: &mut Outputs,
-        work: impl Fn(&Inputs<'_>, &mut Outputs),
-    ) {
-        work(inputs, outputs);
-    }
-    if has_wide_vectors() {
-        // SAFETY: the host has the features.
-        unsafe { wide(inputs, outputs, work) }
-    } else {
-        narrow(inputs, outputs, work);
-    }
-}
-
 /// A vector [`Operation`](super::vector::Operation), from what looks like a closure over one lane.
 ///
 /// The closure's types are the operands' types. `[name]` before it binds the [`Context`]. `hot` also compiles
@@ -209,7 +176,7 @@ pub(crate) fn on_wide_vectors(
 macro_rules! lanewise {
     (hot $([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
         $crate::operation::vector::Operation::new(const { lanewise!(@signature $($type),* => $output) }, |inputs, outputs| {
-            $crate::operation::lanes::on_wide_vectors(inputs, outputs, #[inline(always)] |inputs, outputs| {
+            $crate::row::with_wide_vectors(outputs, #[inline(always)] move |outputs| {
                 lanewise!(@loop inputs outputs $([$context])? $($source: $type),* => $output, $body)
             })
         })
