@@ -1,5 +1,6 @@
 """The unit of work that the suites hand to the runner."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ class Selection:
     runtimes: Sequence[Runtime]
     targets: Sequence[str]
     sample: bool
+    only: re.Pattern[str]
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,10 @@ class Job:
     run: Callable[[], Iterator[Result]]
 
 
-def single(name: str, runtime: Runtime, target: str, check: Callable[[], None]) -> Job:
-    """A job of one case, which passes unless `check` raises."""
+def single(
+    selection: Selection, name: str, runtime: Runtime, target: str, check: Callable[[], None]
+) -> Iterator[Job]:
+    """The job of one case, if it is selected. It passes unless `check` raises."""
 
     def run() -> Iterator[Result]:
         start, failure = time.monotonic(), None
@@ -46,4 +50,5 @@ def single(name: str, runtime: Runtime, target: str, check: Callable[[], None]) 
             failure = str(error)
         yield Result(name, time.monotonic() - start, failure)
 
-    return Job(name, runtime, target, run)
+    if selection.only.search(name):
+        yield Job(name, runtime, target, run)

@@ -53,7 +53,7 @@ def rocminfo(selection: Selection) -> Iterator[Job]:
             # ROCr 5.2.3 is older than gfx1100.
             for gpus in (gpus for gpus in machines if runtime != AMD_5 or "gfx1100" not in gpus):
                 run = partial(check_rocminfo, selection.launcher, version, runtime, gpus)
-                yield single(version, runtime, gpus, run)
+                yield from single(selection, version, runtime, gpus, run)
 
 
 def check_clinfo(launcher: Launcher, runtime: Runtime, target: str) -> None:
@@ -71,4 +71,4 @@ def clinfo(selection: Selection) -> Iterator[Job]:
     for runtime in selection.runtimes:
         for target in selection.targets:
             run = partial(check_clinfo, selection.launcher, runtime, target)
-            yield single("clinfo", runtime, target, run)
+            yield from single(selection, "clinfo", runtime, target, run)

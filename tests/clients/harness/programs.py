@@ -64,7 +64,8 @@ def jobs(selection: Selection, toolchain: Toolchain, program: Path) -> Iterator[
         for target in selection.targets:
             if target in toolchain.targets:
                 run = partial(check, selection.launcher, toolchain, program, runtime, target)
-                yield single(f"{toolchain.name}/{program.stem}", runtime, target, run)
+                name = f"{toolchain.name}/{program.stem}"
+                yield from single(selection, name, runtime, target, run)
 
 
 def programs(folder: str, sample: bool = False) -> list[Path]:

@@ -28,14 +28,20 @@ def list_cases(binary: Path) -> list[str]:
     return cases
 
 
-def run_binary(launcher: Launcher, binary: Path, runtime: Runtime) -> Iterator[Result]:
+def full_name(binary: Path, case: str) -> str:
+    return f"rocrand/{binary.name}/{case}"
+
+
+def run_cases(
+    launcher: Launcher, binary: Path, cases: list[str], runtime: Runtime
+) -> Iterator[Result]:
     """One process runs all the cases, as starting HIP is slow. After a crash or a time-out,
     which fails the case that was running, another goes on with the rest."""
-    left = list_cases(binary)
+    left = list(cases)
 
     def result(case: str, seconds: float, failure: str | None) -> Result:
         left.remove(case)
-        return Result(f"rocrand/{binary.name}/{case}", seconds, failure)
+        return Result(full_name(binary, case), seconds, failure)
 
     while left:
         options = ["--gtest_also_run_disabled_tests", f"--gtest_filter={':'.join(left)}"]
@@ -68,7 +74,10 @@ def rocrand(selection: Selection) -> Iterator[Job]:
         return
     require("rocrand")
     for binary in sorted((DEBIAN_13 / "usr/libexec/rocm/librocrand1-tests").iterdir()):
-        if binary.name in SAMPLE or not selection.sample:
+        if selection.sample and binary.name not in SAMPLE:
+            continue
+        listed = list_cases(binary)
+        if cases := [case for case in listed if selection.only.search(full_name(binary, case))]:
             for runtime in selection.runtimes:
-                run = partial(run_binary, selection.launcher, binary, runtime)
+                run = partial(run_cases, selection.launcher, binary, cases, runtime)
                 yield Job(f"rocrand/{binary.name}", runtime, TARGET, run)
