@@ -25,11 +25,11 @@ fn engine_count(gpu: &Gpu) -> u32 {
     gpu.node.properties.num_sdma_engines.saturating_add(gpu.node.properties.num_sdma_xgmi_engines)
 }
 
-/// The GPU's engines that have a queue of their own here: one for each direction.
+/// The GPU's engines that have a queue of their own here: one for each direction. They are offered
+/// even if kernels will stand in for them, since HIP and OpenCL drop a GPU that has none.
 fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
     let gpu = copying_gpu(hsa, to, from)?.filter(|_| to != from).ok_or(Status::INVALID_AGENT)?;
-    let count = if hsa.core.context().config.use_sdma { engine_count(gpu).min(2) } else { 0 };
-    Ok((1 << count) - 1)
+    Ok((1 << engine_count(gpu).clamp(1, 2)) - 1)
 }
 
 fn start_line(
@@ -138,8 +138,7 @@ exports!(
         engines: Option<Out<u32>>,
     ) -> Outcome {
         let offered = offered_engines(hsa, to, from)?;
-        required(engines)?.set(offered)?;
-        Status::OUT_OF_RESOURCES.unless(offered != 0)
+        required(engines)?.set(offered)
     }
 
     fn hsa_amd_memory_get_preferred_copy_engine(
@@ -149,11 +148,7 @@ exports!(
         engines: Option<Out<u32>>,
     ) -> Outcome {
         let offered = offered_engines(hsa, to, from)?;
-        required(engines)?.set(if hsa.agents.get(from)?.is_cpu() {
-            offered & 1
-        } else {
-            offered.div_ceil(2)
-        })
+        required(engines)?.set(if hsa.agents.get(from)?.is_cpu() { 1 } else { offered.div_ceil(2) })
     }
 
     fn hsa_amd_memory_async_copy_rect(

@@ -65,6 +65,8 @@ fn work_completes_without_interrupts_or_copy_engines() {
         let [cpu, gpu] = start()[..] else { panic!() };
         compute(cpu, gpu);
         let (done, host) = (signal(1), allocate(cpu, 4));
+        // HIP asks this as it starts, and gives up on the GPU without an engine.
+        assert_ne!(get!(hsa_amd_memory_copy_engine_status(gpu, cpu)), 0);
         // Only a signal without an event has a value pointer.
         get!(hsa_amd_signal_value_pointer(done));
         ok!(hsa_amd_memory_async_copy(allocate(gpu, 4), gpu, host, cpu, 4, 0, 0, done));
