@@ -1,10 +1,8 @@
 //! Declares exports, and keeps panics and Rust's types on this side of them.
 
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
 
-use hsa::raw::config::switch;
+pub use hsa::raw::explain::log::say;
 
 use crate::status::{Outcome, Refusal, Status};
 
@@ -119,30 +117,14 @@ pub fn call<T: Returned>(function: &str, body: impl FnOnce() -> T) -> T::C {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| T::panicked()).into_c(function)
 }
 
-/// Whether every failed call gets a line, and not only those whose status hides the cause.
-static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
-    let text = std::env::var("HSA_VERBOSE").unwrap_or_default();
-    !text.trim().is_empty()
-        && switch(text.trim()).unwrap_or_else(|expected| {
-            say(format_args!("HSA_VERBOSE={text:?} is ignored: expected {expected}"));
-            false
-        })
-});
-
+/// A failure is printed if its status hides the cause, and otherwise only logged.
 #[cold]
 fn explain(function: &str, refusal: &Refusal) -> Status {
     match &refusal.reason {
-        Some(reason) if !refusal.routine || *VERBOSE => say(format_args!("{function}: {reason}")),
-        None if refusal.status != Status::INFO_BREAK && *VERBOSE => {
-            say(format_args!("{function}: {}", refusal.status));
-        }
-        _ => {}
+        Some(reason) if !refusal.routine => say(format_args!("{function}: {reason}")),
+        Some(reason) => tracing::info!("{function}: {reason}"),
+        None if refusal.status == Status::INFO_BREAK => {}
+        None => tracing::info!("{function}: {}", refusal.status),
     }
     refusal.status
-}
-
-/// Writes a line to standard error, in one piece.
-pub fn say(line: impl std::fmt::Display) {
-    // A program may have closed it.
-    _ = std::io::stderr().write_all(format!("hsa: {line}\n").as_bytes());
 }

@@ -16,3 +16,10 @@ mod pool;
 mod queue;
 mod signal;
 mod status;
+
+/// Lets `hsa doctor` know this library without loading it. The section is
+/// [`hsa::raw::explain::VERSION_SECTION`].
+#[used]
+#[unsafe(link_section = ".hsa_runtime_version")]
+static VERSION: [u8; env!("CARGO_PKG_VERSION").len()] =
+    *env!("CARGO_PKG_VERSION").as_bytes().first_chunk().unwrap();

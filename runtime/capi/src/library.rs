@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwapOption, Guard};
 use hsa::raw::events::Watcher;
+use hsa::raw::process::machine_lacks_amd_gpu;
 use hsa::raw::signal::SignalPool;
 use hsa::raw::sync::lock;
 use hsa::raw::{Config, Connection, Runtime};
@@ -19,7 +20,7 @@ use crate::code::{Code, debugger};
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
 use crate::queue::Queues;
-use crate::status::{Outcome, Status};
+use crate::status::{Outcome, Refusal, Status};
 
 /// Fields are dropped in this order: the GPU stops before its code and memory go.
 pub struct Library {
@@ -126,7 +127,10 @@ pub fn init() -> Outcome {
     }
     if users.count == 0 {
         // Clients take this status, and only this, to mean that there is no GPU.
-        let library = Library::start().map_err(|error| Status::OUT_OF_RESOURCES.because(error))?;
+        let library = Library::start().map_err(|error| Refusal {
+            routine: machine_lacks_amd_gpu(),
+            ..Status::OUT_OF_RESOURCES.because(error)
+        })?;
         RUNNING.store(Some(Arc::new(library)));
         users.present = true;
     }
@@ -164,6 +168,10 @@ impl Library {
         let config = Config { r_debug: debugger::address(), ..Config::from_env() };
         let core = Runtime::start(connection, config, Some(system_handlers.listener()))?;
         core.complaints().iter().for_each(say);
+        // An empty list is how people turn the GPUs off, but a program then finds none in silence.
+        if core.visible().len() == 0 {
+            tracing::warn!("ROCR_VISIBLE_DEVICES hides every usable GPU");
+        }
         for (node, error) in &pool.process().unusable {
             // A container hides GPUs on purpose.
             if pool.process().reachable_nodes().any(|reachable| reachable.id == *node) {

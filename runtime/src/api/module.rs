@@ -10,6 +10,7 @@ use super::buffer::{check_lengths, zeroed_vec};
 use super::storage::Storage;
 use super::uses::Access;
 use super::{Device, Element, Kernel, Params};
+use crate::raw::explain::overrides::explain_refusal;
 use crate::{Error, ErrorKind, Result};
 
 /// The most names that an error suggests.
@@ -20,7 +21,7 @@ const SUGGESTIONS: usize = 8;
 pub struct Module(pub(super) Arc<Loaded>);
 
 pub(super) struct Loaded {
-    pub object: CodeObject<'static>,
+    pub object: Arc<CodeObject<'static>>,
     pub image: Storage,
 }
 
@@ -28,12 +29,15 @@ impl Module {
     pub(super) fn load(device: &Device, file: &[u8]) -> Result<Self> {
         let (raw, gpu) = (device.runtime().raw(), device.gpu());
         let load = || {
-            let object =
-                CodeObject::for_gpu(file, device.runtime().raw().target(gpu))?.into_owned();
+            let object = CodeObject::for_gpu(file, raw.target(gpu)).map_err(|error| {
+                Error::new(ErrorKind::CodeObject, explain_refusal(&error, gpu.target.processor()))
+            })?;
+            let object = Arc::new(object.into_owned());
             device.collect()?;
             let place = raw.place_code(gpu, &object)?;
             // SAFETY: the place is new.
             unsafe { raw.upload_code(gpu, &object, &place, |_| None) }?;
+            place.note_code(&object);
             Ok(Self(Arc::new(Loaded { object, image: Storage::new(device, place) })))
         };
         load()

@@ -93,6 +93,12 @@ impl Builtins {
         })
     }
 
+    /// What the kernel with this descriptor does, if it is one of these.
+    pub fn purpose(&self, descriptor: u64) -> Option<&'static str> {
+        let kernels = [(self.copy, "copy"), (self.fill, "fill")];
+        kernels.into_iter().find(|&(address, _)| address == descriptor).map(|(_, purpose)| purpose)
+    }
+
     /// The dispatch that makes a transfer, and the arguments that it expects at `kernarg_address`.
     pub fn dispatch(&self, transfer: Transfer, kernarg_address: u64) -> (Packet, Arguments) {
         let lanes = |bytes: u64| bytes.div_ceil(GROUP * CHUNK).clamp(1, self.most_groups) * GROUP;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::Config;
 use super::clock::Clock;
-use super::events::{FaultListener, Faults, Watcher};
+use super::events::{FaultListener, Faults, Scene, Watcher};
 use super::failure::Failure;
 use super::memory::{BufferObject, Memory};
 use super::process::{Enabled, Gpu, Process, Region};
@@ -24,6 +24,7 @@ pub struct Context {
     pub view: View,
     pub signals: Arc<SignalPool>,
     pub memory: Arc<Memory>,
+    pub scene: Arc<Scene>,
     /// Whether the kernel reports queue errors (X2), or they arrive in the queue's signal (X1).
     pub kernel_reports_errors: bool,
     listener: Option<FaultListener>,
@@ -50,8 +51,11 @@ impl Context {
         let process = signals.process().clone();
         let view = View::new(&process, &mut config);
         let kernel_reports_errors = process.can_report_exceptions();
+        let memory = Memory::new(process.clone(), &config, view.gpus.clone());
+        tracing::debug!(visible = ?view.gpus, xnack = view.xnack, "starting with {config:?}");
         Arc::new(Self {
-            memory: Memory::new(process.clone(), &config, view.gpus.clone()),
+            scene: Scene::new(memory.clone(), process.gpus.iter().map(|gpu| view.target(gpu))),
+            memory,
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             monitor: Lazy::default(),
             enabled: Lazy::default(),
@@ -69,7 +73,7 @@ impl Context {
     pub fn monitor(&self) -> Result<&Watcher> {
         self.monitor.get_or_build(|| {
             let faults =
-                Faults::new(self.signals.clone(), self.memory.clone(), self.listener.clone())?;
+                Faults::new(self.signals.clone(), self.scene.clone(), self.listener.clone())?;
             Watcher::start("hsa-events", &self.signals, faults)
         })
     }

@@ -39,8 +39,14 @@ const INACTIVE_BITS: [(i64, u32); 10] = [
 ];
 
 impl Failure {
-    /// `whereabouts` places the address among the process's allocations.
-    pub fn memory_fault(gpu: &str, fault: MemoryException, whereabouts: &str) -> Self {
+    /// Adds lines to the message.
+    pub fn with_details(self, lines: &str) -> Self {
+        let error = Error::new(self.error.kind(), format!("{}{lines}", self.error));
+        tracing::error!("{error}");
+        Self { error, ..self }
+    }
+
+    pub fn memory_fault(gpu: &str, fault: MemoryException) -> Self {
         let access = match fault {
             MemoryException { error_type: memory_error::GPU_HANG, .. } => "it hung",
             MemoryException { error_type: 1.., .. } => "an uncorrectable ECC error",
@@ -49,7 +55,7 @@ impl Failure {
             MemoryException { read_only: 1.., .. } => "a write that is not allowed",
             _ => "an access that is not allowed",
         };
-        let message = format!("memory fault on {gpu}: {access}, at {:#x}{whereabouts}", fault.va);
+        let message = format!("memory fault on {gpu}: {access}, at {:#x}", fault.va);
         Self {
             cause: Cause::MemoryFault(fault),
             error: Error::new(ErrorKind::MemoryFault, message),

@@ -1,8 +1,8 @@
 //! The core beneath the Rust API and the C library. It is no promise, and changes freely.
 //!
-//! Each module uses only those listed before it: `target`, `topology`, `process`, `clock`,
-//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`, `queue`,
-//! `copy`, `runtime`, `code`, `transfers`.
+//! Each module uses only those listed before it: `target`, `topology`, `explain`, `process`, `clock`,
+//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`,
+//! `queue`, `copy`, `runtime`, `code`, `transfers`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 

@@ -6,6 +6,7 @@ mod failures;
 mod fork;
 mod memory;
 mod ordering;
+mod reports;
 mod rig;
 mod scratch;
 mod startup;

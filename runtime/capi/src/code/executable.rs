@@ -106,7 +106,7 @@ impl Executable {
         reader: Option<&Reader>,
     ) -> Outcome<Handle> {
         let mut contents = self.unfrozen()?;
-        let candidate = Candidate::new(agent, bytes, reader)?;
+        let candidate = Candidate::new(hsa, agent, bytes, reader)?;
         let agent = candidate.agent_handle();
         let find = |agent, name: &str| self.search(hsa, &contents, agent, name);
         let is_first = !contents.defined.contains_key(&agent)

@@ -1,8 +1,9 @@
 //! A code object in the memory of its agent.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use hsa::raw::explain::overrides::explain_refusal;
 use hsa::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
 use hsa_loader::{Bundle, CodeObject};
 
@@ -10,14 +11,14 @@ use super::reader::{Reader, memory_uri};
 use crate::agent::Agent;
 use crate::handle::Handle;
 use crate::library::Library;
-use crate::status::{Outcome, Status};
+use crate::status::{Outcome, Refusal, Status};
 
 pub struct Loaded {
     pub handle: Handle,
     pub executable: Handle,
     /// Null for a program code object, whose variables all agents share.
     pub agent: Handle,
-    pub object: CodeObject<'static>,
+    pub object: Arc<CodeObject<'static>>,
     /// The address of the ELF file that clients and debuggers are shown.
     pub storage: u64,
     pub uri: String,
@@ -36,13 +37,17 @@ pub struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     /// `reader` is where `bytes` are from, if they are from one.
     pub fn new(
+        hsa: &Library,
         agent: Option<&'a Agent>,
         bytes: &'a [u8],
         reader: Option<&'a Reader>,
     ) -> Outcome<Self> {
-        let object = match agent.map(Agent::target) {
-            Some(Some(target)) => CodeObject::for_gpu(bytes, target)?,
-            Some(None) => {
+        let object = match agent.map(|agent| agent.gpu(&hsa.core)) {
+            Some(Ok(gpu)) => CodeObject::for_gpu(bytes, hsa.core.target(gpu)).map_err(|error| {
+                let reason = explain_refusal(&error, gpu.target.processor());
+                Refusal::from(error).status.because(reason)
+            })?,
+            Some(Err(_)) => {
                 return Err(Status::INCOMPATIBLE_ARGUMENTS.because("a CPU runs no kernels"));
             }
             None => CodeObject::parse(bytes)?,
@@ -90,7 +95,8 @@ impl<'a> Candidate<'a> {
             }
         };
         let agent = self.agent_handle();
-        let object = self.object.into_owned();
+        let object = Arc::new(self.object.into_owned());
+        image.note_code(&object);
         let storage = match self.reader {
             Some(Reader::Memory(bytes)) => bytes.as_ptr(),
             _ => object.bytes().as_ptr(),

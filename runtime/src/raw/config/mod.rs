@@ -24,6 +24,8 @@ pub struct Config {
     pub xnack: Option<bool>,
     /// Whether small allocations share driver buffers. Without that, overrunning one faults.
     pub suballocate: bool,
+    /// Whether no allocation shares a buffer or reuses an address, so that each use after free faults.
+    pub debug_allocations: bool,
     /// Addresses that stay unmapped on each side of a driver buffer of a pool, so that strays fault.
     pub guard_bytes: usize,
     /// Whether copies between host and device may use the copy engines.
@@ -50,6 +52,7 @@ impl Default for Config {
             cu_masks: BTreeMap::new(),
             xnack: None,
             suballocate: true,
+            debug_allocations: false,
             guard_bytes: 0,
             use_sdma: true,
             notify: Notify::Interrupt,
@@ -111,6 +114,7 @@ impl Config {
             "HSA_ENABLE_INTERRUPT" => {
                 self.notify = if switch(text)? { Notify::Interrupt } else { Notify::Never };
             }
+            "HSA_DEBUG_ALLOCATIONS" => self.debug_allocations = switch(text)?,
             "HSA_DISABLE_FRAGMENT_ALLOCATOR" => self.suballocate = !switch(text)?,
             "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,
             "HSA_SCRATCH_SINGLE_LIMIT" => {

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{CreateEvent, DestroyEvent, EventData, ResetEvent, event_type};
 
-use super::Alarms;
+use super::{Alarms, Scene};
 use crate::Result;
 use crate::raw::failure::Failure;
-use crate::raw::memory::Memory;
 use crate::raw::signal::SignalPool;
 
 /// Told of each GPU's failure, with the GPU's index. It runs on the event thread, and must not block.
@@ -15,7 +14,7 @@ pub type FaultListener = Arc<dyn Fn(usize, &Failure) + Send + Sync>;
 
 pub struct Faults {
     signals: Arc<SignalPool>,
-    memory: Arc<Memory>,
+    scene: Arc<Scene>,
     listener: Option<FaultListener>,
     /// The memory event, then the reset event.
     ids: Vec<u32>,
@@ -24,10 +23,10 @@ pub struct Faults {
 impl Faults {
     pub fn new(
         signals: Arc<SignalPool>,
-        memory: Arc<Memory>,
+        scene: Arc<Scene>,
         listener: Option<FaultListener>,
     ) -> Result<Self> {
-        let mut faults = Self { signals, memory, listener, ids: Vec::new() };
+        let mut faults = Self { signals, scene, listener, ids: Vec::new() };
         for event_type in [event_type::MEMORY, event_type::HW_EXCEPTION] {
             // These have no ages, so with auto-reset one that is set as a wait ends is lost (E6).
             let request = CreateEvent { event_type, auto_reset: 0, ..CreateEvent::default() };
@@ -36,27 +35,15 @@ impl Faults {
         Ok(faults)
     }
 
-    fn fail(&self, gpu_id: u32, describe: impl FnOnce(&str) -> Failure) {
+    fn fail(&self, gpu_id: u32, page: Option<u64>, describe: impl FnOnce(&str) -> Failure) {
         let Some(gpu) = self.signals.process().gpu_with_id(gpu_id) else { return };
         if gpu.failure.get().is_none() {
-            let failure = gpu.failure.get_or_init(|| describe(&gpu.to_string()));
+            let failure = describe(&gpu.to_string()).with_details(&self.scene.of_gpu(gpu, page));
+            let failure = gpu.failure.get_or_init(|| failure);
             if let Some(listener) = &self.listener {
                 listener(gpu.index, failure);
             }
             self.signals.events.wake_all();
-        }
-    }
-
-    /// The driver gives the faulting page, not the byte.
-    fn whereabouts(&self, page: u64) -> String {
-        const NEARBY: u64 = 4 << 30;
-        let Some(record) = self.memory.at_or_below(page) else { return String::new() };
-        let allocation =
-            format!("the allocation of {} bytes at {:#x}", record.bytes, record.address);
-        match page.checked_sub(record.address + record.bytes as u64) {
-            None => format!(", inside {allocation}"),
-            Some(distance @ ..NEARBY) => format!(", {distance} bytes past the end of {allocation}"),
-            Some(_) => String::new(),
         }
     }
 }
@@ -75,10 +62,10 @@ impl Alarms for Faults {
                 _ = self.signals.process().kfd.ask(ResetEvent { event_id, pad: 0 });
             }
         }
-        self.fail(fault.gpu_id, |gpu| {
-            Failure::memory_fault(gpu, fault, &self.whereabouts(fault.va))
-        });
-        self.fail(reset.gpu_id, |gpu| Failure::reset(gpu, reset));
+        // A hang or an ECC error comes without an address.
+        let page = (fault.error_type == 0).then_some(fault.va);
+        self.fail(fault.gpu_id, page, |gpu| Failure::memory_fault(gpu, fault));
+        self.fail(reset.gpu_id, None, |gpu| Failure::reset(gpu, reset));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Works out why something failed and what the user can do. Nothing here runs on a fast path.
 
 mod host;
+pub mod log;
 pub mod overrides;
 mod size;
 pub mod startup;

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use hsa_loader::{Processor, TargetId};
+use hsa_loader::{Mismatch, Processor, TargetId};
 
 pub const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
@@ -101,6 +101,20 @@ pub fn explain_mismatch(built: &[TargetId], chip: Processor, shown: TargetId) ->
         built.iter().any(|it| TargetId::new(it.processor()).runs_on(bare).is_ok());
     let gpu = if features_matter { shown } else { bare };
     format!("{code} and the GPU is {gpu}; {}", advise(built, chip, shown))
+}
+
+/// The loader's reason for refusing a file, with what to do if the target is the reason.
+pub fn explain_refusal(error: &hsa_loader::Error, chip: Processor) -> String {
+    use hsa_loader::Error::{Incompatible, NoBundleEntry};
+    match error {
+        Incompatible { mismatch: Mismatch::GenericVersion { .. }, .. } => error.to_string(),
+        Incompatible { object, gpu, .. } => format!("{error}; {}", advise(&[*object], chip, *gpu)),
+        NoBundleEntry { gpu, entries } => {
+            let built = entries.iter().filter_map(|id| id[id.find("gfx")?..].parse().ok());
+            format!("{error}; {}", advise(&built.collect::<Vec<_>>(), chip, *gpu))
+        }
+        _ => error.to_string(),
+    }
 }
 
 fn advise(built: &[TargetId], chip: Processor, shown: TargetId) -> String {

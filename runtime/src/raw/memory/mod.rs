@@ -4,6 +4,7 @@
 
 mod free_ranges;
 mod heap;
+mod history;
 mod locks;
 mod object;
 mod pin;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use self::heap::{Heap, LARGEST_PIECE};
+use self::history::History;
 use self::locks::Locks;
 use super::Config;
 use super::process::{Gpu, Process, Region};
@@ -45,6 +47,7 @@ pub struct Pool {
 pub struct Memory {
     process: Arc<Process>,
     suballocate: bool,
+    retire_addresses: bool,
     guard_bytes: usize,
     /// The GPUs that reach host memory.
     host_users: Vec<usize>,
@@ -56,6 +59,7 @@ pub struct Memory {
 struct State {
     heaps: BTreeMap<Pool, Heap>,
     table: BTreeMap<u64, Entry>,
+    history: History,
 }
 
 /// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
@@ -68,9 +72,18 @@ pub struct Allocation {
 
 impl Memory {
     pub fn new(process: Arc<Process>, config: &Config, host_users: Vec<usize>) -> Arc<Self> {
-        let (suballocate, guard_bytes) = (config.suballocate, config.guard_bytes);
+        let (retire_addresses, guard_bytes) = (config.debug_allocations, config.guard_bytes);
+        let suballocate = config.suballocate && !config.debug_allocations;
         let (state, locks) = Default::default();
-        Arc::new(Self { process, suballocate, guard_bytes, host_users, state, locks })
+        Arc::new(Self {
+            process,
+            suballocate,
+            retire_addresses,
+            guard_bytes,
+            host_users,
+            state,
+            locks,
+        })
     }
 
     fn host_users(&self) -> impl Iterator<Item = &Gpu> {
@@ -107,6 +120,7 @@ impl Memory {
         let ((object, address), is_piece) =
             placed.map_err(|error| self.explain(error, pool, bytes))?;
         let record = Record { address, bytes, pool };
+        tracing::trace!(bytes, ?pool, "allocated {address:#x}");
         let notes = Notes::default();
         let entry = Entry { record, object: object.clone(), notes, is_piece, adopted: false };
         lock(&self.state).table.insert(address, entry);
@@ -124,7 +138,11 @@ impl Memory {
     }
 
     fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {
-        let region = Region::reserve_guarded(&self.process, bytes, alignment, self.guard_bytes)?;
+        let mut region =
+            Region::reserve_guarded(&self.process, bytes, alignment, self.guard_bytes)?;
+        if self.retire_addresses {
+            region.retire_when_dropped();
+        }
         match pool.location {
             Location::Host => {
                 BufferObject::host(region, pool.usage, true)?.mapped(self.host_users())
@@ -206,8 +224,10 @@ impl Drop for Allocation {
             return;
         }
         let Record { address, bytes, pool } = self.record;
+        tracing::trace!(bytes, "freeing {address:#x}");
         let mut state = lock(&self.memory.state);
         let is_piece = state.table.remove(&address).is_some_and(|entry| entry.is_piece);
+        state.history.add(self.record, is_piece, self.memory.retire_addresses);
         let heap = state.heaps.get_mut(&pool).filter(|_| is_piece);
         // `self.object` keeps a released block until the lock is gone.
         heap.and_then(|heap| heap.give(address, bytes.max(1)));

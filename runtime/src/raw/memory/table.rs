@@ -1,6 +1,8 @@
 //! The one table of allocations. It also owns those that C clients hold by address.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+
+use hsa_loader::CodeObject;
 
 use super::{Allocation, BufferObject, GRANULE, Memory, Pool};
 use crate::raw::sync::lock;
@@ -28,6 +30,8 @@ pub struct Notes {
     pub owner: u64,
     pub user_data: u64,
     pub on_free: Vec<FreeNotice>,
+    /// The code object whose image it holds.
+    pub code: Weak<CodeObject<'static>>,
 }
 
 /// A client's wish to hear when the allocation that holds `address` is freed.
@@ -55,11 +59,6 @@ pub struct Found {
 }
 
 impl Memory {
-    /// The live allocation that starts at or nearest below `address`.
-    pub fn at_or_below(&self, address: u64) -> Option<Record> {
-        lock(&self.state).table.range(..=address).next_back().map(|(_, entry)| entry.record)
-    }
-
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
     pub fn with_entry<T>(&self, address: u64, visit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let mut state = lock(&self.state);
@@ -84,6 +83,13 @@ impl Memory {
 }
 
 impl Allocation {
+    /// Lets a report of a fault name the kernels in it.
+    pub fn note_code(&self, object: &Arc<CodeObject<'static>>) {
+        let (target, bytes) = (object.target(), self.bytes());
+        tracing::debug!(%target, bytes, "loaded a code object at {:#x}", self.address());
+        self.memory.with_entry(self.address(), |it| it.notes.code = Arc::downgrade(object));
+    }
+
     /// Leaves it to the table, which keeps it until [`Memory::take`] or the runtime's end.
     pub fn into_address(mut self, owner: u64) -> u64 {
         self.adopted = true;

@@ -97,7 +97,10 @@ impl Device {
         let mut second_chance = RELEASES.contains(&request);
         loop {
             // SAFETY: the caller's promise.
-            match unsafe { self.driver.ioctl(self.fd, request, arguments.as_mut_ptr().cast()) } {
+            let result =
+                unsafe { self.driver.ioctl(self.fd, request, arguments.as_mut_ptr().cast()) };
+            tracing::trace!(?result, "ioctl {name}");
+            match result {
                 Ok(()) => return Ok(()),
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
                 Err(_) if std::mem::take(&mut second_chance) => {}

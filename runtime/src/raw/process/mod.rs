@@ -18,10 +18,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hsa_loader::TargetId;
 use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion};
 use kfd_sys::sysfs::capability;
-use kfd_sys::{DeviceFile, Driver};
+use kfd_sys::{DeviceFile, Driver, Linux};
 
 use self::fork::ForkMark;
-use super::explain::{Host, startup};
+use super::explain::{Host, log, startup};
 use super::sync::Lazy;
 use super::target::Chip;
 use super::topology::{Node, Topology};
@@ -57,6 +57,13 @@ pub fn read_topology(driver: &dyn Driver) -> Result<Topology> {
     })
 }
 
+/// Whether neither the driver nor the PCI bus knows of an AMD GPU. Programs that merely look for
+/// one should hear nothing from the runtime then.
+pub fn machine_lacks_amd_gpu() -> bool {
+    let lists_gpu = |it: Topology| it.nodes.iter().any(Node::is_gpu) || !it.unreadable.is_empty();
+    !read_topology(&Linux).is_ok_and(lists_gpu) && Host::this().amd_gpus().is_empty()
+}
+
 impl Process {
     /// Opens the driver and acquires every GPU that works. Nothing can fail after the first is
     /// acquired, so a failed attempt can be repeated.
@@ -67,6 +74,7 @@ impl Process {
 
     /// As [`Self::open`], for a tool that describes the machine: `gpus` may be empty.
     pub fn probe(driver: Arc<dyn Driver>) -> Result<Self> {
+        log::start();
         let topology = read_topology(&*driver)?;
         let nodes: Vec<&Node> = topology.nodes.iter().filter(|node| node.is_gpu()).collect();
         let mut unusable = topology.unreadable.clone();
@@ -85,8 +93,14 @@ impl Process {
                 Device::open(&driver, &mark, DeviceFile::Render(node.properties.drm_render_minor))
             };
             match acquire(&kfd, node, gpus.len(), &apertures, open_render) {
-                Ok(gpu) => gpus.push(gpu),
-                Err(error) => unusable.push((node.id, error)),
+                Ok(gpu) => {
+                    tracing::info!(node = node.id, interface, "acquired {gpu}");
+                    gpus.push(gpu);
+                }
+                Err(error) => {
+                    tracing::warn!(node = node.id, "cannot use a GPU: {error}");
+                    unusable.push((node.id, error));
+                }
             }
         }
         Ok(Self { kfd, interface, topology, gpus, unusable, enabled_runtimes: Mutex::new(0) })

@@ -25,6 +25,12 @@ pub struct Region {
     reserved: (usize, usize),
     address: usize,
     length: usize,
+    retires: bool,
+}
+
+fn reservation(address: usize, length: usize, flags: c_int) -> Mapping {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    Mapping { address, length, protection: libc::PROT_NONE, flags, fd: -1, offset: 0 }
 }
 
 impl Region {
@@ -50,19 +56,18 @@ impl Region {
         let padded = length
             .checked_add(alignment.saturating_add(guard.saturating_mul(2)))
             .ok_or_else(no_room)?;
-        let mapping = Mapping {
-            address: 0,
-            length: padded,
-            protection: libc::PROT_NONE,
-            flags: libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-            fd: -1,
-            offset: 0,
-        };
+        let mapping = reservation(0, padded, 0);
         // SAFETY: the mapping is not fixed.
         let start = unsafe { process.kfd.driver().mmap(mapping) }
             .map_err(|cause| Error::system("mmap", &cause))? as usize;
         let address = (start + guard).next_multiple_of(alignment);
-        let region = Self { process: process.clone(), reserved: (start, padded), address, length };
+        let region = Self {
+            process: process.clone(),
+            reserved: (start, padded),
+            address,
+            length,
+            retires: false,
+        };
         let (first, last) = (address as u64, (address + length - 1) as u64);
         match (process.gpus.iter())
             .find(|gpu| first < gpu.apertures.gpuvm_base || last > gpu.apertures.gpuvm_limit)
@@ -125,6 +130,11 @@ impl Region {
         }
     }
 
+    /// Makes dropping it free the memory and keep the addresses, so that a stale pointer always faults.
+    pub fn retire_when_dropped(&mut self) {
+        self.retires = true;
+    }
+
     /// Leaves the range reserved for good, because the driver may still use it.
     pub fn abandon(&mut self) {
         self.reserved.1 = 0;
@@ -135,8 +145,14 @@ impl Drop for Region {
     fn drop(&mut self) {
         let (start, length) = self.reserved;
         if length != 0 && !self.process.kfd.is_inherited() {
+            let driver = self.process.kfd.driver();
             // SAFETY: this owns the range. A failure leaves it reserved, which is harmless.
-            _ = unsafe { self.process.kfd.driver().munmap(start as *mut c_void, length) };
+            _ = unsafe {
+                match self.retires {
+                    true => driver.mmap(reservation(start, length, libc::MAP_FIXED)).map(drop),
+                    false => driver.munmap(start as *mut c_void, length),
+                }
+            };
         }
     }
 }

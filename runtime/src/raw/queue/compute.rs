@@ -120,6 +120,8 @@ impl ComputeQueue {
         let view = ring.with_doorbell(doorbell);
         let service =
             Service::new(queue, view, gpu.index, inactive.clone(), error_word, options.on_failure);
+        context.scene.add_queue(gpu, Arc::<Service>::downgrade(&service));
+        tracing::debug!(id = abi.id.load(Relaxed), options.packets, "created a queue on {gpu}");
         let watched = service.clone();
         monitor.watch(inactive, move |value| watched.serve(value));
         Ok(Self {

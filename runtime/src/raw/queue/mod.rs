@@ -3,6 +3,7 @@
 mod compute;
 mod cu_mask;
 mod driver_queue;
+mod in_flight;
 mod ring;
 mod sdma;
 mod service;

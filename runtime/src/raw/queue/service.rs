@@ -12,9 +12,10 @@ use zerocopy::transmute;
 
 use super::compute::FailureHandler;
 use super::driver_queue::DriverQueue;
+use super::in_flight;
 use super::ring::Ring;
-use crate::raw::events::Next;
-use crate::raw::failure::Failure;
+use crate::raw::events::{Next, Witness};
+use crate::raw::failure::{Cause, Failure};
 use crate::raw::memory::{BufferObject, Coherence, Usage};
 use crate::raw::process::Gpu;
 use crate::raw::signal::Signal;
@@ -75,6 +76,10 @@ impl Service {
         let Err(failure) = live.serve(request, &self.inactive) else { return Next::Wait };
         // If this fails the queue stays stalled, and its memory is kept until it is destroyed.
         _ = live.queue.suspend();
+        let failure = match failure.cause {
+            Cause::Exception(_) => failure.with_details(&live.details()),
+            _ => failure,
+        };
         let on_failure = live.on_failure.take();
         drop(guard);
         let failure = self.failure.get_or_init(|| failure);
@@ -86,7 +91,24 @@ impl Service {
     }
 }
 
+impl Witness for Service {
+    fn kernels_in_flight(&self) -> Vec<String> {
+        let live = lock(&self.live);
+        live.iter().filter(|live| !live.queue.is_destroyed()).flat_map(Live::kernels).collect()
+    }
+}
+
 impl Live {
+    fn kernels(&self) -> Vec<String> {
+        let context = &self.queue.context;
+        in_flight::describe(&self.ring, context, &context.process.gpus[self.gpu])
+    }
+
+    fn details(&self) -> String {
+        let context = &self.queue.context;
+        context.scene.of_kernels(&context.process.gpus[self.gpu], self.kernels())
+    }
+
     fn serve(&mut self, request: i64, inactive: &Signal) -> Result<(), Failure> {
         let context = self.queue.context.clone();
         let gpu = &context.process.gpus[self.gpu];
@@ -145,6 +167,11 @@ impl Live {
                 .reclaiming(|| BufferObject::vram_for(&context.process, gpu, bytes, usage))
             {
                 Ok(buffer) => {
+                    tracing::debug!(
+                        bytes,
+                        once = scratch.use_once,
+                        "gave scratch to a queue on {gpu}"
+                    );
                     describe_scratch(self.ring.abi(), gpu, scratch, buffer.address());
                     if scratch.use_once {
                         let properties = &self.ring.abi().queue_properties;

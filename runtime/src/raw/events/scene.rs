@@ -1,0 +1,106 @@
+//! Gathers what a report of a fault says beyond the driver's own words: the allocation, the kernels
+//! and the override. The dispatch path records nothing for it; all is read when the GPU has stopped.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use hsa_loader::{Processor, TargetId};
+
+use crate::raw::explain::Size;
+use crate::raw::explain::overrides::{self, VARIABLE};
+use crate::raw::memory::{Location, Memory, Record};
+use crate::raw::process::{Gpu, page_size};
+use crate::raw::sync::lock;
+
+/// An address further than this from an allocation has no likely connection with it.
+const NEARBY: u64 = 4 << 30;
+
+/// A queue that can say what it was running.
+pub trait Witness: Send + Sync {
+    /// A line for each kernel that may have been running.
+    fn kernels_in_flight(&self) -> Vec<String>;
+}
+
+pub struct Scene {
+    memory: Arc<Memory>,
+    /// What each GPU is shown as.
+    shown: Vec<Processor>,
+    /// With their GPUs' indices.
+    queues: Mutex<Vec<(usize, Weak<dyn Witness>)>>,
+}
+
+impl Scene {
+    pub fn new(memory: Arc<Memory>, shown: impl Iterator<Item = TargetId>) -> Arc<Self> {
+        Arc::new(Self {
+            memory,
+            shown: shown.map(TargetId::processor).collect(),
+            queues: Mutex::default(),
+        })
+    }
+
+    pub fn add_queue(&self, gpu: &Gpu, queue: Weak<dyn Witness>) {
+        let mut queues = lock(&self.queues);
+        queues.retain(|(_, queue)| queue.strong_count() > 0);
+        queues.push((gpu.index, queue));
+    }
+
+    /// The lines that follow the first of a report, each after a line break. `page` is the address
+    /// of a memory fault.
+    pub fn of_gpu(&self, gpu: &Gpu, page: Option<u64>) -> String {
+        let queues = lock(&self.queues).clone();
+        let queues = queues.iter().filter(|(index, _)| *index == gpu.index);
+        let kernels =
+            queues.filter_map(|(_, queue)| queue.upgrade()).flat_map(|it| it.kernels_in_flight());
+        let place = page.map(|page| format!("\n  {}", self.whereabouts(gpu, page)));
+        place.unwrap_or_default() + &self.of_kernels(gpu, kernels.collect())
+    }
+
+    /// As [`Self::of_gpu`], for a failure of one queue.
+    pub fn of_kernels(&self, gpu: &Gpu, kernels: Vec<String>) -> String {
+        let mut text = match kernels.is_empty() {
+            true => "\n  no queue holds a kernel, so a copy may be the cause".to_owned(),
+            false => {
+                format!("\n  kernels that may have been running:\n    {}", kernels.join("\n    "))
+            }
+        };
+        let (chip, shown) = (gpu.target.processor(), self.shown[gpu.index]);
+        if shown != chip {
+            let verdict = overrides::judge(shown, chip);
+            text += &format!("\n  {VARIABLE} shows this {chip} as {shown}, which is {verdict}");
+        }
+        text
+    }
+
+    fn whereabouts(&self, gpu: &Gpu, page: u64) -> String {
+        // A live allocation wins over a freed one whose addresses it has taken.
+        let nearest = self.memory.around(page).into_iter().min_by_key(|(it, _)| distance(it, page));
+        let Some((record, freed)) = nearest.filter(|(it, _)| distance(it, page) <= NEARBY) else {
+            let null = if page < page_size() as u64 { ": it is a null pointer" } else { "" };
+            return format!("no allocation is near that address{null}");
+        };
+        let Record { address, bytes, pool } = record;
+        let relation = match (page.checked_sub(address), distance(&record, page)) {
+            (None, _) => format!("{} bytes before", address - page),
+            (Some(offset), 0) => format!("at offset {offset} in"),
+            (Some(offset), _) => format!("{} bytes past the end of", offset - bytes as u64),
+        };
+        let owner = match pool.location {
+            Location::Host => "of host memory".to_owned(),
+            Location::Gpu(index) if index == gpu.index => "on this GPU".to_owned(),
+            Location::Gpu(index) => format!("on GPU {index}"),
+        };
+        let state = if freed { "freed" } else { "live" };
+        let rounded =
+            if bytes < 1024 { String::new() } else { format!(" ({})", Size(bytes as u64)) };
+        format!(
+            "that page is {relation} a {state} allocation of {bytes} bytes{rounded} {owner}, at {address:#x}"
+        )
+    }
+}
+
+/// From the nearest byte of the allocation to the nearest of the page. The driver does not say
+/// which byte of the page was meant.
+fn distance(record: &Record, page: u64) -> u64 {
+    let last = record.address + record.bytes.max(1) as u64 - 1;
+    let page_end = page.saturating_add(page_size() as u64 - 1);
+    page.saturating_sub(last).max(record.address.saturating_sub(page_end))
+}

@@ -1,0 +1,80 @@
+//! Prints `tracing` events on standard error, if `HSA_LOG` asks for them.
+//!
+//! The usual subscriber keeps a thread-local buffer. Registering its destructor takes the dynamic
+//! loader's lock, which deadlocks when a library that is being opened waits for one of our threads.
+
+use std::fmt::{self, Write as _};
+use std::io::Write as _;
+use std::sync::Once;
+use std::time::Instant;
+
+use tracing::field::Field;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Metadata, Subscriber, span};
+
+const VARIABLE: &str = "HSA_LOG";
+
+/// Reads the variable, once. A program that has a global subscriber of its own keeps it.
+pub fn start() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let text = std::env::var_os(VARIABLE).unwrap_or_default();
+        let level = match text.to_string_lossy().trim() {
+            "" => LevelFilter::OFF,
+            "1" => LevelFilter::DEBUG,
+            text => text.parse().unwrap_or_else(|_| {
+                let expected = "off, error, warn, info, debug or trace";
+                say(format_args!("{VARIABLE}={text:?} is ignored: expected {expected}"));
+                LevelFilter::OFF
+            }),
+        };
+        if level != LevelFilter::OFF {
+            _ = tracing::subscriber::set_global_default(Printer { level, start: Instant::now() });
+        }
+    });
+}
+
+/// Writes a line to standard error, in one piece.
+pub fn say(line: impl fmt::Display) {
+    // A program may have closed it.
+    _ = std::io::stderr().write_all(format!("hsa: {line}\n").as_bytes());
+}
+
+struct Printer {
+    level: LevelFilter,
+    start: Instant,
+}
+
+impl Subscriber for Printer {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        let is_ours = matches!(metadata.target().split("::").next(), Some("hsa" | "hsa_runtime64"));
+        is_ours && metadata.is_event() && *metadata.level() <= self.level
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.level)
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        // SAFETY: gettid has no preconditions.
+        let thread = unsafe { libc::gettid() };
+        let seconds = self.start.elapsed().as_secs_f64();
+        let mut line = format!("[{seconds:.6} {thread} {}]", event.metadata().level());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            _ = match field.name() {
+                "message" => write!(line, " {value:?}"),
+                name => write!(line, " {name}={value:?}"),
+            };
+        });
+        say(line);
+    }
+
+    // No span is enabled.
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}

@@ -1,0 +1,34 @@
+//! Remembers freed allocations, so that a fault can name the one that it hit.
+
+use std::collections::VecDeque;
+
+use super::{Memory, Record};
+use crate::raw::sync::lock;
+
+/// How many of each kind are remembered, unless allocations are being debugged.
+const RECENT: usize = 256;
+
+/// Pieces of shared blocks come and go far more often, and must not push out the others.
+#[derive(Default)]
+pub(super) struct History([VecDeque<Record>; 2]);
+
+impl History {
+    pub fn add(&mut self, record: Record, is_piece: bool, keep_all: bool) {
+        let freed = &mut self.0[usize::from(is_piece)];
+        if freed.len() == RECENT && !keep_all {
+            freed.pop_back();
+        }
+        freed.push_front(record);
+    }
+}
+
+impl Memory {
+    /// The live allocations on each side of an address, and then the freed ones from the newest,
+    /// each with whether it is freed.
+    pub fn around(&self, address: u64) -> Vec<(Record, bool)> {
+        let state = lock(&self.state);
+        let (below, above) = (state.table.range(..address), state.table.range(address..));
+        let live = below.rev().take(1).chain(above.take(1)).map(|(_, entry)| (entry.record, false));
+        live.chain(state.history.0.iter().flatten().map(|&record| (record, true))).collect()
+    }
+}
