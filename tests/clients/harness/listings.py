@@ -9,7 +9,7 @@ from pathlib import Path
 from .builds import CLIENTS
 from .jobs import Job, Selection, single
 from .launch import AMD, AMD_5, AMD_6, OURS, Failure, Launcher, Runtime, from_debian_13
-from .parts import DEBIAN_13, require
+from .parts import DEBIAN_13, call, require
 from .programs import VARIABLES
 
 ROCMINFO: dict[str, tuple[Sequence[str | Path], Runtime]] = {
@@ -43,6 +43,40 @@ def check_rocminfo(launcher: Launcher, version: str, runtime: Runtime, gpus: str
         changes = difflib.unified_diff(expected, comparable(found), "amd", "ours", lineterm="")
         if differences := "\n".join(changes):
             raise Failure(differences)
+
+
+def check_info(launcher: Launcher, gpus: str, variables: dict[str, str]) -> None:
+    """Only the runtime's own version may differ. Padding counts, and colour does not."""
+
+    def lines(text: str) -> list[str]:
+        plain = re.sub(r"\x1b\[\d+m|^hsa: warning: .*\n", "", text, flags=re.MULTILINE)
+        return re.sub(r"(Runtime (Ext )?Version:).*", r"\1", plain).splitlines()
+
+    require("rocminfo-6")
+    theirs = launcher.run(AMD, gpus, ROCMINFO["rocminfo-6"][0], variables)
+    theirs.expect_success()
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    ours = call("env", *settings, launcher.hsa, "info", "--rocminfo", f"--emulate={gpus}")
+    changes = difflib.unified_diff(lines(theirs.output), lines(ours), "amd", "ours", lineterm="")
+    if differences := "\n".join(changes):
+        raise Failure(differences)
+
+
+def info(selection: Selection) -> Iterator[Job]:
+    if OURS not in selection.runtimes:
+        return
+    together = ",".join(selection.targets)
+    cases = [(gpus, "") for gpus in dict.fromkeys([*selection.targets, together])]
+    cases += [
+        ("gfx906,gfx1030,gfx1100", "ROCR_VISIBLE_DEVICES=2,0"),
+        ("gfx1030", "HSA_OVERRIDE_GFX_VERSION=10.3.1"),
+        ("gfx906", "HSA_VGPU_OPTIONS=kfd=1.11,small-bar"),
+        ("gfx906,gfx1100", "HSA_FORCE_FINE_GRAIN_PCIE=1"),
+    ]
+    for gpus, setting in cases:
+        variables = dict([setting.split("=", 1)] if setting else [])
+        run = partial(check_info, selection.launcher, gpus, variables)
+        yield single("info", OURS, f"{gpus} {setting}".strip(), run)
 
 
 def rocminfo(selection: Selection) -> Iterator[Job]:

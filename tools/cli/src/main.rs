@@ -12,7 +12,9 @@ mod survey;
 mod table;
 mod terminal;
 
+use std::ffi::OsString;
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -46,8 +48,17 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// A link named `rocminfo` stands for `hsa info --rocminfo`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if arguments.first().is_some_and(|command| Path::new(command).ends_with("rocminfo")) {
+        arguments.splice(..1, ["hsa", "info", "--rocminfo"].map(OsString::from));
+    }
+    arguments
+}
+
 fn main() -> ExitCode {
-    dispatch(Cli::parse()).unwrap_or_else(|error| {
+    dispatch(Cli::parse_from(arguments())).unwrap_or_else(|error| {
         // Whoever read the output has seen enough.
         if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe)
         {

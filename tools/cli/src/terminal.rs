@@ -41,8 +41,8 @@ fn escape_json(json: &str) -> Cow<'_, str> {
     replace(json, |character| character >= '\x7f' && is_active(character), spell)
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&escape_json(&(serde_json::to_string_pretty(value)? + "\n")))
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(escape_json(&serde_json::to_string_pretty(value)?).into_owned() + "\n")
 }
 
 /// JSON without line breaks.

@@ -152,3 +152,21 @@ fn a_damaged_capture_names_the_file_and_line() {
     tree.info(&[])
         .expect(1, &[r#"mem_banks/0/properties": line 2 is "size_in_bytes 1,024\u{1b}""#]);
 }
+
+#[test]
+fn under_the_name_rocminfo_it_prints_that_format() {
+    let folder = TempDir::new().unwrap();
+    let link = folder.path().join("rocminfo");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_hsa"), &link).unwrap();
+    let output = std::process::Command::new(link).env_clear().arg(TWO_GPUS).output().unwrap();
+    let outcome = hsa(&[], &["info", TWO_GPUS, "--rocminfo"]);
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), outcome.stdout);
+    outcome.expect(
+        0,
+        &[
+            "Agent 3 ******* Name: gfx1100 Uuid: GPU-50f76b0000000002",
+            "Name: amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-",
+            "*** Done ***",
+        ],
+    );
+}

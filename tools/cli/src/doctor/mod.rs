@@ -96,7 +96,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
     });
     if args.json {
-        terminal::print_json(&report)?;
+        terminal::print(&terminal::json(&report)?)?;
     } else {
         terminal::print(&render(&report))?;
     }

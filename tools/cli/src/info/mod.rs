@@ -1,6 +1,7 @@
 //! `hsa info`: lists the GPUs.
 
 mod report;
+mod rocminfo;
 mod text;
 
 use std::path::PathBuf;
@@ -8,10 +9,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use hsa::raw::Config;
+use hsa::raw::topology::Tree;
 
 use self::report::Report;
 use crate::emulate::Emulate;
-use crate::survey::{Capture, State, Survey};
+use crate::survey::{Capture, Survey};
 use crate::terminal;
 
 /// Lists the GPUs, and why any of them cannot be used.
@@ -36,20 +38,33 @@ pub struct Args {
     #[arg(long, group = "format")]
     json: bool,
 
+    /// Print what rocminfo does. So does this command when it is called by that name.
+    #[arg(long, group = "format")]
+    rocminfo: bool,
+
     /// Print each GPU's target on a line.
     #[arg(long, group = "format")]
     targets: bool,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let survey = match &args.topology {
-        Some(folder) => Survey::of_capture(&Capture::open(folder)?)?,
-        None => Survey::of_driver(&args.emulate.driver()?, Config::from_env())
-            .map_err(|error| args.emulate.explain(error))?,
+    let text = if let Some(folder) = &args.topology {
+        let capture = Capture::open(folder)?;
+        let text = render(args, &Survey::of_capture(&capture)?, &capture)?;
+        capture.check().map(|()| text)?
+    } else {
+        let driver = args.emulate.driver()?;
+        let survey = Survey::of_driver(&driver, Config::from_env());
+        render(args, &survey.map_err(|error| args.emulate.explain(error))?, &*driver)?
     };
+    terminal::print(&text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn render(args: &Args, survey: &Survey, tree: &(impl Tree + ?Sized)) -> Result<String> {
     if survey.gpus.is_empty() {
-        match survey.process {
-            Some(Err(error)) => return Err(args.emulate.explain(error)),
+        match &survey.process {
+            Some(Err(error)) => return Err(args.emulate.explain(error.clone())),
             _ => bail!("the topology has no GPU: no node has a simd_count above 0"),
         }
     }
@@ -57,21 +72,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         eprintln!("hsa: warning: {complaint}");
     }
     if args.targets {
-        terminal::print(&targets(&survey)?)?;
+        targets(survey)
+    } else if args.rocminfo {
+        Ok(rocminfo::render(survey, tree))
     } else if args.json {
-        terminal::print_json(&Report::new(&survey))?;
+        terminal::json(&Report::new(survey))
     } else {
-        terminal::print(&text::render(&Report::new(&survey), terminal::width()))?;
+        Ok(text::render(&Report::new(survey), terminal::width()))
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-/// Builds are often made by a user or for a runtime other than the one that runs them, so the
-/// targets of unusable GPUs follow those of the usable ones.
 fn targets(survey: &Survey) -> Result<String> {
-    let unusable = survey.gpus.iter().filter(|gpu| matches!(gpu.state, State::Unusable(_)));
-    let gpus = survey.usable().into_iter().chain(unusable);
-    let lines: String = gpus.filter_map(|gpu| Some(gpu.reported_target()? + "\n")).collect();
+    let lines: String =
+        survey.shown().filter_map(|it| Some(it.reported_target()? + "\n")).collect();
     if lines.is_empty() {
         bail!("every GPU is hidden or has an unknown target; `hsa info` lists them");
     }

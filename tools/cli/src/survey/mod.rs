@@ -68,6 +68,13 @@ impl Survey {
         usable.sort_by_key(|gpu| gpu.index());
         usable
     }
+
+    /// The usable GPUs, and then the unusable ones. Scripts that ask what to build for are often
+    /// run by another user, or for another runtime, than the program will be.
+    pub fn shown(&self) -> impl Iterator<Item = &Gpu> {
+        let unusable = self.gpus.iter().filter(|gpu| matches!(gpu.state, State::Unusable(_)));
+        self.usable().into_iter().chain(unusable)
+    }
 }
 
 /// The kernel hides only GPUs' nodes (Y1), so an unreadable node is taken to be one.
