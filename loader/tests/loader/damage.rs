@@ -1,6 +1,6 @@
 //! Sweeps over cut and changed files. None may panic, and what loads must be consistent.
 
-use hsa_loader::{Bundle, CodeObject, Error, elf_length};
+use hsa_loader::{Bundle, CodeObject, Embedded, EmbeddedCode, Error, elf_length};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -51,6 +51,32 @@ fn every_word_of_an_object_can_hold_an_extreme_value() {
             for value in [1 << 63, u64::MAX - 7, u64::MAX] {
                 read(&patched(file, offset, &value.to_le_bytes()));
             }
+        }
+    }
+}
+
+/// A host object file with a bundle in HIP's section, and a code object among its data.
+fn host_file() -> Vec<u8> {
+    let path = format!("{}/embedding-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    let part = |section, file| format!(".section {section}\n.incbin \"tests/objects/{file}\"\n");
+    let source = part(".hip_fatbin", "zstd.bundle") + &part(".rodata", "linking.hsaco");
+    std::fs::write(format!("{path}.s"), source).unwrap();
+    let mut cc = std::process::Command::new("cc");
+    assert!(cc.args(["-c", &format!("{path}.s"), "-o", &path]).status().unwrap().success());
+    std::fs::read(path).unwrap()
+}
+
+#[test]
+fn every_word_of_a_host_file_can_hold_an_extreme_value() {
+    let file = host_file();
+    let found: Vec<_> = EmbeddedCode::find(&file).unwrap().map(|(_, it)| it.unwrap()).collect();
+    assert!(matches!(found[..], [Embedded::Bundle(_), Embedded::CodeObject(LINKING)]), "{found:?}");
+    for offset in (0..file.len() - 7).step_by(4) {
+        for value in [0, 1, u64::MAX - 7] {
+            let file = patched(&file, offset, &value.to_le_bytes());
+            let Ok(code) = EmbeddedCode::find(&file).map_err(assert_printable) else { continue };
+            let starts: Vec<usize> = code.map(|(start, _)| start).take(100).collect();
+            assert!(starts.is_sorted_by(|one, next| one < next), "{offset}: {starts:?}");
         }
     }
 }
