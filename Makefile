@@ -4,6 +4,8 @@
 PREFIX ?= /usr/local
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
+# Not every shell expands the tilde in PREFIX=~/x.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 export CARGO_TARGET_DIR PREFIX DESTDIR
 
 # The shell reads these from the environment, so that any folder name stays one word.

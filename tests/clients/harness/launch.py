@@ -61,6 +61,10 @@ class Outcome:
         if self.status != 0:
             raise self.fail(self.ending)
 
+    def expect_dispatches(self) -> None:
+        if self.counters["dispatches"] == 0:
+            raise self.fail("the software GPU ran no kernel")
+
     def expect_text(self, pattern: str) -> None:
         if not re.search(pattern, self.output, re.MULTILINE):
             raise self.fail(f"{self.ending} and printed nothing like {pattern!r}")

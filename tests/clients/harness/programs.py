@@ -55,8 +55,7 @@ def check(
         return
     outcome.expect_success()
     outcome.expect_text("^ok$")
-    if outcome.counters["dispatches"] == 0:
-        raise outcome.fail("the software GPU ran no kernel")
+    outcome.expect_dispatches()
 
 
 def jobs(selection: Selection, toolchain: Toolchain, program: Path) -> Iterator[Job]:

@@ -15,7 +15,10 @@ STARTED = "[ RUN      ] "
 ENDED = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] .* \((\d+) ms\)$", re.MULTILINE)
 
 # The binaries that a sample keeps: quick ones, of different generators.
-SAMPLE = {"test_rocrand_kernel_xorwow", "test_rocrand_generator_type"}
+SAMPLE = re.compile(r"test_rocrand_(kernel_(xorwow|philox4x32_10|sobol32|sobol64)|mtgp32_prng)$")
+
+# The binaries that test only host code.
+HOST_ONLY = re.compile(r".*_(distribution|linkage|generator_type)$")
 
 
 def list_cases(binary: Path) -> list[str]:
@@ -33,7 +36,7 @@ def full_name(binary: Path, case: str) -> str:
 
 
 def run_cases(
-    launcher: Launcher, binary: Path, cases: list[str], runtime: Runtime
+    launcher: Launcher, binary: Path, cases: list[str], runtime: Runtime, uses_gpu: bool
 ) -> Iterator[Result]:
     """One process runs all the cases, as starting HIP is slow. After a crash or a time-out,
     which fails the case that was running, another goes on with the rest."""
@@ -50,6 +53,8 @@ def run_cases(
         try:
             outcome = launcher.run(runtime, TARGET, command, progress=STARTED.encode())
             outcome.expect_text(re.escape(STARTED))
+            if uses_gpu and left == cases and outcome.status == 0:
+                outcome.expect_dispatches()
         except Failure as error:
             yield from [result(case, 0, str(error)) for case in list(left)]
             return
@@ -74,10 +79,11 @@ def rocrand(selection: Selection) -> Iterator[Job]:
         return
     require("rocrand")
     for binary in sorted((DEBIAN_13 / "usr/libexec/rocm/librocrand1-tests").iterdir()):
-        if selection.sample and binary.name not in SAMPLE:
+        if selection.sample and not SAMPLE.match(binary.name):
             continue
         listed = list_cases(binary)
         if cases := [case for case in listed if selection.only.search(full_name(binary, case))]:
+            uses_gpu = cases == listed and not HOST_ONLY.match(binary.name)
             for runtime in selection.runtimes:
-                run = partial(run_cases, selection.launcher, binary, cases, runtime)
+                run = partial(run_cases, selection.launcher, binary, cases, runtime, uses_gpu)
                 yield Job(f"rocrand/{binary.name}", runtime, TARGET, run)
