@@ -209,9 +209,12 @@ impl Library {
 pub struct Trusted(*const amd::Queue);
 
 impl Trusted {
-    /// Gives 0 for a null pointer.
+    /// Gives 0 for a null pointer, and in a forked child, which lacks the queues' memory.
     #[inline]
     pub fn with<T: Default>(&self, operation: impl FnOnce(&amd::Queue) -> T) -> T {
+        if crate::library::signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
+            return T::default();
+        }
         // SAFETY: the header's promise, and the struct is all atomics.
         unsafe { self.0.as_ref() }.map(operation).unwrap_or_default()
     }

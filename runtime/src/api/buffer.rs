@@ -21,9 +21,9 @@ pub trait Element: FromBytes + IntoBytes + Immutable + 'static {}
 impl<T: FromBytes + IntoBytes + Immutable + 'static> Element for T {}
 
 /// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`.
-pub trait Buffer<T: Element>: Sealed {}
+pub trait Buffer<T: Element>: Sealed<T> {}
 
-pub trait Sealed {
+pub trait Sealed<T> {
     fn storage(&self) -> &Storage;
     fn bytes(&self) -> usize;
 }
@@ -174,7 +174,7 @@ macro_rules! buffer {
 
         impl<T: Element> Buffer<T> for $name<T> {}
 
-        impl<T> Sealed for $name<T> {
+        impl<T> Sealed<T> for $name<T> {
             fn storage(&self) -> &Storage {
                 &self.storage
             }

@@ -66,7 +66,7 @@ impl Module {
         Kernel::new(self, found)
     }
 
-    /// Reads a global variable as an array of `T`, after all earlier work of this module. It blocks.
+    /// Reads a global variable as an array of `T`, after all submitted work of this module. It blocks.
     pub fn read_global<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let (address, symbol) = self.global(name)?;
         let (size, element) = (symbol.size as usize, size_of::<T>());
@@ -81,7 +81,7 @@ impl Module {
         Ok(data)
     }
 
-    /// Overwrites a whole global variable, after all earlier work of this module. It blocks.
+    /// Overwrites a whole global variable, after all submitted work of this module. It blocks.
     pub fn write_global<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
         let (address, symbol) = self.global(name)?;
         check_lengths(symbol.size as usize, size_of_val(data))?;
@@ -98,8 +98,12 @@ impl Module {
         let symbol = (object.symbol(name).filter(in_image)).ok_or_else(|| {
             not_found("variable", name, object.symbols().filter(in_image).map(|symbol| symbol.name))
         })?;
-        // Every dispatch counts as a read of the image, and any of them may change a variable.
-        self.0.image.wait(Access::Write)?;
+        // Every dispatch counts as a read of the image, and any of them may change a variable. A
+        // module is shared, so one that is not submitted yet may be another thread's, and is later.
+        self.device().gpu().render.check_owner()?;
+        for (timeline, number) in self.0.image.uses.conflicts(Access::Write) {
+            timeline.wait_forever(number.min(timeline.submitted()))?;
+        }
         Ok((self.0.image.address + symbol.offset.unwrap_or(0), symbol))
     }
 }

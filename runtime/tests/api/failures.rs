@@ -98,16 +98,34 @@ fn failed_work_spoils_what_it_writes_and_releases_what_it_reads() {
 
 #[test]
 fn a_reset_ends_every_wait() {
-    let rig = Rig::default();
-    let (_gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
-    assert!(!fence.wait_timeout(Duration::from_millis(5)).unwrap());
-    std::thread::scope(|scope| {
-        let waiters = [(); 3].map(|()| scope.spawn(|| fence.wait()));
-        rig.gpu.reset(0);
-        for waiter in waiters {
-            assert_fails(waiter.join().unwrap(), ErrorKind::Reset, "was reset");
-        }
-    });
+    for rig in Rig::each() {
+        let (_gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
+        assert!(!fence.wait_timeout(Duration::from_millis(5)).unwrap());
+        std::thread::scope(|scope| {
+            let waiters = [(); 3].map(|()| scope.spawn(|| fence.wait()));
+            rig.gpu.reset(0);
+            for waiter in waiters {
+                assert_fails(waiter.join().unwrap(), ErrorKind::Reset, "was reset");
+            }
+        });
+    }
+}
+
+#[test]
+fn the_event_thread_sleeps_again_after_a_failure_and_hears_of_the_next() {
+    let rig = Rig::new("gfx1100,gfx1100", "");
+    for device in rig.device.runtime().devices() {
+        let poke = device.load(CODE).unwrap().kernel::<(Out<u32>, u64)>("poke").unwrap();
+        let mut buffer = device.alloc::<u32>(1 << 20).unwrap();
+        // SAFETY: the page after a large buffer is unmapped.
+        let fence =
+            unsafe { device.queue().unwrap().dispatch(&poke, single(), (&mut buffer, 1 << 20)) };
+        assert_fails(fence.unwrap().wait(), ErrorKind::MemoryFault, &device.to_string());
+    }
+    let before = rig.gpu.counters().ioctls;
+    std::thread::sleep(Duration::from_millis(200));
+    let calls = rig.gpu.counters().ioctls - before;
+    assert!(calls < 50, "{calls} calls");
 }
 
 #[test]

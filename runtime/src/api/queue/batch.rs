@@ -144,17 +144,19 @@ impl Batch<'_> {
         &mut self,
         buffers: impl Iterator<Item = (&'a Storage, Access)>,
     ) -> Result<()> {
+        // Every buffer is checked before the first wait is added.
+        let mut awaited = Vec::new();
         for (storage, access) in buffers {
             storage.check_reachable(self.device, "a buffer")?;
             for (timeline, number) in storage.uses.conflicts(access) {
                 if !Arc::ptr_eq(timeline, &self.stream.timeline)
                     && timeline.outcome(number).transpose()?.is_none()
                 {
-                    self.bridge(Point { timeline: timeline.clone(), number })?;
+                    awaited.push(Point { timeline: timeline.clone(), number });
                 }
             }
         }
-        Ok(())
+        awaited.into_iter().try_for_each(|point| self.bridge(point))
     }
 
     #[inline]

@@ -1,9 +1,11 @@
 //! Turns the driver's fault and reset events into failures of GPUs (E8, E9).
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use kfd_sys::kfd::{CreateEvent, DestroyEvent, EventData, ResetEvent, event_type};
+use kfd_sys::kfd::{EventData, event_type};
 
+use super::alarm::Alarm;
 use super::{Alarms, Scene};
 use crate::Result;
 use crate::raw::failure::Failure;
@@ -16,8 +18,9 @@ pub struct Faults {
     signals: Arc<SignalPool>,
     scene: Arc<Scene>,
     listener: Option<FaultListener>,
-    /// The memory event, then the reset event.
-    ids: Vec<u32>,
+    memory: Alarm,
+    reset: Alarm,
+    ids: [u32; 2],
 }
 
 impl Faults {
@@ -26,13 +29,26 @@ impl Faults {
         scene: Arc<Scene>,
         listener: Option<FaultListener>,
     ) -> Result<Self> {
-        let mut faults = Self { signals, scene, listener, ids: Vec::new() };
-        for event_type in [event_type::MEMORY, event_type::HW_EXCEPTION] {
-            // These have no ages, so with auto-reset one that is set as a wait ends is lost (E6).
-            let request = CreateEvent { event_type, auto_reset: 0, ..CreateEvent::default() };
-            faults.ids.push(faults.signals.process().kfd.ask(request)?.event_id);
+        let memory = Alarm::new(signals.process(), event_type::MEMORY)?;
+        let reset = Alarm::new(signals.process(), event_type::HW_EXCEPTION)?;
+        Ok(Self { ids: [memory.id, reset.id], signals, scene, listener, memory, reset })
+    }
+
+    fn report_fault(&self, data: &EventData) {
+        let fault = *data.memory_exception();
+        // A hang or an ECC error comes without an address.
+        let page = (fault.error_type == 0).then_some(fault.va);
+        self.fail(fault.gpu_id, page, |gpu| Failure::memory_fault(gpu, fault));
+    }
+
+    /// An old driver does not say which GPU it reset, so none can be trusted.
+    fn report_reset(&self, data: &EventData) {
+        let reset = data.hw_exception();
+        for gpu in &self.signals.process().gpus {
+            if [0, gpu.gpu_id()].contains(&reset.gpu_id) {
+                self.fail(gpu.gpu_id(), None, |gpu| Failure::reset(gpu, reset));
+            }
         }
-        Ok(faults)
     }
 
     fn fail(&self, gpu_id: u32, page: Option<u64>, describe: impl FnOnce(&str) -> Failure) {
@@ -55,24 +71,24 @@ impl Alarms for Faults {
 
     fn inspect(&mut self, data: &[EventData]) {
         let [fault, reset] = data else { return };
-        let (fault, reset) = (*fault.memory_exception(), reset.hw_exception());
-        for (&event_id, gpu_id) in self.ids.iter().zip([fault.gpu_id, reset.gpu_id]) {
-            if gpu_id != 0 {
-                // If this fails, the next wait returns at once and it is tried again.
-                _ = self.signals.process().kfd.ask(ResetEvent { event_id, pad: 0 });
-            }
+        if fault.memory_exception().gpu_id != 0 {
+            self.report_fault(fault);
+            rearm(&mut self.memory).inspect(|latest| self.report_fault(latest));
         }
-        // A hang or an ECC error comes without an address.
-        let page = (fault.error_type == 0).then_some(fault.va);
-        self.fail(fault.gpu_id, page, |gpu| Failure::memory_fault(gpu, fault));
-        self.fail(reset.gpu_id, None, |gpu| Failure::reset(gpu, reset));
+        let reset = match reset.hw_exception().gpu_id {
+            0 if self.signals.process().describes_resets() => None,
+            0 => self.reset.poll(),
+            _ => Some(*reset),
+        };
+        if let Some(reset) = reset {
+            self.report_reset(&reset);
+            rearm(&mut self.reset).inspect(|latest| self.report_reset(latest));
+        }
+        self.ids = [self.memory.id, self.reset.id];
     }
 }
 
-impl Drop for Faults {
-    fn drop(&mut self) {
-        for &event_id in &self.ids {
-            _ = self.signals.process().kfd.ask(DestroyEvent { event_id, pad: 0 });
-        }
-    }
+fn rearm(alarm: &mut Alarm) -> Option<EventData> {
+    // After a failure the old event is still set, so the next wait returns at once and tries again.
+    alarm.rearm().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))).ok()?
 }

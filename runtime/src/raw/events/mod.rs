@@ -1,5 +1,6 @@
 //! Threads that react to signals and to the driver's alarms.
 
+mod alarm;
 mod faults;
 mod scene;
 mod watcher;

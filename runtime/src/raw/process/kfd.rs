@@ -94,7 +94,7 @@ impl Device {
 
     unsafe fn request(&self, name: &str, request: u32, arguments: &mut [u8]) -> Result<()> {
         self.check_owner()?;
-        let mut second_chance = RELEASES.contains(&request);
+        let mut first_failure = None;
         loop {
             // SAFETY: the caller's promise.
             let result =
@@ -103,8 +103,10 @@ impl Device {
             match result {
                 Ok(()) => return Ok(()),
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
-                Err(_) if std::mem::take(&mut second_chance) => {}
-                Err(cause) => return Err(Error::system(name, &cause)),
+                Err(cause) if first_failure.is_none() && RELEASES.contains(&request) => {
+                    first_failure = Some(cause)
+                }
+                Err(cause) => return Err(Error::system(name, &first_failure.unwrap_or(cause))),
             }
         }
     }
@@ -142,5 +144,5 @@ macro_rules! harmless {
 
 harmless! {
     GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
-    CreateEvent DestroyEvent SetEvent ResetEvent DestroyQueue AllocQueueGws
+    CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws
 }

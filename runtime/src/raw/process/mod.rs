@@ -43,6 +43,8 @@ pub struct Process {
     pub gpus: Vec<Gpu>,
     /// Why each other GPU cannot be used, by node id.
     pub unusable: Vec<(u32, Error)>,
+    /// Held while a queue is created or destroyed, so that no id changes hands between two calls.
+    pub queue_ids: Mutex<()>,
     enabled_runtimes: Mutex<usize>,
 }
 
@@ -103,7 +105,15 @@ impl Process {
                 }
             }
         }
-        Ok(Self { kfd, interface, topology, gpus, unusable, enabled_runtimes: Mutex::new(0) })
+        Ok(Self {
+            kfd,
+            interface,
+            topology,
+            gpus,
+            unusable,
+            queue_ids: Mutex::new(()),
+            enabled_runtimes: Mutex::new(0),
+        })
     }
 
     /// Whether a wait can tell that an event was set while it was away (E6).
@@ -114,6 +124,11 @@ impl Process {
     /// Whether the driver honours a request for contiguous VRAM. An older one ignores it.
     pub fn has_contiguous_vram(&self) -> bool {
         self.interface >= 16
+    }
+
+    /// Whether a wait returns a reset's data. Linux 6.1 does not, and 6.12 does (E9).
+    pub fn describes_resets(&self) -> bool {
+        self.interface >= 17
     }
 
     /// Whether the kernel can report queue errors and traps itself (P4).

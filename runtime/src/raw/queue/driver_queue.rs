@@ -11,6 +11,7 @@ use crate::raw::context::Context;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::{Gpu, Region, page_size};
 use crate::raw::signal::Signal;
+use crate::raw::sync::lock;
 
 /// The middle of the driver's priorities (Q1).
 pub const NORMAL_PRIORITY: u32 = 7;
@@ -29,7 +30,8 @@ pub struct DriverQueue {
     pub context: Arc<Context>,
     pub doorbell: Doorbell,
     settings: UpdateQueue,
-    destroyed: bool,
+    /// Set once the driver has let go of the id: whether that showed the GPU to have stopped.
+    end: Option<Result<()>>,
 }
 
 /// The zeroed page that holds a queue's read and write pointers (Q3, Q4).
@@ -54,6 +56,7 @@ impl DriverQueue {
         context.listen_for_errors()?;
         let queue_percentage = queue_limit::MAX_QUEUE_PERCENTAGE;
         let mut request = CreateQueue { gpu_id: gpu.gpu_id(), queue_percentage, ..request };
+        let ids = lock(&context.process.queue_ids);
         // SAFETY: `belongings` stay until the queue is destroyed.
         unsafe { context.process.kfd.call(&mut request) }.map_err(|error| {
             match error.raw_os_error() {
@@ -63,6 +66,7 @@ impl DriverQueue {
                 _ => error,
             }
         })?;
+        drop(ids);
         let settings = UpdateQueue {
             ring_base_address: request.ring_base_address,
             queue_id: request.queue_id,
@@ -75,14 +79,14 @@ impl DriverQueue {
             context: context.clone(),
             doorbell: Doorbell(0),
             settings,
-            destroyed: false,
+            end: None,
         };
         queue.doorbell = Doorbell(context.doorbell(gpu, request.doorbell_offset)?);
         Ok(queue)
     }
 
     pub fn is_destroyed(&self) -> bool {
-        self.destroyed
+        self.end.is_some()
     }
 
     /// Takes the queue off the GPU, for good (Q13).
@@ -96,7 +100,7 @@ impl DriverQueue {
 
     fn update(&mut self, mut settings: UpdateQueue) -> Result<()> {
         // The driver may have given a destroyed queue's id to another.
-        if !self.destroyed {
+        if !self.is_destroyed() {
             // SAFETY: the ring is the one that the queue has.
             unsafe { self.context.process.kfd.call(&mut settings) }?;
             self.settings = settings;
@@ -106,7 +110,7 @@ impl DriverQueue {
 
     /// Restricts the queue to the compute units whose bits are set (Q14).
     pub fn set_cu_mask(&mut self, mask: &[u32]) -> Result<()> {
-        if self.destroyed {
+        if self.is_destroyed() {
             return Ok(());
         }
         let mut request = SetCuMask {
@@ -132,14 +136,23 @@ impl DriverQueue {
 
     /// Ends the queue's work. After success the GPU uses none of the memory that it was given.
     pub fn destroy(&mut self) -> Result<()> {
-        if !self.destroyed {
-            self.context
-                .process
-                .kfd
-                .ask(DestroyQueue { queue_id: self.settings.queue_id, pad: 0 })?;
-            self.destroyed = true;
+        if let Some(end) = &self.end {
+            return end.clone();
         }
-        Ok(())
+        let process = &self.context.process;
+        process.kfd.check_owner()?;
+        let _ids = lock(&process.queue_ids);
+        let result =
+            process.kfd.ask(DestroyQueue { queue_id: self.settings.queue_id, pad: 0 }).map(drop);
+        // If the GPU does not answer, the driver frees the id all the same (Q11).
+        if result
+            .as_ref()
+            .err()
+            .is_none_or(|it| matches!(it.raw_os_error(), Some(libc::ETIME | libc::EIO)))
+        {
+            self.end = Some(result.clone());
+        }
+        result
     }
 }
 
