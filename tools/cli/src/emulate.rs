@@ -31,7 +31,9 @@ impl Emulate {
 
     pub fn runtime(&self, config: Config) -> Result<Runtime> {
         let connection = Connection::open(self.driver()?).map_err(|error| self.explain(error))?;
-        Ok(Runtime::with_config(connection, config)?)
+        let runtime = Runtime::with_config(connection, config)?;
+        runtime.warnings().for_each(|warning| eprintln!("hsa: warning: {warning}"));
+        Ok(runtime)
     }
 
     /// Suggests the flag if the machine has no GPU to use.

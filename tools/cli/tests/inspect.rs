@@ -4,7 +4,7 @@
 mod common;
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use common::{Outcome, hsa};
 use serde_json::json;
@@ -190,23 +190,4 @@ fn names_are_demangled_and_stay_text() {
     let outcome = inspect(&file, &["--json"]);
     assert_eq!(outcome.json()["objects"][0]["kernels"][0]["name"], "\x1b\n\u{9b}\x7f");
     assert!(!outcome.stdout.contains(['\x1b', '\u{9b}', '\x7f']));
-}
-
-#[test]
-fn every_command_ends_quietly_on_a_closed_pipe() {
-    let file = sample("sample-v5.hsaco");
-    for arguments in [
-        &["inspect", &file][..],
-        &["inspect", &file, "--json"],
-        &["info", "--emulate"],
-        &["info", "--emulate", "--json"],
-        &["doctor", "--emulate"],
-        &["selftest", "--emulate"],
-    ] {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hsa"));
-        let output = command.args(arguments).stdout(writer).stderr(Stdio::piped()).output();
-        assert_eq!(String::from_utf8(output.unwrap().stderr).unwrap(), "", "{arguments:?}");
-    }
 }

@@ -111,7 +111,10 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
         cause.problem = format!("{name}: {}", cause.problem);
         report.add(if errno == libc::EACCES { Level::Error } else { hidden }, cause);
     }
-    if Chip::find(node.properties.gfx_target_version).is_none() {
+    // A kernel that gives no version is too old for any chip, which is reported already.
+    if let version @ 1.. = node.properties.gfx_target_version
+        && Chip::find(version).is_none()
+    {
         let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
         let problem = format!("this runtime does not drive {name}, only {}", known.join(", "));
         let fix = "use AMD's runtime for it, by starting programs without `hsa run`";

@@ -208,7 +208,9 @@ fn a_cgroup_denies_a_device() {
 
 #[test]
 fn the_kernel_is_too_old() {
-    let setup = Setup::new("gfx1100").alter(|driver| driver.interface = Some(6));
+    let setup = Setup::new("gfx1100").alter(|driver| {
+        (driver.interface, driver.edit) = (Some(6), Some(("gfx_target_version", "absent")));
+    });
     setup.expect(0, &["old-kernel"], &["interface is 1.6", "Linux 6.1", "install a newer kernel"]);
 }
 
