@@ -65,6 +65,11 @@ impl Error {
         self.0.errno
     }
 
+    /// Whether descriptors or memory ran out. That passes, so it says nothing about a file or a GPU.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self.0.errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+    }
+
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), errno: None }))

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use hsa::raw::Runtime;
 use hsa::raw::process::{Gpu, Process};
 use hsa::raw::properties::Caches;
+use hsa::raw::sync::Lazy;
 use hsa::raw::topology::{Cache, Link, Node, host};
 use hsa_loader::TargetId;
 
@@ -23,8 +24,8 @@ pub struct Agent {
     /// What `hsa_amd_coherency_set_type` was told last.
     pub coherent: AtomicBool,
     product_name: OnceLock<String>,
-    links: OnceLock<Vec<Link>>,
-    caches: OnceLock<Caches>,
+    links: Lazy<Vec<Link>>,
+    caches: Lazy<Caches>,
     cache_names: OnceLock<Vec<CString>>,
 }
 
@@ -41,8 +42,8 @@ impl Agents {
             device,
             coherent: AtomicBool::new(false),
             product_name: OnceLock::new(),
-            links: OnceLock::new(),
-            caches: OnceLock::new(),
+            links: Lazy::default(),
+            caches: Lazy::default(),
             cache_names: OnceLock::new(),
         };
         let mut cpus: Vec<Node> =
@@ -116,23 +117,24 @@ impl Agent {
     }
 
     /// The link over which it reaches another agent's memory.
-    pub fn link_to(&self, other: &Self, process: &Process) -> Option<&Link> {
-        let links = self.links.get_or_init(|| self.node.links(process.kfd.driver()));
-        links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic())
+    pub fn link_to(&self, other: &Self, process: &Process) -> Outcome<Option<&Link>> {
+        let links = self.links.get_or_build(|| self.node.links(process.kfd.driver()))?;
+        Ok(links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic()))
     }
 
-    pub fn caches(&self, core: &Runtime) -> &Caches {
-        self.caches.get_or_init(|| match self.device {
-            None => Caches::of_cpu(&self.node),
+    pub fn caches(&self, core: &Runtime) -> hsa::Result<&Caches> {
+        self.caches.get_or_build(|| match self.device {
+            None => Ok(Caches::of_cpu(&self.node)),
             Some(_) => Caches::of_gpu(&self.node, core.process().kfd.driver()),
         })
     }
 
     /// It lasts as long as the agent, since clients are given a pointer to it.
-    pub fn cache_name(&self, core: &Runtime, place: usize) -> &CStr {
+    pub fn cache_name(&self, core: &Runtime, place: usize) -> Outcome<&CStr> {
         let name = |cache: &Cache| {
             CString::new(format!("{} L{}", self.name(core), cache.level)).unwrap_or_default()
         };
-        &self.cache_names.get_or_init(|| self.caches(core).all.iter().map(name).collect())[place]
+        let caches = &self.caches(core)?.all;
+        Ok(&self.cache_names.get_or_init(|| caches.iter().map(name).collect())[place])
     }
 }

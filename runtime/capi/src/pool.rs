@@ -112,19 +112,23 @@ impl<'a> Pool<'a> {
     }
 
     /// Whether an agent may use it, and over which link.
-    pub fn access<'b>(&self, agent: &'b Agent, hsa: &Library) -> (Access, Option<&'b Link>) {
+    pub fn access<'b>(
+        &self,
+        agent: &'b Agent,
+        hsa: &Library,
+    ) -> Outcome<(Access, Option<&'b Link>)> {
         if agent.handle == self.owner.handle {
-            return (Access::ByDefault, None);
+            return Ok((Access::ByDefault, None));
         }
-        let link = agent.link_to(self.owner, hsa.core.process());
+        let link = agent.link_to(self.owner, hsa.core.process())?;
         let same_hive = agent.node.properties.hive_id == self.owner.node.properties.hive_id;
-        match self.coherence {
+        Ok(match self.coherence {
             _ if self.is_host() && agent.is_cpu() => (Access::ByDefault, link),
             _ if link.is_none() => (Access::Never, None),
             None => (Access::Never, None),
             Some(Coherence::Fine) if !self.is_host() && !same_hive => (Access::Never, None),
             Some(_) => (Access::OnRequest, link),
-        }
+        })
     }
 
     pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<Allocation> {

@@ -4,6 +4,7 @@ use kfd_sys::sysfs::{cache_type, capability, heap_type};
 
 use super::memory::Coherence;
 use super::topology::{Bank, Cache, Node, Tree, host};
+use crate::Result;
 
 /// The version of the HSA specification, and of AMD's headers, that the C library answers with.
 pub const HSA_VERSION: [u16; 2] = [1, 1];
@@ -26,11 +27,11 @@ impl Caches {
         Self { all: host::cpu_data_caches(node).into_iter().map(in_bytes).collect() }
     }
 
-    pub fn of_gpu(node: &Node, tree: &(impl Tree + ?Sized)) -> Self {
+    pub fn of_gpu(node: &Node, tree: &(impl Tree + ?Sized)) -> Result<Self> {
         let kind = cache_type::HSACU | cache_type::INSTRUCTION;
-        let mut all = node.caches(tree);
+        let mut all = node.caches(tree)?;
         all.retain(|cache| cache.r#type & kind == cache_type::HSACU);
-        Self { all }
+        Ok(Self { all })
     }
 
     /// The bytes in the first cache of each level. As in ROCr, a CPU's are 1024 times too many.

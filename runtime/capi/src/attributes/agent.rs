@@ -36,7 +36,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
         16 NODE | 0xA004 DRIVER_NODE_ID => hsa.core.process().node_number(node),
         17 DEVICE => on_gpu(1),
-        18 CACHE_SIZE => agent.caches(&hsa.core).sizes(),
+        18 CACHE_SIZE => agent.caches(&hsa.core)?.sizes(),
         19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
         21 VERSION_MAJOR => HSA_VERSION[0],
         22 VERSION_MINOR => HSA_VERSION[1],
@@ -98,7 +98,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
         20 EXTENSIONS => images::gpu_extension_mask(),
-        0xA001 CACHELINE_SIZE => agent.caches(core).line_bytes(),
+        0xA001 CACHELINE_SIZE => agent.caches(core)?.line_bytes(),
         0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
         0xA007 MEMORY_WIDTH => vram().width,
@@ -115,7 +115,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0xA016 TIMESTAMP_FREQUENCY => clock::gpu_frequency(gpu)?,
         0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
         0xA111 NUM_XCC => gpu.shape.xccs,
-        0xA113 NEAREST_CPU => nearest_cpu(hsa, agent).handle,
+        0xA113 NEAREST_CPU => nearest_cpu(hsa, agent)?.handle,
         // The header's value for the flag is 1, and clients use that as the bit's number.
         0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags & ids_flag::FUSION != 0) << 1,
         0xA116 SCRATCH_LIMIT_MAX => most_scratch,
@@ -134,7 +134,7 @@ pub fn of_cache(
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    let (cache, name) = (&agent.caches(&hsa.core).all[place], agent.cache_name(&hsa.core, place));
+    let (cache, name) = (&agent.caches(&hsa.core)?.all[place], agent.cache_name(&hsa.core, place)?);
     answer!(attribute, value, {
         0 NAME_LENGTH => name.count_bytes() as u32,
         1 NAME => name.as_ptr() as u64,
@@ -143,8 +143,14 @@ pub fn of_cache(
     })
 }
 
-fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> &'a Agent {
-    let distance =
-        |cpu: &&Agent| agent.link_to(cpu, hsa.core.process()).map_or(u32::MAX, |it| it.weight);
-    hsa.agents.cpus().min_by_key(distance).unwrap_or(hsa.agents.first_cpu())
+fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> Outcome<&'a Agent> {
+    let mut nearest = (u32::MAX, hsa.agents.first_cpu());
+    for cpu in hsa.agents.cpus() {
+        if let Some(link) = agent.link_to(cpu, hsa.core.process())?
+            && link.weight < nearest.0
+        {
+            nearest = (link.weight, cpu);
+        }
+    }
+    Ok(nearest.1)
 }

@@ -61,7 +61,7 @@ pub fn of_access(
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    let (access, link) = pool.access(agent, hsa);
+    let (access, link) = pool.access(agent, hsa)?;
     answer!(attribute, value, {
         0 ACCESS => access as u32,
         1 NUM_LINK_HOPS => u32::from(link.is_some()),

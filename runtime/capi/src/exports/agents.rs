@@ -40,7 +40,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let agent = hsa.agents.get(agent)?;
-        let places = 0..agent.caches(&hsa.core).all.len() as u32;
+        let places = 0..agent.caches(&hsa.core)?.all.len() as u32;
         visit_all(places.map(|place| agent.part(Kind::Cache, place)), visit, data)
     }
 
@@ -51,8 +51,8 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let found = hsa.agents.owner_of(cache, Kind::Cache).map(|(it, place)| (it, place as usize));
-        let found = found.filter(|(owner, place)| *place < owner.caches(&hsa.core).all.len());
         let (owner, place) = found.ok_or(Status::INVALID_CACHE)?;
+        Status::INVALID_CACHE.unless(place < owner.caches(&hsa.core)?.all.len())?;
         agent::of_cache(hsa, owner, place, attribute, &required(value)?)
     }
 

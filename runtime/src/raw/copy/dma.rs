@@ -6,17 +6,17 @@ use zerocopy::transmute;
 
 use super::Completion;
 use crate::raw::builtins::Transfer;
-use crate::raw::process::{Gpu, Process};
+use crate::raw::process::Gpu;
 use crate::raw::target::sdma::Commands;
+use crate::raw::topology::Link;
 
-/// The submission, if the engine can make this transfer.
+/// The submission, if the engine can make this transfer. `link` leads to the host.
 pub fn encode(
-    process: &Process,
     gpu: &Gpu,
+    link: Option<&Link>,
     transfer: Transfer,
     completion: &Completion<'_>,
 ) -> Option<Commands> {
-    let link = gpu.host_link(process);
     let done = completion.done.abi();
     let mut commands = Commands::new(gpu.chip.family.sdma);
     for signal in completion.after {

@@ -172,8 +172,8 @@ impl Engines {
         completion: &Completion<'_>,
     ) -> Result<bool> {
         let Some(queue) = self.dma(route)? else { return Ok(false) };
-        let Some(commands) = dma::encode(&self.context.process, self.gpu(), transfer, completion)
-        else {
+        let link = self.gpu().host_link(&self.context.process)?;
+        let Some(commands) = dma::encode(self.gpu(), link, transfer, completion) else {
             return Ok(false);
         };
         // SAFETY: as for `start`.

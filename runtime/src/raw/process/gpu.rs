@@ -29,7 +29,7 @@ pub struct Gpu {
     pub render: Device,
     /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
     pub failure: OnceLock<Failure>,
-    pub(super) host_link: OnceLock<Option<Link>>,
+    pub(super) host_link: Lazy<Option<Link>>,
     pub(super) device_info: Lazy<DeviceInfo>,
 }
 
@@ -55,10 +55,10 @@ impl Gpu {
     }
 
     /// The link to the nearest CPU.
-    pub fn host_link(&self, process: &Process) -> Option<&Link> {
+    pub fn host_link(&self, process: &Process) -> Result<Option<&Link>> {
         let to_cpu = |link: &Link| process.topology.node(link.node_to).is_some_and(Node::is_cpu);
-        let find = || self.node.direct_links(self.render.driver()).into_iter().find(to_cpu);
-        self.host_link.get_or_init(find).as_ref()
+        let find = || Ok(self.node.direct_links(self.render.driver())?.into_iter().find(to_cpu));
+        self.host_link.get_or_build(find).map(Option::as_ref)
     }
 
     /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).

@@ -89,16 +89,23 @@ impl Process {
         let interface = interface(&kfd)?;
         let apertures = apertures(&kfd, nodes.len())?;
 
+        // A GPU that is left out stays out, so a shortage must show before the first is acquired.
+        let open_render = |node: &&Node| {
+            let file = DeviceFile::Render(node.properties.drm_render_minor);
+            match Device::open(&driver, &mark, file) {
+                Err(error) if error.is_shortage() => Err(error),
+                render => Ok(render),
+            }
+        };
+        let renders = nodes.iter().map(open_render).collect::<Result<Vec<_>>>()?;
         let mut gpus = Vec::new();
-        for node in nodes {
-            let open_render = || {
-                Device::open(&driver, &mark, DeviceFile::Render(node.properties.drm_render_minor))
-            };
-            match acquire(&kfd, node, gpus.len(), &apertures, open_render) {
+        for (node, render) in nodes.into_iter().zip(renders) {
+            match render.and_then(|render| acquire(&kfd, node, gpus.len(), &apertures, render)) {
                 Ok(gpu) => {
                     tracing::info!(node = node.id, interface, "acquired {gpu}");
                     gpus.push(gpu);
                 }
+                Err(error) if error.is_shortage() && gpus.is_empty() => return Err(error),
                 Err(error) => {
                     tracing::warn!(node = node.id, "cannot use a GPU: {error}");
                     unusable.push((node.id, error));
@@ -196,9 +203,8 @@ fn acquire(
     node: &Node,
     index: usize,
     apertures: &[Apertures],
-    open_render: impl FnOnce() -> Result<Device>,
+    render: Device,
 ) -> Result<Gpu> {
-    let render = open_render()?;
     let refuse = |reason: String| Error::new(ErrorKind::NoGpu, reason);
     let chip = Chip::find(node.properties.gfx_target_version).ok_or_else(|| {
         let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
@@ -225,7 +231,7 @@ fn acquire(
         apertures,
         render,
         failure: OnceLock::new(),
-        host_link: OnceLock::new(),
+        host_link: Lazy::default(),
         device_info: Lazy::default(),
     })
 }

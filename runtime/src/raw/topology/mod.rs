@@ -8,7 +8,7 @@ pub use records::{Bank, Cache, Link, Properties};
 pub use tree::Tree;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kfd_sys::sysfs::{heap_type, link_flag, link_type};
 
@@ -64,6 +64,7 @@ impl Topology {
         for id in ids {
             match Node::read(tree, id) {
                 Ok(node) => topology.nodes.push(node),
+                Err(error) if error.is_shortage() => return Err(error),
                 Err(error) => topology.unreadable.push((id, error)),
             }
         }
@@ -77,36 +78,25 @@ impl Topology {
 
 impl Node {
     fn read(tree: &(impl Tree + ?Sized), id: u32) -> Result<Self> {
-        let read = |file: &str| {
-            let path = PathBuf::from(format!("nodes/{id}/{file}"));
-            tree.read(&path).map_err(|cause| {
-                Error::system(format_args!("cannot read {}", path.display()), &cause)
-            })
-        };
-        let properties = Properties::parse(&read("properties")?);
-        let gpu_id = read("gpu_id")?.trim().parse().unwrap_or(0);
-        let banks = entries(tree, id, "mem_banks", properties.mem_banks_count, Bank::parse);
+        let properties = Properties::parse(&read_file(tree, id, "properties")?);
+        let gpu_id = read_file(tree, id, "gpu_id")?.trim().parse().unwrap_or(0);
+        let banks = entries(tree, id, "mem_banks", properties.mem_banks_count, Bank::parse)?;
         Ok(Self { id, gpu_id, properties, banks })
     }
 
     /// Direct links, then links to peers through a CPU (Y5).
-    pub fn links(&self, tree: &(impl Tree + ?Sized)) -> Vec<Link> {
-        let mut links = self.direct_links(tree);
-        links.extend(entries(
-            tree,
-            self.id,
-            "p2p_links",
-            self.properties.p2p_links_count,
-            Link::parse,
-        ));
-        links
+    pub fn links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
+        let peers = self.properties.p2p_links_count;
+        let mut links = self.direct_links(tree)?;
+        links.extend(entries(tree, self.id, "p2p_links", peers, Link::parse)?);
+        Ok(links)
     }
 
-    pub fn direct_links(&self, tree: &(impl Tree + ?Sized)) -> Vec<Link> {
+    pub fn direct_links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
         entries(tree, self.id, "io_links", self.properties.io_links_count, Link::parse)
     }
 
-    pub fn caches(&self, tree: &(impl Tree + ?Sized)) -> Vec<Cache> {
+    pub fn caches(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Cache>> {
         entries(tree, self.id, "caches", self.properties.caches_count, Cache::parse)
     }
 
@@ -194,6 +184,12 @@ impl Link {
     }
 }
 
+fn read_file(tree: &(impl Tree + ?Sized), node: u32, file: &str) -> Result<String> {
+    let path = format!("nodes/{node}/{file}");
+    tree.read(Path::new(&path))
+        .map_err(|cause| Error::system(format_args!("cannot read {path}"), &cause))
+}
+
 /// Reads a node's numbered records. An unreadable one leads to a hidden node, and is skipped (Y1).
 fn entries<T>(
     tree: &(impl Tree + ?Sized),
@@ -201,10 +197,11 @@ fn entries<T>(
     folder: &str,
     count: u32,
     parse: fn(&str) -> T,
-) -> Vec<T> {
+) -> Result<Vec<T>> {
     const MOST_ENTRIES: u32 = 4096;
     (0..count.min(MOST_ENTRIES))
-        .filter_map(|i| tree.read(Path::new(&format!("nodes/{node}/{folder}/{i}/properties"))).ok())
-        .map(|text| parse(&text))
+        .map(|i| read_file(tree, node, &format!("{folder}/{i}/properties")))
+        .filter(|text| text.as_ref().err().is_none_or(Error::is_shortage))
+        .map(|text| Ok(parse(&text?)))
         .collect()
 }

@@ -83,7 +83,7 @@ impl GpuReport {
             compute_units: gpu.shape.compute_units,
             memory_bytes: gpu.node.vram_bytes(),
             large_bar: gpu.node.has_large_bar(),
-            pcie_atomics: gpu.host_link(process).is_some_and(|link| link.has_64_bit_atomics()),
+            pcie_atomics: matches!(gpu.host_link(process), Ok(Some(link)) if link.has_64_bit_atomics()),
             firmware: properties.fw_version,
             sdma_firmware: properties.sdma_fw_version,
             checks: Vec::new(),

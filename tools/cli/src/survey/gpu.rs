@@ -35,7 +35,7 @@ pub struct Gpu {
 
 impl Gpu {
     pub(super) fn listed(node: &Node, index: usize, tree: &(impl Tree + ?Sized)) -> Self {
-        let (state, links) = (State::Captured(index), node.links(tree));
+        let (state, links) = (State::Captured(index), node.links(tree).unwrap_or_default());
         let (node_id, node) = (node.id, Some(node.clone()));
         Self { node_id, node, state, links, device_info: None, carve_out: None }
     }
