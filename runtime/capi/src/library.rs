@@ -11,7 +11,7 @@ use arc_swap::{ArcSwapOption, Guard};
 use hsa::raw::events::Watcher;
 use hsa::raw::process::machine_lacks_amd_gpu;
 use hsa::raw::signal::SignalPool;
-use hsa::raw::sync::lock;
+use hsa::raw::sync::{ProcessLock, lock};
 use hsa::raw::{Config, Connection, Runtime};
 
 use crate::agent::Agents;
@@ -64,18 +64,19 @@ struct Presence(Arc<SignalPool>);
 impl Drop for Presence {
     fn drop(&mut self) {
         self.0.take_all();
-        lock(&USERS).present = false;
+        USERS.lock().present = false;
         GONE.notify_all();
     }
 }
 
+#[derive(Default)]
 struct Users {
     count: i32,
     /// Whether a library exists, though it may have been shut down.
     present: bool,
 }
 
-static USERS: Mutex<Users> = Mutex::new(Users { count: 0, present: false });
+static USERS: ProcessLock<Users> = ProcessLock::new();
 static GONE: Condvar = Condvar::new();
 static RUNNING: ArcSwapOption<Library> = ArcSwapOption::const_empty();
 /// It is never freed, since signal operations use it with no lock.
@@ -111,13 +112,13 @@ pub fn signals() -> Option<&'static SignalPool> {
 }
 
 pub fn init() -> Outcome {
-    let mut users = lock(&USERS);
+    let mut users = USERS.lock();
     if signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
         // The parent's threads and mappings are absent, so its library cannot even be dropped.
         std::mem::forget(RUNNING.swap(None));
         SIGNALS.store(std::ptr::null_mut(), Ordering::Release);
         debugger::forget_all();
-        *users = Users { count: 0, present: false };
+        *users = Users::default();
     }
     let ending = |users: &mut Users| users.count == 0 && users.present;
     (users, _) =
@@ -139,9 +140,8 @@ pub fn init() -> Outcome {
 }
 
 pub fn shut_down() -> Outcome {
-    // Before the lock, which another thread may have held when this process was forked.
     drop(running()?);
-    let mut users = lock(&USERS);
+    let mut users = USERS.lock();
     Status::NOT_INITIALIZED.unless(users.count > 0)?;
     users.count -= 1;
     let last = if users.count == 0 { RUNNING.swap(None) } else { None };

@@ -1,13 +1,13 @@
 //! The entry point.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use kfd_sys::Driver;
 
 use super::Device;
 use super::retired::Retired;
-use crate::raw::sync::lock;
+use crate::raw::sync::ProcessLock;
 use crate::raw::{self, Config, Connection};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,8 +30,8 @@ impl Runtime {
     /// It fails with [`ErrorKind::NoDriver`] or [`ErrorKind::NoGpu`], and the reason, on a machine
     /// that has no usable GPU.
     pub fn new() -> Result<Self> {
-        static SYSTEM: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
-        let mut system = lock(&SYSTEM);
+        static SYSTEM: ProcessLock<Weak<Shared>> = ProcessLock::new();
+        let mut system = SYSTEM.lock();
         if let Some(shared) = system.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
             return Ok(Self(shared));
         }

@@ -1,6 +1,6 @@
 //! The root of the core.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hsa_loader::TargetId;
 use kfd_sys::{Driver, Linux};
@@ -13,7 +13,7 @@ use super::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
 use super::process::{Gpu, Process};
 use super::queue::{ComputeQueue, CuMask, QueueOptions};
 use super::signal::SignalPool;
-use super::sync::lock;
+use super::sync::ProcessLock;
 use crate::Result;
 
 /// What the driver keeps for as long as the process lives (P2, E1). One runtime after another can
@@ -31,8 +31,8 @@ impl Connection {
 
     /// The connection to the running kernel. It is made once, and once more in a forked child.
     pub fn system() -> Result<Self> {
-        static SYSTEM: Mutex<Option<Connection>> = Mutex::new(None);
-        let mut system = lock(&SYSTEM);
+        static SYSTEM: ProcessLock<Option<Connection>> = ProcessLock::new();
+        let mut system = SYSTEM.lock();
         match &*system {
             Some(connection) if !connection.signals.process().kfd.is_inherited() => {
                 Ok(connection.clone())

@@ -1,5 +1,6 @@
 //! Small synchronisation tools.
 
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::Result;
@@ -16,6 +17,35 @@ pub mod modelled {
 /// panic elsewhere must not spread into every later call.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A static lock of which a forked child gets a new one, with the default value. The parent's may
+/// be held by a thread that the child does not have.
+pub struct ProcessLock<T>(AtomicPtr<(u32, Mutex<T>)>);
+
+impl<T: Default + Send + 'static> ProcessLock<T> {
+    #[expect(clippy::new_without_default, reason = "it serves only as a static")]
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    pub fn lock(&'static self) -> MutexGuard<'static, T> {
+        let process = std::process::id();
+        loop {
+            // Acquire: pairs with the exchange that published it.
+            let current = self.0.load(Ordering::Acquire);
+            // SAFETY: it is null, or a box that is never freed.
+            if let Some((_, mutex)) = unsafe { current.as_ref() }.filter(|it| it.0 == process) {
+                return lock(mutex);
+            }
+            let own = Box::into_raw(Box::new((process, Mutex::default())));
+            if self.0.compare_exchange(current, own, Ordering::Release, Ordering::Relaxed).is_err()
+            {
+                // SAFETY: no other thread has seen it.
+                drop(unsafe { Box::from_raw(own) });
+            }
+        }
+    }
 }
 
 /// A value built on first use, by one thread. After a failure the next use tries again.
@@ -61,6 +91,6 @@ pub fn device_store_fence() {
         target_arch = "aarch64" => unsafe {
             std::arch::asm!("dmb oshst", options(nostack, preserves_flags))
         },
-        _ => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
+        _ => std::sync::atomic::fence(Ordering::SeqCst),
     }
 }

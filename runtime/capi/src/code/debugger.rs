@@ -5,11 +5,10 @@
 
 use std::ffi::CString;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 
-use hsa::raw::sync::lock;
+use hsa::raw::sync::ProcessLock;
 
 use crate::boundary::exports;
 
@@ -49,7 +48,7 @@ static _amdgpu_r_debug: Root = Root {
 exports!(@symbol "implemented", _amdgpu_r_debug);
 
 /// The last link.
-static LAST: Mutex<AtomicPtr<Link>> = Mutex::new(AtomicPtr::new(null_mut()));
+static LAST: ProcessLock<AtomicPtr<Link>> = ProcessLock::new();
 
 #[inline(never)]
 extern "C" fn breakpoint() {
@@ -64,7 +63,7 @@ pub fn address() -> u64 {
 /// Empties the list in a forked child, which has none of the code.
 pub fn forget_all() {
     _amdgpu_r_debug.first.store(null_mut(), Relaxed);
-    lock(&LAST).store(null_mut(), Relaxed);
+    LAST.lock().store(null_mut(), Relaxed);
 }
 
 /// Objects that are on the list until this is dropped. The links' places never change.
@@ -102,7 +101,7 @@ impl Drop for Listing {
 
 impl Listing {
     fn change(&self, state: i32, each: impl Fn(&Link, &AtomicPtr<Link>)) {
-        let last = lock(&LAST);
+        let last = LAST.lock();
         _amdgpu_r_debug.state.store(state, Relaxed);
         breakpoint();
         self.0.iter().for_each(|(link, _)| each(link, &last));

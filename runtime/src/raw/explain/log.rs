@@ -4,7 +4,6 @@
 //! loader's lock, which deadlocks when a library that is being opened waits for one of our threads.
 
 use std::fmt::{self, Write as _};
-use std::io::Write as _;
 use std::sync::Once;
 use std::time::Instant;
 
@@ -36,8 +35,9 @@ pub fn start() {
 
 /// Writes a line to standard error, in one piece.
 pub fn say(line: impl fmt::Display) {
-    // A program may have closed it.
-    _ = std::io::stderr().write_all(format!("hsa: {line}\n").as_bytes());
+    let line = format!("hsa: {line}\n");
+    // SAFETY: it reads the line. Not `std`'s stream, whose lock a fork can leave held for good.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
 }
 
 struct Printer {
