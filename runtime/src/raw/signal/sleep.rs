@@ -14,8 +14,10 @@ use crate::raw::sync::modelled::{Instant, fence, thread};
 
 /// How long a wait spins first. Sleeping and being woken costs about as much.
 const SPIN: Duration = Duration::from_micros(50);
-/// The longest pause between two looks at a signal that has no event to sleep on.
+/// The longest pause between two looks at a few signals, if one has no event to sleep on.
 const LONGEST_NAP: Duration = Duration::from_millis(4);
+/// A look at many signals takes long, so each earns a pause that keeps polling under 1% of a core.
+const NAP_PER_SIGNAL: Duration = Duration::from_micros(30);
 /// The longest sleep. It bounds the harm of a dropped interrupt (E5) or a store that rang no bell.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
@@ -24,8 +26,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub struct Backoff(Duration);
 
 impl Backoff {
-    fn next(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(Duration::from_micros(20), LONGEST_NAP);
+    fn next(&mut self, longest: Duration) -> Duration {
+        self.0 = (self.0 * 2).clamp(Duration::from_micros(20), longest);
         self.0
     }
 }
@@ -37,12 +39,14 @@ pub struct Sleeper<'a> {
     data: Vec<EventData>,
     registered: usize,
     must_poll: bool,
+    longest_nap: Duration,
 }
 
 impl<'a> Sleeper<'a> {
     /// Registers on the events with these ids. Id 0 stands for a signal that has none.
     pub fn new(events: &'a Events, ids: impl IntoIterator<Item = u32>) -> Self {
         let mut ids: Vec<u32> = ids.into_iter().collect();
+        let longest_nap = (NAP_PER_SIGNAL * ids.len() as u32).clamp(LONGEST_NAP, LONGEST_SLEEP);
         ids.sort_unstable();
         ids.dedup();
         let has_ages = events.process().has_event_ages();
@@ -61,7 +65,7 @@ impl<'a> Sleeper<'a> {
         }
         // Pairs with the fence in `Events::wake`.
         fence(Ordering::SeqCst);
-        Self { events, registered: data.len(), data, must_poll }
+        Self { events, registered: data.len(), data, must_poll, longest_nap }
     }
 
     /// Sleeps until an event is set, or for at most `limit`. It may return early.
@@ -77,10 +81,11 @@ impl<'a> Sleeper<'a> {
         self.data.truncate(self.registered);
         self.data
             .extend(others.iter().map(|&event_id| EventData { event_id, ..EventData::default() }));
-        let limit = limit.min(if self.must_poll { backoff.next() } else { LONGEST_SLEEP });
+        let limit =
+            limit.min(if self.must_poll { backoff.next(self.longest_nap) } else { LONGEST_SLEEP });
         // The driver counts whole milliseconds (E7), so a shorter sleep is a nap and a look.
         if self.data.is_empty() || limit < Duration::from_millis(1) {
-            thread::sleep(limit.min(backoff.next()));
+            thread::sleep(limit.min(backoff.next(self.longest_nap)));
             if others.is_empty() {
                 return &[];
             }
@@ -94,7 +99,7 @@ impl<'a> Sleeper<'a> {
         // SAFETY: the kernel uses `num_events` entries, during the call.
         if unsafe { self.events.process().kfd.call(&mut request) }.is_err() {
             // The caller looks again in any case, so polling stands in for the driver.
-            thread::sleep(limit.min(backoff.next()));
+            thread::sleep(limit.min(backoff.next(self.longest_nap)));
         }
         let (own, others) = self.data.split_at(self.registered);
         for data in own {
