@@ -8,7 +8,7 @@ use hsa::raw::copy::{Completion, Route};
 use hsa::raw::transfers::Place;
 
 use crate::agent::gpu_handle;
-use crate::failures::abort;
+use crate::boundary::say;
 use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
@@ -108,7 +108,11 @@ impl Library {
                         Ok(()) => {}
                         // The system handlers have been told.
                         Err(_) if core.visible().any(|gpu| gpu.check().is_err()) => return,
-                        Err(error) => abort(format_args!("an asynchronous copy failed: {error}")),
+                        Err(error) => {
+                            say(format_args!("an asynchronous copy failed: {error}"));
+                            // The header's way to report it.
+                            return done.get().store(-1);
+                        }
                     }
                 }
             }
