@@ -51,6 +51,10 @@ impl Agents {
         if cpus.is_empty() {
             cpus.push(host::stand_in_cpu());
         }
+        // One node may have no memory, but the host has some, whatever its files say.
+        if cpus.iter().flat_map(|cpu| &cpu.banks).all(|bank| bank.size_in_bytes == 0) {
+            cpus[0].banks = host::stand_in_cpu().banks;
+        }
         let cpus = (0..).zip(&cpus);
         let cpus =
             cpus.map(|(place, cpu)| agent(Handle::new(Kind::Agent, place << 1, 0), cpu, None));
