@@ -8,5 +8,6 @@ mod memory;
 mod ordering;
 mod reports;
 mod rig;
+mod rings;
 mod scratch;
 mod startup;

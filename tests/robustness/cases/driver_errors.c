@@ -1,0 +1,146 @@
+// Each call of each operation fails in turn, in a new process: once by itself, and once with every
+// call after it. The operation succeeds or gives a status, a second attempt works, and nothing leaks.
+#include "suite.h"
+
+enum { SUCCEEDED = 10, REFUSED, NO_SUCH_CALL };
+
+static void (*prepare)(void);
+static operation *attempt;
+static struct faults faults;
+
+static void fail_one_call(void) {
+    prepare();
+    inject(faults);
+    hsa_status_t status = attempt(gpus, 1);
+    long injected = inject(NO_FAULTS);
+    if (status) {
+        CHECK(injected);
+        OK(attempt(gpus, 2));
+    }
+    OK(hsa_shut_down());
+    expect_at_most(connection_usage());
+    exit(status ? REFUSED : injected ? SUCCEEDED : NO_SUCH_CALL);
+}
+
+static void sweep(void (*before)(void), operation *swept) {
+    prepare = before, attempt = swept, quiet = true;
+    for (int lasting = 0; lasting < 2; lasting++) {
+        int outcome = 0, calls = 0, refusals = 0;
+        for (int nth = 1; outcome != NO_SUCH_CALL; nth += 20 / repeats(20), calls++) {
+            faults = (struct faults){.error = lasting ? ENOMEM : EIO, .nth = nth, .lasting = lasting};
+            outcome = in_child(fail_one_call);
+            if (outcome < SUCCEEDED || outcome > NO_SUCH_CALL) {
+                printf("with call %d failing (lasting: %d), the status is %d\n", nth, lasting, outcome);
+                exit(1);
+            }
+            refusals += outcome == REFUSED;
+        }
+        printf("%d calls failed, which gave %d errors\n", calls - 1, refusals);
+        CHECK(refusals);
+    }
+}
+
+static void nothing(void) {}
+
+// A runtime that starts shows the machine as it is, or says which GPU it left out.
+static hsa_status_t try_starting(struct agent *unused, uint32_t seed) {
+    hsa_status_t status = hsa_init();
+    if (status) {
+        CHECK(said("os error"));
+        expect_at_most((struct usage){0});
+        return status;
+    }
+    find_agents();
+    CHECK(gpu_count == 2 || said("is left out"));
+    for (int i = 0; i < gpu_count; i++) {
+        size_t bytes;
+        OK(hsa_amd_memory_pool_get_info(gpus[i].pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, &bytes));
+        CHECK(bytes > 1 << 30);
+    }
+    return status;
+}
+
+static hsa_status_t try_a_queue(struct agent *gpu, uint32_t seed) {
+    struct queue queue;
+    hsa_status_t status = open_queue(gpu, &queue);
+    close_queue(&queue);
+    return status;
+}
+
+// The runtime's own queue is swept once, with the first user's.
+static void start_with_a_queue(void) {
+    start();
+    OK(try_a_queue(gpus, 0));
+}
+
+CASE(errors_while_starting, "gfx1100,gfx906") { sweep(nothing, try_starting); }
+CASE(errors_while_allocating, "gfx1100,gfx906") { sweep(start, try_allocating); }
+CASE(errors_while_creating_the_first_queue, "gfx906") { sweep(start, try_a_queue); }
+CASE(errors_while_loading, OLD_AND_NEW) { sweep(start_with_a_queue, try_loading); }
+CASE(errors_while_copying, "gfx906") { sweep(start_with_a_queue, try_copying); }
+CASE(errors_while_locking, "gfx906 no-svm") { sweep(start_with_a_queue, try_locking); }
+CASE(errors_while_dispatching, "gfx906 kfd=1.11") { sweep(start_with_kernels, try_dispatching); }
+CASE(errors_while_adding_a_handler, "gfx906") { sweep(start, try_handlers); }
+
+CASE(interrupted_calls_are_repeated, "gfx1100,gfx906 eintr=2|gfx906 kfd=1.11,eintr=3") {
+    start();
+    expect_everything_works();
+    OK(hsa_shut_down());
+    expect_at_most(connection_usage());
+}
+
+CASE(waits_poll_if_the_driver_cannot_sleep, "gfx906") {
+    inject((struct faults){.error = ENOMEM, .request = KFD_WAIT_EVENTS});
+    start();
+    expect_everything_works();
+    CHECK(inject(NO_FAULTS));
+}
+
+CASE(threads_run_out, "gfx906") {
+    start();
+    inject((struct faults){.threads = true});
+    EXPECT(try_a_queue(gpus, 0), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+    CHECK(said("cannot start the thread"));
+    EXPECT(try_handlers(gpus, 0), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+    inject(NO_FAULTS);
+    expect_everything_works();
+
+    // An error callback has no caller to refuse, so it runs without a thread of its own.
+    struct queue queue;
+    load_kernels();
+    OK(open_queue(gpus, &queue));
+    inject((struct faults){.threads = true});
+    launch(&queue, "trap", NULL, 0);
+    EXPECT(finish(&queue), HSA_STATUS_ERROR_EXCEPTION);
+    close_queue(&queue);
+    OK(hsa_shut_down());
+    expect_at_most(connection_usage());
+}
+
+// Passing over a file or a GPU for this reason would cripple the process for good.
+CASE(descriptors_run_out, "gfx1100,gfx906") {
+    const char *paths[] = {"topology/nodes", "nodes/0/properties", "nodes/2/gpu_id",
+                           "nodes/1/mem_banks", "/dev/kfd", "renderD128", "renderD129"};
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        inject((struct faults){.error = EMFILE, .paths = {paths[i]}});
+        EXPECT(hsa_init(), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        CHECK(said("Too many open files"));
+        expect_at_most((struct usage){0});
+    }
+    inject(NO_FAULTS);
+    start();
+    CHECK(gpu_count == 2);
+
+    // What is read on first use is not remembered as absent.
+    uint32_t hops = 0, caches[4] = {0};
+    for (int has_descriptors = 0; has_descriptors < 2; has_descriptors++) {
+        inject(has_descriptors ? NO_FAULTS : (struct faults){.error = EMFILE, .paths = {"/"}});
+        hsa_status_t status = has_descriptors ? 0 : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+        EXPECT(hsa_amd_agent_memory_pool_get_info(gpus->handle, cpu.pool,
+                                                  HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, &hops),
+               status);
+        EXPECT(hsa_agent_get_info(gpus->handle, HSA_AGENT_INFO_CACHE_SIZE, caches), status);
+        EXPECT(try_copying(gpus, 1), status);
+    }
+    CHECK(hops == 1 && caches[0]);
+}

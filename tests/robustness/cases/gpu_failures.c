@@ -1,0 +1,96 @@
+// Faults, traps and resets with work pending.
+#include "suite.h"
+
+static struct queue queue;
+static _Atomic int event_type = -1;
+
+static hsa_status_t note_event(const hsa_amd_event_t *event, void *unused) {
+    CHECK(event->memory_fault.agent.handle == gpus->handle.handle);
+    event_type = event->event_type;
+    return HSA_STATUS_SUCCESS;
+}
+
+// Runs a kernel that writes to address 0, with another behind it.
+static void launch_a_stray_write(void) {
+    OK(open_queue(gpus, &queue));
+    launch(&queue, "poke", NULL, 0);
+    dispatch(&queue, "poke", queue.arguments);
+}
+
+static void expect_only_the_first_gpu_lost(int type) {
+    start_with_kernels();
+    OK(hsa_amd_register_system_event_handler(note_event, NULL));
+    launch_a_stray_write();
+    EVENTUALLY(event_type == type);
+    CHECK(try_copying(gpus, 1) && try_dispatching(gpus, 1) && try_loading(gpus, 1));
+    OK(try_copying(&gpus[1], 1));
+    OK(try_dispatching(&gpus[1], 1));
+    close_queue(&queue);
+    OK(hsa_shut_down());
+    expect_at_most(connection_usage());
+}
+
+CASE(a_fault_reaches_the_system_handler, "gfx1100,gfx906|gfx906,gfx1030 kfd=1.11") {
+    expect_only_the_first_gpu_lost(HSA_AMD_GPU_MEMORY_FAULT_EVENT);
+}
+
+CASE(a_reset_reaches_the_system_handler, "gfx1100,gfx906 reset-at=1") {
+    expect_only_the_first_gpu_lost(HSA_AMD_GPU_HW_EXCEPTION_EVENT);
+}
+
+CASE(a_trap_stops_only_its_queue, OLD_AND_NEW) {
+    start_with_kernels();
+    OK(open_queue(gpus, &queue));
+    launch(&queue, "trap", NULL, 0);
+    EXPECT(finish(&queue), HSA_STATUS_ERROR_EXCEPTION);
+    expect_everything_works();
+    close_queue(&queue);
+    OK(hsa_shut_down());
+    expect_at_most(connection_usage());
+}
+
+CASE(a_fault_without_a_handler_aborts, OLD_AND_NEW, "memory fault") {
+    start_with_kernels();
+    launch_a_stray_write();
+    finish(&queue);
+}
+
+CASE(a_reset_without_a_handler_aborts, "gfx1100 reset-at=1", "was reset") {
+    start_with_kernels();
+    launch_a_stray_write();
+    finish(&queue);
+}
+
+CASE(a_trap_without_a_callback_aborts, OLD_AND_NEW, "trap") {
+    start_with_kernels();
+    queue = (struct queue){gpus, .done = new_signal(1), .arguments = allocate(&cpu, 4096)};
+    OK(hsa_queue_create(gpus->handle, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue.handle));
+    launch(&queue, "trap", NULL, 0);
+    finish(&queue);
+}
+
+CASE(a_queue_that_cannot_be_stopped_keeps_its_memory, "gfx906") {
+    start_with_kernels();
+    OK(open_queue(gpus, &queue));
+    long buffers = usage().buffers;
+    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
+    CHECK(usage().buffers == buffers);
+    inject(NO_FAULTS);
+    close_queue(&queue);
+    CHECK(usage().buffers < buffers);
+}
+
+// The software GPU reports a fault, which aborts, if the running kernel loses its code or its data.
+CASE(a_shutdown_that_cannot_stop_a_queue_keeps_all_memory, "gfx906") {
+    start_with_kernels();
+    OK(open_queue(gpus, &queue));
+    uint32_t *gate = memset(allocate(&cpu, 8), 0, 8);
+    launch(&queue, "gated", gate + 1, (uint64_t)gate);
+    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    long buffers = usage().buffers;
+    OK(hsa_shut_down());
+    printf("%ld of %ld buffers are kept\n", usage().buffers, buffers);
+    __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+    EVENTUALLY(__atomic_load_n(gate + 1, __ATOMIC_ACQUIRE) == 1);
+}

@@ -1,0 +1,104 @@
+// Shutting down, exiting and forking.
+#include "suite.h"
+
+#include <malloc.h>
+
+#include "exports.h"
+
+static struct queue queue;
+static uint32_t *gate;
+
+static bool never(hsa_signal_value_t value, void *unused) { abort(); }
+
+// A kernel that runs until `gate` opens, copies of each kind behind it, and a handler.
+static void leave_work_in_flight(void) {
+    static char plain[4096];
+    start_with_kernels();
+    OK(open_queue(gpus, &queue));
+    gate = memset(allocate(&cpu, 4096), 0, 4096);
+    launch(&queue, "gated", gate + 1, (uint64_t)gate);
+    char *vram = allocate(gpus, 8192);
+    void *sources[] = {gate, vram + 4096, plain};
+    hsa_signal_t copied = new_signal(COUNT(sources));
+    for (size_t i = 0; i < COUNT(sources); i++)
+        OK(hsa_amd_memory_async_copy(vram, gpus->handle, sources[i], gpus->handle, 4096, 1,
+                                     &queue.done, copied));
+    OK(hsa_amd_signal_async_handler(copied, HSA_SIGNAL_CONDITION_LT, 0, never, NULL));
+}
+
+CASE(exit_with_work_in_flight, OLD_AND_NEW) { leave_work_in_flight(); }
+
+CASE(restarts_with_work_in_flight_leak_nothing, OLD_AND_NEW) {
+    size_t heap = 0;
+    for (int round = -5; round < repeats(30); round++) {
+        heap = round ? heap : mallinfo2().uordblks;
+        leave_work_in_flight();
+        OK(hsa_shut_down());
+        expect_at_most(connection_usage());
+    }
+    printf("the heap went from %zu to %zu bytes\n", heap, mallinfo2().uordblks);
+    // Threads' caches of free blocks count as in use.
+    CHECK(mallinfo2().uordblks <= heap + (64 << 10));
+    start();
+    expect_everything_works();
+}
+
+static void use_inherited_objects(void) {
+    CHECK(gate[2] == 42);
+    expect_every_export_uninitialized();
+    hsa_signal_store_screlease(queue.done, 5);
+    EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_NOT_INITIALIZED);
+}
+
+static void start_afresh(void) {
+    start();
+    EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_INVALID_QUEUE);
+    EXPECT(hsa_signal_destroy(queue.done), HSA_STATUS_ERROR_INVALID_SIGNAL);
+    EXPECT(hsa_amd_memory_pool_free(gate), HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    expect_everything_works();
+    OK(hsa_shut_down());
+}
+
+static void execute(void) { CHECK(!execlp("true", "true", NULL)); }
+
+CASE(children_leave_the_parent_unharmed, OLD_AND_NEW) {
+    leave_work_in_flight();
+    gate[2] = 42;
+    CHECK(in_child(use_inherited_objects) == 0);
+    CHECK(in_child(start_afresh) == 0);
+    CHECK(in_child(execute) == 0);
+    CHECK(hsa_signal_load_scacquire(queue.done) == 1);
+    __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+    OK(finish(&queue));
+    CHECK(gate[1] == 1);
+    expect_everything_works();
+}
+
+static atomic_bool is_inside, has_forked;
+
+static void pause_inside_init(const char *path) {
+    before_open = NULL;
+    is_inside = true;
+    EVENTUALLY(has_forked);
+}
+
+static void start_in_child(void) {
+    start();
+    expect_everything_works();
+}
+
+static void start_or_fork(int thread) {
+    if (thread == 0) {
+        OK(hsa_init());
+        return;
+    }
+    EVENTUALLY(is_inside);
+    CHECK(in_child(start_in_child) == 0);
+    has_forked = true;
+}
+
+// The child inherits locks that no thread of its own will release.
+CASE(a_fork_interrupts_another_threads_init, "gfx906") {
+    before_open = pause_inside_init;
+    on_threads(2, start_or_fork);
+}
