@@ -70,6 +70,12 @@ impl Error {
         matches!(self.0.errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     }
 
+    /// Whether a file is hidden, as a container hides a GPU on purpose (Y1).
+    #[doc(hidden)]
+    pub fn is_hiding(&self) -> bool {
+        matches!(self.0.errno, Some(libc::ENOENT | libc::EPERM))
+    }
+
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, message: message.into(), errno: None }))

@@ -173,9 +173,10 @@ impl Library {
             tracing::warn!("ROCR_VISIBLE_DEVICES hides every usable GPU");
         }
         for (node, error) in &pool.process().unusable {
-            // A container hides GPUs on purpose.
-            if pool.process().reachable_nodes().any(|reachable| reachable.id == *node) {
-                say(format_args!("the GPU at node {node} is left out: {error}"));
+            if error.is_hiding() {
+                tracing::info!("node {node} is left out: {error}");
+            } else {
+                say(format_args!("node {node} is left out: {error}"));
             }
         }
         Ok(Self {

@@ -87,7 +87,8 @@ impl Process {
         let kfd = Device::open(&driver, &mark, DeviceFile::Kfd)
             .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
         let interface = interface(&kfd)?;
-        let apertures = apertures(&kfd, nodes.len())?;
+        // The driver also lists the GPUs whose nodes could not be read.
+        let apertures = apertures(&kfd, nodes.len() + unusable.len())?;
 
         // A GPU that is left out stays out, so a shortage must show before the first is acquired.
         let open_render = |node: &&Node| {
@@ -145,10 +146,9 @@ impl Process {
 
     /// The nodes that are not hidden from this process, usable or not (Y1).
     pub fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
-        let hides =
-            |error: &Error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EPERM));
-        (self.topology.nodes.iter())
-            .filter(move |node| !self.unusable.iter().any(|(id, why)| *id == node.id && hides(why)))
+        (self.topology.nodes.iter()).filter(move |node| {
+            !self.unusable.iter().any(|(id, why)| *id == node.id && why.is_hiding())
+        })
     }
 
     /// The number by which users know a node: its place among the reachable ones.

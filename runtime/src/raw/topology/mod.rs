@@ -190,7 +190,7 @@ fn read_file(tree: &(impl Tree + ?Sized), node: u32, file: &str) -> Result<Strin
         .map_err(|cause| Error::system(format_args!("cannot read {path}"), &cause))
 }
 
-/// Reads a node's numbered records. An unreadable one leads to a hidden node, and is skipped (Y1).
+/// Reads a node's numbered records. One that leads to a hidden node is skipped (Y1).
 fn entries<T>(
     tree: &(impl Tree + ?Sized),
     node: u32,
@@ -201,7 +201,7 @@ fn entries<T>(
     const MOST_ENTRIES: u32 = 4096;
     (0..count.min(MOST_ENTRIES))
         .map(|i| read_file(tree, node, &format!("{folder}/{i}/properties")))
-        .filter(|text| text.as_ref().err().is_none_or(Error::is_shortage))
+        .filter(|text| !text.as_ref().is_err_and(Error::is_hiding))
         .map(|text| Ok(parse(&text?)))
         .collect()
 }
