@@ -35,7 +35,18 @@ pub struct Library {
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
     pub times_copies: AtomicBool,
-    _presence: Presence,
+    presence: Presence,
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        if !self.queues.stop_all() {
+            // Its packets may name any code and any signal. The queue itself keeps the memory.
+            say("a queue cannot be stopped, so its memory, code and signals are kept");
+            std::mem::forget(std::mem::replace(&mut self.code, Code::new()));
+            self.presence.0 = None;
+        }
+    }
 }
 
 /// A thread that starts when it is first needed.
@@ -58,12 +69,12 @@ impl Worker {
     }
 }
 
-/// Dropped last of all that a library has.
-struct Presence(Arc<SignalPool>);
+/// Dropped last of all that a library has. It destroys the signals that clients left in the pool.
+struct Presence(Option<Arc<SignalPool>>);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.0.take_all();
+        self.0.iter().for_each(SignalPool::take_all);
         USERS.lock().present = false;
         GONE.notify_all();
     }
@@ -189,7 +200,7 @@ impl Library {
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             times_copies: AtomicBool::new(false),
-            _presence: Presence(pool),
+            presence: Presence(Some(pool)),
         })
     }
 

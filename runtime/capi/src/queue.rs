@@ -118,6 +118,13 @@ impl Queues {
         Ok(lock(&self.live).get(&address).ok_or(Status::INVALID_QUEUE)?.queue.clone())
     }
 
+    /// Returns whether every one of them has stopped.
+    pub fn stop_all(&self) -> bool {
+        let live = lock(&self.live);
+        let hardware = live.values().filter_map(|held| held.queue.hardware().ok());
+        hardware.filter(|it| it.queue.stop().is_err()).count() == 0
+    }
+
     pub fn destroy(&self, address: Address) -> Outcome {
         let queue = self.get(address)?;
         let hardware = queue.hardware().ok();
