@@ -5,7 +5,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hsa_vgpu_shader::TrapHandler;
-use parking_lot::{Mutex, RwLock};
 
 use crate::engine::{Queue, Scheduler, Threads};
 use crate::host;
@@ -15,6 +14,7 @@ use crate::machine::topology::Topology;
 use crate::machine::{Options, gpu_id};
 use crate::memory::{AddressSpace, InstructionCache};
 use crate::report::{Log, Stop, Tally, count, log, objection};
+use crate::sync::{Mutex, RwLock};
 use crate::{Machine, Objection};
 
 /// The bases of the LDS and scratch apertures (V3).

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::RwLockReadGuard;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hsa_vgpu_shader::GlobalWaveSync;
 use kfd_sys::kfd::SaveAreaHeader;
-use parking_lot::RwLockReadGuard;
 
 use super::Doorbell;
 use super::aql::Aql;

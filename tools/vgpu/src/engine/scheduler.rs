@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use hsa_vgpu_shader::{Launch, Workgroup};
-use parking_lot::Mutex;
 
 use super::queue::QueueStatus;
+use crate::sync::Mutex;
 use crate::system::Gpu;
 
 /// While groups are parked, one turn in this many admits another. Fewer residents run faster.

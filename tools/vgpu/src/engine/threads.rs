@@ -12,12 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
 use super::scheduler::{NAP, Outcome};
 use super::turn::{DecodedCode, take_turn};
 use crate::host::{self, Errno};
 use crate::report::Stop;
+use crate::sync::{Condvar, Mutex};
 use crate::system::System;
 
 /// How long after its last work the first thread polls without sleeping.
@@ -106,10 +105,7 @@ impl Threads {
     fn rest_poller(&self, time: Option<Duration>) -> bool {
         let mut pool = self.pool.lock();
         if !pool.nudged && !self.is_stopping() {
-            match time {
-                Some(time) => drop(self.wake_poller.wait_for(&mut pool, time)),
-                None => self.wake_poller.wait(&mut pool),
-            }
+            self.wake_poller.wait(&mut pool, time);
         }
         std::mem::take(&mut pool.nudged)
     }
@@ -118,7 +114,7 @@ impl Threads {
         self.nudge();
         let mut pool = self.pool.lock();
         if !self.is_stopping() {
-            self.wake_helper.wait(&mut pool);
+            self.wake_helper.wait(&mut pool, None);
         }
     }
 }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 use std::time::{Duration, Instant};
 
 use kfd_sys::kfd::{self, EventData, event_limit, event_type, wait_result};
-use parking_lot::{Condvar, Mutex};
 use zerocopy::transmute;
 
 use super::mmap::Window;
@@ -15,6 +14,7 @@ use crate::KfdVersion;
 use crate::host::{self, Errno, ensure};
 use crate::memory::{Backing, Fault, FaultCause};
 use crate::report::{count, objection, uncount};
+use crate::sync::{Condvar, Mutex};
 use crate::system::System;
 
 const SLOTS: u32 = event_limit::SIGNAL_EVENT_LIMIT;
@@ -246,7 +246,7 @@ pub(super) fn wait(system: &System, args: &mut kfd::WaitEvents) -> Result<(), Er
     let waiter = Arc::new(Waiter {
         activated: list.iter().map(|_| AtomicBool::new(false)).collect(),
         lost_an_event: AtomicBool::new(false),
-        wake: Condvar::new(),
+        wake: Condvar::default(),
     });
 
     let mut table = system.events.0.lock();
@@ -269,8 +269,10 @@ pub(super) fn wait(system: &System, args: &mut kfd::WaitEvents) -> Result<(), Er
             }
             match deadline {
                 Some(deadline) if deadline <= Instant::now() => return Ok(false),
-                Some(deadline) => drop(waiter.wake.wait_until(&mut table, deadline)),
-                None => waiter.wake.wait(&mut table),
+                Some(deadline) => waiter
+                    .wake
+                    .wait(&mut table, Some(deadline.saturating_duration_since(Instant::now()))),
+                None => waiter.wake.wait(&mut table, None),
             }
         }
     });

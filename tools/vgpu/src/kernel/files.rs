@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 
 use kfd_sys::DeviceFile;
-use parking_lot::RwLock;
 
 use super::outcome;
 use crate::host::{self, Errno, FileId, ensure};
 use crate::machine::render_minor;
 use crate::report::log;
+use crate::sync::RwLock;
 use crate::system::{Gpu, System};
 
 #[derive(Clone, Copy)]

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
-
 use crate::host::{Errno, ensure};
 use crate::machine::Options;
 use crate::report::{Tally, count};
+use crate::sync::Mutex;
 
 pub(crate) struct Injector {
     failures: Mutex<BTreeMap<u64, Errno>>,

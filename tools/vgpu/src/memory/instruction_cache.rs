@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
 use super::{AddressSpace, Fault};
+use crate::sync::Mutex;
 
 const LINE: u64 = 256;
 

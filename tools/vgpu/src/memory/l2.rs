@@ -12,9 +12,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::host::{PAGE, page_floor};
+use crate::sync::Mutex;
 
 const PAGES_PER_DISPATCH: usize = 32;
 const CAPACITY: usize = 512;

@@ -4,9 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::Write;
 
-use parking_lot::Mutex;
-
 use crate::Machine;
+use crate::sync::Mutex;
 
 pub(crate) struct Log {
     /// Unbuffered and appended to, so that a crash loses nothing and processes can share it.
