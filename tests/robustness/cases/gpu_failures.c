@@ -17,10 +17,21 @@ static void launch_a_stray_write(void) {
     dispatch(&queue, "poke", queue.arguments);
 }
 
-static void expect_only_the_first_gpu_lost(int type) {
+// More dispatches than the runtime makes for itself, so that the reset meets one of these.
+#define RESET "reset-at=10"
+
+static void launch_until_the_reset(void) {
+    OK(open_queue(gpus, &queue));
+    launch(&queue, "poke", &queue.arguments[500], 0);
+    hsa_signal_add_relaxed(queue.done, 20);
+    for (int i = 0; i < 20; i++)
+        dispatch(&queue, "poke", queue.arguments);
+}
+
+static void expect_only_the_first_gpu_lost(void (*lose)(void), int type) {
     start_with_kernels();
     OK(hsa_amd_register_system_event_handler(note_event, NULL));
-    launch_a_stray_write();
+    lose();
     EVENTUALLY(event_type == type);
     CHECK(try_copying(gpus, 1) && try_dispatching(gpus, 1) && try_loading(gpus, 1));
     OK(try_copying(&gpus[1], 1));
@@ -31,11 +42,11 @@ static void expect_only_the_first_gpu_lost(int type) {
 }
 
 CASE(a_fault_reaches_the_system_handler, "gfx1100,gfx906|gfx906,gfx1030 kfd=1.11") {
-    expect_only_the_first_gpu_lost(HSA_AMD_GPU_MEMORY_FAULT_EVENT);
+    expect_only_the_first_gpu_lost(launch_a_stray_write, HSA_AMD_GPU_MEMORY_FAULT_EVENT);
 }
 
-CASE(a_reset_reaches_the_system_handler, "gfx1100,gfx906 reset-at=1") {
-    expect_only_the_first_gpu_lost(HSA_AMD_GPU_HW_EXCEPTION_EVENT);
+CASE(a_reset_reaches_the_system_handler, "gfx1100,gfx906 " RESET) {
+    expect_only_the_first_gpu_lost(launch_until_the_reset, HSA_AMD_GPU_HW_EXCEPTION_EVENT);
 }
 
 CASE(a_trap_stops_only_its_queue, OLD_AND_NEW) {
@@ -55,9 +66,9 @@ CASE(a_fault_without_a_handler_aborts, OLD_AND_NEW, "memory fault") {
     finish(&queue);
 }
 
-CASE(a_reset_without_a_handler_aborts, "gfx1100 reset-at=1", "was reset") {
+CASE(a_reset_without_a_handler_aborts, "gfx1100 " RESET, "was reset") {
     start_with_kernels();
-    launch_a_stray_write();
+    launch_until_the_reset();
     finish(&queue);
 }
 
@@ -81,16 +92,16 @@ CASE(a_queue_that_cannot_be_stopped_keeps_its_memory, "gfx906") {
     CHECK(usage().buffers < buffers);
 }
 
-// The software GPU reports a fault, which aborts, if the running kernel loses its code or its data.
+// The software GPU ends the case if the running kernel loses its code, its data or its signal.
 CASE(a_shutdown_that_cannot_stop_a_queue_keeps_all_memory, "gfx906") {
     start_with_kernels();
     OK(open_queue(gpus, &queue));
     uint32_t *gate = memset(allocate(&cpu, 8), 0, 8);
     launch(&queue, "gated", gate + 1, (uint64_t)gate);
     inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
-    long buffers = usage().buffers;
     OK(hsa_shut_down());
-    printf("%ld of %ld buffers are kept\n", usage().buffers, buffers);
+    CHECK(said("cannot be stopped"));
     __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
-    EVENTUALLY(__atomic_load_n(gate + 1, __ATOMIC_ACQUIRE) == 1);
+    OK(finish(&queue));
+    CHECK(gate[1] == 1);
 }
