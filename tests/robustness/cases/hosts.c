@@ -32,7 +32,7 @@ CASE(a_forbidden_render_node_is_left_out, "gfx1100,gfx906 deny-render=0:EACCES")
 // A container hides GPUs on purpose, so the reason is given only to those who ask.
 CASE(a_hidden_gpu_is_left_out, "gfx1100,gfx906 deny-render=0:ENOENT|gfx1100,gfx906 deny-render=0:EPERM|"
                                "gfx1100,gfx906 deny-gpu=0") {
-    setenv("HSA_VERBOSE", "1", 1);
+    setenv("HSA_LOG", "info", 1);
     start();
     CHECK(said("node 1 is left out"));
     expect_only_the_second_gpu();
