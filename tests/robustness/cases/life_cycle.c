@@ -47,6 +47,7 @@ static void use_inherited_objects(void) {
     CHECK(gate[2] == 42);
     expect_every_export_uninitialized();
     hsa_signal_store_screlease(queue.done, 5);
+    CHECK(hsa_queue_add_write_index_relaxed(queue.handle, 1) == 0);
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_NOT_INITIALIZED);
 }
 

@@ -74,7 +74,7 @@ fn render(args: &Args, survey: &Survey, tree: &(impl Tree + ?Sized)) -> Result<S
     if args.targets {
         targets(survey)
     } else if args.rocminfo {
-        Ok(rocminfo::render(survey, tree))
+        Ok(rocminfo::render(survey, tree)?)
     } else if args.json {
         terminal::json(&Report::new(survey))
     } else {

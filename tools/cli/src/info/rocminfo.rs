@@ -25,17 +25,17 @@ struct Listing<'a> {
     agents: usize,
 }
 
-pub fn render(survey: &Survey, tree: &(impl Tree + ?Sized)) -> String {
+pub fn render(survey: &Survey, tree: &(impl Tree + ?Sized)) -> hsa::Result<String> {
     let mut listing = Listing { survey, text: String::new(), agents: 0 };
     listing.system();
     for node in survey.topology.nodes.iter().filter(|node| node.is_cpu()) {
         listing.cpu(node);
     }
     for (gpu, node) in survey.shown().filter_map(|gpu| Some((gpu, gpu.node.as_ref()?))) {
-        listing.gpu(gpu, node, &Caches::of_gpu(node, tree));
+        listing.gpu(gpu, node, &Caches::of_gpu(node, tree)?);
     }
     listing.heading(0, "*** Done ***");
-    listing.text
+    Ok(listing.text)
 }
 
 fn both(number: impl Into<u64>) -> String {
