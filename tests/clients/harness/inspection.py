@@ -81,7 +81,7 @@ def readelf_command(objects: list[Path]) -> list[str | Path]:
 
 
 def scalar(text: str) -> Any:
-    return json.loads(text) if re.fullmatch(r"\d+|true|false", text) else text.strip("'")
+    return json.loads(text) if re.fullmatch(r"\d+|true|false|\[\]", text) else text.strip("'")
 
 
 def parse_notes(text: str) -> list[list[Record]]:
@@ -160,7 +160,8 @@ def occupancy_source() -> str:
     """Kernels that each strain one resource."""
     demands = [(vgpr, 10, 1, 256) for vgpr in (1, 24, 40, 64, 83, 96, 120, 128, 168, 255)]
     demands += [(1, sgpr, 1, 256) for sgpr in (70, 78, 86, 94, 101)]
-    demands += [(1, 10, lds, size) for lds in (1, 5000, 20000, 65536) for size in (64, 128, 320, 1024)]
+    sizes = (64, 128, 320, 1024)
+    demands += [(1, 10, lds, size) for lds in (1, 5000, 20000, 65536) for size in sizes]
     kernel = """__attribute__((reqd_work_group_size({3}, 1, 1))) kernel void k{0}_{1}_{2}_{3}() {{
         volatile local char tile[{2}];
         tile[__builtin_amdgcn_workitem_id_x()] = 1;
@@ -182,7 +183,8 @@ def check_occupancy(hsa: Path, target: str, flags: list[str]) -> None:
     ours = {kernel["symbol"]: kernel["occupancy"]["waves_per_simd"] for kernel in kernels}
     if theirs != ours:
         wrong = [name for name in theirs | ours if theirs.get(name) != ours.get(name)]
-        raise Failure("\n".join(f"{it}: clang {theirs.get(it)}, ours {ours.get(it)}" for it in wrong))
+        lines = [f"{name}: clang {theirs.get(name)}, ours {ours.get(name)}" for name in wrong]
+        raise Failure("\n".join(lines))
 
 
 def jobs(selection: Selection) -> Iterator[Job]:
@@ -191,11 +193,13 @@ def jobs(selection: Selection) -> Iterator[Job]:
     hsa = selection.launcher.hsa
     for target in selection.targets:
         for program in ("printf", "scratch", "shared_memory"):
-            yield single(f"inspect/{program}", OURS, target, partial(check_hip, hsa, program, target))
+            run = partial(check_hip, hsa, program, target)
+            yield single(f"inspect/{program}", OURS, target, run)
         for toolchain in (clang_openmp("-O2"), gcc_openmp(14, "-O2", target)):
             run = partial(check_openmp, hsa, toolchain, target)
             yield single(f"inspect/{toolchain.name}", OURS, target, run)
     families = "gfx701 gfx803 gfx906 gfx908 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1102 gfx1200"
     for variant in [*families.split(), "gfx1030 -mwavefrontsize64", "gfx1100 -mcumode"]:
         target, *flags = variant.split()
-        yield single("inspect/occupancy", OURS, variant, partial(check_occupancy, hsa, target, flags))
+        run = partial(check_occupancy, hsa, target, flags)
+        yield single("inspect/occupancy", OURS, variant, run)

@@ -61,7 +61,8 @@ def check_use_after_free(
     offset = size // 2 // PAGE * PAGE
     owner = "of host memory" if kind else "on this GPU"
     outcome.expect_text(f"an access to unmapped memory, at {int(buffer[1], 16) + offset:#x}$")
-    outcome.expect_text(rf"offset {offset} in a freed allocation of {size} bytes.* {owner}, at {buffer[1]}$")
+    allocation = f"a freed allocation of {size} bytes.* {owner}, at {buffer[1]}"
+    outcome.expect_text(f"offset {offset} in {allocation}$")
     outcome.expect_text(r'^    "_Z11stale_writePc", grid 192x1x1 \(queue \d+, packet \d+\)$')
 
 
