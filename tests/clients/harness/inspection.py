@@ -194,12 +194,12 @@ def jobs(selection: Selection) -> Iterator[Job]:
     for target in selection.targets:
         for program in ("printf", "scratch", "shared_memory"):
             run = partial(check_hip, hsa, program, target)
-            yield single(f"inspect/{program}", OURS, target, run)
+            yield from single(selection, f"inspect/{program}", OURS, target, run)
         for toolchain in (clang_openmp("-O2"), gcc_openmp(14, "-O2", target)):
             run = partial(check_openmp, hsa, toolchain, target)
-            yield single(f"inspect/{toolchain.name}", OURS, target, run)
+            yield from single(selection, f"inspect/{toolchain.name}", OURS, target, run)
     families = "gfx701 gfx803 gfx906 gfx908 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1102 gfx1200"
     for variant in [*families.split(), "gfx1030 -mwavefrontsize64", "gfx1100 -mcumode"]:
         target, *flags = variant.split()
         run = partial(check_occupancy, hsa, target, flags)
-        yield single("inspect/occupancy", OURS, variant, run)
+        yield from single(selection, "inspect/occupancy", OURS, variant, run)

@@ -76,7 +76,7 @@ def info(selection: Selection) -> Iterator[Job]:
     for gpus, setting in cases:
         variables = dict([setting.split("=", 1)] if setting else [])
         run = partial(check_info, selection.launcher, gpus, variables)
-        yield single("info", OURS, f"{gpus} {setting}".strip(), run)
+        yield from single(selection, "info", OURS, f"{gpus} {setting}".strip(), run)
 
 
 def rocminfo(selection: Selection) -> Iterator[Job]:

@@ -71,13 +71,15 @@ def jobs(selection: Selection) -> Iterator[Job]:
         return
     launcher = selection.launcher
     for case in MESSAGES:
-        yield single(f"reports/{case}", OURS, "gfx1100", partial(check_messages, launcher, case))
+        run = partial(check_messages, launcher, case)
+        yield from single(selection, f"reports/{case}", OURS, "gfx1100", run)
     vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
     if all(vendor.read_text().strip() != "0x1002" for vendor in vendors):
-        yield single("reports/no-gpu", OURS, "none", partial(check_quiet_without_gpu, launcher))
+        run = partial(check_quiet_without_gpu, launcher)
+        yield from single(selection, "reports/no-gpu", OURS, "none", run)
     debug = {"HSA_DEBUG_ALLOCATIONS": "1"}
     cases = [(256 << 20, [], {}), (4, [], debug), (1 << 20, [], debug), (20_000, ["host"], debug)]
     for target in selection.targets:
         for size, kind, variables in cases:
             run = partial(check_use_after_free, launcher, target, size, kind, variables)
-            yield single(f"reports/use-after-free-{size}", OURS, target, run)
+            yield from single(selection, f"reports/use-after-free-{size}", OURS, target, run)
