@@ -63,7 +63,10 @@ pub fn read_topology(driver: &dyn Driver) -> Result<Topology> {
 /// one should hear nothing from the runtime then.
 pub fn machine_lacks_amd_gpu() -> bool {
     let lists_gpu = |it: Topology| it.nodes.iter().any(Node::is_gpu) || !it.unreadable.is_empty();
-    !read_topology(&Linux).is_ok_and(lists_gpu) && Host::this().amd_gpus().is_empty()
+    // Any other failure to read it, such as a lack of descriptors, shows nothing either way.
+    let may_list_gpu =
+        read_topology(&Linux).map_or_else(|it| it.kind() != ErrorKind::NoDriver, lists_gpu);
+    !may_list_gpu && Host::this().amd_gpus().is_empty()
 }
 
 impl Process {
