@@ -84,7 +84,7 @@ CASE(a_queue_that_cannot_be_stopped_keeps_its_memory, "gfx906") {
     start_with_kernels();
     OK(open_queue(gpus, &queue));
     long buffers = usage().buffers;
-    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    inject((struct faults){.error = ENOMEM, .request = KFD_DESTROY_QUEUE});
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
     CHECK(usage().buffers == buffers);
     inject(NO_FAULTS);
