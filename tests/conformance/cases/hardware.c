@@ -106,6 +106,11 @@ static void trace_scratch(void) {
             packet.grid_size_x = 1024;
             trace("scratch", "%s, %u bytes", objects[object], sizes[i]);
             CHECK(run(queue, packet));
+            // Single-use scratch is given back after the completion, but before the next packet.
+            hsa_barrier_and_packet_t next = {.header = packet_header(HSA_PACKET_TYPE_BARRIER_AND),
+                                             .completion_signal = new_signal(1)};
+            submit(queue, &next);
+            REQUIRE(reaches(next.completion_signal, 0));
             end_trace();
         }
         MUST(hsa_queue_destroy(queue));

@@ -23,9 +23,22 @@ void trace(const char *topic, const char *format, ...) {
     scope("%s", title);
 }
 
+// Each submission starts with an HDP flush and ends with a trap, after it has completed its signal.
+static bool is_sdma_busy(void) {
+    FILE *log = fopen(getenv("HSA_VGPU_LOG"), "r");
+    char line[4096];
+    int unfinished = 0;
+    REQUIRE(log != NULL);
+    while (fgets(line, sizeof line, log))
+        if (!strncmp(line, "sdma ", 5))
+            unfinished += !!strstr(line, " Poll [8,") - !!strstr(line, " Trap ");
+    fclose(log);
+    return unfinished > 0;
+}
+
 void end_trace(void) {
-    // An engine fetches a submission's last packets after it has completed the signal.
-    usleep(20000);
+    for (int tries = 0; tries < 1000 && is_sdma_busy(); tries++)
+        usleep(5000);
     dprintf(log_file(), "suite-end\n");
 }
 
