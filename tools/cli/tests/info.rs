@@ -133,6 +133,14 @@ fn an_old_partial_capture_shows_what_it_has() {
 }
 
 #[test]
+fn a_captures_caches_are_listed() {
+    let tree = Tree::new();
+    tree.properties("1", "simd_count 4, gfx_target_version 90010, caches_count 1");
+    tree.properties("1/caches/0", "level 1, size 16, type 9, sibling_map 1,0,0,0");
+    tree.info(&["--rocminfo"]).expect(0, &["L1: 16(0x10) KB", "--gfx90a:sramecc-:xnack-"]);
+}
+
+#[test]
 fn a_capture_may_be_pasted_saved_on_windows_or_padded_by_tar() {
     let tree = Tree::new();
     let text =

@@ -72,7 +72,8 @@ fn tidy(text: &str) -> io::Result<String> {
     for (number, line) in (1..).zip(text.lines()) {
         let is_key = |key: &str| key.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => {}
+            // A cache's map is the one value that is a list. Nothing uses it.
+            [] | ["sibling_map", ..] => {}
             [key, value] if is_key(key) && value.parse::<u64>().is_ok() => {
                 tidied.extend([key, " ", value, "\n"]);
             }
