@@ -154,3 +154,14 @@ fn parsing_allocates_only_the_lists_of_segments_and_notes() {
     });
     assert_eq!(blocks, 2);
 }
+
+#[test]
+fn two_local_symbols_of_one_name_stay_apart() {
+    let object = CodeObject::parse(&include_bytes!("../objects/twins.hsaco")[..]).unwrap();
+    let image = image(&object, 0);
+    for (pointer, value) in [("first", 1_u32), ("second", 2)] {
+        let twin = (u64_at(&image, offset(&object, pointer)) - LOAD_ADDRESS) as usize;
+        assert_eq!(image[twin..][..4], value.to_le_bytes());
+    }
+    assert_eq!(object.symbol("twin"), None);
+}
