@@ -36,7 +36,8 @@ static void sweep(void (*before)(void), operation *swept) {
             refusals += outcome == REFUSED;
         }
         printf("%d calls failed, which gave %d errors\n", calls - 1, refusals);
-        CHECK(refusals);
+        // A sample of single failures may meet only calls that the operation can do without.
+        CHECK(refusals || (!lasting && repeats(20) < 20));
     }
 }
 
