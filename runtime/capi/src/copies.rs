@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
+use hsa::ErrorKind;
 use hsa::raw::builtins::{Pitched, Transfer};
 use hsa::raw::clock;
 use hsa::raw::copy::{Completion, Route};
@@ -107,7 +108,14 @@ impl Library {
                     match unsafe { core.copy(&to, &from, shape.bytes) } {
                         Ok(()) => {}
                         // The system handlers have been told.
-                        Err(_) if core.visible().any(|gpu| gpu.check().is_err()) => return,
+                        Err(error)
+                            if matches!(
+                                error.kind(),
+                                ErrorKind::MemoryFault | ErrorKind::Reset
+                            ) =>
+                        {
+                            return;
+                        }
                         Err(error) => {
                             say(format_args!("an asynchronous copy failed: {error}"));
                             // The header's way to report it.

@@ -4,7 +4,7 @@
 //! loader's lock, which deadlocks when a library that is being opened waits for one of our threads.
 
 use std::fmt::{self, Write as _};
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use tracing::field::Field;
@@ -15,8 +15,9 @@ const VARIABLE: &str = "HSA_LOG";
 
 /// Reads the variable, once. A program that has a global subscriber of its own keeps it.
 pub fn start() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
+    // Not a `Once`, which a fork can leave running for good.
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if !STARTED.swap(true, Ordering::Relaxed) {
         let text = std::env::var_os(VARIABLE).unwrap_or_default();
         let level = match text.to_string_lossy().trim() {
             "" => LevelFilter::OFF,
@@ -30,7 +31,7 @@ pub fn start() {
         if level != LevelFilter::OFF {
             _ = tracing::subscriber::set_global_default(Printer { level, start: Instant::now() });
         }
-    });
+    }
 }
 
 /// Writes a line to standard error, in one piece.

@@ -174,10 +174,14 @@ impl ComputeQueue {
     /// Ends the queue's work. After success the GPU uses none of the memory that packets named.
     /// The ring stays readable until this is dropped.
     pub fn stop(&self) -> Result<()> {
-        self.with_queue(DriverQueue::destroy)?;
-        // The driver may give the doorbell to another queue.
-        self.doorbell_signal.get().abi().kind.store(signal_kind::INVALID, Relaxed);
-        Ok(())
+        self.with_queue(|queue| {
+            let result = queue.destroy();
+            // The driver may give the doorbell to another queue, after some errors too (Q11).
+            if queue.is_destroyed() {
+                self.doorbell_signal.get().abi().kind.store(signal_kind::INVALID, Relaxed);
+            }
+            result
+        })
     }
 
     fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {

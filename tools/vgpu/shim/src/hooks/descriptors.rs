@@ -17,10 +17,6 @@ hooks! {
     ) -> *mut c_void = map(Mapping { address, length, protection, flags, fd, offset });
     fn [munmap](address: *mut c_void, length: usize) -> c_int =
         with_running(|gpu| gpu.munmap(address, length).map(|()| 0));
-    fn [close](fd: c_int) -> c_int = with_device(fd, |gpu, _| {
-        gpu.close(fd);
-        Ok(0)
-    });
 }
 
 /// Applies `serve` if `fd` is an emulated device, with the hooks switched off.

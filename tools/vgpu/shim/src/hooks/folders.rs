@@ -23,7 +23,9 @@ hooks! {
         -> c_int = with_listing(handle, |listing| {
             let found = listing.advance();
             *out = found.as_ref().map_or(ptr::null_mut(), |found| {
-                entry.write(*found);
+                // The caller need not have room for the struct's padding.
+                let bytes = std::mem::offset_of!(dirent64, d_name) + found.d_name.len();
+                entry.cast::<u8>().copy_from_nonoverlapping(ptr::from_ref(found).cast(), bytes);
                 entry
             });
             0

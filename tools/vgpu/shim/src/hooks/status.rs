@@ -142,7 +142,10 @@ fn permit(node: &Node, wanted: c_int) -> io::Result<c_int> {
 /// `out` is null or has room for `PATH_MAX` bytes.
 unsafe fn canonical(path: &Path, out: *mut c_char) -> io::Result<*mut c_char> {
     let tidy = CString::new(PathBuf::from_iter(path).into_os_string().into_vec())?;
-    // SAFETY: the path of a node that exists is far shorter than `PATH_MAX`.
+    if tidy.count_bytes() >= libc::PATH_MAX as usize {
+        return failure(libc::ENAMETOOLONG);
+    }
+    // SAFETY: it fits in `PATH_MAX` bytes.
     Ok(unsafe {
         if out.is_null() { libc::strdup(tidy.as_ptr()) } else { libc::strcpy(out, tidy.as_ptr()) }
     })
