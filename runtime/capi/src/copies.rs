@@ -1,15 +1,14 @@
 //! Asynchronous copies. A GPU makes one if it reaches both ends, and a host thread otherwise.
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::ErrorKind;
 use hsa::raw::builtins::{Pitched, Transfer};
 use hsa::raw::clock;
 use hsa::raw::copy::{Completion, Route};
 use hsa::raw::transfers::Place;
 
 use crate::agent::gpu_handle;
-use crate::boundary::say;
+use crate::deferred::Deferred;
 use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
@@ -82,8 +81,8 @@ impl Library {
             // SAFETY: the caller's promise.
             return unsafe { self.start_on_host(shape, [to, from], order, timestamps) };
         };
-        let (route, transfer) =
-            (order.route.unwrap_or(direct.route), shape.transfer(direct.to, direct.from));
+        let route = self.core.route(direct.gpu, &to, &from, order.route)?;
+        let transfer = shape.transfer(direct.to, direct.from);
         let completion = Completion { after: &after, done, timestamps };
         // SAFETY: the caller's promise, and the GPU reaches both ends.
         Ok(unsafe { self.core.engines(direct.gpu).start(route, transfer, &completion) }?)
@@ -96,40 +95,34 @@ impl Library {
         order: &Order<'_>,
         timestamps: bool,
     ) -> Outcome {
-        let after = order.after.iter().map(|&it| self.share_signal(it)).collect::<Outcome<_>>()?;
-        let (done, core) = (self.share_signal(order.done)?, self.core.clone());
-        let copy = move || {
+        let stage = self.core.shared_stage(&to, &from)?;
+        let timed = timestamps.then(|| self.share_signal(order.done)).transpose()?;
+        let deferred = Deferred {
+            name: "an asynchronous copy",
+            gpus: [from.owner(), to.owner()].into_iter().flatten().collect(),
+            after: order.after,
+            done: Some(order.done),
+        };
+        self.defer(deferred, move |core| {
             let start = clock::now();
             for slice in 0..u64::from(shape.slices) {
                 for row in 0..u64::from(shape.rows) {
                     let offset = |end: Pitched| slice * end.slice + row * end.row;
                     let (to, from) = (to.offset(offset(shape.to)), from.offset(offset(shape.from)));
-                    // SAFETY: the caller's promise.
-                    match unsafe { core.copy(&to, &from, shape.bytes) } {
-                        Ok(()) => {}
-                        // The system handlers have been told.
-                        Err(error)
-                            if matches!(
-                                error.kind(),
-                                ErrorKind::MemoryFault | ErrorKind::Reset
-                            ) =>
-                        {
-                            return;
+                    // SAFETY: the caller's promise, and the stage was made for these ranges.
+                    unsafe {
+                        match &stage {
+                            Some(stage) => core.copy_staged(stage, &to, &from, shape.bytes),
+                            None => core.copy(&to, &from, shape.bytes),
                         }
-                        Err(error) => {
-                            say(format_args!("an asynchronous copy failed: {error}"));
-                            // The header's way to report it.
-                            return done.get().store(-1);
-                        }
-                    }
+                    }?;
                 }
             }
-            if timestamps {
+            if let Some(done) = timed {
                 done.get().abi().start_ts.store(start, Relaxed);
                 done.get().abi().end_ts.store(clock::now(), Relaxed);
             }
-            done.get().update(|value| value.fetch_sub(1, AcqRel));
-        };
-        self.copier.with(&self.core, |thread| thread.run_after(after, copy))
+            Ok(())
+        })
     }
 }

@@ -39,10 +39,14 @@ impl SystemHandlers {
         let this = self.clone();
         Arc::new(move |gpu, failure| {
             let handlers = lock(&this.0).clone();
-            let Some(event) = event(gpu, failure.cause).filter(|_| !handlers.is_empty()) else {
+            if handlers.is_empty() {
                 abort(&failure.error)
-            };
-            let error = failure.error.clone();
+            }
+            let (event, error) = (event(gpu, failure.cause), failure.error.clone());
+            if !matches!(failure.cause, Cause::MemoryFault(_) | Cause::Reset(_)) {
+                // The event has no room for this cause.
+                say(&error);
+            }
             call_client(move || {
                 let answers = handlers.iter().map(|(handler, data)| handler(&event, *data));
                 if answers.filter(|&answer| answer == Status::SUCCESS).count() == 0 {
@@ -68,22 +72,25 @@ pub fn abort(report: impl std::fmt::Display) -> ! {
     std::process::abort()
 }
 
-fn event(gpu: usize, cause: Cause) -> Option<Event> {
+/// Work of the runtime's own that will never finish is reported as a hang.
+fn event(gpu: usize, cause: Cause) -> Event {
+    const HANG: u32 = 1;
+    const ECC: u32 = 2;
     let agent = gpu_handle(gpu);
+    let exception = |cause| Event {
+        kind: 1,
+        agent,
+        details: zerocopy::transmute!([1, cause]),
+        fault_reasons: 0,
+    };
     match cause {
         Cause::MemoryFault(fault) => {
-            Some(Event { kind: 0, agent, details: fault.va, fault_reasons: fault_reasons(fault) })
+            Event { kind: 0, agent, details: fault.va, fault_reasons: fault_reasons(fault) }
         }
-        Cause::Reset(reset) => {
-            let cause = if reset.reset_cause == reset_cause::ECC { 2_u32 } else { 1 };
-            Some(Event {
-                kind: 1,
-                agent,
-                details: zerocopy::transmute!([1, cause]),
-                fault_reasons: 0,
-            })
+        Cause::Reset(reset) if reset.reset_cause == reset_cause::ECC => exception(ECC),
+        Cause::Reset(_) | Cause::Exception(_) | Cause::NoScratch | Cause::Abandoned => {
+            exception(HANG)
         }
-        Cause::Exception(_) | Cause::NoScratch => None,
     }
 }
 
@@ -105,7 +112,7 @@ fn fault_reasons(fault: MemoryException) -> u32 {
 pub fn queue_status(failure: &Failure) -> Option<Status> {
     use exception::*;
     let code = match failure.cause {
-        Cause::MemoryFault(_) | Cause::Reset(_) => return None,
+        Cause::MemoryFault(_) | Cause::Reset(_) | Cause::Abandoned => return None,
         Cause::NoScratch => return Some(Status::OUT_OF_RESOURCES),
         Cause::Exception(code) => code,
     };

@@ -7,6 +7,7 @@ mod attributes;
 mod boundary;
 mod code;
 mod copies;
+mod deferred;
 mod exports;
 mod failures;
 mod ffi;

@@ -1,7 +1,7 @@
 //! What all the queues of one runtime share. The parts that cost driver calls are built when the
 //! first queue needs them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::Config;
 use super::clock::Clock;
@@ -36,9 +36,8 @@ pub struct Context {
 #[derive(Default)]
 struct PerGpu {
     doorbells: Lazy<BufferObject>,
-    doorbells_shared: OnceLock<()>,
     traps: Lazy<Traps>,
-    hdp_registers: OnceLock<Option<BufferObject>>,
+    hdp_registers: Lazy<BufferObject>,
     clock: Clock,
 }
 
@@ -100,12 +99,13 @@ impl Context {
     }
 
     /// The address of the registers that flush the CPU's writes to VRAM, if the GPU has them (D8).
+    /// Their absence looks like a shortage of memory, so it is not remembered.
     pub fn hdp_registers(&self, gpu: &Gpu) -> Option<u64> {
+        let map = || BufferObject::hdp_registers(&self.process, gpu);
+        let page = self.gpus[gpu.index].hdp_registers.get_or_build(map).ok()?;
         // A kernel that has written to a peer's VRAM flushes it through the peer's page.
-        let map = || {
-            BufferObject::hdp_registers(&self.process, gpu).ok().inspect(|page| self.offer(page))
-        };
-        self.gpus[gpu.index].hdp_registers.get_or_init(map).as_ref().map(BufferObject::address)
+        self.offer(page);
+        Some(page.address())
     }
 
     /// Translates a GPU's ticks into the time of [`super::clock::now`].
@@ -115,13 +115,12 @@ impl Context {
 
     /// Lets the other visible GPUs ring this GPU's doorbells, once it has a queue (D6).
     pub fn share_doorbells(&self, gpu: &Gpu) {
-        let own = &self.gpus[gpu.index];
-        if let Some(doorbells) = own.doorbells.get() {
-            own.doorbells_shared.get_or_init(|| self.offer(doorbells));
+        if let Some(doorbells) = self.gpus[gpu.index].doorbells.get() {
+            self.offer(doorbells);
         }
     }
 
-    /// Maps a GPU's registers on each visible GPU that has peer access to it (M13).
+    /// Maps a GPU's registers on each visible GPU that has peer access to it (M13), and lacks them.
     fn offer(&self, registers: &BufferObject) {
         for &peer in &self.view.gpus {
             _ = registers.map([&self.process.gpus[peer]]);

@@ -15,6 +15,8 @@ pub enum Cause {
     Exception(u32),
     /// A dispatch could not be given its scratch. It stops one queue (S9).
     NoScratch,
+    /// The host cannot finish work that it had accepted for the GPU. No queue is stopped.
+    Abandoned,
 }
 
 /// A cause, with the error that waits return for it.
@@ -107,6 +109,11 @@ impl Failure {
     pub fn inactive_signal(gpu: &str, value: i64) -> Self {
         let known = INACTIVE_BITS.iter().find(|(bit, _)| value & bit != 0);
         Self::exception(gpu, known.map_or(0, |&(_, code)| code))
+    }
+
+    pub fn abandoned(work: &str, error: Error) -> Self {
+        let error = error.context(format_args!("{work} was accepted, and cannot be finished"));
+        Self { cause: Cause::Abandoned, error }
     }
 
     pub fn no_scratch(gpu: &str, error: Error) -> Self {

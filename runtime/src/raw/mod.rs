@@ -2,7 +2,7 @@
 //!
 //! Each module uses only those listed before it: `target`, `topology`, `explain`, `process`, `clock`,
 //! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`,
-//! `queue`, `copy`, `runtime`, `code`, `transfers`.
+//! `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 
@@ -21,6 +21,7 @@ pub mod properties;
 pub mod queue;
 mod runtime;
 pub mod signal;
+pub mod staging;
 pub mod sync;
 pub mod target;
 pub mod topology;

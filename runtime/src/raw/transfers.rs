@@ -10,8 +10,6 @@ use super::memory::{BufferObject, Coherence, Location};
 use super::process::Gpu;
 use crate::{Error, Result};
 
-/// Memory that no GPU reaches passes through host memory in pieces of this size.
-const STAGING_BYTES: u64 = 4 << 20;
 /// From this size it is cheaper to lock pageable memory than to stage it.
 const WORTH_LOCKING: u64 = 1 << 20;
 
@@ -37,21 +35,21 @@ impl Place {
         place
     }
 
-    fn owner(&self) -> Option<usize> {
+    pub fn owner(&self) -> Option<usize> {
         match *self {
             Self::Vram { gpu, .. } => Some(gpu),
             _ => None,
         }
     }
 
-    fn cpu_address(&self) -> Option<u64> {
+    pub(super) fn cpu_address(&self) -> Option<u64> {
         match *self {
             Self::Vram { .. } => None,
             Self::Host { address, .. } | Self::Pageable { address } => Some(address),
         }
     }
 
-    fn address_on(&self, gpu: &Gpu) -> Option<u64> {
+    pub(super) fn address_on(&self, gpu: &Gpu) -> Option<u64> {
         match self {
             Self::Vram { address, object, .. } => object.is_mapped_on(gpu).then_some(*address),
             Self::Host { gpu_address, .. } => Some(*gpu_address),
@@ -63,7 +61,6 @@ impl Place {
 /// A copy that one GPU can make by itself.
 pub struct Direct<'a> {
     pub gpu: &'a Gpu,
-    pub route: Route,
     pub to: u64,
     pub from: u64,
 }
@@ -98,12 +95,26 @@ impl Runtime {
     pub fn direct(&self, to: &Place, from: &Place, preferred: Option<usize>) -> Option<Direct<'_>> {
         [preferred, from.owner(), to.owner()].into_iter().flatten().find_map(|index| {
             let gpu = &self.process().gpus[index];
-            let route = match (to.owner() == Some(index), from.owner() == Some(index)) {
-                (true, true) => Route::Shader,
-                (true, false) => Route::ToDevice,
-                (false, _) => Route::ToHost,
-            };
-            Some(Direct { gpu, route, to: to.address_on(gpu)?, from: from.address_on(gpu)? })
+            Some(Direct { gpu, to: to.address_on(gpu)?, from: from.address_on(gpu)? })
+        })
+    }
+
+    /// The engine of `gpu` that suits a copy, or the `wanted` one if that is allowed.
+    pub fn route(
+        &self,
+        gpu: &Gpu,
+        to: &Place,
+        from: &Place,
+        wanted: Option<Route>,
+    ) -> Result<Route> {
+        let peer = [to.owner(), from.owner()].into_iter().flatten().find(|&it| it != gpu.index);
+        Ok(match (to.owner(), from.owner(), peer, wanted) {
+            (Some(_), Some(_), Some(_), _) if !self.context().config.use_peer_sdma => Route::Shader,
+            (.., Some(wanted)) => wanted,
+            (_, _, Some(peer), _) => self.engines(gpu).route_to(&self.process().gpus[peer])?,
+            (Some(_), Some(_), ..) => Route::Shader,
+            (Some(_), None, ..) => Route::ToDevice,
+            (None, ..) => Route::ToHost,
         })
     }
 
@@ -118,7 +129,7 @@ impl Runtime {
             unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes as usize) };
             return Ok(());
         }
-        if let Some(Direct { gpu, to, from, .. }) = self.direct(to, from, None) {
+        if let Some(Direct { gpu, to, from }) = self.direct(to, from, None) {
             // SAFETY: the caller's promise, and the GPU reaches both.
             return unsafe {
                 self.engines(gpu).run(Route::Shader, Transfer::Copy { to, from, bytes })
@@ -135,26 +146,9 @@ impl Runtime {
             // SAFETY: the caller's promise.
             return unsafe { self.copy(to, from, bytes) };
         }
+        let stage = self.own_stage(to, from, bytes)?;
         // SAFETY: the caller's promise.
-        unsafe { self.copy_staged(to, from, bytes) }
-    }
-
-    unsafe fn copy_staged(&self, to: &Place, from: &Place, bytes: u64) -> Result<()> {
-        let staging = self.allocate_staging(bytes.min(STAGING_BYTES) as usize)?;
-        let middle = Place::Host { address: staging.address(), gpu_address: staging.address() };
-        for done in (0..bytes).step_by(STAGING_BYTES as usize) {
-            let piece = STAGING_BYTES.min(bytes - done);
-            for (to, from) in [(&middle, &from.offset(done)), (&to.offset(done), &middle)] {
-                // SAFETY: the caller's promise, and the staging memory has room for a piece.
-                if let Err(error) = unsafe { self.copy(to, from, piece) } {
-                    if let Some(gpu) = to.owner().or(from.owner()) {
-                        self.engines(&self.process().gpus[gpu]).keep_until_shutdown(staging);
-                    }
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
+        unsafe { self.copy_staged(&stage, to, from, bytes) }
     }
 
     /// Writes `count` copies of `value`, and waits.

@@ -67,6 +67,7 @@ CASE(switches_and_numbers, "gfx906") {
         "HSA_ENABLE_SDMA",           "HSA_ENABLE_INTERRUPT",   "HSA_DISABLE_FRAGMENT_ALLOCATOR",
         "HSA_FORCE_FINE_GRAIN_PCIE", "HSA_NO_SCRATCH_RECLAIM", "HSA_NO_SCRATCH_THREAD_LIMITER",
         "HSA_SCRATCH_SINGLE_LIMIT",  "HSA_XNACK",              "HSA_CU_MASK",
+        "HSA_ENABLE_PEER_SDMA",
     };
     const struct spelling spellings[] = {
         {"", "gfx906 "}, {" \t", "gfx906 "}, {"maybe", "gfx906 ", true}, {"-", "gfx906 ", true}};

@@ -188,7 +188,7 @@ static hsa_status_t copy_later(struct agent *gpu, void *to, const void *from, si
     hsa_signal_t done = {0};
     hsa_status_t status = hsa_signal_create(1, 0, NULL, &done);
     TRY(hsa_amd_memory_async_copy(to, gpu->handle, from, gpu->handle, bytes, 0, NULL, done));
-    TRY(await(done) ? HSA_STATUS_ERROR : HSA_STATUS_SUCCESS);
+    CHECK(status || await(done) == 0);
     destroy_signal(done);
     return status;
 }

@@ -21,15 +21,39 @@ fn copying_gpu(hsa: &Library, to: Handle, from: Handle) -> Outcome<Option<&Gpu>>
     Ok(from.gpu(&hsa.core).or_else(|_| to.gpu(&hsa.core)).ok())
 }
 
-fn engine_count(gpu: &Gpu) -> u32 {
-    gpu.node.properties.num_sdma_engines.saturating_add(gpu.node.properties.num_sdma_xgmi_engines)
+/// The engines that a client may name, a bit each. Kernels stand in for those that cannot be had,
+/// since HIP and OpenCL drop a GPU that has none.
+fn all_engines(gpu: &Gpu) -> u32 {
+    let all = (1 << Route::count(&gpu.node)) - 1;
+    if gpu.node.properties.num_sdma_engines > 1 { all } else { all & !bit(Route::ToHost) }
 }
 
-/// The GPU's engines that have a queue of their own here: one for each direction. They are offered
-/// even if kernels will stand in for them, since HIP and OpenCL drop a GPU that has none.
-fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
+fn bit(route: Route) -> u32 {
+    route.engine().map_or(0, |number| 1 << number)
+}
+
+/// The GPU that copies between two different agents, and its best engine for that.
+fn best_route(hsa: &Library, to: Handle, from: Handle) -> Outcome<(&Gpu, Route)> {
     let gpu = copying_gpu(hsa, to, from)?.filter(|_| to != from).ok_or(Status::INVALID_AGENT)?;
-    Ok((1 << engine_count(gpu).clamp(1, 2)) - 1)
+    let route = match hsa.agents.get(to)?.gpu(&hsa.core) {
+        Ok(to) if to.index == gpu.index => Route::ToDevice,
+        Ok(peer) => hsa.core.engines(gpu).route_to(peer)?,
+        Err(_) => Route::ToHost,
+    };
+    Ok((gpu, if all_engines(gpu) & bit(route) == 0 { Route::ToDevice } else { route }))
+}
+
+/// The idle engines that suit a copy, or all that suit it if none is idle. HIP takes the lowest.
+fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
+    let (gpu, best) = best_route(hsa, to, from)?;
+    let unsuitable = match best {
+        Route::Xgmi(_) => bit(Route::ToDevice) | bit(Route::ToHost),
+        _ => 0,
+    };
+    let suitable = all_engines(gpu) & !unsuitable;
+    let routes = (0..Route::count(&gpu.node)).map(Route::of_engine);
+    let idle: u32 = routes.filter(|&it| hsa.core.engines(gpu).is_idle(it)).map(bit).sum();
+    Ok(if suitable & idle == 0 { suitable } else { suitable & idle })
 }
 
 fn start_line(
@@ -114,13 +138,11 @@ exports!(
     ) -> Outcome {
         let after = after.list_or_null(count as usize)?;
         let gpu = copying_gpu(hsa, to_agent, from_agent)?.ok_or(Status::INVALID_AGENT)?;
-        let number = engine.trailing_zeros();
         Status::INVALID_ARGUMENT
-            .unless(engine.is_power_of_two() && number < engine_count(gpu).max(1))?;
-        let route = match number % 2 {
-            _ if to_agent == from_agent && !force_sdma => Route::Shader,
-            0 => Route::ToDevice,
-            _ => Route::ToHost,
+            .unless(engine.is_power_of_two() && engine & all_engines(gpu) != 0)?;
+        let route = match to_agent == from_agent && !force_sdma {
+            true => Route::Shader,
+            false => Route::of_engine(engine.trailing_zeros()),
         };
         start_line(
             hsa,
@@ -147,8 +169,8 @@ exports!(
         from: Handle,
         engines: Option<Out<u32>>,
     ) -> Outcome {
-        let offered = offered_engines(hsa, to, from)?;
-        required(engines)?.set(if hsa.agents.get(from)?.is_cpu() { 1 } else { offered.div_ceil(2) })
+        let (_, best) = best_route(hsa, to, from)?;
+        required(engines)?.set(bit(best))
     }
 
     fn hsa_amd_memory_async_copy_rect(

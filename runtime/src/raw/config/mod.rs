@@ -30,6 +30,8 @@ pub struct Config {
     pub guard_bytes: usize,
     /// Whether copies between host and device may use the copy engines.
     pub use_sdma: bool,
+    /// Whether copies between two GPUs may, too.
+    pub use_peer_sdma: bool,
     /// How waits learn that the GPU has finished.
     pub notify: Notify,
     /// Whether fine-grained VRAM is offered on a GPU outside an xGMI hive.
@@ -55,6 +57,7 @@ impl Default for Config {
             debug_allocations: false,
             guard_bytes: 0,
             use_sdma: true,
+            use_peer_sdma: true,
             notify: Notify::Interrupt,
             fine_grained_pcie: false,
             scratch_keep_limit: 140 << 20,
@@ -111,6 +114,7 @@ impl Config {
             "HSA_CU_MASK" => self.cu_masks = cu_masks::parse(text)?,
             "HSA_XNACK" => self.xnack = Some(switch(text)?),
             "HSA_ENABLE_SDMA" => self.use_sdma = switch(text)?,
+            "HSA_ENABLE_PEER_SDMA" => self.use_peer_sdma = switch(text)?,
             "HSA_ENABLE_INTERRUPT" => {
                 self.notify = if switch(text)? { Notify::Interrupt } else { Notify::Never };
             }

@@ -3,29 +3,26 @@
 //! Any thread may call anything here. Each queue is created when it is first needed.
 
 mod dma;
+mod engine;
+mod route;
 mod shader;
+
+pub use route::Route;
 
 use std::sync::{Arc, Mutex};
 
+use self::engine::Engine;
 use self::shader::{Job, ShaderQueue};
 use super::builtins::Transfer;
 use super::context::Context;
 use super::failure::{Cause, Failure};
+use super::memory::Allocation;
 use super::process::Gpu;
-use super::queue::{QueueOptions, SdmaQueue};
+use super::queue::{QueueOptions, SdmaEngine, SdmaQueue};
 use super::signal::SignalRef;
 use super::sync::{Lazy, lock};
+use super::topology::Link;
 use crate::Result;
-
-/// Who should make a transfer. The kernels make whatever a copy engine cannot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    /// The runtime's kernels, which are the fastest within VRAM.
-    Shader,
-    /// A copy engine. Each direction has its own queue, so that the two overlap.
-    ToDevice,
-    ToHost,
-}
 
 /// When a transfer starts, and how it reports its end.
 pub struct Completion<'a> {
@@ -42,18 +39,23 @@ pub struct Engines {
     /// For work that a thread waits for. It never waits for a user's signal, so it always moves.
     utility: Lazy<ShaderQueue>,
     asynchronous: Lazy<ShaderQueue>,
-    /// Absent if the driver had none to give.
-    dma: [Lazy<Option<SdmaQueue>>; 2],
+    /// By [`Route::engine`].
+    dma: Vec<Engine>,
     /// What a failed transfer may still use. Declared after the queues, so dropped after them.
     stranded: Mutex<Vec<Box<dyn Send>>>,
+    /// The host memory that accepted copies pass through, one at a time.
+    pub(super) staging: Lazy<Arc<Mutex<Allocation>>>,
+    links: Lazy<Vec<Link>>,
     context: Arc<Context>,
     gpu: usize,
 }
 
 impl Engines {
     pub fn new(context: Arc<Context>, gpu: usize) -> Self {
-        let (utility, asynchronous, dma, stranded) = Default::default();
-        Self { utility, asynchronous, dma, stranded, context, gpu }
+        let (utility, asynchronous, stranded, staging, links) = Default::default();
+        let engines = Route::count(&context.process.gpus[gpu].node);
+        let dma = (0..engines).map(|_| Engine::default()).collect();
+        Self { utility, asynchronous, dma, stranded, staging, links, context, gpu }
     }
 
     fn gpu(&self) -> &Gpu {
@@ -75,24 +77,41 @@ impl Engines {
         })
     }
 
+    /// The link over which the GPU reaches a peer's VRAM, if it does (Y5, M13).
+    pub fn link_to(&self, peer: &Gpu) -> Result<Option<&Link>> {
+        let read = || self.gpu().node.links(self.context.process.kfd.driver());
+        let mut links = self.links.get_or_build(read)?.iter();
+        Ok(links.find(|link| link.node_to == peer.node.id && link.carries_memory_traffic()))
+    }
+
+    /// The best way to copy between this GPU's VRAM and a peer's.
+    pub fn route_to(&self, peer: &Gpu) -> Result<Route> {
+        let rank = peer.index - usize::from(peer.index > self.gpu);
+        Ok(Route::to_peer(&self.gpu().node, self.link_to(peer)?, rank))
+    }
+
+    /// Whether the route's copy engine has none of this process's transfers left to make.
+    pub fn is_idle(&self, route: Route) -> bool {
+        self.engine(route).is_none_or(Engine::is_idle)
+    }
+
+    fn engine(&self, route: Route) -> Option<&Engine> {
+        self.dma.get(route.engine()? as usize).filter(|_| self.context.config.use_sdma)
+    }
+
     fn dma(&self, route: Route) -> Result<Option<&SdmaQueue>> {
-        self.gpu().check()?;
-        let queue = match route {
-            Route::ToDevice if self.context.config.use_sdma => &self.dma[0],
-            Route::ToHost if self.context.config.use_sdma => &self.dma[1],
-            _ => return Ok(None),
-        };
-        let create = || match SdmaQueue::create(&self.context, self.gpu()) {
-            Ok(queue) => Ok(Some(queue)),
-            // All processes share a few such queues (B3).
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC)) => {
-                Ok(None)
+        let gpu = self.gpu();
+        gpu.check()?;
+        let Some(engine) = self.engine(route) else { return Ok(None) };
+        let choice = match route {
+            Route::Xgmi(place) if self.context.process.can_choose_sdma_engine() => {
+                SdmaEngine::Numbered(gpu.node.properties.num_sdma_engines.saturating_add(place))
             }
-            Err(error) => {
-                Err(error.context(format_args!("cannot create a copy queue on {}", self.gpu())))
-            }
+            Route::Xgmi(_) => SdmaEngine::AnyXgmi,
+            _ => SdmaEngine::Any,
         };
-        Ok(queue.get_or_build(create)?.as_ref())
+        (engine.queue(|| SdmaQueue::create(&self.context, gpu, choice)))
+            .map_err(|error| error.context(format_args!("cannot create a copy queue on {gpu}")))
     }
 
     /// Starts a transfer.
@@ -149,6 +168,23 @@ impl Engines {
         if on_engine { Ok(()) } else { self.run_on(self.utility()?, Job::Transfer(transfer)) }
     }
 
+    /// Starts a transfer by a kernel, which never waits for other work. After [`Self::prepare`],
+    /// only a failure of the GPU or the queue stops it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`], and the caller goes on to [`Self::finish`].
+    pub(super) unsafe fn begin(&self, transfer: Transfer, done: SignalRef<'_>) -> Result<()> {
+        done.store(1);
+        // SAFETY: the caller's promise.
+        unsafe { self.utility()?.submit(Job::Transfer(transfer), &[], done) }
+    }
+
+    /// Waits for what [`Self::begin`] started.
+    pub(super) fn finish(&self, done: SignalRef<'_>) -> Result<()> {
+        self.wait_until_done(Some(self.utility()?), done)
+    }
+
     /// Makes the GPU forget all cached code, and waits for that (L5).
     pub fn invalidate_code(&self) -> Result<()> {
         self.run_on(self.utility()?, Job::InvalidateCode)
@@ -196,10 +232,14 @@ impl Engines {
         if !submit(done.get())? {
             return Ok(false);
         }
+        let outcome = self.wait_until_done(queue, done.get());
+        outcome.map(|()| true).inspect_err(|_| lock(&self.stranded).push(Box::new(done)))
+    }
+
+    fn wait_until_done(&self, queue: Option<&ShaderQueue>, done: SignalRef<'_>) -> Result<()> {
         let check = || queue.map_or_else(|| self.gpu().check(), |queue| queue.queue().check());
-        let outcome = self.context.signals.events.wait_forever([done.get().event_id()], || {
-            if done.get().load() == 0 { Some(Ok(true)) } else { check().err().map(Err) }
-        });
-        outcome.inspect_err(|_| lock(&self.stranded).push(Box::new(done)))
+        self.context.signals.events.wait_forever([done.event_id()], || {
+            if done.load() == 0 { Some(Ok(())) } else { check().err().map(Err) }
+        })
     }
 }

@@ -142,6 +142,11 @@ impl Process {
         self.interface >= 17
     }
 
+    /// Whether a copy queue can name its engine (B3).
+    pub fn can_choose_sdma_engine(&self) -> bool {
+        self.interface >= 17
+    }
+
     /// Whether the kernel can report queue errors and traps itself (P4).
     pub fn can_report_exceptions(&self) -> bool {
         self.interface >= 13 && self.gpus.iter().all(Gpu::reports_exceptions)

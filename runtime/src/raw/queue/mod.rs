@@ -13,5 +13,5 @@ pub use compute::{ComputeQueue, FailureHandler, PACKET_COUNTS, QueueOptions};
 pub use cu_mask::CuMask;
 pub use driver_queue::NORMAL_PRIORITY;
 pub use ring::{Doorbell, Ring};
-pub use sdma::SdmaQueue;
+pub use sdma::{SdmaEngine, SdmaQueue};
 pub use soft::SoftQueue;

@@ -24,6 +24,16 @@ struct Pointers {
     read: AtomicU64,
 }
 
+/// Which engine the driver should put a queue on (B3).
+#[derive(Clone, Copy)]
+pub enum SdmaEngine {
+    /// One that faces the host.
+    Any,
+    AnyXgmi,
+    /// Those that face the host come first.
+    Numbered(u32),
+}
+
 pub struct SdmaQueue {
     queue: DriverQueue,
     gpu: usize,
@@ -33,12 +43,18 @@ pub struct SdmaQueue {
 }
 
 impl SdmaQueue {
-    pub fn create(context: &Arc<Context>, gpu: &Gpu) -> Result<Self> {
+    pub fn create(context: &Arc<Context>, gpu: &Gpu, engine: SdmaEngine) -> Result<Self> {
+        let (queue_type, sdma_engine_id) = match engine {
+            SdmaEngine::Any => (queue_type::SDMA, 0),
+            SdmaEngine::AnyXgmi => (queue_type::SDMA_XGMI, 0),
+            SdmaEngine::Numbered(id) => (queue_type::SDMA_BY_ENG_ID, id),
+        };
         let ring =
             BufferObject::host_for(&context.process, gpu, RING_BYTES as usize, Usage::COMMANDS)?;
         let page = pointer_page(context, gpu)?;
         let request = CreateQueue {
-            queue_type: queue_type::SDMA,
+            queue_type,
+            sdma_engine_id,
             queue_priority: queue_limit::MAX_QUEUE_PRIORITY,
             ring_base_address: ring.address(),
             ring_size: RING_BYTES as u32,
@@ -61,6 +77,12 @@ impl SdmaQueue {
     fn words(&self) -> &[AtomicU32; RING_WORDS] {
         // SAFETY: the queue owns the ring, and these are atomics.
         unsafe { &*(self.ring as *const _) }
+    }
+
+    /// Whether the engine has taken all that was submitted. It is only a hint.
+    pub fn is_idle(&self) -> bool {
+        let Pointers { write, read, .. } = self.pointers();
+        read.load(Ordering::Relaxed) == write.load(Ordering::Relaxed)
     }
 
     /// Waits for room in the ring if need be.
