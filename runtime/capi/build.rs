@@ -13,6 +13,8 @@ fn main() {
         &format!("-B{}/lib/rustlib/{}/bin/gcc-ld", sysroot.trim_end(), variable("HOST")),
         "-Xlinker",
         &format!("--version-script={}/versions.map", variable("CARGO_MANIFEST_DIR")),
+        // The bounds of the list of functions are no exports.
+        "-Wl,-z,start-stop-visibility=hidden",
         "-Wl,-soname,libhsa-runtime64.so.1",
         // The driver gives a process its GPUs once, so this state must survive `dlclose` (P2).
         "-Wl,-z,nodelete",

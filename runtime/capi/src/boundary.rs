@@ -6,16 +6,19 @@ pub use hsa::raw::explain::log::say;
 
 use crate::status::{Outcome, Refusal, Status};
 
-/// Declares exported functions: the symbol and its version, the panic boundary, and the row in
-/// `docs/symbols.md`.
+/// Declares exported functions: the symbol and its version, the panic boundary, the place in the
+/// tools' API table, and the row in `docs/symbols.md`.
 ///
+/// - Every parameter of the C prototype is declared, used or not, since tools are passed them all.
 /// - A first parameter `&Library` is not C's. It is the running library, and without one the
 ///   function returns `NOT_INITIALIZED`.
 /// - `#[also(..)]` exports the same code under more names. The memory orders of the signal and
 ///   queue operations use it, so each has the strongest of them.
 /// - `#[in_table]` gives it no symbol. Clients find it in an extension's table.
-/// - `unsupported:` and `no_finalizer:` list functions that only refuse. They read no argument, and
-///   C's calling conventions let them declare none.
+/// - `#[for_tools]` likewise, but only the API table has it.
+/// - `#[state(..)]` gives its row another state than "implemented".
+/// - `unsupported:` lists functions that only refuse. They read no argument, and C's calling
+///   conventions let them declare none.
 macro_rules! exports {
     ($($(#[$($note:tt)*])? fn $name:ident $parameters:tt $(-> $returned:ty)? $body:block)*) => {
         $(exports!(@names $name [$($($note)*)?], ($($returned)?), $parameters, $body);)*
@@ -28,11 +31,15 @@ macro_rules! exports {
             Err($crate::status::Refusal { routine, ..refusal })
         });
     )*};
-    (no_finalizer: $($name:ident)*) => {$(
-        exports!(@function ["no finalizer"] $name, (Outcome), (), {
-            Err(Status::NOT_INITIALIZED.because("there is no HSAIL finalizer"))
-        });
-    )*};
+    (@names $name:ident [state($state:literal)], $returned:tt, $parameters:tt, $body:tt) => {
+        exports!(@function [$state] $name, $returned, $parameters, $body);
+    };
+    (@names $name:ident [for_tools], $returned:tt, $parameters:tt, $body:tt) => {
+        const _: () = {
+            exports!(@function [] $name, $returned, $parameters, $body);
+            _ = $name;
+        };
+    };
     (@names $name:ident [in_table], $returned:tt, $parameters:tt, $body:tt) => {
         exports!(@function [] $name, $returned, $parameters, $body);
     };
@@ -55,7 +62,30 @@ macro_rules! exports {
         ($($argument:ident: $type:ty),* $(,)?), $body:tt) => {
         $(#[doc = $state] #[unsafe(no_mangle)])?
         extern "C" fn $name($($argument: $type),*) -> <$returned as $crate::boundary::Returned>::C {
-            $crate::boundary::call::<$returned>(stringify!($name), || $body)
+            type InC = <$returned as $crate::boundary::Returned>::C;
+
+            #[inline]
+            extern "C" fn own_code($($argument: $type),*) -> InC {
+                $crate::boundary::call::<$returned>(stringify!($name), || $body)
+            }
+
+            #[linkme::distributed_slice($crate::tools::FUNCTIONS)]
+            static FUNCTION: $crate::tools::Function =
+                $crate::tools::Function::new(stringify!($name), own_code as *mut ());
+
+            #[cold]
+            #[inline(never)]
+            extern "C" fn through_tools($($argument: $type),*) -> InC {
+                type Code = extern "C" fn($($type),*) -> InC;
+                // SAFETY: it is `own_code`, or what a tool has put in its place.
+                let target = unsafe { std::mem::transmute::<*mut (), Code>(FUNCTION.target()) };
+                target($($argument),*)
+            }
+
+            if $crate::tools::are_present() {
+                return through_tools($($argument),*);
+            }
+            own_code($($argument),*)
         }
         $(exports!(@symbol $state, $name);)?
     };

@@ -17,6 +17,7 @@ mod pool;
 mod queue;
 mod signal;
 mod status;
+mod tools;
 
 /// Lets `hsa doctor` know this library without loading it. The section is
 /// [`hsa::raw::explain::VERSION_SECTION`].

@@ -1,14 +1,16 @@
 //! The queues that clients hold. A queue's handle is the address of its `amd_queue_t`.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 
+use hsa::raw::events::Watcher;
 use hsa::raw::failure::Failure;
 use hsa::raw::process::Gpu;
 use hsa::raw::queue::{ComputeQueue, QueueOptions, SoftQueue};
-use hsa::raw::sync::lock;
+use hsa::raw::sync::{Lazy, lock};
 use kfd_sys::amd;
 
 use crate::boundary::say;
@@ -16,6 +18,7 @@ use crate::failures::{abort, call_client, queue_status};
 use crate::ffi::Address;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
+use crate::tools::intercept::Intercepted;
 
 /// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
 const COOPERATIVE_PACKETS: u32 = 16384;
@@ -27,6 +30,8 @@ pub struct Queues {
     live: Mutex<BTreeMap<Address, Held>>,
     /// Held while a cooperative queue is created or destroyed, since a GPU has only one (Q15).
     cooperative: Mutex<()>,
+    /// Serves the intercepted queues.
+    interceptor: Lazy<Watcher>,
 }
 
 struct Held {
@@ -37,6 +42,7 @@ struct Held {
 pub enum Queue {
     Hardware(Hardware),
     Soft(SoftQueue),
+    Intercepted(Arc<Intercepted>),
 }
 
 pub struct Hardware {
@@ -49,7 +55,8 @@ pub struct Hardware {
 
 /// Calls a queue's error callback, but never after `hsa_queue_destroy` has returned.
 struct Reporter {
-    address: OnceLock<Address>,
+    /// The queue as its creator knows it.
+    address: AtomicU64,
     /// Locked while the callback runs.
     callback: Mutex<Option<(ErrorCallback, Address)>>,
     calling_thread: OnceLock<ThreadId>,
@@ -61,8 +68,8 @@ impl Reporter {
         call_client(move || {
             self.calling_thread.get_or_init(|| thread::current().id());
             let mut callback = lock(&self.callback);
-            if let (Some((callback, data)), Some(&queue)) = (callback.take(), self.address.get()) {
-                callback(status, queue, data);
+            if let Some((callback, data)) = callback.take() {
+                callback(status, self.address.load(Relaxed), data);
             }
         });
     }
@@ -80,36 +87,53 @@ impl Queue {
         match self {
             Self::Hardware(hardware) => hardware.queue.ring().abi(),
             Self::Soft(soft) => soft.abi(),
+            Self::Intercepted(intercepted) => intercepted.abi(),
         }
+    }
+
+    pub fn address(&self) -> Address {
+        std::ptr::from_ref(self.abi()) as Address
     }
 
     pub fn hardware(&self) -> Outcome<&Hardware> {
         match self {
             Self::Hardware(hardware) => Ok(hardware),
             Self::Soft(_) => Err(Status::INVALID_QUEUE.into()),
+            Self::Intercepted(intercepted) => intercepted.back.hardware(),
         }
     }
 
-    /// Has later dispatches write their start and end into their signal, or not (C2).
-    pub fn set_profiling(&self, on: bool) {
-        let (properties, bit) =
-            (&self.abi().queue_properties, amd::queue_property::ENABLE_PROFILING);
-        // Relaxed: the doorbell of the next dispatch publishes it.
-        if on {
-            properties.fetch_or(bit, Relaxed)
-        } else {
-            properties.fetch_and(!bit, Relaxed)
-        };
+    /// Ends its work.
+    pub fn stop(&self) -> hsa::Result<()> {
+        match self {
+            Self::Hardware(hardware) => hardware.queue.stop(),
+            Self::Soft(_) => Ok(()),
+            Self::Intercepted(intercepted) => {
+                intercepted.close();
+                intercepted.back.stop()
+            }
+        }
     }
 
     fn is_cooperative_on(&self, gpu: &Gpu) -> bool {
-        self.hardware().is_ok_and(|it| it.is_cooperative && it.queue.gpu().index == gpu.index)
+        matches!(self, Self::Hardware(it) if it.is_cooperative && it.queue.gpu().index == gpu.index)
     }
+}
+
+/// Has later dispatches write their start and end into their signal, or not (C2).
+pub fn set_profiling(queue: &amd::Queue, on: bool) {
+    let (properties, bit) = (&queue.queue_properties, amd::queue_property::ENABLE_PROFILING);
+    // Relaxed: the doorbell of the next dispatch publishes it.
+    if on {
+        properties.fetch_or(bit, Relaxed)
+    } else {
+        properties.fetch_and(!bit, Relaxed)
+    };
 }
 
 impl Queues {
     pub fn add(&self, queue: Queue) -> Address {
-        let address = std::ptr::from_ref(queue.abi()) as Address;
+        let address = queue.address();
         lock(&self.live).insert(address, Held { queue: Arc::new(queue), users: 1 });
         address
     }
@@ -120,13 +144,20 @@ impl Queues {
 
     /// Returns whether every one of them has stopped.
     pub fn stop_all(&self) -> bool {
-        let live = lock(&self.live);
-        let hardware = live.values().filter_map(|held| held.queue.hardware().ok());
-        hardware.filter(|it| it.queue.stop().is_err()).count() == 0
+        let mut all: Vec<_> = lock(&self.live).values().map(|held| held.queue.clone()).collect();
+        // Tools must stop ringing a doorbell before its queue goes.
+        all.sort_by_key(|queue| !matches!(**queue, Queue::Intercepted(_)));
+        all.iter().filter(|queue| queue.stop().is_err()).count() == 0
     }
 
     pub fn destroy(&self, address: Address) -> Outcome {
         let queue = self.get(address)?;
+        if let Queue::Intercepted(intercepted) = &*queue {
+            let held = lock(&self.live).remove(&address).ok_or(Status::INVALID_QUEUE)?;
+            intercepted.close();
+            let keep = |_: &_| _ = lock(&self.live).insert(address, held);
+            return self.destroy(intercepted.back.address()).inspect_err(keep);
+        }
         let hardware = queue.hardware().ok();
         let cooperative = hardware.filter(|it| it.is_cooperative).map(|_| lock(&self.cooperative));
         let mut live = lock(&self.live);
@@ -168,6 +199,22 @@ impl Library {
         Ok(self.queues.add(Queue::Hardware(self.hardware_queue(gpu, packets, callback)?)))
     }
 
+    /// Puts a ring for the client in front of a new queue, or else destroys that.
+    pub fn intercept(&self, back: Address) -> Outcome<Address> {
+        let wrap = || {
+            let start = || Watcher::start("hsa-intercept", self.core.signals(), ());
+            let thread = self.queues.interceptor.get_or_build(start)?;
+            let back = self.queues.get(back)?;
+            let (reporter, queue) =
+                (&back.hardware()?.reporter, Intercepted::new(self, back.clone())?);
+            queue.watch(thread);
+            let address = self.queues.add(Queue::Intercepted(queue));
+            reporter.address.store(address, Relaxed);
+            Ok(address)
+        };
+        wrap().inspect_err(|_| _ = self.queues.destroy(back))
+    }
+
     /// All of a GPU's users share one queue, so none of them gets its errors.
     pub fn share_cooperative_queue(&self, gpu: &Gpu) -> Outcome<Address> {
         Status::INVALID_QUEUE_CREATION.unless(gpu.node.properties.num_gws != 0)?;
@@ -192,7 +239,7 @@ impl Library {
         callback: Option<(ErrorCallback, Address)>,
     ) -> Outcome<Hardware> {
         let reporter = Arc::new(Reporter {
-            address: OnceLock::new(),
+            address: AtomicU64::new(0),
             callback: Mutex::new(callback),
             calling_thread: OnceLock::new(),
         });
@@ -206,7 +253,7 @@ impl Library {
             QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(packets) };
         let queue = self.core.create_queue(gpu, options)?;
         queue.share(self.core.context())?;
-        reporter.address.get_or_init(|| std::ptr::from_ref(queue.ring().abi()) as Address);
+        reporter.address.store(std::ptr::from_ref(queue.ring().abi()) as Address, Relaxed);
         Ok(Hardware { queue, cu_mask: Mutex::new(None), is_cooperative: false, reporter })
     }
 }

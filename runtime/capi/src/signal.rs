@@ -49,6 +49,11 @@ impl Trusted {
             signal_kind::DOORBELL => unsafe {
                 Doorbell(word.load(Ordering::Relaxed) as u64).ring(value as u64);
             },
+            signal_kind::USER
+                if let queue @ 1.. = signal.abi().queue_ptr.load(Ordering::Relaxed) =>
+            {
+                crate::tools::intercept::ring(queue);
+            }
             signal_kind::USER if wakes => signal.store(value),
             signal_kind::USER => word.store(value, Ordering::Release),
             _ => {}

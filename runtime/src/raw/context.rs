@@ -1,7 +1,7 @@
 //! What all the queues of one runtime share. The parts that cost driver calls are built when the
 //! first queue needs them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Config;
 use super::clock::Clock;
@@ -27,6 +27,8 @@ pub struct Context {
     pub scene: Arc<Scene>,
     /// Whether the kernel reports queue errors (X2), or they arrive in the queue's signal (X1).
     pub kernel_reports_errors: bool,
+    /// Told the address and the GPU of each AQL queue that the runtime makes for itself.
+    pub on_own_queue: OnceLock<Box<dyn Fn(u64, usize) + Send + Sync>>,
     listener: Option<FaultListener>,
     monitor: Lazy<Watcher>,
     gpus: Vec<PerGpu>,
@@ -56,6 +58,7 @@ impl Context {
             scene: Scene::new(memory.clone(), process.gpus.iter().map(|gpu| view.target(gpu))),
             memory,
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
+            on_own_queue: OnceLock::new(),
             monitor: Lazy::default(),
             enabled: Lazy::default(),
             config,

@@ -30,7 +30,7 @@ static const int statuses[KINDS] = {
 static const char *const optional[] = {
     "data", "user_data", "arg", "options", "module_name", "loaded_code_object",
     "hsa_amd_memory_pool_free ptr", "hsa_memory_free ptr", "hsa_amd_memory_unlock host_ptr",
-    "hsa_memory_register ptr", "hsa_memory_deregister ptr",
+    "hsa_memory_register ptr", "hsa_memory_deregister ptr", "hsa_amd_enable_logging file",
     // The other arguments make these lists empty or unused.
     "hsa_amd_signal_create consumers",
     "hsa_ven_amd_loader_query_segment_descriptors segment_descriptors",
@@ -196,11 +196,18 @@ static void try_bad_handles(const struct export *function, int place, enum kind 
         expect_refusal(function, place, "a stale handle", stale[kind]);
 }
 
+// With good arguments these give the plain error, since the mainline kernel lacks their ioctls.
+static bool is_not_in_linux(const struct export *function) {
+    return strstr(function->name, "_spm_") || strstr(function->name, "_pcs_") ||
+           strstr(function->name, "_ais_");
+}
+
 static void try_null(const struct export *function, int place, enum kind kind) {
     if (kind != POINTER && kind != CALLBACK)
         return;
     // With a count of 0 a list may be null, so this call need only return.
-    CHECK(call(function, 0, place, 0) != HSA_STATUS_ERROR || strstr(function->name, "table"));
+    CHECK(call(function, 0, place, 0) != HSA_STATUS_ERROR || strstr(function->name, "table") ||
+          is_not_in_linux(function));
     hsa_status_t status = call(function, 1, place, 0);
     if (!status && !is_listed(optional, COUNT(optional), function, place))
         complain(function, place, "null", status);
@@ -209,7 +216,7 @@ static void try_null(const struct export *function, int place, enum kind kind) {
 // A panic is the only cause of the plain error here.
 static void try_wild_enums(const struct export *function, int place, enum kind kind) {
     for (uint32_t value = 0xffff; kind == ENUM && value; value <<= 8)
-        if (call(function, 1, place, value) == HSA_STATUS_ERROR)
+        if (call(function, 1, place, value) == HSA_STATUS_ERROR && !is_not_in_linux(function))
             complain(function, place, "an unknown value", HSA_STATUS_ERROR);
 }
 

@@ -12,9 +12,9 @@ exports! { unsupported:
     hsa_ext_sampler_create hsa_ext_sampler_create_v2 hsa_ext_sampler_destroy
 }
 
-// Sharing with other processes, graphics and storage.
+// Sharing with other processes and graphics.
 exports! { unsupported:
-    hsa_amd_ais_file_read hsa_amd_ais_file_write hsa_amd_interop_map_buffer
+    hsa_amd_interop_map_buffer
     hsa_amd_interop_unmap_buffer hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create
     hsa_amd_ipc_memory_detach hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create
     hsa_amd_portable_close_dmabuf hsa_amd_portable_export_dmabuf hsa_amd_portable_export_dmabuf_v2
@@ -32,18 +32,4 @@ exports! { unsupported:
 // Shared virtual memory.
 exports! { unsupported:
     hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set hsa_amd_svm_prefetch_async
-}
-
-// Tools.
-exports! { unsupported:
-    hsa_amd_enable_logging hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer
-    hsa_ven_amd_pcs_create hsa_ven_amd_pcs_create_from_id hsa_ven_amd_pcs_destroy
-    hsa_ven_amd_pcs_flush hsa_ven_amd_pcs_iterate_configuration hsa_ven_amd_pcs_start
-    hsa_ven_amd_pcs_stop
-}
-
-// These answer as ROCr does without a finalizer.
-exports! { no_finalizer:
-    hsa_ext_program_add_module hsa_ext_program_create hsa_ext_program_destroy
-    hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules
 }

@@ -4,9 +4,11 @@ mod agents;
 mod code_objects;
 mod copies;
 mod executables;
+mod finalizer;
 mod loader;
 mod memory;
 mod missing;
+mod out_of_tree;
 mod pointers;
 mod profiling;
 mod queues;
@@ -14,6 +16,7 @@ mod signals;
 mod system;
 #[cfg(test)]
 pub mod table;
+mod tools;
 
 /// What nearly every subject needs.
 mod prelude {

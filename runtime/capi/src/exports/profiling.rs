@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hsa::raw::signal::SignalRef;
 
 use super::prelude::*;
+use crate::queue::set_profiling;
 
 fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
     // Relaxed: the client has seen the signal complete.
@@ -18,7 +19,15 @@ exports!(
         enable: i32,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        hsa.queues.get(queue)?.set_profiling(enable != 0);
+        if let Some(own) = hsa.core.visible().find_map(|it| hsa.core.engines(it).own_queue(queue)) {
+            set_profiling(own, enable != 0);
+            return Ok(());
+        }
+        let queue = hsa.queues.get(queue)?;
+        set_profiling(
+            queue.hardware().map_or(queue.abi(), |it| it.queue.ring().abi()),
+            enable != 0,
+        );
         Ok(())
     }
 

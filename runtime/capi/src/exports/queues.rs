@@ -21,8 +21,27 @@ fn mask_words(bits: u32) -> Outcome<usize> {
     Ok(bits as usize / 32)
 }
 
+/// The segment sizes are hints: scratch is sized when a dispatch asks for it.
+pub fn create(
+    hsa: &Library,
+    agent: Handle,
+    packets: u32,
+    kind: u32,
+    callback: Option<(ErrorCallback, Address)>,
+    private_bytes: u32,
+) -> Outcome<Address> {
+    Status::INVALID_ARGUMENT
+        .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
+    let gpu = hsa.agents.get(agent)?.gpu(&hsa.core).or(Err(Status::INVALID_QUEUE_CREATION))?;
+    if kind == queue_type::COOPERATIVE {
+        return hsa.share_cooperative_queue(gpu);
+    }
+    let is_possible = private_bytes <= MOST_PRIVATE_BYTES || private_bytes == u32::MAX;
+    Status::OUT_OF_RESOURCES.unless(is_possible && packets <= *PACKET_COUNTS.end())?;
+    hsa.create_queue(gpu, packets, callback)
+}
+
 exports!(
-    // The segment sizes are hints: scratch is sized when a dispatch asks for it.
     fn hsa_queue_create(
         hsa: &Library,
         agent: Handle,
@@ -35,15 +54,7 @@ exports!(
         queue: Option<Out<Address>>,
     ) -> Outcome {
         let queue = required(queue)?;
-        Status::INVALID_ARGUMENT
-            .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
-        let gpu = hsa.agents.get(agent)?.gpu(&hsa.core).or(Err(Status::INVALID_QUEUE_CREATION))?;
-        if kind == queue_type::COOPERATIVE {
-            return queue.set(hsa.share_cooperative_queue(gpu)?);
-        }
-        let is_possible = private_bytes <= MOST_PRIVATE_BYTES || private_bytes == u32::MAX;
-        Status::OUT_OF_RESOURCES.unless(is_possible && packets <= *PACKET_COUNTS.end())?;
-        queue.set(hsa.create_queue(gpu, packets, callback.map(|callback| (callback, data)))?)
+        queue.set(create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?)
     }
 
     fn hsa_soft_queue_create(
@@ -77,10 +88,7 @@ exports!(
 
     fn hsa_queue_inactivate(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        match &*hsa.queues.get(queue)? {
-            Queue::Hardware(hardware) => Ok(hardware.queue.stop()?),
-            Queue::Soft(_) => Ok(()),
-        }
+        Ok(hsa.queues.get(queue)?.stop()?)
     }
 
     fn hsa_amd_queue_get_info(

@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::prelude::*;
 use crate::attributes::system::{self, EXTENSIONS, LOADER_EXTENSION};
 use crate::failures::SystemHandler;
-use crate::library;
+use crate::tools;
 
 fn extension_name(extension: u16) -> Outcome<&'static CStr> {
     Ok(match extension {
@@ -56,11 +56,11 @@ fn write_table(extension: u16, major: u16, bytes: usize, table: Option<Answer>) 
 
 exports!(
     fn hsa_init() -> Outcome {
-        library::init()
+        tools::init()
     }
 
     fn hsa_shut_down() -> Outcome {
-        library::shut_down()
+        tools::shut_down()
     }
 
     // Clients ask for the text of a failed `hsa_init`, so this needs no running library.

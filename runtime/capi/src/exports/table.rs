@@ -15,9 +15,15 @@ A client may import a function and call it only for a feature that the runtime r
 `UPDATE_DOCS=1 cargo test -p hsa-capi --lib` writes this page.
 ";
 
-const STATES: [(&str, &str); 3] = [
+const STATES: [(&str, &str); 4] = [
     ("implemented", "Does what the header says"),
     ("unsupported", "Returns `HSA_STATUS_ERROR_NOT_SUPPORTED`, and prints its name the first time"),
+    (
+        "not in Linux",
+        "Needs an ioctl that the mainline kernel lacks. Checks its arguments, then says so and \
+         returns `HSA_STATUS_ERROR`, as ROCr does on such a kernel. No sampling session can exist, \
+         so the calls that take one return `HSA_STATUS_ERROR_INVALID_ARGUMENT`",
+    ),
     (
         "no finalizer",
         "Returns `HSA_STATUS_ERROR_NOT_INITIALIZED`, as ROCr does without a finalizer",

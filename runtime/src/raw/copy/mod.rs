@@ -70,11 +70,21 @@ impl Engines {
 
     fn utility(&self) -> Result<&ShaderQueue> {
         self.gpu().check()?;
-        self.utility.get_or_build(|| {
-            let queue = ShaderQueue::create(&self.context, self.gpu(), QueueOptions::new(64))?;
-            self.run_on(&queue, Job::InvalidateCode)?;
-            Ok(queue)
-        })
+        self.utility
+            .get_or_build(|| {
+                let queue = ShaderQueue::create(&self.context, self.gpu(), QueueOptions::new(64))?;
+                self.run_on(&queue, Job::InvalidateCode)?;
+                Ok(queue)
+            })
+            .map(ShaderQueue::announced)
+    }
+
+    /// The runtime's own AQL queue that has this address.
+    pub fn own_queue(&self, address: u64) -> Option<&kfd_sys::amd::Queue> {
+        let queues = [&self.utility, &self.asynchronous].into_iter().filter_map(Lazy::get);
+        queues
+            .map(|it| it.queue().ring().abi())
+            .find(|&it| std::ptr::from_ref(it) as u64 == address)
     }
 
     /// The link over which the GPU reaches a peer's VRAM, if it does (Y5, M13).
@@ -130,7 +140,7 @@ impl Engines {
             return Ok(());
         }
         self.prepare()?;
-        let queue = self.asynchronous.get_or_build(|| self.create_asynchronous())?;
+        let queue = self.asynchronous.get_or_build(|| self.create_asynchronous())?.announced();
         queue.queue().check()?;
         if completion.timestamps {
             queue.enable_timestamps();

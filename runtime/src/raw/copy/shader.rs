@@ -1,6 +1,6 @@
 //! A queue of the runtime's own, for its kernels and cache commands. Any thread may submit.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::amd::queue_property;
@@ -8,6 +8,7 @@ use kfd_sys::amd::queue_property;
 use crate::Result;
 use crate::raw::builtins::{Arguments, Transfer};
 use crate::raw::context::Context;
+use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::Gpu;
 use crate::raw::queue::{ComputeQueue, QueueOptions};
@@ -32,6 +33,7 @@ pub struct ShaderQueue {
     arguments: BufferObject,
     context: Arc<Context>,
     next_index: Mutex<u64>,
+    is_announced: AtomicBool,
 }
 
 impl ShaderQueue {
@@ -39,7 +41,18 @@ impl ShaderQueue {
         let bytes = options.packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
         let arguments = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
         let queue = ComputeQueue::create(context, gpu, options)?;
-        Ok(Self { queue, arguments, context: context.clone(), next_index: Mutex::new(0) })
+        let (next_index, is_announced) = Default::default();
+        Ok(Self { queue, arguments, context: context.clone(), next_index, is_announced })
+    }
+
+    /// Tells a tool of it, the first time. No lock is held, since the tool may call anything.
+    pub fn announced(&self) -> &Self {
+        if !self.is_announced.swap(true, Ordering::Relaxed)
+            && let Some(notify) = self.context.on_own_queue.get()
+        {
+            notify(std::ptr::from_ref(self.queue.ring().abi()) as u64, self.queue.gpu().index);
+        }
+        self
     }
 
     pub fn queue(&self) -> &ComputeQueue {
@@ -72,9 +85,11 @@ impl ShaderQueue {
                 Ok(()) => ring.has_room_until(index + 1).then_some(Ok(())),
                 failed => Some(failed),
             })?;
+            let packet = make(index);
+            tracing::trace!(target: log::AQL, "{}, packet {index}: {:x?}", self.queue.gpu(), packet.0);
             // SAFETY: the lock makes this the only producer, and the caller vouches for the rest.
             unsafe {
-                ring.write(index, make(index));
+                ring.write(index, packet);
                 ring.publish(index + 1);
             }
             *next_index += 1;

@@ -1,17 +1,55 @@
-//! Prints `tracing` events on standard error, if `HSA_LOG` asks for them.
+//! Prints `tracing` events on standard error, if `HSA_LOG` or a C client asks for them.
 //!
 //! The usual subscriber keeps a thread-local buffer. Registering its destructor takes the dynamic
 //! loader's lock, which deadlocks when a library that is being opened waits for one of our threads.
 
 use std::fmt::{self, Write as _};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Instant;
 
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Metadata, Subscriber, span};
+use tracing::{Event, Level, Metadata, Subscriber, span};
+
+use crate::raw::sync::ProcessLock;
 
 const VARIABLE: &str = "HSA_LOG";
+
+/// The targets of the packets that the runtime writes itself.
+pub const AQL: &str = "hsa::aql";
+pub const SDMA: &str = "hsa::sdma";
+
+/// Takes a whole line.
+pub type Stream = Box<dyn Fn(&str) + Send>;
+
+static TOPICS: AtomicU8 = AtomicU8::new(0);
+static STREAM: ProcessLock<Option<Stream>> = ProcessLock::new();
+
+/// Also logs the topics whose bits are set, to `stream` or else to standard error. The bits are
+/// those of `hsa_amd_log_flag_t`: AQL packets, SDMA packets, and events of the level `info` or above.
+pub fn choose_topics(topics: u8, stream: Option<Stream>) {
+    if topics | TOPICS.load(Ordering::Relaxed) != 0 {
+        *STREAM.lock() = stream;
+        TOPICS.store(topics, Ordering::Relaxed);
+        install(LevelFilter::OFF);
+        tracing::callsite::rebuild_interest_cache();
+    }
+}
+
+fn is_chosen(metadata: &Metadata<'_>) -> bool {
+    let bit = match metadata.target() {
+        AQL => 1,
+        SDMA => 2,
+        _ if *metadata.level() <= Level::INFO => 4,
+        _ => 0,
+    };
+    TOPICS.load(Ordering::Relaxed) & bit != 0
+}
+
+/// Does nothing if there is a subscriber already.
+fn install(level: LevelFilter) {
+    _ = tracing::subscriber::set_global_default(Printer { level, start: Instant::now() });
+}
 
 /// Reads the variable, once. A program that has a global subscriber of its own keeps it.
 pub fn start() {
@@ -29,7 +67,7 @@ pub fn start() {
             }),
         };
         if level != LevelFilter::OFF {
-            _ = tracing::subscriber::set_global_default(Printer { level, start: Instant::now() });
+            install(level);
         }
     }
 }
@@ -49,11 +87,11 @@ struct Printer {
 impl Subscriber for Printer {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let is_ours = matches!(metadata.target().split("::").next(), Some("hsa" | "hsa_runtime64"));
-        is_ours && metadata.is_event() && *metadata.level() <= self.level
+        is_ours && metadata.is_event() && (*metadata.level() <= self.level || is_chosen(metadata))
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.level)
+        Some(if TOPICS.load(Ordering::Relaxed) == 0 { self.level } else { LevelFilter::TRACE })
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -67,7 +105,12 @@ impl Subscriber for Printer {
                 name => write!(line, " {name}={value:?}"),
             };
         });
-        say(line);
+        let to_stream = || STREAM.lock().as_ref().map(|write| write(&format!("hsa: {line}\n")));
+        let is_chosen = is_chosen(event.metadata());
+        let has_stream = is_chosen && to_stream().is_some();
+        if *event.metadata().level() <= self.level || (is_chosen && !has_stream) {
+            say(line);
+        }
     }
 
     // No span is enabled.

@@ -98,6 +98,12 @@ impl Ring {
         Packet(self.slot(index).each_ref().map(|word| word.load(Ordering::Acquire)))
     }
 
+    /// Marks a packet as taken, for whoever consumes this ring in the GPU's place.
+    pub fn invalidate(&self, index: u64) {
+        // Relaxed: the read index publishes it.
+        self.slot(index)[0].store(packet_type::INVALID.into(), Ordering::Relaxed);
+    }
+
     /// # Safety
     ///
     /// The caller is the only producer, there is room for `index`, and the packet is safe to run.

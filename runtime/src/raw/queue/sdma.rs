@@ -7,6 +7,7 @@ use kfd_sys::kfd::{CreateQueue, queue_limit, queue_type};
 
 use super::driver_queue::{Belongings, DriverQueue, pointer_page};
 use crate::raw::context::Context;
+use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::Gpu;
 use crate::raw::sync::lock;
@@ -98,6 +99,7 @@ impl SdmaQueue {
         }
         let context = &self.queue.context;
         let gpu = &context.process.gpus[self.gpu];
+        tracing::trace!(target: log::SDMA, "{gpu}, SDMA: {words:x?}");
         let _submitting = lock(&self.submitting);
         let write = self.pointers().write.load(Ordering::Relaxed);
         // A submission is never split at the ring's end. Zero words do nothing (B2).

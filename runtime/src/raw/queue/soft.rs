@@ -35,6 +35,10 @@ impl SoftQueue {
         Ok(Self { ring, _memory: [slots, abi] })
     }
 
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
     pub fn abi(&self) -> &amd::Queue {
         self.ring.abi()
     }

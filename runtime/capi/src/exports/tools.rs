@@ -1,0 +1,67 @@
+//! What only profilers and tracers call.
+
+use hsa::raw::explain::log;
+
+use super::prelude::*;
+use super::queues::create;
+use crate::agent::gpu_handle;
+use crate::queue::{ErrorCallback, Queue};
+use crate::tools::intercept::Handler;
+
+exports!(
+    #[for_tools]
+    fn hsa_amd_queue_intercept_create(
+        hsa: &Library,
+        agent: Handle,
+        packets: u32,
+        kind: u32,
+        callback: Option<ErrorCallback>,
+        data: Address,
+        private_bytes: u32,
+        _group_bytes: u32,
+        queue: Option<Out<Address>>,
+    ) -> Outcome {
+        let queue = required(queue)?;
+        let back = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
+        queue.set(hsa.intercept(back)?)
+    }
+
+    #[for_tools]
+    fn hsa_amd_queue_intercept_register(
+        hsa: &Library,
+        queue: Address,
+        handler: Option<Handler>,
+        data: Address,
+    ) -> Outcome {
+        let handler = required(handler)?;
+        let Queue::Intercepted(queue) = &*hsa.queues.get(queue)? else {
+            return Err(Status::INVALID_QUEUE.into());
+        };
+        queue.add_handler(handler, data);
+        Ok(())
+    }
+
+    #[for_tools]
+    fn hsa_amd_runtime_queue_create_register(
+        hsa: &Library,
+        notifier: Option<extern "C" fn(Address, Handle, Address)>,
+        data: Address,
+    ) -> Outcome {
+        let notifier = required(notifier)?;
+        let notify = Box::new(move |queue, gpu| notifier(queue, gpu_handle(gpu), data));
+        Status::ERROR.unless(hsa.core.context().on_own_queue.set(notify).is_ok())
+    }
+
+    fn hsa_amd_enable_logging(_hsa: &Library, flags: In<u8>, stream: Address) -> Outcome {
+        let write = move |line: &str| {
+            let stream = stream as *mut libc::FILE;
+            // SAFETY: the header's promise.
+            unsafe {
+                libc::fwrite(line.as_ptr().cast(), 1, line.len(), stream);
+                libc::fflush(stream);
+            }
+        };
+        log::choose_topics(flags.get()?, (stream != 0).then(|| Box::new(write) as _));
+        Ok(())
+    }
+);

@@ -1,0 +1,251 @@
+//! Queues whose packets pass through tools on their way to the GPU.
+//!
+//! The client writes into a ring in host memory. Ringing its doorbell runs the handlers, newest
+//! first, on the client's thread, and what the oldest writes goes into the GPU's ring. A thread of
+//! ours does the same when a kernel rings, and when the GPU's ring was full. A queue's lock is held
+//! while its handlers run, so they see its packets in order.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hsa::raw::events::{Next, Watcher};
+use hsa::raw::memory::Coherence;
+use hsa::raw::queue::{Ring, SoftQueue};
+use hsa::raw::signal::{Notify, Signal};
+use hsa::raw::sync::lock;
+use hsa::raw::target::aql::Packet;
+use kfd_sys::amd;
+use kfd_sys::aql::packet_type;
+
+use crate::ffi::{Address, In};
+use crate::library::{self, Library};
+use crate::queue::Queue;
+use crate::status::Outcome;
+
+type Words = [u32; 16];
+type Writer = extern "C" fn(In<Words>, u64);
+pub type Handler = extern "C" fn(*const Words, u64, u64, Address, Writer);
+type MarkerCallback = extern "C" fn(&Aligned, Address, u64);
+
+/// A vendor packet of this format is for us: it asks where the packet after it is put.
+const MARKER_FORMAT: u32 = 0xfe;
+/// The doorbell's value while nobody has rung it. No packet has this index.
+const SILENT: i64 = -1;
+/// The first and the longest pause between looks for room in the GPU's ring.
+const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
+
+#[repr(C, align(64))]
+struct Aligned(Words);
+
+pub struct Intercepted {
+    front: SoftQueue,
+    doorbell: Signal,
+    /// The GPU's queue, which is in the library's list too.
+    pub back: Arc<Queue>,
+    /// Apart from the progress, so that a handler can add another.
+    handlers: Mutex<Arc<[(Handler, Address)]>>,
+    progress: Mutex<Progress>,
+    is_closed: AtomicBool,
+}
+
+#[derive(Default)]
+struct Progress {
+    next: u64,
+    /// What the handlers made of the last packet, and the GPU's ring has had no room for.
+    waiting: VecDeque<Words>,
+}
+
+/// What a handler's writer does. C gives that function no argument to say so.
+#[derive(Clone, Copy)]
+struct Frame {
+    queue: *const Intercepted,
+    handlers: *const [(Handler, Address)],
+    index: u64,
+    output: *mut VecDeque<Words>,
+}
+
+thread_local! {
+    static FRAME: Cell<Option<Frame>> = const { Cell::new(None) };
+}
+
+impl Frame {
+    fn run<T>(self, action: impl FnOnce() -> T) -> T {
+        let outer = FRAME.replace(Some(self));
+        let result = action();
+        FRAME.set(outer);
+        result
+    }
+
+    fn pass(self, packets: &[Words]) {
+        // SAFETY: a frame is used only while `Intercepted::advance` keeps what it points to.
+        match unsafe { &*self.handlers }.split_last() {
+            Some((&(handler, data), older)) => Self { handlers: older, ..self }.run(|| {
+                handler(packets.as_ptr(), packets.len() as u64, self.index, data, write);
+            }),
+            // SAFETY: likewise, and only this thread has the output.
+            None => unsafe { &mut *self.output }.extend(packets),
+        }
+    }
+}
+
+extern "C" fn write(packets: In<Words>, count: u64) {
+    crate::boundary::call::<Outcome>("a tool's packet writer", || {
+        let refusal = |reason| crate::status::Status::ERROR.because(reason);
+        let frame = FRAME.get().filter(|frame| !frame.output.is_null());
+        let frame = frame.ok_or_else(|| refusal("it works only while its handler runs"))?;
+        frame.pass(packets.list(count as usize).map_err(|_| refusal("the pointer is bad"))?);
+        Ok(())
+    });
+}
+
+impl Intercepted {
+    pub fn new(hsa: &Library, back: Arc<Queue>) -> Outcome<Arc<Self>> {
+        let model = back.abi();
+        let front = SoftQueue::new(hsa.core.memory(), model.size.load(Relaxed), Coherence::Fine)?;
+        let doorbell = hsa.core.signals().create(SILENT, Notify::Interrupt)?;
+        let abi = front.abi();
+        // Relaxed: nobody else knows of the queue yet.
+        abi.id.store(model.id.load(Relaxed), Relaxed);
+        abi.queue_type.store(model.queue_type.load(Relaxed), Relaxed);
+        abi.features.store(model.features.load(Relaxed), Relaxed);
+        abi.doorbell_signal.store(doorbell.handle(), Relaxed);
+        // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
+        doorbell.get().abi().queue_ptr.store(std::ptr::from_ref(abi) as Address, Relaxed);
+        let (handlers, progress, is_closed) = Default::default();
+        Ok(Arc::new(Self { front, doorbell, back, handlers, progress, is_closed }))
+    }
+
+    /// Has the thread serve the doorbells that are not rung through the library.
+    pub fn watch(self: &Arc<Self>, thread: &Watcher) {
+        let (queue, mut pause) = (Arc::downgrade(self), PAUSES[0]);
+        thread.watch(self.doorbell.clone(), move |_| {
+            let Some(queue) = queue.upgrade().filter(|it| !it.is_closed.load(Relaxed)) else {
+                return Next::Done;
+            };
+            let bell = &queue.doorbell.get().abi().value;
+            if bell.swap(SILENT, Acquire) == SILENT || queue.advance() {
+                pause = PAUSES[0];
+                return Next::Wait;
+            }
+            // No signal tells of the read index, and a packet for that purpose would take a slot.
+            bell.store(0, Relaxed);
+            std::thread::sleep(pause);
+            pause = PAUSES[1].min(pause * 2);
+            Next::Repeat
+        });
+    }
+
+    pub fn abi(&self) -> &amd::Queue {
+        self.front.abi()
+    }
+
+    pub fn add_handler(&self, handler: Handler, data: Address) {
+        let mut handlers = lock(&self.handlers);
+        *handlers = handlers.iter().copied().chain([(handler, data)]).collect();
+    }
+
+    /// After this no handler runs and no packet reaches the GPU.
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.doorbell.get().abi().queue_ptr.store(0, Relaxed);
+        // A handler may destroy its own queue.
+        if FRAME.get().is_none_or(|frame| frame.queue != self) {
+            drop(lock(&self.progress));
+        }
+        self.doorbell.get().wake();
+    }
+
+    fn ring(&self) {
+        // A handler that rings may hold this queue's lock, or one that this queue's handlers want.
+        if FRAME.get().is_some() || !self.advance() {
+            self.doorbell.get().store(0);
+        }
+    }
+
+    /// Passes on every packet that is ready. Returns false if the GPU's ring is full.
+    fn advance(&self) -> bool {
+        let Ok(hardware) = self.back.hardware() else { return true };
+        let (front, mut progress) = (self.front.ring(), lock(&self.progress));
+        let handlers = lock(&self.handlers).clone();
+        let frame =
+            Frame { queue: self, handlers: &*handlers, index: 0, output: std::ptr::null_mut() };
+        loop {
+            if !frame.run(|| self.submit(hardware.queue.ring(), &mut progress.waiting)) {
+                // A queue that has failed never makes room.
+                return hardware.queue.check().is_err();
+            }
+            let index = progress.next;
+            if self.is_closed.load(Relaxed) || index >= front.abi().write_dispatch_id.load(Acquire)
+            {
+                return true;
+            }
+            let packet = Aligned(front.read(index).0);
+            if packet.0[0] as u16 & 0xff == packet_type::INVALID {
+                return true;
+            }
+            let output = &raw mut progress.waiting;
+            Frame { index, output, ..frame }.pass(std::slice::from_ref(&packet.0));
+            progress.next += 1;
+            front.invalidate(index);
+            front.abi().read_dispatch_id.store(progress.next, Release);
+        }
+    }
+
+    /// Returns whether there was room for all of the packets.
+    fn submit(&self, ring: &Ring, packets: &mut VecDeque<Words>) -> bool {
+        let write_index = &ring.abi().write_dispatch_id;
+        while !packets.is_empty() && !self.is_closed.load(Relaxed) {
+            let first = write_index.load(Relaxed);
+            let wanted = packets.iter().filter(|it| marker_callback(it).is_none()).count() as u64;
+            let fitting = (1..=wanted).take_while(|count| ring.has_room_until(first + count));
+            let end = first + fitting.count() as u64;
+            if end == first && wanted > 0 {
+                return false;
+            }
+            // All users of a cooperative queue write into its one ring.
+            if write_index.compare_exchange(first, end, Relaxed, Relaxed).is_err() {
+                continue;
+            }
+            let mut index = first;
+            while let Some(words) = packets.pop_front_if(|_| index < end || wanted == 0) {
+                if let Some(callback) = marker_callback(&words) {
+                    let queue = std::ptr::from_ref(ring.abi()) as Address;
+                    callback
+                        .into_iter()
+                        .for_each(|callback| callback(&Aligned(words), queue, index));
+                } else {
+                    // SAFETY: the slot is reserved, and the client and its tools answer for the packet.
+                    unsafe { ring.write(index, Packet(words)) };
+                    index += 1;
+                }
+            }
+            if end > first && !self.is_closed.load(Relaxed) {
+                // SAFETY: the GPU's queue is destroyed only after this one is closed.
+                unsafe { ring.doorbell().ring(end - 1) };
+            }
+        }
+        true
+    }
+}
+
+/// If the packet is an `amd_aql_intercept_marker_t`, its callback.
+fn marker_callback(words: &Words) -> Option<Option<MarkerCallback>> {
+    let is_marker = words[0] & 0x00ff_00ff == MARKER_FORMAT << 16;
+    let address: u64 = zerocopy::transmute!([words[2], words[3]]);
+    // SAFETY: the header's promise.
+    is_marker.then(|| unsafe { std::mem::transmute::<u64, Option<MarkerCallback>>(address) })
+}
+
+/// Serves a store to the doorbell of the intercepted queue at this address.
+#[cold]
+pub fn ring(queue: Address) {
+    // Not holding the library, as a handler may block for as long as it likes.
+    let queue = library::running().and_then(|hsa| hsa.queues.get(queue));
+    if let Ok(Queue::Intercepted(queue)) = queue.as_deref() {
+        queue.ring();
+    }
+}

@@ -1,0 +1,179 @@
+//! Finds the tools of this process, and gives each the API table.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::NonNull;
+
+use super::libraries::SharedLibrary;
+use super::table;
+use crate::boundary::say;
+use crate::ffi::Address;
+
+const LIST_VARIABLE: &str = "HSA_TOOLS_LIB";
+
+/// A library that is already loaded is a tool if it has this number. The lowest starts first.
+const PRIORITY: &CStr = c"HSA_AMD_TOOL_PRIORITY";
+const REGISTER: &CStr = c"rocprofiler_register_library_api_table";
+
+/// ROCr 1.18.0, whose table this is, as rocprofiler-register spells versions.
+const REGISTERED_VERSION: u32 = 11_800;
+/// `rocprofiler_register_error_code_t`.
+const REGISTERED: u32 = 0;
+const NO_PROFILER: u32 = 1;
+
+type OnLoad = extern "C" fn(Address, u64, u64, *const *const c_char) -> bool;
+type OnUnload = extern "C" fn();
+type Register =
+    extern "C" fn(*const c_char, extern "C" fn() -> u32, u32, &mut Address, u64, &mut u64) -> u32;
+
+/// What may turn out to be tools.
+pub struct Candidates {
+    register: Option<Register>,
+    named: Vec<CString>,
+    preloaded: Vec<(CString, SharedLibrary)>,
+}
+
+/// The tools that have taken the table.
+#[derive(Default)]
+pub struct Tools(Vec<Option<OnUnload>>);
+
+/// A variable's value, unless the program is set-user-ID and must not load what its user names.
+pub fn variable(name: &str) -> Option<Vec<u8>> {
+    // SAFETY: it has no preconditions.
+    let is_privileged = || unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|_| !is_privileged()).map(|it| it.as_bytes().to_vec())
+}
+
+fn is_on(name: &str) -> bool {
+    variable(name)
+        .map(|it| it.trim_ascii().to_ascii_lowercase())
+        .is_some_and(|it| !matches!(&it[..], b"" | b"0" | b"off" | b"false" | b"no" | b"n" | b"f"))
+}
+
+/// Spaces separate names, except between double quotes or after a backslash.
+fn split_names(list: &[u8]) -> Vec<CString> {
+    let (mut names, mut name, mut is_quoted) = (Vec::new(), Vec::new(), false);
+    let mut bytes = list.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => name.extend(bytes.next()),
+            b'"' => is_quoted = !is_quoted,
+            b' ' if !is_quoted => names.push(std::mem::take(&mut name)),
+            _ => name.push(byte),
+        }
+    }
+    names.push(name);
+    names.into_iter().filter(|it| !it.is_empty()).filter_map(|it| CString::new(it).ok()).collect()
+}
+
+/// # Safety
+///
+/// `F` is the type of the function at this address.
+unsafe fn function<F: Copy>(address: NonNull<c_void>) -> F {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute_copy(&address) }
+}
+
+impl Candidates {
+    pub fn find() -> Option<Self> {
+        let register = SharedLibrary::defining(REGISTER).into_iter().next();
+        let register = register.filter(|_| !is_on("HSA_TOOLS_DISABLE_REGISTER"));
+        // SAFETY: the type that its header gives.
+        let register = register.map(|(_, _, address)| unsafe { function(address) });
+        let mut preloaded = SharedLibrary::defining(PRIORITY);
+        // SAFETY: tools define it as a `uint32_t`.
+        preloaded.sort_by_key(|(_, _, priority)| unsafe { priority.cast::<u32>().read() });
+        let preloaded: Vec<_> = preloaded.into_iter().map(|it| (it.0, it.1)).collect();
+        let named = split_names(&variable(LIST_VARIABLE).unwrap_or_default());
+        let is_empty = register.is_none() && named.is_empty() && preloaded.is_empty();
+        (!is_empty).then_some(Self { register, named, preloaded })
+    }
+
+    pub fn start(self, table: Address) -> Tools {
+        let mut tools = Tools::default();
+        if self.register.is_some_and(|register| offer(register, table)) {
+            tools.0.push(None);
+            // That profiler stands in for the older tools, which would disturb it.
+            if !is_on("HSA_TOOLS_ROCPROFILER_V1_TOOLS") {
+                return tools;
+            }
+        }
+        let (mut libraries, mut failed) = (Vec::new(), Vec::new());
+        for name in self.named {
+            match SharedLibrary::open(&name) {
+                Ok(library) => libraries.push((name, library)),
+                Err(reason) => {
+                    say(format_args!("{LIST_VARIABLE}: cannot load {name:?}: {reason:?}"));
+                    failed.push(name);
+                }
+            }
+        }
+        libraries.extend(self.preloaded);
+        for (place, (name, library)) in libraries.iter().enumerate() {
+            let is_repeat = libraries[..place].iter().any(|(_, other)| other == library);
+            if !is_repeat && !tools.add(name, library, table, &failed) {
+                failed.push(name.clone());
+            }
+        }
+        tools
+    }
+}
+
+/// Returns whether a profiler has taken the table.
+fn offer(register: Register, mut table: Address) -> bool {
+    extern "C" fn version() -> u32 {
+        REGISTERED_VERSION
+    }
+    let status = register(c"hsa".as_ptr(), version, version(), &mut table, 1, &mut 0);
+    if !matches!(status, REGISTERED | NO_PROFILER) {
+        tracing::warn!("rocprofiler-register has refused the API table, with status {status}");
+    }
+    status == REGISTERED
+}
+
+impl Tools {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `failed` names the earlier tools that did not start. Returns whether this one has.
+    fn add(
+        &mut self,
+        name: &CStr,
+        library: &SharedLibrary,
+        table: Address,
+        failed: &[CString],
+    ) -> bool {
+        // SAFETY: the type that tools give it.
+        let on_load = library.symbol(c"OnLoad").map(|it| unsafe { function::<OnLoad>(it) });
+        let Some(on_load) = on_load else {
+            say(format_args!("the tool {name:?} has no function OnLoad"));
+            return false;
+        };
+        let failed: Vec<_> = failed.iter().map(|name| name.as_ptr()).collect();
+        if !on_load(table, table::MAJOR_VERSION.into(), failed.len() as u64, failed.as_ptr()) {
+            tracing::info!("the tool {name:?} has declined to start");
+            return false;
+        }
+        tracing::info!("started the tool {name:?}");
+        // SAFETY: the type that tools give it.
+        self.0.push(library.symbol(c"OnUnload").map(|it| unsafe { function(it) }));
+        true
+    }
+
+    pub fn stop(self) {
+        self.0.into_iter().rev().flatten().for_each(|on_unload| on_unload());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_and_backslashes_keep_spaces_in_a_name() {
+        let names = split_names(br#" a.so  "b c.so" d\ e\"f.so g\"#);
+        assert_eq!(names, [c"a.so", c"b c.so", c"d e\"f.so", c"g"].map(CString::from));
+        assert!(split_names(b"  \"\" ").is_empty());
+    }
+}
