@@ -39,6 +39,8 @@ pub enum ErrorKind {
     IllegalInstruction,
     /// The GPU refused a packet. Its queue is lost.
     InvalidPacket,
+    /// A kernel asked the host for something that it cannot serve. Its queue is lost.
+    HostCall,
     /// The GPU was reset, and is lost to this process.
     Reset,
 }

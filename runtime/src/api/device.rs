@@ -1,7 +1,9 @@
 //! One GPU.
 
 use std::fmt;
+use std::sync::Arc;
 
+use super::host_calls::DeviceHeap;
 use super::{DeviceBuffer, Element, HostBuffer, Module, Queue, Runtime};
 use crate::Result;
 use crate::raw::builtins::Transfer;
@@ -93,6 +95,13 @@ impl Device {
 
     pub(super) fn engines(&self) -> &Engines {
         self.runtime.raw().engines(self.gpu())
+    }
+
+    /// The heap of its kernels' `malloc`.
+    pub(super) fn heap(&self) -> Result<Arc<DeviceHeap>> {
+        self.runtime.0.heaps[self.index]
+            .get_or_build(|| DeviceHeap::new(self).map(Arc::new))
+            .cloned()
     }
 
     /// Frees what was dropped while the GPU used it, and is idle now.

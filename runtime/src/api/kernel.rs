@@ -8,6 +8,7 @@ use hsa_loader::{KernelDescriptor, KernelMetadata, ValueKind};
 use kfd_sys::aql::Dispatch;
 
 use super::args::Given;
+use super::host_calls::Services;
 use super::signature::{self, signature};
 use super::{AnyArg, Launch, Module, Params};
 use crate::raw::process::Gpu;
@@ -25,10 +26,20 @@ pub struct Kernel<P> {
     parameters: PhantomData<fn(P)>,
 }
 
+/// The hidden arguments that depend on the queue.
+#[derive(Clone, Copy)]
+pub(super) struct QueueArguments {
+    /// The address of `amd_queue_t`.
+    pub descriptor: u64,
+    pub services: Services,
+}
+
 pub(super) struct Entry {
     pub module: Module,
     pub argument_bytes: u32,
     pub argument_alignment: u32,
+    /// Whether it may call the host. Without optimisation, every kernel says that it may.
+    pub calls_host: bool,
     address: u64,
     descriptor: KernelDescriptor,
     metadata: KernelMetadata,
@@ -59,6 +70,9 @@ impl<P: Params> Kernel<P> {
             argument_bytes,
             // A block starts a cache line, so that writing it never disturbs one that the GPU reads.
             argument_alignment: metadata.kernarg_segment_align.max(64),
+            calls_host: metadata.arguments.iter().any(|parameter| {
+                matches!(parameter.kind, ValueKind::HiddenHostcallBuffer | ValueKind::HiddenHeapV1)
+            }),
             address: module.0.image.address + kernel.offset,
             descriptor: kernel.descriptor,
             metadata,
@@ -189,7 +203,7 @@ impl Entry {
         u64::from(self.descriptor.group_segment_size) + u64::from(launch.lds)
     }
 
-    /// Fills `block` for a launch that [`Self::plan`] accepted. `queue` is the address of `amd_queue_t`.
+    /// Fills `block` for a launch that [`Self::plan`] accepted.
     pub fn write_arguments(
         &self,
         block: &mut [u8],
@@ -197,7 +211,7 @@ impl Entry {
         launch: &Launch,
         args: &[AnyArg<'_>],
         gpu: &Gpu,
-        queue: u64,
+        queue: QueueArguments,
     ) {
         block.fill(0);
         let (mut args, mut lds_end) = (args.iter(), self.lds_before_arguments(launch));
@@ -225,7 +239,7 @@ impl Entry {
     }
 
     /// Those that are not listed are zero.
-    fn hidden(&self, kind: ValueKind, packet: &Dispatch, gpu: &Gpu, queue: u64) -> u64 {
+    fn hidden(&self, kind: ValueKind, packet: &Dispatch, gpu: &Gpu, queue: QueueArguments) -> u64 {
         let grid = |axis: usize| u64::from(packet.grid_size[axis]);
         let group = |axis: usize| u64::from(packet.workgroup_size[axis]);
         match kind {
@@ -244,7 +258,9 @@ impl Entry {
             }
             ValueKind::HiddenPrivateBase => gpu.apertures.scratch_base >> 32,
             ValueKind::HiddenSharedBase => gpu.apertures.lds_base >> 32,
-            ValueKind::HiddenQueuePtr => queue,
+            ValueKind::HiddenQueuePtr => queue.descriptor,
+            ValueKind::HiddenHostcallBuffer => queue.services.mailbox,
+            ValueKind::HiddenHeapV1 => queue.services.heap,
             _ => 0,
         }
     }

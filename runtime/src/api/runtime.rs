@@ -6,8 +6,9 @@ use std::sync::{Arc, Weak};
 use kfd_sys::Driver;
 
 use super::Device;
+use super::host_calls::DeviceHeap;
 use super::retired::Retired;
-use crate::raw::sync::ProcessLock;
+use crate::raw::sync::{Lazy, ProcessLock};
 use crate::raw::{self, Config, Connection};
 use crate::{Error, ErrorKind, Result};
 
@@ -21,6 +22,8 @@ pub struct Runtime(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     // Declared first: it holds queues, which must go before the rest.
     pub retired: Retired,
+    /// One for each visible GPU.
+    pub heaps: Vec<Lazy<Arc<DeviceHeap>>>,
     pub raw: raw::Runtime,
 }
 
@@ -56,7 +59,8 @@ impl Runtime {
                 reason.map_or("ROCR_VISIBLE_DEVICES hides every usable GPU", String::as_str);
             return Err(Error::new(ErrorKind::NoGpu, reason));
         }
-        Ok(Self(Arc::new(Shared { retired: Retired::new(raw.process().clone()), raw })))
+        let heaps = raw.visible().map(|_| Lazy::default()).collect();
+        Ok(Self(Arc::new(Shared { retired: Retired::new(raw.process().clone()), heaps, raw })))
     }
 
     #[doc(hidden)]

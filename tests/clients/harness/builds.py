@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .parts import (
@@ -20,6 +20,7 @@ from .parts import (
 )
 
 CLIENTS = Path(__file__).resolve().parent.parent
+ROOT = CLIENTS.parent.parent
 TARGETS = ("gfx906", "gfx1030", "gfx1100")
 
 EVERY_TARGET = [f"--offload-arch={target}" for target in TARGETS]
@@ -79,11 +80,11 @@ def sources(program: Path) -> list[Path]:
 
 
 def build(toolchain: Toolchain, program: Path) -> Path:
-    """Returns the executable of a program under `CLIENTS`."""
+    """Returns the executable of a program."""
     for part in toolchain.parts:
         require(part)
     headers = [CLIENTS / "check.h", *sorted(program.parent.rglob("*.h"))]
-    inputs = {path.relative_to(CLIENTS): path.read_bytes() for path in sources(program) + headers}
+    inputs = {path.relative_to(ROOT): path.read_bytes() for path in sources(program) + headers}
     key = hashlib.sha256(repr((toolchain, inputs)).encode()).hexdigest()[:16]
     executable = CACHE / "built" / f"{toolchain.name}-{program.stem}-{key}"
     with locked(executable.name):
@@ -100,9 +101,17 @@ def build(toolchain: Toolchain, program: Path) -> Path:
             there = ["env", f"--chdir={scratch}"]
             if toolchain.debian_13:
                 there = [*IN_DEBIAN_13, "env", f"--chdir=/tmp/{Path(scratch).name}", "TMPDIR=/tmp"]
-            objects = {path.relative_to(CLIENTS): f"{path.stem}.o" for path in sources(program)}
+            objects = {path.relative_to(ROOT): f"{path.stem}.o" for path in sources(program)}
             for source, output in objects.items():
                 call(*there, *toolchain.compile, "-c", source, "-o", output)
-            call(*there, *toolchain.link, *objects.values(), *toolchain.libraries, "-o", "program")
-            shutil.move(Path(scratch, "program"), executable)
+            if toolchain.link:
+                output = "program"
+                call(*there, *toolchain.link, *objects.values(), *toolchain.libraries, "-o", output)
+            shutil.move(Path(scratch, output), executable)
     return executable
+
+
+def build_code_object(toolchain: Toolchain, source: Path) -> Path:
+    """Returns the bundle of a HIP file's kernels, as `hipcc --genco` makes it."""
+    device_only = [*toolchain.compile, "--cuda-device-only"]
+    return build(replace(toolchain, compile=device_only, link=()), source)

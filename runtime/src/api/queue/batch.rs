@@ -59,8 +59,8 @@ impl Batch<'_> {
         self.check()?;
         image.check_reachable(self.device, "the kernel")?;
         let mut packet = kernel.plan(gpu, launch, args)?;
+        let queue = self.stream.arguments_for(self.device, kernel)?;
         self.order_after_other_queues(buffers.clone())?;
-        let queue = self.stream.queue_address();
         let encode = |block: &mut [u8], address| {
             kernel.write_arguments(block, &packet, launch, args, gpu, queue);
             packet.kernarg_address = address;

@@ -10,8 +10,9 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 
 use self::stream::Stream;
-use super::{Args, Buffer, Device, Element, Fence, Kernel, Launch};
+use super::{Args, Buffer, Device, Element, Fence, Kernel, Launch, Timing};
 use crate::Result;
+use crate::raw::signal::Notify;
 
 /// A hardware queue on one GPU. It runs its work in order, one piece at a time.
 ///
@@ -59,6 +60,33 @@ impl Queue {
     ) -> Result<Fence> {
         // SAFETY: the caller's promise.
         self.submit_one(|batch| unsafe { batch.dispatch(kernel, launch, args) })
+    }
+
+    /// As [`Self::dispatch`], and has the GPU time the kernel.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::dispatch`].
+    pub unsafe fn dispatch_timed<P>(
+        &mut self,
+        kernel: &Kernel<P>,
+        launch: Launch,
+        args: impl Args<P>,
+    ) -> Result<Timing> {
+        self.device.collect()?;
+        let device = self.device.clone();
+        let shared = &device.runtime().0;
+        let stamps = shared.raw.signals().create(1, Notify::Never)?;
+        let fence = self.submit_one(|batch| {
+            // SAFETY: the caller's promise. Then a dispatch is held, and the signal is kept below.
+            unsafe {
+                batch.dispatch(kernel, launch, args)?;
+                batch.stream.complete_with(stamps.handle());
+            }
+            shared.retired.keep(vec![batch.stream.latest_point()], stamps.clone());
+            Ok(())
+        })?;
+        Ok(Timing { fence, stamps, device })
     }
 
     /// Submits a copy between two buffers of the same length.

@@ -5,14 +5,20 @@
 //! staging never fails halfway, and submitting never fails.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use kfd_sys::amd::queue_property::ENABLE_PROFILING;
 
 use super::kernargs::KernargRing;
 use crate::Result;
 use crate::api::Device;
-use crate::api::kernel::MAX_ARGUMENT_BYTES;
+use crate::api::host_calls::{HostCalls, LastWords};
+use crate::api::kernel::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::timeline::{Point, Timeline};
+use crate::raw::failure::Failure;
 use crate::raw::memory::{Allocation, Location, Pool, Usage};
 use crate::raw::queue::{ComputeQueue, QueueOptions};
+use crate::raw::sync::lock;
 use crate::raw::target::aql::{Packet, Scope};
 
 const PACKETS: u32 = 4096;
@@ -29,6 +35,9 @@ pub struct Stream {
     held: Option<Packet>,
     /// The host and other queues can have written only before a submission or a barrier.
     acquire: Scope,
+    /// Set by the first kernel that may call the host. It is empty if no call can be served.
+    host_calls: Option<Option<HostCalls>>,
+    last_words: LastWords,
 }
 
 impl Stream {
@@ -40,25 +49,45 @@ impl Stream {
             .retired
             .take_idle_timeline()
             .map_or_else(|| Timeline::new(shared.raw.signals()), Ok)?;
-        let failing = timeline.clone();
-        let options = QueueOptions {
-            on_failure: Some(Box::new(move |failure| failing.fail(failure.error.clone()))),
-            ..QueueOptions::new(PACKETS)
+        let last_words = LastWords::default();
+        let (failing, words) = (timeline.clone(), last_words.clone());
+        let on_failure = move |failure: &Failure| {
+            failing.fail(match lock(&words).take() {
+                Some(words) => failure.error.clone().advice(format_args!("it last said {words:?}")),
+                None => failure.error.clone(),
+            });
         };
+        let options =
+            QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(PACKETS) };
+        let hardware = shared.raw.create_queue(device.gpu(), options)?;
+        // For `complete_with`. Relaxed: the first doorbell publishes it (C2).
+        hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
         Ok(Self {
-            hardware: shared.raw.create_queue(device.gpu(), options)?,
+            hardware,
             timeline,
             kernargs: KernargRing::new(KERNARG_BYTES, PACKETS as usize),
             kernarg_memory,
             written: 0,
             held: None,
             acquire: Scope::System,
+            host_calls: None,
+            last_words,
         })
     }
 
-    /// The address of `amd_queue_t`.
-    pub fn queue_address(&self) -> u64 {
-        std::ptr::from_ref(self.hardware.ring().abi()) as u64
+    /// What `kernel` needs of the queue as hidden arguments.
+    #[inline]
+    pub fn arguments_for(&mut self, device: &Device, kernel: &Entry) -> Result<QueueArguments> {
+        if kernel.calls_host && self.host_calls.is_none() {
+            self.host_calls = Some(HostCalls::start(device, &self.timeline, &self.last_words)?);
+            // The heap may be new.
+            self.acquire = Scope::System;
+        }
+        let host_calls = self.host_calls.as_ref().and_then(Option::as_ref);
+        Ok(QueueArguments {
+            descriptor: std::ptr::from_ref(self.hardware.ring().abi()) as u64,
+            services: host_calls.map(|it| it.services).unwrap_or_default(),
+        })
     }
 
     /// The number of the submission that the newest packet belongs to.
@@ -105,11 +134,23 @@ impl Stream {
         Ok(())
     }
 
-    /// Makes room for one more packet and a block of arguments, and returns the block's address.
+    /// Gives the dispatch that was staged last a signal of its own, in which the GPU notes its
+    /// start and end. A barrier follows it, to carry the submission's completion.
+    ///
+    /// # Safety
+    ///
+    /// A dispatch is held, and the signal is kept until [`Self::latest`] has settled.
+    pub unsafe fn complete_with(&mut self, signal: u64) {
+        self.held = self.held.map(|dispatch| dispatch.completing(signal));
+        self.hold(Packet::barrier(&[]));
+    }
+
+    /// Makes room for a packet, the barrier that may follow it and a block of arguments, and returns
+    /// the block's address.
     #[inline]
     fn reserve(&mut self, bytes: u64, alignment: u64) -> Result<u64> {
         let room = |stream: &Self| {
-            let packets = stream.written + u64::from(stream.held.is_some()) + 1;
+            let packets = stream.written + u64::from(stream.held.is_some()) + 2;
             stream
                 .kernargs
                 .find(bytes, alignment)
@@ -168,7 +209,7 @@ impl Stream {
     pub fn retire(mut self, device: &Device) {
         self.submit();
         let retired = &device.runtime().0.retired;
-        retired.keep(vec![self.latest_point()], self.kernarg_memory);
+        retired.keep(vec![self.latest_point()], (self.kernarg_memory, self.host_calls));
         retired.keep_queue(self.hardware, self.timeline);
         retired.sweep();
     }

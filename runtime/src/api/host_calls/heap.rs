@@ -1,0 +1,63 @@
+//! The memory behind a kernel's `malloc`.
+//!
+//! The allocator is part of the kernel, from AMD's device library. It needs zeroed room for its
+//! state, and asks the host for slabs and for large blocks. What it is given outlives any kernel.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::refusal;
+use crate::Result;
+use crate::api::Device;
+use crate::raw::builtins::Transfer;
+use crate::raw::copy::Route;
+use crate::raw::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
+use crate::raw::sync::lock;
+
+const STATE_BYTES: usize = 128 << 10;
+/// The allocator finds a slab by rounding an address down to this.
+const SLAB_BYTES: usize = 2 << 20;
+/// It takes an address with this alignment for a block of the host's.
+const BLOCK_ALIGNMENT: usize = 4096;
+
+pub struct DeviceHeap {
+    state: Allocation,
+    given: Mutex<HashMap<u64, Allocation>>,
+    memory: Arc<Memory>,
+}
+
+impl DeviceHeap {
+    pub fn new(device: &Device) -> Result<Self> {
+        let memory = device.runtime().raw().memory().clone();
+        let location = Location::Gpu(device.gpu().index);
+        let pool = Pool { location, usage: Usage::data(Coherence::Coarse) };
+        let state = memory.allocate(pool, STATE_BYTES)?;
+        let fill =
+            Transfer::Fill { to: state.address(), pattern: [0; 16], bytes: STATE_BYTES as u64 };
+        // SAFETY: the memory is new.
+        unsafe { device.engines().run(Route::ToDevice, fill) }?;
+        Ok(Self { state, given: Mutex::default(), memory })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.state.address()
+    }
+
+    /// Gives 0 if there is no room, and `malloc` then returns null.
+    pub fn allocate(&self, bytes: u64) -> u64 {
+        let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
+        let alignment = if bytes >= SLAB_BYTES { SLAB_BYTES } else { BLOCK_ALIGNMENT };
+        self.memory.allocate_aligned(self.state.pool(), bytes, alignment).map_or(0, |block| {
+            let address = block.address();
+            lock(&self.given).insert(address, block);
+            address
+        })
+    }
+
+    pub fn free(&self, address: u64) -> Result<()> {
+        let block = lock(&self.given).remove(&address);
+        block
+            .map(drop)
+            .ok_or_else(|| refusal(format!("it frees {address:#x}, which is not allocated")))
+    }
+}

@@ -1,0 +1,41 @@
+//! How long a kernel ran.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::{Device, Fence};
+use crate::Result;
+use crate::raw::signal::Signal;
+
+/// A dispatch that the GPU's own clock times, from [`Queue::dispatch_timed`](super::Queue::dispatch_timed).
+pub struct Timing {
+    pub(super) fence: Fence,
+    /// The GPU writes the start and the end into it (C2).
+    pub(super) stamps: Signal,
+    pub(super) device: Device,
+}
+
+impl Timing {
+    /// The end of the dispatch.
+    pub fn fence(&self) -> &Fence {
+        &self.fence
+    }
+
+    /// Blocks until the kernel is done, and returns how long it ran. Time in the queue is left out.
+    pub fn wait(&self) -> Result<Duration> {
+        self.fence.wait()?;
+        // Relaxed: the wait has acquired them.
+        let stamps = self.stamps.get().abi();
+        let ticks = [stamps.start_ts.load(Relaxed), stamps.end_ts.load(Relaxed)];
+        let context = self.device.runtime().raw().context();
+        let [start, end] = context.system_time(self.device.gpu(), ticks)?;
+        Ok(Duration::from_nanos(end.saturating_sub(start)))
+    }
+}
+
+impl fmt::Debug for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timing").field("fence", &self.fence).finish_non_exhaustive()
+    }
+}
