@@ -9,13 +9,14 @@ const POINTS: u32 = SIDE * SIDE;
 const GROUP: u32 = 256;
 
 type Vector = DeviceBuffer<f64>;
+type Dot = (In<f64>, In<f64>, Local<f64>, Out<f64>);
 
 /// Safe operations on vectors of `POINTS` elements.
 struct Algebra {
     queue: Queue,
     laplacian: Kernel<(In<f64>, Out<f64>)>,
     combine: Kernel<(f64, In<f64>, f64, Out<f64>)>,
-    dot: Kernel<(In<f64>, In<f64>, Local<f64>, Out<f64>)>,
+    dot: Kernel<Dot>,
     /// Host memory, so that reading a result needs no copy.
     parts: HostBuffer<f64>,
 }
