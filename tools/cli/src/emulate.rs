@@ -9,7 +9,8 @@ use hsa_vgpu::{Machine, SoftwareGpu};
 
 #[derive(clap::Args)]
 pub struct Emulate {
-    /// Use software GPUs: a comma-separated list of targets, one for each GPU [default: gfx1100].
+    /// Use software GPUs: a comma-separated list of targets, one for each GPU, or the folder of a
+    /// captured topology [default: gfx1100].
     #[arg(long = "emulate", value_name = "GPUS", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "gfx1100")]
     pub gpus: Option<String>,

@@ -69,8 +69,8 @@ pub fn run(args: &Args) -> ExitCode {
 fn redirect(command: &mut Command, args: &Args) -> Result<()> {
     let mut preload = Vec::new();
     // Building the machine checks it, before the program starts.
-    if let Some((gpus, _)) = args.emulate.gpus.as_ref().zip(args.emulate.machine()?) {
-        command.env(Machine::GPUS_VARIABLE, gpus);
+    if let Some(machine) = args.emulate.machine()? {
+        command.env(Machine::GPUS_VARIABLE, machine.to_string());
         preload.push(links::listable(&libraries::SHIM.find()?)?);
     }
     let runtime = match &args.runtime {

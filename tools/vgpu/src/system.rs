@@ -2,35 +2,35 @@
 //!
 //! Locks are taken in this order: `process`, `queues`, a GPU's `space`, then any one of the rest.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hsa_vgpu_shader::TrapHandler;
 
 use crate::engine::{Queue, Scheduler, Threads};
 use crate::host;
 use crate::kernel::{Events, Files, Injector, Process};
-use crate::machine::chip::Chip;
+use crate::machine::Options;
+use crate::machine::card::Card;
+use crate::machine::chip::{Chip, Traps};
 use crate::machine::topology::Topology;
-use crate::machine::{Options, gpu_id};
 use crate::memory::{AddressSpace, InstructionCache};
 use crate::report::{Log, Stop, Tally, count, log, objection};
 use crate::sync::{Mutex, RwLock};
 use crate::{Machine, Objection};
-
-/// The bases of the LDS and scratch apertures (V3).
-pub(crate) const LDS_APERTURE: u64 = 1 << 48;
-pub(crate) const SCRATCH_APERTURE: u64 = 2 << 48;
 
 pub(crate) type ObjectionHandler = Box<dyn Fn(&Objection) + Send + Sync>;
 
 pub(crate) struct Gpu {
     pub index: usize,
     pub id: u32,
-    pub chip: &'static Chip,
+    pub chip: Chip,
+    pub card: Card,
     /// Waves hold it shared for a turn, so taking it exclusively waits for them.
     pub space: RwLock<AddressSpace>,
     pub code: InstructionCache,
     pub trap_handler: Mutex<Option<TrapHandler>>,
+    /// Where a legacy chip counts scratch from (S6).
+    pub scratch_base: AtomicU64,
     /// After a fault or a reset, nothing more of this process runs here.
     stopped: AtomicBool,
     powered_on: u64,
@@ -99,22 +99,25 @@ pub(crate) struct System {
 
 impl System {
     pub fn new(machine: Machine, on_objection: ObjectionHandler) -> Self {
-        let gpu = |(index, &chip)| Gpu {
+        let gpu = |(index, card): (usize, Card)| Gpu {
             index,
-            id: gpu_id(index),
-            chip,
+            id: card.id,
+            chip: card.chip,
+            card,
             space: RwLock::new(AddressSpace::new(index)),
             code: InstructionCache::default(),
             trap_handler: Mutex::default(),
+            scratch_base: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
             powered_on: host::nanoseconds(libc::CLOCK_MONOTONIC_RAW),
         };
+        let gpus: Vec<_> = machine.cards().into_iter().enumerate().map(gpu).collect();
         Self {
             topology: Topology::new(&machine),
-            gpus: machine.chips.iter().enumerate().map(gpu).collect(),
             files: Files::default(),
             injector: Injector::new(&machine.options),
-            process: Mutex::new(Process::new(machine.chips.len())),
+            process: Mutex::new(Process::new(gpus.len())),
+            gpus,
             runtime_enabled: AtomicBool::new(false),
             events: Events::default(),
             queues: Mutex::default(),
@@ -136,6 +139,11 @@ impl System {
     /// Whether this is a forked child's copy, whose threads are gone and whose locks may be held (P3).
     pub fn is_inherited(&self) -> bool {
         self.pid != std::process::id()
+    }
+
+    /// Whether the kernel passes this GPU's exceptions on to the runtime (X2).
+    pub fn reports_exceptions(&self, gpu: &Gpu) -> bool {
+        gpu.chip.traps != Traps::Unreported && self.runtime_enabled.load(Ordering::SeqCst)
     }
 
     /// The GPUs that the process may use.

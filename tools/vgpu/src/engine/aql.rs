@@ -19,7 +19,6 @@ use super::queue::Context;
 use super::scheduler::Job;
 use super::{Doorbell, dispatch, field, pair, pm4, scratch, signal};
 use crate::report::{Stop, count, log, objection, require};
-use crate::system::{LDS_APERTURE, SCRATCH_APERTURE};
 
 const MAX_IN_FLIGHT: usize = 8;
 
@@ -95,6 +94,11 @@ impl Packet {
         (self.kind() == packet_type::VENDOR_SPECIFIC).then_some((self.words[0] >> 16) as u8)
     }
 
+    /// On a legacy chip, what would be a vendor packet is PM4, with no fences and no signal (A5).
+    fn is_raw_pm4(&self, context: &Context<'_>) -> bool {
+        context.gpu.chip.is_legacy() && self.kind() == packet_type::VENDOR_SPECIFIC
+    }
+
     fn uses_scratch(&self) -> bool {
         let dispatch: aql::Dispatch = transmute!(self.words);
         self.kind() == packet_type::KERNEL_DISPATCH && dispatch.private_segment_size != 0
@@ -151,7 +155,9 @@ fn slot(context: &Context<'_>, index: u64) -> u64 {
 }
 
 fn slots(context: &Context<'_>) -> u64 {
-    context.ring_bytes() / PACKET_SIZE as u64
+    // A legacy ring holds each slot twice (Q16).
+    let copies = if context.gpu.chip.is_legacy() { 2 } else { 1 };
+    context.ring_bytes() / PACKET_SIZE as u64 / copies
 }
 
 fn is_valid(context: &Context<'_>, index: u64) -> Result<bool, Stop> {
@@ -162,7 +168,8 @@ fn is_valid(context: &Context<'_>, index: u64) -> Result<bool, Stop> {
 impl Aql {
     /// Finds the `amd_queue_t` from the read pointer, and checks how it was set up (A1, A2).
     pub fn new(context: &Context<'_>) -> Result<Self, Stop> {
-        let (setup, chip) = (context.setup, context.gpu.chip);
+        let (setup, chip) = (context.setup, &context.gpu.chip);
+        let [lds_base, scratch_base] = chip.apertures();
         let read_offset = offset_of!(amd::Queue, read_dispatch_id) as u64;
         let descriptor = setup.read_pointer.wrapping_sub(read_offset);
         require!(
@@ -170,10 +177,16 @@ impl Aql {
             descriptor.is_multiple_of(64),
             "the amd_queue_t at {descriptor:#x} is not 64-byte aligned"
         );
+        let (rule, name, offset) = if chip.is_legacy() {
+            let offset = offset_of!(amd::Queue, max_legacy_doorbell_dispatch_id_plus_1);
+            ("D3", "max_legacy_doorbell_dispatch_id_plus_1", offset)
+        } else {
+            ("A1", "write_dispatch_id", offset_of!(amd::Queue, write_dispatch_id))
+        };
         require!(
-            "A1",
-            setup.write_pointer == descriptor + offset_of!(amd::Queue, write_dispatch_id) as u64,
-            "the write pointer is not the write_dispatch_id of the amd_queue_t at {descriptor:#x}"
+            rule,
+            setup.write_pointer == descriptor + offset as u64,
+            "the write pointer is not the {name} of the amd_queue_t at {descriptor:#x}"
         );
         let queue = Self {
             descriptor,
@@ -202,12 +215,12 @@ impl Aql {
                 (
                     "group_segment_aperture_base_hi",
                     narrow(&fields.group_segment_aperture_base_hi),
-                    LDS_APERTURE >> 32,
+                    lds_base >> 32,
                 ),
                 (
                     "private_segment_aperture_base_hi",
                     narrow(&fields.private_segment_aperture_base_hi),
-                    SCRATCH_APERTURE >> 32,
+                    scratch_base >> 32,
                 ),
                 ("max_cu_id", narrow(&fields.max_cu_id), u64::from(chip.compute_units - 1)),
                 ("max_wave_id", narrow(&fields.max_wave_id), u64::from(chip.waves_per_unit() - 1)),
@@ -281,6 +294,9 @@ impl Aql {
 
     fn answer_doorbell(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
         let Some(rung) = context.setup.doorbell.take() else { return Ok(false) };
+        if context.gpu.chip.is_legacy() {
+            return self.answer_legacy_doorbell(context, rung as u32).map(|()| true);
+        }
         let id = context.setup.id;
         require!("D2", !Doorbell::is_half_rung(rung), "queue {id} was rung with a 32-bit store");
         let (written, kind) = self.read(context, |fields| {
@@ -299,15 +315,44 @@ impl Aql {
                 rung as i64
             ));
         }
-        require!(
-            "A3",
-            rung < self.published + slots(context),
-            "packet {rung} of queue {id} took a slot that is not free: the read index is {}",
-            self.published
-        );
+        self.check_slot_was_free(context, rung)?;
         // Polling misses a ring that another producer's overwrites, so only a lone producer is held to its word.
         self.limit = self.limit.max(if kind == queue_type::SINGLE { rung + 1 } else { written });
         Ok(true)
+    }
+
+    /// The doorbell holds the low half of a count of packets, which the write pointer has in full (D3).
+    fn answer_legacy_doorbell(&mut self, context: &Context<'_>, rung: u32) -> Result<(), Stop> {
+        let id = context.setup.id;
+        let pointer: u64 = context.space().load(context.setup.write_pointer)?;
+        let written = self.read(context, |fields| fields.write_dispatch_id.load(SeqCst))?;
+        let behind = (pointer as u32).wrapping_sub(rung);
+        require!(
+            "D5",
+            behind as i32 >= 0,
+            "queue {id} was rung with {rung} while its write pointer was still {pointer}"
+        );
+        let count = pointer.saturating_sub(behind.into());
+        require!(
+            "D3",
+            (self.limit.max(1)..=written).contains(&count),
+            "queue {id} was rung with {count} after {}, which is not a growing count of its {written} packets",
+            self.limit
+        );
+        self.check_slot_was_free(context, count - 1)?;
+        self.limit = count;
+        Ok(())
+    }
+
+    fn check_slot_was_free(&self, context: &Context<'_>, index: u64) -> Result<(), Stop> {
+        require!(
+            "A3",
+            index < self.published + slots(context),
+            "packet {index} of queue {} took a slot that is not free: the read index is {}",
+            context.setup.id,
+            self.published
+        );
+        Ok(())
     }
 
     /// Frees the slots of the packets before `index`.
@@ -339,14 +384,15 @@ impl Aql {
             self.completed,
             context.setup.id
         );
-        context.gpu.fence(packet.release() == fence_scope::SYSTEM, false);
+        let is_aql = !packet.is_raw_pm4(context);
+        context.gpu.fence(is_aql && packet.release() == fence_scope::SYSTEM, false);
         self.completed += 1;
         self.completed_at = Instant::now();
         if packet.uses_scratch() {
             self.past_scratch = self.completed;
         }
         let completion = pair(packet.words[14], packet.words[15]);
-        if completion != 0 {
+        if is_aql && completion != 0 {
             let is_profiled = self.has_property(context, queue_property::ENABLE_PROFILING)?;
             let times = is_profiled.then(|| [packet.fetched_at, context.gpu.timestamp()]);
             signal::complete(context, completion, times)?;
@@ -436,6 +482,9 @@ impl Aql {
     }
 
     fn start(&self, context: &Context<'_>, packet: &mut Packet) -> Result<Start, Stop> {
+        if packet.is_raw_pm4(context) {
+            return pm4::run_in_place(context, &packet.words).map(|()| Start::Done);
+        }
         if packet.acquire().max(packet.release()) > fence_scope::SYSTEM {
             return Ok(Start::Invalid(PacketError::FORMAT));
         }

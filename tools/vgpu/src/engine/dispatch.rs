@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch};
+use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch, Target};
 use kfd_sys::aql;
 
 use super::aql::{PacketError, Start};
@@ -10,7 +10,6 @@ use super::queue::Context;
 use super::scheduler::Job;
 use super::scratch::{self, Supply};
 use crate::report::{Stop, count, require};
-use crate::system::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// Where a packet is: the addresses of its `amd_queue_t` and of its slot, and its index.
 pub(super) struct Place {
@@ -55,8 +54,12 @@ pub(super) fn start(
     );
 
     let descriptor = context.space().read(object)?;
+    let target = Target::from_name(gpu.chip.name).ok_or_else(|| {
+        Stop::unruled(format!("the code of {} is not interpreted", gpu.chip.name))
+    })?;
+    let [shared_aperture, private_aperture] = gpu.chip.apertures();
     let dispatch = Dispatch {
-        target: gpu.chip.target,
+        target,
         descriptor,
         descriptor_address: object,
         packet_address: place.packet,
@@ -68,8 +71,8 @@ pub(super) fn start(
         lds_bytes: packet.group_segment_size,
         private_bytes: packet.private_segment_size,
         scratch: Scratch::default(),
-        shared_aperture: LDS_APERTURE,
-        private_aperture: SCRATCH_APERTURE,
+        shared_aperture,
+        private_aperture,
         trap_handler: *gpu.trap_handler.lock(),
     };
     let mut launch = match check_launch(dispatch)? {

@@ -1,25 +1,32 @@
 //! A doorbell: a register on a real GPU, and here a word of memory that the engine polls.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use crate::machine::chip::Chip;
 use crate::memory::Backing;
 
 /// What the word holds between rings. Neither 0 nor -1 would do, since a runtime can write both.
 const SILENT: u64 = 0xd00b_e110_d00b_e110;
 
+const DOORBELLS: u64 = 1024;
+
 pub(crate) struct Doorbell {
     slice: Arc<Backing>,
     id: u32,
+    /// Whether it has 32 bits (D3).
+    is_narrow: bool,
 }
 
 impl Doorbell {
-    /// The size of a process's doorbells on one GPU (D1).
-    pub const SLICE_BYTES: u64 = 8192;
+    /// The size of a process's doorbells on one GPU (D1, D3).
+    pub fn slice_bytes(chip: &Chip) -> u64 {
+        DOORBELLS * if chip.is_legacy() { 4 } else { 8 }
+    }
 
-    pub fn new(slice: Arc<Backing>, id: u32) -> Self {
-        let doorbell = Self { slice, id };
-        doorbell.word().store(SILENT, Ordering::Release);
+    pub fn new(chip: &Chip, slice: Arc<Backing>, id: u32) -> Self {
+        let doorbell = Self { slice, id, is_narrow: chip.is_legacy() };
+        doorbell.take();
         doorbell
     }
 
@@ -31,8 +38,19 @@ impl Doorbell {
         &self.slice.words()[self.id as usize]
     }
 
+    fn narrow_word(&self) -> &AtomicU32 {
+        let pair = self.slice.words()[self.id as usize / 2].as_ptr().cast::<u32>();
+        // SAFETY: it is half of an aligned word of the slice, all of which is used in halves.
+        unsafe { AtomicU32::from_ptr(pair.add(self.id as usize % 2)) }
+    }
+
     /// The latest value rung since the last call. What the ringer wrote before is then visible.
     pub fn take(&self) -> Option<u64> {
+        if self.is_narrow {
+            let was_rung = self.narrow_word().load(Ordering::Relaxed) != SILENT as u32;
+            return was_rung
+                .then(|| self.narrow_word().swap(SILENT as u32, Ordering::SeqCst).into());
+        }
         let was_rung = self.word().load(Ordering::Relaxed) != SILENT;
         was_rung.then(|| self.word().swap(SILENT, Ordering::SeqCst))
     }

@@ -1,4 +1,4 @@
-//! PM4 commands, which an AQL queue reaches through a vendor packet (A5).
+//! PM4 commands, which an AQL queue reaches through a vendor packet, or on gfx8 holds itself (A5).
 
 use zerocopy::IntoBytes;
 
@@ -10,7 +10,12 @@ pub(super) const VENDOR_FORMAT: u8 = 1;
 
 const NOP: u32 = 0x10;
 const INDIRECT_BUFFER: u32 = 0x3f;
+const RELEASE_MEM: u32 = 0x49;
 const ACQUIRE_MEM: u32 = 0x58;
+
+/// The length of a legacy chip's `RELEASE_MEM`, and its event that retires an AQL slot.
+const RELEASE_WORDS: usize = 7;
+const AQL_EVENT: u32 = 7;
 
 /// The opcode and the length in words of a type-3 command.
 fn decode(header: u32) -> Option<(u32, usize)> {
@@ -29,13 +34,31 @@ pub(super) fn run(context: &Context<'_>, packet: &[u32; 16]) -> Result<(), Stop>
         "a PM4 packet holds {:x?}, not a valid INDIRECT_BUFFER followed by 10",
         &packet[1..6]
     );
+    run_buffer(context, [low, high, control])
+}
+
+/// Runs a legacy queue's slot. Its last command must free the slot, or the read index stays for ever.
+pub(super) fn run_in_place(context: &Context<'_>, slot: &[u32; 16]) -> Result<(), Stop> {
+    let (commands, release) = slot.split_at(slot.len() - RELEASE_WORDS);
+    require!(
+        "A5",
+        decode(release[0]) == Some((RELEASE_MEM, RELEASE_WORDS))
+            && field(release[1], 8, 4) == AQL_EVENT,
+        "a slot of type 0 is raw PM4 on this GPU, and {slot:x?} does not end with the RELEASE_MEM that frees it"
+    );
+    run_commands(context, commands, true)
+}
+
+fn run_buffer(context: &Context<'_>, [low, high, control]: [u32; 3]) -> Result<(), Stop> {
     let address = pair(low & !3, high & 0xffff);
     let mut buffer = vec![0u32; field(control, 0, 20) as usize];
     context.space().read_into(address, buffer.as_mut_bytes())?;
     let is_executable = context.space().entry(address, false)?.1.executable;
     require!("M2", is_executable, "the PM4 buffer at {address:#x} is not executable");
+    run_commands(context, &buffer, false)
+}
 
-    let mut rest = &buffer[..];
+fn run_commands(context: &Context<'_>, mut rest: &[u32], is_in_ring: bool) -> Result<(), Stop> {
     while let Some(&header) = rest.first() {
         let (opcode, words) = decode(header).unwrap_or_default();
         require!(
@@ -48,6 +71,11 @@ pub(super) fn run(context: &Context<'_>, packet: &[u32; 16]) -> Result<(), Stop>
         log!(context.system, "pm4 {context} {command:x?}");
         match opcode {
             NOP => {}
+            INDIRECT_BUFFER if is_in_ring => {
+                let is_valid = words == 4 && field(command[3], 23, 1) == 1;
+                require!("A5", is_valid, "{command:x?} is not a valid INDIRECT_BUFFER");
+                run_buffer(context, [command[1], command[2], command[3]])?;
+            }
             ACQUIRE_MEM => acquire_memory(context, command)?,
             _ => return Err(Stop::unruled(format!("the PM4 opcode {opcode:#x} is not emulated"))),
         }

@@ -89,7 +89,7 @@ impl<'a> Context<'a> {
 
     /// Passes exception bits to a runtime that has asked for them (X2), and says whether it has.
     pub fn raise(&self, exceptions: u64) -> Result<bool, Stop> {
-        if !self.system.runtime_enabled.load(SeqCst) {
+        if !self.system.reports_exceptions(self.gpu) {
             return Ok(false);
         }
         log!(self.system, "exception {self} bits={exceptions:#x}");

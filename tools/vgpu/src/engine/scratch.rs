@@ -27,20 +27,20 @@ struct Fields {
     wave64_lane_bytes: u32,
 }
 
-/// The firmware of these chips would never say when scratch is free to take.
+/// The emulated firmware would never say when scratch is free to take.
 pub(super) fn check_no_reclaim(context: &Context<'_>, queue: u64) -> Result<(), Stop> {
     let caps =
         context.space().shared(queue, false, |queue: &amd::Queue| queue.caps.load(Relaxed))?;
     require!(
         "S8",
         caps & ASYNCHRONOUS_RECLAIM == 0,
-        "this GPU has no asynchronous scratch reclaim"
+        "this GPU's firmware has no asynchronous scratch reclaim"
     );
     Ok(())
 }
 
 pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Result<Supply, Stop> {
-    let (chip, space) = (context.gpu.chip, context.space());
+    let (chip, space) = (&context.gpu.chip, context.space());
     let fields = space.shared(queue, false, |queue: &amd::Queue| Fields {
         tmpring_size: queue.compute_tmpring_size.load(Relaxed),
         descriptor: queue.scratch_resource_descriptor.each_ref().map(|word| word.load(Relaxed)),
@@ -54,7 +54,7 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
     }
     log!(context.system, "scratch {context} {fields:x?}");
 
-    let wave_bytes = field(fields.tmpring_size, 12, chip.scratch_size_bits) * chip.scratch_unit;
+    let wave_bytes = field(fields.tmpring_size, 12, chip.scratch.size_bits) * chip.scratch.unit;
     require!(
         "S4",
         u64::from(wave_bytes) >= needed,
@@ -66,18 +66,19 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
         "the lane size promises a wave {promised} bytes of scratch, and WAVESIZE gives {wave_bytes}"
     );
     let waves = field(fields.tmpring_size, 0, 12);
-    let slots = if chip.generation() >= 11 { waves * chip.engines } else { waves };
+    let engines = chip.engines_per_xcc();
+    // For one XCC.
+    let slots = if chip.generation() >= 11 { waves * engines } else { waves };
     require!(
         "S4",
-        slots.is_multiple_of(chip.engines),
-        "WAVES is {waves}, not a multiple of the {} shader engines",
-        chip.engines
+        slots.is_multiple_of(engines),
+        "WAVES is {waves}, not a multiple of the {engines} shader engines"
     );
     require!(
         "S9",
-        slots / chip.engines >= launch.waves_per_group(),
+        slots / engines >= launch.waves_per_group(),
         "each shader engine has scratch for {} waves, and a work-group has {}",
-        slots / chip.engines,
+        slots / engines,
         launch.waves_per_group()
     );
 
@@ -85,15 +86,16 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
     let (base, flags) = (pair(low, high & 0xffff), high & !0xffff);
     require!(
         "S5",
-        (flags, format) == (chip.scratch_swizzle, chip.scratch_format),
+        (flags, format) == (chip.scratch.swizzle, chip.scratch.format),
         "the scratch descriptor has flags {flags:#x} and format {format:#x}, not {:#x} and {:#x}",
-        chip.scratch_swizzle,
-        chip.scratch_format
+        chip.scratch.swizzle,
+        chip.scratch.format
     );
+    let origin = if chip.is_legacy() { context.gpu.scratch_base.load(Relaxed) } else { 0 };
     require!(
         "S6",
-        fields.backing_location == base,
-        "the scratch's backing location is {:#x}, and its descriptor says {base:#x}",
+        origin.wrapping_add(fields.backing_location) == base,
+        "the scratch's backing location is {:#x} from {origin:#x}, and its descriptor says {base:#x}",
         fields.backing_location
     );
     let bytes = u64::from(slots) * u64::from(wave_bytes);
@@ -103,7 +105,8 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
         "{slots} waves of {wave_bytes} bytes overrun the {size} bytes of scratch"
     );
 
-    let range = base..base + bytes;
+    // Each further XCC starts where the descriptor of the one before ends.
+    let range = base..base + u64::from(chip.xccs - 1) * u64::from(size) + bytes;
     require!(
         "S7",
         space.table().get(base).is_some(),
@@ -111,11 +114,13 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
     );
     require!(
         "S3",
-        space
-            .table()
-            .covers(&range, |entry| entry.writable && matches!(entry.pages, Pages::Vram(..))),
+        space.table().covers(&range, |entry| {
+            entry.writable && (chip.is_apu || matches!(entry.pages, Pages::Vram(..)))
+        }),
         "the scratch at {range:#x?} is not all mapped, writable VRAM"
     );
-    let scratch = Scratch { descriptor: fields.descriptor, backing_address: base, wave_bytes };
-    Ok(Supply::Enough { scratch, slots })
+    // The interpreter knows no XCCs, so its waves count their slots through all of them.
+    let descriptor = [low, high, size.saturating_mul(chip.xccs), format];
+    let scratch = Scratch { descriptor, backing_address: fields.backing_location, wave_bytes };
+    Ok(Supply::Enough { scratch, slots: slots * chip.xccs })
 }

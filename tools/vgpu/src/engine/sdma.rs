@@ -9,6 +9,7 @@ use super::transfer::Transfer;
 use super::{Doorbell, field, pair, signal};
 use crate::memory::{Pages, Path};
 use crate::report::{Stop, count, log, objection, require};
+use crate::system::Gpu;
 
 /// The most that one step does, so that other queues get their turn.
 const BYTES_PER_STEP: u64 = 2 << 20;
@@ -125,6 +126,13 @@ impl Sdma {
             "SDMA queue {id} was filled to {rung}, a whole ring past its read pointer, {}",
             self.position
         );
+        // Rings that polling merges only add up. The filling at the ring's end may be short (B2).
+        let (bytes, least) = (rung - self.limit, context.gpu.chip.sdma.shortest_submission);
+        require!(
+            "B6",
+            bytes >= least || bytes == 0 || rung.is_multiple_of(context.ring_bytes()),
+            "SDMA queue {id} was given {bytes} bytes of packets, and this GPU needs {least} at a time"
+        );
         self.limit = rung;
         Ok(true)
     }
@@ -171,10 +179,10 @@ impl Sdma {
         }
         match operation {
             Operation::Copy => {
-                return self.transfer(context, || Transfer::linear(context.gpu.chip, words));
+                return self.transfer(context, || Transfer::linear(&context.gpu.chip, words));
             }
             Operation::CopyRectangle => {
-                return self.transfer(context, || Transfer::rectangle(words));
+                return self.transfer(context, || Transfer::rectangle(&context.gpu.chip, words));
             }
             Operation::Fill => return self.transfer(context, || Transfer::fill(words)),
             Operation::Poll => return self.poll(context, words),
@@ -218,10 +226,13 @@ impl Sdma {
                 self.flushes.l2_invalidated || !uses_l2,
                 "a copy from {source:#x} follows no GCR packet that writes back and invalidates L2"
             );
-            let may_linger = matches!(
-                &space.entry(source, false)?.1.pages,
-                Pages::Vram(pages, owner) if *owner == context.gpu.index && pages.is_cpu_writable()
-            );
+            let Gpu { chip, card, .. } = context.gpu;
+            let has_hdp = chip.sdma.flushes_hdp && !card.has_xgmi_host_link && !card.vram_is_gtt;
+            let may_linger = has_hdp
+                && matches!(
+                    &space.entry(source, false)?.1.pages,
+                    Pages::Vram(pages, owner) if *owner == context.gpu.index && pages.is_cpu_writable()
+                );
             require!(
                 "B10",
                 self.flushes.hdp_flushed || !may_linger,
@@ -253,6 +264,13 @@ impl Sdma {
                 "B10",
                 words == HDP_FLUSH,
                 "the register poll {words:x?} is not the HDP flush"
+            );
+            let chip = &context.gpu.chip;
+            require!(
+                "B10",
+                chip.sdma.flushes_hdp,
+                "the HDP flush is not reliable on {}",
+                chip.name
             );
             self.flushes.hdp_flushed = true;
             return Ok(true);
@@ -328,7 +346,7 @@ impl Sdma {
         );
         let space = context.space();
         let is_local = matches!(space.entry(address, true)?.1.pages, Pages::Vram(_, owner) if owner == context.gpu.index);
-        let can_reach = is_local || !context.system.options().no_atomics;
+        let can_reach = is_local || context.gpu.card.has_atomics;
         require!(
             "B8",
             can_reach,

@@ -8,6 +8,28 @@ use crate::report::{Stop, require};
 /// The largest fill (B5).
 const MAX_FILL: u32 = 0x3f_ffe0;
 
+/// The widths of a rectangle packet's fields (B11).
+struct Widths {
+    pitch: u32,
+    slice: u32,
+    xy: u32,
+    z: u32,
+}
+
+impl Widths {
+    fn of(chip: &Chip) -> Self {
+        match chip.generation() {
+            ..12 => Self { pitch: 19, slice: 28, xy: 14, z: 11 },
+            _ => Self { pitch: 16, slice: 32, xy: 16, z: 14 },
+        }
+    }
+
+    /// An offset or a size, from its two words.
+    fn triple(&self, xy: u32, z: u32) -> [u32; 3] {
+        [field(xy, 0, self.xy), field(xy, 16, self.xy), field(z, 0, self.z)]
+    }
+}
+
 /// One side of a copy: where its rows are.
 #[derive(Clone, Copy, Default)]
 struct Layout {
@@ -36,13 +58,14 @@ impl Layout {
     }
 
     /// From five words of a rectangle packet, whose sizes count elements of `1 << element` bytes.
-    fn pitched(words: &[u32], element: u32) -> Result<Self, Stop> {
+    fn pitched(words: &[u32], element: u32, widths: &Widths) -> Result<Self, Stop> {
         let bytes = |elements: u32| u64::from(elements) << element;
         let base = pair(words[0], words[1]);
-        let (pitch, slice) =
-            (bytes(field(words[3], 13, 19) + 1), bytes(field(words[4], 0, 28) + 1));
+        let [pitch, slice] =
+            [words[3] >> (32 - widths.pitch), words[4] & u32::MAX >> (32 - widths.slice)]
+                .map(|less_one| bytes(less_one) + bytes(1));
         require!("B11", base.is_multiple_of(4), "the rectangle at {base:#x} is not 4-byte aligned");
-        let [x, y, z] = [field(words[2], 0, 14), field(words[2], 16, 14), field(words[3], 0, 11)];
+        let [x, y, z] = widths.triple(words[2], words[3]);
         let start = base.wrapping_add(bytes(x) + u64::from(y) * pitch + u64::from(z) * slice);
         Ok(Self { start, pitch, slice })
     }
@@ -58,7 +81,7 @@ impl Transfer {
     }
 
     pub fn linear(chip: &Chip, words: &[u32]) -> Result<Self, Stop> {
-        let (bytes, most) = (u64::from(words[1]) + 1, 1u64 << chip.sdma_count_bits);
+        let (bytes, most) = (u64::from(words[1]) + 1, 1u64 << chip.sdma.count_bits);
         require!(
             "B4",
             bytes <= most,
@@ -68,12 +91,12 @@ impl Transfer {
         Ok(Self::new(source, Layout::linear(words[5], words[6]), [bytes, 1, 1]))
     }
 
-    pub fn rectangle(words: &[u32]) -> Result<Self, Stop> {
-        let element = words[0] >> 29;
+    pub fn rectangle(chip: &Chip, words: &[u32]) -> Result<Self, Stop> {
+        let (element, widths) = (words[0] >> 29, Widths::of(chip));
         require!("B11", element <= 4, "a rectangle has elements of {} bytes", 1 << element);
-        let source = Layout::pitched(&words[1..6], element)?;
-        let target = Layout::pitched(&words[6..11], element)?;
-        let sizes = [field(words[11], 0, 14), field(words[11], 16, 14), field(words[12], 0, 11)];
+        let source = Layout::pitched(&words[1..6], element, &widths)?;
+        let target = Layout::pitched(&words[6..11], element, &widths)?;
+        let sizes = widths.triple(words[11], words[12]);
         let [width, rows, slices] = sizes.map(|size| u64::from(size) + 1);
         for Layout { pitch, slice, .. } in [source, target] {
             let is_aligned =

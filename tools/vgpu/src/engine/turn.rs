@@ -163,7 +163,7 @@ fn check_halt(system: &System, job: &Job, Halt { pc, cause }: Halt) -> Result<()
             "{what} at {pc:#x} halted a wave, with no trap handler to report it"
         ));
     }
-    let is_reported = if system.runtime_enabled.load(Ordering::Acquire) {
+    let is_reported = if system.reports_exceptions(&system.gpus[job.gpu]) {
         job.queue.has_reported()
     } else {
         job.queue.interrupted.load(Ordering::SeqCst) || is_inactive(system, job)

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kfd_sys::kfd::{self, alloc_flag};
 
+use super::coherence;
 use super::mmap::{self, Window};
 use super::process::{Process, gpu_by_id, lowest_free};
 use crate::KfdVersion;
@@ -38,8 +39,9 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    fn range(&self) -> Range<u64> {
-        self.address..self.address.saturating_add(self.bytes)
+    /// Its addresses, both copies included.
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.bytes * copies(self.flags))
     }
 
     pub fn is_coherent(&self) -> bool {
@@ -52,6 +54,45 @@ impl Buffer {
             Pages::Process(start) => Some(start..start + self.bytes),
             _ => None,
         }
+    }
+}
+
+/// How often a buffer is mapped, one copy after the other (Q16).
+fn copies(flags: u32) -> u64 {
+    if flags & alloc_flag::AQL_QUEUE_MEM != 0 { 2 } else { 1 }
+}
+
+/// Counts new VRAM or GTT against its limits. An APU's VRAM may be GTT as well (M10, M14).
+fn check_room(
+    system: &System,
+    process: &Process,
+    gpu: &Gpu,
+    kind: Kind,
+    bytes: u64,
+) -> Result<(), Errno> {
+    let is_gtt = kind == Kind::Gtt || gpu.card.vram_is_gtt;
+    let room = if is_gtt { free_gtt(system, process) } else { free_vram(process, gpu) };
+    ensure(bytes <= room, libc::ENOMEM)
+}
+
+fn free_vram(process: &Process, gpu: &Gpu) -> u64 {
+    gpu.chip.vram_bytes - process.devices[gpu.index].vram_used
+}
+
+fn free_gtt(system: &System, process: &Process) -> u64 {
+    let borrowers = system.gpus.iter().filter(|gpu| gpu.card.vram_is_gtt);
+    let borrowed: u64 = borrowers.map(|gpu| process.devices[gpu.index].vram_used).sum();
+    system.options().gtt_bytes() - process.gtt_used - borrowed
+}
+
+/// Whether `gpu` can map a buffer that was allocated with `owner` (M13).
+fn is_within_reach(gpu: &Gpu, owner: &Gpu, kind: Kind) -> bool {
+    let by_pcie = gpu.card.reaches_by_pcie(owner.index, &owner.card);
+    let is_near = gpu.card.package == owner.card.package || gpu.card.vram_is_gtt || by_pcie;
+    match kind {
+        Kind::Gtt | Kind::Userptr => true,
+        Kind::Vram => is_near || owner.card.vram_is_gtt || gpu.card.shares_a_hive_with(&owner.card),
+        Kind::Doorbells | Kind::Registers => is_near,
     }
 }
 
@@ -79,26 +120,16 @@ pub(super) fn allocate(
     let checks_pages = kind == Some(Kind::Userptr) && options.kfd >= KfdVersion::V1_17;
     ensure(!(checks_pages && is_svm(args.mmap_offset)), libc::EADDRINUSE)?;
     let public_vram = kind == Some(Kind::Vram) && args.flags & alloc_flag::PUBLIC != 0;
-    ensure(!(public_vram && options.small_bar), libc::EINVAL)?;
+    ensure(!(public_vram && gpu_by_id(system, args.gpu_id)?.chip.has_small_bar), libc::EINVAL)?;
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ENODEV)?;
     let kind = kind.ok_or(libc::EINVAL)?;
-    let bytes = args.size.checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
+    let bytes = args.size.div_ceil(copies(args.flags));
+    let bytes = bytes.checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
     ensure(bytes < ADDRESS_LIMIT, libc::ENOMEM)?;
-
-    if args.flags & alloc_flag::AQL_QUEUE_MEM != 0 {
-        system.stop(
-            gpu,
-            objection!(
-                "Q16",
-                "a ring that is mapped twice is for gfx7 and gfx8, and is not emulated"
-            ),
-        );
-    }
 
     let pages = match kind {
         Kind::Vram => {
-            let used = process.devices[gpu.index].vram_used;
-            ensure(used + bytes <= system.machine.vram_bytes(gpu.index), libc::ENOMEM)?;
+            check_room(system, process, gpu, kind, bytes)?;
             let backing = process.allocate_pages(bytes)?;
             backing.dirty()?;
             process.devices[gpu.index].vram_used += bytes;
@@ -106,20 +137,19 @@ pub(super) fn allocate(
             Pages::Vram(backing, gpu.index)
         }
         Kind::Gtt => {
-            let cap = options.gtt.unwrap_or_else(|| host::ram_bytes() / 2);
-            ensure(process.gtt_used + bytes <= cap, libc::ENOMEM)?;
+            check_room(system, process, gpu, kind, bytes)?;
             let backing = process.allocate_pages(bytes)?;
             process.gtt_used += bytes;
             Pages::Driver(backing)
         }
         Kind::Userptr => user_pages(system, gpu, args.mmap_offset, bytes)?,
         Kind::Doorbells => {
-            ensure(args.size == Doorbell::SLICE_BYTES, libc::EINVAL)?;
+            ensure(args.size == Doorbell::slice_bytes(&gpu.chip), libc::EINVAL)?;
             Pages::Driver(process.doorbells(gpu)?)
         }
         Kind::Registers => {
             ensure(args.size == PAGE, libc::EINVAL)?;
-            ensure(!options.no_hdp, libc::ENOMEM)?;
+            ensure(!options.no_hdp && !gpu.chip.is_legacy(), libc::ENOMEM)?;
             Pages::Driver(process.registers(gpu)?)
         }
     };
@@ -177,8 +207,9 @@ pub(super) fn available(
     process: &mut Process,
     args: &mut kfd::AvailableMemory,
 ) -> Result<(), Errno> {
-    let gpu = gpu_by_id(system, args.gpu_id)?.index;
-    let free = system.machine.vram_bytes(gpu) - process.devices[gpu].vram_used;
+    let gpu = gpu_by_id(system, args.gpu_id)?;
+    let free =
+        if gpu.card.vram_is_gtt { free_gtt(system, process) } else { free_vram(process, gpu) };
     args.available = free - free % AVAILABILITY_UNIT;
     Ok(())
 }
@@ -235,9 +266,11 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
         return Ok(());
     }
     let range = buffer.range();
-    let on_peer = buffer.owner != gpu.index && !matches!(buffer.kind, Kind::Gtt | Kind::Userptr);
-    ensure(range.start != 0 && !(on_peer && system.options().small_bar), libc::EINVAL)?;
-    ensure(range.start.is_multiple_of(PAGE) && range.end <= 2 * ADDRESS_LIMIT, libc::EINVAL)?;
+    ensure(range.start != 0, libc::EINVAL)?;
+    ensure(is_within_reach(gpu, &system.gpus[buffer.owner], buffer.kind), libc::EINVAL)?;
+    // From gfx9 on, the page table also covers a half that the aperture leaves out.
+    let end = gpu.card.address_limit(system.options()) << u32::from(!gpu.chip.is_legacy());
+    ensure(range.start.is_multiple_of(PAGE) && range.end <= end, libc::EINVAL)?;
     ensure(!gpu.space.read().table().overlaps(&range), libc::EINVAL)?;
 
     if range.start < super::process::LOWEST_ADDRESS || range.end > ADDRESS_LIMIT {
@@ -253,9 +286,11 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
         handle: Some(handle),
         writable: buffer.flags & alloc_flag::WRITABLE != 0,
         executable: buffer.flags & alloc_flag::EXECUTABLE != 0,
-        coherent: buffer.is_coherent(),
+        coherent: coherence::is_coherent(gpu, process.devices[gpu.index].policy.as_ref(), buffer),
     };
-    gpu.space.write().map(range, entry);
+    for origin in range.step_by(buffer.bytes as usize) {
+        gpu.space.write().map(origin..origin + buffer.bytes, Entry { origin, ..entry.clone() });
+    }
     buffer.mapped |= 1 << gpu.index;
     Ok(())
 }

@@ -7,7 +7,6 @@ use kfd_sys::DeviceFile;
 
 use super::outcome;
 use crate::host::{self, Errno, FileId, ensure};
-use crate::machine::render_minor;
 use crate::report::log;
 use crate::sync::RwLock;
 use crate::system::{Gpu, System};
@@ -32,7 +31,7 @@ impl Files {
 }
 
 pub(super) fn gpu_of_minor(system: &System, minor: u32) -> Result<&Gpu, Errno> {
-    system.gpus.iter().find(|gpu| render_minor(gpu.index) == minor).ok_or(libc::ENOENT)
+    system.gpus.iter().find(|gpu| gpu.card.render_minor == minor).ok_or(libc::ENOENT)
 }
 
 pub(crate) fn open(system: &System, device: DeviceFile) -> Result<RawFd, Errno> {

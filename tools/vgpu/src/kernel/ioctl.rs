@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kfd_sys::{DeviceFile, Ioctl, drm, kfd};
 
-use super::{Process, buffers, events, files, outcome, process, queues, svm};
+use super::{Process, buffers, coherence, events, files, outcome, process, queues, svm};
 use crate::KfdVersion;
 use crate::host::{self, Errno};
 use crate::report::{Stop, log};
@@ -78,7 +78,7 @@ pub(crate) fn ioctl(
                     call.serve(|args| super::drm::version(system, args))
                 }
                 [drm::Info::NUMBER, drm::IOCTL_TYPE, ..] => {
-                    call.serve(|args| super::drm::info(gpu, args))
+                    call.serve(|args| super::drm::info(system, gpu, args))
                 }
                 [_, drm::IOCTL_TYPE, ..] => call.refuse(request, libc::EINVAL),
                 _ => call.refuse(request, libc::ENOTTY),
@@ -103,7 +103,7 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
         kfd::GetVersion::NUMBER => with_system!(process::version),
         kfd::AcquireVm::NUMBER => with_process!(process::acquire_vm),
         kfd::GetProcessApertures::NUMBER => with_system!(process::apertures),
-        kfd::SetMemoryPolicy::NUMBER => with_process!(process::set_memory_policy),
+        kfd::SetMemoryPolicy::NUMBER => with_process!(coherence::set_policy),
         kfd::GetClockCounters::NUMBER => with_system!(process::clock_counters),
         kfd::SetScratchBackingVa::NUMBER => with_process!(process::set_scratch_backing),
         kfd::GetTileConfig::NUMBER => with_system!(process::tile_config),

@@ -3,6 +3,7 @@
 //! Checks come in the kernel's order and give its errnos.
 
 mod buffers;
+mod coherence;
 mod drm;
 mod events;
 mod files;

@@ -8,15 +8,17 @@ use hsa_vgpu_shader::TrapHandler;
 use kfd_sys::{DeviceFile, kfd};
 
 use super::buffers::Buffer;
+use super::coherence::Policy;
 use super::queues::QueueRecord;
 use super::svm;
 use crate::engine::Doorbell;
-use crate::host::{self, ADDRESS_LIMIT, Errno, FileId, ensure};
-use crate::machine::render_minor;
+use crate::host::{self, Errno, FileId, ensure};
+use crate::machine::chip::Xnack;
+use crate::machine::tiling::Tiling;
 use crate::memory::{Arena, Backing};
 use crate::range_map::RangeMap;
-use crate::report::objection;
-use crate::system::{Gpu, LDS_APERTURE, SCRATCH_APERTURE, System};
+use crate::report::{Stop, objection};
+use crate::system::{Gpu, System};
 
 /// `gpuvm_base` (V1).
 pub(super) const LOWEST_ADDRESS: u64 = 64 << 10;
@@ -29,6 +31,7 @@ pub(super) struct Device {
     doorbells: Option<Arc<Backing>>,
     registers: Option<Arc<Backing>>,
     pub vram_used: u64,
+    pub policy: Option<Policy>,
 }
 
 pub(crate) struct Process {
@@ -71,7 +74,7 @@ impl Process {
     pub(super) fn doorbells(&mut self, gpu: &Gpu) -> Result<Arc<Backing>, Errno> {
         let slice = match self.devices[gpu.index].doorbells.take() {
             Some(slice) => slice,
-            None => self.allocate_pages(Doorbell::SLICE_BYTES)?,
+            None => self.allocate_pages(Doorbell::slice_bytes(&gpu.chip))?,
         };
         Ok(self.devices[gpu.index].doorbells.insert(slice).clone())
     }
@@ -119,7 +122,7 @@ pub(super) fn acquire_vm(
     }
     let taken = process.devices.iter().any(|device| device.render_file == Some(file.id));
     ensure(file.device != DeviceFile::Kfd && !taken, libc::EINVAL)?;
-    if file.device != DeviceFile::Render(render_minor(gpu.index)) {
+    if file.device != DeviceFile::Render(gpu.card.render_minor) {
         system.stop(gpu, objection!("P1", "ACQUIRE_VM was given another GPU's {}", file.device));
     }
     process.devices[gpu.index].render_file = Some(file.id);
@@ -128,17 +131,17 @@ pub(super) fn acquire_vm(
 
 pub(super) fn apertures(system: &System, args: &mut kfd::GetProcessApertures) -> Result<(), Errno> {
     let wanted = args.num_of_nodes as usize;
-    let nodes = system.gpus.len() + 1;
-    ensure(wanted <= nodes, libc::EINVAL)?;
+    ensure(wanted <= system.topology.node_count(), libc::EINVAL)?;
     let mut list: Vec<_> = system
         .allowed_gpus()
-        .map(|gpu| kfd::Apertures {
-            lds_base: LDS_APERTURE,
-            lds_limit: LDS_APERTURE | 0xffff_ffff,
-            scratch_base: SCRATCH_APERTURE,
-            scratch_limit: SCRATCH_APERTURE | 0xffff_ffff,
+        .map(|gpu| (gpu, gpu.chip.apertures()))
+        .map(|(gpu, [lds_base, scratch_base])| kfd::Apertures {
+            lds_base,
+            lds_limit: lds_base | 0xffff_ffff,
+            scratch_base,
+            scratch_limit: scratch_base | 0xffff_ffff,
             gpuvm_base: LOWEST_ADDRESS,
-            gpuvm_limit: ADDRESS_LIMIT - 1,
+            gpuvm_limit: gpu.card.address_limit(system.options()) - 1,
             gpu_id: gpu.id,
             pad: 0,
         })
@@ -149,17 +152,6 @@ pub(super) fn apertures(system: &System, args: &mut kfd::GetProcessApertures) ->
     }
     args.num_of_nodes = list.len() as u32;
     Ok(())
-}
-
-/// From gfx9 on the page table decides coherence, so the policy is checked and has no effect.
-pub(super) fn set_memory_policy(
-    system: &System,
-    process: &mut Process,
-    args: &mut kfd::SetMemoryPolicy,
-) -> Result<(), Errno> {
-    let highest = args.default_policy.max(args.alternate_policy);
-    ensure(highest <= kfd::cache_policy::NONCOHERENT, libc::EINVAL)?;
-    process.bound_gpu(system, args.gpu_id, libc::ESRCH).map(drop)
 }
 
 pub(super) fn clock_counters(
@@ -179,19 +171,22 @@ pub(super) fn set_scratch_backing(
     process: &mut Process,
     args: &mut kfd::SetScratchBackingVa,
 ) -> Result<(), Errno> {
-    process.bound_gpu(system, args.gpu_id, libc::ENODEV).map(drop)
+    let gpu = process.bound_gpu(system, args.gpu_id, libc::ENODEV)?;
+    gpu.scratch_base.store(u64::from(args.va_addr as u32) << 16, Ordering::Relaxed);
+    Ok(())
 }
 
 pub(super) fn tile_config(system: &System, args: &mut kfd::GetTileConfig) -> Result<(), Errno> {
-    args.gb_addr_config = gpu_by_id(system, args.gpu_id)?.chip.address_config;
-    (args.num_banks, args.num_ranks) = (0, 0);
-    // From gfx9 on, the kernel leaves both tables zero.
-    for (address, count, most) in [
-        (args.tile_config_ptr, &mut args.num_tile_configs, 32),
-        (args.macro_tile_config_ptr, &mut args.num_macro_tile_configs, 16),
+    let chip = &gpu_by_id(system, args.gpu_id)?.chip;
+    let tiling = Tiling::of(chip);
+    (args.gb_addr_config, args.num_banks, args.num_ranks) =
+        (chip.address_config, tiling.banks, tiling.ranks);
+    for (address, count, table) in [
+        (args.tile_config_ptr, &mut args.num_tile_configs, &tiling.modes[..]),
+        (args.macro_tile_config_ptr, &mut args.num_macro_tile_configs, &tiling.macro_modes),
     ] {
-        *count = most.min(*count);
-        host::write_user(address, &[0u32; 32][..*count as usize])?;
+        *count = (table.len() as u32).min(*count);
+        host::write_user(address, &table[..*count as usize])?;
     }
     Ok(())
 }
@@ -207,7 +202,7 @@ pub(super) fn set_trap_handler(
     Ok(())
 }
 
-/// XNACK stays off: gfx10 and gfx11 lack it, and gfx906 boots with `noretry` (P5).
+/// XNACK stays off (P5).
 pub(super) fn set_xnack_mode(
     system: &System,
     process: &mut Process,
@@ -219,7 +214,11 @@ pub(super) fn set_xnack_mode(
         return Ok(());
     }
     ensure(process.queues.is_empty(), libc::EBUSY)?;
-    ensure(args.xnack_enabled == 0, libc::EPERM)
+    if args.xnack_enabled != 0 {
+        ensure(system.allowed_gpus().all(|gpu| gpu.chip.xnack == Xnack::PerProcess), libc::EPERM)?;
+        system.stop(&system.gpus[0], Stop::unruled("XNACK is not emulated".to_owned()));
+    }
+    Ok(())
 }
 
 pub(super) fn runtime_enable(

@@ -29,7 +29,11 @@ pub(super) fn span(start: u64, bytes: impl Into<u64>) -> Range<u64> {
 
 pub(super) fn save_area(gpu: &Gpu, args: &CreateQueue) -> Range<u64> {
     let bytes = u64::from(args.ctx_save_restore_size) + u64::from(gpu.chip.save_area().debugger);
-    span(args.ctx_save_restore_address, bytes.next_multiple_of(PAGE))
+    span(args.ctx_save_restore_address, (bytes * u64::from(gpu.chip.xccs)).next_multiple_of(PAGE))
+}
+
+fn has_doubled_ring(gpu: &Gpu, args: &CreateQueue) -> bool {
+    gpu.chip.is_legacy() && args.queue_type == queue_type::COMPUTE_AQL
 }
 
 /// Whether one buffer is mapped at exactly the pages of `range`. Less than a page matches any size.
@@ -65,7 +69,9 @@ pub(super) fn kernel_check(
     whole(write_pointer)?;
     whole(span(args.read_pointer_address, PAGE))?;
     let mut ring_bytes = u64::from(args.ring_size);
-    if system.options().kfd >= KfdVersion::V1_23 {
+    if has_doubled_ring(gpu, args) {
+        ring_bytes /= 2;
+    } else if system.options().kfd >= KfdVersion::V1_23 {
         let metadata = if args.queue_type == queue_type::COMPUTE_AQL {
             metadata_bytes(system, args)
         } else {
@@ -105,11 +111,24 @@ fn check_executable(
     Ok(())
 }
 
-pub(super) fn check_ring(space: &AddressSpace, ring: &Range<u64>) -> Result<(), Stop> {
+pub(super) fn check_ring(
+    space: &AddressSpace,
+    ring: &Range<u64>,
+    is_doubled: bool,
+) -> Result<(), Stop> {
     require!(
         "Q1",
         ring.start.is_multiple_of(256),
         "the ring at {ring:#x?} is not 256-byte aligned"
+    );
+    let host = |address| space.table().get(address).map(|(_, entry)| entry.host(address));
+    let repeats =
+        host(ring.start).is_some() && host(ring.start) == host(ring.start.midpoint(ring.end));
+    require!(
+        "Q16",
+        repeats == is_doubled,
+        "the halves of the ring at {ring:#x?} are {} memory, and this GPU needs the opposite",
+        if repeats { "the same" } else { "different" }
     );
     check_executable(space, "ring", ring, "Q2")?;
     let is_coherent = space.table().covers(ring, |entry| entry.coherent);
@@ -125,7 +144,13 @@ pub(super) fn hardware_check(
     is_compute: bool,
 ) -> Result<(), Stop> {
     let space = gpu.space.read();
-    check_ring(&space, &span(args.ring_base_address, args.ring_size))?;
+    require!(
+        "B3",
+        is_compute || gpu.chip.sdma.is_usable,
+        "a process's SDMA queues do not work reliably on {}",
+        gpu.chip.name
+    );
+    check_ring(&space, &span(args.ring_base_address, args.ring_size), has_doubled_ring(gpu, args))?;
     for (name, address) in
         [("read", args.read_pointer_address), ("write", args.write_pointer_address)]
     {
@@ -139,16 +164,36 @@ pub(super) fn hardware_check(
         return Ok(());
     }
 
-    let eop = span(args.eop_buffer_address, args.eop_buffer_size);
+    if gpu.chip.needs_end_of_pipe || args.eop_buffer_address != 0 {
+        check_end_of_pipe(&space, &span(args.eop_buffer_address, args.eop_buffer_size))?;
+    }
+    check_save_area(system, &space, gpu, args)
+}
+
+fn check_writable(space: &AddressSpace, what: &str, range: &Range<u64>) -> Result<(), Stop> {
+    let is_writable = space.table().covers(range, |entry| entry.writable);
+    require!("M2", is_writable, "the {what} at {range:#x?} is not writable");
+    Ok(())
+}
+
+fn check_end_of_pipe(space: &AddressSpace, eop: &Range<u64>) -> Result<(), Stop> {
     require!(
         "Q5",
-        eop.start != 0 && args.eop_buffer_size >= EOP_BYTES,
+        eop.start != 0 && eop.end - eop.start >= EOP_BYTES,
         "the queue has no end-of-pipe buffer of {EOP_BYTES} bytes"
     );
-    check_executable(&space, "end-of-pipe buffer", &eop, "Q5")?;
-    let in_vram = space.table().covers(&eop, |entry| matches!(entry.pages, Pages::Vram(..)));
+    check_executable(space, "end-of-pipe buffer", eop, "Q5")?;
+    let in_vram = space.table().covers(eop, |entry| matches!(entry.pages, Pages::Vram(..)));
     require!("Q5", in_vram, "the end-of-pipe buffer at {eop:#x?} is not in VRAM");
+    check_writable(space, "end-of-pipe buffer", eop)
+}
 
+fn check_save_area(
+    system: &System,
+    space: &AddressSpace,
+    gpu: &Gpu,
+    args: &CreateQueue,
+) -> Result<(), Stop> {
     let (sizes, area) = (gpu.chip.save_area(), save_area(gpu, args));
     require!(
         "Q6",
@@ -161,21 +206,21 @@ pub(super) fn hardware_check(
         sizes.context,
         sizes.control_stack
     );
-    check_executable(&space, "save area", &area, "Q9")?;
-    for (what, range) in [("end-of-pipe buffer", &eop), ("save area", &area)] {
-        let is_writable = space.table().covers(range, |entry| entry.writable);
-        require!("M2", is_writable, "the {what} at {range:#x?} is not writable");
+    check_executable(space, "save area", &area, "Q9")?;
+    check_writable(space, "save area", &area)?;
+    // The XCCs' parts come first, and the debugger's after them all.
+    let (xccs, part) = (u64::from(gpu.chip.xccs), u64::from(args.ctx_save_restore_size));
+    for xcc in 0..xccs {
+        let header: SaveAreaHeader = space.read(area.start + xcc * part)?;
+        log!(system, "save-area gpu={} {header:x?}", gpu.index);
+        let (offset, size) = ((xccs - xcc) * part, xccs * u64::from(sizes.debugger));
+        require!(
+            "Q10",
+            (header.debug_offset.into(), header.debug_size.into()) == (offset, size),
+            "header {xcc} of the save area puts {:#x} bytes for the debugger at {:#x}, not {size:#x} at {offset:#x}",
+            header.debug_size,
+            header.debug_offset
+        );
     }
-    let header: SaveAreaHeader = space.read(area.start)?;
-    log!(system, "save-area gpu={} {header:x?}", gpu.index);
-    require!(
-        "Q10",
-        (header.debug_offset, header.debug_size) == (args.ctx_save_restore_size, sizes.debugger),
-        "the save area's header puts {:#x} bytes for the debugger at {:#x}, not {:#x} at {:#x}",
-        header.debug_size,
-        header.debug_offset,
-        sizes.debugger,
-        args.ctx_save_restore_size
-    );
     Ok(())
 }

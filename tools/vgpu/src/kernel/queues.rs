@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{self, queue_limit, queue_type};
 
+use super::coherence;
 use super::mmap::Window;
 use super::process::{Process, lowest_free};
 use super::queue_buffers::{self, kernel_checks, span};
@@ -18,7 +19,8 @@ use crate::system::{Gpu, System};
 /// The kernel's internal error number, which leaks out of `CREATE_QUEUE`.
 const ENOTSUPP: Errno = 524;
 
-const MAX_QUEUES: usize = 127;
+/// The queues of a process on all GPUs together.
+const MOST_QUEUE_IDS: u32 = 1024;
 
 /// SDMA doorbells have fixed places, from this index on (D1).
 const FIRST_SDMA_DOORBELL: u32 = 0x100;
@@ -31,6 +33,7 @@ pub(super) struct QueueRecord {
     /// The read and write pointers, and the end-of-pipe buffer.
     others: [Range<u64>; 3],
     pub save_area: Range<u64>,
+    is_aql: bool,
     has_gws: bool,
 }
 
@@ -59,26 +62,31 @@ fn check_properties(
 }
 
 /// The doorbell of a new queue, which for SDMA also stands for one of the few hardware queues (B3).
-fn choose_doorbell(process: &Process, gpu: &Gpu, args: &kfd::CreateQueue) -> Result<u32, Errno> {
+fn choose_doorbell(
+    process: &Process,
+    gpu: &Gpu,
+    args: &kfd::CreateQueue,
+    id: u32,
+) -> Result<u32, Errno> {
     let on_gpu = process.queues.values().filter(|queue| queue.gpu == gpu.index);
     let taken: Vec<u32> = on_gpu.map(|queue| queue.doorbell).collect();
-    ensure(taken.len() < MAX_QUEUES, libc::ENOSPC)?;
-    let (engines, per_engine) = (gpu.chip.sdma_engines, gpu.chip.sdma_queues_per_engine);
-    let sdma = |slot: u32| {
-        let (engine, queue) = (slot % engines, slot / engines);
-        FIRST_SDMA_DOORBELL + 10 * engine + (queue & 1) * 512 + queue / 2
-    };
-    let slots = 0..engines * per_engine;
-    let is_free = |doorbell: &u32| !taken.contains(doorbell);
-    match args.queue_type {
-        queue_type::SDMA => slots.map(sdma).find(is_free),
-        queue_type::SDMA_BY_ENG_ID => {
-            slots.filter(|slot| slot % engines == args.sdma_engine_id).map(sdma).find(is_free)
-        }
-        queue_type::SDMA_XGMI => None,
-        _ => (0..FIRST_SDMA_DOORBELL).find(is_free),
+    ensure(taken.len() < gpu.chip.most_queues && id < MOST_QUEUE_IDS, libc::ENOSPC)?;
+    if gpu.chip.is_legacy() {
+        return Ok(id);
     }
-    .ok_or(libc::ENOMEM)
+    let sdma = &gpu.chip.sdma;
+    let is_free = |doorbell: &u32| !taken.contains(doorbell);
+    let engines = match args.queue_type {
+        queue_type::SDMA => 0..sdma.engines,
+        queue_type::SDMA_XGMI => sdma.engines..sdma.engines + sdma.xgmi_engines,
+        queue_type::SDMA_BY_ENG_ID => args.sdma_engine_id..args.sdma_engine_id + 1,
+        _ => return (0..FIRST_SDMA_DOORBELL).find(is_free).ok_or(libc::ENOMEM),
+    };
+    let of_queue = |queue: u32| {
+        let first = FIRST_SDMA_DOORBELL + (queue & 1) * 512 + queue / 2;
+        engines.clone().map(move |engine| first + 10 * engine)
+    };
+    (0..sdma.queues_per_engine).flat_map(of_queue).find(is_free).ok_or(libc::ENOMEM)
 }
 
 pub(super) fn create(
@@ -107,13 +115,14 @@ pub(super) fn create(
     };
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
     let picks_engine = args.queue_type == queue_type::SDMA_BY_ENG_ID;
-    ensure(!picks_engine || args.sdma_engine_id < gpu.chip.sdma_engines, libc::EINVAL)?;
+    let engines = gpu.chip.sdma.engines + gpu.chip.sdma.xgmi_engines;
+    ensure(!picks_engine || args.sdma_engine_id < engines, libc::EINVAL)?;
     let doorbells = process.doorbells(gpu)?;
     queue_buffers::kernel_check(system, process, gpu, args, is_compute)?;
-    let doorbell = choose_doorbell(process, gpu, args)?;
+    let id = lowest_free(0, process.queues.keys().map(|&id| id.into())) as u32;
+    let doorbell = choose_doorbell(process, gpu, args, id)?;
     system.threads.start(system)?;
 
-    let id = lowest_free(0, process.queues.keys().map(|&id| id.into())) as u32;
     let if_compute = |range| if is_compute { range } else { 0..0 };
     let record = QueueRecord {
         gpu: gpu.index,
@@ -125,25 +134,26 @@ pub(super) fn create(
             if_compute(span(args.eop_buffer_address, args.eop_buffer_size)),
         ],
         save_area: if_compute(queue_buffers::save_area(gpu, args)),
+        is_aql: args.queue_type == queue_type::COMPUTE_AQL,
         has_gws: false,
     };
     let setup = QueueSetup {
         id,
         gpu: gpu.index,
-        doorbell: Doorbell::new(doorbells, doorbell),
+        doorbell: Doorbell::new(&gpu.chip, doorbells, doorbell),
         ring: record.ring.clone(),
         read_pointer: args.read_pointer_address,
         write_pointer: args.write_pointer_address,
         save_area: record.save_area.start,
     };
-    let queue = queue_buffers::hardware_check(system, gpu, args, is_compute).and_then(|()| {
-        match args.queue_type {
-            queue_type::COMPUTE => {
-                Err(Stop::unruled("compute queues of raw PM4 are not emulated".into()))
-            }
-            queue_type::COMPUTE_AQL => Queue::aql(system, setup),
-            _ => Queue::sdma(system, setup),
+    let checked = coherence::check_policy_is_set(system, process, gpu)
+        .and_then(|()| queue_buffers::hardware_check(system, gpu, args, is_compute));
+    let queue = checked.and_then(|()| match args.queue_type {
+        queue_type::COMPUTE => {
+            Err(Stop::unruled("compute queues of raw PM4 are not emulated".into()))
         }
+        queue_type::COMPUTE_AQL => Queue::aql(system, setup),
+        _ => Queue::sdma(system, setup),
     });
     match queue {
         Ok(mut queue) => {
@@ -156,7 +166,9 @@ pub(super) fn create(
     process.queues.insert(id, record);
     count(&system.tally.live_queues, 1);
     args.queue_id = id;
-    args.doorbell_offset = Window::Doorbells.offset(gpu.id) | u64::from(doorbell * 8);
+    // A legacy chip's doorbell follows from the queue's id (D3).
+    let place = if gpu.chip.is_legacy() { 0 } else { u64::from(doorbell * 8) };
+    args.doorbell_offset = Window::Doorbells.offset(gpu.id) | place;
     Ok(())
 }
 
@@ -192,12 +204,17 @@ pub(super) fn update(
     )?;
     let record = process.queues.get_mut(&args.queue_id).ok_or(libc::EFAULT)?;
     let (gpu, ring) = (&system.gpus[record.gpu], span(args.ring_base_address, args.ring_size));
+    let is_doubled = record.is_aql && gpu.chip.is_legacy();
     if ring.start != 0 && kernel_checks(system) {
+        // The kernel forgets here that a legacy ring counts twice, so it refuses a right one (Q13).
         ensure(queue_buffers::is_whole_mapping(&gpu.space.read(), &ring), libc::EFAULT)?;
     }
     let is_active = ring.start != 0 && args.queue_percentage & 0xff != 0;
-    let checked =
-        if is_active { queue_buffers::check_ring(&gpu.space.read(), &ring) } else { Ok(()) };
+    let checked = if is_active {
+        queue_buffers::check_ring(&gpu.space.read(), &ring, is_doubled)
+    } else {
+        Ok(())
+    };
     if let Err(stop) = checked {
         system.stop(gpu, stop);
     }
@@ -232,6 +249,7 @@ pub(super) fn allocate_gws(
     args: &mut kfd::AllocQueueGws,
 ) -> Result<(), Errno> {
     let gpu = process.queues.get(&args.queue_id).ok_or(libc::EINVAL)?.gpu;
+    ensure(system.gpus[gpu].chip.has_gws, libc::ENODEV)?;
     let is_taken = process.queues.values().any(|queue| queue.gpu == gpu && queue.has_gws);
     let wanted = args.num_gws != 0;
     ensure(wanted != is_taken, if wanted { libc::EBUSY } else { libc::EINVAL })?;

@@ -1,14 +1,22 @@
 //! The description of an emulated machine.
 
+mod capture;
+pub(crate) mod card;
 pub(crate) mod chip;
+mod chips;
+mod layout;
+mod node;
 mod options;
+pub(crate) mod tiling;
 pub(crate) mod topology;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::{env, fmt};
 
-use chip::{CHIPS, Chip};
+use card::Card;
+use node::Node;
 pub(crate) use options::Options;
 
 /// The most GPUs that the kernel driver gives one process.
@@ -53,6 +61,17 @@ pub enum MachineError {
     /// A GPU that is not emulated.
     #[error("cannot emulate {0:?}: the targets are {names}", names = Machine::targets().collect::<Vec<_>>().join(", "))]
     UnknownTarget(String),
+    /// A card that cannot be split so.
+    #[error("cannot emulate {0:?}: gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx")]
+    BadPartitions(String),
+    /// A folder that holds no usable topology.
+    #[error("cannot emulate the machine in {folder:?}: {reason}")]
+    BadCapture {
+        /// The folder as given.
+        folder: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// More GPUs than a process can have.
     #[error("cannot emulate {0} GPUs: the most is {MAX_GPUS}")]
     TooManyGpus(usize),
@@ -73,10 +92,16 @@ pub enum MachineError {
 ///
 /// It parses from and displays as a comma-separated list of targets, one for each GPU. The default,
 /// which is also what the empty text gives, is one gfx1100. GPUs are numbered from 0 in that order.
+/// `gfx942:cpx` is a card in eight partitions, and `future` a chip that nothing knows. A text with a
+/// slash, or one that names a folder and no target, is read by [`from_capture`](Self::from_capture).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Machine {
-    pub(crate) chips: Vec<&'static Chip>,
+    /// What it was made from: the list of targets, or the folder.
+    text: String,
+    /// Without the options' effects.
+    cards: Vec<Card>,
+    captured_nodes: Option<Arc<[Node]>>,
     pub(crate) options: Options,
     pub(crate) log_file: Option<PathBuf>,
     pub(crate) keep_log: bool,
@@ -85,7 +110,9 @@ pub struct Machine {
 impl Default for Machine {
     fn default() -> Self {
         Self {
-            chips: vec![&CHIPS[0]],
+            text: chips::DEFAULT.name.to_owned(),
+            cards: vec![Card::new(chips::DEFAULT, 0)],
+            captured_nodes: None,
             options: Options::default(),
             log_file: None,
             keep_log: false,
@@ -100,22 +127,20 @@ impl FromStr for Machine {
         if gpus.is_empty() {
             return Ok(Self::default());
         }
-        let find = |name: &str| {
-            let chip = CHIPS.iter().find(|chip| chip.target.name() == name.trim());
-            chip.ok_or_else(|| MachineError::UnknownTarget(name.to_owned()))
-        };
-        let chips = gpus.split(',').map(find).collect::<Result<Vec<_>, _>>()?;
-        if chips.len() > MAX_GPUS {
-            return Err(MachineError::TooManyGpus(chips.len()));
+        match Card::list(gpus) {
+            Ok(cards) => {
+                let text = gpus.split(',').map(str::trim).collect::<Vec<_>>().join(",");
+                Ok(Self { text, cards, ..Self::default() })
+            }
+            Err(_) if gpus.contains('/') || Path::new(gpus).is_dir() => Self::from_capture(gpus),
+            Err(error) => Err(error),
         }
-        Ok(Self { chips, ..Self::default() })
     }
 }
 
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.chips.iter().map(|chip| chip.target.name()).collect();
-        f.write_str(&names.join(","))
+        f.write_str(&self.text)
     }
 }
 
@@ -133,7 +158,19 @@ impl Machine {
 
     /// The names of the targets that can be emulated.
     pub fn targets() -> impl Iterator<Item = &'static str> {
-        CHIPS.iter().map(|chip| chip.target.name())
+        chips::CHIPS.iter().map(|chip| chip.name)
+    }
+
+    /// The machine whose `/sys/class/kfd/kfd/topology` was copied to this folder.
+    ///
+    /// It displays as the folder's absolute path. The kernel's version is not part of a capture.
+    pub fn from_capture(folder: impl AsRef<Path>) -> Result<Self, MachineError> {
+        let folder = folder.as_ref();
+        let bad = |reason| MachineError::BadCapture { folder: folder.to_owned(), reason };
+        let (nodes, cards) = capture::read(folder).map_err(bad)?;
+        let path = std::path::absolute(folder).map_err(|error| bad(error.to_string()))?;
+        let text = path.to_str().ok_or_else(|| bad("its path is not UTF-8".to_owned()))?.to_owned();
+        Ok(Self { text, cards, captured_nodes: Some(nodes.into()), ..Self::default() })
     }
 
     /// The machine that the three environment variables describe.
@@ -151,7 +188,7 @@ impl Machine {
 
     /// Adds options from a comma-separated text such as `kfd=1.11,small-bar,vram=256M`.
     pub fn with_options(mut self, text: &str) -> Result<Self, MachineError> {
-        self.options.apply(text, self.chips.len())?;
+        self.options.apply(text, self.cards.len())?;
         Ok(self)
     }
 
@@ -187,6 +224,31 @@ impl Machine {
     /// Leaves out the HDP flush page (D8). Text: `no-hdp`.
     pub fn no_hdp(mut self) -> Self {
         self.options.no_hdp = true;
+        self
+    }
+
+    /// Leaves `gfx_target_version` out of the topology, as Linux did before 5.15 (Y2).
+    /// Text: `no-target-version`.
+    pub fn no_target_version(mut self) -> Self {
+        self.options.no_target_version = true;
+        self
+    }
+
+    /// Joins the cards of each target in an xGMI hive. A capture keeps its own links. Text: `xgmi`.
+    pub fn xgmi(mut self) -> Self {
+        self.options.xgmi = true;
+        self
+    }
+
+    /// Deals the cards out among 1 to 16 CPU nodes. A capture keeps its own. Text: `numa=2`.
+    pub fn numa(mut self, nodes: u64) -> Self {
+        self.options.numa = Some(nodes.clamp(1, options::MOST_CPUS));
+        self
+    }
+
+    /// Gives the machine this much RAM instead of the host's. Text: `ram=8G`.
+    pub fn ram(mut self, bytes: u64) -> Self {
+        self.options.ram = Some(bytes);
         self
     }
 
@@ -252,22 +314,28 @@ impl Machine {
         self
     }
 
-    pub(crate) fn vram_bytes(&self, gpu: usize) -> u64 {
-        self.options.vram.unwrap_or(self.chips[gpu].vram_bytes)
+    /// The GPUs, as the options make them.
+    pub(crate) fn cards(&self) -> Vec<Card> {
+        let mut cards = self.cards.clone();
+        for card in &mut cards {
+            if self.captured_nodes.is_none() {
+                card.connect(&self.options);
+            }
+            card.apply(&self.options);
+        }
+        cards
+    }
+
+    fn nodes(&self) -> Vec<Node> {
+        let (cards, captured) = (self.cards(), self.captured_nodes.as_deref());
+        let mut nodes = captured.map_or_else(|| layout::nodes(&cards, &self.options), Vec::from);
+        node::apply(&mut nodes, &cards, &self.options);
+        nodes
     }
 
     pub(crate) fn allows(&self, gpu: usize) -> bool {
         !self.options.denied_gpus.contains(&gpu)
     }
-}
-
-/// The `gpu_id` of a GPU. Real ones are 16-bit hashes, unrelated to any index.
-pub(crate) fn gpu_id(gpu: usize) -> u32 {
-    51_887 - 613 * gpu as u32
-}
-
-pub(crate) fn render_minor(gpu: usize) -> u32 {
-    128 + gpu as u32
 }
 
 #[cfg(test)]
@@ -285,9 +353,13 @@ mod tests {
         let error = |text: &str| text.parse::<Machine>().unwrap_err().to_string();
         assert!(
             error("gfx1100,\x1b")
-                .starts_with(r#"cannot emulate "\u{1b}": the targets are gfx1100"#)
+                .starts_with(r#"cannot emulate "\u{1b}": the targets are gfx803, "#)
         );
         assert!(error("gfx906,").starts_with(r#"cannot emulate """#));
+        assert!(error("gfx906:cpx").contains("gfx942 and gfx950 have the modes"));
+        assert!(error("gfx942:8").starts_with(r#"cannot emulate "gfx942:8""#));
+        assert!(error("no/folder").starts_with(r#"cannot emulate the machine in "no/folder": No"#));
+        assert_eq!(error(&["gfx942:cpx"; 9].join(",")), "cannot emulate 72 GPUs: the most is 64");
         assert_eq!(error(&["gfx906"; 65].join(",")), "cannot emulate 65 GPUs: the most is 64");
     }
 }

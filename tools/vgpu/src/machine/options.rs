@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::{KfdVersion, MachineError};
-use crate::host::errno_name;
+use crate::host::{self, errno_name};
 
 pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, \
-    late-read-index, vram=SIZE, gtt=SIZE, fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    no-target-version, late-read-index, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
+    fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
+
+/// The most CPU nodes.
+pub(super) const MOST_CPUS: u64 = 16;
 
 /// Each field is described at the method of [`Machine`](super::Machine) that sets it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,7 +22,11 @@ pub(crate) struct Options {
     pub no_atomics: bool,
     pub no_svm: bool,
     pub no_hdp: bool,
+    pub no_target_version: bool,
     pub late_read_index: bool,
+    pub xgmi: bool,
+    pub numa: Option<u64>,
+    pub ram: Option<u64>,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
     pub failed_calls: BTreeMap<u64, i32>,
@@ -51,6 +59,19 @@ fn with_errno<T>(text: &str, subject: impl Fn(&str) -> Option<T>) -> Option<(T, 
 }
 
 impl Options {
+    pub fn cpu_nodes(&self) -> usize {
+        self.numa.unwrap_or(1) as usize
+    }
+
+    pub fn ram_bytes(&self) -> u64 {
+        self.ram.unwrap_or_else(host::ram_bytes)
+    }
+
+    /// The cap on GTT memory (M10).
+    pub fn gtt_bytes(&self) -> u64 {
+        self.gtt.unwrap_or_else(|| host::page_floor(self.ram_bytes() / 2))
+    }
+
     pub fn apply(&mut self, text: &str, gpus: usize) -> Result<(), MachineError> {
         const SIZE: &str = "a size from 1 byte to 65536G, such as 4096, 64K, 256M or 2G";
         let gpu = |text: &str| text.parse().ok().filter(|&index| index < gpus);
@@ -66,6 +87,13 @@ impl Options {
                 "no-svm" => self.no_svm = flag?,
                 "no-hdp" => self.no_hdp = flag?,
                 "late-read-index" => self.late_read_index = flag?,
+                "no-target-version" => self.no_target_version = flag?,
+                "xgmi" => self.xgmi = flag?,
+                "numa" => {
+                    let count = at_least(1, value).filter(|&count| count <= MOST_CPUS);
+                    self.numa = Some(count.ok_or(bad("a number from 1 to 16"))?);
+                }
+                "ram" => self.ram = Some(size(value).ok_or(bad(SIZE))?),
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
                 "fail-call" => self.failed_calls.extend([with_errno(value, |n| at_least(1, n))
@@ -93,9 +121,13 @@ impl fmt::Display for Options {
             ("no-atomics", self.no_atomics),
             ("no-svm", self.no_svm),
             ("no-hdp", self.no_hdp),
+            ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
+            ("xgmi", self.xgmi),
         ];
         let numbers = [
+            ("numa", self.numa),
+            ("ram", self.ram),
             ("vram", self.vram),
             ("gtt", self.gtt),
             ("eintr", self.eintr),
@@ -128,7 +160,11 @@ mod tests {
             .no_atomics()
             .no_svm()
             .no_hdp()
+            .no_target_version()
             .late_read_index()
+            .xgmi()
+            .numa(2)
+            .ram(8 << 30)
             .vram(256 << 20)
             .gtt(4096)
             .fail_call(3, libc::ENOMEM)
@@ -157,6 +193,8 @@ mod tests {
             "fail-call=0:EIO",
             "fail-call=1:EWHAT",
             "eintr=1",
+            "numa=0",
+            "numa=17",
             "deny-gpu=1",
             "deny-render=0",
             "big-bar",

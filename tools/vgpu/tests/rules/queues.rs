@@ -295,7 +295,15 @@ fn q15_one_queue_has_the_global_wave_sync() {
 
 #[test]
 fn q16_these_chips_map_a_ring_once() {
-    let process = Process::acquired("gfx906", "");
-    let allocate = |flags| process.judge(process.allocate_at(0, flags, process.host_memory(PAGE)));
-    assert_eq!([allocate(SYSTEM), allocate(SYSTEM | AQL_QUEUE_MEM)], [Done, Objected("Q16")]);
+    let double = |kernel| {
+        Process::start("gfx906", kernel).try_queue(|process, plan| {
+            let place = process.host_memory(2 * PAGE);
+            let pages = Buffer { mmap_offset: place.address, ..place };
+            let flags = SYSTEM & !GTT | USERPTR | AQL_QUEUE_MEM;
+            let ring = process.allocate_at(0, flags, pages).unwrap();
+            process.map(ring, 0).unwrap();
+            plan.set_ring(ring);
+        })
+    };
+    assert_eq!(KERNELS.map(double), [Objected("Q16"), Refused(EINVAL), Refused(EINVAL)]);
 }

@@ -1,0 +1,89 @@
+//! Which memory a GPU keeps out of its cache: by a buffer's flags (M3), or on gfx8 by address (V4).
+
+use std::ops::Range;
+
+use kfd_sys::kfd::{self, cache_policy};
+
+use super::buffers::Buffer;
+use super::process::Process;
+use crate::KfdVersion;
+use crate::host::{ADDRESS_LIMIT, Errno, ensure};
+use crate::memory::Entry;
+use crate::range_map::overlap;
+use crate::report::{Stop, require};
+use crate::system::{Gpu, System};
+
+const APERTURE_UNIT: u64 = 64 << 10;
+
+/// What `SET_MEMORY_POLICY` has said.
+#[derive(Clone)]
+pub(super) struct Policy {
+    aperture: Range<u64>,
+    is_coherent_inside: bool,
+    is_coherent_outside: bool,
+}
+
+impl Policy {
+    fn is_coherent(&self, range: &Range<u64>) -> bool {
+        let leaves = range.start < self.aperture.start || range.end > self.aperture.end;
+        (self.is_coherent_inside || !overlap(&self.aperture, range))
+            && (self.is_coherent_outside || !leaves)
+    }
+}
+
+pub(super) fn is_coherent(gpu: &Gpu, policy: Option<&Policy>, buffer: &Buffer) -> bool {
+    if gpu.chip.is_legacy() {
+        policy.is_none_or(|policy| policy.is_coherent(&buffer.range()))
+    } else {
+        buffer.is_coherent()
+    }
+}
+
+/// From gfx9 on the page table decides coherence, so the policy is checked and has no effect.
+pub(super) fn set_policy(
+    system: &System,
+    process: &mut Process,
+    args: &mut kfd::SetMemoryPolicy,
+) -> Result<(), Errno> {
+    let highest = args.default_policy.max(args.alternate_policy);
+    ensure(highest <= cache_policy::NONCOHERENT, libc::EINVAL)?;
+    let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
+    if !gpu.chip.is_legacy() {
+        return Ok(());
+    }
+    let (base, bytes) = (args.alternate_aperture_base, args.alternate_aperture_size);
+    let aperture = if bytes == 0 { 0..0 } else { base..base.saturating_add(bytes) };
+    let is_aligned = (aperture.start | aperture.end).is_multiple_of(APERTURE_UNIT);
+    ensure(is_aligned && aperture.end <= ADDRESS_LIMIT, libc::EINVAL)?;
+    let policy = Policy {
+        aperture,
+        is_coherent_inside: args.alternate_policy == cache_policy::COHERENT,
+        is_coherent_outside: args.default_policy == cache_policy::COHERENT,
+    };
+
+    gpu.fence(true, true);
+    let mut space = gpu.space.write();
+    let mapped = space.table().overlapping(&(0..u64::MAX));
+    let mapped: Vec<_> = mapped.map(|(range, entry)| (range, entry.clone())).collect();
+    for (range, entry) in mapped {
+        let coherent = policy.is_coherent(&range);
+        space.map(range, Entry { coherent, ..entry });
+    }
+    process.devices[gpu.index].policy = Some(policy);
+    Ok(())
+}
+
+/// Later kernels program a legacy chip's LDS and scratch apertures only together with the policy.
+pub(super) fn check_policy_is_set(
+    system: &System,
+    process: &Process,
+    gpu: &Gpu,
+) -> Result<(), Stop> {
+    let is_needed = gpu.chip.is_legacy() && system.options().kfd >= KfdVersion::V1_17;
+    require!(
+        "V4",
+        process.devices[gpu.index].policy.is_some() || !is_needed,
+        "a queue is created before SET_MEMORY_POLICY, so the GPU has no apertures"
+    );
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! One GPU as it sits in its machine: a chip, and how it is connected.
+
+use super::chip::Chip;
+use super::{KfdVersion, MachineError, Options, chips};
+
+/// AMD's names for the ways to split a card, with the number of partitions.
+const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), ("cpx", 8)];
+
+const FIRST_HIVE: u64 = 0x41ee_0000_0000_0000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Card {
+    pub chip: Chip,
+    /// The `gpu_id`. Real ones are 16-bit hashes, unrelated to any index.
+    pub id: u32,
+    pub render_minor: u32,
+    /// The partitions of one physical card share the first number, and count up in the second.
+    pub package: usize,
+    pub partition: u32,
+    /// The xGMI hive, or 0.
+    pub hive: u64,
+    /// The CPU node that it is attached to.
+    pub cpu_node: usize,
+    /// Whether the link to that node has atomics (Y5), and whether it is xGMI (B10).
+    pub has_atomics: bool,
+    pub has_xgmi_host_link: bool,
+    /// A bit for each GPU to which PCIe would carry its accesses.
+    pub pcie_peers: u64,
+    /// Whether the kernel serves requests for VRAM from GTT (M14).
+    pub vram_is_gtt: bool,
+}
+
+impl Card {
+    /// The GPU with this index, alone on a card.
+    pub(super) fn new(chip: Chip, index: usize) -> Self {
+        Self {
+            chip,
+            id: 51_887 - 613 * index as u32,
+            render_minor: 128 + index as u32,
+            package: index,
+            partition: 0,
+            hive: 0,
+            cpu_node: 0,
+            has_atomics: true,
+            has_xgmi_host_link: false,
+            pcie_peers: u64::MAX,
+            vram_is_gtt: false,
+        }
+    }
+
+    /// The GPUs of a list such as `gfx906,gfx942:cpx`.
+    pub(super) fn list(text: &str) -> Result<Vec<Self>, MachineError> {
+        let mut parts = Vec::new();
+        for (package, entry) in text.split(',').map(str::trim).enumerate() {
+            let (name, mode) = entry.split_once(':').map_or((entry, None), |(a, b)| (a, Some(b)));
+            let chip =
+                chips::named(name).ok_or_else(|| MachineError::UnknownTarget(name.to_owned()))?;
+            let split = |mode| {
+                let &(_, count) = PARTITION_MODES.iter().find(|(name, _)| *name == mode)?;
+                Some((chip.partition(count)?, count))
+            };
+            let (chip, count) = mode
+                .map_or(Some((*chip, 1)), split)
+                .ok_or_else(|| MachineError::BadPartitions(entry.to_owned()))?;
+            parts.extend((0..count).map(|partition| (chip, package, partition)));
+        }
+        if parts.len() > super::MAX_GPUS {
+            return Err(MachineError::TooManyGpus(parts.len()));
+        }
+        let card = |(index, (chip, package, partition))| Self {
+            package,
+            partition,
+            ..Self::new(chip, index)
+        };
+        Ok(parts.into_iter().enumerate().map(card).collect())
+    }
+
+    /// Puts a card that came with no topology in its hive and on its CPU.
+    pub(super) fn connect(&mut self, options: &Options) {
+        if self.chip.comes_in_a_hive || options.xgmi && !self.chip.is_apu {
+            self.hive = FIRST_HIVE + u64::from(self.chip.version);
+        }
+        self.cpu_node = self.package % options.cpu_nodes();
+    }
+
+    pub(super) fn apply(&mut self, options: &Options) {
+        let chip = &mut self.chip;
+        chip.vram_bytes = options.vram.unwrap_or(chip.vram_bytes);
+        // An APU reaches memory without PCIe.
+        chip.has_small_bar |= options.small_bar && !chip.is_apu;
+        self.has_atomics &= !options.no_atomics || chip.is_apu || self.has_xgmi_host_link;
+        self.vram_is_gtt = chip.is_apu
+            && match options.kfd {
+                KfdVersion::V1_11 => false,
+                KfdVersion::V1_17 => true,
+                KfdVersion::V1_23 => chip.vram_bytes < options.gtt_bytes(),
+            };
+        if self.vram_is_gtt {
+            chip.vram_bytes = options.gtt_bytes();
+        }
+    }
+
+    pub fn shares_a_hive_with(&self, other: &Self) -> bool {
+        self.hive != 0 && self.hive == other.hive || self.package == other.package
+    }
+
+    /// Whether PCIe gives it the VRAM and registers of the GPU with this index (M13).
+    pub fn reaches_by_pcie(&self, index: usize, owner: &Self) -> bool {
+        self.pcie_peers >> index & 1 != 0 && !owner.chip.has_small_bar
+    }
+
+    /// The end of its addresses (V1). A legacy chip's page tables cover thrice the RAM, within bounds.
+    pub fn address_limit(&self, options: &Options) -> u64 {
+        if !self.chip.is_legacy() {
+            return crate::host::ADDRESS_LIMIT;
+        }
+        (3 * options.ram_bytes().div_ceil(1 << 30)).clamp(64, 1024).next_power_of_two() << 30
+    }
+}
