@@ -1,16 +1,33 @@
 // The second-level trap handler (X3-X6). It reports why a wave trapped, and halts the wave.
 //
-// On entry ttmp0-1 hold the PC and the trap id, ttmp12 the wave's status, and ttmp14-15 the address
-// that the runtime installed with the handler. That address is 0 if the kernel reports errors (X2).
-// Otherwise it is a table with a 16-byte entry for each doorbell: error bits, event id, mailbox.
+// On entry ttmp0-1 hold the PC and the trap id. TABLE is the address that the runtime installed with
+// the handler, which is 0 if the kernel reports errors (X2). Otherwise the table has a 16-byte entry
+// for each doorbell, and one more for waves whose queue is unknown: error bits, event id, mailbox.
 
 .set GENERATION, .amdgcn.gfx_generation_number
+.set MINOR, .amdgcn.gfx_generation_minor
 
-.set HOST_TRAP_BIT, 24
+// Where the kernel's first-level handler leaves the wave's status and the address, and what is free.
+#ifdef __GFX8__
+#define STATUS ttmp4
+#define TABLE ttmp[10:11]
+#define TABLE_LO ttmp10
+#define TABLE_HI ttmp11
+#define CAUSE ttmp8
+#define DOORBELL ttmp9
+#else
+#define STATUS ttmp12
+#define TABLE ttmp[14:15]
+#define TABLE_LO ttmp14
+#define TABLE_HI ttmp15
+#define CAUSE ttmp4
+#define DOORBELL ttmp5
+#endif
+
 .set ABORT_ID, 2
 .set BREAKPOINT_ID, 3
-.set STATUS_HALT_BIT, 13
 .set DOORBELL_MASK, 0x3ff
+.set UNKNOWN_QUEUE, DOORBELL_MASK + 1
 
 // Bits of the error word (X2).
 .set ABORT, 1 << 0
@@ -20,24 +37,56 @@
 .set MEMORY, 1 << 4
 .set APERTURE, 1 << 5
 
-// Bits of TRAPSTS.
-.set MEM_VIOL_BIT, 8
-.set ILLEGAL_INST_BIT, 11
-.set XNACK_ERROR_BIT, 28
+.if GENERATION >= 12
+    .set TRAP_ID_FIELD, (4 << 16) | 28
+    // Bits of STATE_PRIV.
+    .set SCC_BIT, 9
+    .set HALT_BIT, 14
+    // Bits of EXCP_FLAG_PRIV.
+    .set MEM_VIOL_BIT, 4
+    .set ILLEGAL_INST_BIT, 6
+    .set HOST_TRAP_BIT, 7
+    .set XNACK_ERROR_BIT, 12
+.else
+    .set TRAP_ID_FIELD, (8 << 16) | 16
+    // A bit of ttmp1, and one of STATUS.
+    .set HOST_TRAP_BIT, 24
+    .set HALT_BIT, 13
+    // Bits of TRAPSTS.
+    .set MEM_VIOL_BIT, 8
+    .set ILLEGAL_INST_BIT, 11
+    .set XNACK_ERROR_BIT, 28
+.endif
+
+.macro wait_for_scalars
+.if GENERATION >= 12
+    s_wait_kmcnt 0
+.else
+    s_waitcnt lgkmcnt(0)
+.endif
+.endm
 
 // Stores one word for the host. The wave never resumes, so its registers are free.
-.macro store_word value, address
+.macro store_word value, address, low, high
     v_mov_b32 v0, 0
     v_mov_b32 v1, \value
-.if GENERATION >= 11
+.if GENERATION >= 12
+    global_store_b32 v0, v1, \address scope:SCOPE_SYS
+    s_wait_storecnt 0
+.elseif GENERATION == 11
     global_store_b32 v0, v1, \address
-.else
-    global_store_dword v0, v1, \address
-.endif
-.if GENERATION >= 10
     s_waitcnt_vscnt null, 0
-.else
+.elseif GENERATION == 10
+    global_store_dword v0, v1, \address
+    s_waitcnt_vscnt null, 0
+.elseif GENERATION == 9
+    global_store_dword v0, v1, \address
     s_waitcnt vmcnt(0)
+.else
+    v_mov_b32 v2, \low
+    v_mov_b32 v3, \high
+    flat_store_dword v[2:3], v1
+    s_waitcnt vmcnt(0) lgkmcnt(0)
 .endif
 .endm
 
@@ -47,26 +96,39 @@
 .protected trap_handler
 .type trap_handler, @function
 trap_handler:
-    // ttmp2 is the trap id, ttmp3 the exceptions, and ttmp4 the cause. A later cause outranks an earlier.
-    s_bfe_u32 ttmp2, ttmp1, (8 << 16) | 16
+    // ttmp3 becomes the exceptions. An arithmetic one counts only if the kernel enabled it.
+.if GENERATION >= 12
+    s_getreg_b32 ttmp2, hwreg(HW_REG_EXCP_FLAG_USER)
+    s_getreg_b32 ttmp3, hwreg(HW_REG_EXCP_FLAG_PRIV)
+    s_getreg_b32 CAUSE, hwreg(HW_REG_TRAP_CTRL, 0, 7)
+    s_and_b32 CAUSE, CAUSE, ttmp2
+.else
     s_getreg_b32 ttmp3, hwreg(HW_REG_TRAPSTS)
-    // An arithmetic exception counts only if the kernel enabled it.
-    s_getreg_b32 ttmp4, hwreg(HW_REG_MODE, 12, 7)
-    s_and_b32 ttmp4, ttmp4, ttmp3
-    s_cselect_b32 ttmp4, MATH, TRAP
+    s_getreg_b32 CAUSE, hwreg(HW_REG_MODE, 12, 7)
+    s_and_b32 CAUSE, CAUSE, ttmp3
+.endif
+    s_cselect_b32 CAUSE, MATH, TRAP
+    // ttmp2 is the trap id. A later cause outranks an earlier.
+    s_bfe_u32 ttmp2, ttmp1, TRAP_ID_FIELD
     s_cmp_eq_u32 ttmp2, ABORT_ID
-    s_cselect_b32 ttmp4, ABORT, ttmp4
+    s_cselect_b32 CAUSE, ABORT, CAUSE
     s_bitcmp1_b32 ttmp3, ILLEGAL_INST_BIT
-    s_cselect_b32 ttmp4, ILLEGAL_INSTRUCTION, ttmp4
+    s_cselect_b32 CAUSE, ILLEGAL_INSTRUCTION, CAUSE
     s_bitcmp1_b32 ttmp3, MEM_VIOL_BIT
-    s_cselect_b32 ttmp4, APERTURE, ttmp4
+    s_cselect_b32 CAUSE, APERTURE, CAUSE
+.if GENERATION >= 9
     s_bitcmp1_b32 ttmp3, XNACK_ERROR_BIT
-    s_cselect_b32 ttmp4, MEMORY, ttmp4
+    s_cselect_b32 CAUSE, MEMORY, CAUSE
+.endif
 
     // Without an exception, a profiler's host trap and a breakpoint both let the wave go on.
-    s_cmp_eq_u32 ttmp4, TRAP
+    s_cmp_eq_u32 CAUSE, TRAP
     s_cbranch_scc0 .Lreport
+.if GENERATION >= 12
+    s_bitcmp1_b32 ttmp3, HOST_TRAP_BIT
+.else
     s_bitcmp1_b32 ttmp1, HOST_TRAP_BIT
+.endif
     s_cbranch_scc1 .Lleave
     s_cmp_eq_u32 ttmp2, BREAKPOINT_ID
     s_cbranch_scc0 .Lreport
@@ -75,10 +137,21 @@ trap_handler:
     s_branch .Lleave
 
 .Lreport:
-    // ttmp5 becomes the id of the queue's doorbell.
-.if GENERATION >= 11
-    s_sendmsg_rtn_b32 ttmp5, sendmsg(MSG_RTN_GET_DOORBELL)
+.if GENERATION == 8
+    // No message gives the doorbell. Before an abort the compiler puts the queue's address in
+    // s[0:1], which leads to the doorbell's signal and so to its address.
+    s_mov_b32 DOORBELL, UNKNOWN_QUEUE
+    s_cmp_eq_u32 ttmp2, ABORT_ID
+    s_cbranch_scc0 .Lreport_in_table
     s_waitcnt lgkmcnt(0)
+    s_load_dwordx2 ttmp[2:3], s[0:1], 16 glc
+    s_waitcnt lgkmcnt(0)
+    s_load_dword DOORBELL, ttmp[2:3], 8 glc
+    s_waitcnt lgkmcnt(0)
+    s_lshr_b32 DOORBELL, DOORBELL, 2
+.elseif GENERATION >= 11
+    s_sendmsg_rtn_b32 DOORBELL, sendmsg(MSG_RTN_GET_DOORBELL)
+    wait_for_scalars
 .else
     // The answer arrives in exec_lo, and clears its top bit.
     s_mov_b32 exec_lo, 0x80000000
@@ -87,60 +160,87 @@ trap_handler:
     s_nop 7
     s_bitcmp1_b32 exec_lo, 31
     s_cbranch_scc1 .Lawait_doorbell
-    s_mov_b32 ttmp5, exec_lo
+    s_mov_b32 DOORBELL, exec_lo
 .endif
-    s_and_b32 ttmp5, ttmp5, DOORBELL_MASK
+    s_and_b32 DOORBELL, DOORBELL, DOORBELL_MASK
 
-    s_or_b32 ttmp2, ttmp14, ttmp15
+    s_or_b32 ttmp2, TABLE_LO, TABLE_HI
     s_cbranch_scc1 .Lreport_in_table
-    s_lshl_b32 ttmp4, ttmp4, 10
-    s_or_b32 m0, ttmp4, ttmp5
+    s_lshl_b32 CAUSE, CAUSE, 10
+    s_or_b32 m0, CAUSE, DOORBELL
     s_branch .Linterrupt
 
 .Lreport_in_table:
-    s_lshl_b32 ttmp5, ttmp5, 4
-    s_add_u32 ttmp14, ttmp14, ttmp5
-    s_addc_u32 ttmp15, ttmp15, 0
-.if GENERATION >= 11
-    s_load_b32 ttmp5, ttmp[14:15], 4 glc
-    s_load_b64 ttmp[2:3], ttmp[14:15], 8 glc
+    s_lshl_b32 DOORBELL, DOORBELL, 4
+    s_add_u32 TABLE_LO, TABLE_LO, DOORBELL
+    s_addc_u32 TABLE_HI, TABLE_HI, 0
+#define EVENT DOORBELL
+.if GENERATION >= 12
+    s_load_b32 EVENT, TABLE, 4 scope:SCOPE_SYS
+    s_load_b64 ttmp[2:3], TABLE, 8 scope:SCOPE_SYS
+.elseif GENERATION == 11
+    s_load_b32 EVENT, TABLE, 4 glc
+    s_load_b64 ttmp[2:3], TABLE, 8 glc
 .else
-    s_load_dword ttmp5, ttmp[14:15], 4 glc
-    s_load_dwordx2 ttmp[2:3], ttmp[14:15], 8 glc
+    s_load_dword EVENT, TABLE, 4 glc
+    s_load_dwordx2 ttmp[2:3], TABLE, 8 glc
 .endif
     s_mov_b32 exec_lo, 1
     s_mov_b32 exec_hi, 0
-    // This also lets the kernel's own loads land, so that none overwrites v0 or v1 later.
+    // This also lets the kernel's own loads land, so that none overwrites v0-v3 later.
+.if GENERATION >= 12
+    s_wait_idle
+.else
     s_waitcnt vmcnt(0) lgkmcnt(0)
-    store_word ttmp4, ttmp[14:15]
-    store_word ttmp5, ttmp[2:3]
-    s_mov_b32 m0, ttmp5
+.endif
+    store_word CAUSE, TABLE, TABLE_LO, TABLE_HI
+    store_word EVENT, ttmp[2:3], ttmp2, ttmp3
+    s_mov_b32 m0, EVENT
 
 .Linterrupt:
     // A message must not directly follow the write of m0.
     s_nop 0
     s_sendmsg sendmsg(MSG_INTERRUPT)
-    s_waitcnt lgkmcnt(0)
+    wait_for_scalars
 
     // A wave that is halted at s_endpgm cannot be saved, so it halts at a place of ours (X6).
     s_getpc_b64 ttmp[0:1]
 .Lhere:
     s_add_u32 ttmp0, ttmp0, .Lparked - .Lhere
     s_addc_u32 ttmp1, ttmp1, 0
-    s_bitset1_b32 ttmp12, STATUS_HALT_BIT
+    s_bitset1_b32 STATUS, HALT_BIT
 
 .Lleave:
+    // On gfx12 this also drops a saved expert scheduling mode. The normal mode runs any code.
     s_and_b32 ttmp1, ttmp1, 0xffff
 .if GENERATION == 9
-    // The first-level handler moved the replay state from IB_STS[20:15] to ttmp11[31:26].
+    // The first-level handler moved the replay state from IB_STS[20:15] to bits 31:26.
+  .if MINOR >= 4
+    s_lshr_b32 ttmp2, ttmp13, 26
+  .else
     s_lshr_b32 ttmp2, ttmp11, 26
+  .endif
     s_lshl_b32 ttmp2, ttmp2, 15
+    s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+.elseif GENERATION == 10 && MINOR < 3
+    // It moved IB_STS[21:15] to ttmp11[30:24], and IB_STS[25] to ttmp11[31].
+    s_bfe_u32 ttmp2, ttmp11, (7 << 16) | 24
+    s_lshl_b32 ttmp2, ttmp2, 15
+    s_lshr_b32 ttmp3, ttmp11, 31
+    s_lshl_b32 ttmp3, ttmp3, 25
+    s_or_b32 ttmp2, ttmp2, ttmp3
     s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
 .endif
     // EXECZ and VCCZ follow their registers, and cannot be set with the rest of the status.
     s_and_b64 exec, exec, exec
     s_and_b64 vcc, vcc, vcc
-    s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12
+.if GENERATION >= 12
+    // The lower bits hold the state of barriers, which other waves may have changed since.
+    s_lshr_b32 STATUS, STATUS, SCC_BIT
+    s_setreg_b32 hwreg(HW_REG_STATE_PRIV, SCC_BIT, HALT_BIT - SCC_BIT + 1), STATUS
+.else
+    s_setreg_b32 hwreg(HW_REG_STATUS), STATUS
+.endif
     s_rfe_b64 ttmp[0:1]
 
 .Lparked:
@@ -152,5 +252,9 @@ trap_handler:
 .if GENERATION >= 10
 .rept 96
     s_code_end
+.endr
+.elseif GENERATION == 9 && (MINOR >= 4 || .amdgcn.gfx_generation_stepping == 10)
+.rept 256
+    s_nop 0
 .endr
 .endif

@@ -91,11 +91,13 @@ impl<'a> Pool<'a> {
         self.owner.node.bank(self.is_host()).filter(|_| self.coherence.is_some())
     }
 
-    pub fn bytes(&self) -> u64 {
+    pub fn bytes(&self, hsa: &Library) -> u64 {
         match self.coherence {
             None => u64::from(self.owner.node.properties.lds_size_in_kb) << 10,
             Some(_) if self.is_host() => self.bank().map_or(0, |bank| bank.size_in_bytes),
-            Some(_) => self.owner.node.vram_bytes(),
+            Some(_) => {
+                self.owner.gpu(&hsa.core).map_or(0, |it| it.total_memory(hsa.core.process()))
+            }
         }
     }
 
@@ -104,9 +106,9 @@ impl<'a> Pool<'a> {
         let whole_pages = |bytes: u64| bytes - bytes % page_size() as u64;
         match self.coherence {
             None => 0,
-            Some(_) if !self.is_host() => whole_pages(self.bytes()),
+            Some(_) if !self.is_host() => whole_pages(self.bytes(hsa)),
             Some(_) => (hsa.agents.cpus())
-                .map(|owner| whole_pages(Pool { owner, ..*self }.bytes()))
+                .map(|owner| whole_pages(Pool { owner, ..*self }.bytes(hsa)))
                 .fold(0, u64::saturating_add),
         }
     }
@@ -124,6 +126,10 @@ impl<'a> Pool<'a> {
         let same_hive = agent.node.properties.hive_id == self.owner.node.properties.hive_id;
         Ok(match self.coherence {
             _ if self.is_host() && agent.is_cpu() => (Access::ByDefault, link),
+            // An old APU's two agents share a node, which has no link to itself (M14).
+            Some(_) if self.is_host() && agent.node.id == self.owner.node.id => {
+                (Access::OnRequest, None)
+            }
             _ if link.is_none() => (Access::Never, None),
             None => (Access::Never, None),
             Some(Coherence::Fine) if !self.is_host() && !same_hive => (Access::Never, None),

@@ -43,12 +43,12 @@ impl Trusted {
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
         let word = &signal.abi().value;
-        match signal.abi().kind.load(Ordering::Relaxed) {
+        if let Some(doorbell) = Doorbell::of_signal(signal.abi()) {
             // SAFETY: the signal is a doorbell only while its queue exists, and the client answers
             // for its own packets.
-            signal_kind::DOORBELL => unsafe {
-                Doorbell(word.load(Ordering::Relaxed) as u64).ring(value as u64);
-            },
+            return unsafe { doorbell.ring(value as u64) };
+        }
+        match signal.abi().kind.load(Ordering::Relaxed) {
             signal_kind::USER
                 if let queue @ 1.. = signal.abi().queue_ptr.load(Ordering::Relaxed) =>
             {

@@ -48,7 +48,7 @@ impl Device {
 
     /// The size of its memory in bytes.
     pub fn total_memory(&self) -> u64 {
-        self.gpu().node.vram_bytes()
+        self.gpu().total_memory(self.runtime.raw().process())
     }
 
     /// The bytes of its memory that could still be allocated.

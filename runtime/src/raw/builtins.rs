@@ -61,8 +61,8 @@ pub struct Builtins {
     fill: u64,
     most_groups: u64,
     pub trap_handler: u64,
-    /// Makes the GPU forget all cached code (L5).
-    pub invalidate_code: Packet,
+    /// Makes the GPU forget all cached code (L5), in the form of [`Packet::pm4`].
+    pub invalidate_code: (Option<Packet>, Packet),
 }
 
 impl Builtins {
@@ -88,7 +88,11 @@ impl Builtins {
             fill: address("fill.kd")?,
             most_groups: u64::from(gpu.shape.compute_units) * GROUPS_PER_CU,
             trap_handler: address("trap_handler")?,
-            invalidate_code: Packet::pm4(base + commands_offset as u64, commands.len() as u32),
+            invalidate_code: Packet::pm4(
+                gpu.chip.family.queues,
+                base + commands_offset as u64,
+                commands.len() as u32,
+            ),
             _image: image,
         })
     }

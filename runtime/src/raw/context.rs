@@ -11,12 +11,10 @@ use super::memory::{BufferObject, Memory};
 use super::process::{Enabled, Gpu, Process, Region};
 use super::signal::SignalPool;
 use super::sync::Lazy;
+use super::target::DOORBELLS;
 use super::traps::Traps;
 use super::visible::View;
 use crate::Result;
-
-/// The doorbells of one process on one GPU (D1).
-const DOORBELL_BYTES: u64 = 8192;
 
 pub struct Context {
     pub config: Config,
@@ -25,7 +23,7 @@ pub struct Context {
     pub signals: Arc<SignalPool>,
     pub memory: Arc<Memory>,
     pub scene: Arc<Scene>,
-    /// Whether the kernel reports queue errors (X2), or they arrive in the queue's signal (X1).
+    /// Whether the kernel reports the queue errors of any GPU (P4).
     pub kernel_reports_errors: bool,
     /// Told the address and the GPU of each AQL queue that the runtime makes for itself.
     pub on_own_queue: OnceLock<Box<dyn Fn(u64, usize) + Send + Sync>>,
@@ -88,9 +86,14 @@ impl Context {
         self.monitor().map(drop)
     }
 
+    /// Whether the kernel reports a GPU's queue errors (X2), or they arrive in the queue's signal (X1).
+    pub fn kernel_reports_errors_of(&self, gpu: &Gpu) -> bool {
+        self.kernel_reports_errors && gpu.reports_exceptions()
+    }
+
     /// A GPU's built-in code, with the trap handler installed.
     pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
-        let install = || Traps::install(&self.process, gpu, self.kernel_reports_errors);
+        let install = || Traps::install(&self.process, gpu, self.kernel_reports_errors_of(gpu));
         self.gpus[gpu.index].traps.get_or_build(install)
     }
 
@@ -132,11 +135,12 @@ impl Context {
 
     /// The address of the doorbell that `CREATE_QUEUE` put at `offset`.
     pub fn doorbell(&self, gpu: &Gpu, offset: u64) -> Result<u64> {
+        let bytes = DOORBELLS * gpu.chip.family.queues.doorbell_bytes();
         let doorbells = self.gpus[gpu.index].doorbells.get_or_build(|| {
-            let region = Region::reserve(&self.process, DOORBELL_BYTES as usize, 0)?;
+            let region = Region::reserve(&self.process, bytes as usize, 0)?;
             let start = offset & !(region.length() as u64 - 1);
             BufferObject::doorbells(region, gpu, start)
         })?;
-        Ok(doorbells.address() + offset % DOORBELL_BYTES)
+        Ok(doorbells.address() + offset % bytes)
     }
 }

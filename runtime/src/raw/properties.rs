@@ -53,10 +53,14 @@ pub const CPU_POOLS: [Coherence; 4] =
 impl Node {
     /// A GPU's pools of VRAM, in ROCr's order. Its group segment follows them.
     pub fn vram_pools(&self, fine_grained_pcie: bool) -> &'static [Coherence] {
+        use Coherence::{Coarse, ExtendedFine, Fine};
+        let extended = self.chip().is_none_or(|chip| chip.family.extended_fine_vram);
         // Over PCIe a peer's atomics on VRAM are not coherent, so the user has to ask for that pool.
-        match self.properties.hive_id != 0 || fine_grained_pcie {
-            true => &[Coherence::Coarse, Coherence::ExtendedFine, Coherence::Fine],
-            false => &[Coherence::Coarse, Coherence::ExtendedFine],
+        match (extended, self.properties.hive_id != 0 || fine_grained_pcie) {
+            (true, true) => &[Coarse, ExtendedFine, Fine],
+            (true, false) => &[Coarse, ExtendedFine],
+            (false, true) => &[Coarse, Fine],
+            (false, false) => &[Coarse],
         }
     }
 
@@ -66,7 +70,12 @@ impl Node {
     }
 
     pub fn waves_per_cu(&self) -> u32 {
-        self.properties.simd_per_cu.saturating_mul(self.properties.max_waves_per_simd)
+        /// No SIMD holds more. The firmware's table for a Raven gives a whole unit's figure.
+        const MOST_PER_SIMD: u32 = 20;
+        match self.properties.max_waves_per_simd {
+            waves @ ..=MOST_PER_SIMD => self.properties.simd_per_cu.saturating_mul(waves),
+            waves => waves,
+        }
     }
 
     pub fn watch_points(&self) -> u32 {

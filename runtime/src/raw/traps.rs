@@ -1,39 +1,34 @@
-//! Installs the trap handler on a GPU (X3).
+//! Prepares a GPU for its first queue: the cache policy, the scratch base and the trap handler (X3).
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use kfd_sys::kfd::{SetMemoryPolicy, SetTrapHandler, cache_policy};
+use kfd_sys::kfd::{SetMemoryPolicy, SetScratchBackingVa, SetTrapHandler, cache_policy};
 
 use super::builtins::Builtins;
 use super::memory::{BufferObject, Usage};
-use super::process::{Gpu, Process};
+use super::process::{Gpu, Process, Zone};
 use super::signal::SignalRef;
+use super::target::DOORBELLS;
 use crate::Result;
 
 /// Where the handler reports for one queue, if the kernel does not. `trap_handler.S` has the layout.
 #[repr(C)]
-pub struct TrapReport {
+struct Report {
     errors: AtomicU32,
     event_id: AtomicU32,
     mailbox: AtomicU64,
 }
 
-const DOORBELLS: usize = 1024;
+/// One report for each doorbell, and one for waves whose queue the handler cannot tell (X4).
+type Reports = [Report; DOORBELLS as usize + 1];
 
-impl TrapReport {
-    /// Clears the report, and has the next one wake the waiters of `signal`.
-    pub fn arm(&self, signal: SignalRef<'_>) {
+impl Report {
+    fn wake(&self, signal: SignalRef<'_>) {
         // Relaxed: the doorbell's fence publishes these before any kernel runs.
-        self.errors.store(0, Ordering::Relaxed);
         self.event_id.store(signal.event_id(), Ordering::Relaxed);
         self.mailbox
             .store(signal.abi().event_mailbox_ptr.load(Ordering::Relaxed), Ordering::Relaxed);
-    }
-
-    /// The bits of X2.
-    pub fn errors(&self) -> u32 {
-        self.errors.load(Ordering::Acquire)
     }
 }
 
@@ -42,40 +37,66 @@ impl TrapReport {
 pub struct Traps {
     pub builtins: Builtins,
     reports: Option<BufferObject>,
+    doorbell_bytes: u64,
 }
 
 impl Traps {
     pub fn install(process: &Arc<Process>, gpu: &Gpu, kernel_reports_errors: bool) -> Result<Self> {
-        let gpu_id = gpu.gpu_id();
-        // This also sets the alignment mode that compiled code expects.
-        process.kfd.ask(SetMemoryPolicy {
-            gpu_id,
-            default_policy: cache_policy::NONCOHERENT,
-            alternate_policy: cache_policy::COHERENT,
-            ..SetMemoryPolicy::default()
-        })?;
+        describe_addresses(process, gpu)?;
         let builtins = Builtins::load(process, gpu)?;
-        let table = || {
-            BufferObject::host_for(
-                process,
-                gpu,
-                DOORBELLS * size_of::<TrapReport>(),
-                Usage::CONTROL,
-            )
-        };
+        let table = || BufferObject::host_for(process, gpu, size_of::<Reports>(), Usage::CONTROL);
         let reports = (!kernel_reports_errors).then(table).transpose()?;
-        let tma_addr = reports.as_ref().map_or(0, BufferObject::address);
+        let (gpu_id, tma_addr) = (gpu.gpu_id(), reports.as_ref().map_or(0, BufferObject::address));
         let mut request =
             SetTrapHandler { tba_addr: builtins.trap_handler, tma_addr, gpu_id, pad: 0 };
         // SAFETY: both buffers outlive every queue.
         unsafe { process.kfd.call(&mut request) }?;
-        Ok(Self { builtins, reports })
+        Ok(Self { builtins, reports, doorbell_bytes: gpu.chip.family.queues.doorbell_bytes() })
     }
 
-    /// The report of the queue whose doorbell is at this address, if the kernel does not report.
-    pub fn report(&self, doorbell: u64) -> Option<&TrapReport> {
-        let table = self.reports.as_ref()?.address() as *const TrapReport;
-        // SAFETY: the table has an entry for each doorbell, all atomics, and lives as long as this.
-        Some(unsafe { &*table.add(doorbell as usize / 8 % DOORBELLS) })
+    /// Clears the report of the queue whose doorbell is at this address, and has the next one wake
+    /// the waiters of `signal`.
+    pub fn arm(&self, doorbell: u64, signal: SignalRef<'_>) {
+        let Some([own, common]) = self.reports(doorbell) else { return };
+        own.errors.store(0, Ordering::Relaxed);
+        own.wake(signal);
+        // The first queue is the runtime's own, which outlives the others (Q12).
+        if common.mailbox.load(Ordering::Relaxed) == 0 {
+            common.wake(signal);
+        }
     }
+
+    /// The bits of X2 that stop the queue whose doorbell is at this address.
+    pub fn errors(&self, doorbell: u64) -> u32 {
+        let reports = self.reports(doorbell).into_iter().flatten();
+        reports.fold(0, |errors, report| errors | report.errors.load(Ordering::Acquire))
+    }
+
+    /// A queue's own report and the common one, unless the kernel reports.
+    fn reports(&self, doorbell: u64) -> Option<[&Report; 2]> {
+        // SAFETY: the table is that large, all atomics, and lives as long as this.
+        let [own @ .., common] = unsafe { &*(self.reports.as_ref()?.address() as *const Reports) };
+        Some([&own[(doorbell / self.doorbell_bytes % DOORBELLS) as usize], common])
+    }
+}
+
+/// The GPU reads these when it next takes up the process, so they precede every queue (V4, S6).
+fn describe_addresses(process: &Process, gpu: &Gpu) -> Result<()> {
+    let gpu_id = gpu.gpu_id();
+    let coherent = process.low_addresses.as_ref().map_or(0..0, |low| low.zone(Zone::Coherent));
+    // This also sets the alignment mode that compiled code expects.
+    process.kfd.ask(SetMemoryPolicy {
+        gpu_id,
+        default_policy: cache_policy::NONCOHERENT,
+        alternate_policy: cache_policy::COHERENT,
+        alternate_aperture_base: coherent.start,
+        alternate_aperture_size: coherent.end - coherent.start,
+        ..SetMemoryPolicy::default()
+    })?;
+    if let Some(base) = gpu.scratch_base(process) {
+        let mut request = SetScratchBackingVa { va_addr: base >> 16, gpu_id, pad: 0 };
+        // SAFETY: the GPU adds to it only the offsets of scratch that its queues own.
+        unsafe { process.kfd.call(&mut request) }?;
+    }
+    Ok(())
 }

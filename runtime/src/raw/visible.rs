@@ -39,6 +39,12 @@ impl View {
 }
 
 fn xnack(process: &Process, config: &mut Config) -> bool {
+    if !process.has_xnack_modes() {
+        if config.xnack == Some(true) {
+            config.complaints.push("HSA_XNACK is ignored: it needs Linux 5.14".to_owned());
+        }
+        return false;
+    }
     let ask = |xnack_enabled| process.kfd.ask(SetXnackMode { xnack_enabled });
     if let Some(wanted) = config.xnack {
         match ask(wanted.into()) {

@@ -24,7 +24,7 @@ pub fn of_region(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) 
         0xA001 BASE => if pool.coherence.is_none() { group_base()? } else { 0 },
         0xA002 BUS_WIDTH => pool.bank().map_or(0, |bank| bank.width),
         0xA003 MAX_CLOCK_FREQUENCY => pool.bank().map_or(0, |bank| bank.mem_clk_max),
-        _ => of_either(pool, attribute, value),
+        _ => of_either(hsa, pool, attribute, value),
     })
 }
 
@@ -36,15 +36,15 @@ pub fn of_pool(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) ->
         16 ALLOC_MAX_SIZE => pool.largest_allocation(hsa),
         17 LOCATION if is_global => u32::from(!pool.is_host()),
         18 RUNTIME_ALLOC_REC_GRANULE => if shares_blocks { BLOCK } else { granule(pool) },
-        _ => of_either(pool, attribute, value),
+        _ => of_either(hsa, pool, attribute, value),
     })
 }
 
-fn of_either(pool: Pool<'_>, attribute: u32, value: &Answer) -> Outcome {
+fn of_either(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
         0 SEGMENT => if pool.coherence.is_some() { SEGMENT_GLOBAL } else { SEGMENT_GROUP },
         1 GLOBAL_FLAGS => pool.coherence.map_or(0, global_flags),
-        2 SIZE => pool.bytes(),
+        2 SIZE => pool.bytes(hsa),
         5 RUNTIME_ALLOC_ALLOWED => pool.coherence.is_some(),
         6 RUNTIME_ALLOC_GRANULE | 7 RUNTIME_ALLOC_ALIGNMENT => granule(pool),
     })

@@ -101,7 +101,7 @@ exports!(
         let queue = &queue.hardware()?.queue;
         answer!(attribute, value, {
             0 AGENT => gpu_handle(queue.gpu().index),
-            1 DOORBELL_ID => queue.ring().doorbell().0,
+            1 DOORBELL_ID => queue.ring().doorbell().address,
         })
     }
 

@@ -37,7 +37,8 @@ fn a_nodes_own_override_wins_and_only_the_reported_target_changes() {
         compute(cpu, gpu);
         // The runtime's own kernels still run, and a user's for the real chip no longer loads.
         ok!(hsa_amd_memory_fill(allocate(renamed, 4), 1, 1));
-        let reader = get!(hsa_code_object_reader_create_from_memory(SAXPY.as_ptr(), SAXPY.len()));
+        let code = include_bytes!("../../../../loader/tests/objects/two-notes.hsaco");
+        let reader = get!(hsa_code_object_reader_create_from_memory(code.as_ptr(), code.len()));
         let executable = get!(hsa_executable_create_alt(1, 0, 0));
         let status =
             status!(hsa_executable_load_agent_code_object(executable, renamed, reader, 0, 0));

@@ -106,7 +106,8 @@ impl Engines {
     }
 
     fn engine(&self, route: Route) -> Option<&Engine> {
-        self.dma.get(route.engine()? as usize).filter(|_| self.context.config.use_sdma)
+        let is_wanted = self.context.config.use_sdma && self.gpu().has_copy_engines();
+        self.dma.get(route.engine()? as usize).filter(|_| is_wanted)
     }
 
     fn dma(&self, route: Route) -> Result<Option<&SdmaQueue>> {

@@ -99,9 +99,12 @@ impl ShaderQueue {
             let handles: Vec<u64> = signals.iter().map(|signal| signal.handle()).collect();
             push(&|_| Packet::barrier(&handles))?;
         }
+        if let (Job::InvalidateCode, (Some(commands), _)) = (job, builtins.invalidate_code) {
+            push(&|_| commands)?;
+        }
         push(&|index| {
             let packet = match job {
-                Job::InvalidateCode => builtins.invalidate_code,
+                Job::InvalidateCode => builtins.invalidate_code.1,
                 Job::Transfer(transfer) => {
                     let block = self.argument_block(index);
                     let (packet, arguments) = builtins.dispatch(transfer, block.as_ptr() as u64);

@@ -5,6 +5,8 @@ use std::fmt;
 
 use hsa_loader::{Mismatch, Processor, TargetId};
 
+use crate::raw::target::Chip;
+
 pub const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// From best to worst.
@@ -30,7 +32,7 @@ impl fmt::Display for Safety {
 
 /// Whether a SIMD has 1536 vector registers where others of its family have 1024 (O3, Q8).
 pub fn has_large_register_file(processor: Processor) -> bool {
-    matches!(processor.name(), "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201")
+    Chip::named(processor.name()).is_some_and(|chip| chip.vgpr_bytes == 384 << 10)
 }
 
 /// What happens when code for `code` runs on `gpu`.

@@ -138,18 +138,22 @@ impl Memory {
     }
 
     fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {
-        let mut region =
-            Region::reserve_guarded(&self.process, bytes, alignment, self.guard_bytes)?;
-        if self.retire_addresses {
-            region.retire_when_dropped();
-        }
+        let reserve = || {
+            let (zone, guard) = (pool.usage.zone(), self.guard_bytes);
+            let mut region = Region::reserve_in(zone, &self.process, bytes, alignment, guard)?;
+            if self.retire_addresses {
+                region.retire_when_dropped();
+            }
+            Ok(region)
+        };
         match pool.location {
             Location::Host => {
-                BufferObject::host(region, pool.usage, true)?.mapped(self.host_users())
+                BufferObject::host(reserve()?, pool.usage, true)?.mapped(self.host_users())
             }
             Location::Gpu(index) => {
                 let gpu = &self.process.gpus[index];
-                BufferObject::vram(region, gpu, pool.usage, gpu.node.has_large_bar())?.mapped([gpu])
+                BufferObject::local(reserve, gpu, pool.usage, gpu.node.has_large_bar())?
+                    .mapped([gpu])
             }
         }
     }
@@ -181,7 +185,7 @@ impl Memory {
             }
             Location::Gpu(index) => {
                 let gpu = &self.process.gpus[index];
-                let total = gpu.node.vram_bytes() >> 20;
+                let total = gpu.total_memory(&self.process) >> 20;
                 error.context(format_args!(
                     "cannot allocate {bytes} bytes on {gpu}, which has {total} MiB"
                 ))

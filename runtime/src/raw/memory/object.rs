@@ -1,12 +1,13 @@
 //! The driver's buffer objects (section M). Any thread may call anything here.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::kfd::{AllocMemory, FreeMemory, MapMemory, UnmapMemory, alloc_flag};
 
-use crate::Result;
-use crate::raw::process::{Gpu, Process, Region, page_size};
+use crate::raw::process::{Gpu, Process, Region, Zone, page_size};
 use crate::raw::sync::lock;
+use crate::{ErrorKind, Result};
 
 /// How the GPU caches a buffer (M3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,11 @@ impl Usage {
 
     pub const fn code(coherence: Coherence) -> Self {
         Self { executable: true, ..Self::data(coherence) }
+    }
+
+    /// Where its addresses belong (V4).
+    pub fn zone(self) -> Zone {
+        if self.coherence == Coherence::Coarse { Zone::Cached } else { Zone::Coherent }
     }
 
     fn flags(self) -> u32 {
@@ -83,6 +89,15 @@ impl BufferObject {
         Self::host(Region::reserve(process, bytes, 0)?, usage, false)?.mapped([gpu])
     }
 
+    /// An AQL ring that one GPU sees twice in a row. The CPU uses only the first copy (Q16).
+    pub fn doubled_ring(process: &Arc<Process>, gpu: &Gpu, bytes: usize) -> Result<Self> {
+        let mut region = Region::reserve(process, 2 * bytes, 0)?;
+        region.map_anonymous(false)?;
+        let flags = alloc_flag::USERPTR | alloc_flag::AQL_QUEUE_MEM | Usage::COMMANDS.flags();
+        let pages = region.address();
+        Self::new(region, gpu, flags, pages)?.0.mapped([gpu])
+    }
+
     /// Gives the GPUs a second address, `region`'s, for the caller's pages at `pages` (M7).
     ///
     /// # Safety
@@ -111,9 +126,39 @@ impl BufferObject {
         Ok(object)
     }
 
+    /// As [`Self::vram`], but an APU whose VRAM has run out goes on with system memory (M14).
+    pub fn local(
+        reserve: impl Fn() -> Result<Region>,
+        owner: &Gpu,
+        usage: Usage,
+        public: bool,
+    ) -> Result<Self> {
+        let region = reserve()?;
+        let bytes = region.length();
+        Self::vram(region, owner, usage, public).or_else(|error| {
+            let is_short = error.kind() == ErrorKind::OutOfMemory && !usage.contiguous;
+            match is_short && owner.can_borrow_system_memory(bytes) {
+                true => Self::host(reserve()?, usage, false),
+                false => Err(error),
+            }
+        })
+    }
+
     /// VRAM for the runtime's own use, mapped on its GPU alone.
     pub fn vram_for(process: &Arc<Process>, gpu: &Gpu, bytes: usize, usage: Usage) -> Result<Self> {
-        Self::vram(Region::reserve(process, bytes, 0)?, gpu, usage, false)?.mapped([gpu])
+        Self::vram_in(usage.zone(), process, gpu, bytes, usage)
+    }
+
+    /// As [`Self::vram_for`], in a zone.
+    pub fn vram_in(
+        zone: Zone,
+        process: &Arc<Process>,
+        gpu: &Gpu,
+        bytes: usize,
+        usage: Usage,
+    ) -> Result<Self> {
+        let reserve = || Region::reserve_in(zone, process, bytes, 0, 0);
+        Self::local(reserve, gpu, usage, false)?.mapped([gpu])
     }
 
     /// The process's doorbells on a GPU, mapped for the CPU from `offset`, and for the GPU (D1, D6).
@@ -147,6 +192,9 @@ impl BufferObject {
         // either that range or vouched for by the caller of `borrowed`.
         unsafe { region.process().kfd.call(&mut request) }?;
         let is_userptr = flags & alloc_flag::USERPTR != 0;
+        if is_userptr {
+            region.process().userptr_bytes.fetch_add(region.length() as u64, Relaxed);
+        }
         let object =
             Self { region, handle: request.handle, is_userptr, mapped_on: Mutex::default() };
         Ok((object, request.mmap_offset))
@@ -222,6 +270,9 @@ impl Drop for BufferObject {
         // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
         let freed =
             unmapped && unsafe { kfd.call(&mut FreeMemory { handle: self.handle }) }.is_ok();
+        if self.is_userptr && freed {
+            self.region.process().userptr_bytes.fetch_sub(self.bytes() as u64, Relaxed);
+        }
         // Unmapping the pages of a live userptr would stall every queue (M8).
         if !unmapped || (self.is_userptr && !freed) {
             self.region.abandon();

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use hsa_loader::TargetId;
 use kfd_sys::drm::{DeviceInfo, query};
-use kfd_sys::kfd::{Apertures, AvailableMemory};
+use kfd_sys::kfd::Apertures;
 use kfd_sys::sysfs::capability;
 
-use super::{Device, Process};
+use super::{Device, Process, Zone};
 use crate::Result;
 use crate::raw::failure::Failure;
 use crate::raw::sync::Lazy;
@@ -54,6 +54,11 @@ impl Gpu {
         }
     }
 
+    /// What to try if a kernel that publishes no figures refuses [`Self::save_area`] (Q8).
+    pub fn mistaken_save_area(&self) -> Option<SaveArea> {
+        SaveArea::mistaken(self.chip, self.shape).filter(|_| self.node.properties.cwsr_size == 0)
+    }
+
     /// The link to the nearest CPU.
     pub fn host_link(&self, process: &Process) -> Result<Option<&Link>> {
         let to_cpu = |link: &Link| process.topology.node(link.node_to).is_some_and(Node::is_cpu);
@@ -71,10 +76,16 @@ impl Gpu {
         host::gpu_name(self.node.properties.device_id, self.device_info().ok()?.pci_rev)
     }
 
-    /// The VRAM that the driver would still give out.
-    pub fn available_memory(&self, process: &Process) -> Result<u64> {
-        let request = AvailableMemory { gpu_id: self.gpu_id(), ..AvailableMemory::default() };
-        Ok(process.kfd.ask(request)?.available)
+    /// Whether copies may use its SDMA engines (B3). AMD's runtime never does on a node that is
+    /// also the CPU's.
+    pub fn has_copy_engines(&self) -> bool {
+        self.chip.family.sdma.usable && !self.node.is_cpu()
+    }
+
+    /// What the locations of its queues' scratch count from, if not from zero (S6).
+    pub fn scratch_base(&self, process: &Process) -> Option<u64> {
+        let low = process.low_addresses.as_ref().filter(|_| self.chip.family.scratch.is_relative);
+        Some(low?.zone(Zone::Scratch).start)
     }
 
     pub fn reports_exceptions(&self) -> bool {

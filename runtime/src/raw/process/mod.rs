@@ -1,18 +1,22 @@
 //! The process's standing with the driver. The kernel keeps it until the process ends, and hands
 //! it to no second set of descriptors (P2), so it outlives any one runtime.
 
+mod capacity;
 mod enable;
 mod fork;
 mod gpu;
 mod kfd;
+mod low_addresses;
 mod region;
 mod render;
 
 pub use enable::Enabled;
 pub use gpu::Gpu;
 pub use kfd::Device;
+pub use low_addresses::Zone;
 pub use region::{HUGE_PAGE, Region, page_size};
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hsa_loader::TargetId;
@@ -21,14 +25,12 @@ use kfd_sys::sysfs::capability;
 use kfd_sys::{DeviceFile, Driver, Linux};
 
 use self::fork::ForkMark;
+use self::low_addresses::LowAddresses;
 use super::explain::{Host, log, startup};
 use super::sync::Lazy;
 use super::target::Chip;
 use super::topology::{Node, Topology};
 use crate::{Error, ErrorKind, Result};
-
-/// The oldest minor version of the driver's interface that works: that of Linux 6.1.
-const OLDEST_INTERFACE: u32 = 11;
 
 /// The signal events that a process can have, with the reserved one (E3).
 pub const EVENT_SLOTS: usize = kfd_sys::kfd::event_limit::SIGNAL_EVENT_LIMIT as usize;
@@ -45,6 +47,10 @@ pub struct Process {
     pub unusable: Vec<(u32, Error)>,
     /// Held while a queue is created or destroyed, so that no id changes hands between two calls.
     pub queue_ids: Mutex<()>,
+    /// Present if a GPU reaches only low addresses (V4).
+    pub low_addresses: Option<LowAddresses>,
+    /// The size of all live userptrs.
+    pub userptr_bytes: AtomicU64,
     enabled_runtimes: Mutex<usize>,
 }
 
@@ -117,6 +123,8 @@ impl Process {
             }
         }
         Ok(Self {
+            low_addresses: LowAddresses::new(gpus.iter().map(|gpu| &gpu.apertures)),
+            userptr_bytes: AtomicU64::new(0),
             kfd,
             interface,
             topology,
@@ -125,6 +133,11 @@ impl Process {
             queue_ids: Mutex::new(()),
             enabled_runtimes: Mutex::new(0),
         })
+    }
+
+    /// Whether the driver knows of xnack at all (P5).
+    pub fn has_xnack_modes(&self) -> bool {
+        self.interface >= 5
     }
 
     /// Whether a wait can tell that an event was set while it was away (E6).
@@ -147,9 +160,9 @@ impl Process {
         self.interface >= 17
     }
 
-    /// Whether the kernel can report queue errors and traps itself (P4).
+    /// Whether the kernel can report the queue errors and traps of some GPU itself (P4).
     pub fn can_report_exceptions(&self) -> bool {
-        self.interface >= 13 && self.gpus.iter().all(Gpu::reports_exceptions)
+        self.interface >= 13 && self.gpus.iter().any(Gpu::reports_exceptions)
     }
 
     /// The nodes that are not hidden from this process, usable or not (Y1).
@@ -182,12 +195,11 @@ fn no_gpu(unusable: &[(u32, Error)]) -> Error {
 
 fn interface(kfd: &Device) -> Result<u32> {
     match kfd.ask(GetVersion::default())? {
-        GetVersion { major_version: 1, minor_version: minor @ OLDEST_INTERFACE.. } => Ok(minor),
+        GetVersion { major_version: 1, minor_version } => Ok(minor_version),
         GetVersion { major_version, minor_version } => Err(Error::new(
             ErrorKind::NoDriver,
             format!(
-                "the driver's interface is {major_version}.{minor_version}, and this runtime needs \
-                 1.{OLDEST_INTERFACE} (Linux 6.1) or a later 1.x"
+                "the driver's interface is {major_version}.{minor_version}, and this runtime needs 1.x"
             ),
         )),
     }
@@ -214,10 +226,10 @@ fn acquire(
     render: Device,
 ) -> Result<Gpu> {
     let refuse = |reason: String| Error::new(ErrorKind::NoGpu, reason);
-    let chip = Chip::find(node.properties.gfx_target_version).ok_or_else(|| {
-        let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
-        let name = node.processor().unwrap_or_else(|| "its chip".to_owned());
-        refuse(format!("{name} is not supported; this runtime drives {}", known.join(", ")))
+    let chip = node.chip().ok_or_else(|| {
+        let device = || format!("the PCI device {:04x}", node.properties.device_id);
+        let name = node.processor().unwrap_or_else(device);
+        refuse(format!("{name} is not supported: {}", Chip::why_absent(node.target_version())))
     })?;
     let shape = node.shape().ok_or_else(|| refuse("its topology has impossible counts".into()))?;
     let apertures = *(apertures.iter().find(|entry| entry.gpu_id == node.gpu_id))

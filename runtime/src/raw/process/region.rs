@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use kfd_sys::Mapping;
 
-use super::{Device, Process};
+use super::{Device, Process, Zone};
 use crate::{Error, Result};
 
 /// The GPU's large page. Ranges this long are aligned to it, so that they can use such pages.
@@ -33,14 +33,31 @@ fn reservation(address: usize, length: usize, flags: c_int) -> Mapping {
     Mapping { address, length, protection: libc::PROT_NONE, flags, fd: -1, offset: 0 }
 }
 
+/// Reserves `length` bytes where every GPU reaches them, if there is such a place.
+fn claim(process: &Process, zone: Zone, length: usize) -> io::Result<Option<usize>> {
+    let driver = process.kfd.driver();
+    // SAFETY: neither use replaces a mapping.
+    let map = |address, flags| unsafe { driver.mmap(reservation(address, length, flags)) };
+    let Some(low) = &process.low_addresses else { return Ok(Some(map(0, 0)? as usize)) };
+    let claim = |start| match map(start as usize, libc::MAP_FIXED_NOREPLACE) {
+        Ok(mapped) if mapped as u64 == start => Ok(true),
+        // SAFETY: this has just mapped it, where the flag is taken as a mere hint.
+        Ok(elsewhere) => unsafe { driver.munmap(elsewhere, length) }.map(|()| false),
+        Err(cause) if cause.raw_os_error() == Some(libc::EEXIST) => Ok(false),
+        Err(cause) => Err(cause),
+    };
+    Ok(low.take(zone, length as u64, claim)?.map(|start| start as usize))
+}
+
 impl Region {
-    /// Reserves `bytes`, rounded up to pages. `alignment` is a power of two, or 0.
+    /// Reserves `bytes`, rounded up to pages, for any use. `alignment` is a power of two, or 0.
     pub fn reserve(process: &Arc<Process>, bytes: usize, alignment: usize) -> Result<Self> {
-        Self::reserve_guarded(process, bytes, alignment, 0)
+        Self::reserve_in(Zone::Coherent, process, bytes, alignment, 0)
     }
 
-    /// As [`Self::reserve`], with `guard` more unmapped bytes on each side.
-    pub fn reserve_guarded(
+    /// As [`Self::reserve`], in a zone and with `guard` more unmapped bytes on each side.
+    pub fn reserve_in(
+        zone: Zone,
         process: &Arc<Process>,
         bytes: usize,
         alignment: usize,
@@ -56,10 +73,10 @@ impl Region {
         let padded = length
             .checked_add(alignment.saturating_add(guard.saturating_mul(2)))
             .ok_or_else(no_room)?;
-        let mapping = reservation(0, padded, 0);
-        // SAFETY: the mapping is not fixed.
-        let start = unsafe { process.kfd.driver().mmap(mapping) }
-            .map_err(|cause| Error::system("mmap", &cause))? as usize;
+        let start = claim(process, zone, padded).map_err(|cause| Error::system("mmap", &cause))?;
+        let start = start.ok_or_else(|| {
+            no_room().context("the low addresses that one of the GPUs needs have run out")
+        })?;
         let address = (start + guard).next_multiple_of(alignment);
         let region = Self {
             process: process.clone(),
@@ -153,6 +170,9 @@ impl Drop for Region {
                     false => driver.munmap(start as *mut c_void, length),
                 }
             };
+            if let (Some(low), false) = (&self.process.low_addresses, self.retires) {
+                low.give(start as u64);
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use kfd_sys::amd::{self, queue_feature, queue_property, signal_kind};
 use kfd_sys::aql::PACKET_SIZE;
 use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
 
+use super::doorbell::Doorbell;
 use super::driver_queue::{Belongings, DriverQueue, NORMAL_PRIORITY, pointer_page};
 use super::ring::Ring;
 use super::service::{Service, clear_scratch};
@@ -16,6 +17,7 @@ use crate::raw::failure::Failure;
 use crate::raw::memory::{BufferObject, Coherence, Usage};
 use crate::raw::process::{Gpu, Process};
 use crate::raw::signal::{Notify, Signal};
+use crate::raw::target::save_area::SaveArea;
 use crate::{Error, Result};
 
 /// The sizes that a ring may have. Each is a power of two (Q1).
@@ -58,12 +60,25 @@ impl ComputeQueue {
             )));
         }
         gpu.check()?;
-        Self::build(context, gpu, options)
+        let mut options = options;
+        let mut build = |save_area| Self::build(context, gpu, &mut options, save_area);
+        build(gpu.save_area())
+            .or_else(|error| match (error.raw_os_error(), gpu.mistaken_save_area()) {
+                (Some(libc::EINVAL), Some(smaller)) => build(smaller).inspect(|_| {
+                    tracing::warn!("this kernel saves too little of {gpu}'s registers: update it");
+                }),
+                _ => Err(error),
+            })
             .map_err(|error| error.context(format_args!("cannot create a queue on {gpu}")))
     }
 
-    fn build(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
-        let process = &context.process;
+    fn build(
+        context: &Arc<Context>,
+        gpu: &Gpu,
+        options: &mut QueueOptions,
+        sizes: SaveArea,
+    ) -> Result<Self> {
+        let (process, rules) = (&context.process, gpu.chip.family.queues);
         let monitor = context.monitor()?;
         let traps = context.traps(gpu)?;
         let inactive = context.signals.create(0, Notify::Interrupt)?;
@@ -71,55 +86,72 @@ impl ComputeQueue {
         let doorbell_signal = context.signals.create(0, Notify::Never)?;
 
         let ring_bytes = options.packets as usize * PACKET_SIZE;
-        let slots = BufferObject::host_for(process, gpu, ring_bytes, Usage::COMMANDS)?;
+        let (slots, ring_size) = match rules.doubled_ring {
+            true => (BufferObject::doubled_ring(process, gpu, ring_bytes)?, 2 * ring_bytes),
+            false => {
+                (BufferObject::host_for(process, gpu, ring_bytes, Usage::COMMANDS)?, ring_bytes)
+            }
+        };
         let page = pointer_page(context, gpu)?;
-        let end_of_pipe = context.memory.reclaiming(|| {
+        let new_end_of_pipe = || {
             BufferObject::vram_for(process, gpu, END_OF_PIPE_BYTES, Usage::code(Coherence::Coarse))
-        })?;
-        let save_area = new_save_area(process, gpu, &error_word, &inactive)?;
+        };
+        let end_of_pipe = rules
+            .end_of_pipe_buffer
+            .then(|| context.memory.reclaiming(new_end_of_pipe))
+            .transpose()?;
+        let save_area = new_save_area(process, gpu, sizes, &error_word, &inactive)?;
 
         // SAFETY: both buffers pass to the driver's queue, which goes only with the last view.
         let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
         ring.initialize();
         let abi = ring.abi();
-        describe(abi, gpu);
+        describe(abi, process, gpu);
         abi.doorbell_signal.store(doorbell_signal.handle(), Relaxed);
         abi.queue_inactive_signal.store(inactive.handle(), Relaxed);
 
+        let write_pointer = match rules.legacy_doorbell {
+            true => &abi.max_legacy_doorbell_dispatch_id_plus_1,
+            false => &abi.write_dispatch_id,
+        };
         let request = CreateQueue {
             queue_type: queue_type::COMPUTE_AQL,
             queue_priority: options.priority,
             ring_base_address: slots.address(),
-            ring_size: ring_bytes as u32,
-            write_pointer_address: abi.write_dispatch_id.as_ptr() as u64,
+            ring_size: ring_size as u32,
+            write_pointer_address: write_pointer.as_ptr() as u64,
             read_pointer_address: abi.read_dispatch_id.as_ptr() as u64,
-            eop_buffer_address: end_of_pipe.address(),
-            eop_buffer_size: END_OF_PIPE_BYTES as u64,
+            eop_buffer_address: end_of_pipe.as_ref().map_or(0, BufferObject::address),
+            eop_buffer_size: end_of_pipe.as_ref().map_or(0, |_| END_OF_PIPE_BYTES as u64),
             ctx_save_restore_address: save_area.address(),
-            ctx_save_restore_size: gpu.save_area().context,
-            ctl_stack_size: gpu.save_area().control_stack,
+            ctx_save_restore_size: sizes.context,
+            ctl_stack_size: sizes.control_stack,
             ..CreateQueue::default()
         };
         let belongings = Belongings {
-            buffers: vec![slots, page, end_of_pipe, save_area],
+            buffers: [slots, page, save_area].into_iter().chain(end_of_pipe).collect(),
             _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
             scratch: None,
         };
         // SAFETY: every buffer and signal named above is among the belongings.
         let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
 
-        let doorbell = queue.doorbell;
-        let bell = doorbell_signal.get().abi();
-        bell.kind.store(signal_kind::DOORBELL, Relaxed);
-        bell.value.store(doorbell.0 as i64, Relaxed);
-        bell.queue_ptr.store(std::ptr::from_ref(abi) as u64, Relaxed);
-        if let Some(report) = traps.report(doorbell.0) {
-            report.arm(inactive.get());
-        }
+        let doorbell = match rules.legacy_doorbell {
+            true => Doorbell::legacy(queue.doorbell, abi),
+            false => Doorbell::new(queue.doorbell),
+        };
+        doorbell.describe(doorbell_signal.get().abi(), abi);
+        traps.arm(doorbell.address, inactive.get());
 
         let view = ring.with_doorbell(doorbell);
-        let service =
-            Service::new(queue, view, gpu.index, inactive.clone(), error_word, options.on_failure);
+        let service = Service::new(
+            queue,
+            view,
+            gpu.index,
+            inactive.clone(),
+            error_word,
+            options.on_failure.take(),
+        );
         context.scene.add_queue(gpu, Arc::<Service>::downgrade(&service));
         tracing::debug!(id = abi.id.load(Relaxed), options.packets, "created a queue on {gpu}");
         let watched = service.clone();
@@ -199,7 +231,7 @@ impl Drop for ComputeQueue {
 }
 
 /// Fills in what the command processor and kernels read about the queue and its GPU (A2).
-fn describe(abi: &amd::Queue, gpu: &Gpu) {
+fn describe(abi: &amd::Queue, process: &Process, gpu: &Gpu) {
     // Relaxed: the system call that creates the queue publishes all of it.
     abi.queue_type.store(amd::queue_type::MULTI, Relaxed);
     abi.features.store(queue_feature::KERNEL_DISPATCH, Relaxed);
@@ -212,17 +244,17 @@ fn describe(abi: &amd::Queue, gpu: &Gpu) {
     abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);
     // S8.
     abi.scratch_last_used_index.store(u64::MAX, Relaxed);
-    clear_scratch(abi, gpu);
+    clear_scratch(abi, process, gpu);
 }
 
 /// The kernel reports errors in `error_word`'s value, and then sets `wake`'s event (Q9, Q10).
 fn new_save_area(
     process: &Arc<Process>,
     gpu: &Gpu,
+    sizes: SaveArea,
     error_word: &Signal,
     wake: &Signal,
 ) -> Result<BufferObject> {
-    let sizes = gpu.save_area();
     let area =
         BufferObject::host_for(process, gpu, sizes.total_bytes(), Usage::code(Coherence::Fine))?;
     let error_address = error_word.get().abi().value.as_ptr() as u64;

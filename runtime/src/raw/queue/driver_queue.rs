@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
 
-use super::ring::Doorbell;
 use crate::Result;
 use crate::raw::context::Context;
 use crate::raw::memory::{BufferObject, Usage};
@@ -28,8 +27,11 @@ pub struct Belongings {
 pub struct DriverQueue {
     pub belongings: Belongings,
     pub context: Arc<Context>,
-    pub doorbell: Doorbell,
+    /// The address of its doorbell.
+    pub doorbell: u64,
     settings: UpdateQueue,
+    /// From Linux 6.12 the driver refuses an update that names such a ring (Q16).
+    doubled_ring: bool,
     /// Set once the driver has let go of the id: whether that showed the GPU to have stopped.
     end: Option<Result<()>>,
 }
@@ -77,11 +79,16 @@ impl DriverQueue {
         let mut queue = Self {
             belongings,
             context: context.clone(),
-            doorbell: Doorbell(0),
+            doorbell: 0,
             settings,
+            doubled_ring: gpu.chip.family.queues.doubled_ring,
             end: None,
         };
-        queue.doorbell = Doorbell(context.doorbell(gpu, request.doorbell_offset)?);
+        // The driver leaves it to us to find a legacy doorbell among the process's (D3).
+        let rules = gpu.chip.family.queues;
+        let index = if rules.legacy_doorbell { u64::from(request.queue_id) } else { 0 };
+        let offset = request.doorbell_offset + index * rules.doorbell_bytes();
+        queue.doorbell = context.doorbell(gpu, offset)?;
         Ok(queue)
     }
 
@@ -91,11 +98,19 @@ impl DriverQueue {
 
     /// Takes the queue off the GPU, for good (Q13).
     pub fn suspend(&mut self) -> Result<()> {
-        self.update(UpdateQueue { queue_percentage: 0, ..self.settings })
+        let ring_base_address = if self.doubled_ring { 0 } else { self.settings.ring_base_address };
+        self.update(UpdateQueue { queue_percentage: 0, ring_base_address, ..self.settings })
     }
 
     pub fn set_priority(&mut self, queue_priority: u32) -> Result<()> {
-        self.update(UpdateQueue { queue_priority, ..self.settings })
+        match self.update(UpdateQueue { queue_priority, ..self.settings }) {
+            // A priority is only a hint to the scheduler, and HIP gives up a stream that lacks it.
+            Err(error) if self.doubled_ring && error.raw_os_error() == Some(libc::EFAULT) => {
+                tracing::warn!("this kernel cannot change the priority of a queue on gfx8");
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     fn update(&mut self, mut settings: UpdateQueue) -> Result<()> {

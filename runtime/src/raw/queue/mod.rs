@@ -2,6 +2,7 @@
 
 mod compute;
 mod cu_mask;
+mod doorbell;
 mod driver_queue;
 mod in_flight;
 mod ring;
@@ -11,7 +12,8 @@ mod soft;
 
 pub use compute::{ComputeQueue, FailureHandler, PACKET_COUNTS, QueueOptions};
 pub use cu_mask::CuMask;
+pub use doorbell::Doorbell;
 pub use driver_queue::NORMAL_PRIORITY;
-pub use ring::{Doorbell, Ring};
+pub use ring::Ring;
 pub use sdma::{SdmaEngine, SdmaQueue};
 pub use soft::SoftQueue;

@@ -8,26 +8,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use kfd_sys::amd;
 use kfd_sys::aql::packet_type;
 
-use crate::raw::sync::device_store_fence;
+use super::doorbell::Doorbell;
 use crate::raw::target::aql::Packet;
-
-/// The address of a queue's doorbell.
-#[derive(Clone, Copy, Debug)]
-pub struct Doorbell(pub u64);
-
-impl Doorbell {
-    /// Tells the GPU of everything stored so far, with one 64-bit store (D2, B1).
-    ///
-    /// # Safety
-    ///
-    /// The queue exists, and whatever `value` hands to the GPU is safe to run.
-    #[inline]
-    pub unsafe fn ring(self, value: u64) {
-        device_store_fence();
-        // SAFETY: a queue keeps its GPU's doorbells mapped.
-        unsafe { AtomicU64::from_ptr(self.0 as *mut u64) }.store(value, Ordering::Release);
-    }
-}
 
 type Slot = [AtomicU32; 16];
 
@@ -45,7 +27,7 @@ impl Ring {
     /// `slots` has room for `packets`, a power of two, and `abi` for an `amd_queue_t`. Both are
     /// page-aligned, and stay mapped while this or a copy is used.
     pub(super) unsafe fn new(slots: u64, packets: u32, abi: u64) -> Self {
-        Self { slots, packets: packets.into(), abi, doorbell: Doorbell(0) }
+        Self { slots, packets: packets.into(), abi, doorbell: Doorbell::default() }
     }
 
     /// Marks every packet invalid, and describes the ring in its zeroed `amd_queue_t` (A2).

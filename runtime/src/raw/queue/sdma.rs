@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use kfd_sys::kfd::{CreateQueue, queue_limit, queue_type};
 
+use super::doorbell::Doorbell;
 use super::driver_queue::{Belongings, DriverQueue, pointer_page};
 use crate::raw::context::Context;
 use crate::raw::explain::log;
@@ -92,14 +93,14 @@ impl SdmaQueue {
     ///
     /// The memory that the commands name stays valid until they are done.
     pub unsafe fn submit(&self, commands: &Commands) -> Result<()> {
-        let words = commands.words();
-        let bytes = size_of_val(words) as u64;
+        let words = commands.words().iter().copied().chain(commands.padding());
+        let bytes = (commands.words().len() + commands.padding().len()) as u64 * 4;
         if bytes >= RING_BYTES / 2 {
             return Err(Error::invalid("the transfer is too large, or waits for too many signals"));
         }
         let context = &self.queue.context;
         let gpu = &context.process.gpus[self.gpu];
-        tracing::trace!(target: log::SDMA, "{gpu}, SDMA: {words:x?}");
+        tracing::trace!(target: log::SDMA, "{gpu}, SDMA: {:x?}", commands.words());
         let _submitting = lock(&self.submitting);
         let write = self.pointers().write.load(Ordering::Relaxed);
         // A submission is never split at the ring's end. Zero words do nothing (B2).
@@ -112,14 +113,14 @@ impl SdmaQueue {
             Ok(()) => has_room().then_some(Ok(())),
             failed => Some(failed),
         })?;
-        let padded = std::iter::repeat_n(&0, padding as usize / 4).chain(words);
-        for (index, &word) in (write as usize / 4..).zip(padded) {
+        let padded = std::iter::repeat_n(0, padding as usize / 4).chain(words);
+        for (index, word) in (write as usize / 4..).zip(padded) {
             // Relaxed: the write pointer publishes them.
             self.words()[index % RING_WORDS].store(word, Ordering::Relaxed);
         }
         self.pointers().write.store(end, Ordering::Release);
         // SAFETY: the queue exists, and the caller vouches for the commands.
-        unsafe { self.queue.doorbell.ring(end) };
+        unsafe { Doorbell::new(self.queue.doorbell).ring(end) };
         Ok(())
     }
 }

@@ -17,9 +17,10 @@ use super::ring::Ring;
 use crate::raw::events::{Next, Witness};
 use crate::raw::failure::{Cause, Failure};
 use crate::raw::memory::{BufferObject, Coherence, Usage};
-use crate::raw::process::Gpu;
+use crate::raw::process::{Gpu, Process, Zone};
 use crate::raw::signal::Signal;
 use crate::raw::sync::lock;
+use crate::raw::target::aql::Scope;
 use crate::raw::target::scratch::Scratch;
 use crate::{Error, ErrorKind, Result};
 
@@ -115,9 +116,8 @@ impl Live {
         if let Some(failure) = gpu.failure.get() {
             return Err(failure.clone());
         }
-        let report = context.traps(gpu).ok().and_then(|traps| traps.report(self.queue.doorbell.0));
-        let errors =
-            self.error_word.get().load() as u64 | report.map_or(0, |it| it.errors().into());
+        let trapped = context.traps(gpu).map_or(0, |traps| traps.errors(self.queue.doorbell));
+        let errors = self.error_word.get().load() as u64 | u64::from(trapped);
         // The memory event follows, and has the address (X2).
         let errors = errors & !(1 << (exception::WAVE_MEMORY_VIOLATION - 1));
         if errors != 0 {
@@ -135,7 +135,7 @@ impl Live {
             self.grow_scratch(gpu, lanes)
                 .map_err(|error| Failure::no_scratch(&gpu.to_string(), error))?;
             resume();
-        } else if request != 0 && context.kernel_reports_errors {
+        } else if request != 0 && context.kernel_reports_errors_of(gpu) {
             // The kernel's own report follows (X1).
             resume();
         } else if request != 0 {
@@ -148,7 +148,7 @@ impl Live {
     fn grow_scratch(&mut self, gpu: &Gpu, lanes: u32) -> Result<()> {
         let context = self.queue.context.clone();
         let rules = gpu.chip.family.scratch;
-        let dispatch = self.stalled_dispatch(gpu, lanes).ok_or_else(|| {
+        let (index, dispatch) = self.stalled_dispatch(gpu, lanes).ok_or_else(|| {
             Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
         })?;
         self.free_scratch(gpu);
@@ -162,9 +162,10 @@ impl Live {
         {
             let (bytes, usage) =
                 (scratch.total_bytes(gpu.shape) as usize, Usage::data(Coherence::Coarse));
+            let zone = if rules.is_relative { Zone::Scratch } else { Zone::Cached };
             match context
                 .memory
-                .reclaiming(|| BufferObject::vram_for(&context.process, gpu, bytes, usage))
+                .reclaiming(|| BufferObject::vram_in(zone, &context.process, gpu, bytes, usage))
             {
                 Ok(buffer) => {
                     tracing::debug!(
@@ -172,10 +173,15 @@ impl Live {
                         once = scratch.use_once,
                         "gave scratch to a queue on {gpu}"
                     );
-                    describe_scratch(self.ring.abi(), gpu, scratch, buffer.address());
+                    let base = buffer.address();
+                    describe_scratch(self.ring.abi(), &context.process, gpu, scratch, base);
                     if scratch.use_once {
                         let properties = &self.ring.abi().queue_properties;
                         properties.fetch_or(queue_property::USE_SCRATCH_ONCE, Ordering::Relaxed);
+                        if gpu.node.firmware_versions()[0] < rules.flushes_from_firmware {
+                            let packet = self.ring.read(index).release(Scope::System);
+                            self.ring.slot(index)[0].store(packet.0[0], Ordering::Relaxed);
+                        }
                     }
                     (self.scratch, self.queue.belongings.scratch) = (scratch, Some(buffer));
                     return Ok(());
@@ -194,21 +200,21 @@ impl Live {
     }
 
     fn free_scratch(&mut self, gpu: &Gpu) {
-        clear_scratch(self.ring.abi(), gpu);
+        clear_scratch(self.ring.abi(), &self.queue.context.process, gpu);
         (self.scratch, self.queue.belongings.scratch) = (Scratch::default(), None);
     }
 
     /// The read index lags, so this is the first dispatch after it that lacks scratch (S2).
-    fn stalled_dispatch(&self, gpu: &Gpu, lanes: u32) -> Option<Dispatch> {
+    fn stalled_dispatch(&self, gpu: &Gpu, lanes: u32) -> Option<(u64, Dispatch)> {
         let first = self.ring.abi().read_dispatch_id.load(Ordering::Acquire);
         let end = self.ring.abi().write_dispatch_id.load(Ordering::Acquire);
         let dispatches = (first..end)
             .take(self.ring.packets() as usize)
-            .map(|index| -> Dispatch { transmute!(self.ring.read(index).0) })
-            .filter(|it| {
+            .map(|index| -> (u64, Dispatch) { (index, transmute!(self.ring.read(index).0)) })
+            .filter(|(_, it)| {
                 it.header & 0xff == packet_type::KERNEL_DISPATCH && it.private_segment_size > 0
             });
-        let lacks_scratch = |dispatch: &Dispatch| {
+        let lacks_scratch = |(_, dispatch): &(u64, Dispatch)| {
             let needed = gpu.chip.family.scratch.wave_bytes(dispatch.private_segment_size, lanes);
             needed.is_none_or(|bytes| bytes > self.scratch.wave_bytes)
         };
@@ -216,18 +222,19 @@ impl Live {
     }
 }
 
-pub fn clear_scratch(abi: &amd::Queue, gpu: &Gpu) {
-    describe_scratch(abi, gpu, Scratch::default(), 0);
+pub fn clear_scratch(abi: &amd::Queue, process: &Process, gpu: &Gpu) {
+    describe_scratch(abi, process, gpu, Scratch::default(), 0);
 }
 
-fn describe_scratch(abi: &amd::Queue, gpu: &Gpu, scratch: Scratch, base: u64) {
+fn describe_scratch(abi: &amd::Queue, process: &Process, gpu: &Gpu, scratch: Scratch, base: u64) {
     let fields = gpu.chip.family.scratch.fields(gpu.shape, scratch, base);
     // Relaxed: the store that resumes the queue publishes these.
     for (word, value) in abi.scratch_resource_descriptor.iter().zip(fields.descriptor) {
         word.store(value, Ordering::Relaxed);
     }
     abi.compute_tmpring_size.store(fields.tmpring_size, Ordering::Relaxed);
-    abi.scratch_backing_memory_location.store(base, Ordering::Relaxed);
+    let location = base.saturating_sub(gpu.scratch_base(process).unwrap_or(0));
+    abi.scratch_backing_memory_location.store(location, Ordering::Relaxed);
     abi.scratch_backing_memory_byte_size.store(fields.bytes_per_xcc, Ordering::Relaxed);
     abi.scratch_wave64_lane_byte_size.store(fields.wave64_lane_bytes, Ordering::Relaxed);
 }

@@ -3,7 +3,7 @@
 use kfd_sys::aql::{Barrier, Dispatch, fence_scope, header_shift, packet_type};
 use zerocopy::transmute;
 
-use super::pm4;
+use super::{QueueRules, pm4};
 
 /// How far a packet's acquire or release fence reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,15 +34,19 @@ impl Packet {
         Self(transmute!(barrier))
     }
 
-    /// Runs `dwords` words of PM4 commands at `address` (A5).
-    pub fn pm4(address: u64, dwords: u32) -> Self {
+    /// Runs `dwords` words of PM4 commands at `address` (A5). Only the second packet can carry a
+    /// signal. The first, if there is one, goes before it.
+    pub fn pm4(rules: QueueRules, address: u64, dwords: u32) -> (Option<Self>, Self) {
+        if !rules.pm4_packet {
+            return (Some(Self(pm4::slot(address, dwords))), Self::barrier(&[]));
+        }
         const FORMAT_PM4: u32 = 1;
         const DWORDS_REMAINING: u32 = 10;
         let mut words = [0; 16];
         words[0] = u32::from(ordered(packet_type::VENDOR_SPECIFIC)) | FORMAT_PM4 << 16;
         words[1..5].copy_from_slice(&pm4::indirect_buffer(address, dwords));
         words[5] = DWORDS_REMAINING;
-        Self(words)
+        (None, Self(words))
     }
 
     /// Sets the acquire fence, which runs before the packet.

@@ -29,7 +29,15 @@ const DEBUG_BYTES_PER_WAVE: u32 = 32;
 impl SaveArea {
     /// Works out the sizes as the kernel does, for kernels that do not publish them.
     pub fn compute(chip: &Chip, shape: Shape) -> Self {
-        let rules = chip.family.save_area;
+        Self::with_vgprs(chip.family.save_area, shape, chip.vgpr_bytes)
+    }
+
+    /// The sizes that a kernel insists on if it has the chip's register file wrong (Q8).
+    pub fn mistaken(chip: &Chip, shape: Shape) -> Option<Self> {
+        Some(Self::with_vgprs(chip.family.save_area, shape, chip.mistaken_vgpr_bytes?))
+    }
+
+    fn with_vgprs(rules: SaveAreaRules, shape: Shape, vgpr_bytes: u32) -> Self {
         let cus = shape.compute_units / shape.xccs;
         let engine_limit =
             rules.max_waves_per_engine.map(|waves| waves * shape.shader_engines / shape.xccs);
@@ -37,7 +45,7 @@ impl SaveArea {
         let control_stack = (48 + waves * rules.control_bytes_per_wave)
             .next_multiple_of(4096)
             .min(rules.max_control_stack.unwrap_or(u32::MAX));
-        let per_cu = chip.vgpr_bytes + SGPR_BYTES_PER_CU + shape.lds_bytes + HWREG_BYTES_PER_CU;
+        let per_cu = vgpr_bytes + SGPR_BYTES_PER_CU + shape.lds_bytes + HWREG_BYTES_PER_CU;
         Self {
             control_stack,
             context: control_stack + (cus * per_cu).next_multiple_of(4096),
@@ -76,8 +84,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_equal_those_that_amds_runtime_passes() {
+    fn sizes_equal_those_that_amds_runtime_passes_or_that_real_cards_publish() {
         for (name, context, control_stack) in [
+            ("gfx803", 2_789_376, 4096),
+            ("gfx942", 23_203_840, 12_288),
+            ("gfx1201", 30_699_520, 28_672),
             ("gfx906", 0x13f_1000, 0x5000),
             ("gfx1030", 0x1a9_7000, 0x7000),
             ("gfx1100", 0x2be_a000, 0xa000),

@@ -19,6 +19,10 @@ pub struct ScratchRules {
     pub swizzle_bit: u32,
     /// S5.
     pub descriptor_word3: u32,
+    /// Whether its location is an offset from a base that the process declares (S6).
+    pub is_relative: bool,
+    /// The first firmware that flushes a dispatch's scratch before it gives that back (S7).
+    pub flushes_from_firmware: u32,
 }
 
 /// The scratch that a queue has, or is about to get.
@@ -141,7 +145,9 @@ mod tests {
         for (name, lanes, tmpring, bytes) in [
             ("gfx906", 64, 1920 | 7 << 12, 1920 * 7168),
             ("gfx1030", 32, 2560 | 4 << 12, 2560 * 4096),
+            ("gfx942", 64, 1280 | 7 << 12, 1280 * 7168),
             ("gfx1100", 32, 512 | 13 << 12, 3072 * 3328),
+            ("gfx1201", 32, 512 | 13 << 12, 2048 * 3328),
         ] {
             let (chip, shape) = example(name);
             let rules = chip.family.scratch;

@@ -3,12 +3,20 @@
 /// A family's SDMA dialect.
 #[derive(Clone, Copy, Debug)]
 pub struct SdmaRules {
+    /// Whether a process's own queues on the engines are reliable (B3).
+    pub usable: bool,
     /// The most bytes in one copy packet (B4).
     pub max_copy: u32,
     /// Whether the engine works through L2, and so needs cache control and uncached fences (B8, B9).
     pub through_l2: bool,
     /// Whether a poll can pass early, and so is sent twice (B7).
     pub doubles_polls: bool,
+    /// Whether the engine can flush the CPU's writes to VRAM (B10).
+    pub flushes_host_writes: bool,
+    /// The fewest bytes in one submission (B6).
+    pub least_submission: usize,
+    /// Whether the first engine is safe only for copies from the host to the GPU (B3).
+    pub first_engine_only_uploads: bool,
 }
 
 const COPY: u32 = 1;
@@ -46,6 +54,13 @@ impl Commands {
         &self.words
     }
 
+    /// The words that must follow [`Self::words`], to make the submission long enough (B6).
+    pub fn padding(&self) -> impl ExactSizeIterator<Item = u32> + use<> {
+        let words = (self.rules.least_submission / 4).saturating_sub(self.words.len()) as u32;
+        // One NOP, which counts the words that it skips.
+        (0..words).map(move |index| if index == 0 { (words - 1) << 16 } else { 0 })
+    }
+
     /// Waits until the 64 bits at `address` are zero. A poll compares only 32 (B7).
     pub fn wait_for_zero(&mut self, address: u64) {
         const MEMORY_EQUALS: u32 = 1 << 31 | 3 << 28;
@@ -59,7 +74,9 @@ impl Commands {
 
     /// Pushes the CPU's lingering writes into VRAM (B10).
     pub fn flush_host_writes(&mut self) {
-        self.words.extend([POLL, 0, 0x8000_0000, 0, 0, 0]);
+        if self.rules.flushes_host_writes {
+            self.words.extend([POLL, 0, 0x8000_0000, 0, 0, 0]);
+        }
     }
 
     /// Writes back and invalidates the caches, before a transfer (B9).

@@ -39,6 +39,14 @@ pub fn cpu_name() -> Option<String> {
     })
 }
 
+/// The memory that programs can still take without swapping, in bytes.
+pub fn available_memory() -> Option<u64> {
+    lines("/proc/meminfo").find_map(|line| {
+        let kib = line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?;
+        kib.trim().parse::<u64>().ok()?.checked_mul(1024)
+    })
+}
+
 /// A node for the whole host, for a topology in which no CPU's can be read.
 pub fn stand_in_cpu() -> Node {
     // SAFETY: sysconf has no preconditions.

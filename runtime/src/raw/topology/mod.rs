@@ -12,7 +12,7 @@ use std::path::Path;
 
 use kfd_sys::sysfs::{heap_type, link_flag, link_type};
 
-use super::target::Shape;
+use super::target::{Chip, Shape, pci_ids};
 use crate::{Error, Result};
 
 /// The machine, as the driver describes it.
@@ -108,9 +108,22 @@ impl Node {
         self.properties.cpu_cores_count > 0
     }
 
-    /// The LLVM name of the processor (Y3), if the kernel gives its version.
+    /// `gfx_target_version`, from the PCI id if the kernel is too old to give it (Y2), or else 0.
+    pub fn target_version(&self) -> u32 {
+        match self.properties.gfx_target_version {
+            0 if self.is_gpu() => pci_ids::target_version(self.properties.device_id).unwrap_or(0),
+            version => version,
+        }
+    }
+
+    /// Its row of the chip table, if the runtime drives it.
+    pub fn chip(&self) -> Option<&'static Chip> {
+        Chip::find(self.target_version())
+    }
+
+    /// The LLVM name of the processor (Y3), if its version is known.
     pub fn processor(&self) -> Option<String> {
-        let version = self.properties.gfx_target_version;
+        let version = self.target_version();
         let (major, minor, step) = (version / 10000, version / 100 % 100, version % 100);
         (version != 0).then(|| format!("gfx{major}{minor:x}{step:x}"))
     }

@@ -80,9 +80,9 @@ fn closed_driver(machine: &Machine, error: &Error) -> Cause {
         _ if error.kind() != ErrorKind::NoDriver => None,
         Some(errno) => startup::cannot_open(&machine.host, DeviceFile::Kfd, errno),
         None => Some(Cause::new(
-            "old-kernel",
+            "unknown-interface",
             error.to_string(),
-            "install a newer kernel and reboot; `uname -r` shows the one that runs",
+            "update this runtime, or start an older kernel; `uname -r` shows the one that runs",
         )),
     };
     known.unwrap_or_else(|| unexplained("the driver", error))
@@ -111,13 +111,13 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
         cause.problem = format!("{name}: {}", cause.problem);
         report.add(if errno == libc::EACCES { Level::Error } else { hidden }, cause);
     }
-    // A kernel that gives no version is too old for any chip, which is reported already.
-    if let version @ 1.. = node.properties.gfx_target_version
-        && Chip::find(version).is_none()
-    {
-        let known: Vec<&str> = Chip::all().iter().map(|chip| chip.name).collect();
-        let problem = format!("this runtime does not drive {name}, only {}", known.join(", "));
-        let fix = "use AMD's runtime for it, by starting programs without `hsa run`";
+    if node.chip().is_none() {
+        let problem =
+            format!("{name} is not supported: {}", Chip::why_absent(node.target_version()));
+        let fix = match node.target_version() {
+            0 => "install a newer kernel and reboot; `uname -r` shows the one that runs",
+            _ => "update this runtime, or use AMD's by starting programs without `hsa run`",
+        };
         report.add(Level::Error, Cause::new("unsupported-gpu", problem, fix));
     }
     if report.findings.len() == before && survey.open_process().is_some() {

@@ -207,11 +207,12 @@ fn a_cgroup_denies_a_device() {
 }
 
 #[test]
-fn the_kernel_is_too_old() {
-    let setup = Setup::new("gfx1100").alter(|driver| {
-        (driver.interface, driver.edit) = (Some(6), Some(("gfx_target_version", "absent")));
+fn an_old_kernel_serves_the_chips_that_their_pci_ids_name() {
+    let setup = Setup::new("gfx906,gfx1100").options("kfd=1.11").alter(|driver| {
+        (driver.interface, driver.edit) = (Some(3), Some(("gfx_target_version", "absent")));
     });
-    setup.expect(0, &["old-kernel"], &["interface is 1.6", "Linux 6.1", "install a newer kernel"]);
+    let texts = ["gfx906) accepts a queue", "does not name its chip", "install a newer kernel"];
+    setup.expect(1, &["unsupported-gpu"], &texts);
 }
 
 #[test]
@@ -233,7 +234,7 @@ fn the_bar_is_small() {
 #[test]
 fn the_chip_is_not_supported() {
     let setup = Setup::new("gfx1100").alter(|driver| driver.edit = Some(("110000", "70001")));
-    setup.expect(0, &["unsupported-gpu"], &["does not drive node 1", "gfx701"]);
+    setup.expect(0, &["unsupported-gpu"], &["node 1", "gfx701) is not supported: before Vega"]);
 }
 
 #[test]

@@ -170,7 +170,7 @@ impl Listing<'_> {
         self.heading(1, "Pool Info:");
         let pools = node.vram_pools(self.survey.config.fine_grained_pcie);
         for (place, &coherence) in pools.iter().enumerate() {
-            self.pool(place, Some(coherence), node.vram_bytes(), false);
+            self.pool(place, Some(coherence), gpu.memory().unwrap_or(0), false);
         }
         self.pool(pools.len(), None, u64::from(properties.lds_size_in_kb) << 10, false);
         self.heading(1, "ISA Info:");

@@ -81,7 +81,7 @@ impl GpuReport {
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
             pci_address: gpu.node.pci_address(),
             compute_units: gpu.shape.compute_units,
-            memory_bytes: gpu.node.vram_bytes(),
+            memory_bytes: gpu.total_memory(runtime.process()),
             large_bar: gpu.node.has_large_bar(),
             pcie_atomics: matches!(gpu.host_link(process), Ok(Some(link)) if link.has_64_bit_atomics()),
             firmware: properties.fw_version,

@@ -9,8 +9,6 @@ use hsa::raw::visible::View;
 use hsa_loader::{Processor, TargetId};
 use kfd_sys::drm::{DeviceInfo, HeapInfo, ids_flag, query};
 
-use super::pci_ids;
-
 pub enum State {
     /// It has this place in a capture. Whether it would work is not known.
     Captured(usize),
@@ -31,18 +29,28 @@ pub struct Gpu {
     device_info: Option<DeviceInfo>,
     /// The memory that the firmware has set aside for an APU.
     pub carve_out: Option<u64>,
+    /// The size of its pools, if the runtime can use it.
+    pool_bytes: Option<u64>,
 }
 
 impl Gpu {
     pub(super) fn listed(node: &Node, index: usize, tree: &(impl Tree + ?Sized)) -> Self {
         let (state, links) = (State::Captured(index), node.links(tree).unwrap_or_default());
         let (node_id, node) = (node.id, Some(node.clone()));
-        Self { node_id, node, state, links, device_info: None, carve_out: None }
+        Self { node_id, node, state, links, device_info: None, carve_out: None, pool_bytes: None }
     }
 
     pub(super) fn unreadable(node_id: u32, error: &hsa::Error) -> Self {
         let state = State::Unusable(error.clone());
-        Self { node_id, node: None, state, links: Vec::new(), device_info: None, carve_out: None }
+        Self {
+            node_id,
+            node: None,
+            state,
+            links: Vec::new(),
+            device_info: None,
+            carve_out: None,
+            pool_bytes: None,
+        }
     }
 
     /// The render node answers even for a GPU that the runtime cannot drive.
@@ -60,6 +68,7 @@ impl Gpu {
 
     pub(super) fn place_in(&mut self, process: &Process, view: &View) {
         if let Some(gpu) = process.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
+            self.pool_bytes = Some(gpu.total_memory(process));
             let index = view.gpus.iter().position(|&index| index == gpu.index);
             self.state = index.map_or(State::Filtered, |it| State::Usable(it, view.target(gpu)));
         } else if let Some((_, why)) = process.unusable.iter().find(|(id, _)| *id == self.node_id) {
@@ -76,8 +85,7 @@ impl Gpu {
 
     /// The chip that it is, whatever an override says.
     pub fn target(&self) -> Option<String> {
-        let node = self.node.as_ref()?;
-        node.processor().or_else(|| pci_ids::target(node.properties.device_id).map(str::to_owned))
+        self.node.as_ref()?.processor()
     }
 
     pub fn processor(&self) -> Option<Processor> {
@@ -102,13 +110,14 @@ impl Gpu {
 
     pub fn is_apu(&self) -> Option<bool> {
         let shares_node = self.node.as_ref()?.is_cpu().then_some(true);
-        shares_node.or(self.device_info.map(|info| info.ids_flags & ids_flag::FUSION != 0))
+        let flagged = self.device_info.map(|info| info.ids_flags & ids_flag::FUSION != 0);
+        shares_node.or(flagged).or_else(|| self.node.as_ref()?.chip()?.is_apu.then_some(true))
     }
 
-    /// What the driver lets programs allocate. On an APU that may exceed the carve-out (M14).
+    /// What programs can allocate. On an APU that may exceed the carve-out (M14).
     pub fn memory(&self) -> Option<u64> {
         let banks = &self.node.as_ref()?.banks;
-        banks.iter().map(|bank| bank.size_in_bytes).reduce(u64::saturating_add)
+        self.pool_bytes.or(banks.iter().map(|bank| bank.size_in_bytes).reduce(u64::saturating_add))
     }
 
     /// The PCI domain and slot, if it is a chip that can be partitioned. The driver puts the

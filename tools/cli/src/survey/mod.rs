@@ -4,7 +4,6 @@
 pub mod altered;
 mod capture;
 mod gpu;
-mod pci_ids;
 
 pub use capture::Capture;
 pub use gpu::{Gpu, State};

@@ -1,0 +1,97 @@
+//! How much memory a GPU's pools can give out.
+//!
+//! The driver caps an APU's VRAM at the firmware's carve-out or at a share of system memory (M14).
+//! Userptrs escape that cap (M10), so the pools of an APU go on with those.
+
+use std::sync::atomic::Ordering;
+
+use kfd_sys::drm::{HeapInfo, query};
+use kfd_sys::kfd::AvailableMemory;
+
+use super::{Gpu, Process};
+use crate::Result;
+use crate::raw::topology::host;
+
+/// What the driver always leaves to the system, from interface 1.17 at the latest.
+const SYSTEM_RESERVE: u64 = 3 << 29;
+
+impl Process {
+    /// The system memory that the driver lets all programs give to GPUs (M18).
+    fn system_memory_limit(&self) -> u64 {
+        let cpus = self.topology.nodes.iter().filter(|node| node.is_cpu());
+        let ram = cpus.filter_map(|node| node.bank(true)).map(|bank| bank.size_in_bytes);
+        system_memory_limit(ram.fold(0, u64::saturating_add), self.interface)
+    }
+}
+
+fn system_memory_limit(ram: u64, interface: u32) -> u64 {
+    let most = ram - ram / 64;
+    let limit = if most < 2 * SYSTEM_RESERVE { most / 2 } else { most - SYSTEM_RESERVE };
+    let limit = if interface < 17 { limit.min(ram - ram / 16) } else { limit };
+    limit - limit % (2 << 20)
+}
+
+impl Gpu {
+    /// The size of its pools.
+    pub fn total_memory(&self, process: &Process) -> u64 {
+        if !self.chip.is_apu {
+            return self.node.vram_bytes();
+        }
+        let carve_out = self.carve_out_in_use().unwrap_or(0);
+        process.system_memory_limit().saturating_add(carve_out).max(self.node.vram_bytes())
+    }
+
+    /// What its pools could still give out.
+    pub fn available_memory(&self, process: &Process) -> Result<u64> {
+        let vram = self.available_vram(process)?;
+        if !self.chip.is_apu {
+            return Ok(vram);
+        }
+        Ok(match self.carve_out_in_use() {
+            Some(_) => vram.saturating_add(available_system_memory(process, 0)),
+            None => available_system_memory(process, self.node.vram_bytes().saturating_sub(vram)),
+        })
+    }
+
+    /// Whether system memory can stand in for VRAM that has run out. The driver would accept more
+    /// than the machine has free, and the kernel would then kill a process to make room.
+    pub fn can_borrow_system_memory(&self, bytes: usize) -> bool {
+        self.chip.is_apu && host::available_memory().is_none_or(|free| bytes as u64 <= free)
+    }
+
+    fn available_vram(&self, process: &Process) -> Result<u64> {
+        if process.interface < 9 {
+            let heap: HeapInfo = self.render.query(query::MEMORY)?;
+            return Ok(heap.usable_heap_size.saturating_sub(heap.heap_usage));
+        }
+        let request = AvailableMemory { gpu_id: self.gpu_id(), ..AvailableMemory::default() };
+        Ok(process.kfd.ask(request)?.available)
+    }
+
+    /// The size of an APU's carve-out, unless the driver serves VRAM from system memory instead.
+    fn carve_out_in_use(&self) -> Option<u64> {
+        let heap = self.render.query::<HeapInfo>(query::MEMORY).ok()?.total_heap_size;
+        // A node that is also the CPU's lists no VRAM.
+        (self.node.is_cpu() || self.node.vram_bytes() == heap).then_some(heap)
+    }
+}
+
+/// `as_vram` is what the driver has served from it in the place of VRAM.
+fn available_system_memory(process: &Process, as_vram: u64) -> u64 {
+    let used = as_vram.saturating_add(process.userptr_bytes.load(Ordering::Relaxed));
+    let allowed = process.system_memory_limit().saturating_sub(used);
+    allowed.min(host::available_memory().unwrap_or(u64::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_follows_the_kernels_rule() {
+        for (ram, interface, mib) in [(2, 17, 1008), (16, 17, 14592), (128, 17, 127_488)] {
+            assert_eq!(system_memory_limit(ram << 30, interface) >> 20, mib);
+        }
+        assert_eq!(system_memory_limit(128 << 30, 11) >> 30, 120);
+    }
+}

@@ -1,0 +1,186 @@
+//! What the chips of one family share. Ids are the facts' sources in the hardware contract.
+
+use super::pm4::CacheControl;
+use super::save_area::SaveAreaRules;
+use super::scratch::ScratchRules;
+use super::sdma::SdmaRules;
+
+/// Chips that the runtime drives in the same way.
+#[derive(Debug)]
+pub struct Family {
+    pub queues: QueueRules,
+    pub scratch: ScratchRules,
+    pub save_area: SaveAreaRules,
+    pub sdma: SdmaRules,
+    /// L5.
+    pub cache_control: CacheControl,
+    /// Whether compute units pair up into work-group processors (Q14).
+    pub paired_cus: bool,
+    /// Whether VRAM is offered with system-wide atomics (M3).
+    pub extended_fine_vram: bool,
+    /// The copy and fill kernels and the trap handler. They suit every member.
+    pub builtins: &'static [u8],
+}
+
+/// How a family's command processor takes AQL queues.
+#[derive(Clone, Copy, Debug)]
+pub struct QueueRules {
+    /// Whether a doorbell has 32 bits, takes a count of packets, and must never go back (D3).
+    pub legacy_doorbell: bool,
+    /// Whether the ring is mapped twice, so that a full one differs from an empty one (Q16).
+    pub doubled_ring: bool,
+    /// Whether PM4 commands have a packet with a signal, or take a slot as they are (A5).
+    pub pm4_packet: bool,
+    /// Whether a queue needs an end-of-pipe buffer (Q5).
+    pub end_of_pipe_buffer: bool,
+}
+
+impl QueueRules {
+    /// The size of one doorbell (D1, D3).
+    pub fn doorbell_bytes(&self) -> u64 {
+        if self.legacy_doorbell { 4 } else { 8 }
+    }
+}
+
+/// The doorbells of one process on one GPU (D1).
+pub const DOORBELLS: u64 = 1024;
+
+macro_rules! builtins {
+    ($name:literal) => {
+        include_bytes!(concat!("../../../kernels/", $name, ".hsaco"))
+    };
+}
+
+/// Fiji and Polaris.
+pub(super) static GCN3: Family = Family {
+    queues: QueueRules {
+        legacy_doorbell: true,
+        doubled_ring: true,
+        pm4_packet: false,
+        end_of_pipe_buffer: true,
+    },
+    scratch: ScratchRules { is_relative: true, flushes_from_firmware: 729, ..GCN5.scratch },
+    sdma: SdmaRules { usable: false, ..GCN5.sdma },
+    builtins: builtins!("gfx803"),
+    ..GCN5
+};
+
+/// Vega, and the APUs from Raven to Cezanne.
+pub(super) static GCN5: Family = Family {
+    queues: QueueRules {
+        legacy_doorbell: false,
+        doubled_ring: false,
+        pm4_packet: true,
+        end_of_pipe_buffer: true,
+    },
+    scratch: ScratchRules {
+        unit: 1024,
+        wave_size_bits: 13,
+        waves_count_per_engine: false,
+        interleaves_groups: false,
+        swizzle_bit: 1 << 31,
+        descriptor_word3: 0x00ea_4fac,
+        is_relative: false,
+        flushes_from_firmware: 0,
+    },
+    save_area: SaveAreaRules {
+        waves_per_cu: 40,
+        max_waves_per_engine: Some(512),
+        control_bytes_per_wave: 8,
+        max_control_stack: None,
+    },
+    sdma: SdmaRules {
+        usable: true,
+        max_copy: 0x3f_ffff,
+        through_l2: false,
+        doubles_polls: true,
+        flushes_host_writes: true,
+        least_submission: 256,
+        first_engine_only_uploads: false,
+    },
+    cache_control: CacheControl::Coherency,
+    paired_cus: false,
+    extended_fine_vram: true,
+    builtins: builtins!("gfx9"),
+};
+
+pub(super) static VEGA20: Family =
+    Family { sdma: SdmaRules { least_submission: 0, ..GCN5.sdma }, ..GCN5 };
+
+pub(super) static CDNA1: Family = Family { builtins: builtins!("gfx908"), ..VEGA20 };
+
+pub(super) static CDNA2: Family = Family {
+    sdma: SdmaRules {
+        max_copy: 0x3fff_ffff,
+        doubles_polls: false,
+        first_engine_only_uploads: true,
+        ..VEGA20.sdma
+    },
+    builtins: builtins!("gfx90a"),
+    ..VEGA20
+};
+
+pub(super) static CDNA3: Family = Family {
+    queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
+    sdma: SdmaRules { doubles_polls: false, ..VEGA20.sdma },
+    builtins: builtins!("gfx942"),
+    ..VEGA20
+};
+
+pub(super) static CDNA4: Family =
+    Family { queues: VEGA20.queues, builtins: builtins!("gfx950"), ..CDNA3 };
+
+pub(super) static RDNA1: Family = Family {
+    sdma: SdmaRules { max_copy: 0x3f_ffff, flushes_host_writes: false, ..RDNA2.sdma },
+    builtins: builtins!("gfx10-1"),
+    ..RDNA2
+};
+
+pub(super) static CYAN_SKILLFISH: Family =
+    Family { sdma: SdmaRules { usable: false, ..RDNA1.sdma }, ..RDNA1 };
+
+pub(super) static RDNA2: Family = Family {
+    scratch: ScratchRules {
+        interleaves_groups: true,
+        descriptor_word3: 0x2181_4fac,
+        ..VEGA20.scratch
+    },
+    save_area: SaveAreaRules {
+        waves_per_cu: 32,
+        max_waves_per_engine: None,
+        control_bytes_per_wave: 12,
+        max_control_stack: Some(0x7000),
+    },
+    sdma: SdmaRules {
+        max_copy: 0x3fff_ffff,
+        through_l2: true,
+        doubles_polls: false,
+        ..VEGA20.sdma
+    },
+    cache_control: CacheControl::Gcr,
+    paired_cus: true,
+    builtins: builtins!("gfx10-3"),
+    ..VEGA20
+};
+
+/// With RDNA 3.5.
+pub(super) static RDNA3: Family = Family {
+    scratch: ScratchRules {
+        unit: 256,
+        wave_size_bits: 15,
+        waves_count_per_engine: true,
+        swizzle_bit: 1 << 30,
+        descriptor_word3: 0x2081_4fac,
+        ..RDNA2.scratch
+    },
+    save_area: SaveAreaRules { max_control_stack: None, ..RDNA2.save_area },
+    builtins: builtins!("gfx11"),
+    ..RDNA2
+};
+
+pub(super) static RDNA4: Family = Family {
+    scratch: ScratchRules { wave_size_bits: 18, ..RDNA3.scratch },
+    extended_fine_vram: false,
+    builtins: builtins!("gfx12"),
+    ..RDNA3
+};
