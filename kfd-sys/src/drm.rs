@@ -83,6 +83,49 @@ c_structs! {
         408 mall_size: u64,
         416 tail as "enabled_rb_pipes_mask_hi": [u32; 6],
     }
+    GemClose = "struct drm_gem_close", 8 {
+        0 handle: u32,
+        4 pad: u32,
+    }
+    PrimeExport = "struct drm_prime_handle", 12 {
+        0 handle: u32,
+        4 flags: u32,
+        8 fd: i32,
+    }
+    /// A file has one handle for a buffer, however often it imports it (I3).
+    PrimeImport = "struct drm_prime_handle", 12 {
+        0 handle: u32,
+        4 flags: u32,
+        8 fd: i32,
+    }
+    /// The answer, a handle, replaces `bo_size`.
+    GemCreate = "union drm_amdgpu_gem_create", 32 {
+        0 bo_size as "in.bo_size": u64,
+        8 alignment as "in.alignment": u64,
+        16 domains as "in.domains": u64,
+        24 domain_flags as "in.domain_flags": u64,
+    }
+    /// A handle goes in, and the buffer's offset in the render node comes out.
+    GemMmap = "union drm_amdgpu_gem_mmap", 8 {
+        0 handle_or_offset as "out.addr_ptr": u64,
+    }
+    GemMetadata = "struct drm_amdgpu_gem_metadata", 288 {
+        0 handle: u32,
+        4 op: u32,
+        8 flags as "data.flags": u64,
+        16 tiling_info as "data.tiling_info": u64,
+        24 data_size_bytes as "data.data_size_bytes": u32,
+        28 data_and_padding as "data.data": [[u32; 13]; 5],
+    }
+    GemVa = "struct drm_amdgpu_gem_va", 40 {
+        0 handle: u32,
+        4 pad as "_pad": u32,
+        8 operation: u32,
+        12 flags: u32,
+        16 va_address: u64,
+        24 offset_in_bo: u64,
+        32 map_size: u64,
+    }
 }
 
 c_constants! {
@@ -97,10 +140,50 @@ c_constants! {
     ids_flag: u64 = "AMDGPU_IDS_FLAGS_" {
         FUSION = 1,
     }
+    /// Bits of [`GemCreate::domains`].
+    domain: u64 = "AMDGPU_GEM_DOMAIN_" {
+        GTT = 2,
+        VRAM = 4,
+    }
+    /// Bits of [`GemCreate::domain_flags`].
+    create_flag: u64 = "AMDGPU_GEM_CREATE_" {
+        CPU_ACCESS_REQUIRED = 1 << 0,
+        CPU_GTT_USWC = 1 << 2,
+        VRAM_CLEARED = 1 << 3,
+    }
+    /// Values of [`GemMetadata::op`].
+    metadata_op: u32 = "AMDGPU_GEM_METADATA_OP_" {
+        SET_METADATA = 1,
+        GET_METADATA = 2,
+    }
+    /// Values of [`GemVa::operation`].
+    va_op: u32 = "AMDGPU_VA_OP_" {
+        MAP = 1,
+        UNMAP = 2,
+        CLEAR = 3,
+        REPLACE = 4,
+    }
+    /// Bits of [`GemVa::flags`].
+    va_flag: u32 = "AMDGPU_VM_" {
+        DELAY_UPDATE = 1 << 0,
+        PAGE_READABLE = 1 << 1,
+        PAGE_WRITEABLE = 1 << 2,
+        PAGE_EXECUTABLE = 1 << 3,
+        PAGE_PRT = 1 << 4,
+        MTYPE_MASK = 0xf << 5,
+        PAGE_NOALLOC = 1 << 9,
+    }
 }
 
 c_ioctls! {
     b'd', "DRM_IOCTL_";
     VERSION = read_write(0x00) Version,
+    GEM_CLOSE = write(0x09) GemClose,
+    PRIME_HANDLE_TO_FD = read_write(0x2d) PrimeExport,
+    PRIME_FD_TO_HANDLE = read_write(0x2e) PrimeImport,
+    AMDGPU_GEM_CREATE = read_write(0x40) GemCreate,
+    AMDGPU_GEM_MMAP = read_write(0x41) GemMmap,
     AMDGPU_INFO = write(0x45) Info,
+    AMDGPU_GEM_METADATA = read_write(0x46) GemMetadata,
+    AMDGPU_GEM_VA = write(0x48) GemVa,
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use hsa_vgpu::SoftwareGpu;
@@ -58,6 +58,19 @@ pub fn find(path: &Path) -> Option<io::Result<Node>> {
         .or_else(|| drm_device(path.strip_prefix("/sys/dev/char").ok()?))
 }
 
+/// `path` without `.`, doubled slashes, or the `..` of a folder of the driver's. Any other `..`
+/// stays, since it may follow a link.
+pub fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, part| {
+        if part == Component::ParentDir && matches!(find(&tidy), Some(Ok(Node::Folder(_)))) {
+            tidy.pop();
+        } else {
+            tidy.push(part);
+        }
+        tidy
+    })
+}
+
 /// Applies `serve` to the driver's file at `path`, with the hooks switched off.
 ///
 /// # Safety
@@ -70,7 +83,10 @@ pub unsafe fn with_node<T>(
     // SAFETY: the caller's promise.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
     let path = Some(Path::new(OsStr::from_bytes(path.to_bytes()))).filter(|p| is_candidate(p))?;
-    bypass::enter(|| Some(find(path)?.and_then(|node| serve(path, node))))
+    bypass::enter(|| {
+        let path = find(path).map(|_| tidy(path))?;
+        Some(find(&path)?.and_then(|node| serve(&path, node)))
+    })
 }
 
 /// The failure of a call with `errno`.

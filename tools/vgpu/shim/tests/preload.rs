@@ -68,6 +68,42 @@ fn everyday_commands_see_the_drivers_files() {
 }
 
 #[test]
+fn commands_that_walk_by_descriptor_see_the_whole_tree() {
+    let shell = |script: &str| printed(&mut preloaded("sh", &["-c", script]));
+    assert_eq!(
+        shell("find /sys/class/kfd -name gpu_id -type f | sort"),
+        [0, 1, 2].map(|node| format!("/sys/class/kfd/kfd/topology/nodes/{node}/gpu_id\n")).concat()
+    );
+    assert_eq!(shell("find /dev/dri -type c | sort | xargs"), {
+        "/dev/dri/renderD128 /dev/dri/renderD129\n"
+    });
+    assert_eq!(shell(&format!("grep -rl 'version 110000' {TOPOLOGY}")), {
+        format!("{TOPOLOGY}/nodes/2/properties\n")
+    });
+}
+
+#[test]
+fn a_folder_opens_and_paths_lead_from_it() {
+    printed(&mut probe("relative"));
+}
+
+#[test]
+fn realpath_gives_the_tidy_path_of_what_exists() {
+    printed(&mut probe("realpath"));
+}
+
+#[test]
+fn readdir_r_fills_the_callers_entry_and_no_more() {
+    printed(&mut probe("readdir_r"));
+}
+
+#[test]
+fn a_thread_is_not_cancelled_inside_the_driver() {
+    // Writing the log is one of the calls at which a thread could be.
+    printed(probe("cancel").env("HSA_VGPU_LOG", "/dev/null"));
+}
+
+#[test]
 fn files_and_folders_behave_as_linuxs_do() {
     printed(&mut probe("files"));
 }

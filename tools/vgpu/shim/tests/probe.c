@@ -5,8 +5,10 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,7 +101,6 @@ static void files(void) {
   FAILS(open("/dev/dri/renderD130", O_RDWR) < 0, ENOENT);
   FAILS(open("/dev/kfd0", O_RDWR) < 0, ENOENT);
   FAILS(opendir("/dev/kfd") == NULL, ENOTDIR);
-  assert(strcmp(realpath("/dev//dri/./renderD128", NULL), "/dev/dri/renderD128") == 0);
 
   DIR *nodes = opendir(TOPOLOGY "/nodes"), *renders = opendir("/dev/dri"), *real = opendir("/");
   int in_root = count_entries(real);
@@ -108,6 +109,85 @@ static void files(void) {
   assert(readdir(nodes)->d_type == DT_DIR && count_entries(nodes) == 4);
   // The next real stream is likely to get a closed listing's address.
   assert(closedir(nodes) == 0 && count_entries(opendir("/")) == in_root);
+}
+
+static int same_file(struct stat *a, struct stat *b) { return a->st_dev == b->st_dev && a->st_ino == b->st_ino; }
+
+static void relative(void) {
+  struct stat by_path, found;
+  char byte;
+  int nodes = open(TOPOLOGY "/nodes", O_RDONLY | O_DIRECTORY), gpu = openat(nodes, "1", O_RDONLY | O_CLOEXEC);
+  assert(fcntl(nodes, F_GETFD) == 0 && fcntl(gpu, F_GETFD) == FD_CLOEXEC);
+  assert(stat(TOPOLOGY "/nodes", &by_path) == 0 && fstat(dup(nodes), &found) == 0);
+  assert(S_ISDIR(found.st_mode) && same_file(&by_path, &found));
+  assert(fstatat(gpu, "..", &found, 0) == 0 && same_file(&by_path, &found));
+  assert(read(openat(gpu, "../0/gpu_id", O_RDONLY), &byte, 1) == 1 && byte == '0');
+  assert(faccessat(gpu, "gpu_id", R_OK, 0) == 0 && read(gpu, &byte, 1) < 0);
+  FAILS(faccessat(gpu, "gpu_id", W_OK, 0) < 0, EACCES);
+  FAILS(readlinkat(gpu, "gpu_id", &byte, 1) < 0, EINVAL);
+  FAILS(openat(gpu, "absent", O_RDONLY) < 0, ENOENT);
+  FAILS(open(TOPOLOGY, O_RDWR) < 0, EISDIR);
+  // A path may leave the tree, or have nothing to do with it.
+  assert(stat("/dev/null", &by_path) == 0);
+  assert(fstatat(open("/dev/dri", O_RDONLY), "../null", &found, 0) == 0 && same_file(&by_path, &found));
+  assert(fstatat(gpu, "/dev/null", &found, 0) == 0 && same_file(&by_path, &found));
+
+  DIR *listing = fdopendir(nodes), *renders = opendir("/dev/dri");
+  assert(dirfd(listing) == nodes && count_entries(listing) == 2 + 3 && closedir(listing) == 0);
+  FAILS(fcntl(nodes, F_GETFD) < 0, EBADF);
+  assert(fstatat(dirfd(renders), "renderD129", &found, 0) == 0 && found.st_rdev == makedev(226, 129));
+}
+
+char *__realpath_chk(const char *path, char *resolved, size_t room);
+
+static void canonical(void) {
+  char path[PATH_MAX];
+  assert(strcmp(realpath("/dev//dri/./renderD128", NULL), "/dev/dri/renderD128") == 0);
+  assert(realpath(TOPOLOGY "/nodes/1/../2/", path) == path && strcmp(path, TOPOLOGY "/nodes/2") == 0);
+  assert(__realpath_chk("/dev/./kfd", path, sizeof path) == path && strcmp(path, "/dev/kfd") == 0);
+  FAILS(realpath(TOPOLOGY "/nodes/3/../2", path) == NULL, ENOENT);
+  FAILS(realpath("/dev/kfd/below", path) == NULL, ENOTDIR);
+  assert(strcmp(realpath("/dev/../dev/null", path), "/dev/null") == 0);
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static void reentrant(void) {
+  // POSIX asks for room up to the end of the longest name, which is less than the struct.
+  const size_t room = offsetof(struct dirent, d_name) + NAME_MAX + 1;
+  struct dirent *entry = memset(malloc(room + 1), 'x', room + 1), *found;
+  DIR *holder = opendir("/sys/class/kfd");
+  const char *names[] = {".", "..", "kfd"};
+  for (int i = 0; i < 3; i++) {
+    assert(readdir_r(holder, entry, &found) == 0 && found == entry && strcmp(entry->d_name, names[i]) == 0);
+    assert(entry->d_type == DT_DIR && ((char *)entry)[room] == 'x');
+  }
+  assert(readdir_r(holder, entry, &found) == 0 && found == NULL);
+  assert(readdir_r(opendir("/"), entry, &found) == 0 && found == entry);
+}
+
+static int calls_finished, version_in_cleanup;
+
+static void use_driver_in_cleanup(void *unused) { version_in_cleanup = ask_version(open("/dev/kfd", O_RDWR)); }
+
+static void *call_while_cancelled(void *kfd) {
+  pthread_cleanup_push(use_driver_in_cleanup, NULL);
+  pthread_cancel(pthread_self());
+  // As on Linux, neither `mmap` nor `ioctl` is a point of cancellation.
+  uint32_t acquire[2] = {((int *)kfd)[1], ((int *)kfd)[2]};
+  calls_finished = map_page(NULL) != MAP_FAILED && ioctl(*(int *)kfd, _IOW('K', 0x15, acquire), acquire) == 0;
+  pthread_testcancel();
+  pthread_cleanup_pop(0);
+  return NULL;
+}
+
+static void cancelled(void) {
+  pthread_t thread;
+  void *result;
+  int given[] = {open("/dev/kfd", O_RDWR), open("/dev/dri/renderD128", O_RDWR), first_gpu()};
+  assert(pthread_create(&thread, NULL, call_while_cancelled, given) == 0);
+  assert(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+  assert(calls_finished && version_in_cleanup == 1);
+  submit(given[0], 0);
 }
 
 static void denied(void) {
@@ -210,8 +290,10 @@ void while_loading(void) { submit(bind_gpu(), 0); }
 static void loaded(void) { assert(dlopen(getenv("LIBRARY"), RTLD_NOW)); }
 
 int main(int count, char **arguments) {
-  const char *names[] = {"files", "denied", "reuse", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen"};
-  void (*scenarios[])(void) = {files, denied, reuse, descriptors, forked, lifetime, signals, objection, loaded};
+  const char *names[] = {"files", "denied", "reuse", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen",
+                         "relative", "realpath", "readdir_r", "cancel"};
+  void (*scenarios[])(void) = {files, denied, reuse, descriptors, forked, lifetime, signals, objection, loaded,
+                               relative, canonical, reentrant, cancelled};
   alarm(120);
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;

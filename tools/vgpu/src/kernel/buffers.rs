@@ -17,6 +17,10 @@ use crate::system::{Gpu, System};
 /// `AVAILABLE_MEMORY` counts VRAM in pieces of this size.
 const AVAILABILITY_UNIT: u64 = 2 << 20;
 
+/// Each of these keeps a buffer out of the L2 cache's hold (M3).
+pub(super) const COHERENCE_FLAGS: u32 =
+    alloc_flag::COHERENT | alloc_flag::UNCACHED | alloc_flag::EXT_COHERENT;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Vram,
@@ -35,7 +39,9 @@ pub(super) struct Buffer {
     pub bytes: u64,
     pub pages: Pages,
     /// A bit for each GPU that has it mapped.
-    mapped: u64,
+    pub mapped: u64,
+    /// Whether its memory counts against another buffer, in this process or another.
+    pub imported: bool,
 }
 
 impl Buffer {
@@ -45,7 +51,7 @@ impl Buffer {
     }
 
     pub fn is_coherent(&self) -> bool {
-        self.flags & (alloc_flag::COHERENT | alloc_flag::UNCACHED | alloc_flag::EXT_COHERENT) != 0
+        self.flags & COHERENCE_FLAGS != 0
     }
 
     /// The process's memory that a userptr stands for.
@@ -159,13 +165,19 @@ pub(super) fn allocate(
     } else if let Some(backing) = pages.backing() {
         args.mmap_offset = mmap::buffer_offset(backing);
     }
-    let first = u64::from(gpu.id) << 32;
-    args.handle = lowest_free(first, process.buffers.range(first..).map(|(&handle, _)| handle));
-    let (flags, address) = (args.flags, args.va_addr);
-    let buffer = Buffer { kind, flags, owner: gpu.index, address, bytes, pages, mapped: 0 };
-    process.buffers.insert(args.handle, buffer);
-    count(&system.tally.live_buffers, 1);
+    let (flags, address, owner) = (args.flags, args.va_addr, gpu.index);
+    let buffer = Buffer { kind, flags, owner, address, bytes, pages, mapped: 0, imported: false };
+    args.handle = add(system, process, buffer);
     Ok(())
+}
+
+/// Gives a new buffer its handle.
+pub(super) fn add(system: &System, process: &mut Process, buffer: Buffer) -> u64 {
+    let first = u64::from(system.gpus[buffer.owner].id) << 32;
+    let handle = lowest_free(first, process.buffers.range(first..).map(|(&handle, _)| handle));
+    process.buffers.insert(handle, buffer);
+    count(&system.tally.live_buffers, 1);
+    handle
 }
 
 fn user_pages(system: &System, gpu: &Gpu, start: u64, bytes: u64) -> Result<Pages, Errno> {
@@ -190,6 +202,7 @@ pub(super) fn free(
     let buffer = process.buffers.get(&args.handle).ok_or(libc::EINVAL)?;
     ensure(buffer.mapped == 0, libc::EBUSY)?;
     match buffer.kind {
+        _ if buffer.imported => {}
         Kind::Vram => {
             process.devices[buffer.owner].vram_used -= buffer.bytes;
             uncount(&system.tally.live_vram_bytes, buffer.bytes);
@@ -273,26 +286,36 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
     ensure(range.start.is_multiple_of(PAGE) && range.end <= end, libc::EINVAL)?;
     ensure(!gpu.space.read().table().overlaps(&range), libc::EINVAL)?;
 
-    if range.start < super::process::LOWEST_ADDRESS || range.end > ADDRESS_LIMIT {
-        system
-            .stop(gpu, objection!("V1", "the buffer at {range:#x?} is outside the GPU's aperture"));
-    } else if !host::is_reserved(&range) {
-        let message = "is not reserved in the CPU's address space";
-        system.stop(gpu, objection!("V2", "the buffer at {range:#x?} {message}"));
-    }
+    check_addresses(system, gpu, &range);
     let entry = Entry {
         pages: buffer.pages.clone(),
         origin: range.start,
         handle: Some(handle),
         writable: buffer.flags & alloc_flag::WRITABLE != 0,
         executable: buffer.flags & alloc_flag::EXECUTABLE != 0,
-        coherent: coherence::is_coherent(gpu, process.devices[gpu.index].policy.as_ref(), buffer),
+        coherent: coherence::is_coherent(
+            gpu,
+            process.devices[gpu.index].policy.as_ref(),
+            &range,
+            buffer.flags,
+        ),
     };
     for origin in range.step_by(buffer.bytes as usize) {
         gpu.space.write().map(origin..origin + buffer.bytes, Entry { origin, ..entry.clone() });
     }
     buffer.mapped |= 1 << gpu.index;
     Ok(())
+}
+
+/// Objects to addresses that the kernel lets a buffer have, and that cannot work.
+pub(super) fn check_addresses(system: &System, gpu: &Gpu, range: &Range<u64>) {
+    if range.start < super::process::LOWEST_ADDRESS || range.end > ADDRESS_LIMIT {
+        system
+            .stop(gpu, objection!("V1", "the buffer at {range:#x?} is outside the GPU's aperture"));
+    } else if !host::is_reserved(range) {
+        let message = "is not reserved in the CPU's address space";
+        system.stop(gpu, objection!("V2", "the buffer at {range:#x?} {message}"));
+    }
 }
 
 fn unmap_from(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Result<(), Errno> {

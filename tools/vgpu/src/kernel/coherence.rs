@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kfd_sys::kfd::{self, cache_policy};
 
-use super::buffers::Buffer;
+use super::buffers::COHERENCE_FLAGS;
 use super::process::Process;
 use crate::KfdVersion;
 use crate::host::{ADDRESS_LIMIT, Errno, ensure};
@@ -31,11 +31,16 @@ impl Policy {
     }
 }
 
-pub(super) fn is_coherent(gpu: &Gpu, policy: Option<&Policy>, buffer: &Buffer) -> bool {
+pub(super) fn is_coherent(
+    gpu: &Gpu,
+    policy: Option<&Policy>,
+    range: &Range<u64>,
+    flags: u32,
+) -> bool {
     if gpu.chip.is_legacy() {
-        policy.is_none_or(|policy| policy.is_coherent(&buffer.range()))
+        policy.is_none_or(|policy| policy.is_coherent(range))
     } else {
-        buffer.is_coherent()
+        flags & COHERENCE_FLAGS != 0
     }
 }
 

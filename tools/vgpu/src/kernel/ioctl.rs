@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use kfd_sys::{DeviceFile, Ioctl, drm, kfd};
 
-use super::{Process, buffers, coherence, events, files, outcome, process, queues, svm};
+use super::{
+    Process, buffers, coherence, dmabuf, events, files, gem, outcome, process, queues, svm,
+};
 use crate::KfdVersion;
 use crate::host::{self, Errno};
 use crate::report::{Stop, log};
@@ -69,7 +71,8 @@ pub(crate) fn ioctl(
     let call = Call { system, address, size: (request >> 16 & 0x3fff) as usize, admitted };
     // A process that calls the driver may have just rung a doorbell, or be about to.
     system.threads.nudge();
-    match system.files.find(fd)?.device {
+    let file = system.files.find(fd)?;
+    match file.device {
         DeviceFile::Kfd => kfd_ioctl(system, &call, request),
         DeviceFile::Render(minor) => {
             let gpu = files::gpu_of_minor(system, minor)?;
@@ -80,10 +83,30 @@ pub(crate) fn ioctl(
                 [drm::Info::NUMBER, drm::IOCTL_TYPE, ..] => {
                     call.serve(|args| super::drm::info(system, gpu, args))
                 }
-                [_, drm::IOCTL_TYPE, ..] => call.refuse(request, libc::EINVAL),
+                [_, drm::IOCTL_TYPE, ..] => {
+                    gem_ioctl(&call, request, gem::Caller { system, gpu, file: file.id })
+                }
                 _ => call.refuse(request, libc::ENOTTY),
             }
         }
+    }
+}
+
+fn gem_ioctl(call: &Call<'_>, request: u32, caller: gem::Caller<'_>) -> Result<(), Errno> {
+    macro_rules! serve {
+        ($handler:ident) => {
+            call.serve(|args| caller.$handler(&mut call.system.process.lock(), args))
+        };
+    }
+    match request as u8 {
+        drm::GemCreate::NUMBER => serve!(create),
+        drm::GemClose::NUMBER => serve!(close),
+        drm::PrimeExport::NUMBER => serve!(export),
+        drm::PrimeImport::NUMBER => serve!(import),
+        drm::GemMetadata::NUMBER => serve!(metadata),
+        drm::GemMmap::NUMBER => serve!(mmap_offset),
+        drm::GemVa::NUMBER => serve!(change_mapping),
+        _ => call.refuse(request, libc::EINVAL),
     }
 }
 
@@ -116,6 +139,9 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
         kfd::MapMemory::NUMBER => call.serve_resumable(buffers::map),
         kfd::UnmapMemory::NUMBER => call.serve_resumable(buffers::unmap),
         kfd::AvailableMemory::NUMBER => with_process!(buffers::available),
+        kfd::GetDmabufInfo::NUMBER => with_process!(dmabuf::describe),
+        kfd::ImportDmabuf::NUMBER => with_process!(dmabuf::import),
+        kfd::ExportDmabuf::NUMBER if recent => with_process!(dmabuf::export),
         kfd::Svm::NUMBER => call.serve(|args| {
             svm::ioctl(system, &mut system.process.lock(), args, call.address, call.size)
         }),
@@ -133,9 +159,6 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
         kfd::AllocQueueGws::NUMBER => with_process!(queues::allocate_gws),
 
         kfd::GetQueueWaveState::NUMBER => not_emulated::<kfd::GetQueueWaveState>(call),
-        kfd::GetDmabufInfo::NUMBER => not_emulated::<kfd::GetDmabufInfo>(call),
-        kfd::ImportDmabuf::NUMBER => not_emulated::<kfd::ImportDmabuf>(call),
-        kfd::ExportDmabuf::NUMBER if recent => not_emulated::<kfd::ExportDmabuf>(call),
         _ => call.refuse(request, libc::ENOTTY),
     }
 }

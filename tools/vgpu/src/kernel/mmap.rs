@@ -13,7 +13,7 @@ use super::{outcome, svm};
 use crate::host::{self, Errno, PAGE, ensure, errno_of};
 use crate::memory::Backing;
 use crate::range_map::overlap;
-use crate::report::{count, log};
+use crate::report::{count, log, objection};
 use crate::system::System;
 
 /// What the top two bits of an offset into `/dev/kfd` select. The next 16 are a `gpu_id`.
@@ -135,12 +135,21 @@ fn device_pages(
         return kfd_pages(system, process, request.offset, length);
     };
     let gpu = gpu_of_minor(system, minor)?.index;
+    let is_asked_for =
+        |backing: &Backing| buffer_offset(backing) == request.offset && length <= backing.bytes();
+    if let Some(object) = process.gem.object_in(file.id, is_asked_for) {
+        if object.owner != gpu {
+            let message = "a buffer is mapped for the CPU through a GPU that only imported it";
+            system.stop(&system.gpus[gpu], objection!("I3", "{message}"));
+        }
+        return Ok(object.backing.clone());
+    }
     let backing = process
         .buffers
         .values()
         .filter(|buffer| buffer.owner == gpu && buffer.kind != Kind::Registers)
         .filter_map(|buffer| buffer.pages.backing())
-        .find(|backing| buffer_offset(backing) == request.offset && length <= backing.bytes())
+        .find(|backing| is_asked_for(backing))
         .ok_or(libc::EINVAL)?;
     ensure(process.devices[gpu].render_file == Some(file.id), libc::EACCES)?;
     Ok(backing.clone())

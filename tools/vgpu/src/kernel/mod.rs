@@ -4,9 +4,11 @@
 
 mod buffers;
 mod coherence;
+mod dmabuf;
 mod drm;
 mod events;
 mod files;
+mod gem;
 mod injector;
 mod ioctl;
 mod mmap;

@@ -10,7 +10,7 @@ use kfd_sys::{DeviceFile, kfd};
 use super::buffers::Buffer;
 use super::coherence::Policy;
 use super::queues::QueueRecord;
-use super::svm;
+use super::{dmabuf, gem, svm};
 use crate::engine::Doorbell;
 use crate::host::{self, Errno, FileId, ensure};
 use crate::machine::chip::Xnack;
@@ -39,6 +39,8 @@ pub(crate) struct Process {
     pub(super) devices: Vec<Device>,
     pub(super) buffers: BTreeMap<u64, Buffer>,
     pub(super) gtt_used: u64,
+    pub(super) dmabufs: dmabuf::Known,
+    pub(super) gem: gem::Clients,
     /// The handle of the event page, if it is a buffer (E1).
     pub(super) event_page: Option<u64>,
     pub(super) queues: BTreeMap<u32, QueueRecord>,
@@ -59,6 +61,8 @@ impl Process {
             devices: (0..gpus).map(|_| Device::default()).collect(),
             buffers: BTreeMap::new(),
             gtt_used: 0,
+            dmabufs: dmabuf::Known::default(),
+            gem: gem::Clients::default(),
             event_page: None,
             queues: BTreeMap::new(),
             svm: RangeMap::default(),
@@ -66,9 +70,13 @@ impl Process {
         }
     }
 
-    pub(super) fn allocate_pages(&mut self, bytes: u64) -> Result<Arc<Backing>, Errno> {
+    pub(super) fn arena(&mut self) -> Result<&mut Arena, Errno> {
         let arena = self.arena.take().map_or_else(Arena::new, Ok)?;
-        self.arena.insert(arena).allocate(bytes)
+        Ok(self.arena.insert(arena))
+    }
+
+    pub(super) fn allocate_pages(&mut self, bytes: u64) -> Result<Arc<Backing>, Errno> {
+        self.arena()?.allocate(bytes)
     }
 
     pub(super) fn doorbells(&mut self, gpu: &Gpu) -> Result<Arc<Backing>, Errno> {

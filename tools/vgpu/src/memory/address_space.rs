@@ -42,7 +42,7 @@ pub(crate) struct Entry {
     pub pages: Pages,
     /// The GPU address of the first of `pages`.
     pub origin: u64,
-    /// The buffer's handle. An SVM range has none.
+    /// The buffer's handle in KFD. An SVM range has none, nor has a mapping by `GEM_VA`.
     pub handle: Option<u64>,
     pub writable: bool,
     pub executable: bool,
@@ -56,7 +56,7 @@ impl Entry {
             Pages::Vram(backing, _) | Pages::Driver(backing) => backing.host().start,
             Pages::Process(first) => *first,
         };
-        first + (address - self.origin)
+        first + address.wrapping_sub(self.origin)
     }
 
     fn host_range(&self, range: &Range<u64>) -> Range<u64> {

@@ -1,16 +1,19 @@
 //! The pages behind VRAM, GTT and device buffers.
 //!
 //! All come from one sparse memfd, so a buffer costs no descriptor and no memory until it is touched.
+//! A buffer that is exported moves to a memfd of its own, which then serves as its dmabuf.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use kfd_sys::{Driver, Linux, Mapping};
 
+use super::relocation;
 use crate::host::{self, Errno, PAGE, errno_of};
 
 /// What fresh VRAM is filled with: as a pointer it faults, and as a number it is absurd.
@@ -32,22 +35,31 @@ impl Arena {
 
     /// Zeroed pages.
     pub fn allocate(&mut self, bytes: u64) -> Result<Arc<Backing>, Errno> {
+        self.file.set_len(self.end + bytes).map_err(|_| libc::ENOMEM)?;
+        self.add(bytes, OnceLock::new())
+    }
+
+    /// The pages of a dmabuf that another process, or an earlier buffer, has exported.
+    pub fn adopt(&mut self, dmabuf: File, bytes: u64) -> Result<Arc<Backing>, Errno> {
+        self.add(bytes, dmabuf.into())
+    }
+
+    fn add(&mut self, bytes: u64, dmabuf: OnceLock<File>) -> Result<Arc<Backing>, Errno> {
         let offset = self.end;
-        self.file.set_len(offset + bytes).map_err(|_| libc::ENOMEM)?;
         self.end += bytes;
         let mapping = Mapping {
             address: 0,
             length: bytes as usize,
             protection: libc::PROT_READ | libc::PROT_WRITE,
             flags: libc::MAP_SHARED | libc::MAP_NORESERVE,
-            fd: self.file.as_raw_fd(),
-            offset,
+            fd: dmabuf.get().unwrap_or(&self.file).as_raw_fd(),
+            offset: dmabuf.get().map_or(offset, |_| 0),
         };
         // SAFETY: the mapping replaces nothing.
         let host = unsafe { Linux.mmap(mapping) }.map_err(errno_of)? as u64;
         host::keep_from_children(&(host..host + bytes));
-        let file = self.file.clone();
-        Ok(Arc::new(Backing { file, offset, host, bytes, cpu_writable: AtomicBool::new(false) }))
+        let (file, cpu_writable) = (self.file.clone(), AtomicBool::new(false));
+        Ok(Arc::new(Backing { file, offset, dmabuf, host, bytes, cpu_writable }))
     }
 }
 
@@ -55,6 +67,8 @@ impl Arena {
 pub(crate) struct Backing {
     file: Arc<File>,
     offset: u64,
+    /// Once there is one, it holds the pages, and the arena's are unused.
+    dmabuf: OnceLock<File>,
     host: u64,
     bytes: u64,
     cpu_writable: AtomicBool,
@@ -104,17 +118,42 @@ impl Backing {
     /// `request`, redirected from a device to these pages.
     pub fn redirect(&self, request: Mapping) -> Mapping {
         self.cpu_writable.fetch_or(request.protection & libc::PROT_WRITE != 0, Relaxed);
-        Mapping { fd: self.file.as_raw_fd(), offset: self.offset, ..request }
+        match self.dmabuf.get() {
+            Some(file) => Mapping { fd: file.as_raw_fd(), offset: 0, ..request },
+            None => Mapping { fd: self.file.as_raw_fd(), offset: self.offset, ..request },
+        }
+    }
+
+    /// The file that holds these pages and no others, if they have been exported or imported.
+    pub fn dmabuf(&self) -> Option<&File> {
+        self.dmabuf.get()
+    }
+
+    /// Moves the pages, and every mapping of them, to a new file with this name.
+    ///
+    /// # Safety
+    ///
+    /// No mapping of the pages is made or removed meanwhile, and no GPU uses them.
+    pub unsafe fn move_to_dmabuf(&self, name: &CStr) -> Result<&File, Errno> {
+        let file = File::from(host::memfd(name)?);
+        // SAFETY: the caller's promise.
+        unsafe { relocation::relocate(&self.file, self.offset..self.offset + self.bytes, &file) }?;
+        self.release_arena_pages();
+        Ok(self.dmabuf.get_or_init(|| file))
+    }
+
+    fn release_arena_pages(&self) {
+        let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        let (offset, bytes) = (self.offset as i64, self.bytes as i64);
+        // SAFETY: the call takes no pointer, and this part of the file is this buffer's alone.
+        unsafe { libc::fallocate(self.file.as_raw_fd(), punch, offset, bytes) };
     }
 }
 
 impl Drop for Backing {
     fn drop(&mut self) {
-        let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: whoever uses the mapping or this part of the file holds the `Backing`.
-        unsafe {
-            libc::munmap(self.host as *mut _, self.bytes as usize);
-            libc::fallocate(self.file.as_raw_fd(), punch, self.offset as i64, self.bytes as i64);
-        }
+        // SAFETY: whoever uses the mapping holds the `Backing`.
+        unsafe { libc::munmap(self.host as *mut _, self.bytes as usize) };
+        self.release_arena_pages();
     }
 }

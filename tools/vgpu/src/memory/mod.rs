@@ -4,6 +4,7 @@ mod address_space;
 mod backing;
 mod instruction_cache;
 mod l2;
+mod relocation;
 
 pub(crate) use address_space::{AddressSpace, Entry, Fault, FaultCause, Pages, Path};
 pub(crate) use backing::{Arena, Backing};

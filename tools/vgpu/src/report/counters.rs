@@ -68,7 +68,7 @@ counters! {
     evictions,
     /// GPU resets, objections included.
     resets,
-    /// Buffers that are allocated now.
+    /// Buffers that are allocated or imported now, through KFD or a render node.
     live_buffers,
     /// The bytes of VRAM in them.
     live_vram_bytes,

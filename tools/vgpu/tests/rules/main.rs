@@ -19,5 +19,6 @@ mod process;
 mod queues;
 mod scratch;
 mod sdma;
+mod sharing;
 mod topology;
 mod traps;

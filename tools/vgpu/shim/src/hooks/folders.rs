@@ -4,19 +4,30 @@
 //! here still gets a valid `DIR`.
 
 use std::ffi::{OsStr, OsString, c_char, c_int, c_long};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{io, iter, mem, ptr};
 
 use libc::{DIR, dirent64};
 
+use super::relative;
 use super::status::{inode, mode_of};
+use crate::bypass;
 use crate::tree::{self, Node, failure, with_node};
 
 hooks! {
     fn [opendir](path: *const c_char) -> *mut DIR = with_node(path, begin);
+    fn [fdopendir](fd: c_int) -> *mut DIR = relative::folder_of(fd).and_then(|path| {
+        let handle = bypass::enter(|| Some(tree::find(&path)?.and_then(|node| begin(&path, node))))?;
+        Some(handle.inspect(|&handle| {
+            with_listing(handle, |listing| listing.descriptor = Some(OwnedFd::from_raw_fd(fd)));
+        }))
+    });
+    fn [dirfd](handle: *mut DIR) -> c_int =
+        with_listing(handle, Listing::descriptor).map(Result::flatten);
     fn [readdir, readdir64](handle: *mut DIR) -> *mut dirent64 =
         with_listing(handle, Listing::advance);
     fn [readdir_r, readdir64_r](handle: *mut DIR, entry: *mut dirent64, out: *mut *mut dirent64)
@@ -37,6 +48,7 @@ hooks! {
         with_listing(handle, |listing| listing.position = position as usize);
     fn [closedir](handle: *mut DIR) -> c_int = {
         if let Some(slot) = slot_of(handle) {
+            with_listing(handle, |listing| listing.descriptor = None);
             slot.handle.store(ptr::null_mut(), Ordering::Release);
         }
         None
@@ -44,11 +56,24 @@ hooks! {
 }
 
 struct Listing {
+    path: PathBuf,
+    /// The one that it was opened with, or one that was made when it was asked for.
+    descriptor: Option<OwnedFd>,
     entries: Vec<dirent64>,
     position: usize,
 }
 
 impl Listing {
+    const fn new(path: PathBuf, entries: Vec<dirent64>) -> Self {
+        Self { path, descriptor: None, entries, position: 0 }
+    }
+
+    fn descriptor(&mut self) -> io::Result<c_int> {
+        let open = || relative::open_folder(&self.path, true);
+        let descriptor = self.descriptor.take().map_or_else(open, Ok)?;
+        Ok(self.descriptor.insert(descriptor).as_raw_fd())
+    }
+
     fn advance(&mut self) -> *mut dirent64 {
         let Some(entry) = self.entries.get_mut(self.position) else { return ptr::null_mut() };
         self.position += 1;
@@ -69,7 +94,7 @@ impl Slot {
     const fn new() -> Self {
         Self {
             handle: AtomicPtr::new(ptr::null_mut()),
-            listing: Mutex::new(Listing { entries: Vec::new(), position: 0 }),
+            listing: Mutex::new(Listing::new(PathBuf::new(), Vec::new())),
             next: OnceLock::new(),
         }
     }
@@ -106,12 +131,12 @@ fn begin(path: &Path, node: Node) -> io::Result<*mut DIR> {
     while !slot.claim(handle) {
         slot = slot.next.get_or_init(|| Box::new(Slot::new()));
     }
-    with_listing(handle, |listing| *listing = Listing { entries, position: 0 });
+    with_listing(handle, |listing| *listing = Listing::new(path.to_owned(), entries));
     Ok(handle)
 }
 
 fn entry(folder: &Path, name: &OsStr) -> dirent64 {
-    let path = folder.join(name);
+    let path = tree::tidy(&folder.join(name));
     // SAFETY: the struct holds only integers.
     let mut entry: dirent64 = unsafe { mem::zeroed() };
     entry.d_ino = inode(&path);
@@ -119,7 +144,7 @@ fn entry(folder: &Path, name: &OsStr) -> dirent64 {
     entry.d_type = match tree::find(&path) {
         // An entry's type is the top four bits of the mode.
         Some(Ok(node)) => (mode_of(&node) >> 12) as u8,
-        // Only `..` is not found.
+        // Only the `..` of a root is not found.
         _ => libc::DT_DIR,
     };
     for (place, &byte) in entry.d_name.iter_mut().zip(name.as_bytes()) {

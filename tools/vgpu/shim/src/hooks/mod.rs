@@ -34,7 +34,7 @@ macro_rules! hooks {
                 resolve
             };
 
-            // Cancelling a thread unwinds through these. Panics stop in `answer`.
+            // Cancelling a thread unwinds through these, from the next library. Panics stop in `answer`.
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
                 // SAFETY: the caller keeps the C function's contract, whose signature this is.
@@ -53,6 +53,7 @@ macro_rules! hooks {
 mod descriptors;
 mod folders;
 mod open;
+mod relative;
 mod status;
 mod threads;
 
@@ -112,8 +113,21 @@ outcomes! {
     *mut libc::dirent64 = ptr::null_mut(),
 }
 
+unsafe extern "C-unwind" {
+    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+}
+
+/// `PTHREAD_CANCEL_DISABLE`.
+const NOT_CANCELLABLE: c_int = 1;
+
 /// Turns an emulated outcome into C's terms. `errno` changes only with a failure.
+///
+/// The emulation calls functions at which a thread can be cancelled, with locks held and the hooks
+/// switched off. So a cancellation waits until it is over, as it would for a system call.
 fn answer<T: Outcome>(emulate: impl FnOnce() -> Option<io::Result<T>>) -> Option<T> {
+    let mut cancel_state = 0;
+    // SAFETY: the pointer is valid for a write.
+    unsafe { pthread_setcancelstate(NOT_CANCELLABLE, &mut cancel_state) };
     // SAFETY: libc gives the address of this thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
     // SAFETY: as above.
@@ -128,5 +142,7 @@ fn answer<T: Outcome>(emulate: impl FnOnce() -> Option<io::Result<T>>) -> Option
     });
     // SAFETY: as above.
     unsafe { *errno = code };
+    // SAFETY: likewise. If this unwinds, nothing here is left to drop.
+    unsafe { pthread_setcancelstate(cancel_state, &mut cancel_state) };
     value
 }

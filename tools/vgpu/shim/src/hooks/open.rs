@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use kfd_sys::Driver;
 
+use super::relative;
 use crate::instance;
 use crate::tree::{Node, failure, with_node};
 
@@ -16,11 +18,11 @@ hooks! {
         descriptor(path, flags);
     fn [__open_2, __open64_2](path: *const c_char, flags: c_int) -> c_int = descriptor(path, flags);
     fn [openat, openat64](folder: c_int, path: *const c_char, flags: c_int, mode: libc::mode_t)
-        -> c_int = descriptor(path, flags);
+        -> c_int = descriptor_at(folder, path, flags, mode);
     fn [__openat_2, __openat64_2](folder: c_int, path: *const c_char, flags: c_int) -> c_int =
-        descriptor(path, flags);
+        descriptor_at(folder, path, flags, 0);
     fn [fopen, fopen64](path: *const c_char, mode: *const c_char) -> *mut libc::FILE =
-        with_node(path, |_, node| stream(node, CStr::from_ptr(mode)));
+        with_node(path, |path, node| stream(path, node, CStr::from_ptr(mode)));
 }
 
 /// # Safety
@@ -28,16 +30,32 @@ hooks! {
 /// `path` is null or a C string.
 unsafe fn descriptor(path: *const c_char, flags: c_int) -> Option<io::Result<c_int>> {
     // SAFETY: the caller's promise.
-    unsafe { with_node(path, |_, node| open_node(node, flags).map(OwnedFd::into_raw_fd)) }
+    unsafe { with_node(path, |path, node| open_node(path, node, flags).map(OwnedFd::into_raw_fd)) }
 }
 
-fn stream(node: Node, mode: &CStr) -> io::Result<*mut libc::FILE> {
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn descriptor_at(
+    folder: c_int,
+    path: *const c_char,
+    flags: c_int,
+    mode: libc::mode_t,
+) -> Option<io::Result<c_int>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        relative::again(folder, path, |whole| libc::open(whole, flags, mode))
+            .or_else(|| descriptor(path, flags))
+    }
+}
+
+fn stream(path: &Path, node: Node, mode: &CStr) -> io::Result<*mut libc::FILE> {
     let has = |letter| mode.to_bytes().contains(&letter);
     let access = if has(b'r') && !has(b'+') { libc::O_RDONLY } else { libc::O_RDWR };
     if matches!(node, Node::Denied) && access == libc::O_RDONLY {
         return denied_stream();
     }
-    let fd = open_node(node, access | if has(b'e') { libc::O_CLOEXEC } else { 0 })?;
+    let fd = open_node(path, node, access | if has(b'e') { libc::O_CLOEXEC } else { 0 })?;
     // SAFETY: an open descriptor and a C string.
     let stream = unsafe { libc::fdopen(fd.as_raw_fd(), mode.as_ptr()) };
     if stream.is_null() {
@@ -70,10 +88,10 @@ fn denied_stream() -> io::Result<*mut libc::FILE> {
     if stream.is_null() { Err(io::Error::last_os_error()) } else { Ok(stream) }
 }
 
-fn open_node(node: Node, flags: c_int) -> io::Result<OwnedFd> {
+fn open_node(path: &Path, node: Node, flags: c_int) -> io::Result<OwnedFd> {
     match node {
-        // Folders can be listed by name. A descriptor would need every relative path followed.
-        Node::Folder(_) => failure(libc::EOPNOTSUPP),
+        Node::Folder(_) if flags & libc::O_ACCMODE != libc::O_RDONLY => failure(libc::EISDIR),
+        Node::Folder(_) => relative::open_folder(path, flags & libc::O_CLOEXEC != 0),
         _ if flags & libc::O_DIRECTORY != 0 => failure(libc::ENOTDIR),
         Node::Device(device) => {
             let fd = instance::start().open(device)?;

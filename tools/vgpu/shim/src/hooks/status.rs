@@ -2,13 +2,14 @@
 
 use std::ffi::{CString, c_char, c_int, c_uint};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::{io, mem};
 
 use kfd_sys::DeviceFile;
 
 use super::descriptors::with_device;
+use super::relative;
 use crate::tree::{DRM_MAJOR, Node, failure, with_node};
 
 /// Linux picks this at boot. It is a usual value.
@@ -25,20 +26,25 @@ hooks! {
     fn [__fxstat, __fxstat64](version: c_int, fd: c_int, out: *mut libc::stat) -> c_int =
         store(out, of_descriptor(fd));
     fn [fstatat, fstatat64](fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int)
-        -> c_int = store(out, of_either(fd, path, flags));
+        -> c_int = status_at(fd, path, out, flags);
     fn [__fxstatat, __fxstatat64](
         version: c_int, fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int
-    ) -> c_int = store(out, of_either(fd, path, flags));
+    ) -> c_int = status_at(fd, path, out, flags);
     fn [statx](fd: c_int, path: *const c_char, flags: c_int, mask: c_uint, out: *mut libc::statx)
-        -> c_int = store(out, of_either(fd, path, flags).map(|status| status.map(extended)));
+        -> c_int = relative::again(fd, path, |whole| libc::statx(fd, whole, flags, mask, out))
+            .or_else(|| store(out, of_either(fd, path, flags).map(|status| status.map(extended))));
 
     fn [access, eaccess, euidaccess](path: *const c_char, mode: c_int) -> c_int =
         with_node(path, |_, node| permit(&node, mode));
     fn [faccessat](fd: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int =
-        with_node(path, |_, node| permit(&node, mode));
+        relative::again(fd, path, |whole| libc::faccessat(fd, whole, mode, flags))
+            .or_else(|| with_node(path, |_, node| permit(&node, mode)));
 
     fn [readlink](path: *const c_char, out: *mut c_char, size: usize) -> libc::ssize_t =
         with_node(path, |_, _| failure(libc::EINVAL));
+    fn [readlinkat](fd: c_int, path: *const c_char, out: *mut c_char, size: usize)
+        -> libc::ssize_t = relative::again(fd, path, |whole| libc::readlink(whole, out, size))
+            .or_else(|| with_node(path, |_, _| failure(libc::EINVAL)));
     fn [getxattr, lgetxattr](path: *const c_char, name: *const c_char, out: *mut u8, size: usize)
         -> libc::ssize_t = with_node(path, |_, _| failure(libc::EOPNOTSUPP));
     fn [realpath](path: *const c_char, out: *mut c_char) -> *mut c_char =
@@ -73,6 +79,23 @@ unsafe fn of_path(path: *const c_char) -> Status {
 
 fn of_descriptor(fd: c_int) -> Status {
     with_device(fd, |_, device| Ok(describe(Path::new(&device.to_string()), &Node::Device(device))))
+        .or_else(|| Some(Ok(describe(&relative::folder_of(fd)?, &Node::Folder(Vec::new())))))
+}
+
+/// # Safety
+///
+/// As for `fstatat`.
+unsafe fn status_at(
+    fd: c_int,
+    path: *const c_char,
+    out: *mut libc::stat,
+    flags: c_int,
+) -> Option<io::Result<c_int>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        relative::again(fd, path, |whole| libc::fstatat(fd, whole, out, flags))
+            .or_else(|| store(out, of_either(fd, path, flags)))
+    }
 }
 
 /// # Safety
@@ -135,13 +158,13 @@ fn permit(node: &Node, wanted: c_int) -> io::Result<c_int> {
     if wanted & !granted == 0 { Ok(0) } else { failure(libc::EACCES) }
 }
 
-/// The tree has no links, so a path is canonical once it is tidy.
+/// The tree has no links, so the tidy path that [`with_node`] gives is canonical.
 ///
 /// # Safety
 ///
 /// `out` is null or has room for `PATH_MAX` bytes.
 unsafe fn canonical(path: &Path, out: *mut c_char) -> io::Result<*mut c_char> {
-    let tidy = CString::new(PathBuf::from_iter(path).into_os_string().into_vec())?;
+    let tidy = CString::new(path.as_os_str().as_bytes())?;
     if tidy.count_bytes() >= libc::PATH_MAX as usize {
         return failure(libc::ENAMETOOLONG);
     }
