@@ -1,6 +1,6 @@
 //! Memory pools, which core HSA calls regions.
 
-use hsa::raw::memory::{Allocation, Coherence, Location, Pool as Source, Usage};
+use hsa::raw::memory::{Coherence, Location, Pool as Source, Usage};
 use hsa::raw::process::page_size;
 use hsa::raw::properties::CPU_POOLS;
 use hsa::raw::topology::{Bank, Link};
@@ -76,8 +76,8 @@ impl Library {
     }
 
     fn find_pool(&self, handle: Handle) -> Option<Pool<'_>> {
-        let (owner, _) = self.agents.owner_of(handle, Kind::Pool)?;
-        self.pools(owner).find(|pool| pool.handle == handle)
+        let (owner, part) = self.agents.owner_of(handle, Kind::Pool)?;
+        self.pools(owner).nth(part as usize)
     }
 }
 
@@ -103,7 +103,7 @@ impl<'a> Pool<'a> {
 
     /// Host memory may come from any node.
     pub fn largest_allocation(&self, hsa: &Library) -> u64 {
-        let whole_pages = |bytes: u64| bytes - bytes % page_size() as u64;
+        let whole_pages = |bytes: u64| bytes & !(page_size() as u64 - 1);
         match self.coherence {
             None => 0,
             Some(_) if !self.is_host() => whole_pages(self.bytes(hsa)),
@@ -137,7 +137,8 @@ impl<'a> Pool<'a> {
         })
     }
 
-    pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<Allocation> {
+    /// Returns the address. Host memory is zeroed: ROCr's is always fresh, and programs count on that.
+    pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
         let known = PCIE_FLAG | CONTIGUOUS_FLAG | EXECUTABLE_FLAG | UNCACHED_FLAG;
         Status::INVALID_ARGUMENT.unless(bytes != 0 && flags & !known == 0)?;
         let coherence = match self.coherence.ok_or(Status::INVALID_ALLOCATION)? {
@@ -153,9 +154,7 @@ impl<'a> Pool<'a> {
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
         let usage = Usage { contiguous, ..Usage::code(coherence) };
         let location = self.owner.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu));
-        let mut allocation = hsa.core.memory().allocate(Source { location, usage }, bytes)?;
-        // ROCr's host memory is always fresh from the kernel, and programs count on its zeros.
-        allocation.clear_if_host();
-        Ok(allocation)
+        let source = Source { location, usage };
+        Ok(hsa.core.memory().allocate_for_client(source, bytes, self.owner.handle.0)?)
     }
 }

@@ -123,7 +123,7 @@ impl Runtime {
 
     /// The VRAM that could still be allocated.
     pub fn available_memory(&self, gpu: &Gpu) -> Result<u64> {
-        Ok(gpu.available_memory(self.process())?
-            + self.memory().spare_bytes(Location::Gpu(gpu.index)))
+        let spare = self.memory().spare_bytes(Location::Gpu(gpu.index));
+        Ok(gpu.available_memory(self.process())? + spare)
     }
 }

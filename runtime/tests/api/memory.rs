@@ -3,9 +3,11 @@
 use hsa::ErrorKind;
 use hsa::raw::builtins::{Pitched, Transfer};
 use hsa::raw::copy::Route;
-use hsa::raw::memory::{Coherence, Pinned};
+use hsa::raw::memory::{Coherence, Location, Pinned, Pool, Usage};
 
 use crate::rig::{Rig, TARGETS, assert_fails};
+
+const VRAM: Pool = Pool { location: Location::Gpu(0), usage: Usage::data(Coherence::Coarse) };
 
 fn pattern(len: usize) -> Vec<u8> {
     (0..len).map(|index| (index % 251) as u8).collect()
@@ -113,4 +115,32 @@ fn small_allocations_share_a_driver_buffer() {
     assert!(rig.gpu.counters().live_buffers <= before + 1);
     assert!(words.iter().zip(0_u32..).all(|(word, value)| word.to_vec().unwrap() == [value]));
     assert_eq!(first.to_vec().unwrap(), [0]);
+}
+
+#[test]
+fn spare_buffers_neither_hide_memory_nor_make_an_allocation_fail() {
+    let rig = Rig::new("gfx1100", "vram=64M");
+    let free = rig.device.available_memory().unwrap();
+    let memory = rig.device.runtime().raw().memory();
+    let fill_the_spares =
+        || drop([1, 2, 3, 4].map(|it| memory.allocate(VRAM, (4 + it) << 18).unwrap()));
+    fill_the_spares();
+    assert_eq!(rig.device.available_memory().unwrap(), free);
+    fill_the_spares();
+    memory.allocate(VRAM, free as usize).unwrap();
+}
+
+#[test]
+fn a_sealed_buffer_takes_nothing_new_and_goes_with_its_last_allocation() {
+    let rig = Rig::default();
+    let (memory, live) = (rig.device.runtime().raw().memory(), || rig.gpu.counters().live_buffers);
+    for bytes in [4096, 2 << 20] {
+        let sealed = memory.allocate(VRAM, bytes).unwrap();
+        memory.seal(sealed.address()).unwrap();
+        let later = memory.allocate(VRAM, bytes).unwrap();
+        assert_ne!(later.object().handle(), sealed.object().handle());
+        let before = live();
+        drop((sealed, later));
+        assert_eq!(live(), before - 1);
+    }
 }

@@ -38,13 +38,14 @@ pub mod modelled {
         }
     }
 
-    /// A second passes between any two looks at it, so a wait never spins.
+    /// A millisecond passes between any two looks at it. So a wait never spins, and a watcher
+    /// never comes to the round in which it looks at every watch.
     #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
     pub struct Instant(Duration);
 
     impl Instant {
         pub fn now() -> Self {
-            CLOCK.set(CLOCK.get() + Duration::from_secs(1));
+            CLOCK.set(CLOCK.get() + Duration::from_millis(1));
             Self(CLOCK.get())
         }
 

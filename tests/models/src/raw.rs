@@ -66,7 +66,7 @@ pub mod signal {
 
     pub use super::events::Events;
     use super::process::Process;
-    pub use super::sleep::{Backoff, Sleeper};
+    pub use super::sleep::{Backoff, LONGEST_SLEEP, Sleeper};
 
     pub enum Notify {
         Interrupt,

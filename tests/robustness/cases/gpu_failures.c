@@ -89,7 +89,9 @@ CASE(a_queue_that_cannot_be_stopped_keeps_its_memory, "gfx906") {
     CHECK(usage().buffers == buffers);
     inject(NO_FAULTS);
     close_queue(&queue);
-    CHECK(usage().buffers < buffers);
+    // Only now does the next queue get its buffers.
+    OK(open_queue(gpus, &queue));
+    CHECK(usage().buffers == buffers);
 }
 
 // The software GPU ends the case if the running kernel loses its code, its data or its signal.

@@ -64,6 +64,8 @@ CASE(soak, "gfx1100,gfx906 eintr=7") {
     struct usage most = usage();
     // Each of three pools may keep two spare blocks, and each thread may need more signals at once.
     most.buffers += 6, most.mapped_bytes += 6 * (4 << 20), most.events += 4 * THREADS;
+    // Each GPU may keep the four buffers of a second queue, and eight freed ones.
+    most.buffers += 2 * (4 + 8), most.mapped_bytes += 2 * ((48 + 8 * 4) << 20);
     struct footprint first = {0};
     long injected = 0;
     for (int period = 0; period < PERIODS; period++) {

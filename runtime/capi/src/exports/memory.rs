@@ -15,8 +15,7 @@ fn allocate(
 ) -> Outcome {
     let address = required(address)?;
     Status::INVALID_ARGUMENT.unless(bytes != 0)?;
-    let pool = pool?;
-    address.set(pool.allocate(hsa, bytes, flags)?.into_address(pool.owner.handle.0))
+    address.set(pool?.allocate(hsa, bytes, flags)?)
 }
 
 exports!(
@@ -90,12 +89,7 @@ exports!(
 
     #[also(hsa_amd_memory_pool_free)]
     fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
-        if address != 0 {
-            let (_allocation, notes) =
-                hsa.core.memory().take(address).ok_or(Status::INVALID_ALLOCATION)?;
-            notes.on_free.iter().for_each(|notice| (notice.callback)(notice.address, notice.data));
-        }
-        Ok(())
+        Status::INVALID_ALLOCATION.unless(address == 0 || hsa.core.memory().free(address))
     }
 
     // Every visible GPU reaches host memory from the start. Access is never taken away, since

@@ -35,11 +35,11 @@ fn create(
             Status::NOT_SUPPORTED.because("signals for other processes are not implemented")
         );
     }
-    Status::INVALID_ARGUMENT.unless(!has_duplicates(consumers))?;
+    Status::INVALID_ARGUMENT.unless(consumers.len() < 2 || !has_duplicates(consumers))?;
     let only_gpus = attributes & GPU_ONLY != 0
         || (!consumers.is_empty() && !hsa.agents.list(consumers)?.iter().any(|it| it.is_cpu()));
     let notify = if only_gpus { Notify::Never } else { hsa.core.context().config.notify };
-    signal.set(Handle(hsa.core.signals().create(value, notify)?.into_handle()))
+    signal.set(Handle(hsa.core.signals().create_for_client(value, notify)?))
 }
 
 fn conditions(
@@ -79,7 +79,7 @@ exports!(
 
     fn hsa_signal_destroy(hsa: &Library, signal: Handle) -> Outcome {
         Status::INVALID_ARGUMENT.unless(signal != Handle::NULL)?;
-        Status::INVALID_SIGNAL.unless(hsa.core.signals().take(signal.0).is_some())
+        Status::INVALID_SIGNAL.unless(hsa.core.signals().destroy(signal.0))
     }
 
     // A store through the pointer wakes nobody, so only a signal whose waiters poll has one.

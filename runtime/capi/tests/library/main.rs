@@ -5,6 +5,7 @@
 mod client;
 
 mod copies;
+mod driver_calls;
 mod failures;
 mod file;
 mod handles;

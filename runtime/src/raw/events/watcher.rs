@@ -1,16 +1,18 @@
 //! A thread that sleeps on a changing set of signals, and runs code when they may have changed.
 //!
 //! Any thread may add a watch, a watch's own code included. That code runs with no lock held.
+//! Where the driver tells which events were set, only their watches are looked at.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kfd_sys::kfd::EventData;
 
-use crate::raw::signal::{Backoff, Notify, Signal, SignalPool, Sleeper};
+use crate::raw::signal::{Backoff, LONGEST_SLEEP, Notify, Signal, SignalPool, Sleeper};
 use crate::raw::sync::lock;
-use crate::raw::sync::modelled::{Mutex, thread};
+use crate::raw::sync::modelled::{Instant, Mutex, thread};
 use crate::{Error, Result};
 
 /// What a watch wants next.
@@ -70,10 +72,16 @@ impl Watcher {
         Ok(Self { shared, thread: Some(thread) })
     }
 
-    /// Calls `look` with the signal's value: soon, after each change or failure, and at other times.
+    /// Calls `look` with the signal's value: soon, after each wake of the signal, and at other times.
     pub fn watch(&self, signal: Signal, look: impl FnMut(i64) -> Next + Send + 'static) {
-        lock(&self.shared.added).push(Watch { signal, look: Box::new(look) });
-        self.shared.stop.get().wake();
+        let mut added = lock(&self.shared.added);
+        added.push(Watch { signal, look: Box::new(look) });
+        // The thread takes all of them at once.
+        let is_first = added.len() == 1;
+        drop(added);
+        if is_first {
+            self.shared.stop.get().wake();
+        }
     }
 
     /// Lets no further watch run. Dropping it waits for the one that is running.
@@ -120,36 +128,128 @@ impl Drop for Watcher {
 }
 
 impl Shared {
+    fn is_stopping(&self) -> bool {
+        self.stop.get().load() != 0
+    }
+
     fn run(&self, mut alarms: impl Alarms) {
-        let events = &self.stop.pool().events;
-        let stopping = || self.stop.get().load() != 0;
-        let (mut watches, mut backoff) = (Vec::<Watch>::new(), Backoff::default());
+        let mut watches = Watches::new(self);
+        let mut backoff = Backoff::default();
+        let mut next_round = Instant::now() + LONGEST_SLEEP;
         loop {
-            watches.append(&mut lock(&self.added));
-            let signals = watches.iter().map(|watch| &watch.signal).chain([&self.stop]);
-            let mut sleeper = Sleeper::new(events, signals.map(|signal| signal.get().event_id()));
-            let mut progressed = false;
-            watches.retain_mut(|watch| {
-                let look = AssertUnwindSafe(|| (watch.look)(watch.signal.get().load()));
-                // A waker is a user's code. Its panic must not end everyone else's watch.
-                let next =
-                    if stopping() { Next::Wait } else { catch_unwind(look).unwrap_or(Next::Done) };
-                progressed |= next != Next::Wait;
-                next != Next::Done
-            });
-            if stopping() {
+            let mut due = watches.woken();
+            // A dropped interrupt sets no event (E5).
+            let now = Instant::now();
+            if now >= next_round {
+                (due, next_round) = (None, now + LONGEST_SLEEP);
+            }
+            let added = watches.add(std::mem::take(&mut lock(&self.added)));
+            let (progressed, busy) = match due {
+                Some(due) => watches.look(due.into_iter().chain(added)),
+                None => watches.look_at_all(),
+            };
+            if self.is_stopping() {
                 return;
             }
             if progressed {
                 backoff = Backoff::default();
             }
             // Even a busy thread asks for the alarms, or a fault could go unseen.
-            let busy = progressed || !lock(&self.added).is_empty();
             if !busy || !alarms.ids().is_empty() {
-                let limit = if busy { Duration::ZERO } else { Duration::MAX };
-                let data = sleeper.sleep(limit, &mut backoff, alarms.ids());
-                alarms.inspect(data);
+                // The driver rounds a limit down to milliseconds, and the sleep must reach the round.
+                let left = next_round.checked_duration_since(now).unwrap_or_default();
+                let limit = if busy { Duration::ZERO } else { left + Duration::from_millis(1) };
+                alarms.inspect(watches.sleeper.sleep(limit, &mut backoff, alarms.ids()));
+            }
+            if busy {
+                watches.sleeper.take_woken();
             }
         }
+    }
+}
+
+/// The thread's watches. It stays registered on their events, and numbers them as they come.
+struct Watches<'a> {
+    shared: &'a Shared,
+    sleeper: Sleeper<'a>,
+    by_number: BTreeMap<u64, Watch>,
+    by_event: BTreeSet<(u32, u64)>,
+    next_number: u64,
+}
+
+impl<'a> Watches<'a> {
+    fn new(shared: &'a Shared) -> Self {
+        let sleeper = Sleeper::new(&shared.stop.pool().events, [shared.stop.get().event_id()]);
+        let (by_number, by_event, next_number) = Default::default();
+        Self { shared, sleeper, by_number, by_event, next_number }
+    }
+
+    fn on_event(&self, id: u32) -> impl Iterator<Item = u64> {
+        self.by_event.range((id, 0)..=(id, u64::MAX)).map(|&(_, number)| number)
+    }
+
+    fn needs(&self, id: u32) -> bool {
+        id == self.shared.stop.get().event_id() || self.on_event(id).next().is_some()
+    }
+
+    /// Returns their numbers.
+    fn add(&mut self, watches: Vec<Watch>) -> std::ops::Range<u64> {
+        let (first, mut new_events) = (self.next_number, Vec::new());
+        for watch in watches {
+            let id = watch.signal.get().event_id();
+            new_events.extend((!self.needs(id)).then_some(id));
+            self.by_event.insert((id, self.next_number));
+            self.by_number.insert(self.next_number, watch);
+            self.next_number += 1;
+        }
+        self.sleeper.add(new_events);
+        self.sleeper.pace_for(self.by_number.len() + 1);
+        first..self.next_number
+    }
+
+    /// The watches whose signals may have changed, oldest first. `None` stands for all.
+    fn woken(&mut self) -> Option<Vec<u64>> {
+        let ids = self.sleeper.take_woken()?;
+        let mut numbers: Vec<u64> = ids.into_iter().flat_map(|id| self.on_event(id)).collect();
+        numbers.sort_unstable();
+        Some(numbers)
+    }
+
+    fn look(&mut self, numbers: impl Iterator<Item = u64>) -> (bool, bool) {
+        let look = |number| Some((number, self.by_number.get_mut(&number)?.look(self.shared)?));
+        let outcomes = numbers.filter_map(look).collect();
+        self.settle(outcomes)
+    }
+
+    fn look_at_all(&mut self) -> (bool, bool) {
+        let look = |(&number, watch): (_, &mut Watch)| Some((number, watch.look(self.shared)?));
+        let outcomes = self.by_number.iter_mut().filter_map(look).collect();
+        self.settle(outcomes)
+    }
+
+    /// Removes the watches that are done. Returns whether any did something, and any wants more.
+    fn settle(&mut self, outcomes: Vec<(u64, Next)>) -> (bool, bool) {
+        for &(number, _) in outcomes.iter().filter(|(_, next)| *next == Next::Done) {
+            let Some(watch) = self.by_number.remove(&number) else { continue };
+            let id = watch.signal.get().event_id();
+            self.by_event.remove(&(id, number));
+            if !self.needs(id) {
+                self.sleeper.remove(id);
+            }
+        }
+        self.sleeper.pace_for(self.by_number.len() + 1);
+        (!outcomes.is_empty(), outcomes.iter().any(|(_, next)| *next == Next::Repeat))
+    }
+}
+
+impl Watch {
+    /// What it wants next, unless that is to wait.
+    fn look(&mut self, shared: &Shared) -> Option<Next> {
+        if shared.is_stopping() {
+            return None;
+        }
+        // A waker is a user's code. Its panic must not end everyone else's watch.
+        let look = AssertUnwindSafe(|| (self.look)(self.signal.get().load()));
+        Some(catch_unwind(look).unwrap_or(Next::Done)).filter(|&next| next != Next::Wait)
     }
 }

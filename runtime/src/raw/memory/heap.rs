@@ -1,11 +1,8 @@
-//! Cuts small allocations of one pool from large driver buffers. It makes no driver call, so its
-//! owner can keep it under a lock.
+//! Best-fit bookkeeping of the free granules in one pool's blocks, in constant time.
+//!
+//! Free runs of each length form a list, and a bitmap tells which lists have any. Both ends of a
+//! run hold its length, so a freed piece finds its neighbours without a search.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::free_ranges::FreeRanges;
-use super::object::BufferObject;
 use crate::raw::process::HUGE_PAGE;
 
 /// The size of a shared driver buffer, and its alignment.
@@ -14,54 +11,197 @@ pub const BLOCK: usize = HUGE_PAGE;
 pub const GRANULE: usize = 4096;
 /// Larger allocations get a driver buffer of their own.
 pub const LARGEST_PIECE: usize = BLOCK / 2;
-/// Empty blocks that a pool keeps, so that allocating and freeing in turn makes no driver call.
-const SPARE_BLOCKS: usize = 2;
+/// The granules in a block.
+pub const GRANULES: usize = BLOCK / GRANULE;
 
-#[derive(Default)]
+const NONE: u32 = u32::MAX;
+
+/// A block's place in its heap. Granules are numbered through all places.
+#[derive(Clone, Copy, Debug)]
+pub struct Place(usize);
+
+#[derive(Clone, Copy, Default)]
+struct Tag {
+    /// At both ends of a free run. Everywhere else it is 0.
+    length: u16,
+    /// At the start of a free run: its neighbours in the list.
+    previous: u32,
+    next: u32,
+}
+
 pub struct Heap {
-    blocks: BTreeMap<u64, Arc<BufferObject>>,
-    free: FreeRanges,
+    addresses: Vec<u64>,
+    vacant: Vec<Place>,
+    tags: Vec<Tag>,
+    /// The first run of each length, from 1.
+    lists: [u32; GRANULES],
+    filled: [u64; GRANULES / 64],
 }
 
-fn block_of(address: u64) -> u64 {
-    address & !(BLOCK as u64 - 1)
-}
-
-fn rounded(bytes: usize) -> u64 {
-    bytes.next_multiple_of(GRANULE) as u64
+impl Default for Heap {
+    fn default() -> Self {
+        let (addresses, vacant, tags, filled) = Default::default();
+        Self { addresses, vacant, tags, lists: [NONE; GRANULES], filled }
+    }
 }
 
 impl Heap {
-    /// A piece's block and address, if some block has room.
-    pub fn take(&mut self, bytes: usize) -> Option<(Arc<BufferObject>, u64)> {
-        let address = self.free.take(rounded(bytes))?;
-        Some((self.blocks.get(&block_of(address))?.clone(), address))
+    /// Adds an empty block.
+    pub fn add(&mut self, address: u64) -> Place {
+        let place = self.vacant.pop().unwrap_or_else(|| {
+            self.addresses.push(0);
+            self.tags.resize(self.tags.len() + GRANULES, Tag::default());
+            Place(self.addresses.len() - 1)
+        });
+        self.addresses[place.0] = address;
+        self.link(place.0 * GRANULES, GRANULES);
+        place
     }
 
-    /// Adds a block, of which the first `bytes` are already taken.
-    pub fn add(&mut self, block: Arc<BufferObject>, bytes: usize) {
-        self.free.give(block.address() + rounded(bytes), BLOCK as u64 - rounded(bytes));
-        self.blocks.insert(block.address(), block);
+    /// Forgets a block. Its pieces are not given back.
+    pub fn withdraw(&mut self, place: Place) {
+        for granule in place.0 * GRANULES..(place.0 + 1) * GRANULES {
+            if self.tags[granule].length != 0 {
+                self.unlink(granule);
+            }
+        }
+        self.vacant.push(place);
     }
 
-    /// Frees a piece. Returns its block if that is now one spare too many.
-    pub fn give(&mut self, address: u64, bytes: usize) -> Option<Arc<BufferObject>> {
-        let emptied = self.free.give(address, rounded(bytes)) == BLOCK as u64;
-        (emptied && self.spare_blocks() > SPARE_BLOCKS).then(|| self.remove(block_of(address)))?
+    /// Takes `length` granules from the start of the shortest run that has them.
+    #[inline]
+    pub fn take(&mut self, length: usize) -> Option<u64> {
+        let (word, bit) = ((length - 1) / 64, (length - 1) % 64);
+        let list = (word..self.filled.len()).find_map(|index| {
+            let lists = self.filled[index] & if index == word { !0 << bit } else { !0 };
+            (lists != 0).then(|| index * 64 + lists.trailing_zeros() as usize)
+        })?;
+        let start = self.lists[list] as usize;
+        if let rest @ 1.. = self.unlink(start) - length {
+            self.link(start + length, rest);
+        }
+        Some(self.addresses[start / GRANULES] + (start % GRANULES * GRANULE) as u64)
     }
 
-    pub fn spare_blocks(&self) -> usize {
-        self.free.at_least(BLOCK as u64).count()
+    /// Frees `length` granules of a block, from its granule `first`.
+    #[inline]
+    pub fn give(&mut self, place: Place, first: usize, length: usize) {
+        let mut start = place.0 * GRANULES + first;
+        let mut end = start + length;
+        if first + length < GRANULES && self.tags[end].length != 0 {
+            end += self.unlink(end);
+        }
+        if first > 0 && self.tags[start - 1].length != 0 {
+            start -= usize::from(self.tags[start - 1].length);
+            self.unlink(start);
+        }
+        self.link(start, end - start);
     }
 
-    /// Gives up every empty block.
-    pub fn trim(&mut self) -> Vec<Arc<BufferObject>> {
-        let empty: Vec<u64> = self.free.at_least(BLOCK as u64).collect();
-        empty.into_iter().filter_map(|block| self.remove(block)).collect()
+    /// The addresses of the blocks that hold no piece.
+    pub fn empty_blocks(&self) -> impl Iterator<Item = u64> {
+        let run = |start: u32| (start != NONE).then_some(start as usize);
+        std::iter::successors(run(self.lists[GRANULES - 1]), move |&it| run(self.tags[it].next))
+            .map(|start| self.addresses[start / GRANULES])
     }
 
-    fn remove(&mut self, block: u64) -> Option<Arc<BufferObject>> {
-        self.free.remove(block, BLOCK as u64);
-        self.blocks.remove(&block)
+    #[inline]
+    fn link(&mut self, start: usize, length: usize) {
+        let list = length - 1;
+        let next = std::mem::replace(&mut self.lists[list], start as u32);
+        self.filled[list / 64] |= 1 << (list % 64);
+        self.tags[start + list].length = length as u16;
+        self.tags[start] = Tag { length: length as u16, previous: NONE, next };
+        if next != NONE {
+            self.tags[next as usize].previous = start as u32;
+        }
+    }
+
+    /// Returns the run's length.
+    #[inline]
+    fn unlink(&mut self, start: usize) -> usize {
+        let Tag { length, previous, next } = self.tags[start];
+        let list = usize::from(length) - 1;
+        (self.tags[start].length, self.tags[start + list].length) = (0, 0);
+        match previous {
+            NONE => self.lists[list] = next,
+            _ => self.tags[previous as usize].next = next,
+        }
+        if next != NONE {
+            self.tags[next as usize].previous = previous;
+        } else if previous == NONE {
+            self.filled[list / 64] &= !(1 << (list % 64));
+        }
+        list + 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const BLOCKS: usize = 3;
+
+    /// The start and length of each free run, found the slow way.
+    fn runs(used: &[bool]) -> Vec<(usize, usize)> {
+        let stretches = used.chunks(GRANULES).flat_map(|block| block.chunk_by(|a, b| a == b));
+        let mut end = 0;
+        let free = stretches.filter_map(|stretch| {
+            end += stretch.len();
+            (!stretch[0]).then_some((end - stretch.len(), stretch.len()))
+        });
+        free.collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn pieces_take_the_best_fit_and_all_come_back(
+            steps in prop::collection::vec((0..3, prop_oneof![1..5_usize, 1..=256_usize]), 0..200),
+            withdrawn_at in 0..200_usize,
+        ) {
+            let mut heap = Heap::default();
+            let mut places: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add((it * BLOCK) as u64))).collect();
+            let (mut used, mut live) = (vec![false; BLOCKS * GRANULES], Vec::new());
+            let give = |heap: &mut Heap, places: &[Option<Place>], used: &mut [bool], (start, length): (usize, usize)| {
+                if let Some(place) = places[start / GRANULES] {
+                    heap.give(place, start % GRANULES, length);
+                    used[start..start + length].fill(false);
+                }
+            };
+            for (step, (action, length)) in steps.into_iter().enumerate() {
+                if step == withdrawn_at {
+                    heap.withdraw(places[1].take().unwrap());
+                    used[GRANULES..2 * GRANULES].fill(true);
+                }
+                if action == 0 && !live.is_empty() {
+                    let piece = live.swap_remove(length % live.len());
+                    give(&mut heap, &places, &mut used, piece);
+                    continue;
+                }
+                let free = runs(&used);
+                let best = free.iter().map(|run| run.1).filter(|&run| run >= length).min();
+                let start = heap.take(length).map(|address| address as usize / GRANULE);
+                prop_assert_eq!(start.is_some(), best.is_some());
+                if let Some(run @ (start, _)) = start.zip(best) {
+                    prop_assert!(free.contains(&run));
+                    used[start..start + length].fill(true);
+                    live.push((start, length));
+                }
+            }
+            for piece in live {
+                give(&mut heap, &places, &mut used, piece);
+            }
+            prop_assert_eq!(heap.empty_blocks().count(), places.iter().flatten().count());
+        }
     }
 }

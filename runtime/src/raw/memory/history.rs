@@ -13,6 +13,7 @@ const RECENT: usize = 256;
 pub(super) struct History([VecDeque<Record>; 2]);
 
 impl History {
+    #[inline]
     pub fn add(&mut self, record: Record, is_piece: bool, keep_all: bool) {
         let freed = &mut self.0[usize::from(is_piece)];
         if freed.len() == RECENT && !keep_all {
@@ -27,8 +28,10 @@ impl Memory {
     /// each with whether it is freed.
     pub fn around(&self, address: u64) -> Vec<(Record, bool)> {
         let state = lock(&self.state);
-        let (below, above) = (state.table.range(..address), state.table.range(address..));
-        let live = below.rev().take(1).chain(above.take(1)).map(|(_, entry)| (entry.record, false));
+        let all = state.blocks.pieces().chain(state.wholes.values()).map(|entry| entry.record);
+        let below = all.clone().filter(|it| it.address < address).max_by_key(|it| it.address);
+        let above = all.filter(|it| it.address >= address).min_by_key(|it| it.address);
+        let live = below.into_iter().chain(above).map(|record| (record, false));
         live.chain(state.history.0.iter().flatten().map(|&record| (record, true))).collect()
     }
 }

@@ -2,26 +2,28 @@
 //!
 //! Any thread may call anything here. The lock is never held across a driver call.
 
-mod free_ranges;
+mod blocks;
 mod heap;
 mod history;
 mod locks;
 mod object;
 mod pin;
+mod spares;
 mod table;
 
 pub use heap::{BLOCK, GRANULE};
 pub use locks::Lock;
 pub use object::{BufferObject, Coherence, Usage};
 pub use pin::Pinned;
-pub use table::{Entry, FreeNotice, Notes, Record};
+pub use spares::Purpose;
+pub use table::{Entry, Found, FreeNotice, Notes, Record};
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use self::heap::{Heap, LARGEST_PIECE};
-use self::history::History;
+use self::heap::LARGEST_PIECE;
 use self::locks::Locks;
+use self::spares::LARGEST_SPARE;
+use self::table::State;
 use super::Config;
 use super::process::{Gpu, Process, Region};
 use super::sync::lock;
@@ -53,13 +55,6 @@ pub struct Memory {
     host_users: Vec<usize>,
     state: Mutex<State>,
     locks: Mutex<Locks>,
-}
-
-#[derive(Default)]
-struct State {
-    heaps: BTreeMap<Pool, Heap>,
-    table: BTreeMap<u64, Entry>,
-    history: History,
 }
 
 /// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
@@ -102,39 +97,68 @@ impl Memory {
         bytes: usize,
         alignment: usize,
     ) -> Result<Allocation> {
-        self.process.kfd.check_owner()?;
-        let size = bytes.max(1);
-        let is_piece = self.suballocate
-            && !pool.usage.contiguous
-            && size <= LARGEST_PIECE
-            && alignment <= GRANULE;
-        let placed = match is_piece.then(|| self.take_piece(pool, size)) {
-            Some(Ok(piece)) => Ok((piece, true)),
-            // There may still be room for less than a block.
-            Some(Err(error)) if error.kind() != ErrorKind::OutOfMemory => Err(error),
-            _ => self.reclaiming(|| self.new_object(pool, size, alignment)).map(|object| {
-                let address = object.address();
-                ((Arc::new(object), address), false)
-            }),
-        };
-        let ((object, address), is_piece) =
-            placed.map_err(|error| self.explain(error, pool, bytes))?;
-        let record = Record { address, bytes, pool };
-        tracing::trace!(bytes, ?pool, "allocated {address:#x}");
-        let notes = Notes::default();
-        let entry = Entry { record, object: object.clone(), notes, is_piece, adopted: false };
-        lock(&self.state).table.insert(address, entry);
+        let (record, object) =
+            self.place(pool, bytes, alignment, |entry| (entry.record, entry.object.clone()))?;
+        tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
         Ok(Allocation { memory: self.clone(), object, record, adopted: false })
     }
 
-    fn take_piece(&self, pool: Pool, bytes: usize) -> Result<(Arc<BufferObject>, u64)> {
-        if let Some(piece) = lock(&self.state).heaps.entry(pool).or_default().take(bytes) {
-            return Ok(piece);
+    /// As [`Self::allocate`] and then [`Allocation::into_address`], in one step. Host memory is zeroed.
+    #[inline]
+    pub fn allocate_for_client(&self, pool: Pool, bytes: usize, owner: u64) -> Result<u64> {
+        let record = self.place(pool, bytes, GRANULE, |entry| {
+            (entry.adopted, entry.notes.owner) = (true, owner);
+            entry.record
+        })?;
+        tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
+        // SAFETY: nobody else has been given its address.
+        unsafe { clear_if_host(record) };
+        Ok(record.address)
+    }
+
+    /// Enters a new allocation in the table, and calls `visit` with it under the lock.
+    #[inline]
+    fn place<T>(
+        &self,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+        visit: impl Fn(&mut Entry) -> T,
+    ) -> Result<T> {
+        self.process.kfd.check_owner()?;
+        let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
+        if is_ordinary && bytes <= LARGEST_PIECE {
+            let mut state = lock(&self.state);
+            loop {
+                if let Some(entry) = state.blocks.cut(pool, bytes) {
+                    return Ok(visit(entry));
+                }
+                drop(state);
+                let block = match self.new_object(pool, BLOCK, BLOCK) {
+                    Ok(block) => block,
+                    // There may still be room for less than a block.
+                    Err(error) if error.kind() == ErrorKind::OutOfMemory => break,
+                    Err(error) => return Err(self.explain(error, pool, bytes)),
+                };
+                state = lock(&self.state);
+                state.blocks.add(pool, block);
+            }
         }
-        let block = Arc::new(self.new_object(pool, BLOCK, BLOCK)?);
-        lock(&self.state).heaps.entry(pool).or_default().add(block.clone(), bytes);
-        let address = block.address();
-        Ok((block, address))
+        // Host memory of this size is zero because it is new.
+        let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
+        let enter = |state: &mut State, object: Arc<BufferObject>| {
+            let record = Record { address: object.address(), bytes, pool };
+            visit(state.add_whole(Entry { reusable, ..Entry::new(record, object) }))
+        };
+        if reusable {
+            let mut state = lock(&self.state);
+            if let Some(spare) = state.spares.take(Purpose::Allocation(pool), bytes) {
+                return Ok(enter(&mut state, spare));
+            }
+        }
+        let object = (self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment)))
+            .map_err(|error| self.explain(error, pool, bytes))?;
+        Ok(enter(&mut lock(&self.state), Arc::new(object)))
     }
 
     fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {
@@ -158,26 +182,7 @@ impl Memory {
         }
     }
 
-    /// Runs `allocate`, and again without the spare blocks if memory ran out.
-    pub fn reclaiming<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
-        allocate().or_else(|error| {
-            let retry = error.kind() == ErrorKind::OutOfMemory && self.release_spare_blocks();
-            if retry { allocate() } else { Err(error) }
-        })
-    }
-
-    fn release_spare_blocks(&self) -> bool {
-        let spare: Vec<_> = lock(&self.state).heaps.values_mut().flat_map(Heap::trim).collect();
-        !spare.is_empty()
-    }
-
-    /// The bytes that spare blocks hold at a location. They count as free.
-    pub fn spare_bytes(&self, location: Location) -> u64 {
-        let state = lock(&self.state);
-        let heaps = state.heaps.iter().filter(|(pool, _)| pool.location == location);
-        heaps.map(|(_, heap)| (heap.spare_blocks() * BLOCK) as u64).sum()
-    }
-
+    #[cold]
     fn explain(&self, error: Error, pool: Pool, bytes: usize) -> Error {
         match pool.location {
             Location::Host => {
@@ -209,11 +214,8 @@ impl Allocation {
 
     /// Zeroes new host memory, unless it is fresh from the kernel.
     pub fn clear_if_host(&mut self) {
-        let Record { address, bytes, pool } = self.record;
-        if pool.location == Location::Host && bytes <= LARGEST_PIECE {
-            // SAFETY: this owns the memory, and it is mapped for the CPU.
-            unsafe { (address as *mut u8).write_bytes(0, bytes) };
-        }
+        // SAFETY: this owns the memory.
+        unsafe { clear_if_host(self.record) };
     }
 
     /// The driver buffer that holds it, and perhaps others.
@@ -222,18 +224,21 @@ impl Allocation {
     }
 }
 
+/// # Safety
+///
+/// The allocation is new, and the caller's alone.
+#[inline]
+unsafe fn clear_if_host(Record { address, bytes, pool }: Record) {
+    if pool.location == Location::Host && bytes <= LARGEST_PIECE {
+        // SAFETY: the caller's promise, and it is mapped for the CPU.
+        unsafe { (address as *mut u8).write_bytes(0, bytes) };
+    }
+}
+
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.adopted || self.memory.process.kfd.is_inherited() {
-            return;
+        if !self.adopted && !self.memory.process.kfd.is_inherited() {
+            self.memory.remove(lock(&self.memory.state), self.address());
         }
-        let Record { address, bytes, pool } = self.record;
-        tracing::trace!(bytes, "freeing {address:#x}");
-        let mut state = lock(&self.memory.state);
-        let is_piece = state.table.remove(&address).is_some_and(|entry| entry.is_piece);
-        state.history.add(self.record, is_piece, self.memory.retire_addresses);
-        let heap = state.heaps.get_mut(&pool).filter(|_| is_piece);
-        // `self.object` keeps a released block until the lock is gone.
-        heap.and_then(|heap| heap.give(address, bytes.max(1)));
     }
 }

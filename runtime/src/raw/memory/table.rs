@@ -1,10 +1,14 @@
 //! The one table of allocations. It also owns those that C clients hold by address.
 
-use std::sync::{Arc, Weak};
+use std::collections::BTreeMap;
+use std::sync::{Arc, MutexGuard, Weak};
 
 use hsa_loader::CodeObject;
 
-use super::{Allocation, BufferObject, GRANULE, Memory, Pool};
+use super::blocks::Blocks;
+use super::history::History;
+use super::spares::Spares;
+use super::{Allocation, BufferObject, GRANULE, Location, Memory, Pool, Purpose};
 use crate::raw::sync::lock;
 
 /// Where a live allocation is.
@@ -47,9 +51,49 @@ pub struct Entry {
     pub record: Record,
     pub object: Arc<BufferObject>,
     pub notes: Notes,
-    pub(super) is_piece: bool,
+    /// Whether its buffer, which it has to itself, may serve a later allocation.
+    pub(super) reusable: bool,
     /// Whether the table owns it, and no [`Allocation`].
     pub(super) adopted: bool,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn new(record: Record, object: Arc<BufferObject>) -> Self {
+        Self { record, object, notes: Notes::default(), reusable: false, adopted: false }
+    }
+}
+
+/// What the allocator's lock guards.
+#[derive(Default)]
+pub(super) struct State {
+    pub blocks: Blocks,
+    /// The allocations that are not pieces of blocks.
+    pub wholes: BTreeMap<u64, Entry>,
+    pub spares: Spares,
+    pub history: History,
+}
+
+impl State {
+    pub fn add_whole(&mut self, entry: Entry) -> &mut Entry {
+        self.wholes.entry(entry.record.address).insert_entry(entry).into_mut()
+    }
+
+    /// The allocation that holds `address`.
+    #[inline]
+    fn get(&mut self, address: u64) -> Option<&mut Entry> {
+        let entry = match self.blocks.get(address) {
+            Some(piece) => piece,
+            None => self.wholes.range_mut(..=address).next_back()?.1,
+        };
+        entry.record.covers(address, 1).then_some(entry)
+    }
+
+    /// The allocation that a client was given this address for.
+    #[inline]
+    fn adopted(&mut self, address: u64) -> Option<&mut Entry> {
+        self.get(address).filter(|entry| entry.adopted && entry.record.address == address)
+    }
 }
 
 /// A live allocation's place and buffer.
@@ -60,10 +104,9 @@ pub struct Found {
 
 impl Memory {
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
+    #[inline]
     pub fn with_entry<T>(&self, address: u64, visit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        let mut state = lock(&self.state);
-        let (_, entry) = state.table.range_mut(..=address).next_back()?;
-        entry.record.covers(address, 1).then(|| visit(entry))
+        lock(&self.state).get(address).map(visit)
     }
 
     /// The allocation that holds `address`.
@@ -74,11 +117,65 @@ impl Memory {
     /// Takes back the allocation that [`Allocation::into_address`] gave this address for.
     pub fn take(self: &Arc<Self>, address: u64) -> Option<(Allocation, Notes)> {
         let mut state = lock(&self.state);
-        let entry = state.table.get_mut(&address).filter(|entry| entry.adopted)?;
+        let entry = state.adopted(address)?;
         entry.adopted = false;
         let (object, record) = (entry.object.clone(), entry.record);
         let allocation = Allocation { memory: self.clone(), object, record, adopted: false };
         Some((allocation, std::mem::take(&mut entry.notes)))
+    }
+
+    /// Frees a client's allocation, after telling those who asked. Returns whether there was one.
+    #[inline]
+    pub fn free(self: &Arc<Self>, address: u64) -> bool {
+        let mut state = lock(&self.state);
+        let Some(entry) = state.adopted(address) else { return false };
+        if entry.notes.on_free.is_empty() {
+            self.remove(state, address);
+            return true;
+        }
+        drop(state);
+        let Some((_allocation, notes)) = self.take(address) else { return false };
+        notes.on_free.iter().for_each(|notice| (notice.callback)(notice.address, notice.data));
+        true
+    }
+
+    /// Enters a buffer that the caller made, or a part of it, in the table. It is never reused.
+    pub fn enter(self: &Arc<Self>, object: Arc<BufferObject>, record: Record) -> Allocation {
+        lock(&self.state).add_whole(Entry::new(record, object.clone()));
+        Allocation { memory: self.clone(), object, record, adopted: false }
+    }
+
+    /// As [`Self::find`], for a buffer that others are about to be given: no later allocation is
+    /// placed in it.
+    pub fn seal(&self, address: u64) -> Option<Found> {
+        let mut state = lock(&self.state);
+        let entry = state.get(address)?;
+        entry.reusable = false;
+        let found = Found { record: entry.record, object: entry.object.clone() };
+        state.blocks.seal(address);
+        Some(found)
+    }
+
+    /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
+    #[inline]
+    pub(super) fn remove(&self, mut state: MutexGuard<'_, State>, address: u64) {
+        let piece = state.blocks.remove(address);
+        let is_piece = piece.is_some();
+        let Some(entry) = piece.or_else(|| state.wholes.remove(&address)) else { return };
+        let Record { bytes, pool, .. } = entry.record;
+        state.history.add(entry.record, is_piece, self.retire_addresses);
+        let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
+            .then(|| state.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
+        drop(state);
+        tracing::trace!(bytes, "freeing {address:#x}");
+    }
+
+    /// Reusing such a buffer would give a peer an allocation that nobody allowed it.
+    fn is_open_to_peers(&self, entry: &Entry) -> bool {
+        let mut gpus = self.process.gpus.iter();
+        gpus.any(|gpu| {
+            entry.record.pool.location != Location::Gpu(gpu.index) && entry.object.is_mapped_on(gpu)
+        })
     }
 }
 

@@ -14,7 +14,7 @@ use super::ring::Ring;
 use super::service::{Service, clear_scratch};
 use crate::raw::context::Context;
 use crate::raw::failure::Failure;
-use crate::raw::memory::{BufferObject, Coherence, Usage};
+use crate::raw::memory::{BufferObject, Coherence, Purpose, Usage};
 use crate::raw::process::{Gpu, Process};
 use crate::raw::signal::{Notify, Signal};
 use crate::raw::target::save_area::SaveArea;
@@ -86,21 +86,22 @@ impl ComputeQueue {
         let doorbell_signal = context.signals.create(0, Notify::Never)?;
 
         let ring_bytes = options.packets as usize * PACKET_SIZE;
-        let (slots, ring_size) = match rules.doubled_ring {
-            true => (BufferObject::doubled_ring(process, gpu, ring_bytes)?, 2 * ring_bytes),
-            false => {
-                (BufferObject::host_for(process, gpu, ring_bytes, Usage::COMMANDS)?, ring_bytes)
-            }
+        let ring_size = if rules.doubled_ring { 2 * ring_bytes } else { ring_bytes };
+        let new_ring = || match rules.doubled_ring {
+            true => BufferObject::doubled_ring(process, gpu, ring_bytes),
+            false => BufferObject::host_for(process, gpu, ring_bytes, Usage::COMMANDS),
         };
+        let slots = context.memory.spare_or(Purpose::Ring(gpu.index), ring_size, new_ring)?;
         let page = pointer_page(context, gpu)?;
         let new_end_of_pipe = || {
             BufferObject::vram_for(process, gpu, END_OF_PIPE_BYTES, Usage::code(Coherence::Coarse))
         };
+        let purpose = Purpose::EndOfPipe(gpu.index);
         let end_of_pipe = rules
             .end_of_pipe_buffer
-            .then(|| context.memory.reclaiming(new_end_of_pipe))
+            .then(|| context.memory.spare_or(purpose, END_OF_PIPE_BYTES, new_end_of_pipe))
             .transpose()?;
-        let save_area = new_save_area(process, gpu, sizes, &error_word, &inactive)?;
+        let save_area = new_save_area(context, gpu, sizes, &error_word, &inactive)?;
 
         // SAFETY: both buffers pass to the driver's queue, which goes only with the last view.
         let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
@@ -130,6 +131,9 @@ impl ComputeQueue {
         };
         let belongings = Belongings {
             buffers: [slots, page, save_area].into_iter().chain(end_of_pipe).collect(),
+            purposes: [Purpose::Ring, Purpose::Pointers, Purpose::SaveArea, Purpose::EndOfPipe]
+                .map(|purpose| purpose(gpu.index))
+                .into(),
             _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
             scratch: None,
         };
@@ -249,18 +253,19 @@ fn describe(abi: &amd::Queue, process: &Process, gpu: &Gpu) {
 
 /// The kernel reports errors in `error_word`'s value, and then sets `wake`'s event (Q9, Q10).
 fn new_save_area(
-    process: &Arc<Process>,
+    context: &Context,
     gpu: &Gpu,
     sizes: SaveArea,
     error_word: &Signal,
     wake: &Signal,
 ) -> Result<BufferObject> {
-    let area =
-        BufferObject::host_for(process, gpu, sizes.total_bytes(), Usage::code(Coherence::Fine))?;
+    let (bytes, usage) = (sizes.total_bytes(), Usage::code(Coherence::Fine));
+    let new = || BufferObject::host_for(&context.process, gpu, bytes, usage);
+    let area = context.memory.spare_or(Purpose::SaveArea(gpu.index), bytes, new)?;
     let error_address = error_word.get().abi().value.as_ptr() as u64;
     for (offset, header) in sizes.headers(error_address, wake.get().event_id()) {
         let place = (area.address() as usize + offset) as *mut SaveAreaHeader;
-        // SAFETY: the area is new, and each part is longer than its header.
+        // SAFETY: no queue has the area, and each part is longer than its header.
         unsafe { place.write_unaligned(header) };
     }
     Ok(area)

@@ -7,7 +7,7 @@ use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQu
 
 use crate::Result;
 use crate::raw::context::Context;
-use crate::raw::memory::{BufferObject, Usage};
+use crate::raw::memory::{BufferObject, Purpose, Usage};
 use crate::raw::process::{Gpu, Region, page_size};
 use crate::raw::signal::Signal;
 use crate::raw::sync::lock;
@@ -20,6 +20,8 @@ pub const NORMAL_PRIORITY: u32 = 7;
 pub struct Belongings {
     /// The ring and the page of its pointers come first.
     pub buffers: Vec<BufferObject>,
+    /// What the first of them can be used for again, once the queue is gone.
+    pub purposes: Vec<Purpose>,
     pub _signals: Vec<Signal>,
     pub scratch: Option<BufferObject>,
 }
@@ -38,9 +40,11 @@ pub struct DriverQueue {
 
 /// The zeroed page that holds a queue's read and write pointers (Q3, Q4).
 pub fn pointer_page(context: &Context, gpu: &Gpu) -> Result<BufferObject> {
-    let region = Region::reserve(&context.process, page_size(), 0)?;
-    let page = BufferObject::gtt(region, gpu, Usage::CONTROL)?.mapped([gpu])?;
-    // SAFETY: the page is new and mapped for the CPU.
+    let page = context.memory.spare_or(Purpose::Pointers(gpu.index), page_size(), || {
+        let region = Region::reserve(&context.process, page_size(), 0)?;
+        BufferObject::gtt(region, gpu, Usage::CONTROL)?.mapped([gpu])
+    })?;
+    // SAFETY: no queue has the page, and it is mapped for the CPU.
     unsafe { (page.address() as *mut u8).write_bytes(0, page.bytes()) };
     Ok(page)
 }
@@ -176,6 +180,10 @@ impl Drop for DriverQueue {
         if self.destroy().is_err() {
             // The GPU may still use all this, and the trap handler too.
             mem::forget((mem::take(&mut self.belongings), self.context.clone()));
+        }
+        let Belongings { buffers, purposes, .. } = &mut self.belongings;
+        for (buffer, &purpose) in buffers.drain(..).zip(&*purposes) {
+            self.context.memory.keep_spare(purpose, buffer);
         }
     }
 }

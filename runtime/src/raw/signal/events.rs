@@ -53,6 +53,7 @@ impl Events {
         Self { process, waiting, created: Mutex::default() }
     }
 
+    #[inline]
     pub fn process(&self) -> &Arc<Process> {
         &self.process
     }
@@ -116,7 +117,7 @@ impl Events {
     /// Wakes whoever sleeps on the event, after a store that they may be waiting for.
     #[inline]
     pub fn wake(&self, id: u32) {
-        // Pairs with the fence in `Sleeper::new`: either this sees the sleeper, or it sees the store.
+        // Pairs with the fence in `Sleeper::add`: either this sees the sleeper, or it sees the store.
         fence(Ordering::SeqCst);
         if self.waiting(id).sleepers.load(Ordering::Relaxed) != 0 {
             self.set(id);

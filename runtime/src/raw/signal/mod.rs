@@ -3,19 +3,20 @@
 //! Any thread may call anything here. Loads and stores use no table and no lock.
 
 mod events;
+mod free_slots;
 mod pool;
 mod sleep;
 
 pub use events::Events;
 pub use pool::{Notify, SignalPool};
-pub use sleep::{Backoff, Sleeper};
+pub use sleep::{Backoff, LONGEST_SLEEP, Sleeper};
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use kfd_sys::amd;
 
-use self::pool::Slot;
+use self::pool::{ADOPTED, Slot};
 
 /// A shared owner of a signal.
 pub struct Signal {
@@ -45,8 +46,7 @@ impl Signal {
 
     /// Leaves this ownership to a client, until [`SignalPool::take`].
     pub fn into_handle(self) -> u64 {
-        self.get().slot.owners.fetch_add(1, Ordering::Relaxed);
-        self.get().slot.adopted.store(true, Ordering::Release);
+        self.get().slot.owners.fetch_or(ADOPTED, Ordering::Release);
         self.handle
     }
 

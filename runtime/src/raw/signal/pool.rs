@@ -3,12 +3,14 @@
 //! Slabs are never unmapped before the pool is dropped, so a store may still touch a signal that
 //! the woken thread has destroyed. A free slot keeps its event, so reuse makes no driver call.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kfd_sys::amd::{self, signal_kind};
 
 use super::events::Events;
+use super::free_slots::FreeSlots;
 use super::{Signal, SignalRef};
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::{Process, Region};
@@ -19,15 +21,18 @@ const FIRST_SLAB: usize = 64 << 10;
 /// Each slab is twice the size of the one before, so memory runs out before these do.
 const SLABS: usize = 24;
 
+/// The bit of [`Slot::owners`] that stands for a client that holds only the handle.
+pub(super) const ADOPTED: u32 = 1 << 31;
+
 /// A signal's memory. All zeros is a free slot with no event.
 #[repr(C)]
 pub(super) struct Slot {
     pub abi: amd::Signal,
+    /// The number of [`Signal`]s, and perhaps [`ADOPTED`].
     pub owners: AtomicU32,
-    /// Whether one of the owners is a client that holds only the handle.
-    pub adopted: AtomicBool,
     /// Free for that client's use, and zero in a new signal.
     pub note: AtomicU64,
+    pub next_free: AtomicU64,
 }
 
 /// How a wait learns that the GPU changed a signal.
@@ -44,81 +49,98 @@ pub struct SignalPool {
     pub events: Events,
     /// Filled from the front, under the lock. A handle is checked against them without it.
     slabs: [OnceLock<BufferObject>; SLABS],
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    with_event: Vec<u64>,
-    without_event: Vec<u64>,
+    /// The addresses in the newest slab that have never been handed out.
+    fresh: Mutex<Range<u64>>,
+    with_event: FreeSlots,
+    without_event: FreeSlots,
 }
 
 impl SignalPool {
     pub fn new(process: Arc<Process>) -> Arc<Self> {
-        let (slabs, state) = Default::default();
-        Arc::new(Self { events: Events::new(process), slabs, state })
+        let (slabs, fresh, with_event, without_event) = Default::default();
+        Arc::new(Self { events: Events::new(process), slabs, fresh, with_event, without_event })
     }
 
+    #[inline]
     pub fn process(&self) -> &Arc<Process> {
         self.events.process()
     }
 
     pub fn create(self: &Arc<Self>, value: i64, notify: Notify) -> Result<Signal> {
+        Ok(Signal { handle: self.occupy(value, notify, 1)?, pool: self.clone() })
+    }
+
+    /// As [`Self::create`] and then [`Signal::into_handle`], without touching what threads share.
+    #[inline]
+    pub fn create_for_client(&self, value: i64, notify: Notify) -> Result<u64> {
+        self.occupy(value, notify, ADOPTED)
+    }
+
+    #[inline]
+    fn occupy(&self, value: i64, notify: Notify, owners: u32) -> Result<u64> {
         self.process().kfd.check_owner()?;
-        let handle =
-            self.take_slot(notify).map_err(|error| error.context("cannot create a signal"))?;
+        let handle = match self.free_slots(notify == Notify::Interrupt).pop() {
+            Some(handle) => handle,
+            None => self.new_slot(notify).map_err(|it| it.context("cannot create a signal"))?,
+        };
         // SAFETY: the slot is this pool's.
         let slot = unsafe { SignalRef::from_handle(self, handle) }.slot;
-        slot.owners.store(1, Ordering::Relaxed);
         slot.abi.kind.store(signal_kind::USER, Ordering::Relaxed);
         for field in [&slot.abi.start_ts, &slot.abi.end_ts, &slot.abi.queue_ptr, &slot.note] {
             field.store(0, Ordering::Relaxed);
         }
         slot.abi.value.store(value, Ordering::Release);
-        Ok(Signal { pool: self.clone(), handle })
+        slot.owners.store(owners, Ordering::Release);
+        Ok(handle)
     }
 
-    fn take_slot(&self, notify: Notify) -> Result<u64> {
-        let mut state = lock(&self.state);
-        if notify == Notify::Interrupt
-            && let Some(handle) = state.with_event.pop()
-        {
-            return Ok(handle);
-        }
-        let handle = match state.without_event.pop() {
-            Some(handle) => handle,
-            None => self.grow(&mut state)?,
-        };
+    #[inline]
+    fn free_slots(&self, with_event: bool) -> &FreeSlots {
+        if with_event { &self.with_event } else { &self.without_event }
+    }
+
+    #[cold]
+    fn new_slot(&self, notify: Notify) -> Result<u64> {
+        let handle = self.without_event.pop().map_or_else(|| self.fresh_slot(), Ok)?;
         if notify == Notify::Interrupt {
-            let event = self.events.obtain().inspect_err(|_| state.without_event.push(handle))?;
             // SAFETY: the slot is this pool's.
-            let abi = unsafe { SignalRef::from_handle(self, handle) }.abi();
-            abi.event_id.store(event.id, Ordering::Relaxed);
-            abi.event_mailbox_ptr.store(event.mailbox, Ordering::Relaxed);
+            let signal = unsafe { SignalRef::from_handle(self, handle) };
+            let event = self.events.obtain().inspect_err(|_| self.release(signal))?;
+            signal.abi().event_id.store(event.id, Ordering::Relaxed);
+            signal.abi().event_mailbox_ptr.store(event.mailbox, Ordering::Relaxed);
         }
         Ok(handle)
     }
 
-    /// Adds a slab, and returns its first slot.
-    fn grow(&self, state: &mut State) -> Result<u64> {
+    fn fresh_slot(&self) -> Result<u64> {
+        let mut fresh = lock(&self.fresh);
+        if fresh.is_empty() {
+            *fresh = self.grow()?;
+        }
+        let handle = fresh.start;
+        fresh.start += size_of::<Slot>() as u64;
+        Ok(handle)
+    }
+
+    /// Adds a slab, and returns its addresses.
+    fn grow(&self) -> Result<Range<u64>> {
         let count = self.slabs().count();
         let place = (self.slabs.get(count))
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "there are too many"))?;
         let region = Region::reserve(self.process(), FIRST_SLAB << count, 0)?;
         let slab =
             BufferObject::host(region, Usage::CONTROL, false)?.mapped(&self.process().gpus)?;
-        let first = slab.address();
-        let slots = (1..slab.bytes() / size_of::<Slot>()).rev();
-        state.without_event.extend(slots.map(|index| first + (index * size_of::<Slot>()) as u64));
-        place.get_or_init(|| slab);
-        Ok(first)
+        let slab = place.get_or_init(|| slab);
+        Ok(slab.address()..slab.address() + slab.bytes() as u64)
     }
 
+    #[inline]
     fn slabs(&self) -> impl Iterator<Item = &BufferObject> {
         self.slabs.iter().map_while(OnceLock::get)
     }
 
     /// The signal that [`Signal::into_handle`] gave this handle for. Any number may be asked about.
+    #[inline]
     pub fn find(&self, handle: u64) -> Option<SignalRef<'_>> {
         let holds = |slab: &BufferObject| handle.wrapping_sub(slab.address()) < slab.bytes() as u64;
         if !handle.is_multiple_of(size_of::<Slot>() as u64) || !self.slabs().any(holds) {
@@ -126,7 +148,7 @@ impl SignalPool {
         }
         // SAFETY: it is the address of a slot.
         let signal = unsafe { SignalRef::from_handle(self, handle) };
-        signal.slot.adopted.load(Ordering::Acquire).then_some(signal)
+        (signal.slot.owners.load(Ordering::Acquire) & ADOPTED != 0).then_some(signal)
     }
 
     /// As [`Self::find`], for one more owner.
@@ -143,23 +165,34 @@ impl SignalPool {
 
     /// Takes the client's ownership back. Only the first call for a handle succeeds.
     pub fn take(self: &Arc<Self>, handle: u64) -> Option<Signal> {
-        let adopted = self.find(handle)?.slot.adopted.swap(false, Ordering::Acquire);
-        adopted.then(|| Signal { pool: self.clone(), handle })
+        self.share(handle).filter(|_| self.destroy(handle))
+    }
+
+    /// Ends the client's ownership. Only the first call for a handle returns true.
+    #[inline]
+    pub fn destroy(&self, handle: u64) -> bool {
+        let Some(signal) = self.find(handle) else { return false };
+        // AcqRel: every owner's use comes before the slot's reuse.
+        let owners = signal.slot.owners.fetch_and(!ADOPTED, Ordering::AcqRel);
+        if owners == ADOPTED {
+            self.release(signal);
+        }
+        owners & ADOPTED != 0
     }
 
     /// Destroys every signal that a client still holds.
     pub fn take_all(self: &Arc<Self>) {
         for slab in self.slabs() {
             let handles = slab.address()..slab.address() + slab.bytes() as u64;
-            handles.step_by(size_of::<Slot>()).for_each(|handle| drop(self.take(handle)));
+            handles.step_by(size_of::<Slot>()).for_each(|handle| _ = self.destroy(handle));
         }
     }
 
+    /// Takes a slot that has no owner.
+    #[inline]
     pub(super) fn release(&self, signal: SignalRef<'_>) {
         signal.abi().kind.store(signal_kind::INVALID, Ordering::Relaxed);
-        let mut state = lock(&self.state);
-        let list =
-            if signal.event_id() == 0 { &mut state.without_event } else { &mut state.with_event };
-        list.push(signal.handle());
+        // SAFETY: slabs last as long as the pool, and only its last owner releases a slot.
+        unsafe { self.free_slots(signal.event_id() != 0).push(signal.slot) };
     }
 }

@@ -19,7 +19,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(4);
 /// A look at many signals takes long, so each earns a pause that keeps polling under 1% of a core.
 const NAP_PER_SIGNAL: Duration = Duration::from_micros(30);
 /// The longest sleep. It bounds the harm of a dropped interrupt (E5) or a store that rang no bell.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// Pauses that double, for waits that must poll.
 #[derive(Default)]
@@ -32,40 +32,79 @@ impl Backoff {
     }
 }
 
-/// A thread's registration on some events, for one sleep.
+/// A thread's registration on some events. It may last through many sleeps.
 pub struct Sleeper<'a> {
     events: &'a Events,
     /// The signal events that it registered on, then any others that it waits for.
     data: Vec<EventData>,
-    registered: usize,
-    must_poll: bool,
+    /// The id of each of the former, and the age at which it last saw it.
+    registered: Vec<(u32, u64)>,
+    /// The ids on which it cannot sleep: 0, and events that another thread has claimed.
+    polled: Vec<u32>,
+    /// The events that the last sleep found set, if it could tell.
+    woken: Option<Vec<u32>>,
     longest_nap: Duration,
 }
 
 impl<'a> Sleeper<'a> {
     /// Registers on the events with these ids. Id 0 stands for a signal that has none.
     pub fn new(events: &'a Events, ids: impl IntoIterator<Item = u32>) -> Self {
+        let (data, registered, polled) = Default::default();
+        let mut sleeper =
+            Self { events, data, registered, polled, woken: None, longest_nap: LONGEST_NAP };
         let mut ids: Vec<u32> = ids.into_iter().collect();
-        let longest_nap = (NAP_PER_SIGNAL * ids.len() as u32).clamp(LONGEST_NAP, LONGEST_SLEEP);
+        sleeper.pace_for(ids.len());
         ids.sort_unstable();
         ids.dedup();
-        let has_ages = events.process().has_event_ages();
-        let (mut data, mut must_poll) = (Vec::with_capacity(ids.len()), false);
-        for event_id in ids {
-            let waiting = events.waiting(event_id);
+        sleeper.add(ids);
+        sleeper
+    }
+
+    /// Says how many signals a look takes in.
+    pub fn pace_for(&mut self, signals: usize) {
+        self.longest_nap = (NAP_PER_SIGNAL * signals as u32).clamp(LONGEST_NAP, LONGEST_SLEEP);
+    }
+
+    /// Registers on more events, and again tries those that were claimed. A look must follow.
+    pub fn add(&mut self, ids: impl IntoIterator<Item = u32>) {
+        let has_ages = self.events.process().has_event_ages();
+        self.data.truncate(self.registered.len());
+        for event_id in std::mem::take(&mut self.polled).into_iter().chain(ids) {
+            let waiting = self.events.waiting(event_id);
             // Acquire: what woke the last holder happened before this thread's look.
             if event_id == 0 || (!has_ages && waiting.claimed.swap(true, Ordering::Acquire)) {
-                must_poll = true;
+                self.polled.push(event_id);
                 continue;
             }
             waiting.sleepers.fetch_add(1, Ordering::Relaxed);
             // Acquire: what brought the event to this age happened before this thread's look.
             let age = if has_ages { waiting.age.load(Ordering::Acquire).max(1) } else { 0 };
-            data.push(EventData { payload: [age, 0, 0, 0], event_id, ..EventData::default() });
+            self.data.push(EventData { payload: [age, 0, 0, 0], event_id, ..EventData::default() });
+            self.registered.push((event_id, age));
         }
         // Pairs with the fence in `Events::wake`.
         fence(Ordering::SeqCst);
-        Self { events, registered: data.len(), data, must_poll, longest_nap }
+    }
+
+    pub fn remove(&mut self, id: u32) {
+        self.polled.retain(|&other| other != id);
+        if let Some(place) = self.registered.iter().position(|&(other, _)| other == id) {
+            self.data.truncate(self.registered.len());
+            self.data.swap_remove(place);
+            self.registered.swap_remove(place);
+            self.leave(id);
+        }
+    }
+
+    fn leave(&self, id: u32) {
+        let waiting = self.events.waiting(id);
+        waiting.sleepers.fetch_sub(1, Ordering::Relaxed);
+        waiting.claimed.store(false, Ordering::Release);
+    }
+
+    /// The ids whose signals may have changed, by the last sleep. `None` stands for all.
+    pub fn take_woken(&mut self) -> Option<Vec<u32>> {
+        self.woken.take()
     }
 
     /// Sleeps until an event is set, or for at most `limit`. It may return early.
@@ -78,11 +117,13 @@ impl<'a> Sleeper<'a> {
         backoff: &mut Backoff,
         others: &[u32],
     ) -> &[EventData] {
-        self.data.truncate(self.registered);
+        self.woken = None;
+        self.data.truncate(self.registered.len());
         self.data
             .extend(others.iter().map(|&event_id| EventData { event_id, ..EventData::default() }));
+        let must_poll = !self.polled.is_empty();
         let limit =
-            limit.min(if self.must_poll { backoff.next(self.longest_nap) } else { LONGEST_SLEEP });
+            limit.min(if must_poll { backoff.next(self.longest_nap) } else { LONGEST_SLEEP });
         // The driver counts whole milliseconds (E7), so a shorter sleep is a nap and a look.
         if self.data.is_empty() || limit < Duration::from_millis(1) {
             thread::sleep(limit.min(backoff.next(self.longest_nap)));
@@ -97,25 +138,28 @@ impl<'a> Sleeper<'a> {
             ..WaitEvents::default()
         };
         // SAFETY: the kernel uses `num_events` entries, during the call.
-        if unsafe { self.events.process().kfd.call(&mut request) }.is_err() {
+        let waited = unsafe { self.events.process().kfd.call(&mut request) }.is_ok();
+        if !waited {
             // The caller looks again in any case, so polling stands in for the driver.
             thread::sleep(limit.min(backoff.next(self.longest_nap)));
         }
-        let (own, others) = self.data.split_at(self.registered);
-        for data in own {
-            self.events.waiting(data.event_id).age.fetch_max(data.payload[0], Ordering::Release);
+        let (own, others) = self.data.split_at(self.registered.len());
+        let mut woken = self.polled.clone();
+        for (data, (id, age)) in own.iter().zip(&mut self.registered) {
+            if data.payload[0] != *age {
+                *age = data.payload[0];
+                self.events.waiting(*id).age.fetch_max(*age, Ordering::Release);
+                woken.push(*id);
+            }
         }
+        self.woken = (waited && self.events.process().has_event_ages()).then_some(woken);
         others
     }
 }
 
 impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
-        for data in &self.data[..self.registered] {
-            let waiting = self.events.waiting(data.event_id);
-            waiting.sleepers.fetch_sub(1, Ordering::Relaxed);
-            waiting.claimed.store(false, Ordering::Release);
-        }
+        self.registered.iter().for_each(|&(id, _)| self.leave(id));
     }
 }
 

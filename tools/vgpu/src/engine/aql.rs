@@ -236,6 +236,9 @@ impl Aql {
         }
         signal::check(context, queue.inactive_signal(context)?)?;
 
+        if context.system.options().fast {
+            return Ok(queue);
+        }
         let mut page = [[0u8; PACKET_SIZE]; 16];
         for first in (0..slots(context)).step_by(page.len()) {
             context.space().read_into(slot(context, first), page.as_flattened_mut())?;

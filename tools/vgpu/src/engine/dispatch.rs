@@ -42,6 +42,10 @@ pub(super) fn start(
     if object == 0 {
         return Ok(Start::Invalid(PacketError::CODE));
     }
+    if system.options().fast {
+        count(&system.tally.dispatches, 1);
+        return Ok(Start::Done);
+    }
     require!(
         "A4",
         object.is_multiple_of(64),

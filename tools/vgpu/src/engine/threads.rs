@@ -22,6 +22,9 @@ use crate::system::System;
 /// How long after its last work the first thread polls without sleeping.
 const SPIN: Duration = Duration::from_micros(50);
 
+/// The same on a fast machine, which answers a doorbell at once and wakes no thread for an ioctl.
+const FAST_SPIN: Duration = Duration::from_millis(10);
+
 /// It then sleeps for this fraction of the time that it has been idle, up to a limit.
 const BACK_OFF: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
@@ -159,7 +162,9 @@ fn serve(system: &Arc<System>, is_poller: bool) {
             worked_at = Instant::now();
         } else if !is_poller {
             threads.rest_helper();
-        } else if worked_at.elapsed() < SPIN {
+        } else if worked_at.elapsed() < SPIN
+            || (system.options().fast && worked_at.max(nudged_at).elapsed() < FAST_SPIN)
+        {
             // Yielding would cost a whole time slice whenever the program spins on the same core.
             std::hint::spin_loop();
         } else {

@@ -137,7 +137,9 @@ pub(super) fn allocate(
         Kind::Vram => {
             check_room(system, process, gpu, kind, bytes)?;
             let backing = process.allocate_pages(bytes)?;
-            backing.dirty()?;
+            if !options.fast {
+                backing.dirty()?;
+            }
             process.devices[gpu.index].vram_used += bytes;
             count(&system.tally.live_vram_bytes, bytes);
             Pages::Vram(backing, gpu.index)

@@ -70,7 +70,9 @@ pub(crate) fn ioctl(
     let admitted = system.injector.admit_ioctl(&system.tally);
     let call = Call { system, address, size: (request >> 16 & 0x3fff) as usize, admitted };
     // A process that calls the driver may have just rung a doorbell, or be about to.
-    system.threads.nudge();
+    if !system.options().fast {
+        system.threads.nudge();
+    }
     let file = system.files.find(fd)?;
     match file.device {
         DeviceFile::Kfd => kfd_ioctl(system, &call, request),

@@ -258,6 +258,13 @@ impl Machine {
         self
     }
 
+    /// Completes kernels without running them, and leaves out the checks that take long. It is for
+    /// timing a runtime. Text: `fast`.
+    pub fn fast(mut self) -> Self {
+        self.options.fast = true;
+        self
+    }
+
     /// Gives each GPU this much VRAM. Text: `vram=256M`.
     pub fn vram(mut self, bytes: u64) -> Self {
         self.options.vram = Some(bytes);

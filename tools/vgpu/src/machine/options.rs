@@ -7,7 +7,7 @@ use super::{KfdVersion, MachineError};
 use crate::host::{self, errno_name};
 
 pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, \
-    no-target-version, late-read-index, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
+    no-target-version, late-read-index, fast, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
     fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
@@ -27,6 +27,7 @@ pub(crate) struct Options {
     pub xgmi: bool,
     pub numa: Option<u64>,
     pub ram: Option<u64>,
+    pub fast: bool,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
     pub failed_calls: BTreeMap<u64, i32>,
@@ -94,6 +95,7 @@ impl Options {
                     self.numa = Some(count.ok_or(bad("a number from 1 to 16"))?);
                 }
                 "ram" => self.ram = Some(size(value).ok_or(bad(SIZE))?),
+                "fast" => self.fast = flag?,
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
                 "fail-call" => self.failed_calls.extend([with_errno(value, |n| at_least(1, n))
@@ -124,6 +126,7 @@ impl fmt::Display for Options {
             ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
             ("xgmi", self.xgmi),
+            ("fast", self.fast),
         ];
         let numbers = [
             ("numa", self.numa),
@@ -165,6 +168,7 @@ mod tests {
             .xgmi()
             .numa(2)
             .ram(8 << 30)
+            .fast()
             .vram(256 << 20)
             .gtt(4096)
             .fail_call(3, libc::ENOMEM)

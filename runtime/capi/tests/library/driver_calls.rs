@@ -1,0 +1,139 @@
+//! Pins the ioctls of the operations in `docs/performance.md`. On a card they are most of the cost.
+
+use std::collections::BTreeMap;
+
+use crate::client::*;
+
+type Counts<'a> = BTreeMap<&'a str, usize>;
+
+/// Marks the start of what is counted. The end of the process, or the next mark, ends it.
+fn step() {
+    eprintln!("step");
+}
+
+/// Checks each step's ioctls. How often threads sleep and wake depends on timing, so that is left out.
+fn expect(gpus: &str, steps: &[&[(&str, usize)]], body: impl FnOnce()) {
+    let log = isolated(&[("HSA_VGPU", gpus), ("HSA_VGPU_LOG", "/dev/stderr")], body);
+    let counted = log.split("step\n").skip(1).map(|step| {
+        let mut counts = Counts::new();
+        (step.lines().filter_map(|line| line.strip_prefix("ioctl ")?.split(' ').next()))
+            .filter(|name| !["WAIT_EVENTS", "SET_EVENT"].contains(name))
+            .for_each(|name| *counts.entry(name).or_default() += 1);
+        counts
+    });
+    let expected = steps.iter().map(|step| step.iter().copied().collect::<Counts>());
+    assert_eq!(counted.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+}
+
+const ALLOCATE: &str = "ALLOC_MEMORY_OF_GPU";
+const MAP: &str = "MAP_MEMORY_TO_GPU";
+const UNMAP: &str = "UNMAP_MEMORY_FROM_GPU";
+const FREE: &str = "FREE_MEMORY_OF_GPU";
+
+#[test]
+fn starting_makes_three_and_one_for_each_gpu() {
+    let calls = [
+        ("GET_VERSION", 1),
+        ("GET_PROCESS_APERTURES_NEW", 1),
+        ("SET_XNACK_MODE", 1),
+        ("ACQUIRE_VM", 8),
+    ];
+    expect(&["gfx1100"; 8].join(","), &[&calls], || {
+        step();
+        start();
+    });
+}
+
+#[test]
+fn the_first_kernel() {
+    let calls = [
+        (ALLOCATE, 15),
+        (MAP, 15),
+        ("CREATE_EVENT", 6),
+        ("CREATE_QUEUE", 2),
+        ("RUNTIME_ENABLE", 1),
+        ("SET_MEMORY_POLICY", 1),
+        ("SET_TRAP_HANDLER", 1),
+    ];
+    expect("gfx1100", &[&calls], || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        step();
+        let (kernel, values) = (load(gpu).1, allocate(cpu, 256));
+        wait_for_zero(saxpy(cpu, queue(gpu, std::ptr::null(), 0), kernel, [values; 2], 1));
+    });
+}
+
+#[test]
+fn a_later_queue_reuses_the_buffers_of_an_earlier_one() {
+    expect("gfx1100,gfx1100", &[&[("CREATE_QUEUE", 10), ("DESTROY_QUEUE", 10)], &[]], || {
+        let gpu = start()[1];
+        let cycle = || ok!(hsa_queue_destroy(queue(gpu, std::ptr::null(), 0)));
+        cycle();
+        // The event thread may still hold the signals of destroyed queues.
+        let signals: Vec<u64> = (0..10).map(|_| signal(0)).collect();
+        signals.into_iter().for_each(|signal| ok!(hsa_signal_destroy(signal)));
+        step();
+        (0..10).for_each(|_| cycle());
+        step();
+    });
+}
+
+#[test]
+fn small_things_that_come_and_go_make_none() {
+    expect("gfx1100", &[&[]], || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        let cycle = || {
+            ok!(hsa_signal_destroy(signal(1)));
+            for (agent, bytes) in [(gpu, 4096), (gpu, 2 << 20), (cpu, 4096)] {
+                let (memory, mut info) = (allocate(agent, bytes), [56_u64, 0, 0, 0, 0, 0, 0]);
+                ok!(hsa_amd_pointer_info(memory + 100, info.as_mut_ptr(), 0, 0, 0));
+                assert_eq!(info[1], memory);
+                ok!(hsa_memory_free(memory));
+            }
+            ok!(hsa_executable_destroy(load(gpu).0));
+        };
+        cycle();
+        step();
+        (0..10).for_each(|_| cycle());
+    });
+}
+
+#[test]
+fn a_signal_that_another_thread_destroyed_is_reused() {
+    expect("gfx1100", &[&[]], || {
+        start();
+        let cycle = || {
+            let signal = signal(1);
+            std::thread::spawn(move || ok!(hsa_signal_destroy(signal))).join().unwrap();
+        };
+        cycle();
+        step();
+        (0..10).for_each(|_| cycle());
+    });
+}
+
+#[test]
+fn what_is_kept_for_reuse_is_bounded() {
+    let released = |count| [(UNMAP, count), (FREE, count)];
+    // Two of five blocks stay, eight of ten buffers, and nothing larger.
+    expect("gfx1100", &[&released(3), &released(2), &released(1)], || {
+        let gpu = start()[1];
+        let groups = [(10, 1 << 20), (10, 2 << 20), (1, (2 << 20) + 1)]
+            .map(|(count, bytes)| (0..count).map(|_| allocate(gpu, bytes)).collect::<Vec<_>>());
+        for group in groups {
+            step();
+            group.into_iter().for_each(|memory| ok!(hsa_memory_free(memory)));
+        }
+    });
+}
+
+#[test]
+fn a_buffer_that_a_peer_could_reach_is_not_kept() {
+    expect("gfx1100,gfx1100", &[&[(UNMAP, 1), (FREE, 1)]], || {
+        let [_, owner, peer] = start()[..] else { panic!() };
+        let memory = allocate(owner, 2 << 20);
+        ok!(hsa_amd_agents_allow_access(1, &raw const peer, 0, memory));
+        step();
+        ok!(hsa_memory_free(memory));
+    });
+}
