@@ -162,6 +162,7 @@ impl System {
 
     fn report(&self, gpu: &Gpu, stop: Stop) {
         match stop {
+            Stop::AlreadyStopped => {}
             Stop::Fault(fault) => {
                 count(&self.tally.memory_faults, 1);
                 log!(self, "fault gpu={} {fault:x?}", gpu.index);

@@ -161,7 +161,7 @@ fn slots(context: &Context<'_>) -> u64 {
 }
 
 fn is_valid(context: &Context<'_>, index: u64) -> Result<bool, Stop> {
-    let first_word: u32 = context.space().load(slot(context, index))?;
+    let first_word: u32 = context.space()?.load(slot(context, index))?;
     Ok(field(first_word, 0, 8) != u32::from(packet_type::INVALID))
 }
 
@@ -241,7 +241,7 @@ impl Aql {
         }
         let mut page = [[0u8; PACKET_SIZE]; 16];
         for first in (0..slots(context)).step_by(page.len()) {
-            context.space().read_into(slot(context, first), page.as_flattened_mut())?;
+            context.space()?.read_into(slot(context, first), page.as_flattened_mut())?;
             let valid = page.iter().position(|packet| u16::from(packet[0]) != packet_type::INVALID);
             if let Some(place) = valid {
                 let index = first + place as u64;
@@ -259,7 +259,7 @@ impl Aql {
         context: &Context<'_>,
         using: impl FnOnce(&amd::Queue) -> R,
     ) -> Result<R, Stop> {
-        Ok(context.space().shared(self.descriptor, false, using)?)
+        Ok(context.space()?.shared(self.descriptor, false, using)?)
     }
 
     fn has_property(&self, context: &Context<'_>, property: u32) -> Result<bool, Stop> {
@@ -327,7 +327,7 @@ impl Aql {
     /// The doorbell holds the low half of a count of packets, which the write pointer has in full (D3).
     fn answer_legacy_doorbell(&mut self, context: &Context<'_>, rung: u32) -> Result<(), Stop> {
         let id = context.setup.id;
-        let pointer: u64 = context.space().load(context.setup.write_pointer)?;
+        let pointer: u64 = context.space()?.load(context.setup.write_pointer)?;
         let written = self.read(context, |fields| fields.write_dispatch_id.load(SeqCst))?;
         let behind = (pointer as u32).wrapping_sub(rung);
         require!(
@@ -361,7 +361,7 @@ impl Aql {
     /// Frees the slots of the packets before `index`.
     fn publish(&mut self, context: &Context<'_>, index: u64) -> Result<(), Stop> {
         if index > self.published {
-            let space = context.space();
+            let space = context.space()?;
             for freed in self.published..index {
                 let first_word: u32 = space.load(slot(context, freed))?;
                 space.store(
@@ -379,7 +379,7 @@ impl Aql {
         let has_ended =
             |packet: &mut Packet| packet.job.as_ref().is_none_or(|job| job.is_finished());
         let Some(packet) = self.in_flight.pop_front_if(has_ended) else { return Ok(false) };
-        let in_ring: [u32; 16] = context.space().read(slot(context, self.completed))?;
+        let in_ring: [u32; 16] = context.space()?.read(slot(context, self.completed))?;
         require!(
             "A3",
             in_ring == packet.words,
@@ -432,7 +432,7 @@ impl Aql {
         if !(is_due && is_valid(context, index)?) {
             return Ok(None);
         }
-        let words = context.space().read(slot(context, index))?;
+        let words = context.space()?.read(slot(context, index))?;
         let packet =
             Packet { words, fetched_at: 0, satisfied: 0, asked_for_scratch: false, job: None };
         count(&context.system.tally.aql_packets, 1);

@@ -57,7 +57,7 @@ pub(super) fn start(
         "the kernel arguments at {arguments:#x} are not 16-byte aligned"
     );
 
-    let descriptor = context.space().read(object)?;
+    let descriptor = context.space()?.read(object)?;
     let target = Target::from_name(gpu.chip.name).ok_or_else(|| {
         Stop::unruled(format!("the code of {} is not interpreted", gpu.chip.name))
     })?;
@@ -100,7 +100,7 @@ pub(super) fn start(
     if let Some(mut space) = gpu.space.try_write() {
         space.l2.make_room();
     }
-    context.space().l2.start_dispatch();
+    context.space()?.l2.start_dispatch();
     if Some(count(&system.tally.dispatches, 1)) == system.options().reset_at {
         system.reset(gpu);
         return Ok(Start::Blocked);
@@ -116,7 +116,7 @@ fn check_code(context: &Context<'_>, entry: u64) -> Result<(), Stop> {
         entry.is_multiple_of(256),
         "the kernel's entry at {entry:#x} is not 256-byte aligned"
     );
-    let space = context.space();
+    let space = context.space()?;
     space.check_executable(entry)?;
     let stale = context.gpu.code.find_stale(&space, entry);
     require!(

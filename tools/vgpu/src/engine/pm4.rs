@@ -52,8 +52,8 @@ pub(super) fn run_in_place(context: &Context<'_>, slot: &[u32; 16]) -> Result<()
 fn run_buffer(context: &Context<'_>, [low, high, control]: [u32; 3]) -> Result<(), Stop> {
     let address = pair(low & !3, high & 0xffff);
     let mut buffer = vec![0u32; field(control, 0, 20) as usize];
-    context.space().read_into(address, buffer.as_mut_bytes())?;
-    let is_executable = context.space().entry(address, false)?.1.executable;
+    context.space()?.read_into(address, buffer.as_mut_bytes())?;
+    let is_executable = context.space()?.entry(address, false)?.1.executable;
     require!("M2", is_executable, "the PM4 buffer at {address:#x} is not executable");
     run_commands(context, &buffer, false)
 }

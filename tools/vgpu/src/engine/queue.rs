@@ -74,8 +74,11 @@ impl<'a> Context<'a> {
     }
 
     /// Never hold two of these, nor one across a fence.
-    pub fn space(&self) -> RwLockReadGuard<'_, AddressSpace> {
-        self.gpu.space.read()
+    ///
+    /// Whoever stops the GPU then waits for the address space, so no access follows the report of a fault.
+    pub fn space(&self) -> Result<RwLockReadGuard<'_, AddressSpace>, Stop> {
+        let space = self.gpu.space.read();
+        if self.gpu.is_stopped() { Err(Stop::AlreadyStopped) } else { Ok(space) }
     }
 
     pub fn ring_bytes(&self) -> u64 {
@@ -93,7 +96,7 @@ impl<'a> Context<'a> {
             return Ok(false);
         }
         log!(self.system, "exception {self} bits={exceptions:#x}");
-        let header: SaveAreaHeader = self.space().read(self.setup.save_area)?;
+        let header: SaveAreaHeader = self.space()?.read(self.setup.save_area)?;
         // The kernel writes through the CPU's mapping, which the GPU need not share.
         let mut word = 0u64;
         crate::host::read_user(header.err_payload_addr, &mut word)

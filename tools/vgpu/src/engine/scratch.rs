@@ -30,7 +30,7 @@ struct Fields {
 /// The emulated firmware would never say when scratch is free to take.
 pub(super) fn check_no_reclaim(context: &Context<'_>, queue: u64) -> Result<(), Stop> {
     let caps =
-        context.space().shared(queue, false, |queue: &amd::Queue| queue.caps.load(Relaxed))?;
+        context.space()?.shared(queue, false, |queue: &amd::Queue| queue.caps.load(Relaxed))?;
     require!(
         "S8",
         caps & ASYNCHRONOUS_RECLAIM == 0,
@@ -40,7 +40,7 @@ pub(super) fn check_no_reclaim(context: &Context<'_>, queue: u64) -> Result<(), 
 }
 
 pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Result<Supply, Stop> {
-    let (chip, space) = (&context.gpu.chip, context.space());
+    let (chip, space) = (&context.gpu.chip, context.space()?);
     let fields = space.shared(queue, false, |queue: &amd::Queue| Fields {
         tmpring_size: queue.compute_tmpring_size.load(Relaxed),
         descriptor: queue.scratch_resource_descriptor.each_ref().map(|word| word.load(Relaxed)),

@@ -78,7 +78,7 @@ pub(super) struct Sdma {
 
 impl Sdma {
     pub fn new(context: &Context<'_>) -> Result<Self, Stop> {
-        let space = context.space();
+        let space = context.space()?;
         space.store(context.setup.read_pointer, 0u64)?;
         let written: u64 = space.load(context.setup.write_pointer)?;
         require!("B1", written == 0, "the new SDMA queue's write pointer is {written}, not 0");
@@ -94,7 +94,7 @@ impl Sdma {
             }
         }
         if self.position != start {
-            context.space().store(context.setup.read_pointer, self.position)?;
+            context.space()?.store(context.setup.read_pointer, self.position)?;
             progressed = true;
         }
         Ok(progressed || self.transfer.is_some())
@@ -103,7 +103,7 @@ impl Sdma {
     fn answer_doorbell(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
         let Some(rung) = context.setup.doorbell.take() else { return Ok(false) };
         let (id, written): (_, u64) =
-            (context.setup.id, context.space().load(context.setup.write_pointer)?);
+            (context.setup.id, context.space()?.load(context.setup.write_pointer)?);
         require!(
             "B1",
             !Doorbell::is_half_rung(rung),
@@ -139,7 +139,7 @@ impl Sdma {
 
     /// Works on the next packet, and says whether that finished it.
     fn advance(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
-        let (operation, length) = decode(context.space().load(context.in_ring(self.position))?)?;
+        let (operation, length) = decode(context.space()?.load(context.in_ring(self.position))?)?;
         require!(
             "B1",
             self.position + 4 * length <= self.limit,
@@ -153,8 +153,8 @@ impl Sdma {
             let address = context.in_ring(self.position);
             let before_end = (4 * length).min(context.setup.ring.end - address);
             let (head, wrapped) = words.as_mut_bytes().split_at_mut(before_end as usize);
-            context.space().read_into(address, head)?;
-            context.space().read_into(context.setup.ring.start, wrapped)?;
+            context.space()?.read_into(address, head)?;
+            context.space()?.read_into(context.setup.ring.start, wrapped)?;
             if !self.is_under_way {
                 count(&context.system.tally.sdma_packets, 1);
                 log!(context.system, "sdma {context} {operation:?} {words:x?}");
@@ -207,7 +207,7 @@ impl Sdma {
                     address.is_multiple_of(8),
                     "the timestamp at {address:#x} is not 8-byte aligned"
                 );
-                context.space().store(address, context.gpu.timestamp())?;
+                context.space()?.store(address, context.gpu.timestamp())?;
             }
         }
         Ok(true)
@@ -218,7 +218,7 @@ impl Sdma {
         context: &Context<'_>,
         decode: impl FnOnce() -> Result<Transfer, Stop>,
     ) -> Result<bool, Stop> {
-        let (uses_l2, space) = (context.gpu.chip.sdma_uses_l2(), context.space());
+        let (uses_l2, space) = (context.gpu.chip.sdma_uses_l2(), context.space()?);
         let mut transfer = self.transfer.take().map_or_else(decode, Ok)?;
         if let Some(source) = transfer.source() {
             require!(
@@ -281,7 +281,7 @@ impl Sdma {
             address.is_multiple_of(4),
             "the polled word at {address:#x} is not 4-byte aligned"
         );
-        let (value, reference) = (context.space().load::<u32>(address)? & words[4], words[3]);
+        let (value, reference) = (context.space()?.load::<u32>(address)? & words[4], words[3]);
         let holds = match field(words[0], 28, 3) {
             0 => true,
             1 => value < reference,
@@ -324,7 +324,7 @@ impl Sdma {
         );
         let is_uncached = memory_type == 3 || !context.gpu.chip.sdma_uses_l2();
         require!("B8", is_uncached, "a fence has mtype {memory_type}, not 3, so it stays in L2");
-        let space = context.space();
+        let space = context.space()?;
         space.store(address, words[3])?;
         let host = space.entry(address, true)?.1.host(address);
         self.wrote_mailbox |= context.system.events.mailbox_at(host).is_some();
@@ -344,7 +344,7 @@ impl Sdma {
             address.is_multiple_of(8),
             "the atomic at {address:#x} is not 8-byte aligned"
         );
-        let space = context.space();
+        let space = context.space()?;
         let is_local = matches!(space.entry(address, true)?.1.pages, Pages::Vram(_, owner) if owner == context.gpu.index);
         let can_reach = is_local || context.gpu.card.has_atomics;
         require!(

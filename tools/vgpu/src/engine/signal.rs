@@ -14,7 +14,7 @@ fn access<R>(
     using: impl FnOnce(&Signal) -> R,
 ) -> Result<R, Stop> {
     require!("E4", handle.is_multiple_of(64), "the signal at {handle:#x} is not 64-byte aligned");
-    let space = context.space();
+    let space = context.space()?;
     let is_coherent = space.entry(handle, write)?.1.coherent;
     require!("M4", is_coherent, "the signal at {handle:#x} is not in coherent memory");
     Ok(space.shared(handle, write, using)?)
@@ -23,7 +23,7 @@ fn access<R>(
 /// SDMA knows only addresses. One that lies in the value of a signal gets a signal's checks.
 pub(super) fn check_if_signal(context: &Context<'_>, address: u64) -> Result<(), Stop> {
     let (handle, is_value) = (address & !63, address % 64 / 8 == 1);
-    if is_value && context.space().load::<u64>(handle)? == signal_kind::USER as u64 {
+    if is_value && context.space()?.load::<u64>(handle)? == signal_kind::USER as u64 {
         access(context, handle, false, |_| ())?;
     }
     Ok(())
@@ -46,7 +46,7 @@ pub(super) fn check(context: &Context<'_>, handle: u64) -> Result<Option<(u64, u
     if mailbox == 0 {
         return Ok(None);
     }
-    let host = context.space().entry(mailbox, true)?.1.host(mailbox);
+    let host = context.space()?.entry(mailbox, true)?.1.host(mailbox);
     require!(
         "E5",
         context.system.events.mailbox_at(host) == Some(event),
@@ -61,7 +61,7 @@ fn update(context: &Context<'_>, handle: u64, change: impl FnOnce(&Signal)) -> R
     let mailbox = check(context, handle)?;
     access(context, handle, true, change)?;
     if let Some((mailbox, event)) = mailbox {
-        context.space().store(mailbox, u64::from(event))?;
+        context.space()?.store(mailbox, u64::from(event))?;
         count(&context.system.tally.interrupts, 1);
         context.system.events.interrupt(event);
     }

@@ -334,8 +334,14 @@ mod cards {
 pub(crate) use cards::{CHIPS, GFX1100 as DEFAULT};
 
 /// A chip that no runtime knows. The driver serves it, and no kernel runs on it.
-pub(crate) const FUTURE: Chip =
-    Chip { name: "future", version: 19_00_00, device_id: 0x7fff, family: 199, ..cards::GFX1201 };
+pub(crate) const FUTURE: Chip = Chip {
+    name: "future",
+    version: 19_00_00,
+    device_id: 0x7fff,
+    family: 199,
+    vgpr_bytes_per_unit: 0x40000,
+    ..cards::GFX1201
+};
 
 pub(crate) fn named(name: &str) -> Option<&'static Chip> {
     CHIPS.iter().chain([&FUTURE]).find(|chip| chip.name == name)

@@ -33,7 +33,12 @@ impl std::error::Error for Objection {}
 #[derive(Debug)]
 pub(crate) enum Stop {
     Fault(Fault),
-    Objection { rule: Option<&'static str>, message: String },
+    Objection {
+        rule: Option<&'static str>,
+        message: String,
+    },
+    /// Something else has stopped the GPU meanwhile.
+    AlreadyStopped,
 }
 
 impl Stop {

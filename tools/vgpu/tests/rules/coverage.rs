@@ -6,7 +6,7 @@ use std::fs;
 const CONTRACT: &str = include_str!("../../../../docs/hardware-contract.md");
 const COVERAGE: &str = include_str!("../../../../docs/rule-coverage.md");
 
-const STATES: [&str; 5] = ["broken", "shown", "unobservable", "not yet", "other chips"];
+const STATES: [&str; 4] = ["broken", "shown", "unobservable", "not yet"];
 
 struct Row {
     rule: &'static str,

@@ -187,3 +187,19 @@ fn e9_a_reset_sets_its_event_and_completes_nothing() {
         assert_never_completes(&queue);
     }
 }
+
+#[test]
+fn e9_a_copy_engine_touches_nothing_after_the_reset() {
+    let process = Process::start("gfx906,gfx906", "");
+    let (sdma, target) = (process.sdma(), process.buffer(SYSTEM, 1 << 20));
+    let progress = process.buffer(SYSTEM, PAGE);
+    let round =
+        |number| [packet::fill(target, number, 1 << 20), sdma.fence(progress, number)].concat();
+    sdma.submit(&(1..=100).flat_map(round).collect::<Vec<_>>());
+    wait_until(|| progress.read::<u32>(0) != 0);
+    process.driver.reset(0);
+    let written = || (progress.read::<u32>(0), target.read::<u32>(0), sdma.queue.read_index());
+    let at_the_reset = written();
+    process.let_queues_run_beside_a_stopped_gpu();
+    assert_eq!(written(), at_the_reset);
+}

@@ -6,15 +6,20 @@
 mod harness;
 
 mod addresses;
+mod apus;
+mod captures;
+mod chips;
 mod clocks;
 mod code;
 mod coverage;
 mod doorbells;
 mod events;
 mod injection;
+mod legacy;
 mod memory;
 mod observation;
 mod packets;
+mod partitions;
 mod process;
 mod queues;
 mod scratch;

@@ -292,18 +292,3 @@ fn q15_one_queue_has_the_global_wave_sync() {
     let dispatch = process.code().dispatch("use_wave_sync", &[]);
     assert_eq!([second.run(dispatch), process.queue().run(dispatch)], [Done, Objected("Q15")]);
 }
-
-#[test]
-fn q16_these_chips_map_a_ring_once() {
-    let double = |kernel| {
-        Process::start("gfx906", kernel).try_queue(|process, plan| {
-            let place = process.host_memory(2 * PAGE);
-            let pages = Buffer { mmap_offset: place.address, ..place };
-            let flags = SYSTEM & !GTT | USERPTR | AQL_QUEUE_MEM;
-            let ring = process.allocate_at(0, flags, pages).unwrap();
-            process.map(ring, 0).unwrap();
-            plan.set_ring(ring);
-        })
-    };
-    assert_eq!(KERNELS.map(double), [Objected("Q16"), Refused(EINVAL), Refused(EINVAL)]);
-}

@@ -35,21 +35,30 @@ pub struct SaveArea {
     pub control_stack: u32,
     pub registers: u32,
     pub debugger: u32,
+    /// The other sizes are those of one.
+    pub xccs: u32,
 }
 
 impl SaveArea {
     pub fn of(process: &Process) -> Self {
-        let (generation, units) = (process.generation(), process.compute_units());
+        let (generation, xccs) = (process.generation(), process.xccs());
+        let units = process.compute_units() / xccs;
         let (waves, wave_bytes) = match generation {
-            9 => ((40 * units).min(512 * process.shader_engines()), 8),
+            ..10 => ((40 * units).min(512 * process.shader_engines() / xccs), 8),
             _ => (32 * units, 12),
         };
         let control_stack = (48 + waves * wave_bytes).next_multiple_of(4096);
-        let vgprs = if generation == 11 { 0x60000 } else { 0x40000 };
+        let (vgprs, lds) = match process.property("gfx_target_version") {
+            90008 | 90010 | 90402 => (0x80000, 0x10000),
+            90500 => (0x80000, 0x28000),
+            110000 | 110001 | 110501 | 120000 | 120001 => (0x60000, 0x10000),
+            _ => (0x40000, 0x10000),
+        };
         Self {
             control_stack: if generation == 10 { control_stack.min(0x7000) } else { control_stack },
-            registers: (units * (vgprs + 0x4000 + 0x10000 + 0x1000)).next_multiple_of(4096),
+            registers: (units * (vgprs + 0x4000 + lds + 0x1000)).next_multiple_of(4096),
             debugger: (waves * 32).next_multiple_of(64),
+            xccs,
         }
     }
 
@@ -58,7 +67,7 @@ impl SaveArea {
     }
 
     pub fn total(&self) -> u64 {
-        u64::from(self.context() + self.debugger).next_multiple_of(PAGE)
+        u64::from(self.xccs * (self.context() + self.debugger)).next_multiple_of(PAGE)
     }
 }
 
@@ -74,10 +83,16 @@ pub struct Plan {
     pub inactive: Signal,
     pub error_word: Buffer,
     pub error_event: u32,
+    /// Whether it is an AQL queue of gfx8 (D3, Q16).
+    pub is_legacy: bool,
 }
 
 impl Plan {
     pub fn new(process: &Process) -> Self {
+        Self::with_protocol(process, process.gpus[0].is_legacy)
+    }
+
+    pub fn with_protocol(process: &Process, is_legacy: bool) -> Self {
         let mut plan = Self {
             args: kfd::CreateQueue {
                 gpu_id: process.gpus[0].id,
@@ -93,9 +108,14 @@ impl Plan {
             inactive: process.signal(),
             error_word: process.host_memory(PAGE),
             error_event: process.signal_event(),
+            is_legacy,
         };
         plan.inactive.set(0);
-        plan.set_ring(process.buffer(SYSTEM, PAGE));
+        plan.set_ring(if is_legacy {
+            process.doubled_page()
+        } else {
+            process.buffer(SYSTEM, PAGE)
+        });
         plan.set_descriptor(process, process.buffer(SYSTEM, PAGE));
         plan.set_end_of_pipe(process.buffer(COARSE, PAGE));
         plan.size_save_area(process, SaveArea::of(process));
@@ -108,7 +128,8 @@ impl Plan {
 
     pub fn set_ring(&mut self, ring: Buffer) {
         (0..ring.bytes / 64).for_each(|slot| ring.write(64 * slot, packet_type::INVALID));
-        (self.args.ring_base_address, self.args.ring_size) = (ring.address, ring.bytes as u32);
+        self.args.ring_base_address = ring.address;
+        self.args.ring_size = (ring.bytes as u32) << u32::from(self.is_legacy);
         self.ring = ring;
     }
 
@@ -126,7 +147,7 @@ impl Plan {
         fields.queue_inactive_signal.store(self.inactive.address(), SeqCst);
         // SAFETY: the struct is 256 bytes of integers, with no padding.
         place.write(0, unsafe { std::mem::transmute::<amd::Queue, [u64; 32]>(fields) });
-        self.args.write_pointer_address = place.address + 56;
+        self.args.write_pointer_address = place.address + if self.is_legacy { 80 } else { 56 };
         self.args.read_pointer_address = place.address + 128;
         self.descriptor = place;
     }
@@ -141,14 +162,16 @@ impl Plan {
     }
 
     pub fn set_save_area(&mut self, area: Buffer, sizes: SaveArea) {
-        let header = kfd::SaveAreaHeader {
-            debug_offset: sizes.context(),
-            debug_size: sizes.debugger,
-            err_payload_addr: self.error_word.address,
-            err_event_id: self.error_event,
-            ..Default::default()
-        };
-        area.write(0, header);
+        for xcc in 0..sizes.xccs {
+            let header = kfd::SaveAreaHeader {
+                debug_offset: (sizes.xccs - xcc) * sizes.context(),
+                debug_size: sizes.xccs * sizes.debugger,
+                err_payload_addr: self.error_word.address,
+                err_event_id: self.error_event,
+                ..Default::default()
+            };
+            area.write((xcc * sizes.context()).into(), header);
+        }
         self.args.ctx_save_restore_address = area.address;
         self.args.ctx_save_restore_size = sizes.context();
         self.args.ctl_stack_size = sizes.control_stack;
@@ -157,9 +180,15 @@ impl Plan {
 
     pub fn create(mut self, process: &Process) -> Result<Queue<'_>, Errno> {
         self.args = process.call(self.args)?;
-        let (doorbells, offset) = (process.host_memory(2 * PAGE), self.args.doorbell_offset);
+        let offset = self.args.doorbell_offset;
+        let gpu = process.gpus.iter().find(|gpu| gpu.id == self.args.gpu_id).unwrap();
+        let (bytes, place) = match gpu.is_legacy {
+            true => (PAGE, 4 * u64::from(self.args.queue_id)),
+            false => (2 * PAGE, offset & 0x1fff),
+        };
+        let doorbells = process.host_memory(bytes);
         process.mmap_device(doorbells, process.kfd, offset & !0x1fff)?;
-        Ok(Queue { process, plan: self, doorbell: doorbells.from(offset & 0x1fff) })
+        Ok(Queue { process, plan: self, doorbell: doorbells.from(place) })
     }
 }
 
@@ -209,9 +238,19 @@ impl Queue<'_> {
         self.doorbell.write(0, value);
     }
 
+    /// Sets a legacy queue's write pointer, and then its doorbell (D3).
+    pub fn ring_legacy_doorbell(&self, pointer: u64, value: u32) {
+        self.fields().max_legacy_doorbell_dispatch_id_plus_1.store(pointer, SeqCst);
+        self.doorbell.write(0, value);
+    }
+
     pub fn submit(&self, packet: impl Packet) -> Signal {
         let (index, signal) = self.enqueue(packet);
-        self.ring_doorbell(index);
+        if self.is_legacy {
+            self.ring_legacy_doorbell(index + 1, index as u32 + 1);
+        } else {
+            self.ring_doorbell(index);
+        }
         signal
     }
 

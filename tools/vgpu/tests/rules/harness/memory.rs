@@ -1,5 +1,6 @@
 //! Buffers and mappings. No address is used twice, so that tests in parallel cannot meet in one.
 
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, fence};
 
@@ -20,6 +21,16 @@ pub const FINE: u32 = COARSE | COHERENT;
 pub fn unused_address(bytes: u64) -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1 << 44);
     NEXT.fetch_add(bytes.next_multiple_of(PAGE) + PAGE, SeqCst)
+}
+
+/// Where a machine with a gfx803 has its two kinds of memory (V4).
+pub const COHERENT_ADDRESSES: Range<u64> = 4 << 30..32 << 30;
+pub const CACHED_ADDRESSES: Range<u64> = 32 << 30..64 << 30;
+
+fn unused_low_address(bytes: u64, is_coherent: bool) -> u64 {
+    static NEXT: [AtomicU64; 2] =
+        [AtomicU64::new(CACHED_ADDRESSES.start), AtomicU64::new(COHERENT_ADDRESSES.start)];
+    NEXT[usize::from(is_coherent)].fetch_add(bytes.next_multiple_of(PAGE) + PAGE, SeqCst)
 }
 
 /// Memory with one address for the CPU and the GPUs. The CPU's mapping stays until the tests end,
@@ -75,8 +86,20 @@ impl Process {
 
     /// Ordinary memory, which no GPU knows of.
     pub fn host_memory(&self, bytes: u64) -> Buffer {
+        self.place_for(COHERENT, bytes)
+    }
+
+    /// Ordinary memory, at addresses that suit a buffer with these flags on every GPU.
+    pub fn place_for(&self, flags: u32, bytes: u64) -> Buffer {
+        let address = match self.gpus.iter().any(|gpu| gpu.is_legacy) {
+            true => unused_low_address(bytes, flags & COHERENT != 0),
+            false => unused_address(bytes),
+        };
+        self.memory_at(address, bytes)
+    }
+
+    pub fn memory_at(&self, address: u64, bytes: u64) -> Buffer {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        let address = unused_address(bytes);
         self.mmap(address, bytes, flags | libc::MAP_FIXED_NOREPLACE, -1, 0).unwrap();
         Buffer { address, bytes, ..Buffer::default() }
     }
@@ -102,7 +125,7 @@ impl Process {
 
     /// A buffer that the CPU sees, and no GPU yet.
     pub fn allocate_on(&self, gpu: usize, flags: u32, bytes: u64) -> Result<Buffer, Errno> {
-        let place = self.host_memory(bytes);
+        let place = self.place_for(flags, bytes);
         let buffer =
             self.allocate_at(gpu, flags, Buffer { mmap_offset: place.address, ..place })?;
         if flags & (VRAM | GTT) != 0 {
@@ -120,6 +143,15 @@ impl Process {
         let buffer = self.allocate(flags, bytes).unwrap();
         self.map(buffer, 0).unwrap();
         buffer
+    }
+
+    /// A page that the first GPU sees twice in a row, and the CPU once (Q16).
+    pub fn doubled_page(&self) -> Buffer {
+        let both = self.allocate_at(0, SYSTEM | AQL_QUEUE_MEM, self.host_memory(2 * PAGE)).unwrap();
+        let page = Buffer { bytes: PAGE, ..both };
+        self.mmap_device(page, self.gpus[0].render, page.mmap_offset).unwrap();
+        self.map(page, 0).unwrap();
+        page
     }
 
     pub fn map(&self, Buffer { handle, .. }: Buffer, gpu: usize) -> Result<(), Errno> {

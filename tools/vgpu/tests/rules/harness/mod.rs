@@ -16,7 +16,9 @@ use std::time::{Duration, Instant};
 pub use aql::{Plan, Queue, SaveArea, barrier, header};
 pub use code::{Code, TrapOrders};
 pub use events::{Signal, event_data};
-pub use memory::{Buffer, COARSE, FINE, PAGE, SYSTEM, unused_address};
+pub use memory::{
+    Buffer, CACHED_ADDRESSES, COARSE, COHERENT_ADDRESSES, FINE, PAGE, SYSTEM, unused_address,
+};
 pub use process::{Errno, Process, errno};
 pub use scratch::Scratch;
 pub use sdma::{Sdma, packet};

@@ -1,5 +1,6 @@
 //! A process's hold on a machine: its descriptors, its calls, and what went wrong.
 
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::atomic::AtomicUsize;
 use std::{io, thread};
@@ -19,6 +20,7 @@ pub fn errno<T>(result: io::Result<T>) -> Result<T, Errno> {
 pub struct Gpu {
     pub id: u32,
     pub render: RawFd,
+    pub is_legacy: bool,
 }
 
 /// Dropping it fails the test if the machine made an objection that the test did not look at.
@@ -52,7 +54,9 @@ impl Process {
         for node in 1..process.driver.list_topology("nodes".as_ref()).unwrap().len() {
             let id = process.driver.read_topology(format!("nodes/{node}/gpu_id").as_ref());
             let render = process.open_render(node - 1);
-            process.gpus.push(Gpu { id: id.unwrap().trim().parse().unwrap(), render });
+            let capability = process.value(&format!("nodes/{node}"), "capability").unwrap();
+            let is_legacy = capability >> 12 & 3 == 1;
+            process.gpus.push(Gpu { id: id.unwrap().trim().parse().unwrap(), render, is_legacy });
         }
         process
     }
@@ -74,8 +78,23 @@ impl Process {
     pub fn with_address_spaces(self) -> Self {
         for (index, gpu) in self.gpus.iter().enumerate() {
             self.acquire(index, gpu.render).unwrap();
+            if gpu.is_legacy {
+                self.set_coherent_addresses(index, COHERENT_ADDRESSES).unwrap();
+            }
         }
         self
+    }
+
+    pub fn set_coherent_addresses(&self, gpu: usize, range: Range<u64>) -> Result<(), Errno> {
+        self.call(kfd::SetMemoryPolicy {
+            alternate_aperture_base: range.start,
+            alternate_aperture_size: range.end - range.start,
+            gpu_id: self.gpus[gpu].id,
+            default_policy: kfd::cache_policy::NONCOHERENT,
+            alternate_policy: kfd::cache_policy::COHERENT,
+            pad: 0,
+        })
+        .map(drop)
     }
 
     pub fn with_events(mut self) -> Self {
@@ -130,7 +149,11 @@ impl Process {
         self.value("nodes/1", key).unwrap() as u32
     }
 
-    /// 9, 10 or 11.
+    pub fn xccs(&self) -> u32 {
+        self.value("nodes/1", "num_xcc").unwrap_or(1) as u32
+    }
+
+    /// The major version, such as 11.
     pub fn generation(&self) -> u32 {
         self.property("gfx_target_version") / 10_000
     }

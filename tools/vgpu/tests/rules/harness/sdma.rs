@@ -45,7 +45,7 @@ pub struct Sdma<'a> {
 
 impl Plan {
     pub fn sdma(process: &Process) -> Self {
-        let plan = Self::new(process);
+        let plan = Self::with_protocol(process, false);
         plan.ring.write(0, [0u8; PAGE as usize]);
         let args = kfd::CreateQueue {
             queue_type: kfd::queue_type::SDMA,
@@ -89,10 +89,20 @@ impl Sdma<'_> {
         packet::fence(to, value, if self.queue.process.generation() >= 10 { 3 } else { 0 })
     }
 
-    /// Submits packets and a fence that completes the signal.
+    /// Submits packets and a fence that completes the signal, padded where the chip needs it (B6).
     pub fn submit(&self, words: &[u32]) -> Signal {
+        let version = self.queue.process.property("gfx_target_version");
+        self.submit_padded(
+            words,
+            if matches!(version, 90000..=90004 | 90009 | 90012) { 64 } else { 0 },
+        )
+    }
+
+    pub fn submit_padded(&self, words: &[u32], least_words: usize) -> Signal {
         let signal = self.queue.process.signal();
-        self.queue.ring_doorbell(self.enqueue(&[words, &self.fence(signal.0.from(8), 0)].concat()));
+        let mut words = [words, &self.fence(signal.0.from(8), 0)].concat();
+        words.resize(words.len().max(least_words), 0);
+        self.queue.ring_doorbell(self.enqueue(&words));
         signal
     }
 
