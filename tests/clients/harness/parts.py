@@ -18,6 +18,7 @@ DEVICE_LIBS = CACHE / "device-libs"
 HIP_HEADERS = CACHE / "hip-headers"
 HSA_HEADERS = CACHE / "hsa-headers"
 DEBIAN_13 = CACHE / "debian-13"
+LLVM_21 = CACHE / "llvm-21"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
@@ -142,6 +143,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "clang": partial(
         host_packages, "clang-19", "clang-tools-19", "lld-19", "llvm-19", "libomp-19-dev"
     ),
+    "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
     "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
     "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),
     "rocminfo-6": partial(debian_13_packages, "rocminfo"),

@@ -39,8 +39,10 @@ pub enum Clock {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheOperation {
-    /// `buffer_wbinvl1*`, `buffer_gl0_inv` or `buffer_gl1_inv`.
+    /// `buffer_wbinvl1*`, `buffer_gl*_inv`, `buffer_inv*`, `global_inv` or `global_wbinv`.
     InvalidateVector,
+    /// `buffer_wbl2` or `global_wb`.
+    WriteBackVector,
     /// `s_dcache_inv*`, `s_dcache_discard*` or `s_gl1_inv`.
     InvalidateScalar,
     /// `s_dcache_wb*`.

@@ -7,9 +7,10 @@ use crate::operation::{memory, scalar, vector};
 
 /// Scalar register numbers, the same for every family.
 pub(crate) mod sgpr {
-    /// On gfx9 only. Later families keep the flat scratch base in a hardware register.
+    /// On gfx8 and gfx9 only. Later families keep the flat scratch base in a hardware register.
     pub(crate) const FLAT_SCRATCH: u8 = 102;
     pub(crate) const VCC: u8 = 106;
+    /// gfx8 has twelve trap temporaries, and its codes for them start four later.
     pub(crate) const TTMP: u8 = 108;
     pub(crate) const M0: u8 = 124;
     pub(crate) const EXEC: u8 = 126;
@@ -40,6 +41,9 @@ pub(crate) enum Kind {
     /// The low and the high half of a packed operation. Both read before either writes.
     Packed(Box<[Vector; 2]>),
     Dual(Box<Dual>),
+    /// A vector operation on scalar operands, whatever the execution mask. A comparison sets the condition code.
+    Uniform(Box<Vector>),
+    Accumulator(AccumulatorMove),
     Memory(Memory),
     /// `value` is a vector register, and `offset` is added to the resource's number.
     WaveSync {
@@ -47,7 +51,7 @@ pub(crate) enum Kind {
         value: Option<u8>,
         offset: u16,
     },
-    Cache(CacheOperation),
+    Cache(CacheOperation, Policy),
     /// Has no operands and no effect.
     Nothing,
     /// Valid on this chip, but not implemented.
@@ -68,6 +72,8 @@ pub(crate) enum Type {
     F32,
     PackedF16,
     PackedBf16,
+    /// Two registers, of which each half of a packed operation selects one.
+    PackedF32,
     U64,
     I64,
     F64,
@@ -81,7 +87,7 @@ impl Type {
     #[inline(always)]
     pub(crate) fn dwords(self) -> u8 {
         match self {
-            Self::U64 | Self::I64 | Self::F64 | Self::Mask => 2,
+            Self::U64 | Self::I64 | Self::F64 | Self::PackedF32 | Self::Mask => 2,
             Self::B128 => 4,
             _ => 1,
         }
@@ -159,9 +165,14 @@ pub(crate) struct Scalar {
 /// Cache policy bits. The bus has one view of memory, so only `glc` on an atomic changes anything.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Policy {
+    /// Also `sc0`, and the lowest bit of `th`.
     pub glc: bool,
+    /// Also `nt`, and the second bit of `th`.
     pub slc: bool,
+    /// Also `scc`, `sc1`, and the third bit of `th`.
     pub dlc: bool,
+    /// From gfx12 on.
+    pub scope: u8,
 }
 
 pub(crate) struct ScalarMemory {
@@ -179,6 +190,7 @@ pub(crate) struct ScalarMemory {
 pub(crate) enum Select {
     Dword,
     Byte(u8),
+    /// Of [`Type::PackedF32`], a whole register.
     Word(u8),
     /// Two halves, for the low and the high element of a dot product's source.
     Words(u8, u8),
@@ -225,6 +237,8 @@ pub(crate) enum VectorEncoding {
     Long,
     /// VOP3P.
     Packed,
+    /// SOP1, SOP2 or SOPC.
+    Scalar,
 }
 
 /// A permutation of the first source's lanes.
@@ -267,8 +281,9 @@ pub(crate) struct Vector {
     pub operation: vector::Operation,
     pub encoding: VectorEncoding,
     pub sources: [Option<Source>; 4],
-    /// A vector register, or a scalar one for the operations that read a lane.
     pub destination: u8,
+    /// The destination is a scalar register.
+    pub writes_scalar: bool,
     pub select: Select,
     pub unused: Unused,
     /// The scalar register that takes the carries or comparisons.
@@ -279,6 +294,16 @@ pub(crate) struct Vector {
     pub dpp: Option<Dpp>,
     /// The encoding's `op_sel` and `op_sel_hi`. Only printing uses them, for operands that have no halves to select.
     pub op_sel: [u8; 2],
+}
+
+/// A copy to or from an accumulation register.
+#[derive(Clone, Copy)]
+pub(crate) struct AccumulatorMove {
+    pub source: Operand,
+    pub destination: u8,
+    /// The source's number is that of an accumulation register.
+    pub reads_accumulator: bool,
+    pub writes_accumulator: bool,
 }
 
 /// Two operations issued together. Both read before either writes.
@@ -330,13 +355,23 @@ pub(crate) enum Addressing {
     },
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Memory {
     pub action: memory::Action,
     pub addressing: Addressing,
     pub offset: i32,
     /// The first registers of the values to store or combine. A store or atomic without one reads it from LDS.
-    pub data: [Option<u8>; 2],
+    pub data: [Option<u16>; 2],
     /// The first register of the result. A load without one writes to LDS.
-    pub result: Option<u8>,
+    pub result: Option<u16>,
+    /// `data` and `result` are accumulation registers.
+    pub accumulators: bool,
     pub policy: Policy,
+}
+
+impl Memory {
+    pub(crate) fn result_dwords(&self) -> u8 {
+        self.action.dwords()
+            * if matches!(self.addressing, Addressing::LdsPair { .. }) { 2 } else { 1 }
+    }
 }

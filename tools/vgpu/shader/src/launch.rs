@@ -1,7 +1,10 @@
 //! A dispatch as the command processor describes it, checked against its kernel descriptor.
 
 use crate::bits::{bit, field, join};
-use crate::target::{Family, Target};
+use crate::target::{Accumulators, Design, Family, Target};
+
+/// Firmware that preloads arguments skips the code that would load them (A4).
+const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 
 /// What the command processor knows about one kernel dispatch.
 #[derive(Clone, Debug)]
@@ -43,7 +46,7 @@ pub struct Dispatch {
 pub struct Scratch {
     /// `scratch_resource_descriptor`.
     pub descriptor: [u32; 4],
-    /// `scratch_backing_memory_location`.
+    /// `scratch_backing_memory_location`. On gfx8 it is an offset from the process's scratch base (S6).
     pub backing_address: u64,
     /// The `WAVESIZE` field of `compute_tmpring_size`, in bytes. Slot `n` starts `n` times this far in.
     pub wave_bytes: u32,
@@ -65,8 +68,8 @@ pub enum LaunchError {
     /// A work-group has no work-items, or more than 1024.
     #[error("a work-group of {0:?} work-items is empty or larger than 1024")]
     GroupSize([u32; 3]),
-    /// More than 64 KiB of LDS.
-    #[error("{0} bytes of LDS are more than the 65536 that a work-group can have")]
+    /// More LDS than the chip has.
+    #[error("{0} bytes of LDS are more than a work-group can have")]
     LdsSize(u32),
     /// A work-group needs more registers than a compute unit has.
     #[error("{waves} waves of {vgprs} vector registers do not fit in a compute unit")]
@@ -94,19 +97,28 @@ impl Launch {
         if !(1..=1024).contains(&items) {
             return Err(LaunchError::GroupSize(dispatch.group));
         }
-        if dispatch.lds_bytes > 65536 {
+        if dispatch.lds_bytes > dispatch.target.design().lds_bytes {
             return Err(LaunchError::LdsSize(dispatch.lds_bytes));
         }
         let launch = Self { dispatch };
-        if launch.user_sgpr_sizes().iter().sum::<usize>() > launch.user_sgpr_count() {
+        if !launch.preloaded_words().is_empty() && !launch.design().preloads_arguments {
+            return Err(LaunchError::Descriptor(
+                "asks for preloaded arguments, which this chip does not have",
+            ));
+        }
+        if launch.first_preloaded_sgpr() + launch.preloaded_words().len() > launch.user_sgpr_count()
+        {
             return Err(LaunchError::Descriptor(
                 "enables more user SGPRs than its USER_SGPR_COUNT",
             ));
         }
-        if launch.family() == Family::Gfx9 && launch.asks_for_wave32() {
+        if launch.family().is_gcn() && launch.asks_for_wave32() {
             return Err(LaunchError::Descriptor(
                 "asks for waves of 32 lanes, which this chip does not have",
             ));
+        }
+        if launch.vgprs() > launch.allocated_vgprs() {
+            return Err(LaunchError::Descriptor("has an ACCUM_OFFSET beyond its vector registers"));
         }
         launch.check_registers()?;
         Ok(launch)
@@ -114,12 +126,13 @@ impl Launch {
 
     /// A work-group's waves share the SIMDs of one compute unit, or of two in work-group processor mode.
     fn check_registers(&self) -> Result<(), LaunchError> {
-        let target = self.dispatch.target;
-        let simds = if self.family() == Family::Gfx9 || bit(self.rsrc1(), 29) { 4 } else { 2 };
+        let design = self.design();
+        let simds = if self.family().is_gcn() || bit(self.rsrc1(), 29) { 4 } else { 2 };
         let per_register = 64 / self.wave_size();
-        let (waves, vgprs) = (self.waves_per_group(), self.vgprs());
-        let allocated = vgprs.next_multiple_of(target.vgpr_granule() * per_register);
-        if vgprs > 256 || waves.div_ceil(simds) * allocated > target.vgprs_per_simd() * per_register
+        let (waves, vgprs) = (self.waves_per_group(), self.allocated_vgprs());
+        let allocated = vgprs.next_multiple_of(design.vgpr_granule * per_register);
+        if self.vgprs() > 256
+            || waves.div_ceil(simds) * allocated > design.vgprs_per_simd * per_register
         {
             return Err(LaunchError::Registers { waves, vgprs });
         }
@@ -133,7 +146,9 @@ impl Launch {
 
     /// The address of the kernel's first instruction.
     pub fn entry(&self) -> u64 {
-        self.dispatch.descriptor_address.wrapping_add(join(self.word(16), self.word(20)))
+        let skipped = if self.preloaded_words().is_empty() { 0 } else { PRELOAD_PROLOGUE_BYTES };
+        let offset = join(self.word(16), self.word(20)).wrapping_add(skipped);
+        self.dispatch.descriptor_address.wrapping_add(offset)
     }
 
     /// The lanes in a wave: 32 or 64.
@@ -149,6 +164,10 @@ impl Launch {
     /// The number of work-groups in each dimension, partial ones included.
     pub fn group_count(&self) -> [u32; 3] {
         [0, 1, 2].map(|axis| self.dispatch.grid[axis].div_ceil(self.dispatch.group[axis]))
+    }
+
+    pub(crate) fn design(&self) -> &'static Design {
+        self.dispatch.target.design()
     }
 
     pub(crate) fn family(&self) -> Family {
@@ -167,13 +186,32 @@ impl Launch {
         bit(self.word(56), 10)
     }
 
-    pub(crate) fn vgprs(&self) -> u32 {
-        (field(self.rsrc1(), 0, 6) + 1) * if self.asks_for_wave32() { 8 } else { 4 }
+    /// The registers that a wave takes from its SIMD's vector file.
+    fn allocated_vgprs(&self) -> u32 {
+        let in_eights =
+            self.asks_for_wave32() || self.design().accumulators == Accumulators::Unified;
+        (field(self.rsrc1(), 0, 6) + 1) * if in_eights { 8 } else { 4 }
     }
 
-    /// gfx9 allocates scalar registers in sixteens. Later waves get them all.
+    /// The vector registers that a wave can name. In a unified file, `ACCUM_OFFSET` says where they end.
+    pub(crate) fn vgprs(&self) -> u32 {
+        match self.design().accumulators {
+            Accumulators::Unified => (field(self.word(44), 0, 6) + 1) * 4,
+            _ => self.allocated_vgprs(),
+        }
+    }
+
+    pub(crate) fn accumulators(&self) -> u32 {
+        match self.design().accumulators {
+            Accumulators::None => 0,
+            Accumulators::Separate => self.vgprs(),
+            Accumulators::Unified => (self.allocated_vgprs() - self.vgprs()).min(256),
+        }
+    }
+
+    /// GCN allocates scalar registers in sixteens. Later waves get them all.
     pub(crate) fn sgprs(&self) -> u32 {
-        if self.family() == Family::Gfx9 { (field(self.rsrc1(), 7, 3) + 1) * 16 } else { 128 }
+        if self.family().is_gcn() { (field(self.rsrc1(), 7, 3) + 1) * 16 } else { 128 }
     }
 
     pub(crate) fn user_sgpr_count(&self) -> usize {
@@ -184,6 +222,25 @@ impl Launch {
     pub(crate) fn user_sgpr_sizes(&self) -> [usize; 7] {
         const SIZES: [usize; 7] = [4, 2, 2, 2, 2, 2, 1];
         std::array::from_fn(|kind| if bit(self.word(56), kind as u32) { SIZES[kind] } else { 0 })
+    }
+
+    /// The words of the kernel's arguments that follow the other user SGPRs.
+    pub(crate) fn preloaded_words(&self) -> std::ops::Range<u32> {
+        let first = field(self.word(56), 23, 9);
+        first..first + field(self.word(56), 16, 7)
+    }
+
+    pub(crate) fn first_preloaded_sgpr(&self) -> usize {
+        self.user_sgpr_sizes().iter().sum()
+    }
+
+    /// What flat scratch offsets count from: on gfx8 the process's scratch base, and otherwise zero (S6).
+    pub(crate) fn scratch_origin(&self) -> u64 {
+        let Scratch { descriptor: [low, high, ..], backing_address, .. } = self.dispatch.scratch;
+        match self.family() {
+            Family::Gfx8 => join(low, field(high, 0, 16)).wrapping_sub(backing_address),
+            _ => 0,
+        }
     }
 
     pub(crate) fn has_private_segment(&self) -> bool {

@@ -4,6 +4,7 @@
 //! then [starts](Workgroup::start) work-groups and [runs](Workgroup::run) them in turns, with a
 //! [`CodeCache`] of its own and a [`Bus`] that stands for the rest of the GPU.
 
+mod barrier;
 mod bits;
 mod bus;
 mod code_cache;

@@ -2,6 +2,7 @@
 
 use crate::bits::{bit, field};
 use crate::float::{Direction, Float, Format, Half, Rounding};
+use crate::target::Family;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mode(pub u32);
@@ -11,18 +12,30 @@ impl Mode {
     pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
     /// Rounds to nearest and keeps denormals, as the host does.
     pub(crate) const PLAIN: u32 = Self::DENORMALS;
+    /// gfx12 has lost the bits for these, and always clamps NaN and ignores signalling.
+    const LEGACY: u32 = Self::CLAMPS_NAN | 1 << 9;
+    const CLAMPS_NAN: u32 = 1 << 8;
     const HALF_SATURATES: u32 = 1 << 23;
     const ROUNDING: u32 = 0xf;
     const DENORMALS: u32 = 0xf0;
 
     /// The mode in which a kernel starts, from its descriptor's `COMPUTE_PGM_RSRC1`.
-    pub(crate) fn initial(rsrc1: u32) -> Self {
-        Self(
-            field(rsrc1, 12, 8)
-                | field(rsrc1, 21, 1) << 8
-                | field(rsrc1, 23, 1) << 9
-                | field(rsrc1, 26, 1) << 23,
-        )
+    pub(crate) fn initial(family: Family, rsrc1: u32) -> Self {
+        let legacy = field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9;
+        Self::new(family, field(rsrc1, 12, 8) | legacy | field(rsrc1, 26, 1) << 23)
+    }
+
+    /// The mode that this value of the register selects.
+    pub(crate) fn new(family: Family, register: u32) -> Self {
+        Self(if family >= Family::Gfx12 {
+            register & !Self::LEGACY | Self::CLAMPS_NAN
+        } else {
+            register
+        })
+    }
+
+    pub(crate) fn register(self, family: Family) -> u32 {
+        if family >= Family::Gfx12 { self.0 & !Self::LEGACY } else { self.0 }
     }
 
     /// Single precision has its own two bits in each field; half and double precision share the next two.
@@ -41,8 +54,13 @@ impl Mode {
             [Direction::NearestEven, Direction::Up, Direction::Down, Direction::Zero];
         Rounding {
             direction: DIRECTIONS[field(self.0, Self::position(F::FORMAT), 2) as usize],
-            saturate: F::FORMAT == Half::FORMAT && self.0 & Self::HALF_SATURATES != 0,
+            saturate: F::FORMAT == Half::FORMAT && self.saturates(),
         }
+    }
+
+    /// Whether a result too large for 16 or 8 bits becomes the largest finite one.
+    pub(crate) fn saturates(self) -> bool {
+        self.0 & Self::HALF_SATURATES != 0
     }
 
     pub(crate) fn rounds_like_the_host(self) -> bool {
@@ -63,7 +81,7 @@ impl Mode {
 
     /// Whether the clamp modifier turns NaN into zero.
     pub(crate) fn clamps_nan(self) -> bool {
-        bit(self.0, 8)
+        self.0 & Self::CLAMPS_NAN != 0
     }
 
     /// Whether minimum and maximum propagate signalling NaNs.

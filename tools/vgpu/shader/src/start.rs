@@ -28,13 +28,18 @@ impl Wave {
         let dispatch = &launch.dispatch;
         let scratch_offset = (u64::from(group.first_scratch_slot) + u64::from(index))
             * u64::from(dispatch.scratch.wave_bytes);
-        let scratch = dispatch.scratch.backing_address.wrapping_add(scratch_offset);
+        let scratch = launch
+            .scratch_origin()
+            .wrapping_add(dispatch.scratch.backing_address)
+            .wrapping_add(scratch_offset);
         *self = Self {
             activity: Activity::Running,
             pc: launch.entry() & !3,
-            mode: Mode::initial(launch.rsrc1()),
+            mode: Mode::initial(launch.family(), launch.rsrc1()),
             vgprs: std::mem::take(&mut self.vgprs),
             vgpr_count: launch.vgprs() as u16,
+            accumulator_count: launch.accumulators() as u16,
+            awaits_arguments: !launch.preloaded_words().is_empty(),
             sgpr_count: launch.sgprs() as u8,
             halves: launch.wave_size() as usize / LANES,
             index,
@@ -45,25 +50,36 @@ impl Wave {
                 ),
             ..Self::default()
         };
-        if dispatch.target.family().has_architected_flat_scratch() && launch.has_private_segment() {
-            self.flat_scratch = scratch;
+        if launch.design().architected_flat_scratch && launch.has_private_segment() {
+            if launch.family().is_gcn() {
+                self.set_pair(sgpr::FLAT_SCRATCH, scratch);
+            } else {
+                self.flat_scratch = scratch;
+            }
         }
         self.set_pair(sgpr::ZERO, 0);
         self.start_user_sgprs(launch);
         self.start_system_sgprs(launch, group);
+        self.start_temporaries(launch, group);
         self.start_vgprs(launch, group);
     }
 
     fn start_user_sgprs(&mut self, launch: &Launch) {
         let dispatch = &launch.dispatch;
         let address = |value: u64| [value as u32, (value >> 32) as u32, 0, 0];
+        let flat_scratch = match launch.family() {
+            Family::Gfx8 => {
+                [dispatch.scratch.backing_address as u32, dispatch.scratch.wave_bytes / 64, 0, 0]
+            }
+            _ => address(dispatch.scratch.backing_address),
+        };
         let values = [
             launch.scratch_descriptor(),
             address(dispatch.packet_address),
             address(dispatch.queue_address),
             address(dispatch.kernarg_address),
             address(dispatch.dispatch_id),
-            address(dispatch.scratch.backing_address),
+            flat_scratch,
             [dispatch.private_bytes.wrapping_add(3) & !3, 0, 0, 0],
         ];
         let words =
@@ -74,20 +90,21 @@ impl Wave {
     }
 
     fn start_system_sgprs(&mut self, launch: &Launch, group: &Placement) {
-        let dispatch = &launch.dispatch;
-        let (rsrc2, family) = (launch.rsrc2(), dispatch.target.family());
+        let (rsrc2, family) = (launch.rsrc2(), launch.family());
         let mut info =
             u32::from(self.index == 0) << 31 | group.items().div_ceil(launch.wave_size());
         if family >= Family::Gfx10 {
             info |= self.index << 20;
         }
+        let id =
+            |axis: usize| (bit(rsrc2, 7 + axis as u32) && family < Family::Gfx12, group.id[axis]);
         let values = [
-            (bit(rsrc2, 7), group.id[0]),
-            (bit(rsrc2, 8), group.id[1]),
-            (bit(rsrc2, 9), group.id[2]),
+            id(0),
+            id(1),
+            id(2),
             (bit(rsrc2, 10), info),
             (
-                launch.has_private_segment() && !family.has_architected_flat_scratch(),
+                launch.has_private_segment() && !launch.design().architected_flat_scratch,
                 self.scratch_offset as u32,
             ),
         ];
@@ -95,18 +112,38 @@ impl Wave {
         for (register, word) in self.sgprs[launch.user_sgpr_count()..].iter_mut().zip(words) {
             *register = word;
         }
+    }
 
-        // What a trap handler finds out about the wave.
+    /// What a trap handler finds out about the wave. From gfx12 on, the kernel reads its ids there too.
+    fn start_temporaries(&mut self, launch: &Launch, group: &Placement) {
+        let packet = field(launch.dispatch.dispatch_id as u32, 0, 25);
         let temporaries = &mut self.sgprs[sgpr::TTMP.into()..][..16];
         temporaries.fill(0);
-        temporaries[6] = field(dispatch.dispatch_id as u32, 0, 25);
-        temporaries[8..11].copy_from_slice(&group.id);
-        temporaries[11] = self.index;
+        match launch.family() {
+            Family::Gfx8 => {}
+            Family::Gfx12 => {
+                let [x, y, z] = group.id;
+                let (has_y, has_z) = (field(launch.rsrc2(), 8, 2) != 0, bit(launch.rsrc2(), 9));
+                temporaries[7] =
+                    if has_y { y & 0xffff } else { 0 } | if has_z { z << 16 } else { 0 };
+                temporaries[8] = packet | self.index << 25 | u32::from(has_y) << 30;
+                temporaries[9] = x;
+            }
+            _ => {
+                temporaries[8..11].copy_from_slice(&group.id);
+                temporaries[11] = self.index;
+                if launch.design().packet_index_in_ttmp11 {
+                    temporaries[11] |= packet << 6;
+                } else {
+                    temporaries[6] = packet;
+                }
+            }
+        }
     }
 
     fn start_vgprs(&mut self, launch: &Launch, group: &Placement) {
         self.vgprs.clear();
-        self.rows_per_half = usize::from(self.vgpr_count) + 3;
+        self.rows_per_half = usize::from(self.vgpr_count + self.accumulator_count) + 3;
         self.vgprs.resize(self.rows_per_half * self.halves, Row::splat(DIRT));
 
         let first = self.index * launch.wave_size();
@@ -114,13 +151,13 @@ impl Wave {
         self.set_pair(sgpr::EXEC, ones(active));
 
         let axes = field(launch.rsrc2(), 11, 2).min(2) as usize + 1;
-        let packed = launch.dispatch.target.family().packs_work_item_ids();
+        let packed = launch.design().packs_work_item_ids;
         let [width, height, _] = group.size;
         let mut id = [first % width, first / width % height, first / width / height];
         for lane in 0..active as usize {
             if packed {
                 self.set_lane(
-                    0,
+                    0u8,
                     lane,
                     (0..axes).fold(0, |all, axis| all | id[axis] << (10 * axis)),
                 );

@@ -1,21 +1,150 @@
-//! The chips that the interpreter knows.
+//! The chips that the interpreter knows. The figures are those of LLVM's AMDGPU target.
 
-/// A chip whose machine code the interpreter executes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Target {
-    /// Vega 20: GCN 5, wave64 only.
-    Gfx906,
-    /// Navi 21: RDNA 2.
-    Gfx1030,
-    /// Navi 31: RDNA 3.
-    Gfx1100,
+/// Declares [`Target`]. A row names the chip, its table in `decode/opcodes` and its [`Design`].
+macro_rules! targets {
+    ($($variant:ident: $name:literal, $opcodes:literal, $design:expr;)+) => {
+        /// A chip whose machine code the interpreter executes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Target {
+            $(#[doc = concat!("`", $name, "`.")] $variant,)+
+        }
+
+        impl Target {
+            /// Every target.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+        }
+
+        static ROWS: [(&str, &str, Design); Target::ALL.len()] = [$(($name, $opcodes, $design)),+];
+    };
+}
+
+targets! {
+    Gfx803: "gfx803", "gfx803", GCN3;
+    Gfx900: "gfx900", "gfx900", GCN5;
+    Gfx902: "gfx902", "gfx900", GCN5;
+    Gfx904: "gfx904", "gfx904", GCN5;
+    Gfx906: "gfx906", "gfx906", GCN5;
+    Gfx909: "gfx909", "gfx900", GCN5;
+    Gfx90c: "gfx90c", "gfx900", GCN5;
+    Gfx908: "gfx908", "gfx908", CDNA1;
+    Gfx90a: "gfx90a", "gfx90a", CDNA2;
+    Gfx942: "gfx942", "gfx942", CDNA3;
+    Gfx950: "gfx950", "gfx950", CDNA4;
+    Gfx1010: "gfx1010", "gfx1010", RDNA1;
+    Gfx1011: "gfx1011", "gfx1011", RDNA1;
+    Gfx1012: "gfx1012", "gfx1011", RDNA1;
+    Gfx1013: "gfx1013", "gfx1013", RDNA1;
+    Gfx1030: "gfx1030", "gfx1030", RDNA2;
+    Gfx1031: "gfx1031", "gfx1030", RDNA2;
+    Gfx1032: "gfx1032", "gfx1030", RDNA2;
+    Gfx1033: "gfx1033", "gfx1030", RDNA2;
+    Gfx1034: "gfx1034", "gfx1030", RDNA2;
+    Gfx1035: "gfx1035", "gfx1030", RDNA2;
+    Gfx1036: "gfx1036", "gfx1030", RDNA2;
+    Gfx1100: "gfx1100", "gfx1100", RDNA3_LARGE;
+    Gfx1101: "gfx1101", "gfx1100", RDNA3_LARGE;
+    Gfx1102: "gfx1102", "gfx1100", RDNA3;
+    Gfx1103: "gfx1103", "gfx1100", RDNA3;
+    Gfx1150: "gfx1150", "gfx1150", RDNA3;
+    Gfx1151: "gfx1151", "gfx1150", RDNA3_LARGE;
+    Gfx1152: "gfx1152", "gfx1150", RDNA3;
+    Gfx1153: "gfx1153", "gfx1150", RDNA3;
+    Gfx1200: "gfx1200", "gfx1200", RDNA4;
+    Gfx1201: "gfx1201", "gfx1200", RDNA4;
+}
+
+/// What sets a chip's compute units apart, beside its opcodes.
+#[derive(Clone, Copy)]
+pub(crate) struct Design {
+    pub family: Family,
+    /// Vector registers in one SIMD, counted in waves of 64 lanes.
+    pub vgprs_per_simd: u32,
+    /// The unit in which the hardware allocates vector registers to a wave of 64 lanes.
+    pub vgpr_granule: u32,
+    pub accumulators: Accumulators,
+    /// The most LDS that a work-group can have, in bytes.
+    pub lds_bytes: u32,
+    /// The unit in which LDS is allocated, in bytes.
+    pub lds_granule: u32,
+    /// The three work-item ids arrive in `v0`, ten bits each.
+    pub packs_work_item_ids: bool,
+    /// The hardware sets up the flat scratch base, instead of the kernel's prologue (S6).
+    pub architected_flat_scratch: bool,
+    /// Kernel arguments can arrive in user SGPRs (A4).
+    pub preloads_arguments: bool,
+    pub cache_bits: CacheBits,
+    /// `ttmp11` has the packet's index beside the wave's number, and `ttmp6` does not.
+    pub packet_index_in_ttmp11: bool,
+}
+
+const GCN3: Design = Design {
+    family: Family::Gfx8,
+    vgprs_per_simd: 256,
+    vgpr_granule: 4,
+    accumulators: Accumulators::None,
+    lds_bytes: 64 << 10,
+    lds_granule: 512,
+    packs_work_item_ids: false,
+    architected_flat_scratch: false,
+    preloads_arguments: false,
+    cache_bits: CacheBits::Levels,
+    packet_index_in_ttmp11: false,
+};
+const GCN5: Design = Design { family: Family::Gfx9, ..GCN3 };
+const CDNA1: Design = Design { accumulators: Accumulators::Separate, ..GCN5 };
+const CDNA2: Design = Design {
+    vgprs_per_simd: 512,
+    vgpr_granule: 8,
+    accumulators: Accumulators::Unified,
+    packs_work_item_ids: true,
+    preloads_arguments: true,
+    cache_bits: CacheBits::LevelsAndSystem,
+    ..CDNA1
+};
+const CDNA3: Design = Design {
+    architected_flat_scratch: true,
+    cache_bits: CacheBits::Scope,
+    packet_index_in_ttmp11: true,
+    ..CDNA2
+};
+const CDNA4: Design = Design { lds_bytes: 160 << 10, lds_granule: 1280, ..CDNA3 };
+const RDNA1: Design = Design { family: Family::Gfx10, vgprs_per_simd: 512, ..GCN5 };
+const RDNA2: Design = Design { vgpr_granule: 8, ..RDNA1 };
+const RDNA3: Design = Design {
+    family: Family::Gfx11,
+    packs_work_item_ids: true,
+    architected_flat_scratch: true,
+    ..RDNA2
+};
+const RDNA3_LARGE: Design = Design { vgprs_per_simd: 768, vgpr_granule: 12, ..RDNA3 };
+const RDNA4: Design =
+    Design { family: Family::Gfx12, cache_bits: CacheBits::ScopeAndHint, ..RDNA3_LARGE };
+
+/// Where a wave's accumulation registers come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Accumulators {
+    None,
+    /// A second file, of which a wave gets as many as it gets vector registers.
+    Separate,
+    /// The upper part of the wave's vector registers. Memory instructions can use them too.
+    Unified,
+}
+
+/// What a vector memory instruction says about caches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CacheBits {
+    /// `glc`, `slc` and, from gfx10 on, `dlc`.
+    Levels,
+    /// `glc`, `slc` and `scc`.
+    LevelsAndSystem,
+    /// `sc0`, `nt` and `sc1`.
+    Scope,
+    /// The fields `scope` and `th`.
+    ScopeAndHint,
 }
 
 impl Target {
-    /// Every target.
-    pub const ALL: &[Self] = &[Self::Gfx906, Self::Gfx1030, Self::Gfx1100];
-
     /// The target with this LLVM processor name, such as `gfx1100`.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|target| target.name() == name)
@@ -23,61 +152,44 @@ impl Target {
 
     /// The LLVM processor name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Gfx906 => "gfx906",
-            Self::Gfx1030 => "gfx1030",
-            Self::Gfx1100 => "gfx1100",
-        }
+        ROWS[self as usize].0
     }
 
+    /// The name of its opcode table.
+    pub(crate) fn opcodes(self) -> &'static str {
+        ROWS[self as usize].1
+    }
+
+    #[inline]
+    pub(crate) fn design(self) -> &'static Design {
+        &ROWS[self as usize].2
+    }
+
+    #[inline]
     pub(crate) fn family(self) -> Family {
-        match self {
-            Self::Gfx906 => Family::Gfx9,
-            Self::Gfx1030 => Family::Gfx10,
-            Self::Gfx1100 => Family::Gfx11,
-        }
-    }
-
-    /// Vector registers in one SIMD, counted in waves of 64 lanes.
-    pub(crate) fn vgprs_per_simd(self) -> u32 {
-        match self {
-            Self::Gfx906 => 256,
-            Self::Gfx1030 => 512,
-            Self::Gfx1100 => 768,
-        }
-    }
-
-    /// The unit in which the hardware allocates vector registers to a wave of 64 lanes.
-    pub(crate) fn vgpr_granule(self) -> u32 {
-        match self {
-            Self::Gfx906 => 4,
-            Self::Gfx1030 => 8,
-            Self::Gfx1100 => 12,
-        }
+        self.design().family
     }
 }
 
 /// Chips that share instruction formats and register layouts, oldest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Family {
+    Gfx8,
     Gfx9,
     Gfx10,
     Gfx11,
+    Gfx12,
 }
 
 impl Family {
+    /// GCN and CDNA, which have only waves of 64 lanes, and the older of the two sets of formats.
+    #[inline]
+    pub(crate) fn is_gcn(self) -> bool {
+        self <= Self::Gfx9
+    }
+
     /// The unit of a wave's scratch size, in bytes (S3).
     pub(crate) fn scratch_unit(self) -> u64 {
         if self >= Self::Gfx11 { 256 } else { 1024 }
-    }
-
-    /// Whether the hardware sets up the flat scratch base, instead of the kernel's prologue (S6).
-    pub(crate) fn has_architected_flat_scratch(self) -> bool {
-        self >= Self::Gfx11
-    }
-
-    /// Whether the three work-item ids arrive in `v0`, ten bits each.
-    pub(crate) fn packs_work_item_ids(self) -> bool {
-        self >= Self::Gfx11
     }
 }

@@ -35,7 +35,10 @@ pub(crate) struct Wave {
     pub mode: Mode,
     /// The status register's bits that are not derived from other state.
     pub status: u32,
+    /// On gfx12, the privileged exception flags.
     pub trap_status: u32,
+    /// gfx12's user exception flags, trap control and scheduling mode, which steer nothing here.
+    pub inert_registers: [u32; 3],
     /// Why the trap handler is running.
     pub trap: Option<Halt>,
     /// From gfx10 on.
@@ -44,7 +47,11 @@ pub(crate) struct Wave {
     pub vgprs: Vec<Row>,
     pub rows_per_half: usize,
     pub vgpr_count: u16,
+    /// Accumulation registers have the rows after the vector registers.
+    pub accumulator_count: u16,
     pub sgpr_count: u8,
+    /// Whether kernel arguments must be preloaded before its first instruction.
+    pub awaits_arguments: bool,
     /// One for a wave of 32 lanes, two for a wave of 64.
     pub halves: usize,
     /// The wave's number in its work-group.
@@ -69,12 +76,15 @@ impl Default for Wave {
             mode: Mode::default(),
             status: 0,
             trap_status: 0,
+            inert_registers: [0; 3],
             trap: None,
             flat_scratch: join(DIRT, DIRT),
             vgprs: Vec::new(),
             rows_per_half: 0,
             vgpr_count: 0,
+            accumulator_count: 0,
             sgpr_count: 0,
+            awaits_arguments: false,
             halves: 1,
             index: 0,
             scratch_offset: 0,
@@ -138,35 +148,35 @@ impl Wave {
     }
 
     #[inline(always)]
-    pub(crate) fn row(&self, register: u8, half: usize) -> &Row {
-        &self.vgprs[half * self.rows_per_half + usize::from(register)]
+    pub(crate) fn row(&self, register: impl Into<usize>, half: usize) -> &Row {
+        &self.vgprs[half * self.rows_per_half + register.into()]
     }
 
     #[inline(always)]
-    pub(crate) fn row_mut(&mut self, register: u8, half: usize) -> &mut Row {
-        &mut self.vgprs[half * self.rows_per_half + usize::from(register)]
+    pub(crate) fn row_mut(&mut self, register: impl Into<usize>, half: usize) -> &mut Row {
+        &mut self.vgprs[half * self.rows_per_half + register.into()]
     }
 
     /// The rows of the widest operand that could start at `register`.
     #[inline(always)]
-    pub(crate) fn rows(&self, register: u8, half: usize) -> &Rows {
-        let first = half * self.rows_per_half + usize::from(register);
+    pub(crate) fn rows(&self, register: impl Into<usize>, half: usize) -> &Rows {
+        let first = half * self.rows_per_half + register.into();
         self.vgprs[first..first + 4].as_array().expect("four rows")
     }
 
     #[inline(always)]
-    pub(crate) fn rows_mut(&mut self, register: u8, half: usize) -> &mut Rows {
-        let first = half * self.rows_per_half + usize::from(register);
+    pub(crate) fn rows_mut(&mut self, register: impl Into<usize>, half: usize) -> &mut Rows {
+        let first = half * self.rows_per_half + register.into();
         self.vgprs[first..first + 4].as_mut_array().expect("four rows")
     }
 
     #[inline(always)]
-    pub(crate) fn lane(&self, register: u8, lane: usize) -> u32 {
+    pub(crate) fn lane(&self, register: impl Into<usize>, lane: usize) -> u32 {
         self.row(register, lane / LANES)[lane % LANES]
     }
 
     #[inline(always)]
-    pub(crate) fn set_lane(&mut self, register: u8, lane: usize, value: u32) {
+    pub(crate) fn set_lane(&mut self, register: impl Into<usize>, lane: usize, value: u32) {
         self.row_mut(register, lane / LANES)[lane % LANES] = value;
     }
 }

@@ -1,14 +1,13 @@
 //! The waves of one work-group, and the turns that they take.
 
+use crate::barrier::Barrier;
 use crate::execute::{Executor, Pause, Workspace};
 use crate::start::Placement;
 use crate::wave::{Activity, DIRT, Wave};
-use crate::{Bus, CodeCache, Launch, Status};
+use crate::{Bus, CodeCache, Launch, Objection, Status};
 
 /// The most instructions that a wave runs before the next has a turn.
 const TURN: u32 = 2048;
-/// The unit in which LDS is allocated, in bytes.
-const LDS_GRANULE: u32 = 512;
 
 /// The registers and LDS of one work-group. Starting another group in it reuses its memory.
 #[derive(Default)]
@@ -18,6 +17,7 @@ pub struct Workgroup {
     waves: Vec<Wave>,
     wave_count: usize,
     next_wave: usize,
+    barrier: Barrier,
     /// Pairs of words, so that 64-bit atomics are aligned.
     lds: Vec<u64>,
     workspace: Box<Workspace>,
@@ -39,9 +39,10 @@ impl Workgroup {
         for (index, wave) in (0..).zip(&mut self.waves[..self.wave_count]) {
             wave.start(launch, &placement, index);
         }
+        self.barrier = Barrier::new(self.wave_count as u32);
         self.lds.clear();
         self.lds.resize(
-            dispatch.lds_bytes.next_multiple_of(LDS_GRANULE) as usize / 8,
+            dispatch.lds_bytes.next_multiple_of(launch.design().lds_granule) as usize / 8,
             u64::from(DIRT) * 0x1_0000_0001,
         );
         self.group = Some((launch.clone(), placement));
@@ -59,15 +60,19 @@ impl Workgroup {
         // The waves that slept since any did something else.
         let mut asleep = 0u32;
         loop {
+            if self.barrier.is_open() {
+                for wave in waves.iter_mut() {
+                    if wave.activity == Activity::AtBarrier && self.barrier.lets_pass(wave.index) {
+                        wave.activity = Activity::Running;
+                    }
+                }
+            }
             let is_awake = |&index: &usize| {
                 waves[index].activity == Activity::Running && asleep >> index & 1 == 0
             };
             let Some(index) = (self.next_wave..waves.len()).chain(0..self.next_wave).find(is_awake)
             else {
-                match settle(waves) {
-                    Some(status) => return status,
-                    None => continue,
-                }
+                return standstill(waves, placement.id);
             };
             if self.instructions >= limit {
                 return Status::Yielded;
@@ -80,6 +85,7 @@ impl Workgroup {
                 bus,
                 translations: &mut translations,
                 lds: &mut self.lds,
+                barrier: &mut self.barrier,
                 workspace: &mut self.workspace,
             };
             let turn = TURN.min((limit - self.instructions) as u32);
@@ -97,20 +103,24 @@ impl Workgroup {
     }
 }
 
-/// With no wave awake, says why, or opens the barrier. Waves that have ended do not count towards it.
-fn settle(waves: &mut [Wave]) -> Option<Status> {
+/// Why no wave is awake.
+fn standstill(waves: &[Wave], group: [u32; 3]) -> Status {
     if waves.iter().any(|wave| wave.activity == Activity::Running) {
-        return Some(Status::Sleeping);
+        return Status::Sleeping;
     }
-    let mut status = Some(Status::Finished);
-    for wave in waves.iter() {
+    for wave in waves {
         if let Activity::Halted(halt) = wave.activity {
-            return Some(Status::Halted(halt));
+            return Status::Halted(halt);
         }
     }
-    for wave in waves.iter_mut().filter(|wave| wave.activity == Activity::AtBarrier) {
-        wave.activity = Activity::Running;
-        status = None;
+    match waves.iter().find(|wave| wave.activity == Activity::AtBarrier) {
+        None => Status::Finished,
+        Some(wave) => Status::Objected(Objection {
+            pc: wave.pc.wrapping_sub(4),
+            rule: None,
+            message: format!(
+                "work-group {group:?} waits at a barrier that not every wave has signalled"
+            ),
+        }),
     }
-    status
 }

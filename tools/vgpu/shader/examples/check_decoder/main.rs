@@ -1,26 +1,40 @@
-//! Compares the decoder with LLVM 19's, which must be installed as `llvm-mc-19`.
-//!
-//!     cargo run -p hsa-vgpu-shader --example check_decoder -- FILE...
-//!     cargo run -p hsa-vgpu-shader --example check_decoder -- --random COUNT
-//!
-//! A FILE is a code object, or a library or program with offload bundles in it. Every instruction in it must
-//! decode as LLVM decodes it, and be implemented. Of COUNT random encodings for each target, those that LLVM
-//! both reads and writes must decode as it decodes them, and those that are not implemented are listed.
+//! Compares the decoder with LLVM's.
 
 mod llvm;
 mod samples;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use hsa_vgpu_shader::{Disassembly, Support, disassemble};
+use clap::Parser;
+use hsa_vgpu_shader::{Disassembly, Support, Target, disassemble};
 
-use crate::samples::{Encoding, Machine, Samples};
+use crate::llvm::Llvm;
+use crate::samples::{Encoding, Samples};
 
 /// Encodings for each run of LLVM, which bounds memory.
 const BATCH: usize = 200_000;
+
+/// Compares the decoder with LLVM's.
+#[derive(Parser)]
+struct Arguments {
+    /// Code objects, or libraries or programs with offload bundles. Every instruction in them must decode as
+    /// LLVM decodes it, and be implemented
+    #[arg(required_unless_present = "random", conflicts_with = "random")]
+    files: Vec<PathBuf>,
+    /// Try this many random encodings for each target. Those that LLVM both reads and writes must decode as it
+    /// decodes them, and those that are not implemented are listed
+    #[arg(long, value_name = "COUNT")]
+    random: Option<u64>,
+    /// The chips to check [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = |name: &str| Target::from_name(name).ok_or("unknown chip"))]
+    targets: Vec<Target>,
+    /// LLVM's assembler, version 19 to 21. gfx950 and gfx1153 need more than 19
+    #[arg(long, default_value = "llvm-mc-19", value_name = "PROGRAM")]
+    llvm_mc: PathBuf,
+}
 
 #[derive(Default)]
 struct Tally {
@@ -32,18 +46,12 @@ struct Tally {
 }
 
 fn main() -> Result<ExitCode> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    ensure!(!arguments.is_empty(), "usage: check_decoder FILE... | --random COUNT");
-    let is_random = arguments[0] == "--random";
-    let mut samples = Samples::default();
-    if is_random {
-        samples.add_random(
-            arguments.get(1).context("--random needs a count")?.parse().context("bad count")?,
-        );
-    } else {
-        for path in &arguments {
-            samples.add_file(Path::new(path)).with_context(|| format!("cannot read {path}"))?;
-        }
+    let Arguments { files, random, targets, llvm_mc } = Arguments::parse();
+    let is_random = random.is_some();
+    let mut samples = Samples::new(if targets.is_empty() { Target::ALL.into() } else { targets });
+    random.inspect(|&count| samples.add_random(count));
+    for path in &files {
+        samples.add_file(path).with_context(|| format!("cannot read {}", path.display()))?;
     }
     let machines = samples.into_machines();
     ensure!(!machines.is_empty(), "found no code for a known target");
@@ -52,7 +60,7 @@ fn main() -> Result<ExitCode> {
     for (machine, instructions, encodings) in machines {
         let mut tally = Tally::default();
         for batch in encodings.chunks(BATCH) {
-            tally.compare(machine, batch, is_random)?;
+            tally.compare(Llvm { program: &llvm_mc, machine }, batch, is_random)?;
         }
         let differing: usize = tally.differences.values().map(|(count, _)| count).sum();
         println!(
@@ -104,9 +112,10 @@ fn mnemonic(text: &str) -> String {
 impl Tally {
     /// Two texts agree if they are equal, or if they have one mnemonic and LLVM assembles them to the same bytes.
     /// The second covers what LLVM spells symbolically, such as `s_waitcnt vmcnt(0)`.
-    fn compare(&mut self, machine: Machine, encodings: &[Encoding], is_random: bool) -> Result<()> {
+    fn compare(&mut self, llvm: Llvm<'_>, encodings: &[Encoding], is_random: bool) -> Result<()> {
+        let machine = llvm.machine;
         let mut unequal = Vec::new();
-        for (encoding, theirs) in encodings.iter().zip(llvm::disassemble(machine, encodings)?) {
+        for (encoding, theirs) in encodings.iter().zip(llvm.disassemble(encodings)?) {
             let ours = disassemble(machine.target, machine.wave_size, &encoding.padded())
                 .context("too long")?;
             match theirs {
@@ -122,9 +131,8 @@ impl Tally {
                 Some(theirs) => unequal.push((encoding, ours.text, theirs)),
             }
         }
-        let our_bytes = llvm::assemble(machine, unequal.iter().map(|(_, ours, _)| ours.as_str()))?;
-        let their_bytes =
-            llvm::assemble(machine, unequal.iter().map(|(_, _, theirs)| theirs.as_str()))?;
+        let our_bytes = llvm.assemble(unequal.iter().map(|(_, ours, _)| ours.as_str()))?;
+        let their_bytes = llvm.assemble(unequal.iter().map(|(_, _, theirs)| theirs.as_str()))?;
         for (((encoding, ours, theirs), our_bytes), their_bytes) in
             unequal.iter().zip(our_bytes).zip(their_bytes)
         {

@@ -39,10 +39,23 @@ impl Encoding {
 /// The number of instructions seen, and the distinct ones among them.
 type Seen = (u64, HashSet<Box<[u32]>>);
 
-#[derive(Default)]
-pub struct Samples(HashMap<Machine, Seen>);
+pub struct Samples {
+    targets: Vec<Target>,
+    seen: HashMap<Machine, Seen>,
+}
+
+/// 9 for gfx90a, 12 for gfx1201.
+pub fn generation(target: Target) -> u32 {
+    let name = target.name();
+    name[3..name.len() - 2].parse().expect("a name has the major version in decimal")
+}
 
 impl Samples {
+    /// Code for other targets is ignored.
+    pub fn new(targets: Vec<Target>) -> Self {
+        Self { targets, seen: HashMap::new() }
+    }
+
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         // SAFETY: nothing changes the libraries while they are checked.
         let file = unsafe { memmap2::Mmap::map(&File::open(path)?)? };
@@ -64,8 +77,9 @@ impl Samples {
     }
 
     fn add_object(&mut self, object: &CodeObject) -> Result<()> {
-        let (Some(target), Some(kernel)) =
-            (Target::from_name(object.target().processor().name()), object.kernels().next())
+        let name = object.target().processor().name();
+        let (Some(&target), Some(kernel)) =
+            (self.targets.iter().find(|target| target.name() == name), object.kernels().next())
         else {
             return Ok(());
         };
@@ -76,7 +90,7 @@ impl Samples {
             text.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
 
         // Our own lengths find the instructions. LLVM checks each of those lengths afterwards.
-        let (count, known) = self.0.entry(Machine { target, wave_size }).or_default();
+        let (count, known) = self.seen.entry(Machine { target, wave_size }).or_default();
         let mut code = &words[..];
         while !code.is_empty() {
             let seen = (1..=code.len().min(3)).find(|&length| known.contains(&code[..length]));
@@ -98,9 +112,9 @@ impl Samples {
 
     pub fn add_random(&mut self, count: u64) {
         let mut random = fastrand::Rng::with_seed(1);
-        for &target in Target::ALL {
-            let wave_size = if target == Target::Gfx906 { 64 } else { 32 };
-            let (total, known) = self.0.entry(Machine { target, wave_size }).or_default();
+        for &target in &self.targets {
+            let wave_size = if generation(target) < 10 { 64 } else { 32 };
+            let (total, known) = self.seen.entry(Machine { target, wave_size }).or_default();
             *total += count;
             for _ in 0..count {
                 let words = random_words(&mut random);
@@ -115,11 +129,12 @@ impl Samples {
 
     /// Each machine with its number of instructions and its distinct encodings, in a fixed order.
     pub fn into_machines(self) -> Vec<(Machine, u64, Vec<Encoding>)> {
-        let mut machines = Vec::from_iter(self.0.into_iter().map(|(machine, (count, known))| {
-            let mut encodings = Vec::from_iter(known.into_iter().map(Encoding));
-            encodings.sort();
-            (machine, count, encodings)
-        }));
+        let mut machines =
+            Vec::from_iter(self.seen.into_iter().map(|(machine, (count, known))| {
+                let mut encodings = Vec::from_iter(known.into_iter().map(Encoding));
+                encodings.sort();
+                (machine, count, encodings)
+            }));
         machines.sort_by_key(|(machine, ..)| (machine.target as u32, machine.wave_size));
         machines
     }
@@ -128,7 +143,7 @@ impl Samples {
 /// Uniform bits are seldom an instruction, since unused fields must be zero. These favour zeros, the formats with
 /// many opcodes, and the operand codes that change an instruction's length.
 fn random_words(random: &mut fastrand::Rng) -> [u32; LONGEST] {
-    const FORMATS: [(u32, u32); 14] = [
+    const FORMATS: [(u32, u32); 17] = [
         (0, 0),
         (0x3f, 7),
         (0x3e, 7),
@@ -141,6 +156,9 @@ fn random_words(random: &mut fastrand::Rng) -> [u32; LONGEST] {
         (0x35, 6),
         (0x36, 6),
         (0x37, 6),
+        (0x31, 6),
+        (0x3b, 6),
+        (0x3d, 6),
         (0x1a7, 9),
         (0x198, 9),
     ];
@@ -151,7 +169,11 @@ fn random_words(random: &mut fastrand::Rng) -> [u32; LONGEST] {
         ))
     });
     let (prefix, width) = FORMATS[random.usize(..FORMATS.len())];
-    let opcode_bits = if matches!(prefix, 0x3f | 0x17d) { 0xffff_ff00 } else { 0xffff_0000 };
+    let opcode_bits = match prefix {
+        0x3f | 0x17d => 0xffff_ff00,
+        0x31 | 0x3b | 0x3d if random.bool() => 0xff1f_e000,
+        _ => 0xffff_0000,
+    };
     words[0] = (random.u32(..) & opcode_bits | words[0] & !opcode_bits) & u32::MAX >> width
         | prefix.unbounded_shl(32 - width);
     if random.bool() {

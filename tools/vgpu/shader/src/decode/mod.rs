@@ -1,6 +1,9 @@
 //! Machine code to [`Instruction`]s.
 
+mod accumulator;
+mod extension;
 mod memory;
+mod memory_gfx12;
 mod opcodes;
 mod operand;
 mod scalar;
@@ -9,7 +12,7 @@ mod vector;
 use self::opcodes::Table;
 use crate::bits::{bit, field};
 use crate::instruction::{Instruction, Kind};
-use crate::target::{Family, Target};
+use crate::target::{Design, Family, Target};
 
 /// A decoded part, or the kind of instruction that its failure makes the whole.
 type Decoded<T> = Result<T, Reject>;
@@ -22,6 +25,7 @@ enum Reject {
 
 struct Decoder<'a> {
     family: Family,
+    design: &'static Design,
     table: &'static Table,
     fetch: &'a mut dyn FnMut(u8) -> Option<u32>,
     /// The bytes read so far.
@@ -34,9 +38,18 @@ struct Decoder<'a> {
 
 /// Decodes one instruction. `fetch` gives the word at a byte offset from its start.
 pub(crate) fn decode(target: Target, fetch: &mut dyn FnMut(u8) -> Option<u32>) -> Instruction {
-    let (family, table) = (target.family(), Table::of(target));
-    let mut decoder =
-        Decoder { family, table, fetch, size: 0, literal: None, name: "", vgprs: 0, sgprs: 0 };
+    let (family, design, table) = (target.family(), target.design(), Table::of(target));
+    let mut decoder = Decoder {
+        family,
+        design,
+        table,
+        fetch,
+        size: 0,
+        literal: None,
+        name: "",
+        vgprs: 0,
+        sgprs: 0,
+    };
     let decoded = decoder.instruction();
     let Decoder { name, size, vgprs, sgprs, .. } = decoder;
     let rejected = |size, kind| Instruction { name, size, vgprs: 0, sgprs: 0, kind };
@@ -54,29 +67,41 @@ fn does_nothing(name: &str) -> bool {
 
 impl Decoder<'_> {
     fn instruction(&mut self) -> Decoded<Kind> {
-        use Family::{Gfx9, Gfx10, Gfx11};
+        use Family::{Gfx8, Gfx9, Gfx10, Gfx11, Gfx12};
         let word = self.word()?;
         match (word >> 26, self.family) {
-            (0, Gfx10 | Gfx11) if word == 0 => {
+            (0, Gfx10 | Gfx11 | Gfx12) if word == 0 => {
                 self.name = "v_illegal";
                 Ok(Kind::Illegal)
             }
             (..0b10_0000, _) => self.short_vector(word),
             (..0b11_0000, _) => self.scalar(word),
-            (0b11_0000, Gfx9) | (0b11_1101, Gfx10 | Gfx11) => self.scalar_memory(word),
+            (0b11_0000, Gfx8 | Gfx9) | (0b11_1101, Gfx10 | Gfx11 | Gfx12) => {
+                self.scalar_memory(word)
+            }
             (0b11_0100, Gfx9) if field(word, 23, 3) == 0b111 => self.packed_vector(word),
-            (0b11_0011, Gfx10 | Gfx11) if field(word, 23, 3) == 0 => self.packed_vector(word),
-            (0b11_0100, Gfx9) | (0b11_0101, Gfx10 | Gfx11) => self.long_vector(word),
-            (0b11_0010, Gfx11) => self.dual_vector(word),
+            (0b11_0011, Gfx10 | Gfx11 | Gfx12) if field(word, 23, 3) == 0 => {
+                self.packed_vector(word)
+            }
+            (0b11_0100, Gfx8 | Gfx9) | (0b11_0101, Gfx10 | Gfx11 | Gfx12) => self.long_vector(word),
+            (0b11_0010, Gfx11 | Gfx12) => self.dual_vector(word),
             (0b11_0110, _) => self.lds(word),
-            (0b11_0111, _) => self.flat(word),
-            (0b11_1000, _) => self.buffer(word, false),
-            (0b11_1010, _) => self.buffer(word, true),
-            (0b11_1100, _) => self.image(word),
-            (0b11_0001, Gfx9) | (0b11_1110, Gfx10 | Gfx11) => self.graphics("exp", 1),
-            (0b11_0101, Gfx9) | (0b11_0010, Gfx10) => self.graphics("v_interp", 0),
-            (0b11_0011, Gfx11) if field(word, 24, 2) == 1 => self.graphics("v_interp", 1),
-            (0b11_0011, Gfx11) if field(word, 24, 2) == 2 => self.graphics("lds_param_load", 0),
+            (0b11_1011, Gfx12) => self.flat_gfx12(word),
+            (0b11_0001, Gfx12) => self.buffer_gfx12(word),
+            (0b11_0100, Gfx12) => self.image_gfx12("vimage", word),
+            (0b11_1001, Gfx12) => self.image_gfx12("vsample", word),
+            (0b11_0111, Gfx8 | Gfx9 | Gfx10 | Gfx11) => self.flat(word),
+            (0b11_1000, Gfx8 | Gfx9 | Gfx10 | Gfx11) => self.buffer(word, false),
+            (0b11_1010, Gfx8 | Gfx9 | Gfx10 | Gfx11) => self.buffer(word, true),
+            (0b11_1100, Gfx8 | Gfx9 | Gfx10 | Gfx11) => self.image(word),
+            (0b11_0001, Gfx8 | Gfx9) | (0b11_1110, Gfx10 | Gfx11 | Gfx12) => {
+                self.graphics("exp", 1)
+            }
+            (0b11_0101, Gfx8 | Gfx9) | (0b11_0010, Gfx10) => self.graphics("v_interp", 0),
+            (0b11_0011, Gfx11 | Gfx12) if field(word, 24, 2) == 1 => self.graphics("v_interp", 1),
+            (0b11_0011, Gfx11 | Gfx12) if field(word, 24, 2) == 2 => {
+                self.graphics("lds_param_load", 0)
+            }
             _ => Err(Reject::Illegal),
         }
     }
@@ -96,12 +121,17 @@ impl Decoder<'_> {
 
     fn image(&mut self, word: u32) -> Decoded<Kind> {
         let (opcode, address_words) = match self.family {
-            Family::Gfx9 => (field(word, 18, 7), 0),
+            Family::Gfx8 | Family::Gfx9 => (field(word, 18, 7), 0),
             Family::Gfx10 => (field(word, 18, 7) | field(word, 0, 1) << 7, field(word, 1, 2)),
-            Family::Gfx11 => (field(word, 18, 8), bit(word, 0).into()),
+            _ => (field(word, 18, 8), bit(word, 0).into()),
         };
         self.opcode("mimg", opcode)?;
         self.graphics(self.name, 1 + address_words)
+    }
+
+    fn image_gfx12(&mut self, format: &str, word: u32) -> Decoded<Kind> {
+        self.opcode(format, field(word, 14, 8))?;
+        self.graphics(self.name, 2)
     }
 
     fn graphics(&mut self, name: &'static str, more_words: u32) -> Decoded<Kind> {

@@ -3,6 +3,9 @@
 //! A table has a `[section]` for each instruction format. A line gives an opcode, then the mnemonics of that
 //! opcode and the following ones. `mnemonic=name` says that the operation is known by another name, usually
 //! the one that gfx11 gave it. `[vop3]` leaves out the long forms of VOP1, VOP2 and VOPC.
+//!
+//! A table that starts with `like gfx906` lists only how it differs from that one. There `-5` removes an
+//! opcode, and `-5..7` those from 5 to 7.
 
 use std::sync::OnceLock;
 
@@ -14,36 +17,56 @@ pub(super) struct Opcode {
     pub operation: &'static str,
 }
 
+macro_rules! files {
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("opcodes/", $name, ".txt")))),+] };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "gfx803", "gfx900", "gfx904", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010",
+    "gfx1011", "gfx1013", "gfx1030", "gfx1100", "gfx1150", "gfx1200"
+];
+
+#[derive(Default)]
 pub(super) struct Table(Vec<(&'static str, Vec<Option<Opcode>>)>);
 
 impl Table {
     pub(super) fn of(target: Target) -> &'static Self {
         static TABLES: [OnceLock<Table>; Target::ALL.len()] =
             [const { OnceLock::new() }; Target::ALL.len()];
-        TABLES[target as usize].get_or_init(|| {
-            Self::parse(match target {
-                Target::Gfx906 => include_str!("opcodes/gfx906.txt"),
-                Target::Gfx1030 => include_str!("opcodes/gfx1030.txt"),
-                Target::Gfx1100 => include_str!("opcodes/gfx1100.txt"),
-            })
-        })
+        TABLES[target as usize].get_or_init(|| Self::parse(target.opcodes()))
     }
 
-    fn parse(text: &'static str) -> Self {
-        let sections = text.split('[').skip(1).map(|section| {
+    fn parse(name: &str) -> Self {
+        let (_, text) = FILES.iter().find(|(known, _)| *known == name).expect("the table exists");
+        let base = text.lines().find_map(|line| line.strip_prefix("like "));
+        let mut table = base.map_or_else(Self::default, Self::parse);
+        for section in text.split('[').skip(1) {
             let (format, lines) = section.split_once(']').expect("a section's name is closed");
-            let mut opcodes = Vec::new();
+            let (opcodes, mut next) = (table.section(format), 0);
             for word in lines.split_ascii_whitespace() {
-                if let Ok(opcode) = word.parse() {
-                    opcodes.resize(opcode, None);
+                if let Some(range) = word.strip_prefix('-') {
+                    let (first, last) = range.split_once("..").unwrap_or((range, range));
+                    let [first, last] = [first, last].map(|end| end.parse().expect("a number"));
+                    opcodes[first..=last].fill(None);
+                } else if let Ok(opcode) = word.parse() {
+                    next = opcode;
                 } else {
                     let (mnemonic, operation) = word.split_once('=').unwrap_or((word, word));
-                    opcodes.push(Some(Opcode { mnemonic, operation }));
+                    opcodes.resize(opcodes.len().max(next + 1), None);
+                    opcodes[next] = Some(Opcode { mnemonic, operation });
+                    next += 1;
                 }
             }
-            (format, opcodes)
+        }
+        table
+    }
+
+    fn section(&mut self, format: &'static str) -> &mut Vec<Option<Opcode>> {
+        let index = self.0.iter().position(|(name, _)| *name == format).unwrap_or_else(|| {
+            self.0.push((format, Vec::new()));
+            self.0.len() - 1
         });
-        Self(sections.collect())
+        &mut self.0[index].1
     }
 
     pub(super) fn get(&self, format: &str, opcode: u32) -> Option<Opcode> {
@@ -57,8 +80,18 @@ mod tests {
     use crate::operation::memory::{self, WaveSync};
     use crate::operation::{scalar, vector};
 
-    /// Matrix instructions, and those for graphics and ray tracing.
-    const LEFT_OUT: [&str; 7] = [
+    /// Matrix instructions and what feeds them, stochastic rounding, graphics and ray tracing.
+    const LEFT_OUT: &[&str] = &[
+        "v_mfma_",
+        "v_smfmac_",
+        "v_swmmac_",
+        "_tr_b",
+        "v_cvt_scalef32_",
+        "v_cvt_sr_",
+        "_block",
+        "atomic_ordered_add",
+        "s_alloc_vgpr",
+        "s_get_barrier_state",
         "image_",
         "v_wmma_",
         "v_interp_",
@@ -71,12 +104,14 @@ mod tests {
     fn is_implemented(format: &str, name: &str) -> bool {
         match format {
             _ if memory::find_cache(name).is_some() || super::super::does_nothing(name) => true,
+            _ if name.starts_with("v_accvgpr_") => true,
+            _ if name.starts_with("v_") => vector::find(name).is_some(),
             "sop1" | "sop2" | "sopc" | "sopk" | "sopp" => scalar::find(name).is_some(),
             "smem" => memory::find_scalar(name).is_some(),
             "ds" | "flat" | "mubuf" | "mtbuf" => {
                 memory::find(name).is_some() || WaveSync::find(name).is_some()
             }
-            _ => vector::find(name).is_some(),
+            _ => false,
         }
     }
 

@@ -26,9 +26,12 @@ impl Decoder<'_> {
             self.sgprs = self.sgprs.max(code + dwords);
         }
         match (code, self.family) {
-            (125, Family::Gfx9) | (128.., _) => Err(Reject::Illegal),
-            (125, Family::Gfx10) | (124, Family::Gfx11) => Ok(sgpr::DISCARD),
-            (125, Family::Gfx11) => Ok(sgpr::M0),
+            (125, Family::Gfx8 | Family::Gfx9) | (128.., _) => Err(Reject::Illegal),
+            // TBA and TMA, which belong to the first-level trap handler.
+            (108..112, Family::Gfx8) => Err(Reject::Unsupported),
+            (112..124, Family::Gfx8) => Ok(code - 112 + sgpr::TTMP),
+            (125, Family::Gfx10) | (124, Family::Gfx11 | Family::Gfx12) => Ok(sgpr::DISCARD),
+            (125, Family::Gfx11 | Family::Gfx12) => Ok(sgpr::M0),
             _ => Ok(code),
         }
     }
@@ -46,6 +49,7 @@ impl Decoder<'_> {
             },
             128..=192 => constant(u64::from(code - 128)),
             193..=208 => constant((192 - i64::from(code)) as u64),
+            235..=239 if self.family == Family::Gfx8 => return Err(Reject::Illegal),
             235 => Operand::State(State::SharedBase),
             236 => Operand::State(State::SharedLimit),
             237 => Operand::State(State::PrivateBase),
@@ -58,7 +62,9 @@ impl Decoder<'_> {
                         Brain((f32::nearest(value).bits() >> 16) as u16).bits()
                     }
                     Type::U64 | Type::I64 | Type::F64 | Type::Mask => value.bits(),
-                    Type::B16 | Type::B32 | Type::F32 | Type::B128 => f32::nearest(value).bits(),
+                    Type::B16 | Type::B32 | Type::F32 | Type::PackedF32 | Type::B128 => {
+                        f32::nearest(value).bits()
+                    }
                 })
             }
             251 => Operand::State(State::VccIsZero),

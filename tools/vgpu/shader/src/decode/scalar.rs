@@ -15,6 +15,9 @@ impl Decoder<'_> {
             opcode => ("sop2", opcode, ScalarEncoding::Registers),
         };
         let name = self.opcode(format, opcode)?;
+        if name.starts_with("v_") {
+            return self.scalar_float(name, word);
+        }
         let operation = scalar::find(name).ok_or(Reject::Unsupported)?;
         let register = field(word, 16, 7);
         let destination =

@@ -1,37 +1,34 @@
-//! The vector ALU formats: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, with SDWA and DPP.
+//! The vector ALU formats: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD.
 
+use super::extension::SDWA;
 use super::operand::{LITERAL, VGPR};
 use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field};
 use crate::direct::Direct;
 use crate::instruction::{
-    Dpp, Dual, Kind, Modifiers, Operand, RowControl, Select, Source, Type, Unused, Vector,
-    VectorEncoding, sgpr,
+    Dpp, Dual, Kind, Modifiers, Operand, Select, Source, Type, Unused, Vector, VectorEncoding, sgpr,
 };
 use crate::operation::vector::{self, Form, Move, Operation};
 use crate::target::Family;
 
 const VCC: u32 = sgpr::VCC as u32;
-/// Codes of the first source which say that another word follows.
-const DPP8: u32 = 233;
-const DPP8_FETCH_INACTIVE: u32 = 234;
-const SDWA: u32 = 249;
-const DPP16: u32 = 250;
 
 /// What any of the formats says about operands, before their types are known.
 #[derive(Clone, Copy)]
-struct Fields {
-    encoding: VectorEncoding,
-    codes: [u32; 4],
-    modifiers: [Modifiers; 4],
-    destination: u32,
-    select: Select,
-    unused: Unused,
-    mask_destination: u32,
-    clamp: bool,
-    output_modifier: u32,
-    dpp: Option<Dpp>,
-    op_sel: [u8; 2],
+pub(super) struct Fields {
+    pub encoding: VectorEncoding,
+    pub codes: [u32; 4],
+    pub modifiers: [Modifiers; 4],
+    pub destination: u32,
+    pub select: Select,
+    pub unused: Unused,
+    pub mask_destination: u32,
+    pub clamp: bool,
+    pub output_modifier: u32,
+    pub dpp: Option<Dpp>,
+    pub op_sel: [u8; 2],
+    /// The operation runs once, on scalar operands.
+    pub is_uniform: bool,
 }
 
 impl Fields {
@@ -49,6 +46,7 @@ impl Fields {
             output_modifier: 0,
             dpp: None,
             op_sel: [0; 2],
+            is_uniform: false,
         }
     }
 
@@ -75,13 +73,6 @@ fn single(vector: Vector) -> Kind {
     Kind::Vector(Direct::new(&vector), Box::new(vector))
 }
 
-/// Whether SDWA and DPP can apply.
-fn is_narrow(operation: &Operation) -> bool {
-    let narrow = |ty: &Type| ty.dwords() == 1 || *ty == Type::Mask;
-    operation.sources.iter().chain(&operation.result).all(narrow)
-        && !matches!(operation.form, Form::MultiplyByLiteral | Form::AddLiteral | Form::Move(_))
-}
-
 impl Decoder<'_> {
     pub(super) fn short_vector(&mut self, word: u32) -> Decoded<Kind> {
         let name = match field(word, 25, 6) {
@@ -89,6 +80,9 @@ impl Decoder<'_> {
             0x3e => self.opcode("vopc", field(word, 17, 8))?,
             opcode => self.opcode("vop2", opcode)?,
         };
+        if name.starts_with("v_accvgpr_") {
+            return self.accumulator_move(name, field(word, 0, 9), field(word, 17, 8));
+        }
         let Some(operation) = operation(name)? else { return Ok(Kind::Nothing) };
         let mut fields = Fields::short(word, field(word, 17, 8));
         self.place_16_bit_result(&operation, &mut fields, operation.form == Form::Plain);
@@ -126,18 +120,34 @@ impl Decoder<'_> {
         self.build(operation, fields).map(single)
     }
 
-    /// gfx9 clears the upper half for the `inherited` operations, those that gfx8 had in the same form.
+    /// A scalar floating-point instruction, which computes what the vector operation called `name` does.
+    pub(super) fn scalar_float(&mut self, name: &str, word: u32) -> Decoded<Kind> {
+        let operation = operation(name)?.ok_or(Reject::Illegal)?;
+        let mut fields = Fields {
+            encoding: VectorEncoding::Scalar,
+            codes: [field(word, 0, 8), field(word, 8, 8), 0, 0],
+            is_uniform: true,
+            ..Fields::short(0, field(word, 16, 7))
+        };
+        if self.name.contains("_hi_") {
+            fields.modifiers[0].select = Select::Word(1);
+        }
+        Ok(Kind::Uniform(Box::new(self.build(operation, fields)?)))
+    }
+
+    /// gfx8 clears the upper half, and so does gfx9 for the `inherited` operations, those that gfx8 had in the same form.
     fn place_16_bit_result(&self, operation: &Operation, fields: &mut Fields, inherited: bool) {
-        if operation.result.is_some_and(Type::is_16_bit)
-            && !(self.family == Family::Gfx9 && inherited)
-        {
+        let clears = fields.is_uniform
+            || self.family == Family::Gfx8
+            || self.family == Family::Gfx9 && inherited;
+        if operation.result.is_some_and(Type::is_16_bit) && !clears {
             fields.write_word(0);
         }
     }
 
     pub(super) fn long_vector(&mut self, first: u32) -> Decoded<Kind> {
         let second = self.word()?;
-        let vop1 = if self.family == Family::Gfx9 { 0x140 } else { 0x180 };
+        let vop1 = if self.family.is_gcn() { 0x140 } else { 0x180 };
         let (format, opcode) = match field(first, 16, 10) {
             opcode @ ..0x100 => ("vopc", opcode),
             opcode @ ..0x140 => ("vop2", opcode - 0x100),
@@ -146,28 +156,40 @@ impl Decoder<'_> {
         };
         let name = self.opcode(format, opcode)?;
         let Some(mut operation) = operation(name)? else { return Ok(Kind::Nothing) };
-        let only_short =
-            matches!(operation.form, Form::MultiplyByLiteral | Form::AddLiteral | Form::Move(_))
-                || name.starts_with("v_pk_")
-                || name.contains("acc_");
+        let only_short = match operation.form {
+            Form::Move(Move::SwapRows { .. }) => false,
+            Form::MultiplyByLiteral | Form::AddLiteral | Form::Move(_) => true,
+            _ => name.starts_with("v_pk_") || name.starts_with("v_dot") && !self.family.is_gcn(),
+        };
         if format != "vop3" && only_short {
             return Err(Reject::Illegal);
         }
 
         let mut fields = Fields::long(VectorEncoding::Long, first, second);
         fields.output_modifier = field(second, 27, 2);
+        fields.is_uniform = name.starts_with("v_s_");
         // With a carry, its register takes the place of `abs` and `op_sel`.
         let has_carry = operation.flags && operation.result.is_some();
-        let (abs, op_sel) =
-            if has_carry { (0, 0) } else { (field(first, 8, 3), field(first, 11, 4)) };
+        let (mut abs, mut neg) =
+            (if has_carry { 0 } else { field(first, 8, 3) }, field(second, 29, 3));
+        let has_op_sel = !has_carry && self.family >= Family::Gfx9;
+        let op_sel = if has_op_sel { field(first, 11, 4) } else { 0 };
+        if name.starts_with("v_bitop3") {
+            // The truth table takes the place of the modifiers.
+            operation.parameter = (fields.output_modifier << 6 | abs << 3 | neg) as u8;
+            (fields.output_modifier, abs, neg) = (0, 0, 0);
+        }
         fields.op_sel[0] = op_sel as u8;
         fields.mask_destination = if has_carry { field(first, 8, 7) } else { fields.destination };
         for (index, ty) in (0..3).zip(operation.sources) {
-            let (abs, neg) = (bit(abs, index), bit(second, 29 + index));
+            let (abs, neg) = (bit(abs, index), bit(neg, index));
             let select =
                 if ty.is_16_bit() && bit(op_sel, index) { Select::Word(1) } else { Select::Dword };
             fields.modifiers[index as usize] =
                 Modifiers { select, abs, neg, neg_high: neg, sign_extend: false };
+        }
+        if operation.form == Form::FromByte && self.family >= Family::Gfx12 {
+            fields.modifiers[0].select = Select::Byte((op_sel as u8 & 3).reverse_bits() >> 6);
         }
         let inherited =
             format != "vop3" && operation.form == Form::Plain || self.name.contains("legacy");
@@ -175,18 +197,22 @@ impl Decoder<'_> {
         if operation.result.is_some_and(Type::is_16_bit) && bit(op_sel, 3) {
             fields.write_word(1);
         }
-        if matches!(operation.form, Form::Move(Move::PermuteRows { .. })) {
+        if matches!(operation.form, Form::Move(Move::PermuteRows { .. } | Move::SwapRows { .. })) {
             operation.parameter = op_sel as u8 & 3;
         }
         if self.family >= Family::Gfx11 {
             self.dpp(&operation, &mut fields)?;
         }
-        self.build(operation, fields).map(single)
+        let vector = self.build(operation, fields)?;
+        Ok(if fields.is_uniform { Kind::Uniform(Box::new(vector)) } else { single(vector) })
     }
 
     pub(super) fn packed_vector(&mut self, first: u32) -> Decoded<Kind> {
         let second = self.word()?;
         let name = self.opcode("vop3p", field(first, 16, 7))?;
+        if name.starts_with("v_accvgpr_") {
+            return self.accumulator_move(name, field(second, 0, 9), field(first, 0, 8));
+        }
         let mut operation = operation(name)?.ok_or(Reject::Illegal)?;
         let mut fields = Fields::long(VectorEncoding::Packed, first, second);
         if self.family >= Family::Gfx11 && !name.starts_with("v_pk_") {
@@ -199,16 +225,30 @@ impl Decoder<'_> {
         let neg = |half: usize, index: usize| bit(negations[half], index as u32);
 
         if name.starts_with("v_pk_") {
-            let halves = [0, 1].map(|half| {
+            let [mut low, mut high] = [0, 1].map(|half| {
                 let mut fields = fields;
                 for (index, modifiers) in fields.modifiers.iter_mut().enumerate() {
                     (modifiers.select, modifiers.neg) =
                         (Select::Word(word(half, index)), neg(half, index));
                 }
-                fields.write_word(half as u8);
                 fields
             });
-            return self.packed_pair(operation, halves);
+            if operation.sources[0].is_16_bit() {
+                low.write_word(0);
+                high.write_word(1);
+                return self.packed_pair(operation, [low, high]);
+            }
+            high.destination += 1;
+            let mut upper = operation;
+            if name == "v_pk_mov_b32" {
+                // The upper register comes from the second source, which `op_sel` selects in too.
+                (upper.parameter, high.modifiers[1].select) = (1, low.modifiers[1].select);
+            }
+            let types = &[Type::PackedF32; 3][..operation.sources.len()];
+            return Ok(Kind::Packed(Box::new([
+                self.build_with_types(operation, low, types)?,
+                self.build_with_types(upper, high, types)?,
+            ])));
         }
         let mut types = [Type::B32; 3];
         for (index, &ty) in operation.sources.iter().enumerate() {
@@ -267,95 +307,6 @@ impl Decoder<'_> {
         Ok(Kind::Dual(Box::new(Dual { operations: [x, y], second_name: y_name, in_order })))
     }
 
-    fn sdwa(&mut self, operation: &Operation, fields: &mut Fields) -> Decoded<()> {
-        if !is_narrow(operation) || operation.form == Form::Accumulate {
-            return Err(Reject::Illegal);
-        }
-        let word = self.word()?;
-        let select = |low| match field(word, low, 3) as u8 {
-            byte @ 0..4 => Ok(Select::Byte(byte)),
-            word @ 4..6 => Ok(Select::Word(word - 4)),
-            6 => Ok(Select::Dword),
-            _ => Err(Reject::Illegal),
-        };
-        fields.encoding = VectorEncoding::Sdwa;
-        fields.codes[0] = VGPR + field(word, 0, 8);
-        for (index, low) in [16, 24].into_iter().enumerate().take(operation.sources.len()) {
-            let (sign_extend, neg, abs) =
-                (bit(word, low + 3), bit(word, low + 4), bit(word, low + 5));
-            fields.modifiers[index] =
-                Modifiers { select: select(low)?, sign_extend, neg, abs, neg_high: false };
-            if bit(word, low + 7) {
-                fields.codes[index] -= VGPR;
-            }
-        }
-        if operation.result.is_some() {
-            let unused = [Unused::Zero, Unused::SignExtend, Unused::Preserve];
-            fields.select = select(8)?;
-            fields.unused = *unused.get(field(word, 11, 2) as usize).ok_or(Reject::Illegal)?;
-            (fields.clamp, fields.output_modifier) = (bit(word, 13), field(word, 14, 2));
-        } else if bit(word, 15) {
-            fields.mask_destination = field(word, 8, 7);
-        }
-        Ok(())
-    }
-
-    /// Reads the DPP word, if the first source's code announces one.
-    fn dpp(&mut self, operation: &Operation, fields: &mut Fields) -> Decoded<()> {
-        let code = fields.codes[0];
-        let is_dpp8 = matches!(code, DPP8 | DPP8_FETCH_INACTIVE) && self.family >= Family::Gfx10;
-        if code != DPP16 && !is_dpp8 {
-            return Ok(());
-        }
-        if !is_narrow(operation) {
-            return Err(Reject::Illegal);
-        }
-        let word = self.word()?;
-        fields.codes[0] = VGPR + field(word, 0, 8);
-        if is_dpp8 {
-            fields.dpp = Some(Dpp::Eights {
-                selectors: word >> 8,
-                fetch_inactive: code == DPP8_FETCH_INACTIVE,
-            });
-            return Ok(());
-        }
-        if fields.encoding == VectorEncoding::Short {
-            for (modifiers, low) in fields.modifiers.iter_mut().zip([20, 22]) {
-                let (neg, abs) = (bit(word, low), bit(word, low + 1));
-                *modifiers = Modifiers { neg, abs, neg_high: neg, ..Modifiers::NONE };
-            }
-        }
-        fields.dpp = Some(Dpp::Rows {
-            control: self.row_control(field(word, 8, 9))?,
-            fetch_inactive: bit(word, 18) && self.family >= Family::Gfx10,
-            zero_invalid: bit(word, 19),
-            bank_mask: field(word, 24, 4) as u8,
-            row_mask: field(word, 28, 4) as u8,
-        });
-        Ok(())
-    }
-
-    fn row_control(&self, code: u32) -> Decoded<RowControl> {
-        let amount = code as u8 & 15;
-        Ok(match (code, self.family == Family::Gfx9) {
-            (..=0xff, _) => RowControl::Quad(code as u8),
-            (0x101..=0x10f, _) => RowControl::ShiftLeft(amount),
-            (0x111..=0x11f, _) => RowControl::ShiftRight(amount),
-            (0x121..=0x12f, _) => RowControl::RotateRight(amount),
-            (0x130, true) => RowControl::WaveShiftLeft,
-            (0x134, true) => RowControl::WaveRotateLeft,
-            (0x138, true) => RowControl::WaveShiftRight,
-            (0x13c, true) => RowControl::WaveRotateRight,
-            (0x140, _) => RowControl::Mirror,
-            (0x141, _) => RowControl::HalfMirror,
-            (0x142, true) => RowControl::Broadcast15,
-            (0x143, true) => RowControl::Broadcast31,
-            (0x150..0x160, false) => RowControl::Share(amount),
-            (0x160..0x170, false) => RowControl::Xor(amount),
-            _ => return Err(Reject::Illegal),
-        })
-    }
-
     fn build(&mut self, operation: Operation, fields: Fields) -> Decoded<Vector> {
         self.build_with_types(operation, fields, operation.sources)
     }
@@ -368,13 +319,13 @@ impl Decoder<'_> {
     ) -> Decoded<Vector> {
         let takes_literal = fields.dpp.is_none()
             && match fields.encoding {
-                VectorEncoding::Short => true,
+                VectorEncoding::Short | VectorEncoding::Scalar => true,
                 VectorEncoding::Sdwa => false,
                 VectorEncoding::Long | VectorEncoding::Packed => self.family >= Family::Gfx10,
             };
         match operation.form {
             Form::Accumulate => {
-                fields.codes[2] = VGPR + fields.destination;
+                fields.codes[2] = fields.destination + if fields.is_uniform { 0 } else { VGPR };
                 fields.modifiers[2] = Modifiers { select: fields.select, ..Modifiers::NONE };
             }
             Form::AddLiteral => fields.codes[2] = LITERAL,
@@ -395,7 +346,9 @@ impl Decoder<'_> {
             };
             let is_vgpr = matches!(operand, Operand::Vgpr(_));
             let misplaced = match operation.form {
+                _ if fields.is_uniform => is_vgpr,
                 Form::Move(Move::WriteLane) => is_vgpr,
+                Form::Move(Move::PermuteRows { by_lane: true, .. }) => !is_vgpr,
                 Form::Move(_) => is_vgpr != (index == 0),
                 _ => is_vgpr && ty == Type::Mask,
             };
@@ -412,13 +365,14 @@ impl Decoder<'_> {
             sources[index] = Some(Source { operand, ty, modifiers });
         }
 
+        let writes_scalar = fields.is_uniform || operation.reads_one_lane();
         let destination = match operation.result {
-            Some(_) if operation.writes_scalar() => self.sgpr(fields.destination, 1)?,
+            Some(_) if writes_scalar => self.sgpr(fields.destination, 1)?,
             Some(ty) => self.vgpr(fields.destination, ty.dwords()),
             None => 0,
         };
         let only_exec = operation.form == Form::CompareToExec && self.family >= Family::Gfx10;
-        let mask_destination = if operation.flags && !only_exec {
+        let mask_destination = if operation.flags && !only_exec && !fields.is_uniform {
             Some(self.sgpr(fields.mask_destination, 2)?)
         } else {
             None
@@ -430,6 +384,7 @@ impl Decoder<'_> {
             encoding,
             sources,
             destination,
+            writes_scalar,
             select,
             unused,
             mask_destination,

@@ -31,8 +31,10 @@ impl Resource {
     /// The size of the elements in which records are interleaved, if they are.
     fn swizzle(&self) -> Option<u32> {
         match (self.family, self.words[1] >> 30) {
-            (Family::Gfx11, 0) | (Family::Gfx9 | Family::Gfx10, 0 | 1) => None,
-            (Family::Gfx11, size) => Some(2 << size),
+            (_, 0) => None,
+            (Family::Gfx11 | Family::Gfx12, size) => Some(2 << size),
+            (_, 1) => None,
+            (Family::Gfx8, _) => Some(2 << field(self.words[3], 19, 2)),
             _ => Some(4),
         }
     }
@@ -48,9 +50,11 @@ impl Resource {
 
     pub(super) fn format(&self) -> u32 {
         match self.family {
-            Family::Gfx9 => field(self.words[3], 15, 4) | field(self.words[3], 12, 3) << 4,
+            Family::Gfx8 | Family::Gfx9 => {
+                field(self.words[3], 15, 4) | field(self.words[3], 12, 3) << 4
+            }
             Family::Gfx10 => field(self.words[3], 12, 7),
-            Family::Gfx11 => field(self.words[3], 12, 6),
+            Family::Gfx11 | Family::Gfx12 => field(self.words[3], 12, 6),
         }
     }
 
@@ -66,8 +70,12 @@ impl Resource {
         let (in_bytes, in_record) = (end <= records.into(), end <= stride.into());
         let swizzled = self.swizzle().is_some() && stride != 0;
         match (self.family, field(self.words[3], 28, 2)) {
+            // Unless they are swizzled, gfx8 counts records in bytes.
+            (Family::Gfx8, _) if !swizzled => {
+                u64::from(index) * u64::from(stride) + end <= records.into()
+            }
             (Family::Gfx9, _) if stride == 0 || !(indexed || self.adds_lane()) => in_bytes,
-            (Family::Gfx9, _) => has_record && (!swizzled || in_record),
+            (Family::Gfx8 | Family::Gfx9, _) => has_record && (!swizzled || in_record),
             (_, 1) => has_record,
             (_, 2) => records != 0,
             (_, 3) if !swizzled => in_bytes,
@@ -104,10 +112,13 @@ impl Executor<'_> {
     }
 
     fn flat_scratch(&self) -> u64 {
-        if self.launch.family() == Family::Gfx9 {
-            self.wave.pair(sgpr::FLAT_SCRATCH)
-        } else {
-            self.wave.flat_scratch
+        match self.launch.family() {
+            Family::Gfx8 => {
+                let offset = field(self.wave.sgpr(sgpr::FLAT_SCRATCH + 1), 0, 24);
+                self.launch.scratch_origin().wrapping_add(u64::from(offset) << 8)
+            }
+            Family::Gfx9 => self.wave.pair(sgpr::FLAT_SCRATCH),
+            _ => self.wave.flat_scratch,
         }
     }
 
@@ -159,6 +170,15 @@ impl Executor<'_> {
             Addressing::Lds { vector: Some(vector) } | Addressing::LdsPair { vector, .. } => {
                 let row = wave.row(vector, half);
                 fill(places, |lane| row[lane].wrapping_add_signed(offset).into());
+                // On gfx8, `m0` is the size of the LDS that the wave may use.
+                let limit = wave.sgpr(sgpr::M0);
+                if self.launch.family() == Family::Gfx8 && limit < self.launch.dispatch.lds_bytes {
+                    let beyond = set_bits(lanes).filter(|&lane| places[lane] >= limit.into());
+                    return request(
+                        Space::Lds,
+                        beyond.fold(lanes, |lanes, lane| lanes & !(1 << lane)),
+                    );
+                }
                 request(Space::Lds, lanes)
             }
             Addressing::LdsToLds { vector, .. } => {
@@ -190,7 +210,7 @@ impl Executor<'_> {
         Request::linear(Space::Lds, lanes, bytes)
     }
 
-    /// Consecutive words of LDS, from `m0`.
+    /// Consecutive words of LDS, from `m0`. Wider accesses take four words each.
     pub(super) fn locate_lds_by_lane(
         &mut self,
         offset: i32,
@@ -198,8 +218,12 @@ impl Executor<'_> {
         half: usize,
         lanes: u32,
     ) -> Request {
-        let base = field(self.wave.sgpr(sgpr::M0), 0, 16).wrapping_add_signed(offset);
-        fill(&mut self.workspace.places, |lane| u64::from(base) + 4 * (half * LANES + lane) as u64);
+        let address_bits = self.launch.design().lds_bytes.next_power_of_two().ilog2();
+        let base = field(self.wave.sgpr(sgpr::M0), 0, address_bits).wrapping_add_signed(offset);
+        let stride = if bytes > 4 { 16 } else { 4 };
+        fill(&mut self.workspace.places, |lane| {
+            u64::from(base) + stride * (half * LANES + lane) as u64
+        });
         Request::linear(Space::Lds, lanes, bytes)
     }
 
@@ -247,7 +271,7 @@ impl Executor<'_> {
     pub(super) fn is_scratch(&self, resource: &Resource) -> bool {
         let given = Resource { words: self.launch.scratch_descriptor(), ..*resource };
         let offset = resource.base().wrapping_sub(given.base());
-        !resource.family.has_architected_flat_scratch()
+        !self.launch.design().architected_flat_scratch
             && resource.words[2..] == given.words[2..]
             && (offset == 0 || offset == self.wave.scratch_offset)
     }

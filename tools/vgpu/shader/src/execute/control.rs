@@ -16,6 +16,15 @@ use crate::{CacheOperation, Clock, HaltCause};
 /// Where the mode register keeps the depth of the branch stack.
 const BRANCH_STACK: u32 = 29;
 
+/// The others belong to trap handlers and graphics.
+fn check_barrier(id: i16) -> Step {
+    const WORK_GROUP: i16 = -1;
+    if id == WORK_GROUP {
+        return Ok(());
+    }
+    object(format!("uses barrier {id}, which the software GPU does not implement"))
+}
+
 impl Executor<'_> {
     #[inline(always)]
     pub(super) fn control(&mut self, control: Control, scalar: &Scalar) -> Step<Flow> {
@@ -38,8 +47,23 @@ impl Executor<'_> {
         let immediate = u32::from(scalar.immediate);
         match control {
             Control::Hint | Control::Wait | Control::Branch(_) => {}
-            Control::End => return Ok(self.suspend(Activity::Ended)),
-            Control::Barrier => return Ok(self.suspend(Activity::AtBarrier)),
+            Control::End => return Ok(self.end()),
+            Control::Barrier => {
+                self.barrier.signal(self.wave.index);
+                return Ok(self.suspend(Activity::AtBarrier));
+            }
+            Control::SignalBarrier { reports_first } => {
+                check_barrier(a as i16)?;
+                let is_first = self.barrier.signal(self.wave.index);
+                self.wave.scc = if reports_first { is_first } else { self.wave.scc };
+            }
+            Control::AwaitBarrier => {
+                check_barrier(immediate as i16)?;
+                // A work-group of one wave has no barrier.
+                if self.launch.waves_per_group() > 1 {
+                    return Ok(self.suspend(Activity::AtBarrier));
+                }
+            }
             Control::Sleep => return Ok(Flow::Sleep),
             Control::GetPc => self.wave.set_pair(scalar.destination, self.wave.pc),
             Control::SetPc => return Ok(self.jump(a)),
@@ -51,7 +75,7 @@ impl Executor<'_> {
                     a
                 }));
             }
-            Control::SetKill if bit(immediate, 0) => return Ok(self.suspend(Activity::Ended)),
+            Control::SetKill if bit(immediate, 0) => return Ok(self.end()),
             Control::SetKill => {}
             Control::SetHalt => {
                 let flag = if bit(immediate, 2) { status::FATAL_HALT } else { status::HALT };
@@ -136,6 +160,11 @@ impl Executor<'_> {
         Flow::Leave
     }
 
+    fn end(&mut self) -> Flow {
+        self.barrier.leave(self.wave.index);
+        self.suspend(Activity::Ended)
+    }
+
     /// A wave that must wait sleeps, and then executes the instruction again.
     #[inline(never)]
     pub(super) fn wave_sync(
@@ -172,7 +201,7 @@ impl Executor<'_> {
                 self.wave.set_sgpr(sgpr::EXEC, self.bus.doorbell_id())
             }
             // MSG_DEALLOC_VGPRS.
-            (3, Family::Gfx11) => self.wave.vgpr_count = 0,
+            (3, Family::Gfx11 | Family::Gfx12) => self.wave.vgpr_count = 0,
             (id, _) => {
                 return object(format!(
                     "sends message {id}, which the software GPU does not implement"

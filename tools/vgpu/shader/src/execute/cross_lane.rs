@@ -2,7 +2,8 @@
 
 use super::{Executor, Step};
 use crate::bits::{bit, field, set_bits};
-use crate::instruction::{Dpp, Operand, RowControl, Type, Vector, sgpr};
+use crate::instruction::{Dpp, Operand, RowControl, Select, Type, Vector, sgpr};
+use crate::operation::memory::Exchange;
 use crate::operation::vector::{Move, Relative};
 use crate::row::LANES;
 use crate::target::Family;
@@ -16,16 +17,16 @@ fn is_set(mask: u64, lane: usize) -> bool {
 }
 
 impl Wave {
-    fn set_lanes(&mut self, register: u8, lanes: u64, values: &Values) {
+    fn set_lanes(&mut self, register: impl Into<usize> + Copy, lanes: u64, values: &Values) {
         set_bits(lanes).for_each(|lane| self.set_lane(register, lane, values[lane]));
     }
 
-    /// Each active lane takes `from` in the lane that `source` names for it, or zero if that one is inactive.
-    fn pull(&mut self, to: u8, from: u8, source: impl Fn(&Self, usize) -> usize) {
+    /// Each active lane takes `from` in the lane that `source` names for it, or zero if that one is not `readable`.
+    fn pull(&mut self, to: u16, from: u16, readable: u64, source: impl Fn(&Self, usize) -> usize) {
         let mut values = [0; 64];
         for lane in set_bits(self.exec()) {
             let source = source(self, lane);
-            values[lane] = if is_set(self.exec(), source) { self.lane(from, source) } else { 0 };
+            values[lane] = if is_set(readable, source) { self.lane(from, source) } else { 0 };
         }
         self.set_lanes(to, self.exec(), &values);
     }
@@ -46,6 +47,8 @@ impl Executor<'_> {
                 .map_or(0, |source| self.wave.uniform(source.operand, self.launch) as u32)
         };
         let (exec, lanes, to) = (self.wave.exec(), self.wave.lanes(), vector.destination);
+        let [fetch_inactive, zero_invalid] =
+            [0, 1].map(|at| bit(vector.operation.parameter.into(), at));
         match kind {
             Move::ReadFirstLane | Move::ReadLane => {
                 let lane = if kind == Move::ReadLane {
@@ -59,18 +62,16 @@ impl Executor<'_> {
                 let (value, lane) = (uniform(0), uniform(1));
                 self.wave.set_lane(to, lane as usize & (lanes - 1), value);
             }
-            Move::PermuteRows { across } => {
-                let selectors = [uniform(1), uniform(2)];
-                let options = vector.operation.parameter.into();
-                let (values, enabled) = self.permute(
-                    first_register(vector),
-                    bit(options, 0),
-                    bit(options, 1),
-                    |lane| {
-                        let row = lane & !15 ^ if across { 16 } else { 0 };
-                        Some(row + field(selectors[lane / 8 % 2], lane as u32 % 8 * 4, 4) as usize)
-                    },
-                );
+            Move::PermuteRows { across, by_lane } => {
+                let selectors = if by_lane { [0; 2] } else { [uniform(1), uniform(2)] };
+                let selector = |lane: usize| match vector.sources[1].map(|source| source.operand) {
+                    Some(Operand::Vgpr(register)) => self.wave.lane(register, lane) & 15,
+                    _ => field(selectors[lane / 8 % 2], lane as u32 % 8 * 4, 4),
+                };
+                let (values, enabled) =
+                    self.permute(first_register(vector), fetch_inactive, zero_invalid, |lane| {
+                        Some((lane & !15 ^ if across { 16 } else { 0 }) + selector(lane) as usize)
+                    });
                 self.wave.set_lanes(to, enabled, &values);
             }
             Move::SwapHalves if lanes == LANES => {}
@@ -78,6 +79,29 @@ impl Executor<'_> {
                 let (values, enabled) =
                     self.permute(first_register(vector), true, false, |lane| Some(lane ^ LANES));
                 self.wave.set_lanes(to, enabled, &values);
+            }
+            Move::SwapRows { lanes: width } => {
+                let (from, width) = (first_register(vector), usize::from(width));
+                let odd =
+                    (0..64).filter(|lane| lane & width != 0).fold(0, |all, lane| all | 1 << lane);
+                let [(up, to_lanes), (down, from_lanes)] = [from, to].map(|register| {
+                    self.permute(register, fetch_inactive, zero_invalid, |lane| Some(lane ^ width))
+                });
+                self.wave.set_lanes(to, to_lanes & odd, &up);
+                self.wave.set_lanes(from, from_lanes & !odd, &down);
+            }
+            Move::Swap { .. } if vector.operation.result == Some(Type::B16) => {
+                let low = |select| if select == Select::Word(1) { 16 } else { 0 };
+                let from_low = vector.sources[0].map_or(0, |source| low(source.modifiers.select));
+                let halves = [(first_register(vector), from_low), (to, low(vector.select))];
+                for lane in set_bits(exec) {
+                    let [a, b] = halves
+                        .map(|(register, low)| field(self.wave.lane(register, lane), low, 16));
+                    for ((register, low), value) in halves.into_iter().zip([b, a]) {
+                        let kept = self.wave.lane(register, lane) & !(0xffff << low);
+                        self.wave.set_lane(register, lane, kept | value << low);
+                    }
+                }
             }
             Move::Swap { relative } => {
                 let (by_from, by_to) = Relative::Separately.offsets(if relative {
@@ -122,8 +146,20 @@ impl Executor<'_> {
     /// Leaves the permuted first source in the workspace, and returns the lanes that the operation writes.
     #[inline(never)]
     pub(super) fn permute_first_source(&mut self, vector: &Vector, dpp: Dpp) -> u64 {
-        let register = first_register(vector);
-        let (values, enabled) = match dpp {
+        let dwords = vector.sources[0].map_or(1, |source| source.ty.dwords());
+        let mut enabled = 0;
+        for dword in 0..dwords {
+            let values;
+            (values, enabled) = self.permute_register(first_register(vector) + dword, dpp);
+            for (rows, values) in self.workspace.permuted.iter_mut().zip(values.as_chunks().0) {
+                rows[usize::from(dword)].0 = *values;
+            }
+        }
+        enabled
+    }
+
+    fn permute_register(&self, register: u8, dpp: Dpp) -> (Values, u64) {
+        match dpp {
             Dpp::Eights { selectors, fetch_inactive } => {
                 self.permute(register, fetch_inactive, true, |lane| {
                     Some(lane & !7 | field(selectors, lane as u32 % 8 * 3, 3) as usize)
@@ -140,17 +176,13 @@ impl Executor<'_> {
                     enabled & set_bits(row_mask).fold(0, |wave, row| wave | banks << (16 * row)),
                 )
             }
-        };
-        for (row, values) in self.workspace.permuted.iter_mut().zip(values.as_chunks().0) {
-            row.0 = *values;
         }
-        enabled
     }
 
-    pub(super) fn swizzle(&mut self, to: u8, from: u8, pattern: u32) {
+    pub(super) fn swizzle(&mut self, to: u16, from: u16, pattern: u32) {
         let pattern_field = |low, width| field(pattern, low, width) as usize;
         let mask = pattern_field(0, 5);
-        self.wave.pull(to, from, |_, lane| {
+        self.wave.pull(to, from, self.wave.exec(), |_, lane| {
             let at = lane % LANES;
             let source = match pattern {
                 // For Fourier transforms.
@@ -172,20 +204,24 @@ impl Executor<'_> {
         });
     }
 
-    /// `ds_permute` if `push`, else `ds_bpermute`. From gfx10 on, each half of a wave keeps to itself.
+    /// `ds_permute` and `ds_bpermute`. On gfx10 and gfx11, each half of a wave keeps to itself.
     pub(super) fn permute_by_address(
         &mut self,
-        push: bool,
-        [to, address, from]: [u8; 3],
+        exchange: Exchange,
+        [to, address, from]: [u16; 3],
         offset: u32,
     ) {
-        let span = if self.launch.family() == Family::Gfx9 { 64 } else { LANES };
+        let span = match self.launch.family() {
+            Family::Gfx10 | Family::Gfx11 => LANES,
+            _ => self.wave.lanes(),
+        };
         let other = |wave: &Wave, lane: usize| {
             lane & !(span - 1)
                 | (wave.lane(address, lane).wrapping_add(offset) / 4) as usize & (span - 1)
         };
-        if !push {
-            return self.wave.pull(to, from, other);
+        if exchange != Exchange::Push {
+            let readable = if exchange == Exchange::PullAny { u64::MAX } else { self.wave.exec() };
+            return self.wave.pull(to, from, readable, other);
         }
         let mut values = [0; 64];
         for lane in set_bits(self.wave.exec()) {

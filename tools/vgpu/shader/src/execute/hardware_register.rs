@@ -2,25 +2,71 @@
 
 use super::{Executor, Step, object};
 use crate::Clock;
-use crate::bits::{bit, field, join, ones};
+use crate::bits::{bit, field, ones};
 use crate::instruction::sgpr;
-use crate::target::Family::{Gfx9, Gfx10, Gfx11};
+use crate::mode::Mode;
+use crate::target::Family::{self, Gfx8, Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::wave::status;
 
-const MODE: u32 = 1;
-const STATUS: u32 = 2;
-const TRAPSTS: u32 = 3;
-const HW_ID: u32 = 4;
-const GPR_ALLOC: u32 = 5;
-const LDS_ALLOC: u32 = 6;
-const IB_STS: u32 = 7;
-const SH_MEM_BASES: u32 = 15;
-const FLAT_SCR_LO: u32 = 20;
-const FLAT_SCR_HI: u32 = 21;
-const HW_ID1: u32 = 23;
-const HW_ID2: u32 = 24;
-const IB_STS2: u32 = 28;
-const SHADER_CYCLES: u32 = 29;
+#[derive(Clone, Copy)]
+enum Register {
+    Mode,
+    Status,
+    /// gfx12's home for the status bits that a trap handler restores.
+    PrivilegedState,
+    TrapStatus,
+    /// One of the wave's `inert_registers`.
+    Inert(usize),
+    /// Where the wave runs. Its SIMD's number starts at this bit.
+    Place(u32),
+    Allocation,
+    LdsAllocation,
+    Apertures,
+    /// The half that starts at this bit.
+    FlatScratch(u32),
+    WaveSize,
+    Cycles {
+        low: u32,
+        width: u32,
+    },
+    /// No instruction is ever outstanding, nothing is replayed, and there is one XCC.
+    Zero,
+}
+
+impl Register {
+    fn find(id: u32, family: Family) -> Step<Self> {
+        Ok(match (id, family) {
+            (1, _) => Self::Mode,
+            (2, _) => Self::Status,
+            (3, Gfx8 | Gfx9 | Gfx10 | Gfx11) | (17, Gfx12) => Self::TrapStatus,
+            (4, Gfx8 | Gfx9 | Gfx10) => Self::Place(4),
+            (4, Gfx12) => Self::PrivilegedState,
+            (5, _) => Self::Allocation,
+            (6, _) => Self::LdsAllocation,
+            (7, _) | (20, Gfx9) | (22, Gfx10) | (24, Gfx10 | Gfx11 | Gfx12) => Self::Zero,
+            (15, Gfx9 | Gfx10 | Gfx11) => Self::Apertures,
+            (18, Gfx12) => Self::Inert(0),
+            (19, Gfx12) => Self::Inert(1),
+            (26, Gfx12) => Self::Inert(2),
+            (20, Gfx10 | Gfx11 | Gfx12) => Self::FlatScratch(0),
+            (21, Gfx10 | Gfx11 | Gfx12) => Self::FlatScratch(32),
+            (23, Gfx10 | Gfx11 | Gfx12) => Self::Place(8),
+            (28, Gfx10 | Gfx11 | Gfx12) => Self::WaveSize,
+            (29, Gfx10 | Gfx11) => Self::Cycles { low: 0, width: 20 },
+            (29, Gfx12) => Self::Cycles { low: 0, width: 32 },
+            (30, Gfx12) => Self::Cycles { low: 32, width: 32 },
+            _ => {
+                return object(format!(
+                    "uses hardware register {id}, which the software GPU does not implement"
+                ));
+            }
+        })
+    }
+}
+
+/// Bits of gfx12's privileged state.
+const STATE_SCC: u32 = 9;
+const STATE_HALT: u32 = 14;
 
 /// The status bits that follow from other state.
 const SCC: u32 = 0;
@@ -40,69 +86,84 @@ fn parts(immediate: u32) -> (u32, u32, u32) {
 impl Executor<'_> {
     pub(super) fn get_register(&mut self, immediate: u32) -> Step<u32> {
         let (id, low, mask) = parts(immediate);
-        Ok((self.register(id)? & mask) >> low)
+        Ok((self.read(Register::find(id, self.launch.family())?) & mask) >> low)
     }
 
     pub(super) fn status_register(&self) -> u32 {
         let wave = &self.wave;
-        wave.status
-            | u32::from(wave.scc) << SCC
+        let state = match self.launch.family() {
+            Gfx12 => wave.status & !status::HALT | u32::from(wave.halves == 2) << 29,
+            _ => wave.status | u32::from(wave.scc) << SCC,
+        };
+        state
             | 1 << TRAP_ENABLED
             | u32::from(wave.exec() == 0) << EXEC_IS_ZERO
             | u32::from(wave.mask(sgpr::VCC) == 0) << VCC_IS_ZERO
             | 1 << VALID
     }
 
-    fn register(&mut self, id: u32) -> Step<u32> {
-        let (wave, dispatch) = (&self.wave, &self.launch.dispatch);
-        // Every work-group says that it runs on the first compute unit.
-        let (slot, simd) = (wave.index / 4, wave.index % 4);
-        let vgpr_blocks = field(self.launch.rsrc1(), 0, 6);
-        Ok(match (id, self.launch.family()) {
-            (MODE, _) => wave.mode.0,
-            (STATUS, _) => self.status_register(),
-            (TRAPSTS, _) => wave.trap_status,
-            (HW_ID, Gfx9) => slot | simd << 4,
-            (HW_ID1, Gfx10 | Gfx11) => slot | simd << 8,
-            (GPR_ALLOC, Gfx9) => vgpr_blocks << 8 | (u32::from(wave.sgpr_count) / 16 - 1) << 24,
-            (GPR_ALLOC, Gfx10) => (u32::from(wave.vgpr_count) / 4 - 1) << 8,
-            (GPR_ALLOC, Gfx11) => (u32::from(wave.vgpr_count) / 4).saturating_sub(1) << 12,
-            (LDS_ALLOC, _) => (size_of_val(self.lds) as u32 / 256) << 12,
-            // No instruction is ever outstanding.
-            (IB_STS, _) | (HW_ID2, Gfx10 | Gfx11) => 0,
-            (IB_STS2, Gfx10 | Gfx11) => u32::from(wave.halves == 2) << 11,
-            (SH_MEM_BASES, _) => {
+    pub(super) fn privileged_state(&self) -> u32 {
+        u32::from(self.wave.scc) << STATE_SCC
+            | u32::from(self.wave.status & status::HALT != 0) << STATE_HALT
+    }
+
+    fn read(&mut self, register: Register) -> u32 {
+        let (wave, dispatch, family) = (&self.wave, &self.launch.dispatch, self.launch.family());
+        let vgpr_blocks = (u32::from(wave.vgpr_count) / 4).saturating_sub(1);
+        match register {
+            Register::Mode => wave.mode.register(family),
+            Register::Status => self.status_register(),
+            Register::PrivilegedState => self.privileged_state(),
+            Register::TrapStatus => wave.trap_status,
+            Register::Inert(index) => wave.inert_registers[index],
+            // Every work-group says that it runs on the first compute unit.
+            Register::Place(simd) => (wave.index / 4) | (wave.index % 4) << simd,
+            Register::Allocation => match family {
+                Gfx8 | Gfx9 => {
+                    field(self.launch.rsrc1(), 0, 6) << 8
+                        | (u32::from(wave.sgpr_count) / 16 - 1) << 24
+                }
+                Gfx10 => vgpr_blocks << 8,
+                Gfx11 | Gfx12 => vgpr_blocks << 12,
+            },
+            Register::LdsAllocation => (size_of_val(self.lds) as u32 / 256) << 12,
+            Register::Apertures => {
                 (dispatch.private_aperture >> 48 | dispatch.shared_aperture >> 48 << 16) as u32
             }
-            (FLAT_SCR_LO, Gfx10 | Gfx11) => wave.flat_scratch as u32,
-            (FLAT_SCR_HI, Gfx10 | Gfx11) => (wave.flat_scratch >> 32) as u32,
-            (SHADER_CYCLES, Gfx10 | Gfx11) => field(self.bus.clock(Clock::Shader) as u32, 0, 20),
-            _ => {
-                return object(format!(
-                    "uses hardware register {id}, which the software GPU does not implement"
-                ));
+            Register::FlatScratch(low) => (wave.flat_scratch >> low) as u32,
+            Register::WaveSize => u32::from(wave.halves == 2) << 11,
+            Register::Cycles { low, width } => {
+                (self.bus.clock(Clock::Shader) >> low & ones(width)) as u32
             }
-        })
+            Register::Zero => 0,
+        }
     }
 
     /// Writes to registers that are read-only, or privileged, are dropped.
     pub(super) fn set_register(&mut self, immediate: u32, value: u32) -> Step {
-        let (id, low, mask) = parts(immediate);
-        let value = self.register(id)? & !mask | value << low & mask;
-        let may_move_scratch =
-            self.is_privileged() || !self.launch.family().has_architected_flat_scratch();
-        match id {
-            MODE => self.wave.mode.0 = value,
-            TRAPSTS => self.wave.trap_status = value,
-            STATUS if self.is_privileged() => {
-                self.wave.status = value & !DERIVED_STATUS | status::PRIVILEGED;
-                self.wave.scc = bit(value, SCC);
+        let ((id, low, mask), family) = (parts(immediate), self.launch.family());
+        let register = Register::find(id, family)?;
+        let value = self.read(register) & !mask | value << low & mask;
+        let is_privileged = self.is_privileged();
+        let wave = &mut *self.wave;
+        match register {
+            Register::Mode => wave.mode = Mode::new(family, value),
+            Register::TrapStatus if is_privileged || family < Gfx12 => wave.trap_status = value,
+            Register::Inert(index) => wave.inert_registers[index] = value,
+            Register::Status if is_privileged && family < Gfx12 => {
+                wave.status = value & !DERIVED_STATUS | status::PRIVILEGED;
+                wave.scc = bit(value, SCC);
             }
-            FLAT_SCR_LO if may_move_scratch => {
-                self.wave.flat_scratch = join(value, (self.wave.flat_scratch >> 32) as u32)
+            Register::PrivilegedState if is_privileged => {
+                let halt = if bit(value, STATE_HALT) { status::HALT } else { 0 };
+                wave.status = wave.status & !status::HALT | halt;
+                wave.scc = bit(value, STATE_SCC);
             }
-            FLAT_SCR_HI if may_move_scratch => {
-                self.wave.flat_scratch = join(self.wave.flat_scratch as u32, value)
+            Register::FlatScratch(low)
+                if is_privileged || !self.launch.design().architected_flat_scratch =>
+            {
+                wave.flat_scratch =
+                    wave.flat_scratch & !(ones(32) << low) | u64::from(value) << low;
             }
             _ => {}
         }

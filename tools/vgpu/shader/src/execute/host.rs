@@ -126,7 +126,7 @@ impl Executor<'_> {
         &mut self,
         mut request: Request,
         access: Access,
-        first: u8,
+        first: u16,
         half: usize,
     ) -> Step {
         let dwords = request.bytes.div_ceil(4).into();
@@ -158,7 +158,7 @@ impl Executor<'_> {
     }
 
     #[inline(never)]
-    fn transfer_lane(&mut self, request: Request, access: Access, first: u8, half: usize) -> Step {
+    fn transfer_lane(&mut self, request: Request, access: Access, first: u16, half: usize) -> Step {
         let mut rows = *self.wave.rows(first, half);
         if access == Access::Read {
             self.load(request, &mut rows)

@@ -81,7 +81,7 @@ impl Executor<'_> {
         for (register, rows) in memory.data.iter().zip(&mut *data) {
             let Some(first) = register else { break };
             for (dword, row) in (0..dwords).zip(rows) {
-                *row = *self.wave.row(first + dword, half.index);
+                *row = *self.wave.row(first + u16::from(dword), half.index);
             }
         }
         // Results are written last, since they may replace the address.
@@ -92,7 +92,7 @@ impl Executor<'_> {
         }
         if let Some(first) = memory.result {
             for (access, rows) in (0..accesses as u8).zip(data) {
-                self.write_result(memory.action, first + access * dwords, half, rows);
+                self.write_result(memory.action, first + u16::from(access * dwords), half, rows);
             }
         }
         Ok(())
@@ -140,7 +140,8 @@ impl Executor<'_> {
             Action::Exchange(_) => unreachable!("exchanges take the whole wave"),
         }
         if memory.action.operands() == 0 && memory.result.is_none() {
-            let request = self.locate_lds_by_lane(offset, 4, half.index, half.lanes);
+            let request =
+                self.locate_lds_by_lane(offset, memory.action.dwords() * 4, half.index, half.lanes);
             self.store(request, rows)?;
         }
         Ok(())
@@ -197,7 +198,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn write_result(&mut self, action: Action, first: u8, half: Half, rows: &mut Rows) {
+    fn write_result(&mut self, action: Action, first: u16, half: Half, rows: &mut Rows) {
         let dwords = action.dwords();
         let last_bits = match action {
             Action::Load { part: Part::High, .. } | Action::Formatted { part: Part::High, .. } => {
@@ -210,7 +211,7 @@ impl Executor<'_> {
         };
         for (dword, row) in (0..dwords).zip(rows) {
             let bits = if dword + 1 == dwords { last_bits } else { u32::MAX };
-            self.wave.row_mut(first + dword, half.index).merge(row, half.lanes, bits);
+            self.wave.row_mut(first + u16::from(dword), half.index).merge(row, half.lanes, bits);
         }
     }
 
@@ -238,6 +239,7 @@ impl Executor<'_> {
                 let values = std::array::from_fn(|index| match part {
                     _ if index >= count => 0,
                     Part::Whole => registers[index],
+                    Part::Spread => registers[index] & 0xffff,
                     Part::Low => field(registers[index / 2], index as u32 % 2 * 16, 16),
                     Part::High => registers[0] >> 16,
                 });
@@ -256,8 +258,12 @@ impl Executor<'_> {
                 _ => 0,
             });
             let packed = |low: u32, high: u32| low & 0xffff | high << 16;
-            if part == Part::Whole { [x, y, z, w] } else { [packed(x, y), packed(z, w), 0, 0] }
-                .write(rows, lane);
+            match part {
+                Part::Whole => [x, y, z, w],
+                Part::Spread => [x, y, z, w].map(|component| component & 0xffff),
+                Part::Low | Part::High => [packed(x, y), packed(z, w), 0, 0],
+            }
+            .write(rows, lane);
         }
         Ok(())
     }
@@ -268,9 +274,9 @@ impl Executor<'_> {
         };
         let (offset, exec) = (memory.offset as u32, self.wave.exec());
         match (vector, memory.data[0]) {
-            (Some(from), None) => self.swizzle(to, from, offset),
+            (Some(from), None) => self.swizzle(to, from.into(), offset),
             (Some(address), Some(from)) => {
-                self.permute_by_address(exchange == Exchange::Push, [to, address, from], offset)
+                self.permute_by_address(exchange, [to, address.into(), from], offset)
             }
             (None, _) if exec == 0 => {}
             (None, _) => {

@@ -1,5 +1,6 @@
 //! Runs decoded instructions on one wave.
 
+mod accumulator;
 mod address;
 mod arithmetic;
 mod control;
@@ -16,6 +17,7 @@ mod vector;
 
 use self::arithmetic::run_arithmetic;
 pub(crate) use self::translations::Translations;
+use crate::barrier::Barrier;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
 use crate::operation::lanes::Alu;
@@ -31,8 +33,8 @@ use crate::{
 pub(crate) struct Workspace {
     /// One for each of two operations issued together.
     alus: [Alu; 2],
-    /// Both halves of a source after DPP.
-    permuted: [Row; 2],
+    /// Each half's registers of a source after DPP.
+    permuted: [[Row; 2]; 2],
     places: host::Places,
     /// What the two accesses of an LDS pair load, or an atomic's two operands.
     data: Option<Box<[Rows; 2]>>,
@@ -45,6 +47,7 @@ pub(crate) struct Executor<'a> {
     pub bus: &'a mut dyn Bus,
     pub translations: &'a mut Translations,
     pub lds: &'a mut [u64],
+    pub barrier: &'a mut Barrier,
     pub workspace: &'a mut Workspace,
 }
 
@@ -93,6 +96,9 @@ impl Executor<'_> {
         turn: u32,
         count: &mut u64,
     ) -> Result<Pause, Status> {
+        if self.wave.awaits_arguments {
+            self.preload_arguments()?;
+        }
         let limit = *count + u64::from(turn);
         while *count < limit && self.wave.activity == Activity::Running {
             let mut rest = code.run_at(self.wave.pc, self.launch.dispatch.target, self.bus);
@@ -129,7 +135,7 @@ impl Executor<'_> {
                 Effect::Control(control) => return self.control(control, scalar),
                 _ => unreachable!("scalar arithmetic never needs the executor"),
             },
-            Kind::Vector(..) | Kind::Packed(_) | Kind::Memory(_)
+            Kind::Vector(..) | Kind::Packed(_) | Kind::Accumulator(_) | Kind::Memory(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
             Kind::Vector(_, vector) => self.vector(vector)?,
             Kind::Packed(halves) => self.issue(&halves[..]),
@@ -137,12 +143,15 @@ impl Executor<'_> {
             Kind::Dual(_) => {
                 return object("is dual issue, which a wave of 64 lanes does not have".into());
             }
+            Kind::Uniform(vector) => self.uniform(vector),
+            Kind::Accumulator(copy) => self.move_accumulator(copy)?,
+            Kind::Memory(memory) if memory.accumulators => self.accumulator_memory(memory)?,
             Kind::Memory(memory) => self.memory(memory)?,
             Kind::ScalarMemory(memory) => self.scalar_memory(memory)?,
             &Kind::WaveSync { action, value, offset } => {
                 return self.wave_sync(action, value, offset);
             }
-            Kind::Cache(operation) => self.cache(*operation),
+            Kind::Cache(operation, _) => self.cache(*operation),
             Kind::Nothing => {}
             Kind::Unsupported => {
                 return object("is valid, but the software GPU does not implement it".into());
@@ -192,7 +201,8 @@ impl Executor<'_> {
             }
             Stop::Fault { address, access } => Err(Status::Faulted(Fault { pc, address, access })),
             Stop::Objection { rule, what } => {
-                let text = print::text(instruction, self.launch.family(), self.launch.wave_size());
+                let text =
+                    print::text(instruction, self.launch.dispatch.target, self.launch.wave_size());
                 let message = format!(
                     "`{text}` in wave {} of work-group {:?} {what}",
                     self.wave.index, self.group

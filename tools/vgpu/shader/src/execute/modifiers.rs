@@ -24,6 +24,9 @@ pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
     let (low, width) = extent(modifiers.select);
     match modifiers.select {
         Select::Dword => {}
+        Select::Word(register) if source.ty == Type::PackedF32 => {
+            rows[0] = rows[usize::from(register)]
+        }
         Select::Words(first, second) => rows[0].update(|value| {
             field(value, 16 * u32::from(first), 16) | field(value, 16 * u32::from(second), 16) << 16
         }),
@@ -38,7 +41,7 @@ pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
         Type::Mask | Type::B128 => return,
         Type::B16 | Type::F16 | Type::Bf16 => (0, 1 << 15, 0),
         Type::PackedF16 | Type::PackedBf16 => (0, 1 << 15, 1 << 31),
-        Type::B32 | Type::F32 => (0, 1 << 31, 0),
+        Type::B32 | Type::F32 | Type::PackedF32 => (0, 1 << 31, 0),
         Type::U64 | Type::I64 | Type::F64 => (1, 1 << 31, 0),
     };
     let cleared: u32 = if modifiers.abs { sign | high_sign } else { 0 };
@@ -46,7 +49,7 @@ pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
         if modifiers.neg { sign } else { 0 } | if modifiers.neg_high { high_sign } else { 0 };
     rows[row].update(|value| value & !cleared ^ flipped);
 
-    if source.ty != expects {
+    if (source.ty, expects) == (Type::F16, Type::F32) {
         rows[0].update(|value| (Half(value as u16).wide() as f32).to_bits());
     }
 }

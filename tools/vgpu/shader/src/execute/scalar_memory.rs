@@ -2,15 +2,19 @@
 
 use super::host::{Request, Space};
 use super::{Executor, Step};
-use crate::CacheOperation;
+use crate::bits::signed_field;
 use crate::instruction::ScalarMemory;
 use crate::operation::memory::{Action, ScalarAction, ScalarBase};
-use crate::row::Rows;
+use crate::row::{Row, Rows};
+use crate::{Access, CacheOperation, Fault, Status};
 
 impl Executor<'_> {
     #[inline(never)]
     pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) -> Step {
         match memory.action {
+            ScalarAction::Transfer(Action::Load { bytes: bytes @ ..4, signed, .. }) => {
+                return self.load_part(memory, bytes, signed);
+            }
             ScalarAction::Transfer(Action::Load { bytes, .. })
                 if memory.base_kind == ScalarBase::Address
                     && self.load_in_place(memory, bytes)? => {}
@@ -20,7 +24,8 @@ impl Executor<'_> {
             }
             ScalarAction::Clock(clock) => self.wave.set_pair(memory.data, self.bus.clock(clock)),
             ScalarAction::Discard => self.cache(CacheOperation::InvalidateScalar),
-            ScalarAction::Probe => {}
+            ScalarAction::WaveNumber => self.wave.set_sgpr(memory.data, self.wave.index),
+            ScalarAction::Probe | ScalarAction::Prefetch => {}
         }
         Ok(())
     }
@@ -39,6 +44,52 @@ impl Executor<'_> {
         self.load_sgprs(address, memory.data, bytes)
     }
 
+    /// The base address, and a buffer's size.
+    fn scalar_base(&self, memory: &ScalarMemory) -> (u64, Option<u64>) {
+        match memory.base_kind {
+            ScalarBase::Buffer => {
+                let resource = self.resource(memory.base);
+                (resource.base(), Some(resource.bytes()))
+            }
+            _ => (self.wave.pair(memory.base), None),
+        }
+    }
+
+    /// A load of one byte or two.
+    fn load_part(&mut self, memory: &ScalarMemory, bytes: u8, signed: bool) -> Step {
+        let ((base, limit), size) = (self.scalar_base(memory), u64::from(bytes));
+        let offset = self.scalar_offset(memory);
+        let is_in_range =
+            limit.is_none_or(|limit| (offset & !(size - 1)).saturating_add(size) <= limit);
+        self.workspace.places[0] = base.wrapping_add(offset) & !(size - 1);
+        let mut rows = [Row::default()];
+        self.load(Request::linear(Space::Global, is_in_range.into(), bytes), &mut rows)?;
+        let value = rows[0][0];
+        let extended = signed_field(value, 0, 8 * u32::from(bytes)) as u32;
+        self.wave.set_sgpr(memory.data, if signed { extended } else { value });
+        Ok(())
+    }
+
+    /// Reads the kernel arguments that the wave should find in its user SGPRs.
+    #[cold]
+    pub(super) fn preload_arguments(&mut self) -> Result<(), Status> {
+        let launch = self.launch;
+        for (register, word) in
+            (launch.first_preloaded_sgpr() as u8..).zip(launch.preloaded_words())
+        {
+            let address = launch.dispatch.kernarg_address.wrapping_add(4 * u64::from(word));
+            if !matches!(self.load_sgprs(address, register, 4), Ok(true)) {
+                return Err(Status::Faulted(Fault {
+                    pc: self.wave.pc,
+                    address,
+                    access: Access::Read,
+                }));
+            }
+        }
+        self.wave.awaits_arguments = false;
+        Ok(())
+    }
+
     /// Up to 8 bytes go as one lane's access, which does not tear. More go as one lane for each word.
     fn scalar_transfer(
         &mut self,
@@ -47,13 +98,7 @@ impl Executor<'_> {
         [rows, second]: &mut [Rows; 2],
     ) -> Step {
         let offset = self.scalar_offset(memory);
-        let (base, limit) = match memory.base_kind {
-            ScalarBase::Buffer => {
-                let resource = self.resource(memory.base);
-                (resource.base(), Some(resource.bytes()))
-            }
-            _ => (self.wave.pair(memory.base), None),
-        };
+        let (base, limit) = self.scalar_base(memory);
 
         let dwords = usize::from(action.dwords());
         let is_pair = dwords == 2 && (limit.is_none() || matches!(action, Action::Atomic(_)));
@@ -63,9 +108,9 @@ impl Executor<'_> {
         for lane in 0..lanes {
             let offset = offset.wrapping_add(4 * lane as u64);
             self.workspace.places[lane] = base.wrapping_add(offset) & !3;
-            request.lanes |=
-                u32::from(limit.is_none_or(|limit| (offset & !3) + u64::from(bytes) <= limit))
-                    << lane;
+            request.lanes |= u32::from(
+                limit.is_none_or(|limit| (offset & !3).saturating_add(bytes.into()) <= limit),
+            ) << lane;
         }
         let first = usize::from(memory.data);
         for word in 0..dwords {

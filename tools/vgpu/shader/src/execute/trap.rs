@@ -5,22 +5,23 @@
 use super::{Executor, Flow, Step, Stop, stop};
 use crate::bits::{ones, signed_field};
 use crate::instruction::sgpr::TTMP;
+use crate::target::Family;
 use crate::wave::{Activity, status};
 use crate::{Halt, HaltCause};
-
-/// Bits of the trap status register.
-const MEMORY_VIOLATION: u32 = 1 << 8;
-const ILLEGAL_INSTRUCTION: u32 = 1 << 11;
 
 impl Executor<'_> {
     /// The program counter is that of the instruction that trapped.
     pub(super) fn enter_trap(&mut self, cause: HaltCause) {
         let pc = self.wave.pc;
         let halt = Halt { pc, cause };
+        let family = self.launch.family();
+        // Bits of the trap status register, or of gfx12's privileged exception flags.
+        let (illegal, violation) =
+            if family >= Family::Gfx12 { (1 << 6, 1 << 4) } else { (1 << 11, 1 << 8) };
         let (id, exception) = match cause {
             HaltCause::Trap(id) => (id, 0),
-            HaltCause::IllegalInstruction => (0, ILLEGAL_INSTRUCTION),
-            HaltCause::MemoryViolation => (0, MEMORY_VIOLATION),
+            HaltCause::IllegalInstruction => (0, illegal),
+            HaltCause::MemoryViolation => (0, violation),
             HaltCause::Requested => (0, 0),
         };
         self.wave.trap_status |= exception;
@@ -29,12 +30,18 @@ impl Executor<'_> {
             Some(handler) if handler.address != 0 && !self.is_privileged() => {
                 self.wave.status |= status::PRIVILEGED;
                 self.wave.trap = Some(halt);
-                self.wave.set_pair(TTMP, pc & ones(48) | u64::from(id) << 48);
-                self.wave.set_pair(TTMP + 2, handler.address);
-                self.wave.set_sgpr(TTMP + 12, self.status_register());
-                self.wave.set_pair(TTMP + 14, handler.memory);
-                // The first-level handler's last test was whether there is a second.
-                self.wave.scc = true;
+                let (id_low, state) = match family {
+                    Family::Gfx12 => (60, self.privileged_state()),
+                    _ => (48, self.status_register()),
+                };
+                let [at_state, at_address, at_memory] =
+                    if family == Family::Gfx8 { [4, 8, 10] } else { [12, 2, 14] };
+                self.wave.set_pair(TTMP, pc & ones(48) | u64::from(id) << id_low);
+                self.wave.set_sgpr(TTMP + at_state, state);
+                self.wave.set_pair(TTMP + at_address, handler.address);
+                self.wave.set_pair(TTMP + at_memory, handler.memory);
+                // The first-level handler's last test was whether there is a second. gfx8's undoes that.
+                self.wave.scc |= family != Family::Gfx8;
                 self.jump(handler.address);
             }
             // X3: without a handler to enter, a trap is skipped and an exception halts the wave.

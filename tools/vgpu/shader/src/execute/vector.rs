@@ -91,6 +91,17 @@ impl Executor<'_> {
         }
     }
 
+    #[inline(never)]
+    pub(super) fn uniform(&mut self, vector: &Vector) {
+        self.compute(vector, 0, 0);
+        let outputs = &self.workspace.alus[0].outputs;
+        if vector.operation.flags {
+            self.wave.scc = outputs.flags[0] != 0;
+        } else {
+            self.wave.set_sgpr(vector.destination, outputs.result[0][0]);
+        }
+    }
+
     #[inline(always)]
     fn compute(&mut self, vector: &Vector, unit: usize, half: usize) {
         let (operation, mode) = (&vector.operation, self.wave.mode);
@@ -99,7 +110,7 @@ impl Executor<'_> {
             self.gather(source, unit, index, half);
             let rows = &mut self.workspace.alus[unit].sources[index];
             if index == 0 && vector.dpp.is_some() {
-                rows[0] = self.workspace.permuted[half];
+                rows[..2].copy_from_slice(&self.workspace.permuted[half]);
             }
             if source.modifiers != Modifiers::NONE {
                 modifiers::modify_source(rows, source, operation.sources[index]);

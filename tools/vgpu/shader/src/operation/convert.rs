@@ -3,7 +3,7 @@
 use super::lanes::{Context, Lane, lanewise};
 use super::vector::Operation;
 use crate::bits::{field, signed_field};
-use crate::float::{Float, Half, Rounding};
+use crate::float::{Brain, Float, Half, Rounding};
 
 pub(super) fn find(name: &str) -> Option<Operation> {
     let byte = |parameter| Operation {
@@ -24,6 +24,13 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         "f16_i16" => rounding::<i16, Half>(),
         "f16_u16" => rounding::<u16, Half>(),
         "f32_f16" => lanewise!(|a: Half| -> f32 { a.wide() as f32 }),
+        "f32_bf16" => lanewise!(|a: Brain| -> f32 { f32::from_bits(u32::from(a.0) << 16) }),
+        "pk_f16_f32" => {
+            lanewise!([context] |a: f32, b: f32| -> [Half; 2] { [round(a.wide(), context), round(b.wide(), context)] })
+        }
+        "pk_bf16_f32" => lanewise!(|a: f32, b: f32| -> [Brain; 2] {
+            [Brain::nearest(a.wide()), Brain::nearest(b.wide())]
+        }),
         "f64_i32" => lanewise!(hot |a: i32| -> f64 { a.into() }),
         "f64_u32" => lanewise!(hot |a: u32| -> f64 { a.into() }),
         "f64_f32" => lanewise!(hot |a: f32| -> f64 { a.into() }),

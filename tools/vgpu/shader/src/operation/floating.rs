@@ -31,6 +31,12 @@ fn particular(name: &str) -> Option<Operation> {
         })
         .with_form(Form::Mixed(Some(word)))
     };
+    let unfused_half = |word| {
+        lanewise!([context] |a: f32, b: f32, c: f32| -> Half {
+            halve(((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed().wide(), context)
+        })
+        .with_form(Form::Mixed(Some(word)))
+    };
     Some(match name {
         "add_f32" => single("add", lanewise!(hot |a: f32, b: f32| -> f32 { a + b }))?,
         "sub_f32" => single("sub", lanewise!(hot |a: f32, b: f32| -> f32 { a - b }))?,
@@ -55,6 +61,9 @@ fn particular(name: &str) -> Option<Operation> {
         "fma_mix_f32" => particular("fma_f32")?.with_form(Form::Mixed(None)),
         "fma_mixlo_f16" => mixed_half(0),
         "fma_mixhi_f16" => mixed_half(1),
+        "mad_mix_f32" => particular("mad_f32")?.with_form(Form::Mixed(None)),
+        "mad_mixlo_f16" => unfused_half(0),
+        "mad_mixhi_f16" => unfused_half(1),
         // In Direct3D 9, zero times anything is zero.
         "mul_dx9_zero_f32" => lanewise!([context] |a: f32, b: f32| -> f32 { dx9_product(a, b, context) }),
         "fma_dx9_zero_f32" => lanewise!([context] |a: f32, b: f32, c: f32| -> f32 {
@@ -97,6 +106,8 @@ fn general<F: Float + Lane>(stem: &str) -> Option<Operation> {
         "fma" => lanewise!([context] |a: F, b: F, c: F| -> F { fma(a, b, c, context) }),
         "min" => lanewise!([context] |a: F, b: F| -> F { min(a, b, context.mode) }),
         "max" => lanewise!([context] |a: F, b: F| -> F { max(a, b, context.mode) }),
+        "minimum" => lanewise!(|a: F, b: F| -> F { minimum(a, b) }),
+        "maximum" => lanewise!(|a: F, b: F| -> F { maximum(a, b) }),
         "trunc" => lanewise!(|a: F| -> F { through(a, f64::trunc) }),
         "ceil" => lanewise!(|a: F| -> F { through(a, f64::ceil) }),
         "floor" => lanewise!(|a: F| -> F { through(a, f64::floor) }),
@@ -134,6 +145,10 @@ fn narrow<F: Float + Lane>(stem: &str) -> Option<Operation> {
         "maxmin" => {
             lanewise!([context] |a: F, b: F, c: F| -> F { min(max(a, b, context.mode), c, context.mode) })
         }
+        "minimum3" => lanewise!(|a: F, b: F, c: F| -> F { minimum(minimum(a, b), c) }),
+        "maximum3" => lanewise!(|a: F, b: F, c: F| -> F { maximum(maximum(a, b), c) }),
+        "minimummaximum" => lanewise!(|a: F, b: F, c: F| -> F { maximum(minimum(a, b), c) }),
+        "maximumminimum" => lanewise!(|a: F, b: F, c: F| -> F { minimum(maximum(a, b), c) }),
         "med3" => lanewise!([context] |a: F, b: F, c: F| -> F { median(a, b, c, context.mode) }),
         "exp" => approximation(lanewise!(|a: F| -> F { through(a, f64::exp2) })),
         "log" => approximation(lanewise!(|a: F| -> F { through(a, log2) })),
@@ -253,6 +268,22 @@ fn min<F: Float>(a: F, b: F, mode: Mode) -> F {
 
 fn max<F: Float>(a: F, b: F, mode: Mode) -> F {
     choose(a, b, mode, |a, b| a > b)
+}
+
+/// The minimum of IEEE 754-2019, in which a NaN wins.
+#[inline(never)]
+fn minimum<F: Float>(a: F, b: F) -> F {
+    either_nan(a, b).unwrap_or_else(|| min(a, b, Mode::default()))
+}
+
+#[inline(never)]
+fn maximum<F: Float>(a: F, b: F) -> F {
+    either_nan(a, b).unwrap_or_else(|| max(a, b, Mode::default()))
+}
+
+fn either_nan<F: Float>(a: F, b: F) -> Option<F> {
+    let first = |is: fn(F) -> bool| [a, b].into_iter().find(|&value| is(value));
+    first(F::signalling).or_else(|| first(F::nan)).map(F::quieted)
 }
 
 #[inline(never)]

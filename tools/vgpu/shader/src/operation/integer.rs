@@ -64,6 +64,14 @@ fn bitwise(name: &str) -> Option<Operation> {
         "xor_b16" => lanewise!(|a: u16, b: u16| -> u16 { a ^ b }),
         "or3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a | b | c }),
         "xor3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
+        "bitop3_b16" => lanewise!([context] |a: u16, b: u16, c: u16| -> u16 {
+            look_up(context.parameter, a.into(), b.into(), c.into()) as u16
+        }),
+        "bitop3_b32" => {
+            lanewise!(hot [context] |a: u32, b: u32, c: u32| -> u32 { look_up(context.parameter, a, b, c) })
+        }
+        // One step of a linear-feedback shift register.
+        "prng_b32" => lanewise!(|a: u32| -> u32 { a << 1 ^ if bit(a, 31) { 197 } else { 0 } }),
         "and_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
         "lshl_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
         "lshlrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shl(by.into()) }),
@@ -143,6 +151,9 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "lshl_add_u32" => {
             lanewise!(hot |a: u32, by: u32, c: u32| -> u32 { a.wrapping_shl(by).wrapping_add(c) })
         }
+        "lshl_add_u64" => {
+            lanewise!(hot |a: u64, by: u32, c: u64| -> u64 { (a << (by & 7)).wrapping_add(c) })
+        }
         "add_lshl_u32" => {
             lanewise!(hot |a: u32, b: u32, by: u32| -> u32 { a.wrapping_add(b).wrapping_shl(by) })
         }
@@ -215,6 +226,12 @@ fn bytewise(name: &str) -> Option<Operation> {
             (signed_field(a, 0, 16).clamp(0, 255) | signed_field(a, 16, 16).clamp(0, 255) << 8)
                 as u16
         }),
+        "ashr_pk_i8_i32" => lanewise!(|a: i32, b: i32, by: u32| -> u16 {
+            u16::from_le_bytes([a, b].map(|value| value.wrapping_shr(by).clamp(-128, 127) as u8))
+        }),
+        "ashr_pk_u8_i32" => lanewise!(|a: i32, b: i32, by: u32| -> u16 {
+            u16::from_le_bytes([a, b].map(|value| value.wrapping_shr(by).clamp(0, 255) as u8))
+        }),
         "sad_u8" => lanewise!([context] |a: u32, b: u32, c: u32| -> u32 {
             add(distance(a, b, false), c, false, context.clamp).0
         }),
@@ -241,6 +258,15 @@ fn bytewise(name: &str) -> Option<Operation> {
         }),
         _ => return None,
     })
+}
+
+/// Each bit is the entry of `table` that the sources' bits number, with `a` as the most significant.
+#[inline(always)]
+fn look_up(table: u8, a: u32, b: u32, c: u32) -> u32 {
+    let choose = |mask: u32, set: u32, clear: u32| mask & set | !mask & clear;
+    let entry = |index: u8| u32::from(table >> index & 1).wrapping_neg();
+    let pair = |index| choose(c, entry(index + 1), entry(index));
+    choose(a, choose(b, pair(6), pair(4)), choose(b, pair(2), pair(0)))
 }
 
 #[inline(always)]

@@ -1,6 +1,7 @@
 //! What memory instructions do with the data, wherever it is.
 
 use crate::bus::{CacheOperation, Clock};
+use crate::float::{Brain, Float, Half};
 
 /// The part of a register that a transfer of at most 16 bits uses.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -8,6 +9,8 @@ pub(crate) enum Part {
     Whole,
     Low,
     High,
+    /// gfx8 gives each 16-bit component of a format the low half of a register of its own.
+    Spread,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +42,8 @@ pub(crate) enum Exchange {
     Push,
     /// Each lane reads the value of the lane that it addresses.
     Pull,
+    /// The same, from inactive lanes too.
+    PullAny,
     Append,
     Consume,
 }
@@ -58,7 +63,7 @@ impl Action {
             Self::Load { bytes, .. }
             | Self::Store { bytes, .. }
             | Self::Atomic(Atomic { bytes, .. }) => bytes.div_ceil(4),
-            Self::Formatted { components, part: Part::Whole, .. } => components,
+            Self::Formatted { components, part: Part::Whole | Part::Spread, .. } => components,
             Self::Formatted { components, .. } => components.div_ceil(2),
             Self::Exchange(_) => 1,
         }
@@ -69,7 +74,7 @@ impl Action {
         match self {
             Self::Atomic(atomic) => atomic.operands,
             Self::Store { .. } | Self::Formatted { store: true, .. } => 1,
-            Self::Exchange(Exchange::Push | Exchange::Pull) => 1,
+            Self::Exchange(Exchange::Push | Exchange::Pull | Exchange::PullAny) => 1,
             _ => 0,
         }
     }
@@ -93,12 +98,17 @@ pub(crate) fn find(name: &str) -> Option<Action> {
     let has = |word| words.contains(&word);
     let part = match (has("d16"), has("hi")) {
         (false, _) => Part::Whole,
+        _ if has("spread") => Part::Spread,
         (true, false) => Part::Low,
         (true, true) => Part::High,
     };
     let ty = words.iter().rfind(|word| !["d16", "hi"].contains(word))?;
     let bytes = || Some((ty.get(1..)?.parse::<u16>().ok()? / 8) as u8);
     Some(match *words.first()? {
+        // Transposing loads feed matrix instructions.
+        _ if has("tr") => return None,
+        "pkadd" => Action::Atomic(atomic("pkadd", ty, 4)?),
+        "bpermute" if has("fi") => Action::Exchange(Exchange::PullAny),
         "store" if has("src2") => Action::Atomic(atomic("swap", ty, bytes()?)?),
         verb @ ("load" | "store") if has("format") => {
             Action::Formatted { store: verb == "store", components: ty.len() as u8, part }
@@ -118,12 +128,21 @@ fn atomic(verb: &str, ty: &str, bytes: u8) -> Option<Atomic> {
     fn single(bits: u64) -> f32 {
         f32::from_bits(bits as u32)
     }
+    fn add_pairs<F: Float>(a: u64, b: u64) -> u64 {
+        let sum =
+            |low: u32| F::nearest(F::with_bits(a >> low).wide() + F::with_bits(b >> low).wide());
+        sum(0).bits() | sum(16).bits() << 16
+    }
     fn pick(take: bool, new: u64, old: u64) -> u64 {
         if take { new } else { old }
     }
     let combine: fn(u64, u64, u64) -> u64 = match (verb, ty) {
         ("swap" | "storexchg", _) => |_, a, _| a,
         ("add", "f32") => |old, a, _| (single(old) + single(a)).to_bits().into(),
+        ("add", "f64") => |old, a, _| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
+        ("pkadd", "f16") => |old, a, _| add_pairs::<Half>(old, a),
+        ("pkadd", "bf16") => |old, a, _| add_pairs::<Brain>(old, a),
+        ("condsub", _) => |old, a, _| old.checked_sub(a).unwrap_or(old),
         ("add", _) => |old, a, _| old.wrapping_add(a),
         ("sub", _) => |old, a, _| old.wrapping_sub(a),
         ("rsub", _) => |old, a, _| a.wrapping_sub(old),
@@ -205,6 +224,10 @@ pub(crate) enum ScalarAction {
     Clock(Clock),
     /// Takes an address, and changes nothing that a wave can see.
     Probe,
+    /// The same, with the operands in another order.
+    Prefetch,
+    /// The wave's number in its work-group.
+    WaveNumber,
     /// Takes an address, and drops its cache lines.
     Discard,
 }
@@ -225,6 +248,8 @@ pub(crate) fn find_scalar(name: &str) -> Option<(ScalarAction, ScalarBase)> {
         "memtime" => ScalarAction::Clock(Clock::Shader),
         "memrealtime" => ScalarAction::Clock(Clock::RealTime),
         "atc_probe" | "atc_probe_buffer" => ScalarAction::Probe,
+        "get_waveid_in_workgroup" => ScalarAction::WaveNumber,
+        _ if name.contains("prefetch") => ScalarAction::Prefetch,
         "dcache_discard" | "dcache_discard_x2" => ScalarAction::Discard,
         _ => ScalarAction::Transfer(find(name)?),
     };
@@ -239,9 +264,11 @@ pub(crate) fn find_scalar(name: &str) -> Option<(ScalarAction, ScalarBase)> {
 /// The instruction called `name`, if it acts on a whole cache.
 pub(crate) fn find_cache(name: &str) -> Option<CacheOperation> {
     Some(match name {
-        "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_gl0_inv" | "buffer_gl1_inv" => {
+        "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_gl0_inv" | "buffer_gl1_inv"
+        | "buffer_invl2" | "buffer_inv" | "global_inv" | "global_wbinv" => {
             CacheOperation::InvalidateVector
         }
+        "buffer_wbl2" | "global_wb" => CacheOperation::WriteBackVector,
         "s_dcache_inv" | "s_dcache_inv_vol" | "s_gl1_inv" => CacheOperation::InvalidateScalar,
         "s_dcache_wb" | "s_dcache_wb_vol" => CacheOperation::WriteBackScalar,
         _ => return None,

@@ -6,6 +6,7 @@ mod compare;
 mod convert;
 mod division;
 mod dot;
+mod float8;
 mod floating;
 mod integer;
 pub(crate) mod lanes;

@@ -40,7 +40,13 @@ pub(crate) enum Control {
     GetPc,
     SetPc,
     SwapPc,
+    /// Signals the work-group's barrier, and waits for it.
     Barrier,
+    SignalBarrier {
+        /// The condition code says whether this wave was the first.
+        reports_first: bool,
+    },
+    AwaitBarrier,
     Sleep,
     SetHalt,
     SetKill,
@@ -125,6 +131,7 @@ fn signed<const BITS: u32>(value: u64) -> i64 {
 
 fn arithmetic(name: &str) -> Option<Operation> {
     let unary = |effect| operation(&[B32], Some(B32), effect);
+    let wide = |compute| operation(&[U64, U64], Some(U64), Effect::Compute(compute));
     let add: Compute = |a, b, scc| overflow(signed::<32>(a) + signed::<32>(b), scc);
     let multiply: Compute = |a, b, _| a * b;
     let compute: Compute = match name {
@@ -141,6 +148,9 @@ fn arithmetic(name: &str) -> Option<Operation> {
             };
             return Some(operation(&[B32], Some(U64), Effect::Compute(double)));
         }
+        "add_u64" => return Some(wide(|a, b, _| a.wrapping_add(b))),
+        "sub_u64" => return Some(wide(|a, b, _| a.wrapping_sub(b))),
+        "mul_u64" => return Some(wide(|a, b, _| a.wrapping_mul(b))),
         "add_u32" => |a, b, scc| carry(a + b, scc),
         "sub_u32" => |a, b, scc| carry(a.wrapping_sub(b), scc),
         "addc_u32" => |a, b, scc| carry(a + b + u64::from(*scc), scc),
@@ -315,10 +325,21 @@ fn control(name: &str) -> Option<Operation> {
         "waitcnt_vscnt" | "waitcnt_vmcnt" | "waitcnt_expcnt" | "waitcnt_lgkmcnt" => {
             return with(&[B32], None, Control::Wait);
         }
+        "barrier_signal" | "barrier_signal_isfirst" => {
+            return with(
+                &[B32],
+                None,
+                Control::SignalBarrier { reports_first: name.ends_with("first") },
+            );
+        }
+        "sleep_var" => return with(&[B32], None, Control::Sleep),
+        "barrier_wait" => Control::AwaitBarrier,
         "waitcnt" | "wait_idle" => Control::Wait,
+        _ if name.starts_with("wait_") && name.ends_with("cnt") => Control::Wait,
         "nop"
         | "version"
         | "clause"
+        | "singleuse_vdst"
         | "delay_alu"
         | "waitcnt_depctr"
         | "inst_prefetch"

@@ -54,7 +54,7 @@ pub(crate) struct Texel {
 impl Texel {
     /// The format with this `code`. On gfx9 that is the data format, with the number format from bit 4.
     pub(crate) fn new(family: Family, code: u32, short: bool) -> Option<Self> {
-        let (widths, number) = if family == Family::Gfx9 {
+        let (widths, number) = if family.is_gcn() {
             let (widths, [numbers, _]) = LAYOUTS.get(field(code, 0, 4).checked_sub(1)? as usize)?;
             let number =
                 if code >> 4 == 7 { Number::Float } else { *FIXED.get(code as usize >> 4)? };

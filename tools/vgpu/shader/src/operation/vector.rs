@@ -1,7 +1,7 @@
 //! The description of a vector ALU operation, and the look-up of all of them.
 
 use super::lanes::{Inputs, Outputs, Signature, lanewise};
-use super::{compare, convert, division, dot, floating, integer};
+use super::{compare, convert, division, dot, float8, floating, integer};
 use crate::instruction::Type;
 
 pub(crate) type Run = fn(&Inputs<'_>, &mut Outputs);
@@ -35,6 +35,10 @@ pub(crate) enum Form {
     CompareToExec,
     /// Each source is half or single precision, as the instruction says. The result goes to this half, if any.
     Mixed(Option<u8>),
+    /// Converts the 8-bit float in one byte of its source.
+    FromByte,
+    /// Converts the two in one half.
+    FromBytes,
     /// Register numbers are offset by `m0`.
     Relative(Relative),
     /// Moves data between lanes or registers, and has no use for `run`.
@@ -70,8 +74,14 @@ pub(crate) enum Move {
     /// Within each row of 16 lanes, or from its neighbour.
     PermuteRows {
         across: bool,
+        /// Each lane's selector is in a vector register.
+        by_lane: bool,
     },
     SwapHalves,
+    /// The source's even groups of this many lanes change places with the destination's odd ones.
+    SwapRows {
+        lanes: u8,
+    },
     Swap {
         relative: bool,
     },
@@ -105,19 +115,26 @@ impl Operation {
         Self { denormals, ..self }
     }
 
-    pub(crate) fn writes_scalar(&self) -> bool {
+    pub(crate) fn reads_one_lane(&self) -> bool {
         matches!(self.form, Form::Move(Move::ReadFirstLane | Move::ReadLane))
     }
 }
 
 /// The operation called `name`. For a packed instruction, that of one half.
 pub(crate) fn find(name: &str) -> Option<Operation> {
-    let name = ["v_dual_", "v_pk_", "v_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
+    if name == "v_pk_mov_b32" {
+        return Some(
+            lanewise!([context] |a: u32, b: u32| -> u32 { if context.parameter == 0 { a } else { b } }),
+        );
+    }
+    let name =
+        ["v_dual_", "v_pk_", "v_s_", "v_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
     [
         moves,
         variants,
         integer::find,
         convert::find,
+        float8::find,
         floating::find,
         division::find,
         dot::find,
@@ -136,6 +153,7 @@ fn moves(name: &str) -> Option<Operation> {
     Some(match name {
         "mov_b32" => copy,
         "mov_b16" => lanewise!(|a: u16| -> u16 { a }),
+        "mov_b64" => lanewise!(hot |a: u64| -> u64 { a }),
         "movrels_b32" => copy.with_form(Form::Relative(Relative::Source)),
         "movreld_b32" => copy.with_form(Form::Relative(Relative::Destination)),
         "movrelsd_b32" => copy.with_form(Form::Relative(Relative::Both)),
@@ -143,8 +161,13 @@ fn moves(name: &str) -> Option<Operation> {
         "readfirstlane_b32" => special(1, Move::ReadFirstLane),
         "readlane_b32" => special(2, Move::ReadLane),
         "writelane_b32" => special(2, Move::WriteLane),
-        "permlane16_b32" => special(3, Move::PermuteRows { across: false }),
-        "permlanex16_b32" => special(3, Move::PermuteRows { across: true }),
+        "permlane16_b32" => special(3, Move::PermuteRows { across: false, by_lane: false }),
+        "permlanex16_b32" => special(3, Move::PermuteRows { across: true, by_lane: false }),
+        "permlane16_var_b32" => special(2, Move::PermuteRows { across: false, by_lane: true }),
+        "permlanex16_var_b32" => special(2, Move::PermuteRows { across: true, by_lane: true }),
+        "permlane16_swap_b32" => special(1, Move::SwapRows { lanes: 16 }),
+        "permlane32_swap_b32" => special(1, Move::SwapRows { lanes: 32 }),
+        "swap_b16" => moves("mov_b16")?.with_form(Form::Move(Move::Swap { relative: false })),
         "permlane64_b32" => special(1, Move::SwapHalves),
         "swap_b32" => special(1, Move::Swap { relative: false }),
         "swaprel_b32" => special(1, Move::Swap { relative: true }),
@@ -164,6 +187,7 @@ fn variants(name: &str) -> Option<Operation> {
         "madak" => ("mad", Form::AddLiteral),
         "dot2acc" => ("dot2", Form::Accumulate),
         "dot4acc" => ("dot4", Form::Accumulate),
+        "dot8acc" => ("dot8", Form::Accumulate),
         _ => return None,
     };
     Some(find(&format!("v_{stem}_{rest}"))?.with_form(form))

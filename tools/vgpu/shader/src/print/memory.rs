@@ -3,7 +3,6 @@
 use super::{Line, registers};
 use crate::instruction::{Addressing, BufferAddress, Memory, Operand, ScalarMemory, Type};
 use crate::operation::memory::{ScalarAction, ScalarBase};
-use crate::target::Family;
 
 fn vgprs_or_off(first: Option<u8>, dwords: u8) -> String {
     first.map_or("off".into(), |first| registers("v", first, dwords))
@@ -17,26 +16,31 @@ impl Line {
             }
             ScalarAction::Clock(_) => return self.operand(&self.sgprs(memory.data, 2)),
             ScalarAction::Probe => self.operand(&memory.data.to_string()),
-            ScalarAction::Discard => {}
+            ScalarAction::WaveNumber => return self.operand(&self.sgprs(memory.data, 1)),
+            ScalarAction::Discard | ScalarAction::Prefetch => {}
         }
-        self.operand(
-            &self.sgprs(memory.base, if memory.base_kind == ScalarBase::Buffer { 4 } else { 2 }),
-        );
+        if !self.text.ends_with("pc_rel") {
+            let dwords = if memory.base_kind == ScalarBase::Buffer { 4 } else { 2 };
+            self.operand(&self.sgprs(memory.base, dwords));
+        }
         let offset = memory.offset.unwrap_or(0);
         let hex = format!("{}{:#x}", if offset < 0 { "-" } else { "" }, offset.unsigned_abs());
+        if let (ScalarAction::Prefetch, Some(length)) = (memory.action, memory.register_offset) {
+            let operands = [hex, self.source(length, Type::B32), memory.data.to_string()];
+            return operands.iter().for_each(|operand| self.operand(operand));
+        }
         match memory.register_offset.filter(|&register| register != Operand::NULL || offset == 0) {
             Some(register) => {
                 self.operand(&self.source(register, Type::B32));
-                let has_both = self.family == Family::Gfx9 && memory.offset.is_some();
+                let has_both = self.family.is_gcn() && memory.offset.is_some();
                 self.modifier(offset != 0 || has_both, &format!("offset:{hex}"));
             }
             None => self.operand(&hex),
         }
-        self.policy(memory.policy);
+        self.policy(memory.policy, None);
     }
 
     pub(super) fn memory(&mut self, memory: &Memory) {
-        let dwords = memory.action.dwords();
         let with_lds = memory.result.is_none() && memory.data[0].is_none();
         let says_lds = with_lds && !self.text.contains("load_lds");
         match memory.addressing {
@@ -58,13 +62,13 @@ impl Line {
                 self.flat("scratch_", memory, Some(vgprs_or_off(vector, 1)), Some(scalar));
             }
             Addressing::Buffer(address) => self.buffer(memory, &address),
-            Addressing::Lds { vector } => self.lds(memory, vector, dwords),
+            Addressing::Lds { vector } => self.lds(memory, vector),
             Addressing::LdsToLds { vector, distance } => {
                 self.vgprs(Some(vector), 1);
                 return self.modifier(distance != 0, &format!("offset:{distance}"));
             }
             Addressing::LdsPair { vector, offsets, .. } => {
-                self.lds(memory, Some(vector), 2 * dwords);
+                self.lds(memory, Some(vector));
                 self.modifier(offsets[0] != 0, &format!("offset0:{}", offsets[0]));
                 self.modifier(offsets[1] != 0, &format!("offset1:{}", offsets[1]));
             }
@@ -72,7 +76,7 @@ impl Line {
         self.modifier(memory.offset != 0, &format!("offset:{}", memory.offset));
         let stores_from_lds = says_lds && memory.action.operands() > 0;
         self.modifier(stores_from_lds, "lds");
-        self.policy(memory.policy);
+        self.policy(memory.policy, Some(memory.action));
         self.modifier(says_lds && !stores_from_lds, "lds");
     }
 
@@ -88,6 +92,12 @@ impl Line {
         }
     }
 
+    fn data(&mut self, memory: &Memory, first: Option<u16>, dwords: u8) {
+        if let Some(first) = first {
+            self.operand(&registers(if memory.accumulators { "a" } else { "v" }, first, dwords));
+        }
+    }
+
     fn flat(
         &mut self,
         segment: &str,
@@ -96,20 +106,21 @@ impl Line {
         scalar: Option<String>,
     ) {
         self.text.insert_str(0, segment);
-        self.vgprs(memory.result, memory.action.dwords());
+        self.data(memory, memory.result, memory.action.dwords());
         vector.inspect(|address| self.operand(address));
-        self.vgprs(memory.data[0], memory.action.dwords() * memory.action.operands());
+        self.data(memory, memory.data[0], memory.action.dwords() * memory.action.operands());
         scalar.inspect(|address| self.operand(address));
     }
 
-    fn lds(&mut self, memory: &Memory, address: Option<u8>, result_dwords: u8) {
-        self.vgprs(memory.result, result_dwords);
+    fn lds(&mut self, memory: &Memory, address: Option<u8>) {
+        self.data(memory, memory.result, memory.result_dwords());
         self.vgprs(address, 1);
-        memory.data.into_iter().for_each(|data| self.vgprs(data, memory.action.dwords()));
+        memory.data.into_iter().for_each(|data| self.data(memory, data, memory.action.dwords()));
     }
 
     fn buffer(&mut self, memory: &Memory, address: &BufferAddress) {
-        self.vgprs(
+        self.data(
+            memory,
             memory.data[0].or(memory.result),
             memory.action.dwords() * memory.action.operands().max(1),
         );

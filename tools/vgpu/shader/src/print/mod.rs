@@ -3,14 +3,15 @@
 //! The text comes from the form that is executed, so comparing it with LLVM's checks the decoder.
 
 mod memory;
+mod policy;
 mod vector;
 
 use crate::decode::decode;
 use crate::instruction::{
-    Instruction, Kind, Operand, Policy, Scalar, ScalarEncoding, State, Type, sgpr,
+    AccumulatorMove, Instruction, Kind, Operand, Scalar, ScalarEncoding, State, Type, sgpr,
 };
 use crate::operation::scalar::{Control, Effect, Indexing};
-use crate::target::{Family, Target};
+use crate::target::{CacheBits, Family, Target};
 
 /// One instruction, as the interpreter understands it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,41 +45,43 @@ pub fn disassemble(target: Target, wave_size: u32, code: &[u32]) -> Option<Disas
         Kind::Illegal => Support::Illegal,
         _ => Support::Implemented,
     };
-    let text = text(&instruction, target.family(), wave_size);
+    let text = text(&instruction, target, wave_size);
     Some(Disassembly { words: usize::from(instruction.size / 4), text, support })
 }
 
-pub(crate) fn text(instruction: &Instruction, family: Family, wave_size: u32) -> String {
-    let mut line = Line { family, wave_size, text: instruction.name.to_owned(), operands: 0 };
+pub(crate) fn text(instruction: &Instruction, target: Target, wave_size: u32) -> String {
+    let (family, cache_bits) = (target.family(), target.design().cache_bits);
+    let mut line =
+        Line { family, cache_bits, wave_size, text: instruction.name.to_owned(), operands: 0 };
     match &instruction.kind {
         Kind::Scalar(scalar) => line.scalar(scalar),
         Kind::ScalarMemory(memory) => line.scalar_memory(memory),
-        Kind::Vector(_, vector) => line.vector(vector),
+        Kind::Vector(_, vector) | Kind::Uniform(vector) => line.vector(vector),
         Kind::Packed(halves) => line.packed(halves),
         Kind::Dual(dual) => line.dual(&dual.operations, dual.second_name),
         Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
-        Kind::Cache(_)
-        | Kind::Nothing
-        | Kind::Unsupported
-        | Kind::Illegal
-        | Kind::Unfetchable(_) => {}
+        Kind::Accumulator(copy) => line.accumulator_move(copy),
+        Kind::Cache(_, policy) => line.policy(*policy, None),
+        Kind::Nothing | Kind::Unsupported | Kind::Illegal | Kind::Unfetchable(_) => {}
     }
     line.text
 }
 
 struct Line {
     family: Family,
+    cache_bits: CacheBits,
     wave_size: u32,
     text: String,
     operands: usize,
 }
 
 /// `dwords` registers with this prefix, from `first`.
-fn registers(prefix: &str, first: u8, dwords: u8) -> String {
+fn registers(prefix: &str, first: impl Into<u16>, dwords: u8) -> String {
+    let first = first.into();
     match dwords {
         1 => format!("{prefix}{first}"),
-        _ => format!("{prefix}[{first}:{}]", u16::from(first) + u16::from(dwords) - 1),
+        _ => format!("{prefix}[{first}:{}]", first + u16::from(dwords) - 1),
     }
 }
 
@@ -96,20 +99,14 @@ impl Line {
         }
     }
 
-    fn policy(&mut self, policy: Policy) {
-        self.modifier(policy.glc, "glc");
-        self.modifier(policy.slc, "slc");
-        self.modifier(policy.dlc, "dlc");
-    }
-
     fn dwords(&self, ty: Type) -> u8 {
         if ty == Type::Mask { (self.wave_size / 32) as u8 } else { ty.dwords() }
     }
 
     fn sgprs(&self, first: u8, dwords: u8) -> String {
         let pair = match first & !1 {
-            sgpr::FLAT_SCRATCH if self.family == Family::Gfx9 => "flat_scratch",
-            104 if self.family == Family::Gfx9 => "xnack_mask",
+            sgpr::FLAT_SCRATCH if self.family.is_gcn() => "flat_scratch",
+            104 if self.family.is_gcn() => "xnack_mask",
             ..sgpr::VCC => return registers("s", first, dwords),
             sgpr::VCC => "vcc",
             sgpr::TTMP..sgpr::M0 => return registers("ttmp", first - sgpr::TTMP, dwords),
@@ -129,7 +126,12 @@ impl Line {
                 Operand::NULL_CODE => "null".into(),
                 Operand::LITERAL_CODE => format!("{:#x}", if ty == Type::F64 { high } else { low }),
                 240..248 => FLOATS[usize::from(code - 240)].into(),
-                248 => if ty.dwords() == 2 { "0.15915494309189532" } else { "0.15915494" }.into(),
+                248 => if ty.dwords() == 2 && ty != Type::PackedF32 {
+                    "0.15915494309189532"
+                } else {
+                    "0.15915494"
+                }
+                .into(),
                 _ => (low as i32).to_string(),
             },
             Operand::State(state) => match state {
@@ -143,6 +145,18 @@ impl Line {
             }
             .into(),
         }
+    }
+
+    fn accumulator_move(&mut self, copy: &AccumulatorMove) {
+        self.operand(&registers(
+            if copy.writes_accumulator { "a" } else { "v" },
+            copy.destination,
+            1,
+        ));
+        self.operand(&match copy.source {
+            Operand::Vgpr(number) if copy.reads_accumulator => registers("a", number, 1),
+            source => self.source(source, Type::B32),
+        });
     }
 
     fn scalar(&mut self, scalar: &Scalar) {

@@ -6,6 +6,7 @@ use crate::instruction::{
     Dpp, Operand, RowControl, Select, Source, Type, Unused, Vector, VectorEncoding,
 };
 use crate::operation::vector::{Form, Move};
+use crate::target::Family;
 
 /// The sources that the text names.
 fn written_sources(vector: &Vector) -> impl Iterator<Item = &Source> + Clone {
@@ -31,15 +32,20 @@ impl Line {
             (VectorEncoding::Short, Some(_)) => "_dpp",
             (VectorEncoding::Sdwa, _) => "_sdwa",
             (VectorEncoding::Long, None) => "_e64",
-            (VectorEncoding::Packed, None) => "",
+            (VectorEncoding::Packed, None) | (VectorEncoding::Scalar, _) => "",
             (VectorEncoding::Long | VectorEncoding::Packed, Some(_)) => "_e64_dpp",
         };
         self.vector_operands(vector, true);
         match vector.encoding {
             VectorEncoding::Long => self.op_sel(vector),
             VectorEncoding::Packed => self.unpacked_selects(vector),
-            VectorEncoding::Short | VectorEncoding::Sdwa => {}
+            VectorEncoding::Short | VectorEncoding::Sdwa | VectorEncoding::Scalar => {}
         }
+        let table = vector.operation.parameter;
+        self.modifier(
+            self.text.starts_with("v_bitop3") && table != 0,
+            &format!("bitop3:{table:#x}"),
+        );
         self.modifier(vector.clamp, "clamp");
         self.modifier(
             vector.output_modifier != 0,
@@ -60,9 +66,13 @@ impl Line {
         }
         self.vector_operands(low, true);
         self.source_bits("op_sel", low, false, |source| source.modifiers.select == Select::Word(1));
-        self.source_bits("op_sel_hi", high, true, |source| {
-            source.modifiers.select == Select::Word(1)
-        });
+        if self.text.starts_with("v_pk_mov") {
+            self.bits("op_sel_hi", vec![low.op_sel[1] & 1 != 0, low.op_sel[1] & 2 != 0], true);
+        } else {
+            self.source_bits("op_sel_hi", high, true, |source| {
+                source.modifiers.select == Select::Word(1)
+            });
+        }
         self.source_bits("neg_lo", low, false, |source| source.modifiers.neg);
         self.source_bits("neg_hi", high, false, |source| source.modifiers.neg);
         self.modifier(low.clamp, "clamp");
@@ -80,15 +90,17 @@ impl Line {
         let operation = &vector.operation;
         let is_packed = self.text.starts_with("v_pk_");
         let by_number = vector.encoding == VectorEncoding::Short && !is_packed;
-        // In the short encodings, registers from 128 stand for the high halves. LLVM names them only in a move.
-        let names_halves = by_number && self.text.starts_with("v_mov_b16");
+        // In the short encodings, registers from 128 stand for the high halves. LLVM names them only in moves.
+        let names_halves =
+            by_number && ["v_mov_b16", "v_swap_b16"].iter().any(|name| self.text.starts_with(name));
         let vgprs = |first: u8, select, ty: Type| match by_number && select == Select::Word(1) {
             high if names_halves => format!("v{first}.{}", if high { 'h' } else { 'l' }),
             high => registers("v", first + if high { 128 } else { 0 }, ty.dwords()),
         };
         match operation.result {
-            Some(_) if operation.writes_scalar() => {
-                self.operand(&self.sgprs(vector.destination, 1))
+            Some(_) if vector.writes_scalar => self.operand(&self.sgprs(vector.destination, 1)),
+            Some(ty) if is_packed && !ty.is_16_bit() => {
+                self.operand(&registers("v", vector.destination, 2))
             }
             Some(ty) => self.operand(&vgprs(vector.destination, vector.select, ty)),
             None => {}
@@ -96,6 +108,8 @@ impl Line {
         if let Some(first) = vector.mask_destination {
             self.operand(&self.sgprs(first, self.dwords(Type::Mask)));
         }
+        let prints_halves = vector.encoding != VectorEncoding::Scalar
+            && (operation.form != Form::FromBytes || !self.family.is_gcn());
         let signs_in_place =
             vector.encoding != VectorEncoding::Packed || matches!(operation.form, Form::Mixed(_));
         for source in
@@ -106,7 +120,7 @@ impl Line {
                 Operand::Vgpr(first) => vgprs(first, modifiers.select, source.ty),
                 // Only packed operations can reach the upper half of a 16-bit operand's literal.
                 Operand::Constant { low, code: Operand::LITERAL_CODE, .. }
-                    if source.ty.is_16_bit() && !is_packed =>
+                    if source.ty.is_16_bit() && !is_packed && prints_halves =>
                 {
                     format!("{:#x}", low as u16)
                 }
@@ -150,6 +164,17 @@ impl Line {
     }
 
     fn op_sel(&mut self, vector: &Vector) {
+        let first_select = vector.sources[0].map(|source| source.modifiers.select);
+        match (vector.operation.form, first_select) {
+            (Form::FromByte, Some(Select::Byte(byte))) => {
+                return self.modifier(byte != 0, &format!("byte_sel:{byte}"));
+            }
+            (Form::Move(Move::SwapRows { .. }), _) => {
+                self.modifier(vector.operation.parameter & 2 != 0, "bound_ctrl:1");
+                return self.modifier(vector.operation.parameter & 1 != 0, "fi:1");
+            }
+            _ => {}
+        }
         let bits = if matches!(vector.operation.form, Form::Move(Move::PermuteRows { .. })) {
             vec![vector.operation.parameter & 1 != 0, vector.operation.parameter & 2 != 0]
         } else {
@@ -204,7 +229,8 @@ impl Line {
         };
         let destination =
             format!("dst_sel:{} dst_unused:UNUSED_{unused}", select_name(vector.select));
-        self.modifier(vector.operation.result.is_some(), &destination);
+        let fills_result = matches!(vector.operation.form, Form::FromByte | Form::FromBytes);
+        self.modifier(vector.operation.result.is_some() && !fills_result, &destination);
         for (index, source) in vector.sources[..2].iter().flatten().enumerate() {
             self.modifier(
                 true,
@@ -227,7 +253,7 @@ impl Line {
                     true,
                     &format!(
                         "{} row_mask:{row_mask:#x} bank_mask:{bank_mask:#x}",
-                        row_control(control)
+                        row_control(control, self.family)
                     ),
                 );
                 self.modifier(zero_invalid, "bound_ctrl:1");
@@ -237,7 +263,7 @@ impl Line {
     }
 }
 
-fn row_control(control: RowControl) -> String {
+fn row_control(control: RowControl, family: Family) -> String {
     match control {
         RowControl::Quad(lanes) => {
             format!("quad_perm:{}", list((0..4).map(|lane| field(lanes.into(), 2 * lane, 2))))
@@ -253,6 +279,7 @@ fn row_control(control: RowControl) -> String {
         RowControl::HalfMirror => "row_half_mirror".into(),
         RowControl::Broadcast15 => "row_bcast:15".into(),
         RowControl::Broadcast31 => "row_bcast:31".into(),
+        RowControl::Share(lane) if family.is_gcn() => format!("row_newbcast:{lane}"),
         RowControl::Share(lane) => format!("row_share:{lane}"),
         RowControl::Xor(mask) => format!("row_xmask:{mask}"),
     }
