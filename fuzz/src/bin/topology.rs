@@ -12,12 +12,14 @@ use hsa::raw::target::Chip;
 use hsa::raw::target::save_area::SaveArea;
 use hsa::raw::topology::{Node, Topology, Tree};
 
+const ENOENT: i32 = 2;
+
 struct Files<'a>(BTreeMap<&'a str, &'a str>);
 
 impl Tree for Files<'_> {
     fn read(&self, path: &Path) -> io::Result<String> {
         let text = path.to_str().and_then(|path| self.0.get(path));
-        text.map(|&text| text.into()).ok_or(io::ErrorKind::NotFound.into())
+        text.map(|&text| text.into()).ok_or(io::Error::from_raw_os_error(ENOENT))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
