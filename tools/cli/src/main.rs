@@ -6,6 +6,7 @@ mod files;
 mod info;
 mod inspect;
 mod launch;
+mod manuals;
 mod run;
 mod selftest;
 mod survey;
@@ -17,7 +18,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Inspects AMD GPUs, tests them, and runs kernels and programs on them.
 #[derive(Parser)]
@@ -35,6 +36,8 @@ enum Command {
     Selftest(selftest::Args),
     Launch(launch::Args),
     Run(run::Args),
+    #[command(hide = true)]
+    WriteManuals(manuals::Args),
 }
 
 fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
@@ -45,6 +48,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Selftest(args) => selftest::run(&args),
         Command::Launch(args) => launch::run(&args),
         Command::Run(args) => Ok(run::run(&args)),
+        Command::WriteManuals(args) => manuals::run(&args, &Cli::command()),
     }
 }
 

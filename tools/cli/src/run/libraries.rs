@@ -1,27 +1,49 @@
-//! Finds this project's shared libraries relative to the command.
+//! Finds this project's shared libraries relative to the command, or inside it.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 
-/// A library under its two names.
 pub struct Library {
-    /// In `lib/hsa`, after `make install`.
+    /// Its name in `lib/hsa`, after `make install`.
     installed: &'static str,
-    /// Beside the command, in cargo's target folder.
+    /// Its name beside the command, in cargo's target folder.
     built: &'static str,
+    /// After `cargo install`: a name for this build, and the library itself.
+    embedded: Option<(&'static str, &'static [u8])>,
 }
 
-pub const RUNTIME: Library =
-    Library { installed: super::runtime::NAMES[0], built: "libhsa_runtime64.so" };
-pub const SHIM: Library =
-    Library { installed: "libhsa-vgpu-shim.so", built: "libhsa_vgpu_shim.so" };
+macro_rules! library {
+    ($installed:expr, $built:literal) => {
+        Library {
+            installed: $installed,
+            built: $built,
+            embedded: cfg_select! {
+                embedded_libraries => Some((
+                    env!("HSA_LIBRARIES_HASH"),
+                    include_bytes!(concat!(env!("HSA_BUILT_LIBRARIES"), "/", $built)),
+                )),
+                _ => None,
+            },
+        }
+    };
+}
+
+pub static RUNTIME: Library = library!(super::runtime::NAMES[0], "libhsa_runtime64.so");
+pub static SHIM: Library = library!("libhsa-vgpu-shim.so", "libhsa_vgpu_shim.so");
 
 const REBUILD: &str = "`cargo build --workspace` with the command's profile";
 
 impl Library {
     pub fn find(&self) -> Result<PathBuf> {
+        if let Some((build, contents)) = self.embedded {
+            let folder = super::links::cache_folder()?.join("lib").join(build);
+            return unpack(&folder, self.installed, contents).with_context(|| {
+                format!("cannot write to {folder:?}; set XDG_CACHE_HOME to a writable folder")
+            });
+        }
         let command = env::current_exe().context("cannot tell where the hsa command is")?;
         let folder = command.parent().unwrap_or(&command);
         let installed = folder.parent().unwrap_or(folder).join("lib/hsa").join(self.installed);
@@ -37,6 +59,19 @@ impl Library {
             bail!("neither {installed:?} nor {built:?} exists; run `make install`, or {REBUILD}")
         }
     }
+}
+
+/// Renaming lets any number of commands do this at once, and leaves no half of a file.
+fn unpack(folder: &Path, name: &str, contents: &[u8]) -> Result<PathBuf> {
+    let path = folder.join(name);
+    if !path.exists() {
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+    }
+    Ok(path)
 }
 
 /// `cargo run` rebuilds the command but not the libraries. Cargo lists a library's sources in a

@@ -11,18 +11,24 @@ use std::{env, fs, io, process};
 
 use anyhow::{Context, Result, ensure};
 
-/// The folder that belongs to `owner`, holding `links` as pairs of name and target.
-pub fn folder<'a>(
-    owner: &Path,
-    links: impl IntoIterator<Item = (&'a str, PathBuf)>,
-) -> Result<PathBuf> {
+/// This command's part of the user's cache.
+pub fn cache_folder() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
         .or_else(|| Some(env::home_dir()?.join(".cache")))
         .context("there is no home folder; set XDG_CACHE_HOME to a writable folder")?;
+    Ok(cache.join("hsa"))
+}
+
+/// The folder that belongs to `owner`, holding `links` as pairs of name and target.
+pub fn folder<'a>(
+    owner: &Path,
+    links: impl IntoIterator<Item = (&'a str, PathBuf)>,
+) -> Result<PathBuf> {
+    let cache = cache_folder()?;
     let key = BuildHasherDefault::<DefaultHasher>::default().hash_one(owner);
-    let folder = cache.join(format!("hsa/run/{key:016x}"));
+    let folder = cache.join(format!("run/{key:016x}"));
     fs::create_dir_all(&folder)
         .and_then(|()| links.into_iter().try_for_each(|(name, to)| link(&folder.join(name), &to)))
         .with_context(|| {
