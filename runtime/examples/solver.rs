@@ -68,6 +68,7 @@ fn main() -> hsa::Result<()> {
         (vector()?, vector()?, vector()?, vector()?);
     let timing = algebra.laplacian(&device.upload(&answer)?, &mut residual)?;
     println!("the Laplacian took {:?} on {device}", timing.wait()?);
+    println!("{:?}", algebra.combine.occupancy(Launch::new(POINTS, GROUP))?);
 
     algebra.queue.copy(&mut direction, &residual)?;
     let mut error = algebra.dot(&residual, &residual)?;

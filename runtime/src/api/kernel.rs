@@ -12,6 +12,7 @@ use super::host_calls::Services;
 use super::signature::{self, signature};
 use super::{AnyArg, Launch, Module, Params};
 use crate::raw::process::Gpu;
+use crate::raw::target::occupancy::{Demand, occupancy};
 use crate::{Error, ErrorKind, Result};
 
 /// The hardware's largest work-group.
@@ -24,6 +25,16 @@ const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
 pub struct Kernel<P> {
     pub(super) entry: Arc<Entry>,
     parameters: PhantomData<fn(P)>,
+}
+
+/// How many of a kernel's waves run side by side. More of them hide more of memory's latency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// What the kernel's registers, LDS and group size leave room for.
+    pub waves_per_simd: u32,
+    /// What this GPU allows any kernel.
+    pub max_waves_per_simd: u32,
 }
 
 /// The hidden arguments that depend on the queue.
@@ -96,6 +107,22 @@ impl<P> Kernel<P> {
     /// The most work-items that it allows in a group.
     pub fn max_group_size(&self) -> u32 {
         self.entry.max_group_size()
+    }
+
+    /// How full this launch can keep the GPU. The LDS of [`Local`](super::Local) arguments counts
+    /// only if it is given as [`Launch::lds`]. It fails if the launch would.
+    pub fn occupancy(&self, launch: Launch) -> Result<Occupancy> {
+        let (entry, gpu) = (&self.entry, self.entry.module.device().gpu());
+        let demand = Demand {
+            group_size: entry.group_size(&launch)?.into_iter().map(u32::from).product(),
+            lds_bytes: entry.lds_bytes(gpu, &launch, &[])?,
+            ..Demand::of(&entry.descriptor, &entry.metadata)
+        };
+        let found = occupancy(gpu.target.processor(), demand);
+        Ok(Occupancy {
+            waves_per_simd: found.waves_per_simd,
+            max_waves_per_simd: found.max_waves_per_simd,
+        })
     }
 }
 

@@ -23,7 +23,7 @@ pub use args::{AnyArg, Arg, Args, In, Local, Out, Param, Params, Untyped};
 pub use buffer::{Buffer, DeviceBuffer, Element, HostBuffer};
 pub use device::Device;
 pub use fence::{Fence, FenceFuture};
-pub use kernel::Kernel;
+pub use kernel::{Kernel, Occupancy};
 pub use launch::{Extent, Launch};
 pub use module::Module;
 pub use queue::{Batch, Queue};

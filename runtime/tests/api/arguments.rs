@@ -80,3 +80,14 @@ fn objects_of_another_gpu_or_runtime_are_refused() {
     assert_fails(queue.fill(&mut foreign, 0), wrong, "another runtime");
     assert_fails(queue.wait_for(&stranger.queue().batch().submit()), wrong, "another runtime");
 }
+
+#[test]
+fn occupancy_follows_the_launch() {
+    let rig = Rig::new("gfx906", "");
+    let mix = rig.module.kernel::<(Out<u32>, u32)>("mix").unwrap();
+    let waves = |launch| mix.occupancy(launch).map(|it| (it.waves_per_simd, it.max_waves_per_simd));
+    assert_eq!(waves(Launch::new(256, 256)).unwrap(), (10, 10));
+    // Three groups of four waves fit in 64 KiB, over four SIMDs.
+    assert_eq!(waves(Launch::new(256, 256).lds(20 << 10)).unwrap(), (3, 10));
+    assert_fails(waves(Launch::new(256, 256).lds(65 << 10)), ErrorKind::InvalidInput, "LDS");
+}

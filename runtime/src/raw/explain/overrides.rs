@@ -30,11 +30,6 @@ impl fmt::Display for Safety {
     }
 }
 
-/// Whether a SIMD has 1536 vector registers where others of its family have 1024 (O3, Q8).
-pub fn has_large_register_file(processor: Processor) -> bool {
-    Chip::named(processor.name()).is_some_and(|chip| chip.vgpr_bytes == 384 << 10)
-}
-
 /// What happens when code for `code` runs on `gpu`.
 pub fn judge(code: Processor, gpu: Processor) -> Safety {
     use Safety::*;
@@ -51,7 +46,7 @@ pub fn judge(code: Processor, gpu: Processor) -> Safety {
             Unsafe("RDNA 1 and RDNA 2 have different instruction sets")
         }
         ((11, 5, _), (11, 0, _)) => Unsafe("the GPU lacks scalar floating-point instructions"),
-        _ if has_large_register_file(code) && !has_large_register_file(gpu) => {
+        _ if Chip::has_large_register_file(code) && !Chip::has_large_register_file(gpu) => {
             Unsafe("the GPU has a third fewer vector registers, so some kernels do not fit")
         }
         ((9, 0, 6), (9, 0, 0 | 2 | 4 | 9 | 12)) => Unsafe("the GPU lacks dot-product instructions"),

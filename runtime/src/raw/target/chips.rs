@@ -58,6 +58,11 @@ const fn chip(name: &'static str, version: u32, family: &'static Family) -> Chip
 }
 
 impl Chip {
+    /// Whether a SIMD has 1536 vector registers where others of its family have 1024 (O3, Q8).
+    pub fn has_large_register_file(processor: hsa_loader::Processor) -> bool {
+        Self::named(processor.name()).is_some_and(|chip| chip.vgpr_bytes == 384 << 10)
+    }
+
     const fn apu(self) -> Self {
         Self { is_apu: true, ..self }
     }

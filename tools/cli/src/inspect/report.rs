@@ -3,15 +3,30 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use hsa::raw::target::occupancy::{Demand, Limit, Occupancy, occupancy};
 use hsa_loader::{Argument, CodeObject, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
 use serde::{Serialize, Serializer};
 
 use super::names::{Pattern, demangle};
-use super::occupancy::{Demand, Occupancy, occupancy};
 use super::verdict::Verdict;
 
-/// `WGP_MODE` in `COMPUTE_PGM_RSRC1`. Older metadata does not repeat it.
-const PAIRED_UNITS: u32 = 1 << 29;
+#[derive(Serialize)]
+#[serde(remote = "Occupancy")]
+struct OccupancyFields {
+    waves_per_simd: u32,
+    max_waves_per_simd: u32,
+    #[serde(serialize_with = "limit_names")]
+    limited_by: Vec<Limit>,
+}
+
+fn limit_names<S: Serializer>(limits: &[Limit], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(limits.iter().map(|limit| match limit {
+        Limit::Vgprs => "vgprs",
+        Limit::Sgprs => "sgprs",
+        Limit::Lds => "lds",
+        Limit::WorkGroupSize => "work_group_size",
+    }))
+}
 
 fn displayed<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)
@@ -59,6 +74,7 @@ pub struct Details {
     pub max_group_size: u32,
     pub required_group_size: Option<[u32; 3]>,
     pub host_calls: bool,
+    #[serde(with = "OccupancyFields")]
     pub occupancy: Occupancy,
     pub argument_bytes: u32,
     pub arguments: Vec<ArgumentReport>,
@@ -132,16 +148,7 @@ impl KernelReport {
 impl Details {
     fn new(Kernel { descriptor, .. }: Kernel, metadata: KernelMetadata, on: Processor) -> Self {
         let required = metadata.required_workgroup_size;
-        let demand = Demand {
-            wave_size: descriptor.wavefront_size(),
-            vgprs: metadata.vgpr_count,
-            sgprs: metadata.sgpr_count,
-            lds_bytes: descriptor.group_segment_size,
-            group_size: required.map_or(metadata.max_flat_workgroup_size, |sides| {
-                sides.into_iter().fold(1, u32::saturating_mul)
-            }),
-            paired_units: descriptor.compute_pgm_rsrc1 & PAIRED_UNITS != 0,
-        };
+        let found = occupancy(on, Demand::of(&descriptor, &metadata));
         let describe = |argument: Argument| ArgumentReport {
             offset: argument.offset,
             size: argument.size,
@@ -160,7 +167,7 @@ impl Details {
             required_group_size: required,
             host_calls: (metadata.arguments.iter())
                 .any(|argument| argument.kind == ValueKind::HiddenHostcallBuffer),
-            occupancy: occupancy(on, demand),
+            occupancy: found,
             argument_bytes: metadata.kernarg_segment_size,
             arguments: metadata.arguments.into_iter().map(describe).collect(),
         }

@@ -3,7 +3,8 @@
 use console::style;
 use hsa::raw::explain::Size;
 
-use super::occupancy::Limit;
+use hsa::raw::target::occupancy::Limit;
+
 use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary};
 use crate::table::{self, Column};
 use crate::terminal::{count, escape};

@@ -1,11 +1,13 @@
 //! How many waves of a kernel one SIMD can hold. The figures are those of LLVM's AMDGPU back end.
 
-use hsa::raw::explain::overrides::has_large_register_file;
-use hsa_loader::Processor;
-use serde::Serialize;
+use hsa_loader::{KernelDescriptor, KernelMetadata, Processor};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
+use super::Chip;
+
+/// `WGP_MODE` in `COMPUTE_PGM_RSRC1`. Older metadata does not repeat it.
+const PAIRED_UNITS: u32 = 1 << 29;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
     Vgprs,
     Sgprs,
@@ -13,7 +15,7 @@ pub enum Limit {
     WorkGroupSize,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq)]
 pub struct Occupancy {
     pub waves_per_simd: u32,
     pub max_waves_per_simd: u32,
@@ -21,7 +23,7 @@ pub struct Occupancy {
     pub limited_by: Vec<Limit>,
 }
 
-/// What a kernel takes, when launched with its largest work-group and no dynamic LDS.
+/// What a launch of a kernel takes.
 #[derive(Clone, Copy)]
 pub struct Demand {
     pub wave_size: u32,
@@ -32,6 +34,23 @@ pub struct Demand {
     pub group_size: u32,
     /// Whether a work-group may spread over a pair of compute units.
     pub paired_units: bool,
+}
+
+impl Demand {
+    /// With the kernel's largest work-group, and no dynamic LDS.
+    pub fn of(descriptor: &KernelDescriptor, metadata: &KernelMetadata) -> Self {
+        let required = metadata.required_workgroup_size;
+        Self {
+            wave_size: descriptor.wavefront_size(),
+            vgprs: metadata.vgpr_count,
+            sgprs: metadata.sgpr_count,
+            lds_bytes: descriptor.group_segment_size,
+            group_size: required.map_or(metadata.max_flat_workgroup_size, |sides| {
+                sides.into_iter().fold(1, u32::saturating_mul)
+            }),
+            paired_units: descriptor.compute_pgm_rsrc1 & PAIRED_UNITS != 0,
+        }
+    }
 }
 
 /// One compute unit. Registers are counted for a 64-lane wave.
@@ -65,7 +84,9 @@ fn unit(processor: Processor) -> Unit {
         (9, 0, 10) | (9, 4, _) => cdna,
         (..=9, ..) => gcn,
         (10, 1, _) => Unit { waves_per_simd: 20, vgpr_granule: 4, ..rdna },
-        _ if has_large_register_file(processor) => Unit { vgprs: 768, vgpr_granule: 12, ..rdna },
+        _ if Chip::has_large_register_file(processor) => {
+            Unit { vgprs: 768, vgpr_granule: 12, ..rdna }
+        }
         _ => rdna,
     }
 }
