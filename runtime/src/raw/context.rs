@@ -93,7 +93,9 @@ impl Context {
 
     /// A GPU's built-in code, with the trap handler installed.
     pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
-        let install = || Traps::install(&self.process, gpu, self.kernel_reports_errors_of(gpu));
+        // The kernel passes on what waves report even where the firmware reports nothing (X5).
+        let relayed = self.kernel_reports_errors && gpu.chip.family.kernel_relays_traps;
+        let install = || Traps::install(&self.process, gpu, relayed);
         self.gpus[gpu.index].traps.get_or_build(install)
     }
 

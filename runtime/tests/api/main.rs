@@ -1,10 +1,12 @@
 //! The Rust API, on the software GPU.
 
 mod arguments;
+mod chips;
 mod driver_errors;
 mod failures;
 mod fork;
 mod host_calls;
+mod intercepted;
 mod memory;
 mod ordering;
 mod reports;

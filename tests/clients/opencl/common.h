@@ -6,7 +6,7 @@
 
 #include "../check.h"
 
-// A kernel source built at run time for the only GPU.
+// A kernel source built at run time for one GPU.
 struct Build {
   cl_device_id device;
   cl_context context;
@@ -15,16 +15,28 @@ struct Build {
   cl_int status;
 };
 
-static inline struct Build build(const char *source) {
-  struct Build b;
+// Fills `gpus` with at most `room` of them, and returns how many it has.
+static inline int list_gpus(cl_device_id *gpus, cl_uint room) {
   cl_platform_id platform;
+  cl_uint count;
   CHECK(clGetPlatformIDs(1, &platform, NULL) == CL_SUCCESS);
-  CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &b.device, NULL) == CL_SUCCESS);
+  CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, room, gpus, &count) == CL_SUCCESS);
+  return count < room ? count : room;
+}
+
+static inline struct Build build_on(cl_device_id gpu, const char *source) {
+  struct Build b = {.device = gpu};
   CHECK(b.context = clCreateContext(NULL, 1, &b.device, NULL, NULL, NULL));
   CHECK(b.queue = clCreateCommandQueueWithProperties(b.context, b.device, NULL, NULL));
   CHECK(b.program = clCreateProgramWithSource(b.context, 1, &source, NULL, NULL));
   b.status = clBuildProgram(b.program, 1, &b.device, "", NULL, NULL);
   return b;
+}
+
+static inline struct Build build(const char *source) {
+  cl_device_id gpu;
+  list_gpus(&gpu, 1);
+  return build_on(gpu, source);
 }
 
 // An array that is passed to a kernel and read back afterwards.

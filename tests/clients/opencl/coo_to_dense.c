@@ -1,4 +1,4 @@
-// Turns a sparse matrix, given as rows, columns and values, into a dense one.
+// Turns a sparse matrix, given as rows, columns and values, into a dense one, on each GPU.
 #include "common.h"
 
 enum { height = 37, width = 53, entries = 301 };
@@ -24,7 +24,14 @@ int main(void) {
                            {values, sizeof values},
                            {&stride, sizeof stride},
                            {dense, sizeof dense}};
-  launch(build(source), "scatter", entries, arrays, 5);
-  CHECK_EACH(height * width, dense[i], expected[i]);
+  cl_device_id gpus[8];
+  for (int gpu = 0, count = list_gpus(gpus, 8); gpu < count; gpu++) {
+    char name[64];
+    CHECK(clGetDeviceInfo(gpus[gpu], CL_DEVICE_NAME, sizeof name, name, NULL) == CL_SUCCESS);
+    printf("on %s\n", name);
+    memset(dense, 0, sizeof dense);
+    launch(build_on(gpus[gpu], source), "scatter", entries, arrays, 5);
+    CHECK_EACH(height * width, dense[i], expected[i]);
+  }
   return passed();
 }

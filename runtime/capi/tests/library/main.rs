@@ -4,6 +4,7 @@
 #[macro_use]
 mod client;
 
+mod chips;
 mod copies;
 mod driver_calls;
 mod failures;

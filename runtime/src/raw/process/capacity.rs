@@ -16,7 +16,7 @@ use crate::raw::topology::host;
 const SYSTEM_RESERVE: u64 = 3 << 29;
 
 impl Process {
-    /// The system memory that the driver lets all programs give to GPUs (M18).
+    /// The system memory that the driver lets all programs give to GPUs (M14).
     fn system_memory_limit(&self) -> u64 {
         let cpus = self.topology.nodes.iter().filter(|node| node.is_cpu());
         let ram = cpus.filter_map(|node| node.bank(true)).map(|bank| bank.size_in_bytes);

@@ -242,7 +242,10 @@ fn describe(abi: &amd::Queue, process: &Process, gpu: &Gpu) {
     abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
     abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
     abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);
-    abi.max_wave_id.store(gpu.node.waves_per_cu().saturating_sub(1), Relaxed);
+    // The driver's figure, even where it is wrong (M14), as the firmware has only ever seen that.
+    let waves =
+        gpu.node.properties.simd_per_cu.saturating_mul(gpu.node.properties.max_waves_per_simd);
+    abi.max_wave_id.store(waves.saturating_sub(1), Relaxed);
     let read_offset = std::mem::offset_of!(amd::Queue, read_dispatch_id);
     abi.read_dispatch_id_field_base_byte_offset.store(read_offset as u32, Relaxed);
     abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);

@@ -14,6 +14,8 @@ pub struct Family {
     pub sdma: SdmaRules,
     /// L5.
     pub cache_control: CacheControl,
+    /// Whether the kernel can pass a wave's report on to its queue (X5).
+    pub kernel_relays_traps: bool,
     /// Whether compute units pair up into work-group processors (Q14).
     pub paired_cus: bool,
     /// Whether VRAM is offered with system-wide atomics (M3).
@@ -61,6 +63,7 @@ pub(super) static GCN3: Family = Family {
     },
     scratch: ScratchRules { is_relative: true, flushes_from_firmware: 729, ..GCN5.scratch },
     sdma: SdmaRules { usable: false, ..GCN5.sdma },
+    kernel_relays_traps: false,
     builtins: builtins!("gfx803"),
     ..GCN5
 };
@@ -99,6 +102,7 @@ pub(super) static GCN5: Family = Family {
         first_engine_only_uploads: false,
     },
     cache_control: CacheControl::Coherency,
+    kernel_relays_traps: true,
     paired_cus: false,
     extended_fine_vram: true,
     builtins: builtins!("gfx9"),

@@ -1,6 +1,6 @@
 //! The ioctls of a render node.
 
-use kfd_sys::drm::{DeviceInfo, Info, Version, ids_flag, query};
+use kfd_sys::drm::{DeviceInfo, HeapInfo, Info, Version, ids_flag, query};
 use kfd_sys::sysfs::capability;
 use zerocopy::IntoBytes;
 
@@ -38,12 +38,25 @@ pub(super) fn info(system: &System, gpu: &Gpu, args: &mut Info) -> Result<(), Er
     match (args.query, args.parameters) {
         (query::ACCEL_WORKING, _) => answer(1u32.as_bytes()),
         (query::DEV_INFO, _) => answer(device_info(system, gpu).as_bytes()),
+        (query::MEMORY, _) => answer(vram_heap(system, gpu).as_bytes()),
         (query::READ_MMR_REG, [first, count, ..]) => {
             ensure(count <= 128, libc::EINVAL)?;
             let read = |place| tiling::register(&gpu.chip, first.checked_add(place)?);
             answer((0..count).map(read).collect::<Option<Vec<_>>>().ok_or(libc::EFAULT)?.as_bytes())
         }
         _ => Err(libc::EINVAL),
+    }
+}
+
+/// The first of the answer's three heaps.
+fn vram_heap(system: &System, gpu: &Gpu) -> HeapInfo {
+    let bytes = gpu.card.own_vram_bytes;
+    let used = system.process.lock().devices[gpu.index].vram_used;
+    HeapInfo {
+        total_heap_size: bytes,
+        usable_heap_size: bytes,
+        heap_usage: if gpu.card.vram_is_gtt { 0 } else { used },
+        max_allocation: bytes * 3 / 4,
     }
 }
 

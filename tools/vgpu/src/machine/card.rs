@@ -28,6 +28,8 @@ pub(crate) struct Card {
     pub pcie_peers: u64,
     /// Whether the kernel serves requests for VRAM from GTT (M14).
     pub vram_is_gtt: bool,
+    /// The VRAM that it really has, which on an APU is the firmware's carve-out.
+    pub own_vram_bytes: u64,
 }
 
 impl Card {
@@ -45,6 +47,7 @@ impl Card {
             has_xgmi_host_link: false,
             pcie_peers: u64::MAX,
             vram_is_gtt: false,
+            own_vram_bytes: chip.vram_bytes,
         }
     }
 
@@ -86,6 +89,7 @@ impl Card {
     pub(super) fn apply(&mut self, options: &Options) {
         let chip = &mut self.chip;
         chip.vram_bytes = options.vram.unwrap_or(chip.vram_bytes);
+        self.own_vram_bytes = chip.vram_bytes;
         // An APU reaches memory without PCIe.
         chip.has_small_bar |= options.small_bar && !chip.is_apu;
         self.has_atomics &= !options.no_atomics || chip.is_apu || self.has_xgmi_host_link;
