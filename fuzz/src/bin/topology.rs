@@ -35,7 +35,7 @@ fn derive(node: &Node, files: &Files<'_>) {
     black_box((node.uuid(), node.pci_address(), node.vram_bytes(), node.has_large_bar()));
     let chip = node.processor().and(Chip::find(node.properties.gfx_target_version));
     if let Some((chip, shape)) = chip.zip(node.shape()) {
-        let area = SaveArea::compute(chip, shape);
+        let area = SaveArea::compute(chip, shape, 4096);
         assert!(area.headers(0, 0).all(|(offset, _)| offset < area.total_bytes()));
     }
 }

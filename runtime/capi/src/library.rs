@@ -10,6 +10,7 @@ use std::time::Duration;
 use arc_swap::{ArcSwapOption, Guard};
 use hsa::raw::events::Watcher;
 use hsa::raw::process::machine_lacks_amd_gpu;
+use hsa::raw::runaway::{Guarded, Runaway};
 use hsa::raw::signal::SignalPool;
 use hsa::raw::sync::{ProcessLock, lock};
 use hsa::raw::{Config, Connection, Runtime};
@@ -30,22 +31,18 @@ pub struct Library {
     pub copier: Worker,
     pub queues: Queues,
     pub core: Arc<Runtime>,
-    pub code: Code,
+    pub code: Guarded<Code>,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
     pub times_copies: AtomicBool,
-    presence: Presence,
+    _presence: Presence,
 }
 
 impl Drop for Library {
     fn drop(&mut self) {
-        if !self.queues.stop_all() {
-            // Its packets may name any code and any signal. The queue itself keeps the memory.
-            say("a queue cannot be stopped, so its memory, code and signals are kept");
-            std::mem::forget(std::mem::replace(&mut self.code, Code::new()));
-            self.presence.0 = None;
-        }
+        // They may be waiting for work that the threads will never do.
+        self.queues.stop_all();
     }
 }
 
@@ -70,11 +67,15 @@ impl Worker {
 }
 
 /// Dropped last of all that a library has. It destroys the signals that clients left in the pool.
-struct Presence(Option<Arc<SignalPool>>);
+struct Presence(Arc<SignalPool>, Runaway);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.0.iter().for_each(SignalPool::take_all);
+        let Self(pool, runaway) = self;
+        if runaway.exists() {
+            say("a queue cannot be stopped, so its memory, code and signals are kept");
+        }
+        pool.adopted().for_each(|handle| drop(runaway.guard(pool.take(handle))));
         USERS.lock().present = false;
         GONE.notify_all();
     }
@@ -190,17 +191,18 @@ impl Library {
                 say(format_args!("node {node} is left out: {error}"));
             }
         }
+        let runaway = core.context().runaway.clone();
         Ok(Self {
             handlers: Worker::new("hsa-handlers"),
             copier: Worker::new("hsa-copies"),
             queues: Queues::default(),
             agents: Agents::new(&core),
             core: Arc::new(core),
-            code: Code::new(),
+            code: runaway.guard(Code::new()),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             times_copies: AtomicBool::new(false),
-            presence: Presence(Some(pool)),
+            _presence: Presence(pool, runaway),
         })
     }
 

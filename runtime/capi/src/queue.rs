@@ -142,12 +142,12 @@ impl Queues {
         Ok(lock(&self.live).get(&address).ok_or(Status::INVALID_QUEUE)?.queue.clone())
     }
 
-    /// Returns whether every one of them has stopped.
-    pub fn stop_all(&self) -> bool {
+    /// One that does not stop is tried again when it is dropped.
+    pub fn stop_all(&self) {
         let mut all: Vec<_> = lock(&self.live).values().map(|held| held.queue.clone()).collect();
         // Tools must stop ringing a doorbell before its queue goes.
         all.sort_by_key(|queue| !matches!(**queue, Queue::Intercepted(_)));
-        all.iter().filter(|queue| queue.stop().is_err()).count() == 0
+        all.iter().for_each(|queue| _ = queue.stop());
     }
 
     pub fn destroy(&self, address: Address) -> Outcome {

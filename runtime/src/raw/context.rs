@@ -9,6 +9,7 @@ use super::events::{FaultListener, Faults, Scene, Watcher};
 use super::failure::Failure;
 use super::memory::{BufferObject, Memory};
 use super::process::{Enabled, Gpu, Process, Region};
+use super::runaway::Runaway;
 use super::signal::SignalPool;
 use super::sync::Lazy;
 use super::target::DOORBELLS;
@@ -23,6 +24,7 @@ pub struct Context {
     pub signals: Arc<SignalPool>,
     pub memory: Arc<Memory>,
     pub scene: Arc<Scene>,
+    pub runaway: Runaway,
     /// Whether the kernel reports the queue errors of any GPU (P4).
     pub kernel_reports_errors: bool,
     /// Told the address and the GPU of each AQL queue that the runtime makes for itself.
@@ -57,6 +59,7 @@ impl Context {
             memory,
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             on_own_queue: OnceLock::new(),
+            runaway: Runaway::default(),
             monitor: Lazy::default(),
             enabled: Lazy::default(),
             config,
@@ -76,6 +79,12 @@ impl Context {
                 Faults::new(self.signals.clone(), self.scene.clone(), self.listener.clone())?;
             Watcher::start("hsa-events", &self.signals, faults)
         })
+    }
+
+    /// Ends the event thread. A runaway queue keeps the context, whose listener would otherwise
+    /// hear of a later runtime's faults.
+    pub fn stop_monitor(&self) {
+        self.monitor.get().iter().for_each(|monitor| monitor.stop());
     }
 
     /// Must precede every queue. An error that nobody listens for is a silent hang (P4, E8).

@@ -1,8 +1,8 @@
 //! The core beneath the Rust API and the C library. It is no promise, and changes freely.
 //!
 //! Each module uses only those listed before it: `target`, `topology`, `explain`, `process`, `clock`,
-//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `context`,
-//! `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`.
+//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `runaway`,
+//! `context`, `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 
@@ -19,6 +19,7 @@ pub mod memory;
 pub mod process;
 pub mod properties;
 pub mod queue;
+pub mod runaway;
 mod runtime;
 pub mod signal;
 pub mod staging;

@@ -48,6 +48,15 @@ pub struct Runtime {
     context: Arc<Context>,
 }
 
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.engines.clear();
+        if self.context.runaway.exists() && !self.process().kfd.is_inherited() {
+            self.context.stop_monitor();
+        }
+    }
+}
+
 impl Runtime {
     pub fn start(
         connection: Connection,

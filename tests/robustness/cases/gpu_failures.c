@@ -103,7 +103,61 @@ CASE(a_shutdown_that_cannot_stop_a_queue_keeps_all_memory, "gfx906") {
     inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
     OK(hsa_shut_down());
     CHECK(said("cannot be stopped"));
+    // Nor does the next shutdown free any of it, or the next start reuse it.
+    inject(NO_FAULTS);
+    for (int round = 0; round < 2; round++) {
+        start();
+        EXPECT(hsa_signal_destroy(queue.done), HSA_STATUS_ERROR_INVALID_SIGNAL);
+        for (int i = 0; i < 100; i++)
+            CHECK(new_signal(7).handle != queue.done.handle);
+        OK(hsa_shut_down());
+    }
     __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
     OK(finish(&queue));
     CHECK(gate[1] == 1);
+}
+
+// The only queues here are the runtime's own: a copy engine's, and one for its kernels.
+CASE(a_shutdown_that_cannot_stop_a_copy_keeps_its_signals, "gfx906") {
+    start();
+    uint32_t *host = allocate(&cpu, 8);
+    char *vram = allocate(gpus, 8);
+    hsa_signal_t gate = new_signal(1), copied = new_signal(2);
+    OK(hsa_amd_memory_async_copy(vram, gpus->handle, host, cpu.handle, 4, 1, &gate, copied));
+    OK(hsa_amd_memory_async_copy(vram + 4, gpus->handle, vram, gpus->handle, 4, 1, &gate, copied));
+    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    OK(hsa_shut_down());
+    CHECK(said("cannot be stopped"));
+    inject(NO_FAULTS);
+    start();
+    hsa_signal_t others[] = {new_signal(5), new_signal(5), new_signal(5)};
+    hsa_signal_store_screlease(gate, 0);
+    EVENTUALLY(hsa_signal_load_scacquire(copied) == 0);
+    CHECK_EACH(COUNT(others), hsa_signal_load_scacquire(others[i]), 5);
+}
+
+// With no handler of its own, the first library's event thread would abort.
+CASE(a_fault_after_such_a_shutdown_reaches_the_new_handler, "gfx906") {
+    start();
+    OK(open_queue(gpus, &queue));
+    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    OK(hsa_shut_down());
+    inject(NO_FAULTS);
+    start_with_kernels();
+    OK(hsa_amd_register_system_event_handler(note_event, NULL));
+    launch_a_stray_write();
+    EVENTUALLY(event_type == HSA_AMD_GPU_MEMORY_FAULT_EVENT);
+}
+
+// The driver frees a queue's id even when it times out, and may give it to the next queue (Q11).
+CASE(a_queue_that_timed_out_never_uses_its_id_again, "gfx906") {
+    start_with_kernels();
+    OK(open_queue(gpus, &queue));
+    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
+    inject((struct faults){.error = EINVAL, .request = KFD_DESTROY_QUEUE});
+    EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
+    CHECK(inject(NO_FAULTS) == 0);
+    // Nor its doorbell: the signal starts with its kind, and zero is none.
+    CHECK(*(int64_t *)queue.handle->doorbell_signal.handle == 0);
 }

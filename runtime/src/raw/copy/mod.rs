@@ -19,6 +19,7 @@ use super::failure::{Cause, Failure};
 use super::memory::Allocation;
 use super::process::Gpu;
 use super::queue::{QueueOptions, SdmaEngine, SdmaQueue};
+use super::runaway::Guarded;
 use super::signal::SignalRef;
 use super::sync::{Lazy, lock};
 use super::topology::Link;
@@ -42,9 +43,9 @@ pub struct Engines {
     /// By [`Route::engine`].
     dma: Vec<Engine>,
     /// What a failed transfer may still use. Declared after the queues, so dropped after them.
-    stranded: Mutex<Vec<Box<dyn Send>>>,
+    stranded: Guarded<Mutex<Vec<Box<dyn Send>>>>,
     /// The host memory that accepted copies pass through, one at a time.
-    pub(super) staging: Lazy<Arc<Mutex<Allocation>>>,
+    pub(super) staging: Guarded<Lazy<Arc<Mutex<Allocation>>>>,
     links: Lazy<Vec<Link>>,
     context: Arc<Context>,
     gpu: usize,
@@ -52,7 +53,9 @@ pub struct Engines {
 
 impl Engines {
     pub fn new(context: Arc<Context>, gpu: usize) -> Self {
-        let (utility, asynchronous, stranded, staging, links) = Default::default();
+        let (utility, asynchronous, links) = Default::default();
+        let stranded = context.runaway.guard(Mutex::default());
+        let staging = context.runaway.guard(Lazy::default());
         let engines = Route::count(&context.process.gpus[gpu].node);
         let dma = (0..engines).map(|_| Engine::default()).collect();
         Self { utility, asynchronous, dma, stranded, staging, links, context, gpu }

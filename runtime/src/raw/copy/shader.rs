@@ -12,6 +12,7 @@ use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::Gpu;
 use crate::raw::queue::{ComputeQueue, QueueOptions};
+use crate::raw::runaway::Guarded;
 use crate::raw::signal::SignalRef;
 use crate::raw::sync::lock;
 use crate::raw::target::aql::{BARRIER_DEPENDENCIES, Packet, Scope};
@@ -30,7 +31,7 @@ pub enum Job {
 pub struct ShaderQueue {
     // Declared first, so that the GPU has stopped before the arguments go.
     queue: ComputeQueue,
-    arguments: BufferObject,
+    arguments: Guarded<BufferObject>,
     context: Arc<Context>,
     next_index: Mutex<u64>,
     is_announced: AtomicBool,
@@ -41,6 +42,7 @@ impl ShaderQueue {
         let bytes = options.packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
         let arguments = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
         let queue = ComputeQueue::create(context, gpu, options)?;
+        let arguments = context.runaway.guard(arguments);
         let (next_index, is_announced) = Default::default();
         Ok(Self { queue, arguments, context: context.clone(), next_index, is_announced })
     }

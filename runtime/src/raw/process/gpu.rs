@@ -47,7 +47,7 @@ impl Gpu {
 
     /// The kernel's own figures win where it publishes them (Q6).
     pub fn save_area(&self) -> SaveArea {
-        let computed = SaveArea::compute(self.chip, self.shape);
+        let computed = SaveArea::compute(self.chip, self.shape, super::page_size() as u32);
         match (self.node.properties.cwsr_size, self.node.properties.ctl_stack_size) {
             (0, _) | (_, 0) => computed,
             (context, control_stack) => SaveArea { context, control_stack, ..computed },
@@ -56,7 +56,8 @@ impl Gpu {
 
     /// What to try if a kernel that publishes no figures refuses [`Self::save_area`] (Q8).
     pub fn mistaken_save_area(&self) -> Option<SaveArea> {
-        SaveArea::mistaken(self.chip, self.shape).filter(|_| self.node.properties.cwsr_size == 0)
+        SaveArea::mistaken(self.chip, self.shape, super::page_size() as u32)
+            .filter(|_| self.node.properties.cwsr_size == 0)
     }
 
     /// The link to the nearest CPU.

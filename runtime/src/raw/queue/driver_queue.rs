@@ -179,6 +179,7 @@ impl Drop for DriverQueue {
     fn drop(&mut self) {
         if self.destroy().is_err() {
             // The GPU may still use all this, and the trap handler too.
+            self.context.runaway.note();
             mem::forget((mem::take(&mut self.belongings), self.context.clone()));
         }
         let Belongings { buffers, purposes, .. } = &mut self.belongings;

@@ -180,12 +180,11 @@ impl SignalPool {
         owners & ADOPTED != 0
     }
 
-    /// Destroys every signal that a client still holds.
-    pub fn take_all(self: &Arc<Self>) {
-        for slab in self.slabs() {
-            let handles = slab.address()..slab.address() + slab.bytes() as u64;
-            handles.step_by(size_of::<Slot>()).for_each(|handle| _ = self.destroy(handle));
-        }
+    /// The handle of every signal that a client holds.
+    pub fn adopted(&self) -> impl Iterator<Item = u64> {
+        let handles = |slab: &BufferObject| slab.address()..slab.address() + slab.bytes() as u64;
+        let slots = self.slabs().flat_map(move |slab| handles(slab).step_by(size_of::<Slot>()));
+        slots.filter(|&handle| self.find(handle).is_some())
     }
 
     /// Takes a slot that has no owner.
