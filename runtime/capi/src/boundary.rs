@@ -79,6 +79,7 @@ macro_rules! exports {
                 type Code = extern "C" fn($($type),*) -> InC;
                 // SAFETY: it is `own_code`, or what a tool has put in its place.
                 let target = unsafe { std::mem::transmute::<*mut (), Code>(FUNCTION.target()) };
+                let _call = $crate::trace::Call::begin(FUNCTION.name);
                 target($($argument),*)
             }
 

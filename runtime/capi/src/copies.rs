@@ -12,6 +12,7 @@ use crate::deferred::Deferred;
 use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
+use crate::trace;
 
 /// A box of bytes. A plain copy has one row.
 #[derive(Clone, Copy)]
@@ -61,16 +62,37 @@ impl Library {
     ///
     /// Both boxes are valid, and left alone, until the copy is done.
     pub unsafe fn start_copy(&self, shape: Shape, order: &Order<'_>) -> Outcome {
-        let after = order.after.iter().map(|&it| self.signal(it)).collect::<Outcome<Vec<_>>>()?;
+        order.after.iter().try_for_each(|&it| self.signal(it).map(drop))?;
         Status::INVALID_ARGUMENT.unless(order.done != Handle::NULL)?;
-        let done = self.signal(order.done)?;
+        self.signal(order.done)?;
         if shape.bytes == 0 || shape.rows == 0 || shape.slices == 0 {
             // ROCr never completes an empty copy, and its callers make up for that.
             return Ok(());
         }
         let to = self.core.place(shape.to.address, shape.span(shape.to)?)?;
         let from = self.core.place(shape.from.address, shape.span(shape.from)?)?;
-        let timestamps = self.times_copies.load(Relaxed);
+        if !trace::is_on() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.start_between(shape, [to, from], order) };
+        }
+        let bytes = shape.bytes.saturating_mul(u64::from(shape.rows) * u64::from(shape.slices));
+        self.trace_copy(bytes, [&to, &from], order.done, |done| {
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.start_between(shape, [to.clone(), from.clone()], &Order { done, ..*order })
+            }
+        })
+    }
+
+    unsafe fn start_between(
+        &self,
+        shape: Shape,
+        [to, from]: [Place; 2],
+        order: &Order<'_>,
+    ) -> Outcome {
+        let after = order.after.iter().map(|&it| self.signal(it)).collect::<Outcome<Vec<_>>>()?;
+        let done = self.signal(order.done)?;
+        let timestamps = self.times_copies.load(Relaxed) || trace::is_on();
         let direct = self.core.direct(&to, &from, order.gpu);
         if timestamps {
             // The note says whose clock the stamps are from.

@@ -18,6 +18,7 @@ mod queue;
 mod signal;
 mod status;
 mod tools;
+mod trace;
 
 /// Lets `hsa doctor` know this library without loading it. The section is
 /// [`hsa::raw::explain::VERSION_SECTION`].

@@ -30,6 +30,7 @@ pub struct Library {
     /// Makes the asynchronous copies that no GPU can make by itself.
     pub copier: Worker,
     pub queues: Queues,
+    pub traced: crate::trace::Work,
     pub core: Arc<Runtime>,
     pub code: Guarded<Code>,
     pub agents: Agents,
@@ -196,6 +197,7 @@ impl Library {
             handlers: Worker::new("hsa-handlers"),
             copier: Worker::new("hsa-copies"),
             queues: Queues::default(),
+            traced: Default::default(),
             agents: Agents::new(&core),
             core: Arc::new(core),
             code: runaway.guard(Code::new()),

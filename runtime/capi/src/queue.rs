@@ -19,6 +19,7 @@ use crate::ffi::Address;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
 use crate::tools::intercept::Intercepted;
+use crate::trace;
 
 /// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
 const COOPERATIVE_PACKETS: u32 = 16384;
@@ -120,11 +121,12 @@ impl Queue {
     }
 }
 
-/// Has later dispatches write their start and end into their signal, or not (C2).
+/// Has later dispatches write their start and end into their signal, or not (C2). A trace
+/// always needs them.
 pub fn set_profiling(queue: &amd::Queue, on: bool) {
     let (properties, bit) = (&queue.queue_properties, amd::queue_property::ENABLE_PROFILING);
     // Relaxed: the doorbell of the next dispatch publishes it.
-    if on {
+    if on || trace::is_on() {
         properties.fetch_or(bit, Relaxed)
     } else {
         properties.fetch_and(!bit, Relaxed)
@@ -176,6 +178,9 @@ impl Queues {
         }
         drop(cooperative);
         hardware.reporter.cancel();
+        if trace::is_on() {
+            trace::queue_has_stopped(&hardware.queue);
+        }
         Ok(())
     }
 }
@@ -208,6 +213,9 @@ impl Library {
             let (reporter, queue) =
                 (&back.hardware()?.reporter, Intercepted::new(self, back.clone())?);
             queue.watch(thread);
+            if trace::is_on() {
+                set_profiling(back.abi(), true);
+            }
             let address = self.queues.add(Queue::Intercepted(queue));
             reporter.address.store(address, Relaxed);
             Ok(address)

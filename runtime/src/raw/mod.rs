@@ -15,6 +15,7 @@ pub mod copy;
 pub mod events;
 pub mod explain;
 pub mod failure;
+pub mod journal;
 pub mod memory;
 pub mod process;
 pub mod properties;

@@ -120,6 +120,7 @@ class Launcher:
         command: Sequence[str | Path],
         variables: Mapping[str, str] | None = None,
         progress: bytes | None = None,
+        verb: Sequence[str | Path] = ("run",),
     ) -> Outcome:
         """Runs a client. It is a failure if it loads any HSA runtime but the chosen one."""
         if runtime.part:
@@ -134,7 +135,7 @@ class Launcher:
                 "LD_DEBUG_OUTPUT": str(scratch / "loader"),
             }
             with subprocess.Popen(
-                [self.hsa, "run", f"--emulate={gpus}", *choice, "--", *command],
+                [self.hsa, *verb, f"--emulate={gpus}", *choice, "--", *command],
                 cwd=scratch,
                 env={**os.environ, **evidence, **(variables or {})},
                 stdin=subprocess.DEVNULL,

@@ -12,6 +12,7 @@ mod selftest;
 mod survey;
 mod table;
 mod terminal;
+mod trace;
 
 use std::ffi::OsString;
 use std::io;
@@ -36,6 +37,7 @@ enum Command {
     Selftest(selftest::Args),
     Launch(launch::Args),
     Run(run::Args),
+    Trace(trace::Args),
     #[command(hide = true)]
     WriteManuals(manuals::Args),
 }
@@ -48,6 +50,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Selftest(args) => selftest::run(&args),
         Command::Launch(args) => launch::run(&args),
         Command::Run(args) => Ok(run::run(&args)),
+        Command::Trace(args) => Ok(trace::run(&args)),
         Command::WriteManuals(args) => manuals::run(&args, &Cli::command()),
     }
 }

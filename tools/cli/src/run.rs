@@ -16,7 +16,7 @@ use hsa_vgpu::Machine;
 use crate::emulate::Emulate;
 
 // The statuses of `env` and `timeout`, which leave the lower ones to the program.
-const EXIT_NOT_PREPARED: u8 = 125;
+pub const EXIT_NOT_PREPARED: u8 = 125;
 const EXIT_NOT_EXECUTABLE: u8 = 126;
 const EXIT_NOT_FOUND: u8 = 127;
 
@@ -52,11 +52,16 @@ pub struct Args {
 pub fn run(args: &Args) -> ExitCode {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    if let Err(error) = redirect(&mut command, args) {
+    if let Err(error) = redirect(&mut command, &args.emulate, args.runtime.as_deref()) {
         eprintln!("hsa: {error:#}");
         return EXIT_NOT_PREPARED.into();
     }
     let error = command.exec();
+    not_started(&command, &error)
+}
+
+/// Says why a program could not be started, and gives the status for that.
+pub fn not_started(command: &Command, error: &io::Error) -> ExitCode {
     eprintln!("hsa: cannot run {:?}: {error}", command.get_program());
     match error.kind() {
         io::ErrorKind::NotFound => EXIT_NOT_FOUND.into(),
@@ -66,14 +71,14 @@ pub fn run(args: &Args) -> ExitCode {
 
 /// HIP's RPATH beats the library path, and libomptarget opens a name that no preload answers to,
 /// so the runtime is given in both ways.
-fn redirect(command: &mut Command, args: &Args) -> Result<()> {
+pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>) -> Result<()> {
     let mut preload = Vec::new();
     // Building the machine checks it, before the program starts.
-    if let Some(machine) = args.emulate.machine()? {
+    if let Some(machine) = emulate.machine()? {
         command.env(Machine::GPUS_VARIABLE, machine.to_string());
         preload.push(links::listable(&libraries::SHIM.find()?)?);
     }
-    let runtime = match &args.runtime {
+    let runtime = match runtime {
         Some(path) => runtime::Runtime::open(path)?,
         None => runtime::Runtime::open(&libraries::RUNTIME.find()?)?,
     };

@@ -14,7 +14,7 @@ fn hsa() -> Command {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for name in ["info", "doctor", "inspect", "selftest", "launch", "run"] {
+    for name in ["info", "doctor", "inspect", "selftest", "launch", "run", "trace"] {
         let help =
             String::from_utf8(hsa().args([name, "--help"]).output().unwrap().stdout).unwrap();
         assert!(

@@ -90,7 +90,8 @@ exports!(
         if let bytes @ 1.. = bytes as u64 {
             let (to, from) = (hsa.core.place(to, bytes)?, hsa.core.place(from, bytes)?);
             // SAFETY: the header's promise.
-            unsafe { hsa.core.copy(&to, &from, bytes) }?;
+            let copy = || Ok(unsafe { hsa.core.copy(&to, &from, bytes) }?);
+            crate::trace::blocking_copy(bytes, [&to, &from], copy)?;
         }
         Ok(())
     }

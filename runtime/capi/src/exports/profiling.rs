@@ -12,6 +12,17 @@ fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
     [signal.abi().start_ts.load(Relaxed), signal.abi().end_ts.load(Relaxed)]
 }
 
+impl Library {
+    /// A signal's stamps in system time, if its note names the agent whose clock they are from.
+    pub fn times_by_note(&self, signal: SignalRef<'_>) -> Outcome<[u64; 2]> {
+        let agent = self.agents.get(Handle(signal.note().load(Relaxed))).or(Err(Status::ERROR))?;
+        Ok(match agent.gpu(&self.core) {
+            Ok(gpu) => self.core.context().system_time(gpu, stamps(signal))?,
+            Err(_) => stamps(signal),
+        })
+    }
+}
+
 exports!(
     fn hsa_amd_profiling_set_profiler_enabled(
         hsa: &Library,
@@ -52,11 +63,7 @@ exports!(
         time: Option<Out<[u64; 2]>>,
     ) -> Outcome {
         let (time, signal) = (required(time)?, hsa.signal(signal)?);
-        let copier = hsa.agents.get(Handle(signal.note().load(Relaxed))).or(Err(Status::ERROR))?;
-        time.set(match copier.gpu(&hsa.core) {
-            Ok(gpu) => hsa.core.context().system_time(gpu, stamps(signal))?,
-            Err(_) => stamps(signal),
-        })
+        time.set(hsa.times_by_note(signal)?)
     }
 
     fn hsa_amd_profiling_convert_tick_to_system_domain(

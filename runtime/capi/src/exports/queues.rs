@@ -54,7 +54,8 @@ exports!(
         queue: Option<Out<Address>>,
     ) -> Outcome {
         let queue = required(queue)?;
-        queue.set(create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?)
+        let created = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
+        queue.set(if crate::trace::is_on() { hsa.intercept(created)? } else { created })
     }
 
     fn hsa_soft_queue_create(

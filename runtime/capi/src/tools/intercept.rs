@@ -7,8 +7,8 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,7 +24,8 @@ use kfd_sys::aql::packet_type;
 use crate::ffi::{Address, In};
 use crate::library::{self, Library};
 use crate::queue::Queue;
-use crate::status::Outcome;
+use crate::status::{Outcome, Status};
+use crate::trace;
 
 type Words = [u32; 16];
 type Writer = extern "C" fn(In<Words>, u64);
@@ -87,14 +88,14 @@ impl Frame {
                 handler(packets.as_ptr(), packets.len() as u64, self.index, data, write);
             }),
             // SAFETY: likewise, and only this thread has the output.
-            None => unsafe { &mut *self.output }.extend(packets),
+            None => unsafe { (*self.queue).emit(packets, &mut *self.output) },
         }
     }
 }
 
 extern "C" fn write(packets: In<Words>, count: u64) {
     crate::boundary::call::<Outcome>("a tool's packet writer", || {
-        let refusal = |reason| crate::status::Status::ERROR.because(reason);
+        let refusal = |reason| Status::ERROR.because(reason);
         let frame = FRAME.get().filter(|frame| !frame.output.is_null());
         let frame = frame.ok_or_else(|| refusal("it works only while its handler runs"))?;
         frame.pass(packets.list(count as usize).map_err(|_| refusal("the pointer is bad"))?);
@@ -110,8 +111,9 @@ impl Intercepted {
         let abi = front.abi();
         // Relaxed: nobody else knows of the queue yet.
         abi.id.store(model.id.load(Relaxed), Relaxed);
-        abi.queue_type.store(model.queue_type.load(Relaxed), Relaxed);
-        abi.features.store(model.features.load(Relaxed), Relaxed);
+        for (own, models) in description(abi).into_iter().zip(description(model)) {
+            own.store(models.load(Relaxed), Relaxed);
+        }
         abi.doorbell_signal.store(doorbell.handle(), Relaxed);
         // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
         doorbell.get().abi().queue_ptr.store(std::ptr::from_ref(abi) as Address, Relaxed);
@@ -195,6 +197,15 @@ impl Intercepted {
         }
     }
 
+    fn emit(&self, packets: &[Words], output: &mut VecDeque<Words>) {
+        match self.back.hardware() {
+            Ok(hardware) if trace::is_on() => {
+                packets.iter().for_each(|&words| trace::dispatch(&hardware.queue, words, output));
+            }
+            _ => output.extend(packets),
+        }
+    }
+
     /// Returns whether there was room for all of the packets.
     fn submit(&self, ring: &Ring, packets: &mut VecDeque<Words>) -> bool {
         let write_index = &ring.abi().write_dispatch_id;
@@ -230,6 +241,18 @@ impl Intercepted {
         }
         true
     }
+}
+
+/// What clients and kernels read about a queue and its GPU.
+fn description(queue: &amd::Queue) -> [&AtomicU32; 6] {
+    [
+        &queue.queue_type,
+        &queue.features,
+        &queue.group_segment_aperture_base_hi,
+        &queue.private_segment_aperture_base_hi,
+        &queue.max_cu_id,
+        &queue.max_wave_id,
+    ]
 }
 
 /// If the packet is an `amd_aql_intercept_marker_t`, its callback.

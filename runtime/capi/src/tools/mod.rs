@@ -7,6 +7,7 @@ mod libraries;
 mod loading;
 mod table;
 
+pub use loading::variable;
 pub use table::{FUNCTIONS, Function};
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,8 +17,8 @@ use hsa::raw::explain::log;
 use hsa::raw::sync::ProcessLock;
 
 use self::loading::Tools;
-use crate::library;
 use crate::status::Outcome;
+use crate::{library, trace};
 
 static PRESENT: AtomicBool = AtomicBool::new(false);
 
@@ -32,7 +33,7 @@ static SESSION: ProcessLock<Session> = ProcessLock::new();
 /// The thread that is in a tool's `OnLoad` or `OnUnload`, or 0.
 static CALLING_THREAD: AtomicI32 = AtomicI32::new(0);
 
-/// Whether calls must go through the API table.
+/// Whether calls must go through the API table, or be traced.
 #[inline(always)]
 pub fn are_present() -> bool {
     // Relaxed: a client orders its calls after its `hsa_init`.
@@ -59,10 +60,14 @@ fn call_tools(action: impl FnOnce()) {
 
 fn forget_tools() {
     table::reset();
-    PRESENT.store(false, Relaxed);
+    PRESENT.store(trace::is_on(), Relaxed);
 }
 
 pub fn init() -> Outcome {
+    let is_recorded = trace::is_on();
+    trace::start();
+    let _call = (!is_recorded).then(|| trace::Call::begin("hsa_init"));
+    PRESENT.fetch_or(trace::is_on(), Relaxed);
     library::init()?;
     if is_tools_own_call() {
         return Ok(());

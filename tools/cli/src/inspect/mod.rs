@@ -1,6 +1,6 @@
 //! `hsa inspect`: describes the GPU code in a file, and says whether it would load.
 
-mod names;
+pub mod names;
 mod report;
 mod text;
 mod verdict;

@@ -1,0 +1,112 @@
+//! The traced program's half of `hsa trace`: it records calls, kernels and copies in the journal.
+
+mod work;
+
+pub use work::{Work, blocking_copy, dispatch, queue_has_stopped};
+
+use std::cell::Cell;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa::raw::clock;
+use hsa::raw::journal::{FOLDER_VARIABLE, Record, Writer};
+use hsa::raw::sync::ProcessLock;
+
+use crate::boundary::say;
+
+static ON: AtomicBool = AtomicBool::new(false);
+/// A forked child has none until its own `hsa_init`.
+static JOURNAL: ProcessLock<Option<Journal>> = ProcessLock::new();
+
+struct Journal {
+    writer: Writer,
+    process: u32,
+}
+
+thread_local! {
+    /// The process whose journal knows this thread, and the thread's id there.
+    static INTRODUCED: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+    static IS_IN_A_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+#[inline]
+pub fn is_on() -> bool {
+    ON.load(Relaxed)
+}
+
+/// Opens this process's journal, if `hsa trace` has asked for one.
+pub fn start() {
+    let Some(folder) = crate::tools::variable(FOLDER_VARIABLE) else { return };
+    let (folder, mut journal) = (OsStr::from_bytes(&folder), JOURNAL.lock());
+    if journal.is_some() {
+        return;
+    }
+    match Writer::create(folder.as_ref()) {
+        Ok(mut writer) => {
+            let (id, name) = (std::process::id(), std::fs::read("/proc/self/comm"));
+            let name = name.unwrap_or_default();
+            writer.write(Record::Process { id, name: String::from_utf8_lossy(&name).trim_end() });
+            *journal = Some(Journal { writer, process: id });
+            ON.store(true, Relaxed);
+        }
+        Err(error) => say(format_args!("this process is not traced: {folder:?}: {error}")),
+    }
+}
+
+fn with_journal(write: impl FnOnce(&mut Journal) -> bool) {
+    let mut journal = JOURNAL.lock();
+    journal.take_if(|journal| !write(journal));
+}
+
+fn record(record: Record<'_>) {
+    with_journal(|journal| journal.writer.write(record));
+}
+
+impl Journal {
+    fn thread(&mut self) -> u32 {
+        if INTRODUCED.get().0 != self.process {
+            let mut name = [0_u8; 16];
+            // SAFETY: a thread's name takes at most 16 bytes.
+            let id = unsafe {
+                libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+                libc::gettid() as u32
+            };
+            let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
+            self.writer.write(Record::Thread { id, name: &name });
+            INTRODUCED.set((self.process, id));
+        }
+        INTRODUCED.get().1
+    }
+}
+
+/// A call that is recorded when this is dropped.
+pub struct Call {
+    function: &'static str,
+    start: u64,
+    is_nested: bool,
+}
+
+impl Call {
+    #[inline(never)]
+    pub fn begin(function: &'static str) -> Option<Self> {
+        is_on().then(|| {
+            work::settle();
+            Self { function, is_nested: IS_IN_A_CALL.replace(true), start: clock::now() }
+        })
+    }
+}
+
+impl Drop for Call {
+    #[inline(never)]
+    fn drop(&mut self) {
+        let (&mut Self { function, start, is_nested }, end) = (self, clock::now());
+        IS_IN_A_CALL.set(is_nested);
+        with_journal(|journal| {
+            let thread = journal.thread();
+            journal.writer.write(Record::Call { thread, start, end, is_nested, function })
+        });
+        work::settle();
+    }
+}
