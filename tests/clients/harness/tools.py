@@ -38,7 +38,10 @@ def functions() -> dict[str, list[str]]:
     require("rocm")
     header = (ROCM / "include/hsa/hsa_api_trace.h").read_text()
     bodies = dict(re.findall(r"^struct (\w+) \{(.*?)^\};", header, re.DOTALL | re.MULTILINE))
-    return {macro: re.findall(r"(\w+)_fn;", bodies[table]) for macro, table in TABLES.items()}
+    # Those that only refuse declare no parameters.
+    states = (CLIENTS.parents[1] / "docs/symbols.md").read_text()
+    names = {macro: re.findall(r"(\w+)_fn;", bodies[table]) for macro, table in TABLES.items()}
+    return {m: [f for f in fs if f"`{f}` | unsupported" not in states] for m, fs in names.items()}
 
 
 def tool(name: str) -> Path:
@@ -56,7 +59,7 @@ def client(target: str) -> list[Path]:
 
 
 def on_both(
-    launcher: Launcher, target: str, tools: str, command: Sequence[Path]
+    launcher: Launcher, target: str, tools: str, command: Sequence[str | Path]
 ) -> tuple[Outcome, Outcome]:
     amd, ours = (launcher.run(it, target, command, {"HSA_TOOLS_LIB": tools}) for it in (AMD, OURS))
     amd.expect_success()
@@ -90,15 +93,17 @@ def check_slots(launcher: Launcher, target: str) -> None:
 
 
 def check_client(launcher: Launcher, target: str) -> None:
-    amd, ours = on_both(launcher, target, f"absent.so {tool('tool')}", client(target))
-    # Packets may be handled on another thread, so their place among the calls is open.
-    expect_equal(amd, ours, "(?:call|tool) .*|ok$", 2 * STEPS)
-    expect_equal(amd, ours, "(?:packet|dispatch) .*", 4 * STEPS)
-    expect_equal(amd, ours, r"marker of \d+", STEPS)
-    # When its ring is full, ROCr tells a marker the wrong place.
-    if lines(ours, "marker.* wrong place"):
-        raise ours.fail("a marker was told the wrong place")
-    for outcome in amd, ours:
+    tools = f"absent.so {tool('tool')}"
+    # When the ring overflows, ROCr hangs if the read index lags (A3). So only ours gets a small one.
+    amd, roomy = on_both(launcher, target, tools, [*client(target), "512"])
+    cramped = launcher.run(OURS, target, client(target), {"HSA_TOOLS_LIB": tools})
+    for ours in roomy, cramped:
+        # Packets may be handled on another thread, so their place among the calls is open.
+        expect_equal(amd, ours, "(?:call|tool) .*|ok$", 2 * STEPS)
+        expect_equal(amd, ours, "(?:packet|dispatch) .*", 4 * STEPS)
+        expect_equal(amd, ours, "marker .* right place", STEPS)
+    for outcome in amd, roomy, cramped:
+        outcome.expect_success()
         outcome.expect_text("^own queue, status 0$")
         outcome.expect_text("^tool hears that absent.so failed$")
         outcome.expect_dispatches()

@@ -1,4 +1,5 @@
-// A client whose calls depend on no timing and on no runtime. Its argument is kernel.c, compiled.
+// A client whose calls depend on no timing and on no runtime. Its arguments are kernel.c, compiled,
+// and perhaps the size of its ring.
 #include <fcntl.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
@@ -8,7 +9,7 @@
 
 #define OK(call) CHECK((call) == HSA_STATUS_SUCCESS)
 
-enum { RING = 64, STEPS = 150 };
+enum { SMALLEST_RING = 64, STEPS = 150 };
 static hsa_agent_t agents[3];
 static hsa_amd_memory_pool_t host_pool;
 
@@ -41,8 +42,8 @@ static uint64_t load_kernel(const char *path, hsa_agent_t gpu) {
 static void submit(hsa_queue_t *queue, hsa_packet_type_t type, const void *packet) {
   uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
   // The read index of amd_queue_t, since the number of calls would depend on timing.
-  while (index - __atomic_load_n((uint64_t *)queue + 16, __ATOMIC_ACQUIRE) >= RING) {}
-  uint16_t *slot = (uint16_t *)queue->base_address + index % RING * 32;
+  while (index - __atomic_load_n((uint64_t *)queue + 16, __ATOMIC_ACQUIRE) >= queue->size) {}
+  uint16_t *slot = (uint16_t *)queue->base_address + index % queue->size * 32;
   memcpy(slot + 1, (const uint16_t *)packet + 1, 62);
   uint16_t fences = HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE |
                     HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
@@ -50,7 +51,7 @@ static void submit(hsa_queue_t *queue, hsa_packet_type_t type, const void *packe
   hsa_signal_store_screlease(queue->doorbell_signal, index);
 }
 
-static void work(const char *path) {
+static void work(const char *path, uint32_t ring) {
   OK(hsa_iterate_agents(note_agent, NULL));
   hsa_agent_t gpu = agents[HSA_DEVICE_TYPE_GPU];
   hsa_amd_agent_iterate_memory_pools(agents[HSA_DEVICE_TYPE_CPU], note_first_pool, NULL);
@@ -62,13 +63,13 @@ static void work(const char *path) {
   OK(hsa_signal_create(1, 0, NULL, &gate));
   OK(hsa_signal_create(STEPS, 0, NULL, &done));
   hsa_queue_t *queue;
-  OK(hsa_queue_create(gpu, RING, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue));
+  OK(hsa_queue_create(gpu, ring, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue));
   OK(hsa_amd_queue_set_priority(queue, HSA_AMD_QUEUE_PRIORITY_HIGH));
 
-  // While the gate is shut, the packets that a tool adds overflow the GPU's ring.
+  // While the gate is shut, the packets that a tool adds overflow the smallest ring.
   submit(queue, HSA_PACKET_TYPE_BARRIER_AND, &(hsa_barrier_and_packet_t){.dep_signal = {gate}});
   for (unsigned k = 0; k < STEPS; k++) {
-    if (k == RING - 1) hsa_signal_store_release(gate, 0);
+    if (k == SMALLEST_RING - 1) hsa_signal_store_release(gate, 0);
     arguments[k][0] = (uint64_t)value, arguments[k][1] = k, expected = expected * 3 + k;
     hsa_kernel_dispatch_packet_t packet = {.setup = 1, .kernel_object = kernel, .kernarg_address = arguments[k],
                                            .workgroup_size_x = 1 + k, .workgroup_size_y = 1, .workgroup_size_z = 1,
@@ -86,7 +87,7 @@ int main(int count, char **arguments) {
   OK(hsa_init());
   OK(hsa_init());
   OK(hsa_shut_down());
-  work(arguments[1]);
+  work(arguments[1], count > 2 ? atoi(arguments[2]) : SMALLEST_RING);
   OK(hsa_shut_down());
   return passed();
 }

@@ -74,6 +74,11 @@ static void start_with_a_queue(void) {
     OK(try_a_queue(gpus, 0));
 }
 
+static void start_traced(void) {
+    trace_from_now_on();
+    start_with_kernels();
+}
+
 CASE(errors_while_starting, "gfx1100,gfx906") { sweep(nothing, try_starting); }
 CASE(errors_while_allocating, "gfx1100,gfx906") { sweep(start, try_allocating); }
 CASE(errors_while_creating_the_first_queue, "gfx906") { sweep(start, try_a_queue); }
@@ -81,6 +86,7 @@ CASE(errors_while_loading, OLD_AND_NEW) { sweep(start_with_a_queue, try_loading)
 CASE(errors_while_copying, "gfx906") { sweep(start_with_a_queue, try_copying); }
 CASE(errors_while_locking, "gfx906 no-svm") { sweep(start_with_a_queue, try_locking); }
 CASE(errors_while_dispatching, "gfx906 kfd=1.11") { sweep(start_with_kernels, try_dispatching); }
+CASE(errors_while_dispatching_under_a_trace, "gfx906") { sweep(start_traced, try_dispatching); }
 CASE(errors_while_adding_a_handler, "gfx906") { sweep(start, try_handlers); }
 
 CASE(interrupted_calls_are_repeated, "gfx1100,gfx906 eintr=2|gfx906 kfd=1.11,eintr=3") {

@@ -28,7 +28,7 @@ static void leave_work_in_flight(void) {
 
 CASE(exit_with_work_in_flight, OLD_AND_NEW) { leave_work_in_flight(); }
 
-CASE(restarts_with_work_in_flight_leak_nothing, OLD_AND_NEW) {
+static void restart_with_work_in_flight(void) {
     size_t heap = 0;
     for (int round = -5; round < repeats(30); round++) {
         heap = round ? heap : mallinfo2().uordblks;
@@ -41,6 +41,13 @@ CASE(restarts_with_work_in_flight_leak_nothing, OLD_AND_NEW) {
     CHECK(mallinfo2().uordblks <= heap + (64 << 10));
     start();
     expect_everything_works();
+}
+
+CASE(restarts_with_work_in_flight_leak_nothing, OLD_AND_NEW) { restart_with_work_in_flight(); }
+
+CASE(restarts_under_a_trace_leak_nothing, OLD_AND_NEW) {
+    trace_from_now_on();
+    restart_with_work_in_flight();
 }
 
 static void use_inherited_objects(void) {

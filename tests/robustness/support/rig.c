@@ -1,5 +1,8 @@
 #include "suite.h"
 
+#include <glob.h>
+#include <sys/stat.h>
+
 #define TRY(call) (status = status ? status : (call))
 #define KERNELS "runtime/tests/kernels/api.bundle"
 
@@ -277,8 +280,25 @@ void expect_everything_works(void) {
     }
 }
 
+static size_t journal_bytes;
+
+void trace_from_now_on(void) {
+    char folder[] = "trace-XXXXXX";
+    glob_t rings;
+    struct stat ring;
+    CHECK(mkdtemp(folder) && !setenv("HSA_TRACE_FOLDER", folder, 1));
+    // It is opened even by a start that fails.
+    inject((struct faults){.error = EIO, .paths = {"/dev/kfd"}});
+    CHECK(hsa_init());
+    inject(NO_FAULTS);
+    CHECK(!glob("trace-*/*", 0, NULL, &rings) && !stat(*rings.gl_pathv, &ring));
+    CHECK(!unlink(*rings.gl_pathv) && !rmdir(folder));
+    journal_bytes = ring.st_size + 4095;
+    globfree(&rings);
+}
+
 struct usage connection_usage(void) {
     // The event page and the first slab of signals, each with its guard, and the fork mark.
     return (struct usage){.buffers = 2, .events = 32, .descriptors = 1 + gpu_count,
-                          .mapped_bytes = 2 * (32 << 10) + 2 * (64 << 10) + 1};
+                          .mapped_bytes = journal_bytes + 2 * (32 << 10) + 2 * (64 << 10) + 1};
 }

@@ -19,6 +19,9 @@ void load_kernels(void);
 // Both.
 void start_with_kernels(void);
 
+// Has later starts trace, as under `hsa trace`, which intercepts every queue. Nobody reads the trace.
+void trace_from_now_on(void);
+
 extern const char *checkout;
 struct file {
     char *bytes;

@@ -68,9 +68,13 @@ pub fn symbol(name: &str) -> *mut c_void {
 }
 
 pub fn call(name: &str, arguments: &[u64]) -> u64 {
+    call_at(symbol(name), arguments)
+}
+
+pub fn call_at(function: *mut c_void, arguments: &[u64]) -> u64 {
     type Any = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
     // SAFETY: the caller cleans up the arguments, so a function may take fewer.
-    let function = unsafe { std::mem::transmute::<*mut c_void, Any>(symbol(name)) };
+    let function = unsafe { std::mem::transmute::<*mut c_void, Any>(function) };
     let [a, b, c, d, e, f, g, h, i, j] =
         std::array::from_fn(|place| arguments.get(place).copied().unwrap_or(0));
     function(a, b, c, d, e, f, g, h, i, j)
@@ -81,10 +85,16 @@ pub fn listed_symbols() -> impl Iterator<Item = &'static str> {
     lines.filter_map(|line| line.split(' ').next())
 }
 
+const MARK: &str = "HSA_TEST_CHILD";
+
+/// Whether this is the process that [`attempt`] has started.
+pub fn is_isolated() -> bool {
+    env::var_os(MARK).is_some()
+}
+
 /// Runs the calling test again in a new process, and `body` there. The first process gets the output.
 pub fn attempt(variables: &[(&str, &str)], body: impl FnOnce()) -> Output {
-    const MARK: &str = "HSA_TEST_CHILD";
-    if env::var_os(MARK).is_some() {
+    if is_isolated() {
         let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: neither call touches memory of ours. The alarm turns a hang into a failure.
         unsafe {
@@ -190,6 +200,17 @@ pub fn saxpy(cpu: u64, queue: u64, kernel: u64, [x, y]: [u64; 2], dimensions: u1
         completion_signal: done,
         ..Dispatch::default()
     });
+    submit(queue, words);
+    done
+}
+
+pub fn submit(queue: u64, words: [u32; 16]) {
+    let (index, doorbell) = write_packet(queue, words);
+    value!(hsa_signal_store_screlease(doorbell, index));
+}
+
+/// Gives the packet's index, and the doorbell that has yet to be rung.
+pub fn write_packet(queue: u64, words: [u32; 16]) -> (u64, u64) {
     let index = value!(hsa_queue_add_write_index_relaxed(queue, 1));
     // SAFETY: an `hsa_queue_t` starts with these, and the tests never fill a ring.
     let (slot, doorbell) = unsafe {
@@ -197,8 +218,7 @@ pub fn saxpy(cpu: u64, queue: u64, kernel: u64, [x, y]: [u64; 2], dimensions: u1
         (&*(ring as *const [AtomicU32; 16]).add(index as usize % 64), doorbell)
     };
     slot.iter().zip(words).rev().for_each(|(word, value)| word.store(value, Ordering::Release));
-    value!(hsa_signal_store_screlease(doorbell, index));
-    done
+    (index, doorbell)
 }
 
 /// Runs the kernel on a new queue, and checks its result.

@@ -10,6 +10,8 @@ mod driver_calls;
 mod failures;
 mod file;
 mod handles;
+mod interception;
 mod life_cycle;
 mod threads;
+mod tools;
 mod variables;
