@@ -69,8 +69,17 @@ impl Library {
             // ROCr never completes an empty copy, and its callers make up for that.
             return Ok(());
         }
-        let to = self.core.place(shape.to.address, shape.span(shape.to)?)?;
-        let from = self.core.place(shape.from.address, shape.span(shape.from)?)?;
+        let (to_span, from_span) = (shape.span(shape.to)?, shape.span(shape.from)?);
+        let mut to = self.core.place(shape.to.address, to_span)?;
+        let mut from = self.core.place(shape.from.address, from_span)?;
+        if let Some(gpu) = from.owner().or(to.owner()).or(order.gpu) {
+            let gpu = &self.core.process().gpus[gpu];
+            // SAFETY: the caller's promise.
+            unsafe {
+                to = self.core.shared_with(gpu, to, to_span, true);
+                from = self.core.shared_with(gpu, from, from_span, false);
+            }
+        }
         if !trace::is_on() {
             // SAFETY: the caller's promise.
             return unsafe { self.start_between(shape, [to, from], order) };

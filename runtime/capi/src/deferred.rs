@@ -15,7 +15,7 @@ use crate::status::Outcome;
 pub struct Deferred<'a> {
     /// What a report calls it.
     pub name: &'static str,
-    /// The GPUs that it needs. A report names the first.
+    /// The GPUs that it needs. A report names the first, or else the first visible one.
     pub gpus: Vec<usize>,
     /// It starts once each of these has been zero.
     pub after: &'a [Handle],
@@ -41,7 +41,7 @@ impl Library {
             // That failure has been reported.
             Err(_) if gpus.iter().any(|&gpu| core.process().gpus[gpu].check().is_err()) => {}
             Err(error) => {
-                let gpu = gpus.first().copied().unwrap_or(0);
+                let gpu = *gpus.iter().chain(&core.context().view.gpus).next().unwrap_or(&0);
                 core.context().report(gpu, &Failure::abandoned(name, error));
             }
         };

@@ -49,6 +49,11 @@ impl<T> Out<T> {
         unsafe { self.0.read_unaligned() }
     }
 
+    /// For a list that the caller fills in first. It must not be borrowed while this is written.
+    pub fn as_input(&self) -> In<T> {
+        In(self.0.as_ptr())
+    }
+
     /// Writes as many bytes as the header, or the caller's own count, gives room for.
     pub fn put(&self, value: &(impl IntoBytes + Immutable + ?Sized)) -> Outcome {
         let bytes = value.as_bytes();

@@ -14,6 +14,7 @@ mod ffi;
 mod handle;
 mod library;
 mod pool;
+mod prefetches;
 mod queue;
 mod signal;
 mod status;

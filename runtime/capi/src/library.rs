@@ -20,6 +20,7 @@ use crate::boundary::say;
 use crate::code::{Code, debugger};
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
+use crate::prefetches::Prefetches;
 use crate::queue::Queues;
 use crate::status::{Outcome, Refusal, Status};
 
@@ -27,8 +28,9 @@ use crate::status::{Outcome, Refusal, Status};
 pub struct Library {
     /// Runs clients' signal handlers.
     pub handlers: Worker,
-    /// Makes the asynchronous copies that no GPU can make by itself.
+    /// Makes the asynchronous copies that no GPU can make by itself, and prefetches.
     pub copier: Worker,
+    pub prefetches: Arc<Prefetches>,
     pub queues: Queues,
     pub traced: crate::trace::Work,
     pub core: Arc<Runtime>,
@@ -196,6 +198,7 @@ impl Library {
         Ok(Self {
             handlers: Worker::new("hsa-handlers"),
             copier: Worker::new("hsa-copies"),
+            prefetches: Arc::default(),
             queues: Queues::default(),
             traced: Default::default(),
             agents: Agents::new(&core),

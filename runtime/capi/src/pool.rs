@@ -153,6 +153,7 @@ impl<'a> Pool<'a> {
         }
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
         let usage = Usage { contiguous, ..Usage::code(coherence) };
+        let usage = usage.on_node(hsa.core.process(), self.owner.node.id);
         let location = self.owner.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu));
         let source = Source { location, usage };
         Ok(hsa.core.memory().allocate_for_client(source, bytes, self.owner.handle.0)?)

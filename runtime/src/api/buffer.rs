@@ -60,8 +60,12 @@ fn allocate<T>(
 ) -> Result<Storage> {
     let bytes = std::alloc::Layout::array::<T>(len).map_err(|_| too_large::<T>(len))?.size();
     device.collect()?;
-    let pool = Pool { location, usage: Usage::data(coherence) };
-    let memory = device.runtime().raw().memory();
+    let raw = device.runtime().raw();
+    let usage = match location {
+        Location::Host => Usage::data(coherence).near(raw.process(), device.gpu()),
+        Location::Gpu(_) => Usage::data(coherence),
+    };
+    let (pool, memory) = (Pool { location, usage }, raw.memory());
     Ok(Storage::new(device, memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?))
 }
 

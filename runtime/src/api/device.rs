@@ -73,7 +73,8 @@ impl Device {
     }
 
     /// As [`Self::alloc`], but fine-grained: kernels on different queues see each other's writes
-    /// and atomics while they run. Access to it can be slower.
+    /// and atomics while they run. Access to it can be slower. Between GPUs, that holds only
+    /// over xGMI.
     pub fn alloc_fine_grained<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeroed(self, len, Coherence::Fine)
     }
@@ -153,7 +154,7 @@ impl Device {
         mut step: impl FnMut(*mut u8, usize, usize) -> Result<()>,
     ) -> Result<()> {
         self.gpu().check()?;
-        let staging = self.runtime.raw().allocate_staging(total.min(STAGING_BYTES))?;
+        let staging = self.runtime.raw().allocate_staging(self.gpu(), total.min(STAGING_BYTES))?;
         (0..total)
             .step_by(STAGING_BYTES)
             .try_for_each(|done| {

@@ -8,6 +8,7 @@ mod host_calls;
 mod kernel;
 mod launch;
 mod module;
+mod peers;
 mod queue;
 #[cfg(doctest)]
 mod rejections;

@@ -32,9 +32,9 @@ impl Storage {
         self.uses.wait(access)
     }
 
-    /// Fails unless `device` has this memory mapped.
+    /// Fails unless this is host memory of `device`'s runtime, or its own.
     #[inline]
-    pub(super) fn check_reachable(&self, device: &Device, what: &str) -> Result<()> {
+    pub(super) fn check_local(&self, device: &Device, what: &str) -> Result<()> {
         if !self.device.runtime().is(device.runtime()) {
             return Err(Error::invalid(format!("{what} belongs to another runtime")));
         }
@@ -45,6 +45,28 @@ impl Storage {
             )));
         }
         Ok(())
+    }
+
+    /// Lets `device` use this buffer, or fails if it has no way to.
+    #[inline]
+    pub(super) fn grant(&self, device: &Device) -> Result<()> {
+        let is_local = self.location == Location::Host || self.device.index() == device.index();
+        if is_local && self.device.runtime().is(device.runtime()) {
+            return Ok(());
+        }
+        self.grant_peer(device)
+    }
+
+    #[cold]
+    fn grant_peer(&self, peer: &Device) -> Result<()> {
+        match &self.allocation {
+            Some(allocation) if peer.can_access(&self.device)? => (allocation.object())
+                .map([peer.gpu()])
+                .map_err(|error| error.context(format_args!("cannot open a buffer to {peer}"))),
+            _ => self.check_local(peer, "a buffer").map_err(|error| {
+                error.advice("it has no access to that memory, so copy the data to its own")
+            }),
+        }
     }
 }
 

@@ -37,7 +37,7 @@ impl Runtime {
         let (to, initialized) = (place.address(), object.initialized_size());
         let staging = match gpu.node.has_large_bar() {
             true => None,
-            false => Some(self.allocate_staging(initialized as usize)?),
+            false => Some(self.allocate_staging(gpu, initialized as usize)?),
         };
         let written = staging.as_ref().unwrap_or(place).address();
         // SAFETY: the CPU reaches either allocation, which is this long and which nothing else uses.

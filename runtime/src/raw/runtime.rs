@@ -125,9 +125,9 @@ impl Runtime {
     }
 
     /// Host memory for bytes on their way to or from a GPU.
-    pub fn allocate_staging(&self, bytes: usize) -> Result<Allocation> {
-        let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
-        self.memory().allocate(pool, bytes)
+    pub fn allocate_staging(&self, gpu: &Gpu, bytes: usize) -> Result<Allocation> {
+        let usage = Usage::data(Coherence::Fine).near(self.process(), gpu);
+        self.memory().allocate(Pool { location: Location::Host, usage }, bytes)
     }
 
     /// The VRAM that could still be allocated.

@@ -42,17 +42,20 @@ impl Runtime {
     pub fn shared_stage(&self, to: &Place, from: &Place) -> Result<Option<Stage>> {
         // The GPU that writes the memory owns it, so late writes after its failure harm nobody.
         let Some(owner) = from.owner().or(to.owner()) else { return Ok(None) };
-        let memory = self.engines_of(owner).staging.get_or_build(|| self.staging(2 * HALF))?;
+        let memory =
+            self.engines_of(owner).staging.get_or_build(|| self.staging(owner, 2 * HALF))?;
         self.stage(memory.clone(), to, from).map(Some)
     }
 
     /// A stage for one copy that runs at once.
     pub(super) fn own_stage(&self, to: &Place, from: &Place, bytes: u64) -> Result<Stage> {
-        self.stage(self.staging(bytes.min(2 * HALF))?, to, from)
+        let owner = from.owner().or(to.owner()).unwrap_or(0);
+        self.stage(self.staging(owner, bytes.min(2 * HALF))?, to, from)
     }
 
-    fn staging(&self, bytes: u64) -> Result<Arc<Mutex<Allocation>>> {
-        Ok(Arc::new(Mutex::new(self.allocate_staging(bytes as usize)?)))
+    fn staging(&self, gpu: usize, bytes: u64) -> Result<Arc<Mutex<Allocation>>> {
+        let memory = self.allocate_staging(&self.process().gpus[gpu], bytes as usize)?;
+        Ok(Arc::new(Mutex::new(memory)))
     }
 
     fn stage(&self, memory: Arc<Mutex<Allocation>>, to: &Place, from: &Place) -> Result<Stage> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Runtime;
 use super::builtins::Transfer;
 use super::copy::Route;
-use super::memory::{BufferObject, Coherence, Location};
+use super::memory::{BufferObject, Coherence, Location, svm};
 use super::process::Gpu;
 use crate::{Error, Result};
 
@@ -16,9 +16,23 @@ const WORTH_LOCKING: u64 = 1 << 20;
 /// One end of a transfer.
 #[derive(Clone)]
 pub enum Place {
-    Vram { address: u64, gpu: usize, object: Arc<BufferObject> },
-    Host { address: u64, gpu_address: u64 },
-    Pageable { address: u64 },
+    Vram {
+        address: u64,
+        gpu: usize,
+        object: Arc<BufferObject>,
+    },
+    Host {
+        address: u64,
+        gpu_address: u64,
+    },
+    Pageable {
+        address: u64,
+    },
+    /// Pageable memory that one GPU is known to reach.
+    Shared {
+        address: u64,
+        gpu: usize,
+    },
 }
 
 impl Place {
@@ -26,7 +40,9 @@ impl Place {
     pub fn offset(&self, bytes: u64) -> Self {
         let mut place = self.clone();
         match &mut place {
-            Self::Vram { address, .. } | Self::Pageable { address } => *address += bytes,
+            Self::Vram { address, .. }
+            | Self::Shared { address, .. }
+            | Self::Pageable { address } => *address += bytes,
             Self::Host { address, gpu_address } => {
                 *address += bytes;
                 *gpu_address += bytes;
@@ -45,7 +61,9 @@ impl Place {
     pub(super) fn cpu_address(&self) -> Option<u64> {
         match *self {
             Self::Vram { .. } => None,
-            Self::Host { address, .. } | Self::Pageable { address } => Some(address),
+            Self::Host { address, .. }
+            | Self::Shared { address, .. }
+            | Self::Pageable { address } => Some(address),
         }
     }
 
@@ -53,6 +71,7 @@ impl Place {
         match self {
             Self::Vram { address, object, .. } => object.is_mapped_on(gpu).then_some(*address),
             Self::Host { gpu_address, .. } => Some(*gpu_address),
+            Self::Shared { address, gpu: user } => (*user == gpu.index).then_some(*address),
             Self::Pageable { .. } => None,
         }
     }
@@ -99,6 +118,26 @@ impl Runtime {
         })
     }
 
+    /// Pageable memory as a GPU sees it, if the program has opened it to that GPU as shared virtual
+    /// memory. Its pages may be in VRAM, from where the CPU's copying would take them.
+    ///
+    /// # Safety
+    ///
+    /// The GPU may read the range, or `write` it.
+    pub unsafe fn shared_with(&self, gpu: &Gpu, place: Place, bytes: u64, write: bool) -> Place {
+        match place {
+            Place::Pageable { address }
+                if svm::pages(address, bytes).is_ok_and(|pages| {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.process().confirm_svm_access(gpu, pages, write) }
+                }) =>
+            {
+                Place::Shared { address, gpu: gpu.index }
+            }
+            place => place,
+        }
+    }
+
     /// The engine of `gpu` that suits a copy, or the `wanted` one if that is allowed.
     pub fn route(
         &self,
@@ -110,7 +149,8 @@ impl Runtime {
         let peer = [to.owner(), from.owner()].into_iter().flatten().find(|&it| it != gpu.index);
         Ok(match (to.owner(), from.owner(), peer, wanted) {
             (Some(_), Some(_), Some(_), _) if !self.context().config.use_peer_sdma => Route::Shader,
-            (.., Some(wanted)) => wanted,
+            (Some(_), None, None, Some(wanted)) => wanted,
+            (.., Some(wanted)) => self.engines(gpu).not_uploading(wanted),
             (_, _, Some(peer), _) => self.engines(gpu).route_to(&self.process().gpus[peer])?,
             (Some(_), Some(_), ..) => Route::Shader,
             (Some(_), None, ..) => Route::ToDevice,
@@ -164,7 +204,9 @@ impl Runtime {
                 // SAFETY: the caller's promise.
                 unsafe { self.engines(&self.process().gpus[gpu]).run(Route::Shader, fill) }
             }
-            Place::Host { address, .. } | Place::Pageable { address } => {
+            Place::Host { address, .. }
+            | Place::Shared { address, .. }
+            | Place::Pageable { address } => {
                 // SAFETY: the caller's promise.
                 unsafe { std::slice::from_raw_parts_mut(address as *mut u32, count) }.fill(value);
                 Ok(())

@@ -71,7 +71,7 @@ fn an_impossible_launch_is_refused_and_the_queue_goes_on() {
 
 #[test]
 fn objects_of_another_gpu_or_runtime_are_refused() {
-    let (rig, stranger) = (Rig::new("gfx1100,gfx1100", ""), Rig::default());
+    let (rig, stranger) = (Rig::new("gfx1100,gfx1100", "small-bar"), Rig::default());
     let mut queue = rig.device.runtime().device(1).unwrap().queue().unwrap();
     let wrong = ErrorKind::InvalidInput;
     assert_fails(queue.fill(&mut rig.word(), 0), wrong, "a buffer is on GPU 0");

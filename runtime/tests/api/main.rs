@@ -9,6 +9,7 @@ mod host_calls;
 mod intercepted;
 mod memory;
 mod ordering;
+mod peers;
 mod reports;
 mod rig;
 mod rings;

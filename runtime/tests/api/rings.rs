@@ -31,7 +31,8 @@ fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
     let (gate, done) = (signal(1), signal(copies.len() as i64));
 
     let mut expected: [u32; WORDS] = std::array::from_fn(|word| word as u32);
-    let memory = runtime.allocate_staging(size_of_val(&expected)).unwrap();
+    let memory =
+        runtime.allocate_staging(&runtime.process().gpus[0], size_of_val(&expected)).unwrap();
     let words = memory.address() as *mut [u32; WORDS];
     // SAFETY: the memory is new, and this large.
     unsafe { words.write(expected) };

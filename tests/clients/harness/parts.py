@@ -153,6 +153,8 @@ PARTS: dict[str, Callable[[], None]] = {
         debian_13_packages, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
     ),
     "rocrand": partial(debian_13_packages, "librocrand1-tests"),
+    "rccl": partial(debian_13_packages, "librccl-dev", "g++"),
+    "rccl-tests": partial(debian_13_packages, "librccl1-tests"),
     "rocsparse": partial(debian_13_packages, "librocsparse0"),
     "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
 }

@@ -101,7 +101,7 @@ class Suite:
             with tempfile.TemporaryDirectory(prefix="hsa-conformance-") as name:
                 scratch = Path(name)
                 variables = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": f"{scratch}/bindings"}
-                is_traced = case.startswith("hardware.")
+                is_traced = case.startswith("hardware")
                 if is_traced:
                     variables["HSA_VGPU_LOG"] = f"{scratch}/log"
                 words = [case, str(self.kernels), machine.targets, *map(str, crashes)]

@@ -14,7 +14,7 @@ EMPTY = "nothing was logged"
 Lines = Iterator[tuple[str, str]]
 Fields = dict[str, list[int]]
 
-AQL_QUEUE, SIGNAL_EVENT, RECTANGLE = 2, 0, 4
+AQL_QUEUE, NUMBERED_SDMA_QUEUE, SIGNAL_EVENT, RECTANGLE = 2, 4, 0, 4
 
 # Fields that hold an address. True means that the kernel cares about the whole buffer (Q2-Q9).
 ADDRESSES = {
@@ -149,6 +149,14 @@ class Reader:
     def sdma_queue(self, kind: str, line: str) -> Lines:
         if kind == "CREATE_QUEUE" and fields_of(line)["queue_type"] != [AQL_QUEUE]:
             yield from self.struct(kind, line)
+
+    def engines(self, kind: str, line: str) -> Lines:
+        if kind == "CREATE_QUEUE" and (fields := fields_of(line))["queue_type"] != [AQL_QUEUE]:
+            [queue_type], [engine] = fields["queue_type"], fields["sdma_engine_id"]
+            place = f"engine {engine}" if queue_type == NUMBERED_SDMA_QUEUE else f"type {queue_type}"
+            yield f"new queue on {self.memory.gpus[fields['gpu_id'][0]]}", place
+        elif kind == "sdma" and line.split()[3] == "Copy":
+            yield "copied by", line.split()[1]
 
     def scratch(self, kind: str, line: str) -> Lines:
         if kind == "scratch":

@@ -68,6 +68,22 @@ static hsa_status_t try_a_queue(struct agent *gpu, uint32_t seed) {
     return status;
 }
 
+// Attributes, a prefetch that stays waiting, and a copy that asks whether the pages are shared.
+static hsa_status_t try_sharing_pages(struct agent *gpu, uint32_t seed) {
+    static _Alignas(64 << 10) uint32_t pages[16 << 10];
+    hsa_amd_svm_attribute_pair_t set = {HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, gpu->handle.handle};
+    hsa_amd_svm_attribute_pair_t place = {HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION};
+    hsa_signal_t gate, done;
+    pages[0] = seed;
+    hsa_status_t status = hsa_signal_create(1, 0, NULL, &gate) ?: hsa_signal_create(1, 0, NULL, &done)
+        ?: hsa_amd_svm_attributes_set(pages, sizeof pages, &set, 1)
+        ?: hsa_amd_svm_prefetch_async(pages, sizeof pages, gpu->handle, 1, &gate, done)
+        ?: hsa_amd_svm_attributes_get(pages, sizeof pages, &place, 1)
+        ?: hsa_amd_memory_async_copy(pages + 1, gpu->handle, pages, cpu.handle, 4, 0, NULL, done);
+    CHECK(status || (place.value == gpu->handle.handle && await(done) == 0 && pages[1] == seed));
+    return status;
+}
+
 // The runtime's own queue is swept once, with the first user's.
 static void start_with_a_queue(void) {
     start();
@@ -85,6 +101,7 @@ CASE(errors_while_creating_the_first_queue, "gfx906") { sweep(start, try_a_queue
 CASE(errors_while_loading, OLD_AND_NEW) { sweep(start_with_a_queue, try_loading); }
 CASE(errors_while_copying, "gfx906") { sweep(start_with_a_queue, try_copying); }
 CASE(errors_while_locking, "gfx906 no-svm") { sweep(start_with_a_queue, try_locking); }
+CASE(errors_while_sharing_pages, "gfx906") { sweep(start_with_a_queue, try_sharing_pages); }
 CASE(errors_while_dispatching, "gfx906 kfd=1.11") { sweep(start_with_kernels, try_dispatching); }
 CASE(errors_while_dispatching_under_a_trace, "gfx906") { sweep(start_traced, try_dispatching); }
 CASE(errors_while_adding_a_handler, "gfx906") { sweep(start, try_handlers); }

@@ -35,7 +35,9 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         6 MACHINE_MODEL => MACHINE_MODEL_LARGE,
         7 EXTENSIONS => mask(&EXTENSIONS),
         0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
-        0x201 SVM_SUPPORTED | 0x202 SVM_ACCESSIBLE_BY_DEFAULT => false,
+        0x201 SVM_SUPPORTED => hsa.core.process().has_svm(),
+        0x202 SVM_ACCESSIBLE_BY_DEFAULT => hsa.core.context().view.xnack
+            && hsa.core.visible().all(|gpu| gpu.target.processor().supports_xnack()),
         0x203 MWAITX_ENABLED => false,
         0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
         0x206 XNACK_ENABLED => hsa.core.context().view.xnack,

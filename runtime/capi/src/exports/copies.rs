@@ -48,6 +48,9 @@ fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
     let (gpu, best) = best_route(hsa, to, from)?;
     let unsuitable = match best {
         Route::Xgmi(_) => bit(Route::ToDevice) | bit(Route::ToHost),
+        Route::ToHost if hsa.core.engines(gpu).not_uploading(Route::ToDevice) == best => {
+            bit(Route::ToDevice)
+        }
         _ => 0,
     };
     let suitable = all_engines(gpu) & !unsuitable;

@@ -13,6 +13,7 @@ mod pointers;
 mod profiling;
 mod queues;
 mod signals;
+mod svm;
 mod system;
 #[cfg(test)]
 pub mod table;

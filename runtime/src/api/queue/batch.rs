@@ -57,7 +57,7 @@ impl Batch<'_> {
             _ => None,
         });
         self.check()?;
-        image.check_reachable(self.device, "the kernel")?;
+        image.check_local(self.device, "the kernel")?;
         let mut packet = kernel.plan(gpu, launch, args)?;
         let queue = self.stream.arguments_for(self.device, kernel)?;
         self.order_after_other_queues(buffers.clone())?;
@@ -147,7 +147,7 @@ impl Batch<'_> {
         // Every buffer is checked before the first wait is added.
         let mut awaited = Vec::new();
         for (storage, access) in buffers {
-            storage.check_reachable(self.device, "a buffer")?;
+            storage.grant(self.device)?;
             for (timeline, number) in storage.uses.conflicts(access) {
                 if !Arc::ptr_eq(timeline, &self.stream.timeline)
                     && timeline.outcome(number).transpose()?.is_none()

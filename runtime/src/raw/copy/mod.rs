@@ -103,6 +103,16 @@ impl Engines {
         Ok(Route::to_peer(&self.gpu().node, self.link_to(peer)?, rank))
     }
 
+    /// The route that serves in place of this one, for anything but a copy from the host (B12).
+    pub fn not_uploading(&self, route: Route) -> Route {
+        match route {
+            Route::ToDevice if self.gpu().chip.family.sdma.first_engine_only_uploads => {
+                Route::ToHost
+            }
+            _ => route,
+        }
+    }
+
     /// Whether the route's copy engine has none of this process's transfers left to make.
     pub fn is_idle(&self, route: Route) -> bool {
         self.engine(route).is_none_or(Engine::is_idle)
@@ -117,11 +127,18 @@ impl Engines {
         let gpu = self.gpu();
         gpu.check()?;
         let Some(engine) = self.engine(route) else { return Ok(None) };
+        let can_choose = self.context.process.can_choose_sdma_engine();
+        let is_particular = gpu.chip.family.sdma.first_engine_only_uploads;
         let choice = match route {
-            Route::Xgmi(place) if self.context.process.can_choose_sdma_engine() => {
+            Route::Xgmi(place) if can_choose => {
                 SdmaEngine::Numbered(gpu.node.properties.num_sdma_engines.saturating_add(place))
             }
             Route::Xgmi(_) => SdmaEngine::AnyXgmi,
+            _ if is_particular && can_choose => {
+                SdmaEngine::Numbered((route == Route::ToHost).into())
+            }
+            // An older driver deals out the engines in turn, from the first (B12).
+            Route::ToHost if is_particular => self.dma(Route::ToDevice).map(|_| SdmaEngine::Any)?,
             _ => SdmaEngine::Any,
         };
         (engine.queue(|| SdmaQueue::create(&self.context, gpu, choice)))
@@ -221,6 +238,11 @@ impl Engines {
         transfer: Transfer,
         completion: &Completion<'_>,
     ) -> Result<bool> {
+        let route = if matches!(transfer, Transfer::Fill { .. }) {
+            self.not_uploading(route)
+        } else {
+            route
+        };
         let Some(queue) = self.dma(route)? else { return Ok(false) };
         let link = self.gpu().host_link(&self.context.process)?;
         let Some(commands) = dma::encode(self.gpu(), link, transfer, completion) else {

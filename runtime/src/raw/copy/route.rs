@@ -44,7 +44,7 @@ impl Route {
     }
 
     /// The way to a peer over `link`. `rank` is the peer's place among the GPU's peers, and spreads
-    /// them over the engines where the driver recommends none.
+    /// them over the engines where the driver recommends none (B12).
     pub fn to_peer(node: &Node, link: Option<&Link>, rank: usize) -> Self {
         let engines = xgmi_engines(node);
         let Some(link) = link.filter(|link| link.is_xgmi() && engines > 0) else {

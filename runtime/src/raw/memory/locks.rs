@@ -4,11 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{SvmAttribute, svm_attribute, svm_flag};
-use kfd_sys::sysfs::capability;
+use kfd_sys::kfd::svm_flag;
 
+use super::svm::{self, Change, Reach};
 use super::{Coherence, Memory, Pinned};
-use crate::raw::process::page_size;
 use crate::raw::sync::lock;
 use crate::{Error, Result};
 
@@ -58,40 +57,27 @@ impl Memory {
     /// The GPUs may read and write the range, and it stays mapped while the result lives.
     pub unsafe fn expose(&self, host: u64, bytes: usize, coherence: Coherence) -> Result<Lock> {
         let process = &self.process;
-        let end = (host.checked_add(bytes as u64))
-            .and_then(|end| end.checked_next_multiple_of(page_size() as u64))
-            .ok_or_else(|| Error::invalid(format!("cannot lock {bytes} bytes at {host:#x}")))?;
+        let attempt =
+            |error: Error| error.context(format_args!("cannot lock {bytes} bytes at {host:#x}"));
+        let pages = svm::pages(host, bytes as u64).map_err(attempt)?;
         let in_place =
             Lock { host, gpu_address: host, bytes, coherence, user_data: 0, _pinned: None };
         if self.find(host).is_some_and(|found| found.record.covers(host, bytes as u64)) {
             return Ok(in_place);
         }
-        // The two ways do not mix on one page (M16), so the choice never varies.
-        if !process.gpus.iter().all(|gpu| gpu.node.has_capability(capability::SVMAPI_SUPPORTED)) {
+        if !process.has_svm() {
             // SAFETY: the caller's promise.
             let pinned = unsafe { Pinned::new(process, host, bytes, coherence) }?;
             let gpu_address = pinned.gpu_address();
             return Ok(Lock { gpu_address, _pinned: Some(Arc::new(pinned)), ..in_place });
         }
-        let flag = |value, on| {
-            let kind = if on { svm_attribute::SET_FLAGS } else { svm_attribute::CLR_FLAGS };
-            SvmAttribute { kind, value }
-        };
-        let mut attributes = vec![
-            flag(svm_flag::COHERENT, coherence != Coherence::Coarse),
-            flag(svm_flag::EXT_COHERENT, coherence == Coherence::ExtendedFine),
+        let mut changes = vec![
+            Change::Flags(svm_flag::COHERENT, coherence != Coherence::Coarse),
+            Change::Flags(svm_flag::EXT_COHERENT, coherence == Coherence::ExtendedFine),
         ];
-        attributes.extend(
-            self.host_users().map(|gpu| SvmAttribute {
-                kind: svm_attribute::ACCESS_IN_PLACE,
-                value: gpu.gpu_id(),
-            }),
-        );
+        changes.extend(self.host_users().map(|gpu| Change::Reach(gpu.index, Reach::InPlace)));
         // SAFETY: the caller's promise.
-        unsafe {
-            process.kfd.set_svm_attributes(host - host % page_size() as u64..end, &attributes)
-        }
-        .map_err(|error| error.context(format_args!("cannot lock {bytes} bytes at {host:#x}")))?;
+        unsafe { process.change_svm(pages, &changes) }.map_err(attempt)?;
         Ok(in_place)
     }
 

@@ -6,9 +6,11 @@ mod blocks;
 mod heap;
 mod history;
 mod locks;
+mod numa;
 mod object;
 mod pin;
 mod spares;
+pub mod svm;
 mod table;
 
 pub use heap::{BLOCK, GRANULE};

@@ -30,6 +30,8 @@ pub struct Usage {
     pub executable: bool,
     /// Whether VRAM must be one physical range, for a device that cannot gather.
     pub contiguous: bool,
+    /// The NUMA node that host memory should come from, on a machine that has several.
+    pub numa_node: Option<u32>,
 }
 
 impl Usage {
@@ -39,7 +41,7 @@ impl Usage {
     pub const COMMANDS: Self = Self::code(Coherence::Uncached);
 
     pub const fn data(coherence: Coherence) -> Self {
-        Self { coherence, executable: false, contiguous: false }
+        Self { coherence, executable: false, contiguous: false, numa_node: None }
     }
 
     pub const fn code(coherence: Coherence) -> Self {
@@ -80,12 +82,16 @@ impl BufferObject {
     /// A forked child can read it if it is `inherited`.
     pub fn host(mut region: Region, usage: Usage, inherited: bool) -> Result<Self> {
         region.map_anonymous(inherited)?;
+        if let Some(node) = usage.numa_node {
+            super::numa::prefer(&region, node);
+        }
         let (process, pages) = (region.process().clone(), region.address());
         Ok(Self::new(region, &process.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
     }
 
     /// Host memory for the runtime's own use on one GPU, mapped there.
     pub fn host_for(process: &Arc<Process>, gpu: &Gpu, bytes: usize, usage: Usage) -> Result<Self> {
+        let usage = usage.near(process, gpu);
         Self::host(Region::reserve(process, bytes, 0)?, usage, false)?.mapped([gpu])
     }
 

@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{
-    DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory, svm_op,
-};
+use kfd_sys::kfd::{DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
 
@@ -73,23 +71,21 @@ impl Device {
         unsafe { self.request(T::NAME, T::REQUEST, arguments.as_mut_bytes()) }
     }
 
-    /// Sets attributes of the process's ordinary pages (M15).
+    /// Sets or gets attributes of the process's ordinary pages (M15).
     ///
     /// # Safety
     ///
-    /// The GPUs may do with the pages what the attributes allow.
-    pub unsafe fn set_svm_attributes(
-        &self,
-        pages: Range<u64>,
-        attributes: &[SvmAttribute],
-    ) -> Result<()> {
+    /// The GPUs may do with the pages what the attributes that are set allow.
+    pub unsafe fn svm(&self, op: u32, pages: &Range<u64>, list: &mut [SvmAttribute]) -> Result<()> {
         let (start_addr, size) = (pages.start, pages.end - pages.start);
-        let header = Svm { start_addr, size, op: svm_op::SET_ATTR, nattr: attributes.len() as u32 };
-        let mut words = vec![0_u64; (size_of::<Svm>() + size_of_val(attributes)) / 8];
-        words.as_mut_bytes().copy_from_slice(&[header.as_bytes(), attributes.as_bytes()].concat());
-        let request = Svm::REQUEST + ((size_of_val(attributes) as u32) << 16);
+        let header = Svm { start_addr, size, op, nattr: list.len() as u32 };
+        let mut words = vec![0_u64; (size_of::<Svm>() + size_of_val(list)) / 8];
+        words.as_mut_bytes().copy_from_slice(&[header.as_bytes(), list.as_bytes()].concat());
+        let request = Svm::REQUEST + ((size_of_val(list) as u32) << 16);
         // SAFETY: the request's size field counts the attributes, and the caller vouches for them.
-        unsafe { self.request(Svm::NAME, request, words.as_mut_bytes()) }
+        unsafe { self.request(Svm::NAME, request, words.as_mut_bytes()) }?;
+        list.as_mut_bytes().copy_from_slice(&words.as_bytes()[size_of::<Svm>()..]);
+        Ok(())
     }
 
     unsafe fn request(&self, name: &str, request: u32, arguments: &mut [u8]) -> Result<()> {

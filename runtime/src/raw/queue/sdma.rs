@@ -26,7 +26,7 @@ struct Pointers {
     read: AtomicU64,
 }
 
-/// Which engine the driver should put a queue on (B3).
+/// Which engine the driver should put a queue on (B12).
 #[derive(Clone, Copy)]
 pub enum SdmaEngine {
     /// One that faces the host.

@@ -15,7 +15,7 @@ pub struct SdmaRules {
     pub flushes_host_writes: bool,
     /// The fewest bytes in one submission (B6).
     pub least_submission: usize,
-    /// Whether the first engine is safe only for copies from the host to the GPU (B3).
+    /// Whether the first engine is safe only for copies from the host to the GPU (B12).
     pub first_engine_only_uploads: bool,
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kfd_sys::{DeviceFile, Ioctl, drm, kfd};
 
 use super::{
-    Process, buffers, coherence, dmabuf, events, files, gem, outcome, process, queues, svm,
+    Process, buffers, coherence, dmabuf, events, files, gem, outcome, process, queues, svm, xnack,
 };
 use crate::KfdVersion;
 use crate::host::{self, Errno};
@@ -75,7 +75,9 @@ pub(crate) fn ioctl(
     }
     let file = system.files.find(fd)?;
     match file.device {
-        DeviceFile::Kfd => kfd_ioctl(system, &call, request),
+        DeviceFile::Kfd => {
+            kfd_ioctl(system, &call, request).map(|()| xnack::follow(system, request))
+        }
         DeviceFile::Render(minor) => {
             let gpu = files::gpu_of_minor(system, minor)?;
             match request.to_le_bytes() {
@@ -133,7 +135,7 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
         kfd::SetScratchBackingVa::NUMBER => with_process!(process::set_scratch_backing),
         kfd::GetTileConfig::NUMBER => with_system!(process::tile_config),
         kfd::SetTrapHandler::NUMBER => with_process!(process::set_trap_handler),
-        kfd::SetXnackMode::NUMBER => with_process!(process::set_xnack_mode),
+        kfd::SetXnackMode::NUMBER => with_process!(xnack::set_mode),
         kfd::RuntimeEnable::NUMBER if recent => with_process!(process::runtime_enable),
 
         kfd::AllocMemory::NUMBER => with_process!(buffers::allocate),

@@ -13,11 +13,10 @@ use super::queues::QueueRecord;
 use super::{dmabuf, gem, svm};
 use crate::engine::Doorbell;
 use crate::host::{self, Errno, FileId, ensure};
-use crate::machine::chip::Xnack;
 use crate::machine::tiling::Tiling;
 use crate::memory::{Arena, Backing};
 use crate::range_map::RangeMap;
-use crate::report::{Stop, objection};
+use crate::report::objection;
 use crate::system::{Gpu, System};
 
 /// `gpuvm_base` (V1).
@@ -45,6 +44,7 @@ pub(crate) struct Process {
     pub(super) event_page: Option<u64>,
     pub(super) queues: BTreeMap<u32, QueueRecord>,
     pub(super) svm: RangeMap<svm::Attributes>,
+    pub(super) xnack: bool,
     /// The process's mappings of device files, which keep their pages alive.
     pub(super) device_mappings: RangeMap<Arc<Backing>>,
 }
@@ -66,6 +66,7 @@ impl Process {
             event_page: None,
             queues: BTreeMap::new(),
             svm: RangeMap::default(),
+            xnack: false,
             device_mappings: RangeMap::default(),
         }
     }
@@ -207,25 +208,6 @@ pub(super) fn set_trap_handler(
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
     let handler = TrapHandler { address: args.tba_addr, memory: args.tma_addr };
     *gpu.trap_handler.lock() = (args.tba_addr != 0).then_some(handler);
-    Ok(())
-}
-
-/// XNACK stays off (P5).
-pub(super) fn set_xnack_mode(
-    system: &System,
-    process: &mut Process,
-    args: &mut kfd::SetXnackMode,
-) -> Result<(), Errno> {
-    ensure(!system.options().no_svm, libc::EPERM)?;
-    if args.xnack_enabled < 0 {
-        args.xnack_enabled = 0;
-        return Ok(());
-    }
-    ensure(process.queues.is_empty(), libc::EBUSY)?;
-    if args.xnack_enabled != 0 {
-        ensure(system.allowed_gpus().all(|gpu| gpu.chip.xnack == Xnack::PerProcess), libc::EPERM)?;
-        system.stop(&system.gpus[0], Stop::unruled("XNACK is not emulated".to_owned()));
-    }
     Ok(())
 }
 

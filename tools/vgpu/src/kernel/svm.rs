@@ -5,13 +5,15 @@
 use std::ops::Range;
 
 use kfd_sys::kfd::{self, SvmAttribute, svm_attribute, svm_flag, svm_location, svm_op};
+use kfd_sys::sysfs::capability;
 
 use super::process::{Process, gpu_by_id};
+use super::xnack;
 use crate::host::{self, Errno, PAGE, ensure};
 use crate::memory::{Entry, Pages};
 use crate::range_map::overlap;
 use crate::report::{log, objection};
-use crate::system::System;
+use crate::system::{Gpu, System};
 
 #[derive(Clone, Copy)]
 pub(super) struct Attributes {
@@ -24,17 +26,25 @@ pub(super) struct Attributes {
     in_place: u64,
 }
 
-const DEFAULT: Attributes = Attributes {
-    preferred: svm_location::UNDEFINED,
-    prefetched: svm_location::UNDEFINED,
-    flags: svm_flag::HOST_ACCESS | svm_flag::COHERENT,
-    granularity: 9,
-    access: 0,
-    in_place: 0,
-};
+fn has_svm(gpu: &Gpu) -> bool {
+    gpu.chip.capability & capability::SVMAPI_SUPPORTED != 0
+}
 
 impl Attributes {
-    fn is_visible_to(&self, gpu: usize) -> bool {
+    /// With XNACK, every GPU has access from the start (M18).
+    fn initial(system: &System, process: &Process) -> Self {
+        let users = system.allowed_gpus().filter(|gpu| process.xnack && has_svm(gpu));
+        Self {
+            preferred: svm_location::UNDEFINED,
+            prefetched: svm_location::UNDEFINED,
+            flags: svm_flag::HOST_ACCESS | svm_flag::COHERENT,
+            granularity: 9,
+            access: users.map(|gpu| 1 << gpu.index).sum(),
+            in_place: 0,
+        }
+    }
+
+    pub fn is_visible_to(&self, gpu: usize) -> bool {
         (self.access | self.in_place) >> gpu & 1 != 0
     }
 
@@ -45,7 +55,8 @@ impl Attributes {
 
     fn with(mut self, system: &System, changes: &[SvmAttribute]) -> Result<Self, Errno> {
         for &SvmAttribute { kind, value } in changes {
-            let gpu_bit = gpu_by_id(system, value).map(|gpu| 1 << gpu.index);
+            let gpu_bit = gpu_by_id(system, value)
+                .and_then(|gpu| ensure(has_svm(gpu), libc::EINVAL).map(|()| 1 << gpu.index));
             let is_place = value == svm_location::SYSMEM || gpu_bit.is_ok();
             match kind {
                 svm_attribute::PREFERRED_LOC if is_place || value == svm_location::UNDEFINED => {
@@ -108,7 +119,7 @@ fn set(
     range: Range<u64>,
     changes: &[SvmAttribute],
 ) -> Result<(), Errno> {
-    let fresh = DEFAULT.with(system, changes)?;
+    let fresh = Attributes::initial(system, process).with(system, changes)?;
     let existing = process.svm.remove(&range);
     process.svm.insert(range.clone(), fresh);
     for (part, attributes) in existing {
@@ -131,6 +142,7 @@ fn set(
             }
         }
     }
+    xnack::publish(system, process);
     Ok(())
 }
 
@@ -143,7 +155,7 @@ fn get(
 ) -> Result<(), Errno> {
     let mut parts: Vec<_> = process.svm.overlapping(range).map(|(_, part)| *part).collect();
     if parts.is_empty() {
-        parts.push(DEFAULT);
+        parts.push(Attributes::initial(system, process));
     }
     let agreed = |field: fn(&Attributes) -> u32| {
         let same = parts.iter().all(|part| field(part) == field(&parts[0]));
@@ -192,4 +204,5 @@ pub(super) fn end(system: &System, process: &mut Process, range: &Range<u64>) {
             gpu.space.write().unmap(&part);
         }
     }
+    xnack::publish(system, process);
 }

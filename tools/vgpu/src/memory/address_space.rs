@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 use hsa_vgpu_shader::Span;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::Backing;
 use super::l2::L2;
+use super::{Backing, Retry};
 use crate::host::{self, PAGE};
 use crate::range_map::{RangeMap, intersection};
 
@@ -93,11 +93,12 @@ pub(crate) struct AddressSpace {
     gpu: usize,
     table: RangeMap<Entry>,
     pub l2: L2,
+    pub retry: Option<Retry>,
 }
 
 impl AddressSpace {
     pub fn new(gpu: usize) -> Self {
-        Self { gpu, table: RangeMap::default(), l2: L2::default() }
+        Self { gpu, table: RangeMap::default(), l2: L2::default(), retry: None }
     }
 
     pub fn table(&self) -> &RangeMap<Entry> {
@@ -117,7 +118,8 @@ impl AddressSpace {
 
     /// The mapping at `address`, if it allows the access.
     pub fn entry(&self, address: u64, write: bool) -> Result<(Range<u64>, &Entry), Fault> {
-        let found = self.table.get(address);
+        let retried = || self.retry.as_ref()?.serve(&self.table, address);
+        let found = self.table.get(address).or_else(retried);
         let (range, entry) = found.ok_or(Fault { address, cause: FaultCause::NotPresent })?;
         if write && !entry.writable {
             return Err(Fault { address, cause: FaultCause::ReadOnly });

@@ -20,6 +20,7 @@ mod memory;
 mod observation;
 mod packets;
 mod partitions;
+mod peers;
 mod process;
 mod queues;
 mod scratch;

@@ -1,0 +1,188 @@
+//! Shared virtual memory: the attributes of ordinary pages, and prefetches.
+
+use std::ops::Range;
+
+use hsa::raw::memory::Location;
+use hsa::raw::memory::svm::{self, Attributes, Change, Reach};
+use kfd_sys::kfd::svm_flag;
+
+use super::prelude::*;
+use crate::agent::gpu_handle;
+use crate::deferred::Deferred;
+
+/// `hsa_amd_svm_attribute_pair_t`.
+type Pair = [u64; 2];
+
+/// `hsa_amd_svm_attribute_t`.
+const GLOBAL_FLAG: u64 = 0;
+const MIGRATION_GRANULARITY: u64 = 3;
+const PREFERRED_LOCATION: u64 = 4;
+const PREFETCH_LOCATION: u64 = 5;
+const ACCESSIBLE: u64 = 0x200;
+const ACCESSIBLE_IN_PLACE: u64 = 0x201;
+const NO_ACCESS: u64 = 0x202;
+const ACCESS_QUERY: u64 = 0x203;
+
+/// `hsa_amd_svm_model_t`.
+const FINE_GRAINED: u64 = 0;
+const COARSE_GRAINED: u64 = 1;
+const INDETERMINATE: u64 = 2;
+
+/// A gigabyte, as in ROCr.
+const LARGEST_GRANULARITY: u64 = 18;
+
+/// The driver's flag for an attribute that is true or false.
+fn flag(attribute: u64) -> Outcome<u32> {
+    match attribute {
+        1 => Ok(svm_flag::GPU_RO),
+        2 => Ok(svm_flag::HIVE_LOCAL),
+        6 => Ok(svm_flag::GPU_READ_MOSTLY),
+        7 => Ok(svm_flag::GPU_EXEC),
+        _ => Err(Status::INVALID_ARGUMENT.into()),
+    }
+}
+
+fn pages(hsa: &Library, address: Address, bytes: usize) -> Outcome<Range<u64>> {
+    Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0)?;
+    if !hsa.core.process().has_svm() {
+        return Err(Status::NOT_SUPPORTED.because("the driver has no shared virtual memory"));
+    }
+    Ok(svm::pages(address, bytes as u64)?)
+}
+
+fn location(hsa: &Library, agent: Handle) -> Outcome<Location> {
+    Ok(hsa.agents.get(agent)?.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu)))
+}
+
+fn agent_at(hsa: &Library, location: Option<Location>) -> u64 {
+    match location {
+        None => 0,
+        Some(Location::Host) => hsa.agents.first_cpu().handle.0,
+        Some(Location::Gpu(gpu)) => gpu_handle(gpu).0,
+    }
+}
+
+fn changes(hsa: &Library, pairs: &[Pair]) -> Outcome<Vec<Change>> {
+    let (mut changes, mut subjects, mut host_access) = (Vec::new(), Vec::new(), None);
+    for &[attribute, value] in pairs {
+        let mut subject = (attribute, 0);
+        match attribute {
+            GLOBAL_FLAG if value <= COARSE_GRAINED => {
+                changes.push(Change::Flags(svm_flag::COHERENT, value == FINE_GRAINED));
+            }
+            MIGRATION_GRANULARITY => {
+                changes.push(Change::Granularity(value.min(LARGEST_GRANULARITY) as u32));
+            }
+            PREFERRED_LOCATION if value == 0 => changes.push(Change::Prefer(None)),
+            PREFERRED_LOCATION => changes.push(Change::Prefer(Some(location(hsa, Handle(value))?))),
+            ACCESSIBLE..=NO_ACCESS => {
+                subject = (ACCESSIBLE, value);
+                let reach = match attribute {
+                    ACCESSIBLE => Reach::Anywhere,
+                    ACCESSIBLE_IN_PLACE => Reach::InPlace,
+                    _ => Reach::None,
+                };
+                match location(hsa, Handle(value))? {
+                    Location::Gpu(gpu) => changes.push(Change::Reach(gpu, reach)),
+                    // The driver has one flag for all CPUs, so any of them gets it for all.
+                    Location::Host => host_access = host_access.max(Some(reach != Reach::None)),
+                }
+            }
+            _ => changes.push(Change::Flags(flag(attribute)?, value != 0)),
+        }
+        Status::INCOMPATIBLE_ARGUMENTS.unless(!subjects.contains(&subject))?;
+        subjects.push(subject);
+    }
+    changes.extend(host_access.map(|on| Change::Flags(svm_flag::HOST_ACCESS, on)));
+    Ok(changes)
+}
+
+fn answer(hsa: &Library, pages: &Range<u64>, found: &Attributes, question: Pair) -> Outcome<Pair> {
+    let [attribute, value] = question;
+    let value = match attribute {
+        GLOBAL_FLAG if found.set & svm_flag::COHERENT != 0 => FINE_GRAINED,
+        GLOBAL_FLAG if found.clear & svm_flag::COHERENT != 0 => COARSE_GRAINED,
+        GLOBAL_FLAG => INDETERMINATE,
+        MIGRATION_GRANULARITY => found.granularity.into(),
+        PREFERRED_LOCATION => agent_at(hsa, found.preferred),
+        PREFETCH_LOCATION => {
+            agent_at(hsa, hsa.prefetches.destination(hsa.core.process(), pages.clone())?)
+        }
+        ACCESS_QUERY => {
+            let access = match location(hsa, Handle(value))? {
+                Location::Host if found.set & svm_flag::HOST_ACCESS != 0 => ACCESSIBLE,
+                Location::Host => NO_ACCESS,
+                Location::Gpu(gpu) => match found.reach[gpu] {
+                    Reach::Anywhere => ACCESSIBLE,
+                    Reach::InPlace => ACCESSIBLE_IN_PLACE,
+                    Reach::None => NO_ACCESS,
+                },
+            };
+            return Ok([access, value]);
+        }
+        _ => u64::from(found.set & flag(attribute)? != 0),
+    };
+    Ok([attribute, value])
+}
+
+exports!(
+    fn hsa_amd_svm_attributes_set(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        pairs: In<Pair>,
+        count: usize,
+    ) -> Outcome {
+        let changes = changes(hsa, pairs.list(count)?)?;
+        // SAFETY: the client asks for this.
+        Ok(unsafe { hsa.core.process().change_svm(pages(hsa, address, bytes)?, &changes) }?)
+    }
+
+    fn hsa_amd_svm_attributes_get(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        pairs: Option<Out<Pair>>,
+        count: usize,
+    ) -> Outcome {
+        let pages = pages(hsa, address, bytes)?;
+        let found = hsa.core.process().svm_attributes(pages.clone())?;
+        if count == 0 {
+            return Ok(());
+        }
+        let pairs = required(pairs)?;
+        let questions = pairs.as_input();
+        let answers = questions.list(count)?.iter().map(|&it| answer(hsa, &pages, &found, it));
+        pairs.put(answers.collect::<Outcome<Vec<_>>>()?.as_slice())
+    }
+
+    fn hsa_amd_svm_prefetch_async(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        agent: Handle,
+        count: u32,
+        after: In<Handle>,
+        done: Handle,
+    ) -> Outcome {
+        let (to, after) = (location(hsa, agent)?, after.list(count as usize)?);
+        let pages = pages(hsa, address, bytes)?;
+        // This refuses what is not ordinary memory, while there is a status to give.
+        hsa.core.process().svm_attributes(pages.clone())?;
+        let deferred = Deferred {
+            name: "a prefetch",
+            gpus: if let Location::Gpu(gpu) = to { vec![gpu] } else { vec![] },
+            after,
+            done: Some(done).filter(|&it| it != Handle::NULL),
+        };
+        // A call that is refused must not displace the prefetches that are listed.
+        after.iter().chain(&deferred.done).try_for_each(|&it| hsa.signal(it).map(drop))?;
+        let listed = hsa.prefetches.list(pages.clone(), to);
+        hsa.defer(deferred, move |core| {
+            // SAFETY: moving the pages gives no GPU more access to them.
+            let outcome = unsafe { core.process().change_svm(pages, &[Change::Prefetch(to)]) };
+            drop(listed);
+            outcome
+        })
+    }
+);
