@@ -3,6 +3,7 @@
 use crate::bus::CacheOperation;
 use crate::direct::Direct;
 use crate::float::{Float, Format, Half};
+use crate::image::Image;
 use crate::operation::{memory, scalar, vector};
 
 /// Scalar register numbers, the same for every family.
@@ -45,6 +46,7 @@ pub(crate) enum Kind {
     Uniform(Box<Vector>),
     Accumulator(AccumulatorMove),
     Memory(Memory),
+    Image(Box<Image>),
     /// `value` is a vector register, and `offset` is added to the resource's number.
     WaveSync {
         action: memory::WaveSync,

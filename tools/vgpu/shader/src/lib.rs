@@ -12,6 +12,7 @@ mod decode;
 mod direct;
 mod execute;
 mod float;
+mod image;
 mod instruction;
 mod launch;
 mod mode;

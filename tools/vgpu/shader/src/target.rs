@@ -76,6 +76,8 @@ pub(crate) struct Design {
     pub cache_bits: CacheBits,
     /// `ttmp11` has the packet's index beside the wave's number, and `ttmp6` does not.
     pub packet_index_in_ttmp11: bool,
+    /// The descriptor of a 1D or 2D image has its pitch (L8).
+    pub states_image_pitch: bool,
 }
 
 const GCN3: Design = Design {
@@ -90,6 +92,7 @@ const GCN3: Design = Design {
     preloads_arguments: false,
     cache_bits: CacheBits::Levels,
     packet_index_in_ttmp11: false,
+    states_image_pitch: true,
 };
 const GCN5: Design = Design { family: Family::Gfx9, ..GCN3 };
 const CDNA1: Design = Design { accumulators: Accumulators::Separate, ..GCN5 };
@@ -109,8 +112,9 @@ const CDNA3: Design = Design {
     ..CDNA2
 };
 const CDNA4: Design = Design { lds_bytes: 160 << 10, lds_granule: 1280, ..CDNA3 };
-const RDNA1: Design = Design { family: Family::Gfx10, vgprs_per_simd: 512, ..GCN5 };
-const RDNA2: Design = Design { vgpr_granule: 8, ..RDNA1 };
+const RDNA1: Design =
+    Design { family: Family::Gfx10, vgprs_per_simd: 512, states_image_pitch: false, ..GCN5 };
+const RDNA2: Design = Design { vgpr_granule: 8, states_image_pitch: true, ..RDNA1 };
 const RDNA3: Design = Design {
     family: Family::Gfx11,
     packs_work_item_ids: true,
@@ -186,6 +190,11 @@ impl Family {
     #[inline]
     pub(crate) fn is_gcn(self) -> bool {
         self <= Self::Gfx9
+    }
+
+    /// Whether a formatted store takes the channels that it lacks from its first, and not for zero.
+    pub(crate) fn repeats_first_channel(self) -> bool {
+        self >= Self::Gfx12
     }
 
     /// The unit of a wave's scratch size, in bytes (S3).

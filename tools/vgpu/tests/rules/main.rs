@@ -14,6 +14,7 @@ mod code;
 mod coverage;
 mod doorbells;
 mod events;
+mod images;
 mod injection;
 mod legacy;
 mod memory;

@@ -6,7 +6,7 @@ use crate::bits::{bit, field, signed_field};
 use crate::instruction::{Addressing, BufferAddress, Kind, Memory, Policy, Type, sgpr};
 use crate::operation::memory::{self, Action};
 
-fn scope_and_hint(second: u32) -> Policy {
+pub(super) fn scope_and_hint(second: u32) -> Policy {
     Policy { scope: field(second, 18, 2) as u8, ..policy(second, [20, 21, 22]) }
 }
 

@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod extension;
+mod image;
 mod memory;
 mod memory_gfx12;
 mod opcodes;
@@ -10,7 +11,7 @@ mod scalar;
 mod vector;
 
 use self::opcodes::Table;
-use crate::bits::{bit, field};
+use crate::bits::field;
 use crate::instruction::{Instruction, Kind};
 use crate::target::{Design, Family, Target};
 
@@ -117,21 +118,6 @@ impl Decoder<'_> {
         let opcode = self.table.get(format, opcode).ok_or(Reject::Illegal)?;
         self.name = opcode.mnemonic;
         Ok(opcode.operation)
-    }
-
-    fn image(&mut self, word: u32) -> Decoded<Kind> {
-        let (opcode, address_words) = match self.family {
-            Family::Gfx8 | Family::Gfx9 => (field(word, 18, 7), 0),
-            Family::Gfx10 => (field(word, 18, 7) | field(word, 0, 1) << 7, field(word, 1, 2)),
-            _ => (field(word, 18, 8), bit(word, 0).into()),
-        };
-        self.opcode("mimg", opcode)?;
-        self.graphics(self.name, 1 + address_words)
-    }
-
-    fn image_gfx12(&mut self, format: &str, word: u32) -> Decoded<Kind> {
-        self.opcode(format, field(word, 14, 8))?;
-        self.graphics(self.name, 2)
     }
 
     fn graphics(&mut self, name: &'static str, more_words: u32) -> Decoded<Kind> {

@@ -92,7 +92,12 @@ mod tests {
         "atomic_ordered_add",
         "s_alloc_vgpr",
         "s_get_barrier_state",
-        "image_",
+        "_pck",
+        "image_atomic_pk_",
+        "image_bvh",
+        "image_gather4h",
+        "image_get_lod",
+        "image_msaa_",
         "v_wmma_",
         "v_interp_",
         "v_screen_partition_",
@@ -111,6 +116,7 @@ mod tests {
             "ds" | "flat" | "mubuf" | "mtbuf" => {
                 memory::find(name).is_some() || WaveSync::find(name).is_some()
             }
+            "mimg" | "vimage" | "vsample" => crate::image::Operation::find(name, false).is_some(),
             _ => false,
         }
     }

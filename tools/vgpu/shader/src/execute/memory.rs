@@ -7,7 +7,7 @@ use crate::bits::{field, set_bits, signed_field};
 use crate::instruction::{Addressing, Memory};
 use crate::operation::lanes::Lane;
 use crate::operation::memory::{Action, Atomic, Exchange, Part};
-use crate::operation::texel::Texel;
+use crate::operation::texel::{Texel, unselect};
 use crate::row::{Row, Rows};
 use crate::wave::half_of;
 
@@ -233,23 +233,25 @@ impl Executor<'_> {
         let Some(texel) = Texel::new(self.launch.family(), code, part != Part::Whole) else {
             return object(format!("uses buffer format {code}, which does not exist"));
         };
+        let selects =
+            if address.format.is_some() { [4, 5, 6, 7] } else { resource.component_selects() };
         if store {
             for lane in set_bits(half.lanes) {
                 let registers: [u32; 4] = Lane::read(rows, lane);
-                let values = std::array::from_fn(|index| match part {
-                    _ if index >= count => 0,
+                let mut values = std::array::from_fn(|index| match part {
                     Part::Whole => registers[index],
                     Part::Spread => registers[index] & 0xffff,
                     Part::Low => field(registers[index / 2], index as u32 % 2 * 16, 16),
                     Part::High => registers[0] >> 16,
                 });
-                texel.pack(values).write(rows, lane);
+                let missing =
+                    if self.launch.family().repeats_first_channel() { values[0] } else { 0 };
+                values[count..].fill(missing);
+                texel.pack(unselect(selects, values)).write(rows, lane);
             }
             return self.transfer(memory, memory.offset, texel.bytes(), half, rows, true);
         }
         self.transfer(memory, memory.offset, texel.bytes(), half, rows, false)?;
-        let selects =
-            if address.format.is_some() { [4, 5, 6, 7] } else { resource.component_selects() };
         for lane in set_bits(half.lanes) {
             let components = texel.unpack(Lane::read(rows, lane));
             let [x, y, z, w] = selects.map(|select| match select {

@@ -7,6 +7,7 @@ mod control;
 mod cross_lane;
 mod hardware_register;
 mod host;
+mod image;
 mod memory;
 mod modifiers;
 mod scalar;
@@ -135,7 +136,11 @@ impl Executor<'_> {
                 Effect::Control(control) => return self.control(control, scalar),
                 _ => unreachable!("scalar arithmetic never needs the executor"),
             },
-            Kind::Vector(..) | Kind::Packed(_) | Kind::Accumulator(_) | Kind::Memory(_)
+            Kind::Vector(..)
+            | Kind::Packed(_)
+            | Kind::Accumulator(_)
+            | Kind::Memory(_)
+            | Kind::Image(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
             Kind::Vector(_, vector) => self.vector(vector)?,
             Kind::Packed(halves) => self.issue(&halves[..]),
@@ -147,6 +152,7 @@ impl Executor<'_> {
             Kind::Accumulator(copy) => self.move_accumulator(copy)?,
             Kind::Memory(memory) if memory.accumulators => self.accumulator_memory(memory)?,
             Kind::Memory(memory) => self.memory(memory)?,
+            Kind::Image(image) => self.image(image)?,
             Kind::ScalarMemory(memory) => self.scalar_memory(memory)?,
             &Kind::WaveSync { action, value, offset } => {
                 return self.wave_sync(action, value, offset);

@@ -1,4 +1,4 @@
-//! The data formats through which typed buffer instructions load and store.
+//! The data formats through which typed buffer and image instructions load and store.
 
 use crate::bits::{field, ones, signed_field};
 use crate::float::{Float, Format, Half, Rounding};
@@ -43,6 +43,13 @@ const LAYOUTS: [(&[u32], [&[Number]; 2]); 14] = [
     (&[32, 32, 32, 32], [WIDE; 2]),
 ];
 
+/// What a store writes: each component comes from the first channel that a load would put it in.
+pub(crate) fn unselect(selects: [u32; 4], channels: [u32; 4]) -> [u32; 4] {
+    [4, 5, 6, 7].map(|component| {
+        selects.iter().position(|&select| select == component).map_or(0, |place| channels[place])
+    })
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Texel {
     widths: &'static [u32],
@@ -67,6 +74,15 @@ impl Texel {
             pairs.into_iter().nth(code.checked_sub(1)? as usize)?
         };
         Some(Self { widths, number, short })
+    }
+
+    /// A format that only images have.
+    pub(crate) fn unorm(widths: &'static [u32]) -> Self {
+        Self { widths, number: Unorm, short: false }
+    }
+
+    pub(crate) fn shortened(self) -> Self {
+        Self { short: true, ..self }
     }
 
     pub(crate) fn bytes(self) -> u8 {

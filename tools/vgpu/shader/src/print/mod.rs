@@ -2,6 +2,7 @@
 //!
 //! The text comes from the form that is executed, so comparing it with LLVM's checks the decoder.
 
+mod image;
 mod memory;
 mod policy;
 mod vector;
@@ -61,6 +62,7 @@ pub(crate) fn text(instruction: &Instruction, target: Target, wave_size: u32) ->
         Kind::Dual(dual) => line.dual(&dual.operations, dual.second_name),
         Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
+        Kind::Image(image) => line.image(image),
         Kind::Accumulator(copy) => line.accumulator_move(copy),
         Kind::Cache(_, policy) => line.policy(*policy, None),
         Kind::Nothing | Kind::Unsupported | Kind::Illegal | Kind::Unfetchable(_) => {}

@@ -209,7 +209,11 @@ fn a_register_past_the_allocation_stops_the_run() {
 #[test]
 fn an_unimplemented_instruction_is_named() {
     for mut machine in machines() {
-        assert_objects(machine.run_kernel("image"), None, &["`image_load`", "does not implement"]);
+        assert_objects(
+            machine.run_kernel("image"),
+            None,
+            &["`image_load_pck`", "does not implement"],
+        );
     }
 }
 

@@ -45,6 +45,11 @@ impl<'a> Code<'a> {
             10 => include_bytes!("../../kernels/gfx1030.hsaco"),
             _ => include_bytes!("../../kernels/gfx1100.hsaco"),
         };
+        Self::of(process, file, flags)
+    }
+
+    /// The same for any code object.
+    pub fn of(process: &'a Process, file: &'static [u8], flags: u32) -> Self {
         let object = CodeObject::parse(file).unwrap();
         let image = process.buffer(flags, object.image_size().next_multiple_of(PAGE));
         Self { process, object, image }

@@ -106,9 +106,9 @@ KERNEL extra_register
 
 KERNEL image
 #if GFX == 9
-    image_load v0, v0, s[0:7] dmask:1
+    image_load_pck v0, v0, s[0:7] dmask:1
 #else
-    image_load v0, v0, s[0:7] dmask:1 dim:SQ_RSRC_IMG_1D
+    image_load_pck v0, v0, s[0:7] dmask:1 dim:SQ_RSRC_IMG_1D
 #endif
     s_endpgm
 
