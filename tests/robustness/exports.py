@@ -7,7 +7,8 @@ from pathlib import Path
 HEADERS = """hsa.h hsa_ext_amd.h hsa_ext_image.h hsa_ven_amd_loader.h
     hsa_ven_amd_pc_sampling.h""".split()
 HANDLES = """agent signal signal_group region amd_memory_pool cache isa wavefront executable
-    executable_symbol code_object code_symbol code_object_reader loaded_code_object""".split()
+    executable_symbol code_object code_symbol code_object_reader loaded_code_object
+    ext_image ext_sampler""".split()
 NUMBERS = ("hsa_signal_value_t", "hsa_file_t", "hsa_callback_data_t")
 LOADER_TABLE = "hsa_ven_amd_loader_1_03_pfn_t"
 

@@ -12,6 +12,7 @@ mod exports;
 mod failures;
 mod ffi;
 mod handle;
+mod images;
 mod library;
 mod pool;
 mod prefetches;

@@ -20,6 +20,7 @@ use crate::boundary::say;
 use crate::code::{Code, debugger};
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
+use crate::images::Images;
 use crate::prefetches::Prefetches;
 use crate::queue::Queues;
 use crate::status::{Outcome, Refusal, Status};
@@ -35,6 +36,7 @@ pub struct Library {
     pub traced: crate::trace::Work,
     pub core: Arc<Runtime>,
     pub code: Guarded<Code>,
+    pub images: Guarded<Images>,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
@@ -204,6 +206,7 @@ impl Library {
             agents: Agents::new(&core),
             core: Arc::new(core),
             code: runaway.guard(Code::new()),
+            images: runaway.guard(Images::default()),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             times_copies: AtomicBool::new(false),

@@ -2,7 +2,7 @@
 //!
 //! Each module uses only those listed before it: `target`, `topology`, `explain`, `process`, `clock`,
 //! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `runaway`,
-//! `context`, `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`.
+//! `context`, `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`, `image`.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 
@@ -15,6 +15,7 @@ pub mod copy;
 pub mod events;
 pub mod explain;
 pub mod failure;
+pub mod image;
 pub mod journal;
 pub mod memory;
 pub mod process;

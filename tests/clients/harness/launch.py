@@ -20,7 +20,8 @@ HOST_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 DEBIAN_13_LIBRARIES = DEBIAN_13 / "usr/lib/x86_64-linux-gnu"
 
 # The statuses with which `hsa run` and the software GPU end a program.
-LAUNCHER_STATUSES = (86, 125, 126, 127)
+OBJECTION_STATUS = 86
+LAUNCHER_STATUSES = (OBJECTION_STATUS, 125, 126, 127)
 
 
 class Failure(Exception):
@@ -121,6 +122,7 @@ class Launcher:
         variables: Mapping[str, str] | None = None,
         progress: bytes | None = None,
         verb: Sequence[str | Path] = ("run",),
+        folder: Path | None = None,
     ) -> Outcome:
         """Runs a client. It is a failure if it loads any HSA runtime but the chosen one."""
         if runtime.part:
@@ -136,7 +138,7 @@ class Launcher:
             }
             with subprocess.Popen(
                 [self.hsa, *verb, f"--emulate={gpus}", *choice, "--", *command],
-                cwd=scratch,
+                cwd=folder or scratch,
                 env={**os.environ, **evidence, **(variables or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

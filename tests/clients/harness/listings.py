@@ -98,6 +98,7 @@ def check_clinfo(launcher: Launcher, runtime: Runtime, target: str) -> None:
     outcome.expect_text(rf"Device Name +{target}\b")
     # clinfo builds a kernel to learn this, and prints an error in its place if it cannot.
     outcome.expect_text(r"Preferred work group size multiple \(kernel\) +(32|64)$")
+    outcome.expect_text(r"Image support +Yes$")
     outcome.expect_text("ICD loader Profile")
 
 

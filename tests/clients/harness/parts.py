@@ -19,6 +19,7 @@ HIP_HEADERS = CACHE / "hip-headers"
 HSA_HEADERS = CACHE / "hsa-headers"
 DEBIAN_13 = CACHE / "debian-13"
 LLVM_21 = CACHE / "llvm-21"
+PIGLIT = CACHE / "piglit"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
@@ -133,6 +134,24 @@ def unpack_hip_headers() -> None:
     (HIP_HEADERS / "bin/.hipVersion").write_text(version)
 
 
+def unpack_piglit() -> None:
+    """Installed whole, piglit takes 2 GB and brings Mesa. Its OpenCL tests only link to EGL."""
+    wanted = {
+        "piglit": ["*/bin/cl-*", "*/libpiglitutil*", "*tests/cl/*", "*/tests/cl.xml.gz"],
+        "libegl1": ["*/libEGL*"],
+        "libglvnd0": ["*/libGLdispatch*"],
+    }
+    require("opencl")
+    PIGLIT.mkdir()
+    with tempfile.TemporaryDirectory(dir=DEBIAN_13 / "tmp") as scratch:
+        there = [*IN_DEBIAN_13, "env", f"--chdir=/tmp/{Path(scratch).name}"]
+        call(*there, "apt-get", "download", *wanted)
+        for package, members in wanted.items():
+            extract = 'dpkg-deb --fsys-tarfile "$0" | tar --extract --wildcards "$@"'
+            archive = next(Path(scratch).glob(f"{package}_*.deb"))
+            call("sh", "-c", extract, archive, f"--directory={PIGLIT}", *members)
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
     "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
@@ -152,6 +171,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "opencl": partial(
         debian_13_packages, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
     ),
+    "piglit": partial(folder, PIGLIT, unpack_piglit),
     "rocrand": partial(debian_13_packages, "librocrand1-tests"),
     "rccl": partial(debian_13_packages, "librccl-dev", "g++"),
     "rccl-tests": partial(debian_13_packages, "librccl1-tests"),

@@ -2,9 +2,10 @@
 
 A program checks its own results and prints "ok". Comments in it can ask for more:
 
-    // prints: LINE         the output has this line
-    // gcc prints: LINE     likewise, if GCC built it
-    // fails with: REGEX    the runtime ends the program, and the output matches
+    // prints: LINE             the output has this line
+    // gcc prints: LINE         likewise, if GCC built it
+    // fails with: REGEX        the runtime ends the program, and the output matches
+    // amd stops with: REGEX    on AMD's runtime the software GPU objects, and the output matches
 """
 
 import re
@@ -25,7 +26,7 @@ from .builds import (
     sources,
 )
 from .jobs import Job, Selection, single
-from .launch import LAUNCHER_STATUSES, Launcher, Runtime, from_debian_13
+from .launch import LAUNCHER_STATUSES, OBJECTION_STATUS, OURS, Launcher, Runtime, from_debian_13
 from .parts import DEBIAN_13
 
 VARIABLES = {
@@ -48,6 +49,11 @@ def check(
     prints = "(?:gcc )?prints" if toolchain.name.startswith("gcc") else "prints"
     for line in re.findall(f"^// {prints}: (.*)", text, re.MULTILINE):
         outcome.expect_text(f"^{re.escape(line)}$")
+    if runtime != OURS and (objection := re.search("^// amd stops with: (.*)", text, re.MULTILINE)):
+        if outcome.status != OBJECTION_STATUS:
+            raise outcome.fail(outcome.ending)
+        outcome.expect_text(objection[1])
+        return
     if failure := re.search("^// fails with: (.*)", text, re.MULTILINE):
         if outcome.status in (0, None, *LAUNCHER_STATUSES):
             raise outcome.fail(outcome.ending)

@@ -44,7 +44,7 @@ def ending(status: int | None, messages: str) -> str:
         return HANGS
     if status < 0:
         return "aborts" if status == -signal.SIGABRT else "crashes"
-    if objection := re.search(r"^hsa-vgpu: (\w+)", messages, re.MULTILINE):
+    if objection := re.search(r"the software GPU objects: ([A-Z]\d+):", messages, re.MULTILINE):
         return f"breaks {objection[1]}"
     return "is missing" if "undefined symbol" in messages else f"exits with {status}"
 

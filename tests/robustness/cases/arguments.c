@@ -24,6 +24,8 @@ static const int statuses[KINDS] = {
     [CODE_OBJECT_READER] = HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER,
     [LOADED_CODE_OBJECT] = HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
     [QUEUE] = HSA_STATUS_ERROR_INVALID_QUEUE,
+    [EXT_IMAGE] = HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    [EXT_SAMPLER] = HSA_STATUS_ERROR_INVALID_ARGUMENT,
 };
 
 // Where null is allowed, or the pointer is only handed back. A bare name is any function's.
@@ -129,12 +131,19 @@ static void create_objects(uint64_t *handles) {
     OK(hsa_executable_load_agent_code_object(*executable, gpu, *reader, NULL,
                                              AS(hsa_loaded_code_object_t, LOADED_CODE_OBJECT)));
     OK(hsa_executable_iterate_symbols(*executable, (void *)keep_part, &handles[EXECUTABLE_SYMBOL]));
+    hsa_ext_image_descriptor_t line = {HSA_EXT_IMAGE_GEOMETRY_1D, 8};
+    OK(hsa_ext_image_create(gpu, &line, allocate(gpus, 256), HSA_ACCESS_PERMISSION_RW,
+                            AS(hsa_ext_image_t, EXT_IMAGE)));
+    OK(hsa_ext_sampler_create(gpu, &(hsa_ext_sampler_descriptor_t){0},
+                              AS(hsa_ext_sampler_t, EXT_SAMPLER)));
 }
 
 static void destroy_objects(uint64_t *handles) {
     OK(hsa_signal_destroy(*AS(hsa_signal_t, SIGNAL)));
     OK(hsa_signal_group_destroy(*AS(hsa_signal_group_t, SIGNAL_GROUP)));
     OK(hsa_queue_destroy(*AS(hsa_queue_t *, QUEUE)));
+    OK(hsa_ext_image_destroy(gpus->handle, *AS(hsa_ext_image_t, EXT_IMAGE)));
+    OK(hsa_ext_sampler_destroy(gpus->handle, *AS(hsa_ext_sampler_t, EXT_SAMPLER)));
     OK(hsa_code_object_destroy(*AS(hsa_code_object_t, CODE_OBJECT)));
     OK(hsa_code_object_reader_destroy(*AS(hsa_code_object_reader_t, CODE_OBJECT_READER)));
     OK(hsa_executable_destroy(*AS(hsa_executable_t, EXECUTABLE)));

@@ -104,6 +104,7 @@ CASE(errors_while_locking, "gfx906 no-svm") { sweep(start_with_a_queue, try_lock
 CASE(errors_while_sharing_pages, "gfx906") { sweep(start_with_a_queue, try_sharing_pages); }
 CASE(errors_while_dispatching, "gfx906 kfd=1.11") { sweep(start_with_kernels, try_dispatching); }
 CASE(errors_while_dispatching_under_a_trace, "gfx906") { sweep(start_traced, try_dispatching); }
+CASE(errors_while_using_images, "gfx906") { sweep(start_with_a_queue, try_imaging); }
 CASE(errors_while_adding_a_handler, "gfx906") { sweep(start, try_handlers); }
 
 CASE(interrupted_calls_are_repeated, "gfx1100,gfx906 eintr=2|gfx906 kfd=1.11,eintr=3") {

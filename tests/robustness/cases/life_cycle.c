@@ -10,7 +10,7 @@ static uint32_t *gate;
 
 static bool never(hsa_signal_value_t value, void *unused) { abort(); }
 
-// A kernel that runs until `gate` opens, copies of each kind behind it, and a handler.
+// A kernel that runs until `gate` opens, copies of each kind behind it, a handler and an image.
 static void leave_work_in_flight(void) {
     static char plain[4096];
     start_with_kernels();
@@ -24,6 +24,8 @@ static void leave_work_in_flight(void) {
         OK(hsa_amd_memory_async_copy(vram, gpus->handle, sources[i], gpus->handle, 4096, 1,
                                      &queue.done, copied));
     OK(hsa_amd_signal_async_handler(copied, HSA_SIGNAL_CONDITION_LT, 0, never, NULL));
+    OK(hsa_ext_image_create(gpus->handle, &(hsa_ext_image_descriptor_t){.width = 8}, vram,
+                            HSA_ACCESS_PERMISSION_RW, &(hsa_ext_image_t){0}));
 }
 
 CASE(exit_with_work_in_flight, OLD_AND_NEW) { leave_work_in_flight(); }

@@ -23,7 +23,8 @@ static hsa_status_t try_trapping(struct agent *gpu, uint32_t seed) {
 }
 
 static operation *const operations[] = {try_allocating, try_loading,     try_copying, try_locking,
-                                        try_handlers,   try_dispatching, try_trapping};
+                                        try_handlers,   try_dispatching, try_trapping,
+                                        try_imaging};
 
 static void work(int thread) {
     static atomic_uint next_seed;

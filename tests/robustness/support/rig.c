@@ -268,6 +268,33 @@ hsa_status_t try_dispatching(struct agent *gpu, uint32_t seed) {
     return status;
 }
 
+hsa_status_t try_imaging(struct agent *gpu, uint32_t seed) {
+    enum { WIDTH = 10, COUNT = 3 * WIDTH };
+    hsa_ext_image_descriptor_t plane = {
+        HSA_EXT_IMAGE_GEOMETRY_2D, WIDTH, COUNT / WIDTH,
+        .format = {HSA_EXT_IMAGE_CHANNEL_TYPE_UNSIGNED_INT32, HSA_EXT_IMAGE_CHANNEL_ORDER_R}};
+    hsa_ext_image_region_t all = {.range = {WIDTH, COUNT / WIDTH, 1}}, row = {.range = {WIDTH, 1, 1}};
+    uint32_t words[COUNT], colour[4] = {~seed};
+    for (size_t i = 0; i < COUNT; i++)
+        words[i] = seed + i;
+    hsa_ext_image_t image = {0};
+    hsa_ext_sampler_t sampler = {0};
+    void *data = NULL;
+    hsa_status_t status = hsa_amd_memory_pool_allocate(gpu->pool, 4096, 0, &data);
+    TRY(hsa_ext_image_create(gpu->handle, &plane, data, HSA_ACCESS_PERMISSION_RW, &image));
+    TRY(hsa_ext_sampler_create(gpu->handle, &(hsa_ext_sampler_descriptor_t){0}, &sampler));
+    TRY(hsa_ext_image_import(gpu->handle, words, 0, 0, image, &all));
+    TRY(hsa_ext_image_clear(gpu->handle, image, colour, &row));
+    TRY(hsa_ext_image_export(gpu->handle, image, memset(words, 0, sizeof words), 0, 0, &all));
+    CHECK_EACH(status ? 0 : COUNT, words[i], i < WIDTH ? ~seed : seed + i);
+    if (image.handle)
+        OK(hsa_ext_image_destroy(gpu->handle, image));
+    if (sampler.handle)
+        OK(hsa_ext_sampler_destroy(gpu->handle, sampler));
+    OK(hsa_amd_memory_pool_free(data));
+    return status;
+}
+
 void expect_everything_works(void) {
     load_kernels();
     for (struct agent *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
@@ -276,6 +303,7 @@ void expect_everything_works(void) {
         OK(try_locking(gpu, 13));
         OK(try_handlers(gpu, 14));
         OK(try_dispatching(gpu, 15));
+        OK(try_imaging(gpu, 16));
         OK(hsa_executable_destroy(gpu->kernels));
     }
 }

@@ -58,6 +58,7 @@ hsa_status_t finish(struct queue *queue);
 // the case if it finds a wrong result. Only `try_dispatching` needs `load_kernels`.
 typedef hsa_status_t operation(struct agent *gpu, uint32_t seed);
 operation try_allocating, try_loading, try_copying, try_locking, try_handlers, try_dispatching;
+operation try_imaging;
 
 // Each operation succeeds on each GPU.
 void expect_everything_works(void);

@@ -10,6 +10,7 @@ use kfd_sys::sysfs::capability;
 
 use super::images;
 use super::isa;
+use super::system::{EXTENSIONS, mask};
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
 use crate::agent::Agent;
 use crate::ffi::{Answer, answer, padded, terminated};
@@ -58,8 +59,8 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA110 IOMMU_SUPPORT => 0,
         0xA112 DRIVER_UID => on_gpu(node.gpu_id),
         0xA115 AQL_EXTENSIONS => [0_u8; 8],
-        0x3000..=0x300C IMAGES => *images::limit(agent, attribute),
         _ => match agent.gpu(&hsa.core) {
+            _ if images::ATTRIBUTES.contains(&attribute) => images::get(hsa, agent.handle, attribute, value),
             Ok(gpu) => of_gpu(hsa, agent, gpu, attribute, value),
             Err(_) => of_cpu(hsa, agent, attribute, value),
         },
@@ -97,7 +98,8 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0 NAME => padded::<63>(agent.name(core)),
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
-        20 EXTENSIONS => images::gpu_extension_mask(),
+        // As in ROCr, a chip without images has their bit too. HIP has no pitch alignment otherwise.
+        20 EXTENSIONS => mask(&EXTENSIONS),
         0xA001 CACHELINE_SIZE => agent.caches(core)?.line_bytes(),
         0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,

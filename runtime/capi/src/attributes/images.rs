@@ -1,32 +1,36 @@
-//! Images are not implemented. These are the two places where HIP must be told otherwise, because
-//! it ties `hipMallocPitch` and `hipMalloc3D`, which make no image, to image support.
+//! An agent's limits on images. They are all 0 if it has none.
 
-use super::system::{EXTENSIONS, mask};
-use crate::agent::Agent;
+use std::ops::RangeInclusive;
 
-const IMAGES_EXTENSION: u16 = 1;
-const MAX_IMAGE_RORW_HANDLES: u32 = 0x300A;
+use hsa::raw::image::{ALIGNMENT, Geometry};
 
-/// Without the images' bit HIP has no pitch alignment. ROCr sets it on chips without images too.
-pub fn gpu_extension_mask() -> [u8; 128] {
-    mask(&[EXTENSIONS.as_slice(), &[IMAGES_EXTENSION]].concat())
-}
+use crate::ffi::{Answer, answer};
+use crate::handle::Handle;
+use crate::library::Library;
+use crate::status::Outcome;
 
-/// The header declares the limits `size_t`, but ROCr and its clients use `uint32_t`.
-pub fn limit(agent: &Agent, attribute: u32) -> &'static [u32] {
-    match attribute {
-        0x3003..=0x3006 => &[0; 2],
-        0x3007 => &[0; 3],
-        // ROCclr takes any other count than 0 for image support, so OpenCL must not see this.
-        MAX_IMAGE_RORW_HANDLES if !agent.is_cpu() && client_is_hip_5() => &[1],
-        _ => &[0],
-    }
-}
+pub const ATTRIBUTES: RangeInclusive<u32> = 0x3000..=0x300C;
+/// Those that `hsa_amd_image_get_info_max_dim` answers too.
+pub const DIMENSIONS: RangeInclusive<u32> = 0x3000..=0x3008;
 
-fn client_is_hip_5() -> bool {
-    // SAFETY: this loads nothing, and gives back the reference that it takes.
-    unsafe {
-        let hip = libc::dlopen(c"libamdhip64.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        !hip.is_null() && libc::dlclose(hip) == 0
-    }
+/// The header declares them `size_t`, but ROCr and its clients use `uint32_t`.
+pub fn get(hsa: &Library, agent: Handle, attribute: u32, value: &Answer) -> Outcome {
+    let has_images = u32::from(hsa.texture_unit(agent)?.is_some());
+    let limits = |geometry: Geometry| geometry.limits().map(|most| most * has_images);
+    answer!(attribute, value, {
+        0x3000 IMAGE_1D_MAX_ELEMENTS => limits(Geometry::Line)[0],
+        0x3001 IMAGE_1DA_MAX_ELEMENTS => limits(Geometry::LineArray)[0],
+        0x3002 IMAGE_1DB_MAX_ELEMENTS => limits(Geometry::Buffer)[0],
+        0x3003 IMAGE_2D_MAX_ELEMENTS => limits(Geometry::Plane)[..2],
+        0x3004 IMAGE_2DA_MAX_ELEMENTS => limits(Geometry::PlaneArray)[..2],
+        0x3005 IMAGE_2DDEPTH_MAX_ELEMENTS => limits(Geometry::Depth)[..2],
+        0x3006 IMAGE_2DADEPTH_MAX_ELEMENTS => limits(Geometry::DepthArray)[..2],
+        0x3007 IMAGE_3D_MAX_ELEMENTS => limits(Geometry::Volume)[..3],
+        0x3008 IMAGE_ARRAY_MAX_LAYERS => limits(Geometry::PlaneArray)[3],
+        // Nothing limits these. They are the least that OpenCL allows.
+        0x3009 MAX_IMAGE_RD_HANDLES => 128 * has_images,
+        0x300A MAX_IMAGE_RORW_HANDLES => 64 * has_images,
+        0x300B MAX_SAMPLER_HANDLERS => 16 * has_images,
+        0x300C IMAGE_LINEAR_ROW_PITCH_ALIGNMENT => ALIGNMENT as u32 * has_images,
+    })
 }

@@ -3,7 +3,7 @@
 
 pub mod agent;
 pub mod code;
-mod images;
+pub mod images;
 pub mod isa;
 pub mod pool;
 pub mod system;

@@ -8,11 +8,12 @@ use crate::ffi::{Answer, answer};
 use crate::library::Library;
 use crate::status::Outcome;
 
+pub const IMAGES_EXTENSION: u16 = 1;
 const PROFILER_EXTENSION: u16 = 0x200;
 pub const LOADER_EXTENSION: u16 = 0x201;
 
 /// The extensions that this runtime has, each at version 1.
-pub const EXTENSIONS: [u16; 2] = [PROFILER_EXTENSION, LOADER_EXTENSION];
+pub const EXTENSIONS: [u16; 3] = [IMAGES_EXTENSION, PROFILER_EXTENSION, LOADER_EXTENSION];
 
 const BUILD_VERSION: &str = concat!("hsa-runtime ", env!("CARGO_PKG_VERSION"), "\0");
 

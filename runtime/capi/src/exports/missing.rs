@@ -3,15 +3,6 @@
 
 use super::prelude::*;
 
-// Images and samplers.
-exports! { unsupported:
-    hsa_amd_image_create hsa_amd_image_get_info_max_dim hsa_ext_image_clear hsa_ext_image_copy
-    hsa_ext_image_create hsa_ext_image_create_with_layout hsa_ext_image_data_get_info
-    hsa_ext_image_data_get_info_with_layout hsa_ext_image_destroy hsa_ext_image_export
-    hsa_ext_image_get_capability hsa_ext_image_get_capability_with_layout hsa_ext_image_import
-    hsa_ext_sampler_create hsa_ext_sampler_create_v2 hsa_ext_sampler_destroy
-}
-
 // Sharing with other processes and graphics.
 exports! { unsupported:
     hsa_amd_interop_map_buffer

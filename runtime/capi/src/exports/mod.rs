@@ -5,6 +5,7 @@ mod code_objects;
 mod copies;
 mod executables;
 mod finalizer;
+mod images;
 mod loader;
 mod memory;
 mod missing;

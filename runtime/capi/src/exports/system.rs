@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use zerocopy::IntoBytes;
 
 use super::prelude::*;
-use crate::attributes::system::{self, EXTENSIONS, LOADER_EXTENSION};
+use crate::attributes::system::{self, EXTENSIONS, IMAGES_EXTENSION, LOADER_EXTENSION};
 use crate::failures::SystemHandler;
 use crate::tools;
 
@@ -49,9 +49,12 @@ fn report_minor(found: Option<u16>, minor: Option<Out<u16>>, result: Option<Out<
 fn write_table(extension: u16, major: u16, bytes: usize, table: Option<Answer>) -> Outcome {
     let table = required(table)?;
     Status::INVALID_ARGUMENT.unless(bytes != 0)?;
-    Status::ERROR.unless(extension == LOADER_EXTENSION && major == 1)?;
-    let functions = super::loader::table();
-    table.put(&functions.as_bytes()[..bytes.min(size_of_val(&functions))])
+    let functions: &[usize] = match (extension, major) {
+        (IMAGES_EXTENSION, 1) => &super::images::table(),
+        (LOADER_EXTENSION, 1) => &super::loader::table(),
+        _ => return Err(Status::ERROR.into()),
+    };
+    table.put(&functions.as_bytes()[..bytes.min(size_of_val(functions))])
 }
 
 exports!(
@@ -130,7 +133,11 @@ exports!(
         table: Option<Answer>,
     ) -> Outcome {
         extension_name(extension)?;
-        let functions = super::loader::FUNCTIONS_IN_VERSION.get(usize::from(minor));
+        let versions: &[usize] = match extension {
+            IMAGES_EXTENSION => &super::images::FUNCTIONS_IN_VERSION,
+            _ => &super::loader::FUNCTIONS_IN_VERSION,
+        };
+        let functions = versions.get(usize::from(minor));
         write_table(extension, major, required(functions)? * size_of::<usize>(), table)
     }
 

@@ -1,5 +1,6 @@
 //! What the chips of one family share. Ids are the facts' sources in the hardware contract.
 
+use super::image::Generation;
 use super::pm4::CacheControl;
 use super::save_area::SaveAreaRules;
 use super::scratch::ScratchRules;
@@ -20,6 +21,8 @@ pub struct Family {
     pub paired_cus: bool,
     /// Whether VRAM is offered with system-wide atomics (M3).
     pub extended_fine_vram: bool,
+    /// Absent if there is no texture unit (L7).
+    pub images: Option<Generation>,
     /// The copy and fill kernels and the trap handler. They suit every member.
     pub builtins: &'static [u8],
 }
@@ -64,6 +67,7 @@ pub(super) static GCN3: Family = Family {
     scratch: ScratchRules { is_relative: true, flushes_from_firmware: 729, ..GCN5.scratch },
     sdma: SdmaRules { usable: false, ..GCN5.sdma },
     kernel_relays_traps: false,
+    images: Some(Generation::Gfx8),
     builtins: builtins!("gfx803"),
     ..GCN5
 };
@@ -105,6 +109,7 @@ pub(super) static GCN5: Family = Family {
     kernel_relays_traps: true,
     paired_cus: false,
     extended_fine_vram: true,
+    images: Some(Generation::Gfx9),
     builtins: builtins!("gfx9"),
 };
 
@@ -127,6 +132,7 @@ pub(super) static CDNA2: Family = Family {
 pub(super) static CDNA3: Family = Family {
     queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
     sdma: SdmaRules { doubles_polls: false, ..VEGA20.sdma },
+    images: None,
     builtins: builtins!("gfx942"),
     ..VEGA20
 };
@@ -136,6 +142,7 @@ pub(super) static CDNA4: Family =
 
 pub(super) static RDNA1: Family = Family {
     sdma: SdmaRules { max_copy: 0x3f_ffff, flushes_host_writes: false, ..RDNA2.sdma },
+    images: Some(Generation::Gfx10_1),
     builtins: builtins!("gfx10-1"),
     ..RDNA2
 };
@@ -163,6 +170,7 @@ pub(super) static RDNA2: Family = Family {
     },
     cache_control: CacheControl::Gcr,
     paired_cus: true,
+    images: Some(Generation::Gfx10_3),
     builtins: builtins!("gfx10-3"),
     ..VEGA20
 };
@@ -178,6 +186,7 @@ pub(super) static RDNA3: Family = Family {
         ..RDNA2.scratch
     },
     save_area: SaveAreaRules { max_control_stack: None, ..RDNA2.save_area },
+    images: Some(Generation::Gfx11),
     builtins: builtins!("gfx11"),
     ..RDNA2
 };
@@ -185,6 +194,7 @@ pub(super) static RDNA3: Family = Family {
 pub(super) static RDNA4: Family = Family {
     scratch: ScratchRules { wave_size_bits: 18, ..RDNA3.scratch },
     extended_fine_vram: false,
+    images: Some(Generation::Gfx12),
     builtins: builtins!("gfx12"),
     ..RDNA3
 };

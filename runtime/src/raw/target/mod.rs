@@ -3,6 +3,7 @@
 pub mod aql;
 mod chips;
 mod families;
+pub mod image;
 pub mod occupancy;
 pub mod pci_ids;
 pub mod pm4;
