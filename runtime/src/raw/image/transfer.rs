@@ -260,12 +260,13 @@ impl Image {
         bytes: u64,
         work: impl FnOnce(&Allocation, *mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let staging = runtime.allocate_staging(bytes as usize)?;
+        let gpu = &runtime.process().gpus[self.gpu];
+        let staging = runtime.allocate_staging(gpu, bytes as usize)?;
         let contents =
             std::ptr::slice_from_raw_parts_mut(staging.address() as *mut u8, bytes as usize);
         let outcome = work(&staging, contents);
         if outcome.is_err() {
-            runtime.engines(&runtime.process().gpus[self.gpu]).keep_until_shutdown(staging);
+            runtime.engines(gpu).keep_until_shutdown(staging);
         }
         outcome
     }
