@@ -13,7 +13,9 @@ from .launch import Launcher, Runtime, from_debian_13
 
 RAVEN_AND_POLARIS = "gfx902,gfx803"
 THREE_GENERATIONS = "gfx906,gfx1102,gfx1032"
-NEWER = ("gfx90a", "gfx942", "gfx1201")
+HIP_6_TARGETS = ("gfx90a", "gfx942", "gfx1201")
+# clang 19 has no OpenMP library for gfx12.
+OPENMP_TARGETS = ("gfx803", "gfx90a", "gfx942", "gfx1151")
 HIP_PROGRAMS = ("saxpy", "copies", "scratch", "shared_memory", "printf", "assert")
 
 Check = Callable[[Launcher, Runtime, str], None]
@@ -64,11 +66,11 @@ def cases() -> Iterator[tuple[str, str, Check, bool]]:
     for gpus in ("gfx1035", RAVEN_AND_POLARIS):
         check = partial(check_on_each_gpu, OPENCL, CLIENTS / "opencl/coo_to_dense.c")
         yield gpus, "opencl/coo_to_dense", check, True
-    for gpus, hip in [("gfx803", HIP_5), *((target, HIP_6) for target in NEWER)]:
+    for gpus, hip in [("gfx803", HIP_5), *((target, HIP_6) for target in HIP_6_TARGETS)]:
         for name in HIP_PROGRAMS:
             check = partial(check_program, hip, CLIENTS / f"hip/{name}.hip")
             yield gpus, f"{hip.name}/{name}", check, (gpus, name) == ("gfx803", "saxpy")
-    for gpus in NEWER:
+    for gpus in OPENMP_TARGETS:
         for name in ("reductions", "mapping"):
             check = partial(check_program, clang_openmp("-O2"), CLIENTS / f"openmp/{name}.c")
             yield gpus, f"openmp/{name}", check, False
