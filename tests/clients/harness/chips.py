@@ -9,10 +9,11 @@ from pathlib import Path
 from . import listings, programs
 from .builds import CLIENTS, EVERY_TARGET, HIP_5, HIP_6, OPENCL, Toolchain, build, clang_openmp
 from .jobs import Job, Selection, single
-from .launch import Launcher, Runtime, from_debian_13
+from .launch import OURS, Launcher, Runtime, from_debian_13
 
 RAVEN_AND_POLARIS = "gfx902,gfx803"
 THREE_GENERATIONS = "gfx906,gfx1102,gfx1032"
+CARDS = ("gfx803", "gfx900,gfx908,gfx90a", "gfx942", "gfx1010,gfx1201", THREE_GENERATIONS)
 HIP_6_TARGETS = ("gfx90a", "gfx942", "gfx1201")
 # clang 19 has no OpenMP library for gfx12.
 OPENMP_TARGETS = ("gfx803", "gfx90a", "gfx942", "gfx1151")
@@ -34,6 +35,13 @@ def retarget(toolchain: Toolchain, gpus: str) -> Toolchain:
 
 def check_listing(launcher: Launcher, runtime: Runtime, gpus: str) -> None:
     listings.listing(launcher, "rocminfo-6", runtime, gpus)
+
+
+def check_same_listing(launcher: Launcher, runtime: Runtime, gpus: str) -> None:
+    """An APU's listing differs from AMD's on purpose, in its sizes."""
+    listings.check_rocminfo(launcher, "rocminfo-6", runtime, gpus)
+    if runtime == OURS:
+        listings.check_info(launcher, gpus, {})
 
 
 def check_program(
@@ -59,6 +67,8 @@ def check_on_each_gpu(
 
 def cases() -> Iterator[tuple[str, str, Check, bool]]:
     """Each case's machine, name and check, and whether a sample has it."""
+    for gpus in CARDS:
+        yield gpus, "rocminfo-as-on-amds", check_same_listing, False
     relay = CLIENTS / "chips/relay.hip"
     for gpus, hip in [(RAVEN_AND_POLARIS, HIP_5), (THREE_GENERATIONS, HIP_6)]:
         yield gpus, "rocminfo", check_listing, True
@@ -79,7 +89,9 @@ def cases() -> Iterator[tuple[str, str, Check, bool]]:
 def jobs(selection: Selection) -> Iterator[Job]:
     for gpus, name, check, is_sampled in cases():
         for runtime in selection.runtimes:
-            # The sample is about our runtime. The conformance suite has AMD's on these chips.
-            if not selection.sample or (is_sampled and not runtime.path):
+            # The driver refuses ROCr 6.3.3's queues on gfx1151 (Q8).
+            if runtime != OURS and (selection.sample or gpus == "gfx1151"):
+                continue
+            if is_sampled or not selection.sample:
                 run = partial(check, selection.launcher, runtime, gpus)
                 yield from single(selection, f"chips/{gpus}/{name}", runtime, gpus, run)

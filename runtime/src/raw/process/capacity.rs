@@ -70,7 +70,8 @@ impl Gpu {
 
     /// The size of an APU's carve-out, unless the driver serves VRAM from system memory instead.
     fn carve_out_in_use(&self) -> Option<u64> {
-        let heap = self.render.query::<HeapInfo>(query::MEMORY).ok()?.total_heap_size;
+        let ask = || Ok(self.render.query::<HeapInfo>(query::MEMORY)?.total_heap_size);
+        let heap = *self.own_vram_bytes.get_or_build(ask).ok()?;
         // A node that is also the CPU's lists no VRAM.
         (self.node.is_cpu() || self.node.vram_bytes() == heap).then_some(heap)
     }

@@ -31,6 +31,7 @@ pub struct Gpu {
     pub failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
     pub(super) device_info: Lazy<DeviceInfo>,
+    pub(super) own_vram_bytes: Lazy<u64>,
 }
 
 impl Gpu {

@@ -253,5 +253,6 @@ fn acquire(
         failure: OnceLock::new(),
         host_link: Lazy::default(),
         device_info: Lazy::default(),
+        own_vram_bytes: Lazy::default(),
     })
 }

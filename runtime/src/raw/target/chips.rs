@@ -17,6 +17,7 @@ pub struct Chip {
     pub is_apu: bool,
 }
 
+/// In the order of their versions.
 static CHIPS: &[Chip] = &[
     chip("gfx803", 8_00_03, &GCN3),
     chip("gfx900", 9_00_00, &GCN5),
@@ -82,7 +83,7 @@ impl Chip {
 
     /// The chip with this `gfx_target_version`, if the runtime drives it.
     pub fn find(version: u32) -> Option<&'static Self> {
-        CHIPS.iter().find(|chip| chip.version == version)
+        Some(&CHIPS[CHIPS.binary_search_by_key(&version, |chip| chip.version).ok()?])
     }
 
     /// Every chip that the runtime drives, oldest first.

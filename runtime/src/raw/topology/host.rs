@@ -10,22 +10,39 @@ use super::{Bank, Cache, Node, Properties};
 const NAME_TABLES: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 
-/// Radeon cards by device id and revision, for a host whose table is absent or older than the card.
-const NAMES: [(u32, u32, &str); 14] = [
-    (0x66a1, 0x06, "Pro VII"),
-    (0x66af, 0xc1, "VII"),
-    (0x73a1, 0x00, "Pro V620"),
-    (0x73a3, 0x00, "Pro W6800"),
-    (0x73a5, 0xc0, "RX 6950 XT"),
-    (0x73af, 0xc0, "RX 6900 XT"),
-    (0x73bf, 0xc0, "RX 6900 XT"),
-    (0x73bf, 0xc1, "RX 6800 XT"),
-    (0x73bf, 0xc3, "RX 6800"),
-    (0x7448, 0x00, "Pro W7900"),
-    (0x744c, 0xc8, "RX 7900 XTX"),
-    (0x744c, 0xcc, "RX 7900 XT"),
-    (0x744c, 0xce, "RX 7900 GRE"),
-    (0x745e, 0xcc, "Pro W7800"),
+/// Cards by device id and revision, for a host whose table is absent or older than the card.
+const NAMES: &[(u32, u32, &str)] = &[
+    (0x66a1, 0x06, "Radeon Pro VII"),
+    (0x66af, 0xc1, "Radeon VII"),
+    (0x73a1, 0x00, "Radeon Pro V620"),
+    (0x73a3, 0x00, "Radeon Pro W6800"),
+    (0x73a5, 0xc0, "Radeon RX 6950 XT"),
+    (0x73af, 0xc0, "Radeon RX 6900 XT"),
+    (0x73bf, 0xc0, "Radeon RX 6900 XT"),
+    (0x73bf, 0xc1, "Radeon RX 6800 XT"),
+    (0x73bf, 0xc3, "Radeon RX 6800"),
+    (0x7448, 0x00, "Radeon Pro W7900"),
+    (0x744c, 0xc8, "Radeon RX 7900 XTX"),
+    (0x744c, 0xcc, "Radeon RX 7900 XT"),
+    (0x744c, 0xce, "Radeon RX 7900 GRE"),
+    (0x745e, 0xcc, "Radeon Pro W7800"),
+    (0x7470, 0x00, "Radeon Pro W7700"),
+    (0x747e, 0xc8, "Radeon RX 7800 XT"),
+    (0x747e, 0xff, "Radeon RX 7700 XT"),
+    (0x7480, 0x00, "Radeon Pro W7600"),
+    (0x7480, 0xc0, "Radeon RX 7600 XT"),
+    (0x7480, 0xcf, "Radeon RX 7600"),
+    (0x7489, 0x00, "Radeon Pro W7500"),
+    (0x74a0, 0x00, "Instinct MI300A"),
+    (0x74a1, 0x00, "Instinct MI300X"),
+    (0x74a2, 0x00, "Instinct MI308X"),
+    (0x74a5, 0x00, "Instinct MI325X"),
+    (0x7550, 0xc0, "Radeon RX 9070 XT"),
+    (0x7550, 0xc3, "Radeon RX 9070"),
+    (0x7551, 0xc0, "Radeon AI PRO R9700"),
+    (0x7590, 0xc0, "Radeon RX 9060 XT"),
+    (0x75a0, 0xc0, "Instinct MI350X"),
+    (0x75a3, 0xc0, "Instinct MI355X"),
 ];
 
 fn lines(path: &str) -> impl Iterator<Item = String> {
@@ -70,7 +87,7 @@ pub fn gpu_name(device_id: u32, revision: u32) -> Option<String> {
 pub fn gpu_names(device_id: u32, revision: Option<u32>) -> impl Iterator<Item = String> {
     let is_meant =
         move |&&(id, own, _): &&_| id == device_id && revision.is_none_or(|it| it == own);
-    let known = NAMES.iter().filter(is_meant).map(|&(.., name)| format!("AMD Radeon {name}"));
+    let known = NAMES.iter().filter(is_meant).map(|&(.., name)| format!("AMD {name}"));
     let revision = revision.map(|revision| format!("{revision:02X},")).unwrap_or_default();
     let key = format!("{device_id:04X},\t{revision}");
     let rows = NAME_TABLES.into_iter().flat_map(lines).filter(move |line| line.starts_with(&key));
