@@ -17,20 +17,10 @@ use crate::status::{Outcome, Refusal, Status};
 /// - `#[in_table]` gives it no symbol. Clients find it in an extension's table.
 /// - `#[for_tools]` likewise, but only the API table has it.
 /// - `#[state(..)]` gives its row another state than "implemented".
-/// - `unsupported:` lists functions that only refuse. They read no argument, and C's calling
-///   conventions let them declare none.
 macro_rules! exports {
     ($($(#[$($note:tt)*])? fn $name:ident $parameters:tt $(-> $returned:ty)? $body:block)*) => {
         $(exports!(@names $name [$($($note)*)?], ($($returned)?), $parameters, $body);)*
     };
-    (unsupported: $($name:ident)*) => {$(
-        exports!(@function ["unsupported"] $name, (Outcome), (_hsa: &Library), {
-            static SAID: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-            let routine = SAID.swap(true, std::sync::atomic::Ordering::Relaxed);
-            let refusal = Status::NOT_SUPPORTED.because("it is not implemented");
-            Err($crate::status::Refusal { routine, ..refusal })
-        });
-    )*};
     (@names $name:ident [state($state:literal)], $returned:tt, $parameters:tt, $body:tt) => {
         exports!(@function [$state] $name, $returned, $parameters, $body);
     };

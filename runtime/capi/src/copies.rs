@@ -70,7 +70,7 @@ impl Library {
             return Ok(());
         }
         let (to_span, from_span) = (shape.span(shape.to)?, shape.span(shape.from)?);
-        let mut to = self.core.place(shape.to.address, to_span)?;
+        let mut to = self.core.destination(shape.to.address, to_span)?;
         let mut from = self.core.place(shape.from.address, from_span)?;
         if let Some(gpu) = from.owner().or(to.owner()).or(order.gpu) {
             let gpu = &self.core.process().gpus[gpu];

@@ -35,6 +35,7 @@ pub enum Kind {
     Symbol,
     /// A variable that the client defined.
     Definition,
+    PhysicalMemory,
 }
 
 const PART_BITS: u32 = 24;

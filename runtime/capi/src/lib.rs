@@ -13,6 +13,7 @@ mod failures;
 mod ffi;
 mod handle;
 mod images;
+mod imports;
 mod library;
 mod pool;
 mod prefetches;
@@ -21,6 +22,7 @@ mod signal;
 mod status;
 mod tools;
 mod trace;
+mod vmem;
 
 /// Lets `hsa doctor` know this library without loading it. The section is
 /// [`hsa::raw::explain::VERSION_SECTION`].

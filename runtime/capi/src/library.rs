@@ -21,9 +21,11 @@ use crate::code::{Code, debugger};
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
 use crate::images::Images;
+use crate::imports::Imports;
 use crate::prefetches::Prefetches;
 use crate::queue::Queues;
 use crate::status::{Outcome, Refusal, Status};
+use crate::vmem::PhysicalHandles;
 
 /// Fields are dropped in this order: the GPU stops before its code and memory go.
 pub struct Library {
@@ -37,6 +39,8 @@ pub struct Library {
     pub core: Arc<Runtime>,
     pub code: Guarded<Code>,
     pub images: Guarded<Images>,
+    pub imports: Guarded<Imports>,
+    pub physical: PhysicalHandles,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
@@ -207,6 +211,8 @@ impl Library {
             core: Arc::new(core),
             code: runaway.guard(Code::new()),
             images: runaway.guard(Images::default()),
+            imports: runaway.guard(Imports::default()),
+            physical: PhysicalHandles::default(),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             times_copies: AtomicBool::new(false),

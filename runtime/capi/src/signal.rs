@@ -1,5 +1,6 @@
 //! Signals as C clients use them: by handle, with conditions, and as doorbells.
 
+use std::sync::Once;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use hsa::raw::signal::{Signal, SignalPool, SignalRef};
 use kfd_sys::amd::signal_kind;
 use kfd_sys::aql::condition;
 
+use crate::boundary::say;
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::{Outcome, Status};
@@ -22,6 +24,9 @@ const ACTIVE: u32 = 1;
 /// How long an active wait spins before it sleeps like any other. HIP asks for such waits with no
 /// timeout, and past this a wake-up adds about a hundredth.
 const ACTIVE_SPIN: Duration = Duration::from_millis(2);
+
+/// The nanoseconds between two looks at whether the other holders of a shared signal live.
+const VIGIL: u64 = 1_000_000_000;
 
 impl Trusted {
     /// Nothing for the null handle, and in a forked child, which lacks the signals' memory.
@@ -75,7 +80,8 @@ impl Trusted {
         if !condition.is_valid() {
             return signal.load();
         }
-        (look().or_else(|| patience.wait(pool, [signal.event_id()], look)))
+        let is_hopeless = signal.is_shared().then_some(|| pool.is_abandoned(signal));
+        (look().or_else(|| patience.wait_unless(pool, [signal.event_id()], is_hopeless, look)))
             .unwrap_or_else(|| signal.load())
     }
 }
@@ -105,6 +111,35 @@ impl Condition {
 pub struct Patience(pub u64, pub u32);
 
 impl Patience {
+    /// As [`Self::wait`], but it ends once the processes that it may be waiting for have died.
+    fn wait_unless<T>(
+        self,
+        pool: &SignalPool,
+        events: impl IntoIterator<Item = u32> + Clone,
+        is_hopeless: Option<impl Fn() -> bool>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        static SAID: Once = Once::new();
+        let Some(is_hopeless) = is_hopeless else { return self.wait(pool, events, look) };
+        let mut left = self.0;
+        while left > VIGIL {
+            if let found @ Some(_) = Self(VIGIL, self.1).wait(pool, events.clone(), &mut look) {
+                return found;
+            }
+            if is_hopeless() {
+                // Its last store may have come just before its end.
+                return look().or_else(|| {
+                    SAID.call_once(|| {
+                        say("a wait ends unmet: every other process that held its signal has died")
+                    });
+                    None
+                });
+            }
+            left -= VIGIL;
+        }
+        Self(left, self.1).wait(pool, events, look)
+    }
+
     fn wait<T>(
         self,
         pool: &SignalPool,
@@ -144,14 +179,20 @@ impl<'a> Conditions<'a> {
         Ok(Self { pool, entries })
     }
 
+    fn signals(&self) -> impl Iterator<Item = (SignalRef<'a>, Condition)> + Clone {
+        self.entries.iter().filter_map(|&(signal, condition)| Some((signal?, condition)))
+    }
+
     fn events(&self) -> impl Iterator<Item = u32> + Clone {
-        self.entries.iter().filter_map(|(signal, _)| signal.map(SignalRef::event_id))
+        self.signals().map(|(signal, _)| signal.event_id())
     }
 
     /// The place and value of a signal that meets its condition. Others than signals never do.
     pub fn wait_for_any(&self, patience: Patience) -> Option<(usize, i64)> {
         self.events().next()?;
-        patience.wait(self.pool, self.events(), || {
+        let all_abandoned = || self.signals().all(|(it, _)| self.pool.is_abandoned(it));
+        let is_hopeless = self.signals().all(|(it, _)| it.is_shared()).then_some(all_abandoned);
+        patience.wait_unless(self.pool, self.events(), is_hopeless, || {
             self.entries.iter().enumerate().find_map(|(place, (signal, condition))| {
                 Some((place, (*signal)?.load())).filter(|&(_, value)| condition.holds(value))
             })
@@ -161,7 +202,12 @@ impl<'a> Conditions<'a> {
     /// The value with which each met its condition. Others than signals have, with 0.
     pub fn wait_for_all(&self, patience: Patience) -> Option<Vec<i64>> {
         let mut seen = vec![None; self.entries.len()];
-        patience.wait(self.pool, self.events(), || {
+        let is_stuck = |(it, condition): (SignalRef, Condition)| {
+            !condition.holds(it.load()) && self.pool.is_abandoned(it)
+        };
+        let any_stuck = || self.signals().any(is_stuck);
+        let is_hopeless = self.signals().any(|(it, _)| it.is_shared()).then_some(any_stuck);
+        patience.wait_unless(self.pool, self.events(), is_hopeless, || {
             for (seen, (signal, condition)) in seen.iter_mut().zip(&self.entries) {
                 let value = signal.map(SignalRef::load);
                 *seen = seen.or(value.map_or(Some(0), |it| condition.holds(it).then_some(it)));

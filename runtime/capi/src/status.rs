@@ -72,7 +72,7 @@ statuses! {
         43 MEMORY_FAULT "The GPU touched memory that it may not."
         45 OUT_OF_REGISTERS "A kernel needs more registers than the GPU has."
         46 RESOURCE_BUSY "The resource is in use."
-        47 NOT_SUPPORTED "This runtime does not implement the call."
+        47 NOT_SUPPORTED "The GPU or its driver cannot do that."
     }
     "HSA_EXT_STATUS_ERROR_" {
         0x2000 INVALID_PROGRAM "The handle is not that of an HSAIL program."

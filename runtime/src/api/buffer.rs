@@ -52,13 +52,17 @@ fn too_large<T>(len: usize) -> Error {
     Error::new(ErrorKind::OutOfMemory, message)
 }
 
+pub(super) fn byte_length<T>(len: usize) -> Result<usize> {
+    Ok(std::alloc::Layout::array::<T>(len).map_err(|_| too_large::<T>(len))?.size())
+}
+
 fn allocate<T>(
     device: &Device,
     location: Location,
     coherence: Coherence,
     len: usize,
 ) -> Result<Storage> {
-    let bytes = std::alloc::Layout::array::<T>(len).map_err(|_| too_large::<T>(len))?.size();
+    let bytes = byte_length::<T>(len)?;
     device.collect()?;
     let raw = device.runtime().raw();
     let usage = match location {
@@ -85,7 +89,12 @@ pub(super) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
 impl<T: Element> DeviceBuffer<T> {
     fn dirty(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
         let storage = allocate::<T>(device, Location::Gpu(device.gpu().index), coherence, len)?;
-        Ok(Self { storage, len, element: PhantomData })
+        Ok(Self::from_storage(storage, len))
+    }
+
+    /// `storage` has room for `len` elements.
+    pub(super) fn from_storage(storage: Storage, len: usize) -> Self {
+        Self { storage, len, element: PhantomData }
     }
 
     pub(super) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {

@@ -14,6 +14,7 @@ mod queue;
 mod rejections;
 mod retired;
 mod runtime;
+mod sharing;
 mod signature;
 mod storage;
 mod timeline;

@@ -8,6 +8,8 @@ use crate::{Error, Result};
 pub struct Storage {
     pub(super) address: u64,
     pub(super) uses: Uses,
+    /// Whether it has its driver buffer to itself.
+    pub(super) is_shareable: bool,
     location: Location,
     /// Present until it is dropped.
     allocation: Option<Allocation>,
@@ -20,10 +22,16 @@ impl Storage {
         Self {
             address,
             uses: Uses::default(),
+            is_shareable: false,
             location,
             allocation: Some(allocation),
             device: device.clone(),
         }
+    }
+
+    pub(super) fn shareable(mut self) -> Self {
+        self.is_shareable = true;
+        self
     }
 
     /// Blocks until the host may begin `access`.

@@ -7,9 +7,11 @@ use super::Config;
 use super::clock::Clock;
 use super::events::{FaultListener, Faults, Scene, Watcher};
 use super::failure::Failure;
+use super::memory::ipc::Ipc;
+use super::memory::vmem::VirtualMemory;
 use super::memory::{BufferObject, Memory};
 use super::process::{Enabled, Gpu, Process, Region};
-use super::runaway::Runaway;
+use super::runaway::{Guarded, Runaway};
 use super::signal::SignalPool;
 use super::sync::Lazy;
 use super::target::DOORBELLS;
@@ -23,6 +25,8 @@ pub struct Context {
     pub view: View,
     pub signals: Arc<SignalPool>,
     pub memory: Arc<Memory>,
+    pub virtual_memory: Guarded<Arc<VirtualMemory>>,
+    pub ipc: Ipc,
     pub scene: Arc<Scene>,
     pub runaway: Runaway,
     /// Whether the kernel reports the queue errors of any GPU (P4).
@@ -54,12 +58,17 @@ impl Context {
         let kernel_reports_errors = process.can_report_exceptions();
         let memory = Memory::new(process.clone(), &config, view.gpus.clone());
         tracing::debug!(visible = ?view.gpus, xnack = view.xnack, "starting with {config:?}");
+        let runaway = Runaway::default();
+        let virtual_memory = Arc::new(VirtualMemory::new(process.clone()));
+        let shown = process.gpus.iter().map(|gpu| view.target(gpu));
         Arc::new(Self {
-            scene: Scene::new(memory.clone(), process.gpus.iter().map(|gpu| view.target(gpu))),
+            scene: Scene::new(memory.clone(), Arc::downgrade(&virtual_memory), shown),
             memory,
+            virtual_memory: runaway.guard(virtual_memory),
+            ipc: Ipc::default(),
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
             on_own_queue: OnceLock::new(),
-            runaway: Runaway::default(),
+            runaway,
             monitor: Lazy::default(),
             enabled: Lazy::default(),
             config,

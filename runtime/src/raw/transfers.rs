@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Runtime;
 use super::builtins::Transfer;
 use super::copy::Route;
+use super::memory::vmem::{Physical, User};
 use super::memory::{BufferObject, Coherence, Location, svm};
 use super::process::Gpu;
 use crate::{Error, Result};
@@ -19,7 +20,7 @@ pub enum Place {
     Vram {
         address: u64,
         gpu: usize,
-        object: Arc<BufferObject>,
+        reach: Reach,
     },
     Host {
         address: u64,
@@ -33,6 +34,22 @@ pub enum Place {
         address: u64,
         gpu: usize,
     },
+}
+
+/// Which GPUs have some VRAM mapped.
+#[derive(Clone)]
+pub enum Reach {
+    Object(Arc<BufferObject>),
+    Virtual(Arc<[User]>),
+}
+
+impl Reach {
+    fn includes(&self, gpu: &Gpu) -> bool {
+        match self {
+            Self::Object(object) => object.is_mapped_on(gpu),
+            Self::Virtual(users) => users.contains(&User::Gpu(gpu.index)),
+        }
+    }
 }
 
 impl Place {
@@ -69,7 +86,7 @@ impl Place {
 
     pub(super) fn address_on(&self, gpu: &Gpu) -> Option<u64> {
         match self {
-            Self::Vram { address, object, .. } => object.is_mapped_on(gpu).then_some(*address),
+            Self::Vram { address, reach, .. } => reach.includes(gpu).then_some(*address),
             Self::Host { gpu_address, .. } => Some(*gpu_address),
             Self::Shared { address, gpu: user } => (*user == gpu.index).then_some(*address),
             Self::Pageable { .. } => None,
@@ -87,7 +104,44 @@ pub struct Direct<'a> {
 impl Runtime {
     /// Finds out what a range is. It fails if the range runs out of an allocation.
     pub fn place(&self, address: u64, bytes: u64) -> Result<Place> {
+        self.locate(address, bytes, false)
+    }
+
+    /// As [`Self::place`], for a range that is to be written.
+    pub fn destination(&self, address: u64, bytes: u64) -> Result<Place> {
+        self.locate(address, bytes, true)
+    }
+
+    /// Fails unless there is a link over which `user` reaches the memory. The driver would accept
+    /// such a mapping, and then keep moving the memory between VRAM and the host (I3).
+    pub fn check_reach(&self, user: User, memory: &Physical) -> Result<()> {
+        let (gpus, owner) = (&self.process().gpus, &self.process().gpus[memory.gpu]);
+        let refuse = |user| Error::invalid(format!("{user} cannot reach the memory of {owner}"));
+        match user {
+            User::Cpu if !owner.node.has_large_bar() => Err(refuse("the CPU".to_owned())),
+            User::Gpu(index)
+                if index != owner.index && self.engines(&gpus[index]).link_to(owner)?.is_none() =>
+            {
+                Err(refuse(gpus[index].to_string()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn locate(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
         let Some(found) = self.memory().find(address) else {
+            if let Some(users) = self.context().virtual_memory.users(address, bytes, write) {
+                return match users.first() {
+                    Some(&User::Gpu(gpu)) => {
+                        Ok(Place::Vram { address, gpu, reach: Reach::Virtual(users.into()) })
+                    }
+                    Some(User::Cpu) => Ok(Place::Pageable { address }),
+                    None => Err(Error::invalid(format!(
+                        "no agent may {} all of the {bytes} reserved bytes at {address:#x}",
+                        if write { "write" } else { "read" }
+                    ))),
+                };
+            }
             let locked = self.memory().with_lock(address, bytes, |lock, offset| Place::Host {
                 address: lock.host + offset,
                 gpu_address: lock.gpu_address + offset,
@@ -106,7 +160,7 @@ impl Runtime {
         }
         Ok(match record.pool.location {
             Location::Host => Place::Host { address, gpu_address: address },
-            Location::Gpu(gpu) => Place::Vram { address, gpu, object: found.object },
+            Location::Gpu(gpu) => Place::Vram { address, gpu, reach: Reach::Object(found.object) },
         })
     }
 

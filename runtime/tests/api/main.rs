@@ -14,5 +14,6 @@ mod reports;
 mod rig;
 mod rings;
 mod scratch;
+mod sharing;
 mod startup;
 mod timing;

@@ -176,6 +176,10 @@ PARTS: dict[str, Callable[[], None]] = {
     "rccl": partial(debian_13_packages, "librccl-dev", "g++"),
     "rccl-tests": partial(debian_13_packages, "librccl1-tests"),
     "rocsparse": partial(debian_13_packages, "librocsparse0"),
+    "ucx": partial(
+        debian_13_packages, "ucx-utils", "libucx-dev", "libhsa-runtime-dev", "gcc", "libc6-dev"
+    ),
+    "openmpi": partial(debian_13_packages, "openmpi-bin", "libopenmpi-dev"),
     "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
 }
 

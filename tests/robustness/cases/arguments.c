@@ -33,6 +33,7 @@ static const char *const optional[] = {
     "data", "user_data", "arg", "options", "module_name", "loaded_code_object",
     "hsa_amd_memory_pool_free ptr", "hsa_memory_free ptr", "hsa_amd_memory_unlock host_ptr",
     "hsa_memory_register ptr", "hsa_memory_deregister ptr", "hsa_amd_enable_logging file",
+    "hsa_amd_interop_unmap_buffer ptr",
     // The other arguments make these lists empty or unused.
     "hsa_amd_signal_create consumers",
     "hsa_ven_amd_loader_query_segment_descriptors segment_descriptors",
@@ -43,6 +44,8 @@ static const char *const exceptional[] = {
     // No one number suits all the other arguments.
     "hsa_amd_memory_async_copy_rect completion_signal",
     "hsa_amd_memory_lock_to_pool pool",
+    // The header names INVALID_ARGUMENT.
+    "hsa_amd_vmem_handle_create pool",
     // The header has it ignored unless the symbol is an agent's.
     "hsa_executable_get_symbol agent",
 };

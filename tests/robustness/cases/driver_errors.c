@@ -7,6 +7,7 @@ enum { SUCCEEDED = 10, REFUSED, NO_SUCH_CALL };
 static void (*prepare)(void);
 static operation *attempt;
 static struct faults faults;
+static long bytes_kept;
 
 static void fail_one_call(void) {
     prepare();
@@ -18,7 +19,9 @@ static void fail_one_call(void) {
         OK(attempt(gpus, 2));
     }
     OK(hsa_shut_down());
-    expect_at_most(connection_usage());
+    struct usage most = connection_usage();
+    most.mapped_bytes += bytes_kept;
+    expect_at_most(most);
     exit(status ? REFUSED : injected ? SUCCEEDED : NO_SUCH_CALL);
 }
 
@@ -106,6 +109,13 @@ CASE(errors_while_dispatching, "gfx906 kfd=1.11") { sweep(start_with_kernels, tr
 CASE(errors_while_dispatching_under_a_trace, "gfx906") { sweep(start_traced, try_dispatching); }
 CASE(errors_while_using_images, "gfx906") { sweep(start_with_a_queue, try_imaging); }
 CASE(errors_while_adding_a_handler, "gfx906") { sweep(start, try_handlers); }
+CASE(errors_while_attaching, "gfx1100,gfx906") { sweep(start, try_attaching); }
+CASE(errors_in_virtual_memory, "gfx1100,gfx906") { sweep(start, try_virtual_memory); }
+
+CASE(errors_while_sharing_signals, "gfx906") {
+    bytes_kept = SHARED_SIGNAL_BYTES;
+    sweep(start, try_sharing_signals);
+}
 
 CASE(interrupted_calls_are_repeated, "gfx1100,gfx906 eintr=2|gfx906 kfd=1.11,eintr=3") {
     start();

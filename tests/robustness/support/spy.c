@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <time.h>
 
 #define NEXT(name)                                                                                 \
@@ -108,6 +109,8 @@ static bool is_planned(struct call call) {
     case KFD_FREE_MEMORY:
     case KFD_DESTROY_QUEUE:
     case KFD_DESTROY_EVENT:
+    case DRM_GEM_CLOSE:
+    case DRM_GEM_UNMAP:
         return ++calls == plan.nth;
     default:
         return ++calls == plan.nth || (plan.lasting && calls > plan.nth) ||
@@ -142,6 +145,13 @@ struct allocation {
     uint32_t gpu, flags;
 };
 
+// A render node gives a buffer one handle, however often it is imported.
+static void note_handle(int fd, uint32_t handle, bool is_open) {
+    static atomic_bool are_open[256][256];
+    CHECK(fd < 256 && handle < 256);
+    held.buffers += is_open - atomic_exchange(&are_open[fd][handle], is_open);
+}
+
 int ioctl(int fd, unsigned long code, ...) {
     va_list rest;
     va_start(rest, code);
@@ -149,7 +159,9 @@ int ioctl(int fd, unsigned long code, ...) {
     va_end(rest);
     if (!FROM_RUNTIME)
         return NEXT(ioctl)(fd, code, argument);
-    int request = _IOC_TYPE(code) == 'K' ? _IOC_NR(code) : 0;
+    int request = _IOC_TYPE(code) == 'K' ? _IOC_NR(code) : 0x100 + _IOC_NR(code);
+    uint32_t *words = argument;
+    request = request == DRM_GEM_VA && words[2] == 2 ? DRM_GEM_UNMAP : request;
     if (fails((struct call){.request = request}))
         return -1;
     sleeps += request == KFD_WAIT_EVENTS;
@@ -163,8 +175,11 @@ int ioctl(int fd, unsigned long code, ...) {
     }
     int result = NEXT(ioctl)(fd, code, argument);
     if (!result) {
-        held.buffers += (request == KFD_ALLOC_MEMORY) -
+        held.buffers += (request == KFD_ALLOC_MEMORY || request == KFD_IMPORT_DMABUF) -
                         (request == KFD_FREE_MEMORY);
+        held.descriptors += request == KFD_EXPORT_DMABUF;
+        if (request == DRM_PRIME_IMPORT || request == DRM_GEM_CLOSE)
+            note_handle(fd, words[0], request == DRM_PRIME_IMPORT);
         held.queues += (request == KFD_CREATE_QUEUE) - (request == KFD_DESTROY_QUEUE);
         held.events += (request == KFD_CREATE_EVENT) - (request == KFD_DESTROY_EVENT);
     }
@@ -255,6 +270,24 @@ int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 
 DIR *opendir(const char *path) {
     return FROM_RUNTIME && fails((struct call){.path = path}) ? NULL : NEXT(opendir)(path);
+}
+
+int socket(int family, int type, int protocol) {
+    int fd = FROM_RUNTIME && fails((struct call){0}) ? -1 : NEXT(socket)(family, type, protocol);
+    held.descriptors += FROM_RUNTIME && fd >= 0;
+    return fd;
+}
+
+int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags) {
+    int fd = NEXT(accept4)(listener, address, size, flags);
+    held.descriptors += FROM_RUNTIME && fd >= 0;
+    return fd;
+}
+
+ssize_t recvmsg(int fd, struct msghdr *message, int flags) {
+    ssize_t bytes = NEXT(recvmsg)(fd, message, flags);
+    held.descriptors += FROM_RUNTIME && bytes > 0 && message->msg_controllen;
+    return bytes;
 }
 
 int close(int fd) {

@@ -13,7 +13,15 @@ enum {
     KFD_ALLOC_MEMORY = 0x16,
     KFD_FREE_MEMORY = 0x17,
     KFD_UNMAP_MEMORY = 0x19,
+    KFD_IMPORT_DMABUF = 0x1d,
     KFD_SVM = 0x20,
+    KFD_EXPORT_DMABUF = 0x24,
+    // A render node's, with 0x100 added.
+    DRM_GEM_CLOSE = 0x109,
+    DRM_PRIME_IMPORT = 0x12e,
+    DRM_GEM_VA = 0x148,
+    // GEM_VA when it unmaps.
+    DRM_GEM_UNMAP = 0x248,
 };
 
 struct usage {
@@ -24,8 +32,8 @@ void print_usage(const char *title, struct usage);
 // Fails if the runtime goes on holding more than `most` of anything.
 void expect_at_most(struct usage most);
 
-// The calls that can be made to fail are open, opendir, mmap, madvise, pthread_create and every
-// ioctl but those that sleep and wake, whose number depends on timing.
+// The calls that can be made to fail are open, opendir, socket, mmap, madvise, pthread_create and
+// every ioctl but those that sleep and wake, whose number depends on timing.
 struct faults {
     int error;
     // The call with this number fails, counted from 1.

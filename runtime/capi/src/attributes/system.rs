@@ -40,7 +40,8 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         0x202 SVM_ACCESSIBLE_BY_DEFAULT => hsa.core.context().view.xnack
             && hsa.core.visible().all(|gpu| gpu.target.processor().supports_xnack()),
         0x203 MWAITX_ENABLED => false,
-        0x204 DMABUF_SUPPORTED | 0x205 VIRTUAL_MEM_API_SUPPORTED => false,
+        0x204 DMABUF_SUPPORTED => hsa.core.process().exports_dmabufs(),
+        0x205 VIRTUAL_MEM_API_SUPPORTED => hsa.core.process().has_virtual_memory(),
         0x206 XNACK_ENABLED => hsa.core.context().view.xnack,
         0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
         0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],

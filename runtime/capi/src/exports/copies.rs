@@ -91,7 +91,7 @@ exports!(
     fn hsa_memory_copy(hsa: &Library, to: Address, from: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
         if let bytes @ 1.. = bytes as u64 {
-            let (to, from) = (hsa.core.place(to, bytes)?, hsa.core.place(from, bytes)?);
+            let (to, from) = (hsa.core.destination(to, bytes)?, hsa.core.place(from, bytes)?);
             // SAFETY: the header's promise.
             let copy = || Ok(unsafe { hsa.core.copy(&to, &from, bytes) }?);
             crate::trace::blocking_copy(bytes, [&to, &from], copy)?;
@@ -104,7 +104,7 @@ exports!(
         if count == 0 {
             return Ok(());
         }
-        match hsa.core.place(address, (count as u64).saturating_mul(4)) {
+        match hsa.core.destination(address, (count as u64).saturating_mul(4)) {
             Ok(Place::Pageable { .. }) | Err(_) => Err(Status::INVALID_ALLOCATION.into()),
             // SAFETY: the range lies in memory that the client has allocated or locked.
             Ok(place) => Ok(unsafe { hsa.core.fill(&place, value, count) }?),

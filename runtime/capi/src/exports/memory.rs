@@ -89,7 +89,12 @@ exports!(
 
     #[also(hsa_amd_memory_pool_free)]
     fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
-        Status::INVALID_ALLOCATION.unless(address == 0 || hsa.core.memory().free(address))
+        match address == 0 || hsa.core.memory().free(address) {
+            true => Ok(()),
+            false if hsa.imports.holds(address) => Err(Status::INVALID_ARGUMENT
+                .because("imported memory is detached or unmapped, not freed")),
+            false => Err(Status::INVALID_ALLOCATION.into()),
+        }
     }
 
     // Every visible GPU reaches host memory from the start. Access is never taken away, since
@@ -102,10 +107,11 @@ exports!(
         address: Address,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(count != 0 && flags.is_null() && address != 0)?;
-        let agents = hsa.agents.list(agents.list(count as usize)?)?;
+        let handles = agents.list(count as usize)?;
+        let agents = hsa.agents.list(handles)?;
         let Some(found) = hsa.core.memory().find(address) else {
             let is_locked = hsa.core.memory().with_lock(address, 1, |_, _| ()).is_some();
-            return Status::INVALID_ALLOCATION.unless(is_locked);
+            return if is_locked { Ok(()) } else { hsa.allow_virtual(address, handles) };
         };
         if found.record.pool.location == Location::Host {
             return Ok(());

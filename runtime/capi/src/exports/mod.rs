@@ -3,12 +3,13 @@
 mod agents;
 mod code_objects;
 mod copies;
+mod dmabufs;
 mod executables;
 mod finalizer;
 mod images;
+mod ipc;
 mod loader;
 mod memory;
-mod missing;
 mod out_of_tree;
 mod pointers;
 mod profiling;
@@ -19,6 +20,7 @@ mod system;
 #[cfg(test)]
 pub mod table;
 mod tools;
+mod vmem;
 
 /// What nearly every subject needs.
 mod prelude {

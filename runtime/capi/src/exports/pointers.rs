@@ -1,5 +1,6 @@
 //! Locking the client's own memory, and what is known of an address.
 
+use hsa::raw::memory::vmem::User;
 use hsa::raw::memory::{Coherence, FreeNotice, Location};
 use zerocopy::{Immutable, IntoBytes};
 
@@ -10,6 +11,8 @@ use crate::pool::global_flags;
 /// `hsa_amd_pointer_type_t`.
 const ALLOCATED: u32 = 1;
 const LOCKED: u32 = 2;
+const RESERVED: u32 = 5;
+const VIRTUAL: u32 = 6;
 
 /// `hsa_amd_pointer_info_t`. All zeros describe an unknown address.
 #[derive(Default, IntoBytes, Immutable)]
@@ -34,7 +37,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
     let flags = |it| global_flags(if it == Coherence::ExtendedFine { Coherence::Fine } else { it });
     let (memory, host) = (hsa.core.memory(), hsa.agents.first_cpu().handle);
     let allocated = memory.with_entry(address, |entry| PointerInfo {
-        kind: ALLOCATED,
+        kind: ALLOCATED.max(entry.notes.origin.into()),
         agent_base: entry.record.address,
         host_base: entry.record.address,
         bytes: entry.record.bytes,
@@ -61,9 +64,25 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
             ..PointerInfo::default()
         })
     };
+    let reserved = || {
+        let span = hsa.core.context().virtual_memory.find(address)?;
+        let memory = span.memory.map(|(memory, _)| memory);
+        let owner = memory.as_ref().and_then(|it| hsa.agents.get(gpu_handle(it.gpu)).ok());
+        Some(PointerInfo {
+            kind: if memory.is_some() { VIRTUAL } else { RESERVED },
+            agent_base: span.address,
+            host_base: span.address,
+            bytes: span.bytes,
+            owner: owner.map_or(Handle::NULL, |it| it.handle),
+            global_flags: memory.as_ref().map_or(0, |it| flags(it.usage.coherence)),
+            registered: memory.is_some(),
+            ..PointerInfo::default()
+        })
+    };
     allocated
         .filter(|it| address - it.agent_base < it.bytes as u64)
         .or_else(locked)
+        .or_else(reserved)
         .unwrap_or_default()
 }
 
@@ -145,8 +164,11 @@ exports!(
             return count.set(0).and(agents.set(None));
         }
         let object = hsa.core.memory().find(address).map(|found| found.object);
-        let users =
-            hsa.core.visible().filter(|gpu| object.as_ref().is_none_or(|it| it.is_mapped_on(gpu)));
+        let allowed = hsa.core.context().virtual_memory.users(address, 1, false);
+        let users = hsa.core.visible().filter(|gpu| {
+            object.as_ref().is_none_or(|it| it.is_mapped_on(gpu))
+                && allowed.as_ref().is_none_or(|it| it.contains(&User::Gpu(gpu.index)))
+        });
         let users: Vec<Handle> = users.map(|gpu| gpu_handle(gpu.index)).collect();
         let list = allocate(size_of_val(users.as_slice()));
         match &list {

@@ -31,9 +31,7 @@ fn create(
 ) -> Outcome {
     let signal = required(signal)?;
     if attributes & IPC != 0 {
-        return Err(
-            Status::NOT_SUPPORTED.because("signals for other processes are not implemented")
-        );
+        return signal.set(Handle(hsa.core.signals().create_shared(value)?));
     }
     Status::INVALID_ARGUMENT.unless(consumers.len() < 2 || !has_duplicates(consumers))?;
     let only_gpus = attributes & GPU_ONLY != 0

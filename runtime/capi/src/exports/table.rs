@@ -15,9 +15,8 @@ A client may import a function and call it only for a feature that the runtime r
 `UPDATE_DOCS=1 cargo test -p hsa-capi --lib` writes this page.
 ";
 
-const STATES: [(&str, &str); 4] = [
+const STATES: [(&str, &str); 3] = [
     ("implemented", "Does what the header says"),
-    ("unsupported", "Returns `HSA_STATUS_ERROR_NOT_SUPPORTED`, and prints its name the first time"),
     (
         "not in Linux",
         "Needs an ioctl that the mainline kernel lacks. Checks its arguments, then says so and \

@@ -58,15 +58,6 @@ fn null_arguments_are_refused() {
 }
 
 #[test]
-fn an_unsupported_function_names_itself_once() {
-    let printed = isolated(&[], || {
-        start();
-        assert_eq!([status!(hsa_amd_vmem_map()), status!(hsa_amd_vmem_map())], [47; 2]);
-    });
-    assert_eq!(printed, "hsa: hsa_amd_vmem_map: it is not implemented\n");
-}
-
-#[test]
 fn a_handle_serves_only_its_own_kind_and_only_while_it_lives() {
     isolated(&[], || {
         let [cpu, gpu] = start()[..] else { panic!() };

@@ -7,6 +7,7 @@ use hsa_loader::{Processor, TargetId};
 
 use crate::raw::explain::Size;
 use crate::raw::explain::overrides::{self, VARIABLE};
+use crate::raw::memory::vmem::{Access, Span, User, VirtualMemory};
 use crate::raw::memory::{Location, Memory, Record};
 use crate::raw::process::{Gpu, page_size};
 use crate::raw::sync::lock;
@@ -22,6 +23,7 @@ pub trait Witness: Send + Sync {
 
 pub struct Scene {
     memory: Arc<Memory>,
+    virtual_memory: Weak<VirtualMemory>,
     /// What each GPU is shown as.
     shown: Vec<Processor>,
     /// With their GPUs' indices.
@@ -29,9 +31,14 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn new(memory: Arc<Memory>, shown: impl Iterator<Item = TargetId>) -> Arc<Self> {
+    pub fn new(
+        memory: Arc<Memory>,
+        virtual_memory: Weak<VirtualMemory>,
+        shown: impl Iterator<Item = TargetId>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             memory,
+            virtual_memory,
             shown: shown.map(TargetId::processor).collect(),
             queues: Mutex::default(),
         })
@@ -70,7 +77,25 @@ impl Scene {
         text
     }
 
+    fn place_in_virtual_memory(&self, gpu: &Gpu, page: u64) -> Option<String> {
+        let memory = self.virtual_memory.upgrade()?;
+        let Span { address, bytes, .. } = memory.find(page)?;
+        let (kind, state) = match memory.access(page, User::Gpu(gpu.index)) {
+            None => ("reservation", "where nothing is mapped"),
+            Some(Access::None) => ("mapping", "to which this GPU has no access"),
+            Some(Access::Read) => ("mapping", "which this GPU may only read"),
+            Some(_) => ("mapping", "which this GPU may use now"),
+        };
+        let offset = page - address;
+        Some(format!(
+            "that page is at offset {offset} in a virtual memory {kind} of {bytes} bytes at {address:#x}, {state}"
+        ))
+    }
+
     fn whereabouts(&self, gpu: &Gpu, page: u64) -> String {
+        if let Some(place) = self.place_in_virtual_memory(gpu, page) {
+            return place;
+        }
         // A live allocation wins over a freed one whose addresses it has taken.
         let nearest = self.memory.around(page).into_iter().min_by_key(|(it, _)| distance(it, page));
         let Some((record, freed)) = nearest.filter(|(it, _)| distance(it, page) <= NEARBY) else {

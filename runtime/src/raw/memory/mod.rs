@@ -3,8 +3,10 @@
 //! Any thread may call anything here. The lock is never held across a driver call.
 
 mod blocks;
+mod dmabuf;
 mod heap;
 mod history;
+pub mod ipc;
 mod locks;
 mod numa;
 mod object;
@@ -12,7 +14,9 @@ mod pin;
 mod spares;
 pub mod svm;
 mod table;
+pub mod vmem;
 
+pub use dmabuf::{Dmabuf, Import};
 pub use heap::{BLOCK, GRANULE};
 pub use locks::Lock;
 pub use object::{BufferObject, Coherence, Usage};

@@ -1,5 +1,6 @@
 //! The driver's buffer objects (section M). Any thread may call anything here.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +8,7 @@ use kfd_sys::kfd::{AllocMemory, FreeMemory, MapMemory, UnmapMemory, alloc_flag};
 
 use crate::raw::process::{Gpu, Process, Region, Zone, page_size};
 use crate::raw::sync::lock;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How the GPU caches a buffer (M3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +54,7 @@ impl Usage {
         if self.coherence == Coherence::Coarse { Zone::Cached } else { Zone::Coherent }
     }
 
-    fn flags(self) -> u32 {
+    pub(super) fn flags(self) -> u32 {
         let coherence = match self.coherence {
             Coherence::Coarse => 0,
             Coherence::Fine => alloc_flag::COHERENT,
@@ -204,6 +205,21 @@ impl BufferObject {
         let object =
             Self { region, handle: request.handle, is_userptr, mapped_on: Mutex::default() };
         Ok((object, request.mmap_offset))
+    }
+
+    /// Takes over the handle of a dmabuf that was imported at `region`.
+    pub(super) fn imported(region: Region, handle: u64) -> Self {
+        Self { region, handle, is_userptr: false, mapped_on: Mutex::default() }
+    }
+
+    /// A new dmabuf of the whole object (I2).
+    pub fn export(&self) -> Result<OwnedFd> {
+        if self.is_userptr {
+            return Err(Error::invalid(
+                "the driver cannot share what lies in ordinary host memory",
+            ));
+        }
+        super::dmabuf::export(self.region.process(), self.handle)
     }
 
     pub fn address(&self) -> u64 {

@@ -7,6 +7,7 @@ use hsa_loader::CodeObject;
 
 use super::blocks::Blocks;
 use super::history::History;
+use super::ipc::Offer;
 use super::spares::Spares;
 use super::{Allocation, BufferObject, GRANULE, Location, Memory, Pool, Purpose};
 use crate::raw::sync::lock;
@@ -36,6 +37,10 @@ pub struct Notes {
     pub on_free: Vec<FreeNotice>,
     /// The code object whose image it holds.
     pub code: Weak<CodeObject<'static>>,
+    /// What lets other processes attach to it.
+    pub offer: Option<Arc<Offer>>,
+    /// The client's word for where imported memory came from, or 0.
+    pub origin: u8,
 }
 
 /// A client's wish to hear when the allocation that holds `address` is freed.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use kfd_sys::drm::GemClose;
 use kfd_sys::kfd::{DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
@@ -14,8 +15,13 @@ use crate::{Error, Result};
 
 /// Calls that give something back. What they hold is lost if they fail, and the kernel's own
 /// allocations in them can fail for a moment, so they are made twice.
-const RELEASES: [u32; 4] =
-    [UnmapMemory::REQUEST, FreeMemory::REQUEST, DestroyQueue::REQUEST, DestroyEvent::REQUEST];
+const RELEASES: [u32; 5] = [
+    UnmapMemory::REQUEST,
+    FreeMemory::REQUEST,
+    DestroyQueue::REQUEST,
+    DestroyEvent::REQUEST,
+    GemClose::REQUEST,
+];
 
 /// An open device file.
 pub struct Device {
@@ -132,13 +138,14 @@ mod sealed {
 }
 
 macro_rules! harmless {
-    ($($name:ident)*) => {$(
-        impl sealed::Sealed for kfd_sys::kfd::$name {}
-        impl Harmless for kfd_sys::kfd::$name {}
+    ($device:ident: $($name:ident)*) => {$(
+        impl sealed::Sealed for kfd_sys::$device::$name {}
+        impl Harmless for kfd_sys::$device::$name {}
     )*};
 }
 
-harmless! {
+harmless! { drm: PrimeImport }
+harmless! { kfd:
     GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
-    CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws
+    CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws ExportDmabuf ImportDmabuf
 }

@@ -145,6 +145,25 @@ impl Process {
         self.interface >= 14
     }
 
+    /// Whether the driver can make a dmabuf of a buffer (I1).
+    pub fn exports_dmabufs(&self) -> bool {
+        self.interface >= 12
+    }
+
+    /// Whether the driver looks after what a render node maps for queues (I3).
+    pub fn has_virtual_memory(&self) -> bool {
+        self.interface >= 15
+    }
+
+    pub fn check_virtual_memory(&self) -> Result<()> {
+        let minor = self.interface;
+        self.has_virtual_memory().then_some(()).ok_or_else(|| {
+            Error::invalid(format!(
+                "the driver's interface is 1.{minor}, and virtual memory needs 1.15; Linux 6.12 has it"
+            ))
+        })
+    }
+
     /// Whether the driver honours a request for contiguous VRAM. An older one ignores it.
     pub fn has_contiguous_vram(&self) -> bool {
         self.interface >= 16

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 /// The GPU's large page. Ranges this long are aligned to it, so that they can use such pages.
 pub const HUGE_PAGE: usize = 2 << 20;
 
+const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
 /// The host's page size.
 pub fn page_size() -> usize {
     static SIZE: OnceLock<usize> = OnceLock::new();
@@ -19,7 +21,8 @@ pub fn page_size() -> usize {
     *SIZE.get_or_init(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize)
 }
 
-/// A reserved range. At least a page that is never mapped follows it, so that an overrun faults.
+/// A reserved range. Unless its address was given, at least a page that is never mapped follows it,
+/// so that an overrun faults.
 pub struct Region {
     process: Arc<Process>,
     reserved: (usize, usize),
@@ -35,18 +38,25 @@ fn reservation(address: usize, length: usize, flags: c_int) -> Mapping {
 
 /// Reserves `length` bytes where every GPU reaches them, if there is such a place.
 fn claim(process: &Process, zone: Zone, length: usize) -> io::Result<Option<usize>> {
+    let Some(low) = &process.low_addresses else {
+        // SAFETY: the mapping is not fixed.
+        return Ok(Some(unsafe { process.kfd.driver().mmap(reservation(0, length, 0)) }? as usize));
+    };
+    let claim = |start| claim_at(process, start, length);
+    Ok(low.take(zone, length as u64, claim)?.map(|start| start as usize))
+}
+
+/// Reserves `length` bytes at `start`, unless something is in the way.
+fn claim_at(process: &Process, start: u64, length: usize) -> io::Result<bool> {
     let driver = process.kfd.driver();
-    // SAFETY: neither use replaces a mapping.
-    let map = |address, flags| unsafe { driver.mmap(reservation(address, length, flags)) };
-    let Some(low) = &process.low_addresses else { return Ok(Some(map(0, 0)? as usize)) };
-    let claim = |start| match map(start as usize, libc::MAP_FIXED_NOREPLACE) {
+    // SAFETY: it replaces no mapping.
+    match unsafe { driver.mmap(reservation(start as usize, length, libc::MAP_FIXED_NOREPLACE)) } {
         Ok(mapped) if mapped as u64 == start => Ok(true),
         // SAFETY: this has just mapped it, where the flag is taken as a mere hint.
         Ok(elsewhere) => unsafe { driver.munmap(elsewhere, length) }.map(|()| false),
         Err(cause) if cause.raw_os_error() == Some(libc::EEXIST) => Ok(false),
         Err(cause) => Err(cause),
-    };
-    Ok(low.take(zone, length as u64, claim)?.map(|start| start as usize))
+    }
 }
 
 impl Region {
@@ -94,6 +104,29 @@ impl Region {
         }
     }
 
+    /// Reserves whole pages at `address`, if they are free and suit every GPU.
+    pub fn reserve_at(process: &Arc<Process>, address: u64, length: usize) -> Option<Self> {
+        let last = address.checked_add(length.checked_sub(1)? as u64)?;
+        let mut apertures = process.gpus.iter().map(|gpu| &gpu.apertures);
+        let suits = process.low_addresses.is_none()
+            && apertures.all(|it| address >= it.gpuvm_base && last <= it.gpuvm_limit);
+        (suits && claim_at(process, address, length).ok()?).then(|| {
+            let (process, address) = (process.clone(), address as usize);
+            Self { process, reserved: (address, length), address, length, retires: false }
+        })
+    }
+
+    /// Some of its pages. Dropping the part leaves them as they are.
+    ///
+    /// # Safety
+    ///
+    /// This outlasts the part, which alone maps anything there.
+    pub unsafe fn part(&self, offset: usize, length: usize) -> Self {
+        assert!(offset + length <= self.length);
+        let (process, address) = (self.process.clone(), self.address + offset);
+        Self { process, reserved: (address, 0), address, length, retires: false }
+    }
+
     pub fn process(&self) -> &Arc<Process> {
         &self.process
     }
@@ -110,7 +143,7 @@ impl Region {
     /// shares `inherited` memory, and does not get the other.
     pub fn map_anonymous(&mut self, inherited: bool) -> Result<()> {
         let sharing = if inherited { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
-        self.map(sharing | libc::MAP_ANONYMOUS, -1, 0)?;
+        self.map(READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0)?;
         if self.length >= HUGE_PAGE {
             // Only a hint, which kernels without transparent huge pages refuse.
             _ = self.advise(libc::MADV_HUGEPAGE);
@@ -120,15 +153,28 @@ impl Region {
 
     /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
     pub fn map_device(&mut self, device: &Device, offset: u64) -> Result<()> {
-        self.map(libc::MAP_SHARED, device.fd(), offset)?;
+        self.map(READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;
         self.advise(libc::MADV_DONTFORK)
     }
 
-    fn map(&mut self, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
+    /// As [`Self::map_device`], for the start of a dmabuf (I2).
+    pub fn map_dmabuf(&mut self, fd: c_int, writable: bool) -> Result<()> {
+        self.map(if writable { READ_WRITE } else { libc::PROT_READ }, libc::MAP_SHARED, fd, 0)?;
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    /// Takes away what is mapped, and keeps the addresses.
+    pub fn clear(&mut self) -> Result<()> {
+        let Mapping { protection, flags, .. } = reservation(self.address, self.length, 0);
+        self.map(protection, flags, -1, 0)
+    }
+
+    fn map(&mut self, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
+        self.process.kfd.check_owner()?;
         let mapping = Mapping {
             address: self.address,
             length: self.length,
-            protection: libc::PROT_READ | libc::PROT_WRITE,
+            protection,
             flags: flags | libc::MAP_FIXED,
             fd,
             offset,

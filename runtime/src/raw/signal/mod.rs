@@ -5,6 +5,7 @@
 mod events;
 mod free_slots;
 mod pool;
+mod shared;
 mod sleep;
 
 pub use events::Events;

@@ -11,6 +11,7 @@ use kfd_sys::amd::{self, signal_kind};
 
 use super::events::Events;
 use super::free_slots::FreeSlots;
+use super::shared::SharedSlots;
 use super::{Signal, SignalRef};
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::{Process, Region};
@@ -53,12 +54,20 @@ pub struct SignalPool {
     fresh: Mutex<Range<u64>>,
     with_event: FreeSlots,
     without_event: FreeSlots,
+    pub(super) shared: SharedSlots,
 }
 
 impl SignalPool {
     pub fn new(process: Arc<Process>) -> Arc<Self> {
-        let (slabs, fresh, with_event, without_event) = Default::default();
-        Arc::new(Self { events: Events::new(process), slabs, fresh, with_event, without_event })
+        let (slabs, fresh, with_event, without_event, shared) = Default::default();
+        Arc::new(Self {
+            events: Events::new(process),
+            slabs,
+            fresh,
+            with_event,
+            without_event,
+            shared,
+        })
     }
 
     #[inline]
@@ -143,7 +152,8 @@ impl SignalPool {
     #[inline]
     pub fn find(&self, handle: u64) -> Option<SignalRef<'_>> {
         let holds = |slab: &BufferObject| handle.wrapping_sub(slab.address()) < slab.bytes() as u64;
-        if !handle.is_multiple_of(size_of::<Slot>() as u64) || !self.slabs().any(holds) {
+        let is_in_slab = handle.is_multiple_of(size_of::<Slot>() as u64) && self.slabs().any(holds);
+        if !is_in_slab && !self.holds_shared(handle) {
             return None;
         }
         // SAFETY: it is the address of a slot.
@@ -184,12 +194,15 @@ impl SignalPool {
     pub fn adopted(&self) -> impl Iterator<Item = u64> {
         let handles = |slab: &BufferObject| slab.address()..slab.address() + slab.bytes() as u64;
         let slots = self.slabs().flat_map(move |slab| handles(slab).step_by(size_of::<Slot>()));
-        slots.filter(|&handle| self.find(handle).is_some())
+        slots.chain(self.shared_handles()).filter(|&handle| self.find(handle).is_some())
     }
 
     /// Takes a slot that has no owner.
     #[inline]
     pub(super) fn release(&self, signal: SignalRef<'_>) {
+        if signal.is_shared() {
+            return self.release_shared(signal.handle());
+        }
         signal.abi().kind.store(signal_kind::INVALID, Ordering::Relaxed);
         // SAFETY: slabs last as long as the pool, and only its last owner releases a slot.
         unsafe { self.free_slots(signal.event_id() != 0).push(signal.slot) };

@@ -1,0 +1,107 @@
+//! Memory as descriptors, for network cards and graphics drivers.
+
+use std::ffi::c_int;
+use std::os::fd::IntoRawFd;
+
+use hsa::raw::memory::{Coherence, Dmabuf, Import, Location};
+
+use super::prelude::*;
+use crate::imports::Origin;
+use crate::status::Refusal;
+
+/// `HSA_AMD_DMABUF_MAPPING_TYPE_PCIE`.
+const FOR_PCIE_DEVICE: u64 = 1;
+
+fn export(
+    hsa: &Library,
+    (address, bytes): (Address, usize),
+    fd: Option<Out<c_int>>,
+    offset: Option<Out<u64>>,
+    flags: u64,
+) -> Outcome {
+    let (fd, offset) = (required(fd)?, required(offset)?);
+    Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0 && flags & !FOR_PCIE_DEVICE == 0)?;
+    let record = hsa.core.memory().find(address).map(|found| found.record);
+    let record = record.filter(|it| it.covers(address, bytes as u64));
+    let Location::Gpu(gpu) = record.ok_or(Status::INVALID_ALLOCATION)?.pool.location else {
+        return Err(Status::INVALID_AGENT.into());
+    };
+    let gpu = &hsa.core.process().gpus[gpu];
+    if flags & FOR_PCIE_DEVICE != 0 && !gpu.node.has_large_bar() {
+        let reason = format_args!("other devices cannot reach {gpu}, which has a small BAR");
+        return Err(Status::NOT_SUPPORTED.because(reason));
+    }
+    // UCX and RCCL try an export to learn whether the kernel has them.
+    let routine = !hsa.core.process().exports_dmabufs();
+    let exported = hsa.core.memory().export(address);
+    let (dmabuf, found) = exported.map_err(|error| match routine {
+        true => Refusal { routine, ..Status::OUT_OF_RESOURCES.because(error) },
+        false => error.into(),
+    })?;
+    fd.set(dmabuf.into_raw_fd()).and(offset.set(found))
+}
+
+exports!(
+    fn hsa_amd_portable_export_dmabuf(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        fd: Option<Out<c_int>>,
+        offset: Option<Out<u64>>,
+    ) -> Outcome {
+        export(hsa, (address, bytes), fd, offset, 0)
+    }
+
+    fn hsa_amd_portable_export_dmabuf_v2(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        fd: Option<Out<c_int>>,
+        offset: Option<Out<u64>>,
+        flags: u64,
+    ) -> Outcome {
+        export(hsa, (address, bytes), fd, offset, flags)
+    }
+
+    fn hsa_amd_portable_close_dmabuf(_hsa: &Library, fd: c_int) -> Outcome {
+        // SAFETY: the header's promise: the client owns it.
+        Status::RESOURCE_FREE.unless(unsafe { libc::close(fd) } == 0)
+    }
+
+    fn hsa_amd_interop_map_buffer(
+        hsa: &Library,
+        count: u32,
+        agents: In<Handle>,
+        fd: c_int,
+        flags: u32,
+        size: Option<Out<usize>>,
+        address: Option<Out<Address>>,
+        metadata_size: Option<Out<usize>>,
+        metadata: Option<Out<Address>>,
+    ) -> Outcome {
+        let (size, address) = (required(size)?, required(address)?);
+        Status::INVALID_ARGUMENT.unless(count != 0 && flags == 0)?;
+        let users = &hsa.gpus_among(agents.list(count as usize)?)?;
+        let dmabuf = Dmabuf::describe(hsa.core.process(), fd)?;
+        let (bytes, coherence) = (dmabuf.bytes, Coherence::Coarse);
+        let whole = Import { offset: 0, bytes, coherence, users, for_cpu: false };
+        let allocation = hsa.core.memory().import(&dmabuf, &whole)?;
+        metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata.len()))?;
+        // Clients read it as words.
+        let words = dmabuf.metadata.chunks(8).map(|bytes| {
+            let mut word = [0; 8];
+            word[..bytes.len()].copy_from_slice(bytes);
+            u64::from_ne_bytes(word)
+        });
+        let words: Box<[u64]> = words.collect();
+        let first = words.first().map_or(0, |first| std::ptr::from_ref(first) as Address);
+        metadata.map_or(Ok(()), |it| it.set(first))?;
+        size.set(bytes).and(address.set(hsa.keep_import(allocation, Origin::Graphics, words)))
+    }
+
+    // The header has no status for memory that is not mapped, and ROCr's clients pass such.
+    fn hsa_amd_interop_unmap_buffer(hsa: &Library, address: Address) -> Outcome {
+        hsa.end_import(address, Origin::Graphics);
+        Ok(())
+    }
+);

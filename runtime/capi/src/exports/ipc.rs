@@ -1,0 +1,62 @@
+//! Memory and signals that several processes hold.
+
+use hsa::raw::memory::ipc::IpcHandle;
+use hsa::raw::memory::{GRANULE, Location};
+
+use super::prelude::*;
+use crate::imports::Origin;
+
+exports!(
+    fn hsa_amd_ipc_memory_create(
+        hsa: &Library,
+        address: Address,
+        bytes: usize,
+        handle: Option<Out<IpcHandle>>,
+    ) -> Outcome {
+        let (handle, memory) = (required(handle)?, hsa.core.memory());
+        let record = required(memory.find(address))?.record;
+        // Older versions of HIP round the length up.
+        let is_whole = [record.bytes, record.bytes.next_multiple_of(GRANULE)].contains(&bytes);
+        Status::INVALID_ARGUMENT.unless(record.address == address && is_whole)?;
+        if record.pool.location == Location::Host {
+            return Err(Status::INVALID_ARGUMENT.because("only a GPU's memory can be shared"));
+        }
+        handle.set(hsa.core.context().ipc.share(memory, address)?)
+    }
+
+    fn hsa_amd_ipc_memory_attach(
+        hsa: &Library,
+        handle: In<IpcHandle>,
+        bytes: usize,
+        count: u32,
+        agents: In<Handle>,
+        address: Option<Out<Address>>,
+    ) -> Outcome {
+        let (address, handle) = (required(address)?, handle.get()?);
+        let users = hsa.gpus_among(agents.list(count as usize)?)?;
+        let allocation = hsa.core.memory().attach(&handle, bytes, &users)?;
+        address.set(hsa.keep_import(allocation, Origin::Process, Box::default()))
+    }
+
+    fn hsa_amd_ipc_memory_detach(hsa: &Library, address: Address) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(hsa.end_import(address, Origin::Process))
+    }
+
+    fn hsa_amd_ipc_signal_create(
+        hsa: &Library,
+        signal: Handle,
+        handle: Option<Out<IpcHandle>>,
+    ) -> Outcome {
+        let (handle, signal) = (required(handle)?, hsa.signal(signal)?);
+        handle.set(hsa.core.signals().offer(&hsa.core.context().ipc, signal)?)
+    }
+
+    fn hsa_amd_ipc_signal_attach(
+        hsa: &Library,
+        handle: In<IpcHandle>,
+        signal: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (signal, handle) = (required(signal)?, handle.get()?);
+        signal.set(Handle(hsa.core.signals().attach(&hsa.core.context().ipc, &handle)?))
+    }
+);

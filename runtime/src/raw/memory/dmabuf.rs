@@ -1,0 +1,160 @@
+//! Buffers as descriptors, which other processes and other drivers understand (I1, I2).
+//!
+//! Any thread may call anything here.
+
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use kfd_sys::kfd::{ExportDmabuf, GetDmabufInfo, ImportDmabuf, alloc_flag};
+
+use super::{Allocation, BufferObject, Coherence, Location, Memory, Pool, Record, Usage};
+use crate::raw::process::{Gpu, Process, Region};
+use crate::{Error, Result};
+
+/// The most that the driver keeps with a buffer.
+const METADATA_BYTES: usize = 256;
+/// A graphics driver's images need this.
+const IMPORT_ALIGNMENT: usize = 256 << 10;
+
+/// What the driver says of a descriptor, which someone else owns.
+pub struct Dmabuf {
+    fd: RawFd,
+    /// The index of the GPU that it was allocated with.
+    pub owner: usize,
+    pub bytes: usize,
+    /// Whether it is VRAM that the CPU reaches.
+    pub is_public: bool,
+    /// What a graphics driver has noted about its layout.
+    pub metadata: Box<[u8]>,
+}
+
+/// The part of a dmabuf that is wanted, and who is to use it.
+pub struct Import<'a> {
+    pub offset: usize,
+    pub bytes: usize,
+    pub coherence: Coherence,
+    /// The GPUs that must reach it. With none, each visible one that can.
+    pub users: &'a [&'a Gpu],
+    pub for_cpu: bool,
+}
+
+/// A new descriptor of the whole buffer with this handle.
+pub(super) fn export(process: &Process, handle: u64) -> Result<OwnedFd> {
+    if !process.exports_dmabufs() {
+        let minor = process.interface;
+        return Err(Error::invalid(format!(
+            "the driver's interface is 1.{minor}, and sharing memory needs 1.12; Linux 6.12 has it"
+        )));
+    }
+    let flags = libc::O_CLOEXEC as u32;
+    let answer = process.kfd.ask(ExportDmabuf { handle, flags, dmabuf_fd: 0 })?;
+    // SAFETY: the descriptor is new.
+    Ok(unsafe { OwnedFd::from_raw_fd(answer.dmabuf_fd as RawFd) })
+}
+
+impl Dmabuf {
+    /// Any number may be asked about. The descriptor must stay open while the answer is used.
+    pub fn describe(process: &Process, fd: RawFd) -> Result<Self> {
+        let mut metadata = [0; METADATA_BYTES];
+        let mut request = GetDmabufInfo {
+            metadata_ptr: metadata.as_mut_ptr() as u64,
+            metadata_size: METADATA_BYTES as u32,
+            dmabuf_fd: fd as u32,
+            ..GetDmabufInfo::default()
+        };
+        // SAFETY: the kernel writes at most `metadata_size` bytes, during the call.
+        unsafe { process.kfd.call(&mut request) }.map_err(|error| match error.raw_os_error() {
+            Some(libc::EINVAL | libc::EBADF) => {
+                Error::invalid(format!("descriptor {fd} is no dmabuf of an AMD GPU's memory"))
+            }
+            _ => error,
+        })?;
+        let owner = process.gpu_with_id(request.gpu_id).ok_or_else(|| {
+            Error::invalid("the memory belongs to a GPU that this process cannot open")
+        })?;
+        Ok(Self {
+            fd,
+            owner: owner.index,
+            bytes: request.size as usize,
+            is_public: request.flags & alloc_flag::PUBLIC != 0,
+            metadata: metadata.iter().take(request.metadata_size as usize).copied().collect(),
+        })
+    }
+
+    /// Gives it a handle in this process, for mappings at `address`. Only its owner can (I2).
+    pub(super) fn open(&self, process: &Process, address: u64) -> Result<u64> {
+        let (gpu_id, dmabuf_fd) = (process.gpus[self.owner].gpu_id(), self.fd as u32);
+        let request = ImportDmabuf { va_addr: address, handle: 0, gpu_id, dmabuf_fd };
+        Ok(process.kfd.ask(request)?.handle)
+    }
+
+    /// Puts it in `region`, which is as long. No GPU has it mapped yet.
+    pub fn place(&self, mut region: Region, for_cpu: bool) -> Result<BufferObject> {
+        if for_cpu {
+            region.map_dmabuf(self.fd, true)?;
+        }
+        let handle = self.open(region.process(), region.address())?;
+        Ok(BufferObject::imported(region, handle))
+    }
+}
+
+impl Memory {
+    /// A descriptor of the buffer that holds `address`, and the address's offset in it. The buffer
+    /// may hold other allocations, and takes no new ones.
+    pub fn export(&self, address: u64) -> Result<(OwnedFd, u64)> {
+        let gone = || Error::invalid(format!("no allocation holds {address:#x}"));
+        // A failure must not cost the rest of the block, so sealing comes second.
+        let object = self.find(address).ok_or_else(gone)?.object;
+        let fd = object.export()?;
+        self.seal(address).filter(|it| Arc::ptr_eq(&it.object, &object)).ok_or_else(gone)?;
+        Ok((fd, address - object.address()))
+    }
+
+    /// VRAM with a buffer that has held nothing else, and never will.
+    pub fn allocate_shareable(
+        self: &Arc<Self>,
+        gpu: &Gpu,
+        usage: Usage,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Allocation> {
+        let pool = Pool { location: Location::Gpu(gpu.index), usage };
+        let bytes = bytes.max(1);
+        let object = (self.reclaiming(|| self.new_object(pool, bytes, alignment)))
+            .map_err(|error| self.explain(error, pool, bytes))?;
+        let record = Record { address: object.address(), bytes, pool };
+        Ok(self.enter(Arc::new(object), record))
+    }
+
+    /// Maps the whole of a dmabuf, and enters a part of it in the table.
+    pub fn import(self: &Arc<Self>, dmabuf: &Dmabuf, wanted: &Import<'_>) -> Result<Allocation> {
+        let Import { offset, bytes, coherence, users, for_cpu } = *wanted;
+        if offset.checked_add(bytes).is_none_or(|end| end > dmabuf.bytes) {
+            let held = dmabuf.bytes;
+            return Err(Error::invalid(format!("{bytes} bytes do not fit in a buffer of {held}")));
+        }
+        let usage = Usage::code(coherence);
+        let region =
+            Region::reserve_in(usage.zone(), &self.process, dmabuf.bytes, IMPORT_ALIGNMENT, 0)?;
+        let object = dmabuf.place(region, for_cpu)?;
+        let owner = &self.process.gpus[dmabuf.owner];
+        let out_of_reach =
+            |user: &str| Error::invalid(format!("{user} reach the memory of {owner}"));
+        for gpu in self.host_users() {
+            let is_named = users.iter().any(|user| user.index == gpu.index);
+            if is_named || users.is_empty() || gpu.index == owner.index {
+                // The driver's answer for a peer without access (M13).
+                match object.map([gpu]) {
+                    Err(error) if error.raw_os_error() != Some(libc::EINVAL) => return Err(error),
+                    Err(_) if is_named => return Err(out_of_reach(&format!("{gpu} cannot"))),
+                    _ => {}
+                }
+            }
+        }
+        // Copies run on an allocation's GPU, and the owner may be hidden from this process.
+        let home = [owner].into_iter().chain(self.host_users()).find(|it| object.is_mapped_on(it));
+        let location = Location::Gpu(home.ok_or_else(|| out_of_reach("no visible GPU can"))?.index);
+        let address = object.address() + offset as u64;
+        Ok(self.enter(Arc::new(object), Record { address, bytes, pool: Pool { location, usage } }))
+    }
+}
