@@ -109,6 +109,11 @@ impl Context {
         self.kernel_reports_errors && gpu.reports_exceptions()
     }
 
+    /// Whether a kernel that aborts is noticed. Otherwise its wave halts, and its queue hangs (X3).
+    pub fn notices_aborts_on(&self, gpu: &Gpu) -> bool {
+        gpu.chip.family.enables_traps || self.kernel_reports_errors
+    }
+
     /// A GPU's built-in code, with the trap handler installed.
     pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
         // The kernel passes on what waves report even where the firmware reports nothing (X5).

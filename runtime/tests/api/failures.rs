@@ -38,7 +38,7 @@ fn a_fault_leaves_other_gpus_working() {
 
 #[test]
 fn a_trap_or_an_illegal_instruction_loses_only_its_queue() {
-    for rig in Rig::each() {
+    for rig in Rig::each_that_traps() {
         for (name, kind, words) in [
             ("trap", ErrorKind::Trap, "trap"),
             ("illegal", ErrorKind::IllegalInstruction, "illegal instruction"),

@@ -91,7 +91,7 @@ fn a_stray_access_names_the_nearest_live_allocation() {
 
 #[test]
 fn a_trap_names_its_kernel() {
-    for rig in Rig::each() {
+    for rig in Rig::each_that_traps() {
         let (kernel, mut queue) = (rig.module.kernel::<()>("trap").unwrap(), rig.queue());
         // SAFETY: it touches no memory.
         let fence = unsafe { queue.dispatch(&kernel, single(), ()) }.unwrap();

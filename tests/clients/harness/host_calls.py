@@ -36,7 +36,9 @@ def check_launch(launcher: Launcher, toolchain: Toolchain, target: str) -> None:
         raise Failure(f"printf: {output}{errors}")
 
     status, output, errors = run("bounded", "--grid=64", "--group=64", "u32:63", "out:result:256")
-    if (status, output) != (1, "") or "assertion `threadIdx.x < limit' failed" not in errors:
+    # gfx1100 skips traps, and clang 17 does not make up for that, so anything may follow (X3).
+    has_ended = (status, output) == (1, "") or (toolchain is HIP_5 and target == "gfx1100")
+    if not has_ended or "assertion `threadIdx.x < limit' failed" not in errors:
         raise Failure(f"assert: {output}{errors}")
 
     status, output, errors = run("allocate", "--grid=8", "--group=8", "out:result:32")
@@ -45,7 +47,7 @@ def check_launch(launcher: Launcher, toolchain: Toolchain, target: str) -> None:
 
 
 def check_example() -> None:
-    code = build_code_object(HIP_5, EXAMPLES / "kernels/histogram.hip")
+    code = build_code_object(HIP_6, EXAMPLES / "kernels/histogram.hip")
     example = ["cargo", "run", "--quiet", "--package=hsa-runtime", "--example=hip"]
     output = call("env", f"--chdir={ROOT}", *example, "--", code, "--emulate")
     if "the GPU counts in 4 blocks\n" not in output or "values[i] < 8" not in output:

@@ -35,6 +35,8 @@ CASE_WITH(EMULATED, pools) {
         {"PCIe", 4 << 20, HSA_AMD_MEMORY_POOL_PCIE_FLAG},
         {"contiguous", 4 << 20, HSA_AMD_MEMORY_POOL_CONTIGUOUS_FLAG},
     };
+    // On gfx8 the kind of memory shows only once its GPU is set up for queues (V4).
+    EACH_GPU(each) new_queue(each->handle);
     EACH_AGENT(owner) EACH_POOL(pool, owner) for (size_t i = 0; i < COUNT(kinds); i++) {
         char title[96];
         uint32_t flags = kinds[i].flags;
@@ -52,6 +54,7 @@ CASE_WITH(EMULATED, pools) {
 }
 
 CASE_WITH(EMULATED, locks) {
+    EACH_GPU(each) new_queue(each->handle);
     EACH_POOL(pool, cpus) {
         void *host = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         void *device;

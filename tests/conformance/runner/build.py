@@ -59,6 +59,9 @@ def kernels(targets: Iterable[str], folder: Path) -> None:
 
     def compile_one(name: str, target: str) -> None:
         source, flags = CODE_OBJECTS[name]
+        if target == "gfx803" and source == "scratch.c":
+            # Later versions take the scratch aperture from hidden arguments, which are left zero.
+            flags = [*flags, "-mcode-object-version=4"]
         command = ["clang-19", *KERNEL_FLAGS, f"-mcpu={target}", *flags, SUITE / "kernels" / source]
         built = cached(f"{name}-{target}", sources, lambda output: call(*command, "-o", output))
         shutil.copy(built, folder / f"{name}-{target}.hsaco")

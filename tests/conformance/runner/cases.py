@@ -10,6 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.launch import from_debian_13
+from harness.parts import DEBIAN_13
+
 from .machines import Machine
 from .trace import EMPTY, read_trace
 
@@ -66,7 +69,9 @@ class Suite:
             environment = {name: os.environ[name] for name in kept}
             environment["HSA_VGPU_OPTIONS"] = machine.options
         emulate = [f"--emulate={machine.targets}"] if machine.emulated else []
-        command = [self.hsa, "run", *emulate, f"--runtime={library}", "--", self.program]
+        command = [self.hsa, "run", *emulate, f"--runtime={library}", "--"]
+        is_foreign = library.is_relative_to(DEBIAN_13)
+        command += from_debian_13(self.program) if is_foreign else [self.program]
         with subprocess.Popen(
             [*command, *arguments],
             env=environment | variables,
@@ -126,7 +131,7 @@ class Suite:
             pairs.append((unfinished.strip() or "the process", ending(status, outcome.messages)))
             outcome.failures.append(": ".join(pairs[-1]))
         for log in logs:
-            pairs += read_trace(log)
+            pairs += read_trace(log, machine.targets.split(","))
         outcome.lines = number_repeats(pairs)
         outcome.failures += [f"{key}: {value}" for key, value in pairs if value == EMPTY]
         if not pairs:

@@ -1,6 +1,9 @@
 """The machines that the suite runs on."""
 
+import re
 from dataclasses import dataclass
+
+from harness.launch import AMD_5, AMD_6, Runtime
 
 
 @dataclass(frozen=True)
@@ -9,13 +12,22 @@ class Machine:
     targets: str
     options: str = ""
     emulated: bool = True
-    # A regular expression for the cases that it runs.
+    # A regular expression for the cases that it gets, unless others are asked for.
     cases: str = ""
+    # Older releases of AMD's runtime, which must pass WITNESSED here. Their lines are not compared.
+    witnesses: tuple[Runtime, ...] = ()
+
+    def usually_runs(self, case: str) -> bool:
+        return bool(re.search(self.cases, case))
 
 
 # What depends on how GPUs are connected.
 LINKS = r"^((hardware_)?peers\.|copies\.(asynchronous|engines)|pools\.(links|access)|agents\.attributes)"
 HIVES = LINKS + r"|^svm\.xnack"
+# What depends on the family of chips.
+PER_FAMILY = r"^(hardware|dispatch)\."
+WITHOUT_SDMA = r"^(?!hardware\.(sdma_queue|rectangles))(hardware|dispatch)\."
+QUEUES = r"^(hardware\.queues|dispatch\.)"
 
 MACHINES = {
     machine.name: machine
@@ -31,8 +43,19 @@ MACHINES = {
         Machine("xgmi", "gfx906,gfx906", "xgmi,numa=2", cases=LINKS),
         Machine("mi210-hive", "gfx90a,gfx90a,gfx90a", "xgmi", cases=HIVES),
         Machine("mi300-hive", "gfx942,gfx942", "kfd=1.17", cases=HIVES),
+        Machine("gfx803", "gfx803", cases=WITHOUT_SDMA, witnesses=(AMD_6,)),
+        # ROCr 5.2.3 predates the checks that later kernels make of a queue's buffers.
+        Machine("gfx803-1.11", "gfx803", "kfd=1.11", cases=QUEUES, witnesses=(AMD_5,)),
+        Machine("raven-polaris", "gfx902,gfx803", cases=PER_FAMILY, witnesses=(AMD_6,)),
+        Machine("gfx90a", "gfx90a", cases=PER_FAMILY),
+        Machine("gfx942", "gfx942", cases=PER_FAMILY),
+        Machine("gfx1010", "gfx1010", cases=PER_FAMILY),
+        Machine("gfx1150", "gfx1150", cases=PER_FAMILY),
+        Machine("gfx1201", "gfx1201", cases=PER_FAMILY),
     )
 }
+
+WITNESSED = re.compile(r"dispatch\.(every_gpu|around_the_ring|barriers|fine_grained|scratch)$")
 
 # What the cases on HSA_OVERRIDE_GFX_VERSION present each chip as.
 SIBLINGS = {"gfx906": "gfx900", "gfx1030": "gfx1031", "gfx1100": "gfx1101"}

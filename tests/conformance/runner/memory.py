@@ -41,6 +41,8 @@ class Memory:
         self.buffers: dict[int, Range] = {}
         self.svm: dict[tuple[int, int], Range] = {}
         self.names: dict[str, range] = {}
+        # Where a gfx8 chip keeps memory out of its cache, whatever the flags (V4).
+        self.coherent_aperture: range | None = None
 
     def add_gpu(self, gpu_id: int) -> None:
         self.gpus.setdefault(gpu_id, f"gpu{len(self.gpus)}")
@@ -93,6 +95,8 @@ class Memory:
             return
         for flag in sorted(found.flags):
             yield f"{key} flag {flag}", "set"
+        if self.coherent_aperture is not None:
+            yield f"{key} aperture", "coherent" if address in self.coherent_aperture else "cached"
         yield f"{key} mapped on", " ".join(sorted(found.users))
         if whole:
             yield f"{key} owner", found.owner

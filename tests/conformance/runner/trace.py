@@ -15,6 +15,7 @@ Lines = Iterator[tuple[str, str]]
 Fields = dict[str, list[int]]
 
 AQL_QUEUE, NUMBERED_SDMA_QUEUE, SIGNAL_EVENT, RECTANGLE = 2, 4, 0, 4
+INDIRECT_BUFFER = 0x3F
 
 # Fields that hold an address. True means that the kernel cares about the whole buffer (Q2-Q9).
 ADDRESSES = {
@@ -66,8 +67,11 @@ def hexadecimal(words: list[int]) -> list[str]:
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, targets: list[str]) -> None:
         self.memory = Memory()
+        self.gfx8 = {f"gpu{gpu}" for gpu, target in enumerate(targets) if target.startswith("gfx8")}
+        # What each gfx8 chip's scratch counts from (S6).
+        self.scratch_bases: dict[str, int] = {}
         self.event_names: dict[int, str] = {}
         # The array that the next call points to.
         self.array: list[int] = []
@@ -103,6 +107,8 @@ class Reader:
                 memory.buffers[call["handle"]].users |= {memory.gpus[gpu] for gpu in self.array}
             elif kind == "UNMAP_MEMORY_FROM_GPU":
                 memory.buffers[call["handle"]].users -= {memory.gpus[gpu] for gpu in self.array}
+            elif kind == "SET_SCRATCH_BACKING_VA" and memory.gpus[call["gpu_id"]] in self.gfx8:
+                self.scratch_bases[memory.gpus[call["gpu_id"]]] = call["va_addr"] << 16
             elif kind == "SVM" and call["op"] == 0:
                 memory.set_svm(call["start_addr"], call["size"], self.attributes)
 
@@ -110,6 +116,9 @@ class Reader:
         fields = fields_of(line)
         if gpu := fields.pop("gpu_id", None):
             kind = f"{kind} {self.memory.gpus[gpu[0]]}"
+        if kind == "scratch":
+            owner = line.split()[1].replace("=", "")
+            fields["backing_location"][0] += self.scratch_bases.get(owner, 0)
         if line.startswith("ioctl"):
             yield kind, line.rsplit(maxsplit=1)[1]
         for name, values in fields.items():
@@ -166,7 +175,14 @@ class Reader:
 
     def pm4(self, kind: str, line: str) -> Lines:
         if kind == "pm4":
-            yield kind, " ".join(hexadecimal(list_in(line)))
+            words = list_in(line)
+            is_jump = words[0] >> 8 & 0xFF == INDIRECT_BUFFER
+            yield kind, " ".join(self.packet(words, (1,) if is_jump else ()))
+            if is_jump:
+                yield from self.memory.describe("commands", words[1] | words[2] << 32)
+        elif kind == "aql" and "{" not in line and list_in(line)[0] >> 30 == 3:
+            # On gfx8 the slot is PM4 itself. All but its last command have lines of their own (A5).
+            yield "end of the slot", " ".join(hexadecimal(list_in(line)[-7:]))
         elif kind == "aql" and "{" not in line:
             # A vendor packet: its header, the jump to the commands, and the signal (A5).
             words = list_in(line)
@@ -190,8 +206,18 @@ class Reader:
         yield f"sdma {operation}", " ".join(shown)
 
 
-def read_trace(log: str) -> Lines:
-    reader = Reader()
+def coherent_aperture(log: str) -> range | None:
+    """A runtime may declare it long after the first allocation, but it has only one (V4)."""
+    for policy in map(fields_of, re.findall(r"ioctl SET_MEMORY_POLICY .* = ok", log)):
+        [start], [size] = policy["alternate_aperture_base"], policy["alternate_aperture_size"]
+        if size:
+            return range(start, start + size)
+    return None
+
+
+def read_trace(log: str, targets: list[str]) -> Lines:
+    reader = Reader(targets)
+    reader.memory.coherent_aperture = coherent_aperture(log) if reader.gfx8 else None
     topic: Callable[[str, str], Lines] | None = None
     title, compared = "", 0
     for line in log.splitlines():

@@ -134,7 +134,9 @@ fn the_self_test_passes_on_every_target_with_the_oldest_driver_and_the_newest() 
         );
         assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
         let report: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
-        assert_eq!((&report["passed"], &report["failed"]), (&45.into(), &0.into()));
+        let skipped = report["gpus"][2]["skipped"].as_array().unwrap().len();
+        assert_eq!(skipped, usize::from(!options.is_empty()), "gfx1100's trap on the oldest");
+        assert_eq!((&report["passed"], &report["failed"]), (&(45 - skipped).into(), &0.into()));
         assert_eq!(report["gpus"][2]["pci_id"], "1002:744c");
         assert_eq!(report["gpus"][0]["large_bar"], options.is_empty());
     }

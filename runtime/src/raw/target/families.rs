@@ -17,6 +17,8 @@ pub struct Family {
     pub cache_control: CacheControl,
     /// Whether the kernel can pass a wave's report on to its queue (X5).
     pub kernel_relays_traps: bool,
+    /// Whether the kernel lets `s_trap` enter the trap handler (X3).
+    pub enables_traps: bool,
     /// Whether compute units pair up into work-group processors (Q14).
     pub paired_cus: bool,
     /// Whether VRAM is offered with system-wide atomics (M3).
@@ -107,6 +109,7 @@ pub(super) static GCN5: Family = Family {
     },
     cache_control: CacheControl::Coherency,
     kernel_relays_traps: true,
+    enables_traps: true,
     paired_cus: false,
     extended_fine_vram: true,
     images: Some(Generation::Gfx9),
@@ -186,15 +189,18 @@ pub(super) static RDNA3: Family = Family {
         ..RDNA2.scratch
     },
     save_area: SaveAreaRules { max_control_stack: None, ..RDNA2.save_area },
+    enables_traps: false,
     images: Some(Generation::Gfx11),
     builtins: builtins!("gfx11"),
     ..RDNA2
 };
+
+pub(super) static RDNA3_5: Family = Family { enables_traps: true, ..RDNA3 };
 
 pub(super) static RDNA4: Family = Family {
     scratch: ScratchRules { wave_size_bits: 18, ..RDNA3.scratch },
     extended_fine_vram: false,
     images: Some(Generation::Gfx12),
     builtins: builtins!("gfx12"),
-    ..RDNA3
+    ..RDNA3_5
 };

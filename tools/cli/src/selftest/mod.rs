@@ -14,8 +14,8 @@ use anyhow::Result;
 use hsa::Device;
 use hsa::raw::Config;
 
-use self::checks::{CHECKS, Check};
-use self::report::{GpuReport, Outcome, Report, System};
+use self::checks::{CHECKS, Check, TRAP};
+use self::report::{GpuReport, Outcome, Report, Skipped, System};
 use crate::emulate::Emulate;
 
 /// A check takes milliseconds on a card. After this long the GPU is taken to hang.
@@ -53,6 +53,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         show(&format_args!("\n{section}"))?;
         let mut hung = false;
         for check in CHECKS {
+            if check.name == TRAP && !runtime.raw().context().notices_aborts_on(gpu) {
+                let reason = "on this chip a kernel that aborts hangs, until driver interface 1.13";
+                let skipped = Skipped { name: check.name, reason };
+                show(&skipped)?;
+                section.skipped.push(skipped);
+                continue;
+            }
             let error = if hung {
                 Some("not run, since the GPU hangs".to_owned())
             } else {

@@ -45,6 +45,13 @@ pub struct GpuReport {
     firmware: u32,
     sdma_firmware: u32,
     pub checks: Vec<Outcome>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize)]
+pub struct Skipped {
+    pub name: &'static str,
+    pub reason: &'static str,
 }
 
 #[derive(Serialize)]
@@ -87,6 +94,7 @@ impl GpuReport {
             firmware: properties.fw_version,
             sdma_firmware: properties.sdma_fw_version,
             checks: Vec::new(),
+            skipped: Vec::new(),
         }
     }
 }
@@ -132,5 +140,11 @@ impl fmt::Display for Outcome {
             None => write!(f, "  ok    {}", self.name),
             Some(error) => write!(f, "  FAIL  {}: {error}", self.name),
         }
+    }
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "  skip  {}: {}", self.name, self.reason)
     }
 }

@@ -75,6 +75,11 @@ pub unsafe trait Bus {
     /// The queue's doorbell id, for `MSG_GET_DOORBELL`.
     fn doorbell_id(&mut self) -> u32;
 
+    /// Whether `s_trap` does anything (X3).
+    fn enables_traps(&self) -> bool {
+        true
+    }
+
     /// The global wave sync unit, if the queue has been given it.
     fn global_wave_sync(&mut self) -> Option<&GlobalWaveSync>;
 

@@ -2,13 +2,15 @@
 
 use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, GlobalWaveSync, Span};
 
+use crate::machine::chip::Traps;
 use crate::memory::AddressSpace;
 use crate::system::Gpu;
 
 /// A wave's `MSG_INTERRUPT`.
 pub(super) struct Interrupt {
     pub data: u32,
-    pub from_trap_handler: bool,
+    /// Whether it comes from a trap handler, or from a wave that runs without traps (X3).
+    pub is_privileged: bool,
 }
 
 pub(super) struct WaveBus<'a> {
@@ -31,7 +33,12 @@ unsafe impl Bus for WaveBus<'_> {
     }
 
     fn interrupt(&mut self, m0: u32, privileged: bool) {
-        self.interrupts.push(Interrupt { data: m0 & 0xff_ffff, from_trap_handler: privileged });
+        let is_privileged = privileged || !self.enables_traps();
+        self.interrupts.push(Interrupt { data: m0 & 0xff_ffff, is_privileged });
+    }
+
+    fn enables_traps(&self) -> bool {
+        self.gpu.chip.traps != Traps::Disabled
     }
 
     fn doorbell_id(&mut self) -> u32 {

@@ -33,7 +33,7 @@ pub(super) fn take_turn(system: &System, seat: &mut Seat, code: &mut DecodedCode
     let gpu = &system.gpus[seat.job.gpu];
     let mut interrupts = Vec::new();
     let ran = run(system, gpu, seat, code, &mut interrupts);
-    if interrupts.iter().any(|interrupt| interrupt.from_trap_handler) {
+    if interrupts.iter().any(|interrupt| interrupt.is_privileged) {
         seat.job.queue.interrupted.store(true, Ordering::SeqCst);
     }
     let delivered =
@@ -115,12 +115,12 @@ fn explain(space: &AddressSpace, address: u64, access: Access) -> Fault {
 fn deliver(
     system: &System,
     gpu: &Gpu,
-    Interrupt { data, from_trap_handler }: Interrupt,
+    Interrupt { data, is_privileged }: Interrupt,
 ) -> Result<(), Stop> {
     count(&system.tally.interrupts, 1);
     log!(system, "wave-interrupt gpu={} data={data:#x}", gpu.index);
     let (doorbell, exceptions) = (field(data, 0, 10), u64::from(data >> 10));
-    if from_trap_handler && exceptions != 0 {
+    if is_privileged && exceptions != 0 {
         for queue in system.queues.lock().iter() {
             if queue.take_report(system, gpu, doorbell, exceptions)? {
                 count(&system.tally.queue_errors, 1);
@@ -150,10 +150,12 @@ fn check_halt(system: &System, job: &Job, Halt { pc, cause }: Halt) -> Result<()
         HaltCause::Trap(id) => format!("trap {id}"),
         HaltCause::IllegalInstruction => "an illegal instruction".to_owned(),
         HaltCause::MemoryViolation => "a memory violation".to_owned(),
+        // Where traps are disabled, compiled code reports an abort for itself and then halts.
+        _ if job.queue.has_reported() || job.queue.is_destroyed() => return Ok(()),
         _ => {
             return Err(objection!(
                 "X3",
-                "a wave halted itself at {pc:#x}, and nothing will resume it"
+                "a wave halted itself at {pc:#x}, and the runtime has not been told"
             ));
         }
     };

@@ -129,7 +129,9 @@ fn device_pages(
     request: &Mapping,
 ) -> Result<Arc<Backing>, Errno> {
     let length = pages(0, request.length).end;
-    let is_shared = request.flags & libc::MAP_SHARED != 0;
+    // A private mapping of a buffer is let through if nothing can touch it. ROCr 5.2 makes those.
+    let is_inert = request.protection == libc::PROT_NONE && file.device != DeviceFile::Kfd;
+    let is_shared = request.flags & libc::MAP_SHARED != 0 || is_inert;
     ensure(length != 0 && request.offset.is_multiple_of(PAGE) && is_shared, libc::EINVAL)?;
     let DeviceFile::Render(minor) = file.device else {
         return kfd_pages(system, process, request.offset, length);

@@ -54,4 +54,8 @@ KERNEL void recurse(word *to, u64 depth) { *to = sum_down(depth); }
 TRAPPING(trap, "s_trap 2")
 TRAPPING(illegal, ".long 0xffffffff")
 
+KERNEL void abort_as_compiled(void) { __builtin_trap(); }
+
+#ifndef __GFX12__
 KERNEL void use_wave_sync(void) { __builtin_amdgcn_ds_gws_init(0, 0); }
+#endif

@@ -148,6 +148,16 @@ fn m6_a_buffer_is_mmapped_through_the_acquired_render_node() {
     let others = [reopened, process.gpus[1].render, process.kfd];
     assert_eq!(others.map(mmap), [EACCES, EINVAL, ENODEV].map(Err));
     process.close(reopened);
+
+    let private = |protection| {
+        let (address, length) = (view.address as usize, PAGE as usize);
+        let (flags, fd) = (libc::MAP_PRIVATE | libc::MAP_FIXED, process.gpus[0].render);
+        let offset = buffer.mmap_offset;
+        let mapping = kfd_sys::Mapping { address, length, protection, flags, fd, offset };
+        // SAFETY: the view is this test's, which does not touch it again.
+        errno(unsafe { kfd_sys::Driver::mmap(&process.driver, mapping) }).map(drop)
+    };
+    assert_eq!([libc::PROT_READ, libc::PROT_NONE].map(private), [Err(EINVAL), Ok(())]);
 }
 
 #[test]

@@ -131,3 +131,24 @@ fn only_the_barrier_bit_keeps_packets_from_overlapping() {
         assert_eq!(process.completion(signal), Done);
     }
 }
+
+#[test]
+fn a4_a_kernel_with_preloaded_arguments_is_entered_256_bytes_later() {
+    const PRELOADED_WORDS: u64 = 58;
+    let run = |target, change: fn(Buffer, Buffer)| {
+        let process = Process::start(target, "");
+        let (code, to) = (process.code(), process.buffer(SYSTEM, PAGE));
+        change(code.symbol("store.kd"), code.symbol("store"));
+        (process.queue().run(code.dispatch("store", &[to.address, 7])), to.read::<u64>(0))
+    };
+    assert_eq!(run("gfx942", |_, entry| entry.write(0, [u32::MAX; 64])), (Done, 7));
+    let without_preloading = |descriptor: Buffer, entry: Buffer| {
+        entry.write(0, [u32::MAX; 64]);
+        descriptor.write(PRELOADED_WORDS, 0u16);
+    };
+    assert_eq!(run("gfx942", without_preloading), (Objected("X3"), 0));
+    assert_eq!(
+        run("gfx906", |descriptor, _| descriptor.write(PRELOADED_WORDS, 1u16)),
+        (Objected(""), 0)
+    );
+}

@@ -189,3 +189,27 @@ fn s10_the_packet_adds_room_for_a_dynamic_stack() {
         assert_eq!(queue.run(declared), Objected("S10"));
     }
 }
+
+#[test]
+fn s6_gfx8_counts_from_the_scratch_base() {
+    assert_objection(&["gfx803"], "S6", |_, scratch| scratch.set_memory(scratch.memory));
+    assert_objection(&["gfx803"], "S6", |process, _| {
+        let (va_addr, gpu_id) = (CACHED_ADDRESSES.start, process.gpus[0].id);
+        process.call(kfd::SetScratchBackingVa { va_addr, gpu_id, pad: 0 }).unwrap();
+    });
+}
+
+#[test]
+fn s3_each_xcc_has_scratch_of_its_own() {
+    assert_objection(&["gfx942", "gfx950:dpx"], "S3", |process, scratch| {
+        scratch.set_memory(process.buffer(VRAM | WRITABLE, scratch.descriptor[2].into()));
+    });
+}
+
+#[test]
+fn s4_waves_are_those_of_one_xcc_or_from_gfx11_of_one_engine() {
+    assert_objection(&["gfx942"], "S4", |process, scratch| scratch.waves *= process.xccs());
+    assert_objection(&["gfx1151", "gfx1201"], "S4", |process, scratch| {
+        scratch.waves *= process.shader_engines();
+    });
+}

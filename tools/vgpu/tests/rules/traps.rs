@@ -5,6 +5,9 @@ use kfd_sys::kfd::exception;
 
 use crate::harness::*;
 
+/// A chip of each trap handler's layout, but for gfx8's.
+const TRAPPING: [&str; 6] = ["gfx906", "gfx942", "gfx1010", "gfx1030", "gfx1151", "gfx1201"];
+
 type Spoil = fn(&mut aql::Dispatch);
 
 /// Ways to spoil a dispatch, each with its bit of the inactive signal and its exception code.
@@ -77,17 +80,48 @@ fn x3_without_a_handler_traps_are_skipped_and_exceptions_hang() {
 }
 
 #[test]
+fn x3_the_first_gfx11_chips_skip_traps_even_with_a_handler() {
+    let enters_handler = |target, kernel| {
+        let process = Process::start(target, kernel);
+        let (code, after) = (process.code(), process.buffer(SYSTEM, PAGE));
+        let memory = code.install_trap_handler(TrapOrders::RESUME);
+        assert_eq!(process.queue().run(code.dispatch("trap", &[after.address])), Done);
+        memory.read::<u64>(16) != 0
+    };
+    for kernel in KERNELS {
+        let targets = ["gfx1100", "gfx1103", "gfx1150"];
+        assert_eq!(targets.map(|target| enters_handler(target, kernel)), [false, false, true]);
+    }
+}
+
+#[test]
+fn x3_there_a_compiled_abort_is_heard_only_with_runtime_enable() {
+    let report = |kernel, name| {
+        let process = Process::start("gfx1100", kernel);
+        assert_eq!(process.enable_runtime(true).is_err(), kernel == OLD_KERNEL);
+        let (queue, code) = (process.queue(), process.code());
+        code.install_trap_handler(TrapOrders::report(exception::WAVE_ILLEGAL_INSTRUCTION));
+        queue.submit(code.dispatch(name, &[0]));
+        reported_bits(&queue)
+    };
+    let aborts = KERNELS.map(|kernel| report(kernel, "abort_as_compiled"));
+    assert_eq!(aborts, [Err(Objected("X3")), Ok(1), Ok(1)]);
+    assert_eq!(report("", "illegal"), Ok(8), "exceptions still reach the handler");
+}
+
+#[test]
 fn x4_the_handler_steps_past_the_trap() {
-    const S_TRAP_2: [u32; 3] = [0xbf92_0002, 0xbf92_0002, 0xbf90_0002];
-    for (target, instruction) in TARGETS.into_iter().zip(S_TRAP_2) {
+    for target in TRAPPING {
         let process = Process::start(target, "");
+        let instruction = if process.generation() >= 11 { 0xbf90_0002 } else { 0xbf92_0002 };
+        let id_bit = if process.generation() >= 12 { 60 } else { 48 };
         let (queue, code, after) = (process.queue(), process.code(), process.buffer(SYSTEM, PAGE));
         let memory = code.install_trap_handler(TrapOrders::RESUME);
         let dispatch = code.dispatch("trap", &[after.address]);
         assert_eq!(queue.run(dispatch), Done);
         let ttmp: u64 = memory.read(16);
         let at_pc: u32 = code.image.read(ttmp % (1 << 48) - code.image.address);
-        assert_eq!((ttmp >> 48 & 0xff, at_pc), (2, instruction));
+        assert_eq!((ttmp >> id_bit & 0xff, at_pc), (2, instruction));
 
         TrapOrders { step: 0, ..TrapOrders::RESUME }.give(memory);
         let signal = queue.submit(dispatch);
@@ -100,7 +134,7 @@ fn x4_the_handler_steps_past_the_trap() {
 
 #[test]
 fn x5_a_report_names_its_queue_by_doorbell() {
-    for target in TARGETS {
+    for target in TRAPPING {
         let report = |kernel, orders| {
             let process = Process::start(target, "");
             process.enable_runtime(true).unwrap();
@@ -127,7 +161,7 @@ fn x5_a_report_names_its_queue_by_doorbell() {
 
 #[test]
 fn x6_the_handler_restores_the_status() {
-    for target in TARGETS {
+    for target in TRAPPING {
         let process = Process::start(target, "");
         let (queue, code, after) = (process.queue(), process.code(), process.buffer(SYSTEM, PAGE));
         let condition_code = |restores_status| {

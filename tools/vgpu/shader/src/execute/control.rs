@@ -83,6 +83,7 @@ impl Executor<'_> {
                     self.wave.status & !flag | if bit(immediate, 0) { flag } else { 0 };
                 return Ok(self.halt_if_asked());
             }
+            Control::Trap if !self.bus.enables_traps() => {}
             Control::Trap => return stop(Stop::Trap(HaltCause::Trap(immediate as u8))),
             Control::CodeEnd => return stop(Stop::Trap(HaltCause::IllegalInstruction)),
             Control::ReturnFromTrap => return self.return_from_trap(a),

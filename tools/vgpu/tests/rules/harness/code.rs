@@ -41,9 +41,14 @@ impl<'a> Code<'a> {
     /// Allocates memory for the code of one generation, and leaves it unwritten.
     pub fn place(process: &'a Process, generation: u32, flags: u32) -> Self {
         let file: &[u8] = match generation {
+            8 => include_bytes!("../../kernels/gfx803.hsaco"),
+            9 if process.property("gfx_target_version") >= 90400 && process.generation() == 9 => {
+                include_bytes!("../../kernels/gfx942.hsaco")
+            }
             9 => include_bytes!("../../kernels/gfx906.hsaco"),
             10 => include_bytes!("../../kernels/gfx1030.hsaco"),
-            _ => include_bytes!("../../kernels/gfx1100.hsaco"),
+            11 => include_bytes!("../../kernels/gfx1100.hsaco"),
+            _ => include_bytes!("../../kernels/gfx1201.hsaco"),
         };
         Self::of(process, file, flags)
     }

@@ -16,9 +16,9 @@ pub struct Scratch {
 impl Scratch {
     /// Scratch for two waves on each shader engine, with `private_bytes` for each work-item.
     pub fn new(process: &Process, private_bytes: u32) -> Self {
-        let engines = process.shader_engines();
+        let engines = process.shader_engines() / process.xccs();
         let (unit, waves, swizzle, format) = match process.generation() {
-            9 => (1024, 2 * engines, 1 << 31, 0x00ea_4fac),
+            ..10 => (1024, 2 * engines, 1 << 31, 0x00ea_4fac),
             10 => (1024, 2 * engines, 1 << 31, 0x2181_4fac),
             _ => (256, 2, 1 << 30, 0x2081_4fac),
         };
@@ -33,7 +33,12 @@ impl Scratch {
             backing_location: 0,
             lane_bytes: wave_bytes / 64,
         };
-        scratch.set_memory(process.buffer(VRAM | WRITABLE, bytes.into()));
+        scratch.set_memory(process.buffer(VRAM | WRITABLE, (process.xccs() * bytes).into()));
+        if process.gpus[0].is_legacy {
+            let (va_addr, gpu_id) = (CACHED_ADDRESSES.start >> 16, process.gpus[0].id);
+            process.call(kfd::SetScratchBackingVa { va_addr, gpu_id, pad: 0 }).unwrap();
+            scratch.backing_location -= CACHED_ADDRESSES.start;
+        }
         scratch
     }
 
