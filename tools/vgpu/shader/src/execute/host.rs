@@ -367,7 +367,8 @@ fn each_lane(base: *mut u8, places: &Places, lanes: u32, mut access: impl FnMut(
     }
 }
 
-/// Whether a lane's access is one aligned 64-bit word, which must not tear.
+/// Whether two of a lane's words are one aligned 64-bit word. That must not tear, even within a wider
+/// access: RCCL passes data beside its flag that way.
 fn is_whole_pair(request: &Request, host: *mut u8) -> bool {
     request.stride == 4 && host.cast::<u64>().is_aligned()
 }
@@ -387,19 +388,22 @@ unsafe fn load_direct(base: *mut u8, places: &Places, request: Request, rows: &m
             (2, [row]) => each_lane(base, places, lanes, |lane, host| {
                 row[lane] = AtomicU16::from_ptr(host.cast()).load(Acquire).into();
             }),
-            (_, [low, high]) => each_lane(base, places, lanes, |lane, host| {
-                (low[lane], high[lane]) = if is_whole_pair(&request, host) {
-                    let pair = AtomicU64::from_ptr(host.cast()).load(Acquire);
-                    (pair as u32, (pair >> 32) as u32)
-                } else {
-                    (word(host), word(host.add(stride)))
-                };
-            }),
             (_, rows) => {
-                for (index, row) in rows.iter_mut().enumerate() {
-                    each_lane(base.wrapping_add(index * stride), places, lanes, |lane, host| {
-                        row[lane] = word(host)
-                    });
+                for (index, rows) in rows.chunks_mut(2).enumerate() {
+                    let base = base.wrapping_add(2 * index * stride);
+                    match rows {
+                        [low, high] => each_lane(base, places, lanes, |lane, host| {
+                            (low[lane], high[lane]) = if is_whole_pair(&request, host) {
+                                let pair = AtomicU64::from_ptr(host.cast()).load(Acquire);
+                                (pair as u32, (pair >> 32) as u32)
+                            } else {
+                                (word(host), word(host.add(stride)))
+                            };
+                        }),
+                        _ => {
+                            each_lane(base, places, lanes, |lane, host| rows[0][lane] = word(host))
+                        }
+                    }
                 }
             }
         }
@@ -422,15 +426,48 @@ unsafe fn store_direct(base: *mut u8, places: &Places, request: Request, rows: &
                 AtomicU16::from_ptr(host.cast()).store(row[lane] as u16, Release);
             }),
             (_, [row]) => each_lane(base, places, lanes, |lane, host| word(host, row[lane])),
-            (_, rows) => each_lane(base, places, lanes, |lane, host| match rows {
-                [low, high] if is_whole_pair(&request, host) => {
-                    AtomicU64::from_ptr(host.cast()).store(join(low[lane], high[lane]), Release);
+            (_, rows) => each_lane(base, places, lanes, |lane, host| {
+                for (index, rows) in rows.chunks(2).enumerate() {
+                    let host = host.add(2 * index * stride);
+                    match rows {
+                        [low, high] if is_whole_pair(&request, host) => {
+                            let pair = join(low[lane], high[lane]);
+                            AtomicU64::from_ptr(host.cast()).store(pair, Release);
+                        }
+                        _ => (rows.iter().enumerate())
+                            .for_each(|(index, row)| word(host.add(index * stride), row[lane])),
+                    }
                 }
-                _ => rows
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, row)| word(host.add(index * stride), row[lane])),
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wide_access_tears_none_of_its_pairs() {
+        let memory: [AtomicU64; 2 * LANES] = std::array::from_fn(|_| AtomicU64::new(0));
+        let places: Places = std::array::from_fn(|lane| 16 * lane as u64);
+        let request = Request::linear(Space::Global, u32::MAX, 16);
+        let base = || memory.as_ptr().cast_mut().cast();
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                for round in 0..100_000 {
+                    // SAFETY: the places lie in `memory`, which is all atomics.
+                    unsafe { store_direct(base(), &places, request, &[Row::splat(round); 4]) };
+                }
+            });
+            let mut rows = [Row::default(); 4];
+            while !writer.is_finished() {
+                // SAFETY: likewise.
+                unsafe { load_direct(base(), &places, request, &mut rows) };
+                let is_whole =
+                    |lane| rows[0][lane] == rows[1][lane] && rows[2][lane] == rows[3][lane];
+                assert!((0..LANES).all(is_whole));
+            }
+        });
     }
 }
