@@ -16,6 +16,8 @@ class Machine:
     cases: str = ""
     # Older releases of AMD's runtime, which must pass WITNESSED here. Their lines are not compared.
     witnesses: tuple[Runtime, ...] = ()
+    # What --emulate gets, if that is not the list of targets.
+    description: str = ""
 
     def usually_runs(self, case: str) -> bool:
         return bool(re.search(self.cases, case))
@@ -27,7 +29,6 @@ HIVES = LINKS + r"|^svm\.xnack"
 # What depends on the family of chips.
 PER_FAMILY = r"^(hardware|dispatch)\."
 WITHOUT_SDMA = r"^(?!hardware\.(sdma_queue|rectangles))(hardware|dispatch)\."
-QUEUES = r"^(hardware\.queues|dispatch\.)"
 
 MACHINES = {
     machine.name: machine
@@ -43,13 +44,12 @@ MACHINES = {
         Machine("xgmi", "gfx906,gfx906", "xgmi,numa=2", cases=LINKS),
         Machine("mi210-hive", "gfx90a,gfx90a,gfx90a", "xgmi", cases=HIVES),
         Machine("mi300-hive", "gfx942,gfx942", "kfd=1.17", cases=HIVES),
-        Machine("gfx803", "gfx803", cases=WITHOUT_SDMA, witnesses=(AMD_6,)),
-        # ROCr 5.2.3 predates the checks that later kernels make of a queue's buffers.
-        Machine("gfx803-1.11", "gfx803", "kfd=1.11", cases=QUEUES, witnesses=(AMD_5,)),
+        Machine("gfx803", "gfx803", cases=WITHOUT_SDMA, witnesses=(AMD_5, AMD_6)),
         Machine("raven-polaris", "gfx902,gfx803", cases=PER_FAMILY, witnesses=(AMD_6,)),
         Machine("gfx90a", "gfx90a", cases=PER_FAMILY),
         Machine("gfx942", "gfx942", cases=PER_FAMILY),
         Machine("gfx1010", "gfx1010", cases=PER_FAMILY),
+        Machine("gfx1035", "gfx1035", cases=PER_FAMILY),
         Machine("gfx1150", "gfx1150", cases=PER_FAMILY),
         Machine("gfx1201", "gfx1201", cases=PER_FAMILY),
     )

@@ -23,6 +23,7 @@ struct Instance {
     /// Compared on use, since `vfork` and raw `clone` run no fork handlers.
     process: u32,
     gpu: OnceLock<SoftwareGpu>,
+    render_minors: OnceLock<Vec<u32>>,
     /// The instance of the process that this one was forked from. Its threads did not come along.
     inherited: Option<&'static Instance>,
 }
@@ -50,12 +51,26 @@ pub fn running() -> Option<&'static SoftwareGpu> {
 
 /// This process's software GPU, started if need be.
 pub fn start() -> &'static SoftwareGpu {
+    claim().gpu.get_or_init(build)
+}
+
+/// The minors of its render nodes, found once: libdrm asks again for every pair of GPUs.
+pub fn render_minors(find: fn(&SoftwareGpu) -> Vec<u32>) -> &'static [u32] {
+    claim().render_minors.get_or_init(|| find(start()))
+}
+
+fn claim() -> &'static Instance {
     loop {
         let inherited = newest();
         if let Some(instance) = inherited.filter(|instance| instance.process == process::id()) {
-            return instance.gpu.get_or_init(build);
+            return instance;
         }
-        let fresh = Box::new(Instance { process: process::id(), gpu: OnceLock::new(), inherited });
+        let fresh = Box::new(Instance {
+            process: process::id(),
+            gpu: OnceLock::new(),
+            render_minors: OnceLock::new(),
+            inherited,
+        });
         let expected = inherited.map_or(ptr::null(), ptr::from_ref).cast_mut();
         // A thread that loses this race leaks an empty instance and takes the winner's.
         let _ = NEWEST.compare_exchange(

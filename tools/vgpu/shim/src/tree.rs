@@ -140,7 +140,7 @@ fn module_list() -> Node {
     Node::Text(list.into())
 }
 
-fn render_minors(gpu: &SoftwareGpu) -> Vec<u32> {
+fn find_minors(gpu: &SoftwareGpu) -> Vec<u32> {
     let minor_of = |node: OsString| {
         let text = gpu.read_topology(&Path::new("nodes").join(node).join("properties")).ok()?;
         text.lines().find_map(|line| line.strip_prefix("drm_render_minor ")?.parse().ok())
@@ -152,11 +152,11 @@ fn render_minors(gpu: &SoftwareGpu) -> Vec<u32> {
 /// `/dev/dri`. The host's own render nodes are hidden; its display nodes stay reachable by name.
 fn render_nodes(rest: &Path) -> Option<io::Result<Node>> {
     let Some(name) = rest.iter().next() else {
-        let minors = render_minors(instance::start()).into_iter();
+        let minors = instance::render_minors(find_minors).iter();
         return Some(Ok(Node::Folder(minors.map(|n| format!("renderD{n}").into()).collect())));
     };
     let minor = name.to_str()?.strip_prefix("renderD")?.parse().ok()?;
-    Some(if render_minors(instance::start()).contains(&minor) {
+    Some(if instance::render_minors(find_minors).contains(&minor) {
         leaf(rest.strip_prefix(name).ok()?, Node::Device(DeviceFile::Render(minor)))
     } else {
         failure(libc::ENOENT)
@@ -171,7 +171,7 @@ fn drm_device(rest: &Path) -> Option<io::Result<Node>> {
     let card = format!("card{}", minor.checked_sub(FIRST_RENDER_MINOR)?);
     let render = format!("renderD{minor}");
     Some(match names(rest)[1..] {
-        _ if !render_minors(instance::start()).contains(&minor) => failure(libc::ENOENT),
+        _ if !instance::render_minors(find_minors).contains(&minor) => failure(libc::ENOENT),
         [] => Ok(Node::folder(&["device"])),
         ["device"] => Ok(Node::folder(&["drm"])),
         ["device", "drm"] => Ok(Node::folder(&[&card, &render])),
