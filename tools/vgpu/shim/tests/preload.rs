@@ -124,6 +124,11 @@ fn an_svm_range_that_was_unmapped_unseen_ends_when_its_addresses_are_reused() {
 }
 
 #[test]
+fn a_device_can_be_mapped_through_the_syscall_function() {
+    printed(&mut probe("syscall"));
+}
+
+#[test]
 fn a_forked_child_must_reopen_the_driver_and_the_parent_is_unharmed() {
     printed(&mut probe("fork"));
 }

@@ -60,6 +60,8 @@ static int64_t share_page(int kfd, void *page) {
   return ioctl(kfd, _IOWR('K', 0x16, buffer), &buffer) == 0 ? buffer.handle : -1;
 }
 
+static void *(*map_device)(void *, size_t, int, int, int, off_t) = mmap;
+
 // Starts the first GPU's threads by making an SDMA queue, and rings it for one packet.
 static void submit(int kfd, uint32_t packet) {
   uint32_t gpu = first_gpu();
@@ -77,7 +79,7 @@ static void submit(int kfd, uint32_t packet) {
     uint32_t size, gpu, type, percentage, priority, id, rest[8];
   } queue = {page[0], page[1], page[2], 0, 4096, gpu, 1, 100, 7};
   assert(ioctl(kfd, _IOWR('K', 2, queue), &queue) == 0);
-  uint64_t *doorbells = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, kfd, queue.doorbell & ~8191ull);
+  uint64_t *doorbells = map_device(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, kfd, queue.doorbell & ~8191ull);
   assert(doorbells != MAP_FAILED);
   *queue.ring = packet;
   *queue.write = 8;
@@ -223,8 +225,21 @@ static void reuse(void) {
   } svm = {page, 4096, set_attributes, 1, access_in_place, first_gpu()};
   assert(ioctl(kfd, _IOWR('K', 0x20, svm), &svm) == 0);
   FAILS(share_page(kfd, page) < 0, EADDRINUSE);
-  assert(syscall(SYS_munmap, page, 4096) == 0 && map_page(page) == page);
+  int (*unseen_munmap)(void *, size_t) = dlsym(dlopen("libc.so.6", RTLD_NOW), "munmap");
+  assert(unseen_munmap(page, 4096) == 0 && map_page(page) == page);
   assert(share_page(kfd, page) >= 0);
+}
+
+static void *map_by_number(void *address, size_t length, int protection, int flags, int fd, off_t offset) {
+  return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+}
+
+// As under Open MPI, which replaces `mmap` with this.
+static void numbered(void) {
+  map_device = map_by_number;
+  submit(bind_gpu(), 0);
+  assert(syscall(SYS_getpid) == getpid());
+  FAILS(syscall(SYS_munmap, 1, 1) < 0, EINVAL);
 }
 
 static void forked(void) {
@@ -291,9 +306,9 @@ static void loaded(void) { assert(dlopen(getenv("LIBRARY"), RTLD_NOW)); }
 
 int main(int count, char **arguments) {
   const char *names[] = {"files", "denied", "reuse", "descriptors", "fork", "lifetime", "signals", "objection", "dlopen",
-                         "relative", "realpath", "readdir_r", "cancel"};
+                         "relative", "realpath", "readdir_r", "cancel", "syscall"};
   void (*scenarios[])(void) = {files, denied, reuse, descriptors, forked, lifetime, signals, objection, loaded,
-                               relative, canonical, reentrant, cancelled};
+                               relative, canonical, reentrant, cancelled, numbered};
   alarm(120);
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (strcmp(arguments[1], names[i]) == 0) return scenarios[i](), 0;

@@ -16,7 +16,7 @@ use super::process::{Process, gpu_by_id};
 use crate::KfdVersion;
 use crate::host::{self, Errno, FileId, ensure, errno_of};
 use crate::memory::{Backing, Pages};
-use crate::report::Stop;
+use crate::report::{Stop, count};
 use crate::system::System;
 
 const NAME: &str = "vgpu-dmabuf";
@@ -178,5 +178,6 @@ pub(super) fn import(
         imported: true,
     };
     args.handle = buffers::add(system, process, buffer);
+    count(&system.tally.imports, 1);
     Ok(())
 }

@@ -127,6 +127,7 @@ impl Caller<'_> {
             Some((&handle, _)) => handle,
             None => self.add(process, object),
         };
+        count(&self.system.tally.imports, 1);
         Ok(())
     }
 

@@ -66,6 +66,8 @@ counters! {
     memory_faults,
     /// Times that memory was unmapped under a userptr, which stalls a real GPU (M8).
     evictions,
+    /// Imports of a dmabuf, through KFD or a render node.
+    imports,
     /// GPU resets, objections included.
     resets,
     /// Buffers that are allocated or imported now, through KFD or a render node.

@@ -1,6 +1,6 @@
 //! Calls on an open device, and changes to the address space that the driver must see.
 
-use std::ffi::{c_int, c_ulong, c_void};
+use std::ffi::{c_int, c_long, c_ulong, c_void};
 use std::io;
 
 use hsa_vgpu::SoftwareGpu;
@@ -17,6 +17,17 @@ hooks! {
     ) -> *mut c_void = map(Mapping { address, length, protection, flags, fd, offset });
     fn [munmap](address: *mut c_void, length: usize) -> c_int =
         with_running(|gpu| gpu.munmap(address, length).map(|()| 0));
+    // Open MPI overwrites the two functions above with its own, which go on to this one.
+    fn [syscall](number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: u64)
+        -> c_long = match number {
+            libc::SYS_mmap => {
+                let (protection, flags, fd) = (c as c_int, d as c_int, e as c_int);
+                map(Mapping { address: a, length: b, protection, flags, fd, offset: f })
+                    .map(|mapped| mapped.map(|start| start as c_long))
+            }
+            libc::SYS_munmap => with_running(|gpu| gpu.munmap(a as *mut c_void, b).map(|()| 0)),
+            _ => None,
+        };
 }
 
 /// Applies `serve` if `fd` is an emulated device, with the hooks switched off.
