@@ -3,9 +3,15 @@
 // On entry ttmp0-1 hold the PC and the trap id. TABLE is the address that the runtime installed with
 // the handler, which is 0 if the kernel reports errors (X2). Otherwise the table has a 16-byte entry
 // for each doorbell, and one more for waves whose queue is unknown: error bits, event id, mailbox.
+//
+// Where the kernel reports, a debugger may resume the wave. So that path keeps every register of
+// the kernel's and the debugger's, and leaves the record that L6 describes.
 
 .set GENERATION, .amdgcn.gfx_generation_number
 .set MINOR, .amdgcn.gfx_generation_minor
+.set IS_GFX94, GENERATION == 9 && MINOR >= 4
+// Whether a wave that is halted at its last instructions cannot be saved (X6).
+.set PARKS, !IS_GFX94 && !(GENERATION == 10 && MINOR >= 3)
 
 // Where the kernel's first-level handler leaves the wave's status and the address, and what is free.
 #ifdef __GFX8__
@@ -20,13 +26,21 @@
 #define TABLE ttmp[14:15]
 #define TABLE_LO ttmp14
 #define TABLE_HI ttmp15
-#define CAUSE ttmp4
+#ifdef __GFX12__
+#define CAUSE ttmp13
+#define SAVED_PC ttmp10
+#else
+#define CAUSE ttmp7
+#define SAVED_PC ttmp7
+#endif
+// Only with a table, and so with no debugger, which keeps its id for the wave here.
 #define DOORBELL ttmp5
 #endif
 
 .set ABORT_ID, 2
-.set BREAKPOINT_ID, 3
-.set DOORBELL_MASK, 0x3ff
+.set DEBUG_TRAP_ID, 3
+.set DOORBELL_BITS, 10
+.set DOORBELL_MASK, (1 << DOORBELL_BITS) - 1
 .set UNKNOWN_QUEUE, DOORBELL_MASK + 1
 
 // Bits of the error word (X2).
@@ -36,6 +50,16 @@
 .set ILLEGAL_INSTRUCTION, 1 << 3
 .set MEMORY, 1 << 4
 .set APERTURE, 1 << 5
+
+// The debugger's record: bits of ttmp6, where ttmp11 has the PC's high half, and a bit of STATUS.
+.set SAVED_ID_SHIFT, 25
+.set WAS_HALTED_BIT, 29
+.set STOPPED_BIT, 30
+.set NO_IDS_BIT, 31
+.set SAVED_PC_SHIFT, 7
+.set SKIP_EXPORT_BIT, 18
+// The first-level handler sets it if a debugger is attached.
+.set DEBUGGED_BIT, 23
 
 .if GENERATION >= 12
     .set TRAP_ID_FIELD, (4 << 16) | 28
@@ -90,6 +114,17 @@
 .endif
 .endm
 
+// The hardware may not have cleared the debugger's id for the wave. A mark says who has.
+.macro clear_wave_id mark
+    s_bitcmp1_b32 \mark, 31
+    s_cselect_b64 ttmp[4:5], ttmp[4:5], 0
+.if IS_GFX94
+    s_cselect_b32 ttmp2, 0, 1 << NO_IDS_BIT
+    s_andn2_b32 ttmp6, ttmp6, ttmp2
+.endif
+    s_bitset1_b32 \mark, 31
+.endm
+
 .text
 .p2align 8
 .globl trap_handler
@@ -121,20 +156,38 @@ trap_handler:
     s_cselect_b32 CAUSE, MEMORY, CAUSE
 .endif
 
-    // Without an exception, a profiler's host trap and a breakpoint both let the wave go on.
-    s_cmp_eq_u32 CAUSE, TRAP
-    s_cbranch_scc0 .Lreport
 .if GENERATION >= 12
     s_bitcmp1_b32 ttmp3, HOST_TRAP_BIT
 .else
     s_bitcmp1_b32 ttmp1, HOST_TRAP_BIT
 .endif
+    s_cbranch_scc0 .Lown_trap
+    // Without an exception, a profiler's host trap lets the wave go on.
+    s_cmp_eq_u32 CAUSE, TRAP
     s_cbranch_scc1 .Lleave
-    s_cmp_eq_u32 ttmp2, BREAKPOINT_ID
-    s_cbranch_scc0 .Lreport
-    s_add_u32 ttmp0, ttmp0, 4
+    s_branch .Lreport
+
+.Lown_trap:
+    // The PC moves past an s_trap, and stays at any other instruction.
+    s_cmp_eq_u32 ttmp2, 0
+    s_cselect_b32 ttmp3, 0, 4
+    s_add_u32 ttmp0, ttmp0, ttmp3
     s_addc_u32 ttmp1, ttmp1, 0
+    // A debug trap stops the wave only for a debugger.
+    s_cmp_eq_u32 CAUSE, TRAP
+    s_cbranch_scc0 .Lreport
+    s_cmp_eq_u32 ttmp2, DEBUG_TRAP_ID
+    s_cbranch_scc0 .Lreport
+.if GENERATION == 8
     s_branch .Lleave
+.else
+  .if IS_GFX94
+    s_bitcmp1_b32 ttmp13, DEBUGGED_BIT
+  .else
+    s_bitcmp1_b32 ttmp11, DEBUGGED_BIT
+  .endif
+    s_cbranch_scc0 .Lleave
+.endif
 
 .Lreport:
 .if GENERATION == 8
@@ -148,27 +201,42 @@ trap_handler:
     s_waitcnt lgkmcnt(0)
     s_load_dword DOORBELL, ttmp[2:3], 8 glc
     s_waitcnt lgkmcnt(0)
-    s_lshr_b32 DOORBELL, DOORBELL, 2
-.elseif GENERATION >= 11
-    s_sendmsg_rtn_b32 DOORBELL, sendmsg(MSG_RTN_GET_DOORBELL)
-    wait_for_scalars
+    s_bfe_u32 DOORBELL, DOORBELL, (DOORBELL_BITS << 16) | 2
 .else
+    // ttmp6 gets the trap's id, as far as four bits hold it, and whether the wave was halted.
+    s_andn2_b32 ttmp6, ttmp6, 0x1f << SAVED_ID_SHIFT
+    s_min_u32 ttmp2, ttmp2, 15
+    s_bitcmp1_b32 STATUS, HALT_BIT
+    s_cselect_b32 ttmp3, 1 << (WAS_HALTED_BIT - SAVED_ID_SHIFT), 0
+    s_or_b32 ttmp2, ttmp2, ttmp3
+    s_lshl_b32 ttmp2, ttmp2, SAVED_ID_SHIFT
+    s_or_b32 ttmp6, ttmp6, ttmp2
+
+    // CAUSE becomes the message of X5, with the id of the queue's doorbell.
+    s_lshl_b32 CAUSE, CAUSE, DOORBELL_BITS
+  .if GENERATION >= 11
+    s_sendmsg_rtn_b32 ttmp2, sendmsg(MSG_RTN_GET_DOORBELL)
+    wait_for_scalars
+    s_and_b32 ttmp2, ttmp2, DOORBELL_MASK
+    s_or_b32 CAUSE, CAUSE, ttmp2
+  .else
     // The answer arrives in exec_lo, and clears its top bit.
+    s_mov_b64 ttmp[2:3], exec
     s_mov_b32 exec_lo, 0x80000000
     s_sendmsg sendmsg(MSG_GET_DOORBELL)
 .Lawait_doorbell:
     s_nop 7
     s_bitcmp1_b32 exec_lo, 31
     s_cbranch_scc1 .Lawait_doorbell
-    s_mov_b32 DOORBELL, exec_lo
-.endif
-    s_and_b32 DOORBELL, DOORBELL, DOORBELL_MASK
-
+    s_and_b32 exec_lo, exec_lo, DOORBELL_MASK
+    s_or_b32 CAUSE, CAUSE, exec_lo
+    s_mov_b64 exec, ttmp[2:3]
+  .endif
     s_or_b32 ttmp2, TABLE_LO, TABLE_HI
-    s_cbranch_scc1 .Lreport_in_table
-    s_lshl_b32 CAUSE, CAUSE, 10
-    s_or_b32 m0, CAUSE, DOORBELL
-    s_branch .Linterrupt
+    s_cbranch_scc0 .Linterrupt
+    s_and_b32 DOORBELL, CAUSE, DOORBELL_MASK
+    s_lshr_b32 CAUSE, CAUSE, DOORBELL_BITS
+.endif
 
 .Lreport_in_table:
     s_lshl_b32 DOORBELL, DOORBELL, 4
@@ -195,27 +263,51 @@ trap_handler:
 .endif
     store_word CAUSE, TABLE, TABLE_LO, TABLE_HI
     store_word EVENT, ttmp[2:3], ttmp2, ttmp3
-    s_mov_b32 m0, EVENT
+    s_mov_b32 CAUSE, EVENT
 
 .Linterrupt:
+    s_mov_b32 ttmp2, m0
+    s_mov_b32 m0, CAUSE
     // A message must not directly follow the write of m0.
     s_nop 0
     s_sendmsg sendmsg(MSG_INTERRUPT)
     wait_for_scalars
+    s_mov_b32 m0, ttmp2
+    s_bitset1_b32 STATUS, HALT_BIT
 
-    // A wave that is halted at s_endpgm cannot be saved, so it halts at a place of ours (X6).
+.if GENERATION >= 9
+    s_bitset1_b32 ttmp6, STOPPED_BIT
+  .if GENERATION >= 12
+    clear_wave_id ttmp8
+  .else
+    // It means nothing to a compute wave, and tells the debugger that this code has run.
+    s_bitset1_b32 STATUS, SKIP_EXPORT_BIT
+  .endif
+  .if IS_GFX94
+    clear_wave_id ttmp11
+  .endif
+.endif
+
+.if PARKS
+#ifndef __GFX8__
+    s_mov_b32 SAVED_PC, ttmp0
+    s_lshl_b32 ttmp1, ttmp1, 16
+    s_lshr_b32 ttmp1, ttmp1, 16 - SAVED_PC_SHIFT
+    s_andn2_b32 ttmp11, ttmp11, 0xffff << SAVED_PC_SHIFT
+    s_or_b32 ttmp11, ttmp11, ttmp1
+#endif
     s_getpc_b64 ttmp[0:1]
 .Lhere:
     s_add_u32 ttmp0, ttmp0, .Lparked - .Lhere
     s_addc_u32 ttmp1, ttmp1, 0
-    s_bitset1_b32 STATUS, HALT_BIT
+.endif
 
 .Lleave:
     // On gfx12 this also drops a saved expert scheduling mode. The normal mode runs any code.
     s_and_b32 ttmp1, ttmp1, 0xffff
 .if GENERATION == 9
     // The first-level handler moved the replay state from IB_STS[20:15] to bits 31:26.
-  .if MINOR >= 4
+  .if IS_GFX94
     s_lshr_b32 ttmp2, ttmp13, 26
   .else
     s_lshr_b32 ttmp2, ttmp11, 26

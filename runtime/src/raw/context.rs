@@ -99,7 +99,7 @@ impl Context {
     /// Must precede every queue. An error that nobody listens for is a silent hang (P4, E8).
     pub fn listen_for_errors(&self) -> Result<()> {
         if self.kernel_reports_errors {
-            self.enabled.get_or_build(|| Enabled::new(&self.process, self.config.r_debug))?;
+            self.enabled.get_or_build(|| Enabled::new(&self.process, &self.config))?;
         }
         self.monitor().map(drop)
     }

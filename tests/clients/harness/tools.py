@@ -38,10 +38,7 @@ def functions() -> dict[str, list[str]]:
     require("rocm")
     header = (ROCM / "include/hsa/hsa_api_trace.h").read_text()
     bodies = dict(re.findall(r"^struct (\w+) \{(.*?)^\};", header, re.DOTALL | re.MULTILINE))
-    # Those that only refuse declare no parameters.
-    states = (CLIENTS.parents[1] / "docs/symbols.md").read_text()
-    names = {macro: re.findall(r"(\w+)_fn;", bodies[table]) for macro, table in TABLES.items()}
-    return {m: [f for f in fs if f"`{f}` | unsupported" not in states] for m, fs in names.items()}
+    return {macro: re.findall(r"(\w+)_fn;", bodies[table]) for macro, table in TABLES.items()}
 
 
 def tool(name: str) -> Path:

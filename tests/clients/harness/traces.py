@@ -80,15 +80,25 @@ def record(
 
 def expect_two_streams(trace: Trace) -> None:
     # HIP has kernels of its own, for fills and some copies.
-    queues = [[it for it in row if "rocclr" not in it["name"]] for row in trace.rows("kernel").values()]
+    queues = [
+        [it for it in row if "rocclr" not in it["name"]] for row in trace.rows("kernel").values()
+    ]
     queues = sorted((row for row in queues if row), key=lambda row: row[0]["name"], reverse=True)
     names = [[event["name"] for event in row] for row in queues]
     trace.expect("the kernels by queue", names, [FIRST_STREAM, SECOND_STREAM])
     first, second = queues
     trace.expect("a shape", second[0]["args"], {"grid": [256, 1, 1], "group": [128, 1, 1]})
-    copies = {row: sorted(events, key=lambda it: -it["args"]["bytes"]) for row, events in trace.rows("copy").items()}
-    large = {row: [it for it in events if it["args"]["bytes"] >= 1 << 18] for row, events in copies.items()}
-    uploads = [it for row, events in large.items() if row.startswith("host to GPU 0") for it in events]
+    copies = {
+        row: sorted(events, key=lambda it: -it["args"]["bytes"])
+        for row, events in trace.rows("copy").items()
+    }
+    large = {
+        row: [it for it in events if it["args"]["bytes"] >= 1 << 18]
+        for row, events in copies.items()
+    }
+    uploads = [
+        it for row, events in large.items() if row.startswith("host to GPU 0") for it in events
+    ]
     uploads.sort(key=lambda it: -it["args"]["bytes"])
     trace.expect("the uploads", [it["name"] for it in uploads], ["copy 1 MiB", "copy 512 KiB"])
     downloads = large.get("GPU 0 to host", [])
@@ -127,11 +137,15 @@ def check_fault(launcher: Launcher, target: str) -> None:
     trace = record(launcher, target, [build(HIP_6, TWO_STREAMS), "fault"])
     trace.expect("the status", trace.outcome.status, 128 + signal.SIGABRT)
     expect_two_streams(trace)
-    trace.expect("unfinished", [it["name"] for it in trace.of("unfinished")], ["void scale<7>(int*)"])
+    trace.expect(
+        "unfinished", [it["name"] for it in trace.of("unfinished")], ["void scale<7>(int*)"]
+    )
     trace.outcome.expect_text(r"did not finish.*\n +void scale<7>\(int\*\) \(GPU 0, queue \d+\)$")
 
 
-def check_program(launcher: Launcher, target: str, command: Sequence[str | Path], kernel: str) -> None:
+def check_program(
+    launcher: Launcher, target: str, command: Sequence[str | Path], kernel: str
+) -> None:
     trace = record(launcher, target, command)
     trace.outcome.expect_success()
     trace.outcome.expect_text("^ok$")

@@ -149,6 +149,29 @@ class Reader:
         elif kind == "CREATE_EVENT" and (event := fields_of(line))["event_type"] != [SIGNAL_EVENT]:
             yield f"{kind} type {event['event_type'][0]} auto_reset", str(event["auto_reset"][0])
 
+    def handshake(self, kind: str, line: str) -> Lines:
+        if kind == "RUNTIME_ENABLE":
+            yield from self.struct(kind, line)
+
+    def wave(self, kind: str, line: str) -> Lines:
+        """What a debugger reads from a wave that the trap handler has stopped (L6)."""
+        if kind != "wave-registers":
+            return
+        fields = fields_of(line)
+        (pc,), (resumes,), ttmp = fields.pop("pc"), fields.pop("next"), fields.pop("ttmp")
+        near = {pc: "pc", pc + 4: "pc+4"}
+        yield "goes on at", near.get(resumes, "a parking place")
+        kept = dict(zip(range(4, 12), hexadecimal(ttmp[4:12])))
+        if resumes not in near:
+            for low in 7, 10:
+                if saved := near.get(ttmp[low] | (ttmp[11] >> 7 & 0xFFFF) << 32):
+                    kept |= {low: saved, 11: f"{ttmp[11] & ~(0xFFFF << 7):x} and the high half"}
+        else:
+            # It is any handler's to use.
+            del kept[7]
+        yield from ((f"ttmp{number}", value) for number, value in kept.items())
+        yield from ((name, f"{value:x}") for name, (value,) in fields.items())
+
     def queue(self, kind: str, line: str) -> Lines:
         if kind in QUEUE_CALLS or kind in ("amd-queue", "save-area"):
             yield from self.struct(kind, line)

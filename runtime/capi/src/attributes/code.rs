@@ -44,8 +44,8 @@ pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
         8 LOAD_DELTA => loaded.delta(),
         9 LOAD_BASE => loaded.address(),
         10 LOAD_SIZE => loaded.object.image_size(),
-        11 URI_LENGTH => loaded.uri.len() as u32,
-        12 URI => *loaded.uri,
+        11 URI_LENGTH => loaded.uri().len() as u32,
+        12 URI => *loaded.uri(),
     })
 }
 

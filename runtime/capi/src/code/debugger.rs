@@ -38,8 +38,8 @@ struct Link {
 
 #[unsafe(no_mangle)]
 static _amdgpu_r_debug: Root = Root {
-    // Later versions promise AMD's debugger a register layout that our trap handler does not keep.
-    version: 1,
+    // It promises the record that `trap_handler.S` leaves in a stopped wave.
+    version: 10,
     first: AtomicPtr::new(null_mut()),
     breakpoint,
     state: AtomicI32::new(CONSISTENT),

@@ -64,7 +64,8 @@ impl Executable {
 
     pub fn freeze(&self) -> Outcome {
         let mut contents = self.unfrozen()?;
-        let objects = contents.objects.iter().map(|loaded| (loaded.delta(), loaded.uri.as_str()));
+        let objects =
+            contents.objects.iter().map(|loaded| (loaded.delta(), loaded.listed_uri.as_str()));
         contents.listing = Some(debugger::list(objects));
         Ok(())
     }

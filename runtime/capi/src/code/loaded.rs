@@ -7,7 +7,8 @@ use hsa::raw::explain::overrides::explain_refusal;
 use hsa::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
 use hsa_loader::{Bundle, CodeObject};
 
-use super::reader::{Reader, memory_uri};
+use super::reader::Reader;
+use super::uri;
 use crate::agent::Agent;
 use crate::handle::Handle;
 use crate::library::Library;
@@ -21,7 +22,9 @@ pub struct Loaded {
     pub object: Arc<CodeObject<'static>>,
     /// The address of the ELF file that clients and debuggers are shown.
     pub storage: u64,
-    pub uri: String,
+    /// The URI in the debugger's list, which must be there before anyone asks.
+    pub listed_uri: String,
+    mapped_uri: OnceLock<Option<String>>,
     image: Allocation,
     imports: BTreeMap<String, u64>,
     host_image: OnceLock<Vec<u8>>,
@@ -101,18 +104,36 @@ impl<'a> Candidate<'a> {
             Some(Reader::Memory(bytes)) => bytes.as_ptr(),
             _ => object.bytes().as_ptr(),
         } as u64;
-        let uri = match self.reader {
+        let listed_uri = match self.reader {
             Some(Reader::File { uri: Some(uri), .. }) => uri.clone(),
-            _ => memory_uri(storage, object.bytes().len()),
+            _ => uri::of_memory(storage, object.bytes().len()),
         };
         let (handle, host_image) = (hsa.code.loaded.reserve(), OnceLock::new());
-        Ok(Loaded { handle, executable, agent, object, storage, uri, image, imports, host_image })
+        Ok(Loaded {
+            handle,
+            executable,
+            agent,
+            object,
+            storage,
+            listed_uri,
+            mapped_uri: OnceLock::new(),
+            image,
+            imports,
+            host_image,
+        })
     }
 }
 
 impl Loaded {
     pub fn address(&self) -> u64 {
         self.image.address()
+    }
+
+    /// It names a file if the client's memory is one's mapping, so that it outlasts the process.
+    pub fn uri(&self) -> &str {
+        let is_clients = self.listed_uri.starts_with("memory:");
+        let find = || is_clients.then(|| uri::of_mapping(self.storage, self.object.bytes()))?;
+        self.mapped_uri.get_or_init(find).as_ref().unwrap_or(&self.listed_uri)
     }
 
     /// What was added to the addresses in the file.

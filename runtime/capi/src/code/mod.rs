@@ -4,6 +4,7 @@ pub mod debugger;
 mod executable;
 mod loaded;
 mod reader;
+mod uri;
 
 pub use executable::{Definition, Executable};
 pub use loaded::Loaded;

@@ -1,18 +1,14 @@
-//! Where a code object's bytes come from, and the URI that tells debuggers so.
+//! Where a code object's bytes come from.
 
 use std::fs::{self, File};
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
 use hsa_loader::limits;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
+use super::uri;
 use crate::status::{Outcome, Status};
-
-const ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub enum Reader {
     /// The client's own memory, which outlives the reader.
@@ -44,13 +40,8 @@ impl Reader {
         file.read_exact_at(&mut bytes, offset).map_err(unreadable)?;
         // A deleted file or a memfd has no name that a debugger could open.
         let path = fs::read_link(format!("/proc/self/fd/{fd}")).ok().filter(|path| path.exists());
-        let uri = path.map(|path| {
-            let path = percent_encode(path.as_os_str().as_bytes(), ESCAPED);
-            match size == metadata.len() {
-                true => format!("file://{path}"),
-                false => format!("file://{path}#offset={offset}&size={size}"),
-            }
-        });
+        let uri =
+            path.map(|it| uri::of_file(&it, (size != metadata.len()).then_some((offset, size))));
         Ok(Self::File { bytes, uri })
     }
 
@@ -60,8 +51,4 @@ impl Reader {
             Self::File { bytes, .. } => bytes,
         }
     }
-}
-
-pub fn memory_uri(address: u64, bytes: usize) -> String {
-    format!("memory://{}#offset={address:#x}&size={bytes}", std::process::id())
 }

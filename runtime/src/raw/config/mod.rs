@@ -42,6 +42,8 @@ pub struct Config {
     pub scratch_limits_waves: bool,
     /// The address of the debugger's list of code objects, or 0 (L6).
     pub r_debug: u64,
+    /// Whether each wave is told its dispatch and group, for a debugger that attaches later (P4).
+    pub identifies_waves: bool,
     /// What was wrong with the variables. Each line names one.
     pub complaints: Vec<String>,
 }
@@ -63,6 +65,7 @@ impl Default for Config {
             scratch_keep_limit: 140 << 20,
             scratch_limits_waves: true,
             r_debug: 0,
+            identifies_waves: false,
             complaints: Vec::new(),
         }
     }
@@ -118,6 +121,7 @@ impl Config {
             "HSA_ENABLE_INTERRUPT" => {
                 self.notify = if switch(text)? { Notify::Interrupt } else { Notify::Never };
             }
+            "HSA_ENABLE_DEBUG" => self.identifies_waves = switch(text)?,
             "HSA_DEBUG_ALLOCATIONS" => self.debug_allocations = switch(text)?,
             "HSA_DISABLE_FRAGMENT_ALLOCATOR" => self.suballocate = !switch(text)?,
             "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,

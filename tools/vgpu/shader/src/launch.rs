@@ -59,6 +59,8 @@ pub struct TrapHandler {
     pub address: u64,
     /// The value that it receives in `ttmp14` and `ttmp15` (TMA).
     pub memory: u64,
+    /// Whether it is told that a debugger is attached.
+    pub is_debugged: bool,
 }
 
 /// Why the hardware would not start a dispatch.

@@ -32,6 +32,21 @@ pub struct Halt {
     pub cause: HaltCause,
 }
 
+/// What a debugger would find in a halted wave.
+#[derive(Clone, Copy, Debug)]
+pub struct HaltedRegisters {
+    /// Where it would go on.
+    pub next: u64,
+    /// The status register's own bits.
+    pub status: u32,
+    /// The mask of active lanes.
+    pub exec: u64,
+    /// `m0`.
+    pub m0: u32,
+    /// `ttmp0` to `ttmp15`.
+    pub ttmp: [u32; 16],
+}
+
 /// Why a wave halted. A trap handler, if installed, has run and sent its own report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

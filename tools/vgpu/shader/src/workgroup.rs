@@ -97,6 +97,21 @@ impl Workgroup {
         }
     }
 
+    /// The registers of the wave that [`Status::Halted`] describes.
+    pub fn halted_registers(&self) -> Option<crate::HaltedRegisters> {
+        use crate::instruction::sgpr::{M0, TTMP};
+        let waves = &self.waves[..self.wave_count];
+        let wave = waves.iter().find(|wave| matches!(wave.activity, Activity::Halted(_)))?;
+        let (m0, ttmp) = (wave.sgprs[usize::from(M0)], *wave.sgprs[TTMP.into()..].first_chunk()?);
+        Some(crate::HaltedRegisters {
+            next: wave.pc,
+            status: wave.status,
+            exec: wave.exec(),
+            m0,
+            ttmp,
+        })
+    }
+
     /// The wave instructions executed since [`start`](Self::start).
     pub fn instructions(&self) -> u64 {
         self.instructions

@@ -91,7 +91,10 @@ fn run(
     match status {
         Status::Sleeping if executed < waves * POLLING_INSTRUCTIONS => Ok((Outcome::Slept, None)),
         Status::Finished | Status::Yielded | Status::Sleeping => Ok((Outcome::Worked, None)),
-        Status::Halted(halt) => Ok((Outcome::Stuck, Some(halt))),
+        Status::Halted(halt) => {
+            log!(system, "wave-registers pc: {:x}, {:x?}", halt.pc, workgroup.halted_registers());
+            Ok((Outcome::Stuck, Some(halt)))
+        }
         Status::Faulted(fault) => {
             log!(system, "wave-fault gpu={} {fault:x?}", gpu.index);
             Err(explain(&space, fault.address, fault.access).into())

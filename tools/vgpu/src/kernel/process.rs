@@ -206,7 +206,11 @@ pub(super) fn set_trap_handler(
     args: &mut kfd::SetTrapHandler,
 ) -> Result<(), Errno> {
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
-    let handler = TrapHandler { address: args.tba_addr, memory: args.tma_addr };
+    let handler = TrapHandler {
+        address: args.tba_addr,
+        memory: args.tma_addr,
+        is_debugged: system.machine.options.debugger,
+    };
     *gpu.trap_handler.lock() = (args.tba_addr != 0).then_some(handler);
     Ok(())
 }

@@ -258,6 +258,12 @@ impl Machine {
         self
     }
 
+    /// Tells trap handlers that a debugger is attached (X4). Text: `debugger`.
+    pub fn debugger(mut self) -> Self {
+        self.options.debugger = true;
+        self
+    }
+
     /// Completes kernels without running them, and leaves out the checks that take long. It is for
     /// timing a runtime. Text: `fast`.
     pub fn fast(mut self) -> Self {

@@ -7,7 +7,7 @@ use super::{KfdVersion, MachineError};
 use crate::host::{self, errno_name};
 
 pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, \
-    no-target-version, late-read-index, fast, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
+    no-target-version, late-read-index, debugger, fast, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
     fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub no_hdp: bool,
     pub no_target_version: bool,
     pub late_read_index: bool,
+    pub debugger: bool,
     pub xgmi: bool,
     pub numa: Option<u64>,
     pub ram: Option<u64>,
@@ -89,6 +90,7 @@ impl Options {
                 "no-hdp" => self.no_hdp = flag?,
                 "late-read-index" => self.late_read_index = flag?,
                 "no-target-version" => self.no_target_version = flag?,
+                "debugger" => self.debugger = flag?,
                 "xgmi" => self.xgmi = flag?,
                 "numa" => {
                     let count = at_least(1, value).filter(|&count| count <= MOST_CPUS);
@@ -125,6 +127,7 @@ impl fmt::Display for Options {
             ("no-hdp", self.no_hdp),
             ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
+            ("debugger", self.debugger),
             ("xgmi", self.xgmi),
             ("fast", self.fast),
         ];

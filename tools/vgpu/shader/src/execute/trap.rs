@@ -40,6 +40,10 @@ impl Executor<'_> {
                 self.wave.set_sgpr(TTMP + at_state, state);
                 self.wave.set_pair(TTMP + at_address, handler.address);
                 self.wave.set_pair(TTMP + at_memory, handler.memory);
+                if handler.is_debugged && family != Family::Gfx8 {
+                    let flags = if self.launch.design().packet_index_in_ttmp11 { 13 } else { 11 };
+                    self.wave.sgprs[usize::from(TTMP + flags)] |= 1 << 23;
+                }
                 // The first-level handler's last test was whether there is a second. gfx8's undoes that.
                 self.wave.scc |= family != Family::Gfx8;
                 self.jump(handler.address);

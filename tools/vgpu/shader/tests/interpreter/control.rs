@@ -19,7 +19,11 @@ fn halt_cause(status: Status) -> HaltCause {
 }
 
 fn with_handler(machine: &Machine, kernel: &str) -> Dispatch {
-    let trap_handler = Some(TrapHandler { address: machine.address_of("handler"), memory: 0x7777 });
+    let trap_handler = Some(TrapHandler {
+        address: machine.address_of("handler"),
+        memory: 0x7777,
+        is_debugged: false,
+    });
     Dispatch { trap_handler, ..machine.dispatch(kernel) }
 }
 
