@@ -27,7 +27,7 @@ class Machine:
 LINKS = r"^((hardware_)?peers\.|copies\.(asynchronous|engines)|pools\.(links|access)|agents\.attributes)"
 HIVES = LINKS + r"|^svm\.xnack"
 # What depends on the family of chips.
-PER_FAMILY = r"^(hardware|dispatch)\."
+PER_FAMILY = r"^(hardware(_debugger)?|dispatch)\."
 WITHOUT_SDMA = r"^(?!hardware\.(sdma_queue|rectangles))(hardware|dispatch)\."
 
 MACHINES = {

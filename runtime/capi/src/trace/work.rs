@@ -230,24 +230,20 @@ impl Library {
 
     fn finish(&self, item: &Item, last_end: &mut u64) {
         let (own, work) = (item.own.get(), item.work);
-        let has_failed = own.load() < 0;
         record(match self.times_by_note(own) {
-            Ok([start, end]) if !has_failed => {
+            Ok([start, end]) => {
                 // Each new sample of the clocks moves the translation a little.
                 let start = if item.is_ordered { start.max(*last_end) } else { start };
                 *last_end = end.max(start).max(*last_end);
                 Record::Finished { work, start, end: end.max(start) }
             }
-            _ => Record::Abandoned { work },
+            Err(_) => Record::Abandoned { work },
         });
         if let Some(clients) = item.clients.as_ref().map(Signal::get) {
             clients.abi().start_ts.store(own.abi().start_ts.load(Relaxed), Relaxed);
             clients.abi().end_ts.store(own.abi().end_ts.load(Relaxed), Relaxed);
             clients.note().store(own.note().load(Relaxed), Relaxed);
-            clients.update(|value| match has_failed {
-                true => value.swap(own.load(), AcqRel),
-                false => value.fetch_sub(1, AcqRel),
-            });
+            clients.update(|value| value.fetch_sub(1, AcqRel));
         }
         self.core.signals().take(own.handle());
     }

@@ -17,6 +17,7 @@ pub(super) struct WaveBus<'a> {
     pub gpu: &'a Gpu,
     pub space: &'a AddressSpace,
     pub doorbell: u32,
+    pub is_debugged: bool,
     pub wave_sync: Option<&'a GlobalWaveSync>,
     /// Delivered after the turn, when the address space is free again.
     pub interrupts: &'a mut Vec<Interrupt>,
@@ -38,7 +39,7 @@ unsafe impl Bus for WaveBus<'_> {
     }
 
     fn enables_traps(&self) -> bool {
-        self.gpu.chip.traps != Traps::Disabled
+        self.gpu.chip.traps != Traps::Disabled || self.is_debugged
     }
 
     fn doorbell_id(&mut self) -> u32 {

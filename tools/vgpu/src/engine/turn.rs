@@ -66,6 +66,7 @@ fn run(
         gpu,
         space: &space,
         doorbell: job.queue.doorbell,
+        is_debugged: system.machine.options.debugger,
         wave_sync: job.queue.wave_sync(),
         interrupts,
     };

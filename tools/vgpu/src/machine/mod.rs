@@ -258,7 +258,7 @@ impl Machine {
         self
     }
 
-    /// Tells trap handlers that a debugger is attached (X4). Text: `debugger`.
+    /// Enables traps, and tells their handler that a debugger is attached (X3, X4). Text: `debugger`.
     pub fn debugger(mut self) -> Self {
         self.options.debugger = true;
         self
