@@ -11,6 +11,15 @@ use tempfile::TempDir;
 /// Where a compiler fuses or approximates, its results cannot be predicted.
 const EXACT: &str = "-ffp-contract=off";
 const EXACT_OPENCL: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
+/// For gfx803, clang flushes single-precision subnormals unless it is told not to.
+const SUBNORMALS: &str = "-Xclang=-fdenormal-fp-math-f32=ieee";
+const PRELOAD: &str = "-mllvm=-amdgpu-kernarg-preload-count=16";
+
+/// Whether clang cannot make a generic pointer to private memory or LDS in a called function.
+/// For gfx8 from v5 on, clang 19 and 21 load the aperture from a null pointer there.
+pub fn breaks_casts_in_calls(target: Processor, version: u8) -> bool {
+    target.version().0 == 8 && version >= 5
+}
 
 /// The path of one of this package's files.
 pub fn source(name: &str) -> PathBuf {
@@ -26,6 +35,13 @@ pub struct Build {
     pub wave64: bool,
     /// The code object version.
     pub version: u8,
+}
+
+impl Build {
+    /// On the chips that can preload kernel arguments, the v6 builds ask for that.
+    fn preloads(&self) -> bool {
+        self.version == 6 && matches!(self.target.version(), (9, 0, 10) | (9, 4.., _))
+    }
 }
 
 impl fmt::Display for Build {
@@ -68,9 +84,11 @@ impl Workshop {
         let line = |build: &Build| {
             let Build { target, optimisation, version, .. } = build;
             let wave = if build.wave64 { "-mwavefrontsize64" } else { "" };
-            let choices = format!("-O{optimisation} -mcode-object-version={version} {wave}");
+            let preload = if build.preloads() { PRELOAD } else { "" };
+            let choices =
+                format!("-O{optimisation} -mcode-object-version={version} {wave} {preload}");
             format!(
-                "{build}.hsaco {target} {name} {choices} {EXACT} {opencl} {}\n",
+                "{build}.hsaco {target} {name} {choices} {EXACT} {SUBNORMALS} {opencl} {}\n",
                 flags.join(" ")
             )
         };

@@ -7,12 +7,23 @@ use clap::{Parser, Subcommand, value_parser};
 use hsa_kernel_tests::{bench, matrix, random};
 use hsa_loader::Processor;
 
+const ALL: [&str; 13] = [
+    "gfx803", "gfx900", "gfx904", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010",
+    "gfx1030", "gfx1100", "gfx1151", "gfx1201",
+];
+
 /// Compiles kernels with clang 19, runs them on the software GPU and compares with the host.
 #[derive(Parser)]
 struct Arguments {
     /// The GPUs to emulate
     #[arg(long, global = true, value_delimiter = ',', default_value = "gfx906,gfx1030,gfx1100")]
     targets: Vec<Processor>,
+    /// Emulate 13 GPUs whose instruction sets differ, from gfx803 to gfx1201
+    #[arg(long, global = true, conflicts_with = "targets")]
+    all: bool,
+    /// One more flag for the GPU's compiler alone, such as --llvm=21; may be repeated
+    #[arg(long, global = true, allow_hyphen_values = true, value_name = "FLAG")]
+    gpu_flag: Vec<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -36,9 +47,6 @@ enum Command {
         /// The number of the first kernel
         #[arg(long, default_value_t = 0)]
         first: u32,
-        /// One more flag for the GPU's compiler alone; may be repeated
-        #[arg(long, allow_hyphen_values = true, value_name = "FLAG")]
-        gpu_flag: Vec<String>,
     },
     /// Time a matrix product beside the same loop on one host core
     Bench {
@@ -52,10 +60,13 @@ enum Command {
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { targets, command } = Arguments::parse();
+    let Arguments { mut targets, all, gpu_flag, command } = Arguments::parse();
+    if all {
+        targets = ALL.into_iter().map(str::parse).collect::<Result<_, _>>()?;
+    }
     let failures = match command {
-        Command::Matrix { seed } => matrix::run(&targets, seed)?,
-        Command::Random { seed, count, first, gpu_flag } => {
+        Command::Matrix { seed } => matrix::run(&targets, &gpu_flag, seed)?,
+        Command::Random { seed, count, first } => {
             let numbers = first as usize..first as usize + count as usize;
             let options = random::Options { seed, numbers, targets, gpu_flags: gpu_flag };
             let failures = random::run(&options)?;

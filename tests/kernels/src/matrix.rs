@@ -7,7 +7,8 @@ use crate::compiler::{Build, Workshop};
 use crate::suite;
 
 /// Builds and runs each combination, and prints a line for it. Returns how many failed.
-pub fn run(targets: &[Processor], seed: u64) -> Result<usize> {
+pub fn run(targets: &[Processor], gpu_flags: &[String], seed: u64) -> Result<usize> {
+    let flags: Vec<_> = gpu_flags.iter().map(String::as_str).collect();
     let workshop = Workshop::new()?;
     let mut failures = 0;
     for &target in targets {
@@ -26,7 +27,7 @@ pub fn run(targets: &[Processor], seed: u64) -> Result<usize> {
         }
         for name in ["all.c", "all.cl"] {
             workshop.include(name, &format!("suite/{name}"))?;
-            for (build, file) in builds.iter().zip(workshop.build_for_gpu(name, &builds, &[])?) {
+            for (build, file) in builds.iter().zip(workshop.build_for_gpu(name, &builds, &flags)?) {
                 match suite::run(&file, seed) {
                     Ok(count) => println!("ok     {name} {build}: {count} kernels"),
                     Err(error) => {

@@ -22,6 +22,14 @@ builds! {
     gfx1030_c_o2_v6_wave64: "gfx1030-c-O2-v6-wave64",
     gfx906_c_o2_v4_wave64: "gfx906-c-O2-v4-wave64",
     gfx906_cl_o0_v5_wave64: "gfx906-cl-O0-v5-wave64",
+    gfx803_c_o2_v4_wave64: "gfx803-c-O2-v4-wave64",
+    gfx900_cl_o2_v5_wave64: "gfx900-cl-O2-v5-wave64",
+    gfx90a_cl_o2_v5_wave64: "gfx90a-cl-O2-v5-wave64",
+    gfx942_c_o2_v6_wave64: "gfx942-c-O2-v6-wave64",
+    gfx950_c_o2_v6_wave64: "gfx950-c-O2-v6-wave64",
+    gfx1010_c_o2_v5_wave32: "gfx1010-c-O2-v5-wave32",
+    gfx1151_c_o2_v5_wave32: "gfx1151-c-O2-v5-wave32",
+    gfx1201_c_o2_v5_wave32: "gfx1201-c-O2-v5-wave32",
 }
 
 #[test]

@@ -15,7 +15,7 @@ use hsa::Launch;
 use hsa_loader::Processor;
 use zerocopy::IntoBytes;
 
-use crate::compiler::{Build, Workshop, source};
+use crate::compiler::{Build, Workshop, breaks_casts_in_calls, source};
 use crate::gpu::{Program, buffer, value};
 use kernel::{GROUPS, Kernel};
 
@@ -59,11 +59,12 @@ pub fn run(options: &Options) -> Result<usize> {
 
 fn build_for(batch: usize, target: Processor) -> Build {
     // The lengths have no common factor, so 30 batches cover every combination.
+    let version = [5, 4, 6][batch % 3];
     Build {
         target,
         optimisation: ["2", "0", "3", "1", "s"][batch % 5],
         wave64: batch % 2 == 1 || target.version().0 < 10,
-        version: [5, 4, 6][batch % 3],
+        version: if breaks_casts_in_calls(target, version) { 4 } else { version },
     }
 }
 

@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use hsa_loader::CodeObject;
 
+use crate::compiler::breaks_casts_in_calls;
 use crate::gpu::Program;
 
 /// What a check works with.
@@ -33,19 +34,25 @@ use checks;
 
 /// OpenCL C has neither recursion nor function pointers.
 const ONLY_IN_C: [&str; 2] = ["recursion", "function_pointers"];
+/// In C, these make generic pointers in called functions.
+const CAST_IN_CALLS: [&str; 4] =
+    ["struct_copies", "generic_pointers", "recursion", "function_pointers"];
 
 /// Runs every kernel of one build of the suite on a software GPU of its target, with inputs drawn
 /// from `seed`. Returns how many there were, or an error with a line for each that failed.
 pub fn run(file: &[u8], seed: u64) -> Result<usize> {
     let object = CodeObject::parse(file)?;
     let is_opencl = object.kernel_metadata("saxpy")?.language.is_some();
-    let checks: Vec<_> =
+    let mut checks: Vec<_> =
         [arguments::CHECKS, control::CHECKS, floats::CHECKS, groups::CHECKS, integers::CHECKS]
             .into_iter()
             .flatten()
             .filter(|(name, _)| !(is_opencl && ONLY_IN_C.contains(name)))
             .collect();
     ensure!(checks.len() == object.kernels().count(), "each kernel must have exactly one check");
+    if !is_opencl && breaks_casts_in_calls(object.target().processor(), object.version()) {
+        checks.retain(|(name, _)| !CAST_IN_CALLS.contains(name));
+    }
 
     let mut context =
         Context { program: Program::load(file)?, object: &object, rng: Rng::with_seed(seed) };

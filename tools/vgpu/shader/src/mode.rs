@@ -27,10 +27,11 @@ impl Mode {
 
     /// The mode that this value of the register selects.
     pub(crate) fn new(family: Family, register: u32) -> Self {
-        Self(if family >= Family::Gfx12 {
-            register & !Self::LEGACY | Self::CLAMPS_NAN
-        } else {
-            register
+        let without_gcn_modes = register & !(Self::GPR_INDEXING | Self::SKIP_VECTOR);
+        Self(match family {
+            Family::Gfx8 | Family::Gfx9 => register,
+            Family::Gfx10 | Family::Gfx11 => without_gcn_modes,
+            Family::Gfx12 => without_gcn_modes & !Self::LEGACY | Self::CLAMPS_NAN,
         })
     }
 

@@ -119,6 +119,10 @@ impl Samples {
             for _ in 0..count {
                 let words = random_words(&mut random);
                 let Some(ours) = disassemble(target, wave_size, &words) else { continue };
+                // LLVM 21 crashes on these matrix instructions' reserved values.
+                if ours.text.ends_with("f8f6f4") {
+                    continue;
+                }
                 // What we take for illegal may be an instruction of any length.
                 let length =
                     if ours.support == Support::Illegal { random.usize(1..=3) } else { ours.words };

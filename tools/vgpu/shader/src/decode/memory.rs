@@ -72,6 +72,9 @@ impl Decoder<'_> {
             return Ok(Kind::Nothing);
         }
         if let Some(action) = WaveSync::find(name) {
+            if action.takes_value() && self.names_accumulators(first, 25) {
+                return Err(Reject::Unsupported);
+            }
             let value = action.takes_value().then(|| self.vgpr(field(second, 0, 8), 1));
             return Ok(Kind::WaveSync { action, value, offset: first as u16 });
         }

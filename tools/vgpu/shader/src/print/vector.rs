@@ -36,16 +36,16 @@ impl Line {
             (VectorEncoding::Long | VectorEncoding::Packed, Some(_)) => "_e64_dpp",
         };
         self.vector_operands(vector, true);
-        match vector.encoding {
-            VectorEncoding::Long => self.op_sel(vector),
-            VectorEncoding::Packed => self.unpacked_selects(vector),
-            VectorEncoding::Short | VectorEncoding::Sdwa | VectorEncoding::Scalar => {}
-        }
         let table = vector.operation.parameter;
         self.modifier(
             self.text.starts_with("v_bitop3") && table != 0,
             &format!("bitop3:{table:#x}"),
         );
+        match vector.encoding {
+            VectorEncoding::Long => self.op_sel(vector),
+            VectorEncoding::Packed => self.unpacked_selects(vector),
+            VectorEncoding::Short | VectorEncoding::Sdwa | VectorEncoding::Scalar => {}
+        }
         self.modifier(vector.clamp, "clamp");
         self.modifier(
             vector.output_modifier != 0,
@@ -108,8 +108,8 @@ impl Line {
         if let Some(first) = vector.mask_destination {
             self.operand(&self.sgprs(first, self.dwords(Type::Mask)));
         }
-        let prints_halves = vector.encoding != VectorEncoding::Scalar
-            && (operation.form != Form::FromBytes || !self.family.is_gcn());
+        let prints_halves =
+            vector.encoding != VectorEncoding::Scalar && operation.form != Form::FromBytes;
         let signs_in_place =
             vector.encoding != VectorEncoding::Packed || matches!(operation.form, Form::Mixed(_));
         for source in

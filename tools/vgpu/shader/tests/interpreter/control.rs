@@ -5,7 +5,9 @@ use hsa_vgpu_shader::{
     TrapHandler,
 };
 
-use crate::machine::{CODE, DOORBELL, END, Machine, machines, start};
+use crate::machine::{
+    CODE, DOORBELL, END, Machine, SECOND_ARGUMENT, machines, machines_with, start,
+};
 
 fn assert_objects(status: Status, rule: Option<&str>, words: &[&str]) {
     let Status::Objected(objection) = status else { panic!("no objection, but {status:?}") };
@@ -25,6 +27,14 @@ fn with_handler(machine: &Machine, kernel: &str) -> Dispatch {
         is_debugged: false,
     });
     Dispatch { trap_handler, ..machine.dispatch(kernel) }
+}
+
+/// What the handler sends.
+fn report(machine: &Machine, id: u32, exceptions: u32) -> Vec<u32> {
+    [id, exceptions, 0x7777]
+        .into_iter()
+        .chain((machine.generation() >= 9).then_some(DOORBELL))
+        .collect()
 }
 
 #[test]
@@ -56,6 +66,55 @@ fn waves_take_turns_and_meet_at_barriers() {
 }
 
 #[test]
+fn a_wave_runs_on_between_its_signal_and_its_wait() {
+    for mut machine in machines_with("split_barrier", 2) {
+        let size = [2 * machine.wave_size, 1, 1];
+        let dispatch = Dispatch { grid: size, group: size, ..machine.dispatch("split_barrier") };
+        assert_eq!(machine.run(dispatch), Status::Finished);
+        assert_eq!(machine.sent(), [1, 0]);
+        let dispatch =
+            Dispatch { grid: size, group: size, ..machine.dispatch("wait_without_signal") };
+        assert_objects(machine.run(dispatch), None, &["not every wave has signalled"]);
+    }
+}
+
+#[test]
+fn a4_preloaded_arguments_follow_the_user_sgprs_and_skip_the_prologue() {
+    for mut machine in machines_with("preload", 3) {
+        let dispatch = Dispatch { grid: [640, 1, 1], ..machine.dispatch("preload") };
+        assert_eq!(machine.resume(&mut start(dispatch.clone(), [7, 0, 0])), Status::Finished);
+        assert_eq!(machine.sent(), [SECOND_ARGUMENT as u32, (SECOND_ARGUMENT >> 32) as u32, 7]);
+        let status = machine.run(Dispatch { kernarg_address: END, ..dispatch.clone() });
+        assert!(matches!(status, Status::Faulted(fault) if fault.address == END + 8), "{status:?}");
+        let refusal = Launch::new(Dispatch { target: Target::Gfx908, ..dispatch }).unwrap_err();
+        assert!(refusal.to_string().contains("preloaded arguments"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_accumulation_register_past_the_allocation_stops_the_run() {
+    for mut machine in machines_with("extra_accumulator", 4) {
+        assert_objects(
+            machine.run_kernel("extra_accumulator"),
+            None,
+            &["uses a16", "has 16 accumulation registers"],
+        );
+    }
+}
+
+#[test]
+fn a_work_group_can_have_all_the_lds_of_its_chip() {
+    for mut machine in machines() {
+        let lds_bytes = if machine.target == Target::Gfx950 { 160 << 10 } else { 64 << 10 };
+        let dispatch = Dispatch { lds_bytes, ..machine.dispatch("store_lds") };
+        machine.write(0, u64::from(lds_bytes) - 4);
+        assert_eq!(machine.run(dispatch.clone()), Status::Finished);
+        let refusal = Launch::new(Dispatch { lds_bytes: lds_bytes + 1, ..dispatch }).unwrap_err();
+        assert_eq!(refusal, LaunchError::LdsSize(lds_bytes + 1));
+    }
+}
+
+#[test]
 fn a_group_sleeps_until_the_host_writes() {
     for mut machine in machines() {
         let mut group = start(machine.dispatch("wait_for_host"), [0; 3]);
@@ -70,7 +129,7 @@ fn a_group_sleeps_until_the_host_writes() {
 
 #[test]
 fn groups_meet_at_a_global_barrier() {
-    for mut machine in machines() {
+    for mut machine in machines_with("grid_barrier", 12) {
         let dispatch =
             Dispatch { grid: [2 * machine.wave_size, 1, 1], ..machine.dispatch("grid_barrier") };
         let mut groups = [0, 1].map(|x| start(dispatch.clone(), [x, 0, 0]));
@@ -183,14 +242,12 @@ fn scratch_in_a_queue_without_any_stops_the_run() {
 #[test]
 fn a_write_past_the_lds_stops_the_run() {
     for mut machine in machines() {
-        machine.write(0, 4092);
-        assert_eq!(machine.run_kernel("store_lds"), Status::Finished);
-        machine.write(0, 4096);
-        assert_objects(
-            machine.run_kernel("store_lds"),
-            None,
-            &["at byte 4096", "has 4096 bytes of LDS"],
-        );
+        // A whole number of every chip's units.
+        let dispatch = Dispatch { lds_bytes: 2560, ..machine.dispatch("store_lds") };
+        machine.write(0, 2556);
+        assert_eq!(machine.run(dispatch.clone()), Status::Finished);
+        machine.write(0, 2560);
+        assert_objects(machine.run(dispatch), None, &["at byte 2560", "has 2560 bytes of LDS"]);
     }
 }
 
@@ -205,14 +262,22 @@ fn a_register_past_the_allocation_stops_the_run() {
         if machine.target == Target::Gfx906 {
             let mut dispatch = machine.dispatch("count");
             dispatch.descriptor[49] &= !3;
-            assert_objects(machine.run(dispatch), None, &["uses s93", "has 16 scalar registers"]);
+            assert_objects(machine.run(dispatch), None, &["uses s88", "has 16 scalar registers"]);
         }
     }
 }
 
 #[test]
 fn an_unimplemented_instruction_is_named() {
-    for mut machine in machines() {
+    for mut machine in machines_with("matrix", 9) {
+        let name = if machine.generation() == 9 {
+            "`v_mfma_f32_4x4x1"
+        } else {
+            "`v_wmma_f32_16x16x16_f16`"
+        };
+        assert_objects(machine.run_kernel("matrix"), None, &[name, "does not implement"]);
+    }
+    for mut machine in machines_with("image", 12) {
         assert_objects(
             machine.run_kernel("image"),
             None,
@@ -238,7 +303,8 @@ fn x4_the_handler_resumes_one_trap_and_halts_at_the_next() {
             panic!("{status:?}")
         };
         assert_eq!(machine.code[(pc - CODE) as usize], 2, "the halt names the trap instruction");
-        let report = |id| [id, 0, 0x7777, DOORBELL].map(|value| (value, true));
+        let report =
+            |id| Vec::from_iter(report(&machine, id, 0).into_iter().map(|value| (value, true)));
         assert_eq!(machine.interrupts, [&report(3)[..], &[(0, false)], &report(2)].concat());
     }
 }
@@ -250,13 +316,14 @@ fn exceptions_reach_the_handler_in_the_trap_status() {
             halt_cause(machine.run(with_handler(&machine, "illegal"))),
             HaltCause::IllegalInstruction
         );
-        assert_eq!(machine.sent(), [0, 1 << 11, 0x7777, DOORBELL]);
+        let (illegal, violation) = if machine.generation() >= 12 { (6, 4) } else { (11, 8) };
+        assert_eq!(machine.sent(), report(&machine, 0, 1 << illegal));
         machine.write(0, 0xdead << 48);
         assert_eq!(
             halt_cause(machine.run(with_handler(&machine, "store_global"))),
             HaltCause::MemoryViolation
         );
-        assert_eq!(machine.sent(), [0, 1 << 8, 0x7777, DOORBELL]);
+        assert_eq!(machine.sent(), report(&machine, 0, 1 << violation));
     }
 }
 
@@ -276,7 +343,6 @@ fn impossible_dispatches_are_refused() {
             refusal(|dispatch| dispatch.group = [1 << 16; 3]),
             LaunchError::GroupSize([1 << 16; 3])
         );
-        assert_eq!(refusal(|dispatch| dispatch.lds_bytes = 65537), LaunchError::LdsSize(65537));
         assert!(matches!(
             refusal(|dispatch| dispatch.descriptor[52] &= 1),
             LaunchError::Descriptor(_)
@@ -284,5 +350,19 @@ fn impossible_dispatches_are_refused() {
         let too_many =
             refusal(|dispatch| (dispatch.group[0], dispatch.descriptor[48]) = (1024, 63));
         assert!(matches!(too_many, LaunchError::Registers { .. }));
+    }
+}
+
+#[test]
+fn o3_a_work_group_that_fits_the_large_register_file_is_refused_by_the_small() {
+    const LARGE: [&str; 5] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"];
+    const SMALL: [&str; 5] = ["gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1153"];
+    let machine = machines().find(|machine| machine.target == Target::Gfx1151).unwrap();
+    for name in LARGE.into_iter().chain(SMALL) {
+        let target = Target::from_name(name).unwrap();
+        let mut dispatch = Dispatch { target, group: [1024, 1, 1], ..machine.dispatch("count") };
+        // Eight waves of 192 registers on each SIMD.
+        dispatch.descriptor[48] = 23;
+        assert_eq!(Launch::new(dispatch).is_ok(), LARGE.contains(&name), "{name}");
     }
 }

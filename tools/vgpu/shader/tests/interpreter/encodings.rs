@@ -25,16 +25,17 @@ fn an_instruction_is_printed_with_its_length() {
 
 #[test]
 fn random_code_never_panics() {
-    const PROLOGUE_BYTES: usize = 128;
     let mut random = Rng::with_seed(2);
     for mut machine in machines() {
-        let mut dispatch = machine.dispatch("memory");
+        let mut dispatch = machine.dispatch("count");
         // All 256 vector registers.
         dispatch.descriptor[48] |= if machine.wave_size == 32 { 31 } else { 63 };
+        // On CDNA they are half of 512.
+        dispatch.descriptor[44] |= 63;
         let launch = Launch::new(dispatch).unwrap();
         let mut at = (launch.entry() - CODE) as usize;
-        let end_of_prologue = at + PROLOGUE_BYTES;
-        while at < end_of_prologue {
+        // The random code follows the prologue.
+        loop {
             let words = Vec::from_iter(
                 machine.code[at..][..12]
                     .as_chunks()
@@ -42,7 +43,11 @@ fn random_code_never_panics() {
                     .iter()
                     .map(|&bytes| u32::from_le_bytes(bytes)),
             );
-            at += 4 * disassemble(machine.target, machine.wave_size, &words).unwrap().words;
+            let found = disassemble(machine.target, machine.wave_size, &words).unwrap();
+            at += 4 * found.words;
+            if found.text.starts_with("v_mbcnt_hi") {
+                break;
+            }
         }
 
         let (mut group, mut cache, mut survivors) = (Workgroup::default(), CodeCache::default(), 0);

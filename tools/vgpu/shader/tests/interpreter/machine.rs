@@ -16,6 +16,7 @@ const KERNARG: u64 = 0x7f00_0000_0000;
 pub const BUFFER: u64 = KERNARG + PAGE;
 const SCRATCH: u64 = BUFFER + 16 * PAGE;
 pub const END: u64 = SCRATCH + 32 * PAGE;
+pub const SECOND_ARGUMENT: u64 = 0x2222_0000_1111;
 pub const DOORBELL: u32 = 0x2a;
 
 #[derive(Clone)]
@@ -30,22 +31,53 @@ pub struct Machine {
     pub interrupts: Vec<(u32, bool)>,
 }
 
+macro_rules! objects {
+    ($($target:ident $lanes:literal $file:literal),+ $(,)?) => {
+        &[$((Target::$target, $lanes, include_bytes!(concat!("kernels/", $file, ".hsaco")))),+]
+    };
+}
+
+const OBJECTS: &[(Target, u32, &[u8])] = objects![
+    Gfx803 64 "gfx803",
+    Gfx900 64 "gfx900",
+    Gfx906 64 "gfx906",
+    Gfx908 64 "gfx908",
+    Gfx90a 64 "gfx90a",
+    Gfx942 64 "gfx942",
+    Gfx950 64 "gfx950",
+    Gfx1010 32 "gfx1010",
+    Gfx1030 32 "gfx1030",
+    Gfx1100 32 "gfx1100",
+    Gfx1100 64 "gfx1100-wave64",
+    Gfx1151 32 "gfx1151",
+    Gfx1201 32 "gfx1201",
+    Gfx1201 64 "gfx1201-wave64",
+];
+
+/// The machines whose code has `kernel`, of which there must be `count`.
+pub fn machines_with(kernel: &str, count: usize) -> Vec<Machine> {
+    let found =
+        Vec::from_iter(machines().filter(|machine| machine.object.kernel(kernel).is_some()));
+    assert_eq!(found.len(), count, "machines with {kernel}");
+    found
+}
+
 /// A fresh machine for each target and wave size.
 pub fn machines() -> impl Iterator<Item = Machine> {
-    let objects: [(_, _, &[u8]); 4] = [
-        (Target::Gfx906, 64, include_bytes!("kernels/gfx906.hsaco")),
-        (Target::Gfx1030, 32, include_bytes!("kernels/gfx1030.hsaco")),
-        (Target::Gfx1100, 32, include_bytes!("kernels/gfx1100.hsaco")),
-        (Target::Gfx1100, 64, include_bytes!("kernels/gfx1100-wave64.hsaco")),
-    ];
-    objects.into_iter().map(|(target, wave_size, file)| {
+    OBJECTS.iter().map(|&(target, wave_size, file)| {
         println!("{} wave{wave_size}", target.name());
         let object = CodeObject::parse(file).unwrap();
         let mut code = vec![0; object.image_size() as usize];
         object.write_image(&mut code, CODE, |_| None).unwrap();
         let memory = (KERNARG..END)
             .step_by(8)
-            .map(|at| AtomicU64::new(if at == KERNARG { BUFFER } else { 0 }))
+            .map(|at| {
+                AtomicU64::new(match at - KERNARG {
+                    0 => BUFFER,
+                    8 => SECOND_ARGUMENT,
+                    _ => 0,
+                })
+            })
             .collect();
         Machine {
             target,
@@ -60,14 +92,24 @@ pub fn machines() -> impl Iterator<Item = Machine> {
 }
 
 impl Machine {
+    /// 9 for gfx90a, 12 for gfx1201.
+    pub fn generation(&self) -> u32 {
+        self.object.target().processor().version().0
+    }
+
     /// One wave of `kernel`, with 4 KiB of LDS and 64 bytes of scratch for each lane.
     pub fn dispatch(&self, kernel: &str) -> Dispatch {
         let offset = self.object.kernel(kernel).unwrap().offset;
         // S5.
-        let (swizzle, flags) = match self.target {
-            Target::Gfx906 => (1 << 31, 0x00ea_4fac),
-            Target::Gfx1030 => (1 << 31, 0x2181_4fac),
+        let (swizzle, flags) = match self.generation() {
+            8 | 9 => (1 << 31, 0x00ea_4fac),
+            10 => (1 << 31, 0x2181_4fac),
             _ => (1 << 30, 0x2081_4fac),
+        };
+        // S6 and V3.
+        let (backing_address, shared_aperture, private_aperture) = match self.generation() {
+            8 => (0x3_0000, 1 << 61, 1 << 61 | 1 << 32),
+            _ => (SCRATCH, 1 << 48, 2 << 48),
         };
         Dispatch {
             target: self.target,
@@ -88,11 +130,11 @@ impl Machine {
                     (END - SCRATCH) as u32,
                     flags,
                 ],
-                backing_address: SCRATCH,
+                backing_address,
                 wave_bytes: 64 * self.wave_size,
             },
-            shared_aperture: 1 << 48,
-            private_aperture: 2 << 48,
+            shared_aperture,
+            private_aperture,
             trap_handler: None,
         }
     }

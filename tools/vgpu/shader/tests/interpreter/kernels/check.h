@@ -1,15 +1,37 @@
 // Macros for kernels that check themselves. A check sends its line, the value found and the value expected
 // as three interrupts, which the test's bus records.
 
-#if defined(__GFX9__)
+#if defined(__GFX8__)
+#define GFX 8
+#elif defined(__GFX9__)
 #define GFX 9
 #elif defined(__GFX10__)
 #define GFX 10
-#else
+#elif defined(__GFX11__)
 #define GFX 11
+#else
+#define GFX 12
 #endif
 
+#if defined(__gfx950__)
+#define CDNA 4
+#elif defined(__gfx942__)
+#define CDNA 3
+#elif defined(__gfx90a__)
+#define CDNA 2
+#elif defined(__gfx908__)
+#define CDNA 1
+#else
+#define CDNA 0
+#endif
+
+#define ARCHITECTED_SCRATCH (GFX >= 11 || CDNA >= 3)
+
+#if GFX < 10
+#define LANES 64
+#else
 #define LANES __AMDGCN_WAVEFRONT_SIZE__
+#endif
 #if LANES == 64
 #define VCC vcc
 #define MASK s[2:3]
@@ -20,7 +42,28 @@
 #define SET_EXEC s_mov_b32 exec_lo,
 #endif
 
-#if GFX == 9
+#if GFX == 8
+.macro add_u32 to, operands:vararg
+    v_add_u32 \to, vcc, \operands
+.endm
+#define ADD_U32 add_u32
+
+// Stand-ins for the global instructions, which came with gfx9.
+.macro point_at base, offset
+    s_mov_b64 vcc, \base
+    v_mov_b32 v13, vcc_hi
+    v_add_u32 v12, vcc, vcc_lo, \offset
+    v_addc_u32 v13, vcc, 0, v13, vcc
+.endm
+.macro global_store_dword offset, data, base
+    point_at \base, \offset
+    flat_store_dword v[12:13], \data
+.endm
+.macro global_atomic_add offset, data, base
+    point_at \base, \offset
+    flat_atomic_add v[12:13], \data
+.endm
+#elif GFX == 9
 #define ADD_U32 v_add_u32
 #define ADD_U16 v_add_u16
 #define ADD_I32 v_add_i32
@@ -40,6 +83,7 @@
 #define BUFFER_HIGH s93
 #define SCRATCH s[96:99]
 #define LANE v15
+#define WAVE s88
 
 // What v0 holds before the instruction of a VECTOR check.
 #define OLD 0xaaaabbbb
@@ -50,11 +94,19 @@
 #define MINUS_ZERO 0x80000000
 
 // The work-item ids arrive in v0 and on, and the work-group ids in s89 to s91.
-.macro KERNEL name, vgprs=16
+// A kernel that asks for preloading gets that many words, from that offset, and no prologue.
+.macro KERNEL name, vgprs=16, accumulators=0, preload=0
     .rodata
     .p2align 6
     .amdhsa_kernel \name
+#if CDNA >= 2
+        .amdhsa_next_free_vgpr \vgprs + \accumulators
+        .amdhsa_accum_offset \vgprs
+        .amdhsa_user_sgpr_kernarg_preload_length \preload
+        .amdhsa_user_sgpr_kernarg_preload_offset \preload
+#else
         .amdhsa_next_free_vgpr \vgprs
+#endif
         .amdhsa_next_free_sgpr 102
         .amdhsa_user_sgpr_kernarg_segment_ptr 1
         .amdhsa_system_sgpr_workgroup_id_y 1
@@ -64,7 +116,7 @@
 #if GFX >= 10
         .amdhsa_wavefront_size32 32 / LANES
 #endif
-#if GFX >= 11
+#if ARCHITECTED_SCRATCH
         .amdhsa_enable_private_segment 1
 #else
         .amdhsa_user_sgpr_private_segment_buffer 1
@@ -77,7 +129,23 @@
     .protected \name
     .p2align 8
 \name:
-#if GFX >= 11
+.if \preload == 0
+#if GFX == 8
+    // Only its scratch slot tells a wave its number.
+    s_lshr_b32 WAVE, s11, 12
+    s_sub_u32 WAVE, WAVE, 3
+    s_mov_b32 m0, -1
+#elif GFX == 12
+    s_bfe_u32 WAVE, ttmp8, 0x50019
+#else
+    s_and_b32 WAVE, ttmp11, 0x3f
+#endif
+#if GFX == 12
+    s_load_dwordx2 BUFFER, s[0:1], 0
+    s_mov_b32 s89, ttmp9
+    s_and_b32 s90, ttmp7, 0xffff
+    s_lshr_b32 s91, ttmp7, 16
+#elif ARCHITECTED_SCRATCH
     s_load_dwordx2 BUFFER, s[0:1], 0
     s_mov_b32 s89, s2
     s_mov_b32 s90, s3
@@ -91,16 +159,21 @@
     s_addc_u32 s97, s1, 0
     s_mov_b64 s[98:99], s[2:3]
     s_add_u32 s6, s6, s11
+#if GFX == 8
+    s_mov_b32 flat_scratch_lo, s7
+    s_lshr_b32 flat_scratch_hi, s6, 8
+#elif GFX == 9
     s_addc_u32 s7, s7, 0
-#if GFX == 9
     s_mov_b64 flat_scratch, s[6:7]
 #else
+    s_addc_u32 s7, s7, 0
     s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s6
     s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s7
 #endif
 #endif
     v_mbcnt_lo_u32_b32 LANE, -1, 0
     v_mbcnt_hi_u32_b32 LANE, -1, LANE
+.endif
 .endm
 
 .macro SEND value
