@@ -58,7 +58,10 @@ def run_apart(
     launcher: Launcher, runtime: Runtime, gpus: str, transports: str, *words: str | Path
 ) -> Outcome:
     command = apart.command(DEBIAN_13, *words)
-    return launcher.run(runtime, gpus, command, {**LOCAL, "UCX_TLS": transports})
+    # ROCr's handle is an address and a process id. When new memory has an old address, UCX takes
+    # it for the memory that it has attached already, and delivers what that held.
+    no_reuse = {} if runtime == OURS else {"KEEP_BUFFERS": "1"}
+    return launcher.run(runtime, gpus, command, {**LOCAL, **no_reuse, "UCX_TLS": transports})
 
 
 def check_listing(launcher: Launcher, runtime: Runtime, gpus: str) -> None:

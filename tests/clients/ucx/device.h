@@ -40,7 +40,8 @@ static void *device_buffer(int rank, size_t bytes, int writer) {
 
 static void expect_words_and_free(void *buffer, size_t bytes, int writer) {
   uint32_t *words = malloc(bytes);
-  CHECK(!hsa_memory_copy(words, buffer, bytes) && !hsa_amd_memory_pool_free(buffer));
+  CHECK(!hsa_memory_copy(words, buffer, bytes));
+  CHECK(getenv("KEEP_BUFFERS") || !hsa_amd_memory_pool_free(buffer));
   CHECK_EACH(bytes / 4, words[i], word(writer, i));
   free(words);
 }
