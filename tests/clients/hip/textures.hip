@@ -7,12 +7,14 @@ constexpr int width = 40, height = 6, depth = 3, area = width * height;
 // A plane, so that a linear filter gives its value between the texels too.
 float ramp(float x, float y, float z) { return x + 64 * y + 512 * z; }
 
-template <typename F> __global__ void read_each(float *found, F read) {
+template <typename F>
+__global__ void read_each(float *found, F read) {
   found[thread_index()] = read(float(threadIdx.x), float(blockIdx.x % height), float(blockIdx.x / height));
 }
 
 // What `read` gives for each texel's x, y and z.
-template <typename F> std::vector<float> gather(int rows, F read) {
+template <typename F>
+std::vector<float> gather(int rows, F read) {
   Device<float> found(rows * width);
   read_each<<<rows, width>>>(found.data, read);
   return found.read();
@@ -29,9 +31,11 @@ hipTextureObject_t texture_of(hipResourceDesc resource, hipTextureFilterMode fil
 }
 
 int main() {
-  auto values = tabulate<float>(area * depth, [](int i) { return ramp(i % width, i / width % height, i / area); });
+  auto values =
+      tabulate<float>(area * depth, [](int i) { return ramp(i % width, i / width % height, i / area); });
   auto shifted = [](int i, float x, float y, float z) {
-    return ramp(fminf(i % width + x, width - 1), fminf(i / width % height + y, height - 1), fminf(i / area + z, depth - 1));
+    return ramp(fminf(i % width + x, width - 1), fminf(i / width % height + y, height - 1),
+                fminf(i / area + z, depth - 1));
   };
   hipChannelFormatDesc format = hipCreateChannelDesc<float>();
 
@@ -39,7 +43,8 @@ int main() {
   hipResourceDesc resource = {hipResourceTypeLinear};
   resource.res.linear = {line.data, format, width * sizeof(float)};
   hipTextureObject_t texture = texture_of(resource, hipFilterModePoint);
-  auto found = gather(1, [=] __device__(float x, float, float) { return tex1Dfetch<float>(texture, int(x)); });
+  auto found =
+      gather(1, [=] __device__(float x, float, float) { return tex1Dfetch<float>(texture, int(x)); });
   CHECK_EACH(width, found[i], values[i]);
   HIP(hipDestroyTextureObject(texture));
 
@@ -51,7 +56,8 @@ int main() {
   resource = {hipResourceTypePitch2D};
   resource.res.pitch2D = {rows, format, width, height, pitch};
   texture = texture_of(resource, hipFilterModeLinear);
-  found = gather(height, [=] __device__(float x, float y, float) { return tex2D<float>(texture, x + 0.75f, y + 1); });
+  found = gather(height,
+                 [=] __device__(float x, float y, float) { return tex2D<float>(texture, x + 0.75f, y + 1); });
   CHECK_EACH(area, found[i], shifted(i, 0.25f, 0.5f, 0));
   HIP(hipDestroyTextureObject(texture));
 
@@ -65,7 +71,9 @@ int main() {
   copy.kind = hipMemcpyHostToDevice;
   HIP(hipMemcpy3D(&copy));
   texture = texture_of(resource, hipFilterModeLinear);
-  found = gather(height * depth, [=] __device__(float x, float y, float z) { return tex3D<float>(texture, x + 1, y + 0.5f, z + 0.75f); });
+  found = gather(height * depth, [=] __device__(float x, float y, float z) {
+    return tex3D<float>(texture, x + 1, y + 0.5f, z + 0.75f);
+  });
   CHECK_EACH(area * depth, found[i], shifted(i, 0.5f, 0, 0.25f));
   HIP(hipDestroyTextureObject(texture));
   HIP(hipFreeArray(array));

@@ -96,7 +96,8 @@ static int resolve(int place, int size, cl_addressing_mode mode) {
   return mode == CL_ADDRESS_CLAMP ? -1 : place < 0 ? 0 : size - 1;
 }
 
-static double blend(const struct Kind *kind, const double at[3], int linear, cl_addressing_mode mode, int channel) {
+static double blend(const struct Kind *kind, const double at[3], int linear, cl_addressing_mode mode,
+                    int channel) {
   double sum = 0;
   for (int corner = 0; corner < 8; corner++) {
     double weight = 1;
@@ -114,9 +115,15 @@ static double blend(const struct Kind *kind, const double at[3], int linear, cl_
   return sum;
 }
 
-static void sample(const struct Kind *kind, cl_mem image, int linear, int normalized, cl_addressing_mode mode) {
-  cl_sampler_properties properties[] = {CL_SAMPLER_NORMALIZED_COORDS, normalized, CL_SAMPLER_ADDRESSING_MODE, mode,
-                                        CL_SAMPLER_FILTER_MODE, linear ? CL_FILTER_LINEAR : CL_FILTER_NEAREST, 0};
+static void sample(const struct Kind *kind, cl_mem image, int linear, int normalized,
+                   cl_addressing_mode mode) {
+  cl_sampler_properties properties[] = {CL_SAMPLER_NORMALIZED_COORDS,
+                                        normalized,
+                                        CL_SAMPLER_ADDRESSING_MODE,
+                                        mode,
+                                        CL_SAMPLER_FILTER_MODE,
+                                        linear ? CL_FILTER_LINEAR : CL_FILTER_NEAREST,
+                                        0};
   cl_sampler sampler = clCreateSamplerWithProperties(b.context, properties, NULL);
   CHECK(sampler);
   double at[points][3];
@@ -132,7 +139,8 @@ static void sample(const struct Kind *kind, cl_mem image, int linear, int normal
   for (int i = 0; i < points * 4; i++) {
     double error = found[i] - blend(kind, at[i / 4], linear, mode, i % 4);
     if (!(error * error < 1e-4)) {
-      printf("%s, linear %d, normalized %d, mode %#x: value %d is off by %g\n", kind->type, linear, normalized, mode, i, error);
+      printf("%s, linear %d, normalized %d, mode %#x: value %d is off by %g\n", kind->type, linear,
+             normalized, mode, i, error);
       exit(1);
     }
   }

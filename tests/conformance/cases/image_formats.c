@@ -5,9 +5,10 @@
 
 // The channel that each component holds, from the lowest bit.
 static const char *const orders[20] = {
-    [ORDER(A)] = "a",        [ORDER(R)] = "r",         [ORDER(RG)] = "rg",       [ORDER(RA)] = "ra",
-    [ORDER(RGB)] = "bgr",    [ORDER(RGBA)] = "rgba",   [ORDER(BGRA)] = "bgra",   [ORDER(ARGB)] = "argb",
-    [ORDER(SRGBA)] = "rgba", [ORDER(INTENSITY)] = "r", [ORDER(LUMINANCE)] = "r", [ORDER(DEPTH)] = "r",
+    [ORDER(A)] = "a",         [ORDER(R)] = "r",         [ORDER(RG)] = "rg",
+    [ORDER(RA)] = "ra",       [ORDER(RGB)] = "bgr",     [ORDER(RGBA)] = "rgba",
+    [ORDER(BGRA)] = "bgra",   [ORDER(ARGB)] = "argb",   [ORDER(SRGBA)] = "rgba",
+    [ORDER(INTENSITY)] = "r", [ORDER(LUMINANCE)] = "r", [ORDER(DEPTH)] = "r",
 };
 
 static const struct {
@@ -20,7 +21,8 @@ static const struct {
 };
 
 static unsigned width_of(hsa_ext_image_format_t format, size_t component) {
-    return types[format.channel_type].bits + (format.channel_type == TYPE(UNORM_SHORT_565) && component == 1);
+    return types[format.channel_type].bits +
+           (format.channel_type == TYPE(UNORM_SHORT_565) && component == 1);
 }
 
 // The fifth root by Newton's method, so that the suite needs no maths library.
@@ -82,7 +84,8 @@ static unsigned char *device, *host, *packed, *exported;
 // Imports into one image, has a kernel read it and write another, then clears a part and exports.
 static const char *exercise(hsa_ext_image_descriptor_t image, bool is_writable) {
     static unsigned seed;
-    size_t bytes = element_bytes(image.format), count = element_count(image), row = image.width * bytes;
+    size_t bytes = element_bytes(image.format), count = element_count(image),
+           row = image.width * bytes;
     fill_pattern(packed, count * bytes, ++seed);
     // This leaves no NaN, no least signed number and no bit that the format ignores.
     for (size_t i = 0; i < count * bytes; i++) {
@@ -108,7 +111,8 @@ static const char *exercise(hsa_ext_image_descriptor_t image, bool is_writable) 
     MUST(hsa_ext_image_clear(gpu, from, &first, &part));
     MUST(hsa_ext_image_export(gpu, from, exported, row, 0, &all));
     for (size_t i = 0; i < count; i++)
-        if (memcmp(exported + i * bytes, packed + (i % image.width / 2 == 1 ? 0 : i * bytes), bytes))
+        if (memcmp(exported + i * bytes, packed + (i % image.width / 2 == 1 ? 0 : i * bytes),
+                   bytes))
             return "a wrong element was cleared or exported";
     MUST(hsa_ext_image_destroy(gpu, from));
     MUST(hsa_ext_image_destroy(gpu, to));
@@ -117,9 +121,11 @@ static const char *exercise(hsa_ext_image_descriptor_t image, bool is_writable) 
 
 static bool show_descriptor(hsa_ext_image_descriptor_t image, uint32_t mask) {
     hsa_ext_image_data_info_t info;
-    MUST(hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, pitch_of(image), 0, &info));
+    MUST(hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, pitch_of(image),
+                                                 0, &info));
     hsa_ext_image_t handle = new_image(image, device);
-    show("can %#x, %zu bytes at %zu, %s", mask, info.size, info.alignment, descriptor_text(image, handle, device));
+    show("can %#x, %zu bytes at %zu, %s", mask, info.size, info.alignment,
+         descriptor_text(image, handle, device));
     return !hsa_ext_image_destroy(gpu, handle);
 }
 
@@ -130,13 +136,15 @@ static bool show_problem(const char *problem) {
 CASE(all) {
     need_images();
     device = allocate(gpus->coarse, IMAGE_ROOM);
-    host = allocate_shared(IMAGE_ROOM), packed = allocate_shared(4096), exported = allocate_shared(4096);
+    host = allocate_shared(IMAGE_ROOM), packed = allocate_shared(4096),
+    exported = allocate_shared(4096);
     unsigned formats = 0;
     for (uint32_t each = 0; each < 8 * COUNT(orders) * COUNT(types); each++) {
         uint32_t geometry = each / 320, order = each / 16 % 20, type = each % 16, mask, with_layout;
         hsa_ext_image_descriptor_t image = small_image(geometry, type, order);
         MUST(hsa_ext_image_get_capability(gpu, geometry, &image.format, &mask));
-        MUST(hsa_ext_image_get_capability_with_layout(gpu, geometry, &image.format, LINEAR, &with_layout));
+        MUST(hsa_ext_image_get_capability_with_layout(gpu, geometry, &image.format, LINEAR,
+                                                      &with_layout));
         REQUIRE(mask == with_layout);
         if (!mask)
             continue;

@@ -11,11 +11,13 @@ static hsa_ext_image_descriptor_t words(hsa_ext_image_geometry_t geometry) {
 
 static hsa_status_t ask(hsa_ext_image_descriptor_t image, size_t row, size_t slice) {
     hsa_ext_image_data_info_t info;
-    return hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, row, slice, &info);
+    return hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, row, slice,
+                                                   &info);
 }
 
 // Whether a kernel finds each element of an image of words where the pitch puts it.
-static bool is_read_at(size_t pitch, hsa_ext_image_descriptor_t image, hsa_ext_image_t handle, uint32_t *data) {
+static bool is_read_at(size_t pitch, hsa_ext_image_descriptor_t image, hsa_ext_image_t handle,
+                       uint32_t *data) {
     fill_pattern(data, IMAGE_ROOM, pitch);
     const union colour *found = run_transfer(image, handle, NONE(hsa_ext_image_t));
     for (size_t i = 0; i < element_count(image); i++)
@@ -31,7 +33,8 @@ CASE(pitches) {
     for (int geometry = GEOMETRY(2D); geometry <= GEOMETRY(2DA); geometry++) {
         hsa_ext_image_descriptor_t image = words(geometry);
         scope("%s padded", geometry_names[geometry]);
-        if (OBSERVE(hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, 768, 0, &handle))) {
+        if (OBSERVE(hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, 768, 0,
+                                                     &handle))) {
             STEP("descriptor", show("%s", descriptor_text(image, handle, data)));
             CHECK(is_read_at(768, image, handle, data));
         }
@@ -54,8 +57,8 @@ CASE(largest) {
     need_images();
     const hsa_ext_image_format_t format = {TYPE(UNORM_INT8), ORDER(R)};
     const hsa_ext_image_descriptor_t images[] = {
-        {GEOMETRY(1D), 16384, 0, 0, 0, format},      {GEOMETRY(2D), 16384, 16384, 0, 0, format},
-        {GEOMETRY(3D), 16384, 16384, 8192, 0, format}, {GEOMETRY(1DA), 16384, 0, 0, 8192, format},
+        {GEOMETRY(1D), 16384, 0, 0, 0, format},         {GEOMETRY(2D), 16384, 16384, 0, 0, format},
+        {GEOMETRY(3D), 16384, 16384, 8192, 0, format},  {GEOMETRY(1DA), 16384, 0, 0, 8192, format},
         {GEOMETRY(2DA), 16384, 16384, 0, 8192, format}, {GEOMETRY(1DB), 1 << 27, 0, 0, 0, format},
     };
     void *data = (void *)0x12345678900;
@@ -68,17 +71,21 @@ CASE(largest) {
         scope("%s", geometry_names[image.geometry]);
         MUST(hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, 0, 0, &info));
         SHOW(info.size);
-        MUST(hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, 0, 0, &handle));
+        MUST(
+            hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, 0, 0, &handle));
         STEP("descriptor", show("%s", descriptor_text(image, handle, data)));
         *(image.depth ? &image.depth : image.array_size ? &image.array_size : &image.height) += 2;
         RETURNS(UNSUPPORTED(SIZE), hsa_ext_image_data_get_info(gpu, &image, READ_WRITE, &info));
     }
 }
 
-static bool is_like_linear(hsa_ext_image_descriptor_t image, hsa_ext_image_t opaque, size_t size, void *data) {
+static bool is_like_linear(hsa_ext_image_descriptor_t image, hsa_ext_image_t opaque, size_t size,
+                           void *data) {
     hsa_ext_image_data_info_t info;
-    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0, &info) &&
-           info.size == size && !memcmp((void *)opaque.handle, (void *)new_image(image, data).handle, 48);
+    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0,
+                                                    &info) &&
+           info.size == size &&
+           !memcmp((void *)opaque.handle, (void *)new_image(image, data).handle, 48);
 }
 
 CASE(opaque) {
@@ -134,24 +141,29 @@ static bool passes_through(hsa_ext_image_geometry_t first, hsa_ext_image_geometr
     hsa_ext_image_t from = new_image(words(first), allocate_for_gpus(pool, 4096));
     hsa_ext_image_t to = new_image(words(second), allocate(gpus->coarse, 4096));
     hsa_dim3_t from_size = whole(words(first)).range, to_size = whole(words(second)).range;
-    hsa_ext_image_region_t source = {{from_size.x - range.x, from_size.y - range.y, from_size.z - range.z}, range};
+    hsa_ext_image_region_t source = {
+        {from_size.x - range.x, from_size.y - range.y, from_size.z - range.z}, range};
     hsa_ext_image_region_t target = {{1, to_size.y - range.y, 0}, range};
     fill_pattern(before, sizeof before, ++seed);
     MUST(hsa_memory_copy(memory, before, sizeof before));
-    MUST(hsa_ext_image_import(gpu, memory, 4 * ROW, first == GEOMETRY(1DA) ? 0 : 4 * SLICE, from, &source));
+    MUST(hsa_ext_image_import(gpu, memory, 4 * ROW, first == GEOMETRY(1DA) ? 0 : 4 * SLICE, from,
+                              &source));
     MUST(hsa_ext_image_copy(gpu, from, &source.offset, to, &target.offset, &range));
     MUST(hsa_memory_copy(memory, memset(after, 0, sizeof after), sizeof after));
-    MUST(hsa_ext_image_export(gpu, to, memory, 4 * ROW, second == GEOMETRY(1DA) ? 0 : 4 * SLICE, &target));
+    MUST(hsa_ext_image_export(gpu, to, memory, 4 * ROW, second == GEOMETRY(1DA) ? 0 : 4 * SLICE,
+                              &target));
     MUST(hsa_memory_copy(after, memory, sizeof after));
     for (size_t i = 0; i < WORDS; i++) {
-        bool is_inside = i % SLICE % ROW < range.x && i % SLICE / ROW < range.y && i / SLICE < range.z;
+        bool is_inside =
+            i % SLICE % ROW < range.x && i % SLICE / ROW < range.y && i / SLICE < range.z;
         if (after[i] != (is_inside ? before[i] : 0))
             return false;
     }
     return true;
 }
 
-#define PASSES(first, second, ...) passes_through(GEOMETRY(first), GEOMETRY(second), (hsa_dim3_t){__VA_ARGS__}, memory, pool)
+#define PASSES(first, second, ...)                                                                 \
+    passes_through(GEOMETRY(first), GEOMETRY(second), (hsa_dim3_t){__VA_ARGS__}, memory, pool)
 
 CASE(transfers) {
     need_images();
@@ -177,7 +189,8 @@ static bool returns_from_vram(hsa_ext_image_descriptor_t image) {
     unsigned char *in = malloc(bytes), *out = calloc(1, bytes);
     hsa_ext_image_region_t all = whole(image);
     hsa_ext_image_t handle;
-    MUST(hsa_ext_image_create_with_layout(gpu, &image, allocate(gpus->coarse, bytes), READ_WRITE, LINEAR, 0, 0, &handle));
+    MUST(hsa_ext_image_create_with_layout(gpu, &image, allocate(gpus->coarse, bytes), READ_WRITE,
+                                          LINEAR, 0, 0, &handle));
     // Each row starts with its number.
     fill_pattern(in, bytes, 1);
     for (size_t row = 0; row < bytes / 4 / image.width; row++)
@@ -199,8 +212,10 @@ CASE(pageable) {
 CASE(srgb_copies) {
     need_images();
     uint32_t *data = allocate_shared(IMAGE_ROOM);
-    hsa_ext_image_t plain = new_image(small_image(GEOMETRY(2D), TYPE(UNORM_INT8), ORDER(RGBA)), data);
-    hsa_ext_image_t srgb = new_image(small_image(GEOMETRY(2D), TYPE(UNORM_INT8), ORDER(SRGBA)), data + 1024);
+    hsa_ext_image_t plain =
+        new_image(small_image(GEOMETRY(2D), TYPE(UNORM_INT8), ORDER(RGBA)), data);
+    hsa_ext_image_t srgb =
+        new_image(small_image(GEOMETRY(2D), TYPE(UNORM_INT8), ORDER(SRGBA)), data + 1024);
     hsa_dim3_t first = {0}, second = {1, 0, 0}, one = {1, 1, 1};
     data[0] = 0x80ff8000;
     OK(hsa_ext_image_copy(gpu, plain, &first, srgb, &first, &one));
@@ -231,7 +246,8 @@ CASE(limits_and_table) {
     OK(hsa_amd_image_get_info_max_dim(cpu, HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS, sizes));
     EQUAL(sizes[0], 0);
     FAILS(INVALID_ARGUMENT, hsa_amd_image_get_info_max_dim(gpu, HSA_AGENT_INFO_NAME, sizes));
-    FAILS(INVALID_ARGUMENT, hsa_amd_image_get_info_max_dim(gpu, HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS, NULL));
+    FAILS(INVALID_ARGUMENT,
+          hsa_amd_image_get_info_max_dim(gpu, HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS, NULL));
     CHECK(has_table());
 }
 
@@ -247,17 +263,20 @@ CASE(bad_arguments) {
     tall.height = 17;
     OK(hsa_ext_image_get_capability(cpu, GEOMETRY(2D), &good.format, &mask));
     EQUAL(mask, 0);
-    FAILS(INVALID_AGENT, hsa_ext_image_get_capability(NONE(hsa_agent_t), GEOMETRY(2D), &good.format, &mask));
+    FAILS(INVALID_AGENT,
+          hsa_ext_image_get_capability(NONE(hsa_agent_t), GEOMETRY(2D), &good.format, &mask));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_get_capability(gpu, 8, &good.format, &mask));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_get_capability(gpu, GEOMETRY(2D), NULL, &mask));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_get_capability(gpu, GEOMETRY(2D), &good.format, NULL));
-    FAILS(INVALID_ARGUMENT, hsa_ext_image_get_capability_with_layout(gpu, GEOMETRY(2D), &good.format, 0, &mask));
+    FAILS(INVALID_ARGUMENT,
+          hsa_ext_image_get_capability_with_layout(gpu, GEOMETRY(2D), &good.format, 0, &mask));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_data_get_info(gpu, &good, 0, &info));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_data_get_info(gpu, &good, READ_WRITE, NULL));
     RETURNS(UNSUPPORTED(FORMAT), hsa_ext_image_data_get_info(cpu, &good, READ_WRITE, &info));
     RETURNS(UNSUPPORTED(FORMAT), hsa_ext_image_data_get_info(gpu, &absent, READ_WRITE, &info));
     RETURNS(UNSUPPORTED(SIZE), hsa_ext_image_data_get_info(gpu, &empty, READ_WRITE, &info));
-#define CREATE(wanted, data, layout, image) hsa_ext_image_create_with_layout(gpu, wanted, data, READ_WRITE, layout, PITCH, 0, image)
+#define CREATE(wanted, data, layout, image)                                                        \
+    hsa_ext_image_create_with_layout(gpu, wanted, data, READ_WRITE, layout, PITCH, 0, image)
     FAILS(INVALID_ARGUMENT, CREATE(NULL, data, LINEAR, &other));
     FAILS(INVALID_ARGUMENT, CREATE(&good, NULL, LINEAR, &other));
     FAILS(INVALID_ARGUMENT, CREATE(&good, data + 4, LINEAR, &other));
@@ -270,7 +289,8 @@ CASE(bad_arguments) {
     FAILS(INVALID_ARGUMENT, hsa_ext_image_export(gpu, image, data + 2048, 0, 0, NULL));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_clear(gpu, image, NULL, &all));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_clear(gpu, NONE(hsa_ext_image_t), data, &all));
-    FAILS(INVALID_ARGUMENT, hsa_ext_image_copy(gpu, image, &all.offset, other, &all.offset, &all.range));
+    FAILS(INVALID_ARGUMENT,
+          hsa_ext_image_copy(gpu, image, &all.offset, other, &all.offset, &all.range));
     scope("overrun");
     FAILS(INVALID_ARGUMENT, CREATE(&tall, data, LINEAR, &other));
     FAILS(INVALID_ARGUMENT, hsa_ext_image_clear(gpu, image, data, &beyond));

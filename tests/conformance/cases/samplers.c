@@ -32,7 +32,8 @@ static int resolve(int place, int size, uint32_t mode) {
 
 static float *data;
 
-static bool samples_right(hsa_ext_image_geometry_t geometry, hsa_ext_sampler_t sampler, hsa_ext_sampler_descriptor_v2_t modes) {
+static bool samples_right(hsa_ext_image_geometry_t geometry, hsa_ext_sampler_t sampler,
+                          hsa_ext_sampler_descriptor_v2_t modes) {
     hsa_ext_image_descriptor_t image = small_image(geometry, TYPE(FLOAT), ORDER(R));
     hsa_dim3_t range = whole(image).range;
     const int sizes[3] = {range.x, range.y, range.z}, axes = 1 + !!image.height + !!image.depth;
@@ -58,13 +59,15 @@ static bool samples_right(hsa_ext_image_geometry_t geometry, hsa_ext_sampler_t s
                 at[axis] = resolve(first[axis] + step, sizes[axis], modes.address_modes[axis]);
                 weight *= at[axis] < 0 ? 0 : step ? shares[axis] : 1 - shares[axis];
             }
-            expected[point] += weight ? weight * data[(at[2] * range.y + at[1]) * PITCH / 4 + at[0]] : 0;
+            expected[point] +=
+                weight ? weight * data[(at[2] * range.y + at[1]) * PITCH / 4 + at[0]] : 0;
         }
     }
     const union colour *found = run_sample(image, &job);
     for (int point = 0; point < 64; point++)
         // A card rounds the product of the weights to eight bits.
-        if (!(__builtin_fabs(found[point].real[0] - expected[point]) < 0.02) || found[point].real[3] != 1)
+        if (!(__builtin_fabs(found[point].real[0] - expected[point]) < 0.02) ||
+            found[point].real[3] != 1)
             return false;
     return true;
 }
@@ -82,20 +85,23 @@ CASE(modes) {
         uint32_t normalized = each & 1, linear = each >> 1 & 1, mode = each >> 2;
         hsa_ext_sampler_t sampler;
         scope("normalized %u, linear %u, addressing %u", normalized, linear, mode);
-        OK(hsa_ext_sampler_create(gpu, &(hsa_ext_sampler_descriptor_t){normalized, linear, mode}, &sampler));
+        OK(hsa_ext_sampler_create(gpu, &(hsa_ext_sampler_descriptor_t){normalized, linear, mode},
+                                  &sampler));
         STEP("descriptor", show("%s", sampler_text(sampler)));
         // The specification leaves the other combinations undefined.
         bool is_defined = mode != MODE(UNDEFINED) && (normalized || mode < MODE(REPEAT));
         hsa_ext_sampler_descriptor_v2_t modes = {normalized, linear, {mode, mode, mode}};
         for (int geometry = 0; is_defined && geometry <= GEOMETRY(2DA); geometry++)
             if (can_be_linear(geometry))
-                STEP(geometry_names[geometry], expect_number(samples_right(geometry, sampler, modes), 1));
+                STEP(geometry_names[geometry],
+                     expect_number(samples_right(geometry, sampler, modes), 1));
         OK(hsa_ext_sampler_destroy(gpu, sampler));
     }
 }
 
 static bool has_a_mode_for_each_axis(void) {
-    hsa_ext_sampler_descriptor_v2_t modes = {1, 1, {MODE(REPEAT), MODE(CLAMP_TO_BORDER), MODE(MIRRORED_REPEAT)}};
+    hsa_ext_sampler_descriptor_v2_t modes = {
+        1, 1, {MODE(REPEAT), MODE(CLAMP_TO_BORDER), MODE(MIRRORED_REPEAT)}};
     hsa_ext_sampler_t sampler;
     return !hsa_ext_sampler_create_v2(gpu, &modes, &sampler) &&
            samples_right(GEOMETRY(3D), sampler, modes);
@@ -114,6 +120,7 @@ CASE(bad_arguments) {
     FAILS(INVALID_AGENT, hsa_ext_sampler_create(cpu, &good, &sampler));
     FAILS(INVALID_ARGUMENT, hsa_ext_sampler_create(gpu, NULL, &sampler));
     FAILS(INVALID_ARGUMENT, hsa_ext_sampler_create(gpu, &good, NULL));
-    RETURNS(HSA_EXT_STATUS_ERROR_SAMPLER_DESCRIPTOR_UNSUPPORTED, hsa_ext_sampler_create(gpu, &unknown, &sampler));
+    RETURNS(HSA_EXT_STATUS_ERROR_SAMPLER_DESCRIPTOR_UNSUPPORTED,
+            hsa_ext_sampler_create(gpu, &unknown, &sampler));
     FAILS(INVALID_ARGUMENT, hsa_ext_sampler_destroy(gpu, NONE(hsa_ext_sampler_t)));
 }

@@ -2,7 +2,8 @@
 
 #include "images.h"
 
-const char *const geometry_names[8] = {"1D", "2D", "3D", "1DA", "2DA", "1DB", "2DDEPTH", "2DADEPTH"};
+const char *const geometry_names[8] = {"1D",  "2D",  "3D",      "1DA",
+                                       "2DA", "1DB", "2DDEPTH", "2DADEPTH"};
 
 void need_images(void) {
     uint32_t handles = agent_number(gpu, HSA_EXT_AGENT_INFO_MAX_IMAGE_RD_HANDLES);
@@ -15,10 +16,12 @@ void need_images(void) {
 bool can_be_linear(hsa_ext_image_geometry_t geometry) {
     hsa_ext_image_descriptor_t image = small_image(geometry, TYPE(FLOAT), ORDER(DEPTH));
     hsa_ext_image_data_info_t info;
-    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0, &info);
+    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0,
+                                                    &info);
 }
 
-hsa_ext_image_descriptor_t small_image(hsa_ext_image_geometry_t geometry, uint32_t type, uint32_t order) {
+hsa_ext_image_descriptor_t small_image(hsa_ext_image_geometry_t geometry, uint32_t type,
+                                       uint32_t order) {
     // The height, depth and layers.
     static const size_t sizes[8][3] = {{0, 0, 0}, {4, 0, 0}, {4, 3, 0}, {0, 0, 3},
                                        {4, 0, 3}, {0, 0, 0}, {4, 0, 0}, {4, 0, 3}};
@@ -57,7 +60,8 @@ size_t element_count(hsa_ext_image_descriptor_t image) {
 
 hsa_ext_image_t new_image(hsa_ext_image_descriptor_t image, void *data) {
     hsa_ext_image_t handle;
-    MUST(hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, pitch_of(image), 0, &handle));
+    MUST(hsa_ext_image_create_with_layout(gpu, &image, data, READ_WRITE, LINEAR, pitch_of(image), 0,
+                                          &handle));
     return handle;
 }
 
@@ -74,7 +78,8 @@ const char *descriptor_text(hsa_ext_image_descriptor_t image, hsa_ext_image_t ha
     return text;
 }
 
-static const union colour *run_job(bool samples, uint32_t geometry, const struct job *job, uint32_t items) {
+static const union colour *run_job(bool samples, uint32_t geometry, const struct job *job,
+                                   uint32_t items) {
     static hsa_queue_t *queue;
     static hsa_kernel_dispatch_packet_t packets[2];
     static union colour *results;
@@ -98,7 +103,8 @@ static const union colour *run_job(bool samples, uint32_t geometry, const struct
     return results;
 }
 
-const union colour *run_transfer(hsa_ext_image_descriptor_t image, hsa_ext_image_t from, hsa_ext_image_t to) {
+const union colour *run_transfer(hsa_ext_image_descriptor_t image, hsa_ext_image_t from,
+                                 hsa_ext_image_t to) {
     struct job job = {from, to, .width = image.width, .height = whole(image).range.y};
     return run_job(false, image.geometry, &job, element_count(image));
 }

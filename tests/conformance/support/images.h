@@ -20,7 +20,8 @@ void need_images(void);
 bool can_be_linear(hsa_ext_image_geometry_t geometry);
 
 // At least five elements wide, and of a shape whose rows the GPU can have at `pitch_of`.
-hsa_ext_image_descriptor_t small_image(hsa_ext_image_geometry_t geometry, uint32_t type, uint32_t order);
+hsa_ext_image_descriptor_t small_image(hsa_ext_image_geometry_t geometry, uint32_t type,
+                                       uint32_t order);
 // All of an image. Its rows, in every slice, lie one after another.
 hsa_ext_image_region_t whole(hsa_ext_image_descriptor_t image);
 size_t element_bytes(hsa_ext_image_format_t format);
@@ -44,6 +45,8 @@ union colour {
     uint32_t bits[4];
 };
 
-// Each returns the work-items' results. One has a work-item for each element, and one for each point.
-const union colour *run_transfer(hsa_ext_image_descriptor_t image, hsa_ext_image_t from, hsa_ext_image_t to);
+// Each returns the work-items' results. One has a work-item for each element, and one for each
+// point.
+const union colour *run_transfer(hsa_ext_image_descriptor_t image, hsa_ext_image_t from,
+                                 hsa_ext_image_t to);
 const union colour *run_sample(hsa_ext_image_descriptor_t image, const struct job *job);

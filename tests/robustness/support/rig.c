@@ -273,7 +273,8 @@ hsa_status_t try_imaging(struct agent *gpu, uint32_t seed) {
     hsa_ext_image_descriptor_t plane = {
         HSA_EXT_IMAGE_GEOMETRY_2D, WIDTH, COUNT / WIDTH,
         .format = {HSA_EXT_IMAGE_CHANNEL_TYPE_UNSIGNED_INT32, HSA_EXT_IMAGE_CHANNEL_ORDER_R}};
-    hsa_ext_image_region_t all = {.range = {WIDTH, COUNT / WIDTH, 1}}, row = {.range = {WIDTH, 1, 1}};
+    hsa_ext_image_region_t all = {.range = {WIDTH, COUNT / WIDTH, 1}};
+    hsa_ext_image_region_t row = {.range = {WIDTH, 1, 1}};
     uint32_t words[COUNT], colour[4] = {~seed};
     for (size_t i = 0; i < COUNT; i++)
         words[i] = seed + i;
