@@ -28,6 +28,7 @@ LINKS = r"^((hardware_)?peers\.|copies\.(asynchronous|engines)|pools\.(links|acc
 HIVES = LINKS + r"|^svm\.xnack"
 # What depends on the family of chips.
 PER_FAMILY = r"^(hardware(_debugger)?|dispatch)\."
+WITH_IMAGES = PER_FAMILY + r"|^(image_formats\.|images\.largest|samplers\.modes)"
 WITHOUT_SDMA = r"^(?!hardware\.(sdma_queue|rectangles))(hardware|dispatch)\."
 
 MACHINES = {
@@ -48,10 +49,10 @@ MACHINES = {
         Machine("raven-polaris", "gfx902,gfx803", cases=PER_FAMILY, witnesses=(AMD_6,)),
         Machine("gfx90a", "gfx90a", cases=PER_FAMILY),
         Machine("gfx942", "gfx942", cases=PER_FAMILY),
-        Machine("gfx1010", "gfx1010", cases=PER_FAMILY),
+        Machine("gfx1010", "gfx1010", cases=WITH_IMAGES),
         Machine("gfx1035", "gfx1035", cases=PER_FAMILY),
         Machine("gfx1150", "gfx1150", cases=PER_FAMILY),
-        Machine("gfx1201", "gfx1201", cases=PER_FAMILY),
+        Machine("gfx1201", "gfx1201", cases=WITH_IMAGES),
     )
 }
 

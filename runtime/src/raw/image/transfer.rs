@@ -23,6 +23,11 @@ pub struct Image {
 /// The bytes of a row, the rows of a slice, and the slices.
 type Extent = [u64; 3];
 
+/// Finds out what a range is, and whether it may be read or written.
+type Lookup = fn(&Runtime, u64, u64) -> Result<Place>;
+const READ: Lookup = Runtime::place;
+const WRITE: Lookup = Runtime::destination;
+
 /// One end of a transfer: its first byte, and the distances between rows and between slices.
 #[derive(Clone)]
 struct End {
@@ -32,10 +37,11 @@ struct End {
 }
 
 impl End {
-    fn new(runtime: &Runtime, address: u64, row: u64, slice: u64, extent: Extent) -> Result<Self> {
+    fn new(runtime: &Runtime, access: Lookup, first: Pitched, extent: Extent) -> Result<Self> {
+        let Pitched { address, row, slice } = first;
         let [bytes, rows, slices] = extent;
         let span = row.saturating_mul(rows - 1).saturating_add(slice.saturating_mul(slices - 1));
-        Ok(Self { place: runtime.place(address, span.saturating_add(bytes))?, row, slice })
+        Ok(Self { place: access(runtime, address, span.saturating_add(bytes))?, row, slice })
     }
 
     /// The start of staging memory.
@@ -73,7 +79,12 @@ impl Image {
     }
 
     /// A region's place and extent, unless it is empty.
-    fn locate(&self, runtime: &Runtime, region: Region) -> Result<Option<(End, Extent)>> {
+    fn locate(
+        &self,
+        runtime: &Runtime,
+        access: Lookup,
+        region: Region,
+    ) -> Result<Option<(End, Extent)>> {
         let (sizes, steps) = self.layout.axes();
         let (offset, range) =
             (region.offset.map(u64::from), self.range(region.range).map(u64::from));
@@ -86,30 +97,34 @@ impl Image {
         }
         let address = self.address + (0..3).map(|axis| offset[axis] * steps[axis]).sum::<u64>();
         let extent = [range[0] * steps[0], range[1], range[2]];
-        Ok(Some((End::new(runtime, address, steps[1], steps[2], extent)?, extent)))
+        Ok(Some((
+            End::new(runtime, access, Pitched { address, row: steps[1], slice: steps[2] }, extent)?,
+            extent,
+        )))
     }
 
     /// A client's rows. As the header says, a pitch that is too short counts as the least possible.
-    fn rows_at(&self, runtime: &Runtime, memory: Pitched, extent: Extent) -> Result<End> {
+    fn rows_at(
+        &self,
+        runtime: &Runtime,
+        access: Lookup,
+        memory: Pitched,
+        extent: Extent,
+    ) -> Result<End> {
         let mut row = memory.row.max(extent[0]);
         if self.layout.description.geometry == Geometry::LineArray {
             row = row.max(memory.slice);
         }
-        End::new(
-            runtime,
-            memory.address,
-            row,
-            memory.slice.max(row.saturating_mul(extent[1])),
-            extent,
-        )
+        let slice = memory.slice.max(row.saturating_mul(extent[1]));
+        End::new(runtime, access, Pitched { row, slice, ..memory }, extent)
     }
 
     /// # Safety
     ///
     /// The image's data and the rows are valid, and nothing else uses the region.
     pub unsafe fn import(&self, runtime: &Runtime, region: Region, from: Pitched) -> Result<()> {
-        let Some((to, extent)) = self.locate(runtime, region)? else { return Ok(()) };
-        let from = self.rows_at(runtime, from, extent)?;
+        let Some((to, extent)) = self.locate(runtime, WRITE, region)? else { return Ok(()) };
+        let from = self.rows_at(runtime, READ, from, extent)?;
         // SAFETY: the caller's promise.
         unsafe { self.transfer(runtime, &to, &from, extent) }
     }
@@ -118,8 +133,8 @@ impl Image {
     ///
     /// The image's data and the rows are valid, and nothing else uses the rows.
     pub unsafe fn export(&self, runtime: &Runtime, region: Region, to: Pitched) -> Result<()> {
-        let Some((from, extent)) = self.locate(runtime, region)? else { return Ok(()) };
-        let to = self.rows_at(runtime, to, extent)?;
+        let Some((from, extent)) = self.locate(runtime, READ, region)? else { return Ok(()) };
+        let to = self.rows_at(runtime, WRITE, to, extent)?;
         // SAFETY: the caller's promise.
         unsafe { self.transfer(runtime, &to, &from, extent) }
     }
@@ -143,8 +158,8 @@ impl Image {
             return Err(Error::invalid("the two images' formats differ"));
         }
         let range = other.range(self.range(region.range));
-        let from = self.locate(runtime, Region { range, ..region })?;
-        let to = other.locate(runtime, Region { range, offset })?;
+        let from = self.locate(runtime, READ, Region { range, ..region })?;
+        let to = other.locate(runtime, WRITE, Region { range, offset })?;
         let Some(((to, extent), (from, _))) = to.zip(from) else { return Ok(()) };
         let Some(levels) = conversion else {
             // SAFETY: the caller's promise.
@@ -165,7 +180,7 @@ impl Image {
     ///
     /// The image's data is valid, and nothing else uses the region.
     pub unsafe fn clear(&self, runtime: &Runtime, region: Region, colour: &[u32]) -> Result<()> {
-        let Some((to, [bytes, rows, slices])) = self.locate(runtime, region)? else {
+        let Some((to, [bytes, rows, slices])) = self.locate(runtime, WRITE, region)? else {
             return Ok(());
         };
         let format = self.layout.description.format;
