@@ -35,11 +35,12 @@ VARIABLES = {
 
 # RCCL finds no PCI tree here, so it must be told that peers are near enough.
 DIRECT = {"NCCL_P2P_LEVEL": "SYS"}
+OVER_PCIE = {**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}
 
 # A case expects RCCL to use its peer's VRAM, or else host memory.
 ALL_REDUCES = [
     Case("host-memory", "all_reduce.cpp", GPUS, expected=False),
-    Case("pcie", "all_reduce.cpp", GPUS, variables={**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}),
+    Case("pcie", "all_reduce.cpp", GPUS, variables=OVER_PCIE),
     Case("xgmi", "all_reduce.cpp", "gfx90a,gfx90a", "xgmi", variables=DIRECT),
 ]
 
@@ -71,10 +72,13 @@ def all_reduce(selection: Selection) -> Iterator[Job]:
             yield from single(selection, f"rccl/{case.name}", runtime, case.gpus, run)
 
 
-def check_test(launcher: Launcher, test: str, runtime: Runtime) -> None:
+def check_test(launcher: Launcher, test: str, runtime: Runtime, by_ipc: bool = False) -> None:
     program = command(TESTS, "--gtest_also_run_disabled_tests", f"--gtest_filter={test}")
-    outcome = launcher.run(runtime, GPUS, program, {**VARIABLES, **FEWER_CASES})
+    one_process_each = {**OVER_PCIE, "UT_PROCESS_MASK": "2"} if by_ipc else {}
+    outcome = launcher.run(runtime, GPUS, program, {**VARIABLES, **FEWER_CASES, **one_process_each})
     outcome.expect_success()
+    if by_ipc:
+        outcome.expect_text(" via P2P/IPC")
     outcome.expect_text(rf"OK \] {re.escape(test)} ")
     outcome.expect_text("Total executed cases: [1-9]")
     outcome.expect_dispatches()
@@ -88,3 +92,6 @@ def packaged_tests(selection: Selection) -> Iterator[Job]:
         for runtime in selection.runtimes:
             run = partial(check_test, selection.launcher, test, runtime)
             yield from single(selection, f"rccl-tests/{test}", runtime, GPUS, run)
+    for runtime in selection.runtimes:
+        run = partial(check_test, selection.launcher, "AllReduce.OutOfPlace", runtime, by_ipc=True)
+        yield from single(selection, "rccl-tests/by-ipc", runtime, GPUS, run)

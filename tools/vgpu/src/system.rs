@@ -8,7 +8,7 @@ use hsa_vgpu_shader::TrapHandler;
 
 use crate::engine::{Queue, Scheduler, Threads};
 use crate::host;
-use crate::kernel::{Events, Files, Injector, Process};
+use crate::kernel::{Events, Files, Injector, Process, xnack};
 use crate::machine::Options;
 use crate::machine::card::Card;
 use crate::machine::chip::{Chip, Traps};
@@ -112,11 +112,14 @@ impl System {
             powered_on: host::nanoseconds(libc::CLOCK_MONOTONIC_RAW),
         };
         let gpus: Vec<_> = machine.cards().into_iter().enumerate().map(gpu).collect();
+        let mut allowed = gpus.iter().filter(|gpu| machine.allows(gpu.index));
+        let starts_with_xnack =
+            machine.options.retry && allowed.all(|gpu| xnack::allows(gpu, &machine.options, false));
         Self {
             topology: Topology::new(&machine),
             files: Files::default(),
             injector: Injector::new(&machine.options),
-            process: Mutex::new(Process::new(gpus.len())),
+            process: Mutex::new(Process::new(gpus.len(), starts_with_xnack)),
             gpus,
             runtime_enabled: AtomicBool::new(false),
             events: Events::default(),

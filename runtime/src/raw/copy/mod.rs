@@ -128,17 +128,19 @@ impl Engines {
         gpu.check()?;
         let Some(engine) = self.engine(route) else { return Ok(None) };
         let can_choose = self.context.process.can_choose_sdma_engine();
-        let is_particular = gpu.chip.family.sdma.first_engine_only_uploads;
-        let choice = match route {
-            Route::Xgmi(place) if can_choose => {
-                SdmaEngine::Numbered(gpu.node.properties.num_sdma_engines.saturating_add(place))
+        let (rules, for_host) = (gpu.chip.family.sdma, gpu.node.properties.num_sdma_engines);
+        let choice = match (route, rules.upload_engine) {
+            (Route::Xgmi(place), _) if can_choose => {
+                SdmaEngine::Numbered(for_host.saturating_add(place))
             }
-            Route::Xgmi(_) => SdmaEngine::AnyXgmi,
-            _ if is_particular && can_choose => {
-                SdmaEngine::Numbered((route == Route::ToHost).into())
+            (Route::Xgmi(_), _) => SdmaEngine::AnyXgmi,
+            (_, Some(upload)) if can_choose => {
+                SdmaEngine::Numbered((upload + u32::from(route == Route::ToHost)) % for_host.max(1))
             }
             // An older driver deals out the engines in turn, from the first (B12).
-            Route::ToHost if is_particular => self.dma(Route::ToDevice).map(|_| SdmaEngine::Any)?,
+            (Route::ToHost, _) if rules.first_engine_only_uploads => {
+                self.dma(Route::ToDevice).map(|_| SdmaEngine::Any)?
+            }
             _ => SdmaEngine::Any,
         };
         (engine.queue(|| SdmaQueue::create(&self.context, gpu, choice)))

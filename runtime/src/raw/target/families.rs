@@ -106,6 +106,7 @@ pub(super) static GCN5: Family = Family {
         flushes_host_writes: true,
         least_submission: 256,
         first_engine_only_uploads: false,
+        upload_engine: None,
     },
     cache_control: CacheControl::Coherency,
     kernel_relays_traps: true,
@@ -126,6 +127,7 @@ pub(super) static CDNA2: Family = Family {
         max_copy: 0x3fff_ffff,
         doubles_polls: false,
         first_engine_only_uploads: true,
+        upload_engine: Some(0),
         ..VEGA20.sdma
     },
     builtins: builtins!("gfx90a"),
@@ -134,7 +136,7 @@ pub(super) static CDNA2: Family = Family {
 
 pub(super) static CDNA3: Family = Family {
     queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
-    sdma: SdmaRules { doubles_polls: false, ..VEGA20.sdma },
+    sdma: SdmaRules { doubles_polls: false, upload_engine: Some(1), ..VEGA20.sdma },
     images: None,
     builtins: builtins!("gfx942"),
     ..VEGA20

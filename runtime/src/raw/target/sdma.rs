@@ -17,6 +17,8 @@ pub struct SdmaRules {
     pub least_submission: usize,
     /// Whether the first engine is safe only for copies from the host to the GPU (B12).
     pub first_engine_only_uploads: bool,
+    /// The engine for copies from the host, if it matters which. The next one copies to the host (B12).
+    pub upload_engine: Option<u32>,
 }
 
 const COPY: u32 = 1;

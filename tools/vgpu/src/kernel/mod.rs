@@ -16,7 +16,7 @@ mod process;
 mod queue_buffers;
 mod queues;
 mod svm;
-mod xnack;
+pub(crate) mod xnack;
 
 pub(crate) use events::Events;
 pub(crate) use files::{Files, open};

@@ -55,7 +55,7 @@ pub(super) fn lowest_free(first: u64, taken: impl Iterator<Item = u64>) -> u64 {
 }
 
 impl Process {
-    pub(crate) fn new(gpus: usize) -> Self {
+    pub(crate) fn new(gpus: usize, xnack: bool) -> Self {
         Self {
             arena: None,
             devices: (0..gpus).map(|_| Device::default()).collect(),
@@ -66,7 +66,7 @@ impl Process {
             event_page: None,
             queues: BTreeMap::new(),
             svm: RangeMap::default(),
-            xnack: false,
+            xnack,
             device_mappings: RangeMap::default(),
         }
     }

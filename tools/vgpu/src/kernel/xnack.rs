@@ -4,11 +4,20 @@ use kfd_sys::{Ioctl, kfd};
 
 use super::process::Process;
 use crate::host::{Errno, ensure};
+use crate::machine::Options;
 use crate::machine::chip::Xnack;
 use crate::memory::Retry;
 use crate::system::{Gpu, System};
 
-/// It starts off, as every chip that could have it boots with `noretry` (P5).
+/// Whether a GPU lets the process have XNACK, from the start or once it `asks` (P5).
+pub(crate) fn allows(gpu: &Gpu, options: &Options, asks: bool) -> bool {
+    match gpu.chip.xnack {
+        Xnack::Absent => gpu.chip.is_legacy(),
+        Xnack::Boot => options.retry,
+        Xnack::PerProcess => options.retry || asks,
+    }
+}
+
 pub(super) fn set_mode(
     system: &System,
     process: &mut Process,
@@ -20,8 +29,8 @@ pub(super) fn set_mode(
         return Ok(());
     }
     ensure(process.queues.is_empty(), libc::EBUSY)?;
-    let allows = |gpu: &Gpu| gpu.chip.xnack == Xnack::PerProcess || gpu.chip.is_legacy();
-    ensure(args.xnack_enabled == 0 || system.allowed_gpus().all(allows), libc::EPERM)?;
+    let is_allowed = system.allowed_gpus().all(|gpu| allows(gpu, system.options(), true));
+    ensure(args.xnack_enabled == 0 || is_allowed, libc::EPERM)?;
     process.xnack = args.xnack_enabled != 0;
     system.gpus.iter().for_each(|gpu| gpu.space.write().retry = None);
     publish(system, process);

@@ -221,6 +221,13 @@ impl Machine {
         self
     }
 
+    /// Boots the kernel with `amdgpu.noretry=0`: XNACK is then on from the start, unless a GPU is
+    /// newer than gfx9 (P5). Text: `retry`.
+    pub fn retry(mut self) -> Self {
+        self.options.retry = true;
+        self
+    }
+
     /// Leaves out the HDP flush page (D8). Text: `no-hdp`.
     pub fn no_hdp(mut self) -> Self {
         self.options.no_hdp = true;

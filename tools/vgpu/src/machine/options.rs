@@ -6,7 +6,7 @@ use std::fmt;
 use super::{KfdVersion, MachineError};
 use crate::host::{self, errno_name};
 
-pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, \
+pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, retry, \
     no-target-version, late-read-index, debugger, fast, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
     fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
@@ -22,6 +22,7 @@ pub(crate) struct Options {
     pub no_atomics: bool,
     pub no_svm: bool,
     pub no_hdp: bool,
+    pub retry: bool,
     pub no_target_version: bool,
     pub late_read_index: bool,
     pub debugger: bool,
@@ -88,6 +89,7 @@ impl Options {
                 "no-atomics" => self.no_atomics = flag?,
                 "no-svm" => self.no_svm = flag?,
                 "no-hdp" => self.no_hdp = flag?,
+                "retry" => self.retry = flag?,
                 "late-read-index" => self.late_read_index = flag?,
                 "no-target-version" => self.no_target_version = flag?,
                 "debugger" => self.debugger = flag?,
@@ -125,6 +127,7 @@ impl fmt::Display for Options {
             ("no-atomics", self.no_atomics),
             ("no-svm", self.no_svm),
             ("no-hdp", self.no_hdp),
+            ("retry", self.retry),
             ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
             ("debugger", self.debugger),
@@ -166,6 +169,7 @@ mod tests {
             .no_atomics()
             .no_svm()
             .no_hdp()
+            .retry()
             .no_target_version()
             .late_read_index()
             .xgmi()

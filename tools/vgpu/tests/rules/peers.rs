@@ -39,6 +39,10 @@ fn p5_xnack_needs_every_gpu_to_allow_it() {
     for gpus in ["gfx90a,gfx906", "gfx90a,gfx1100"] {
         assert_eq!(set_xnack(&Process::start(gpus, ""), 1), Err(EPERM));
     }
+    let process = Process::start("gfx902,gfx803", "retry");
+    assert_eq!([-1, 0, -1, 1].map(|mode| set_xnack(&process, mode)), [Ok(1), Ok(0), Ok(0), Ok(1)]);
+    let process = Process::start("gfx902,gfx1100", "retry");
+    assert_eq!([-1, 1].map(|mode| set_xnack(&process, mode)), [Ok(0), Err(EPERM)]);
 }
 
 #[test]
