@@ -266,9 +266,11 @@ fn opaque(ty: Type, value: &str) -> String {
 }
 
 fn bitwise(ty: Type, x: &str, operator: &str, y: &str) -> String {
-    match ty.bits == 64 && operator.starts_with('|') {
-        true => format!("{} {operator} {}", opaque(ty, x), opaque(ty, y)),
-        false => format!("{x} {operator} {y}"),
+    match (ty.bits, operator) {
+        (64, "|" | "| ~") => format!("{} {operator} {}", opaque(ty, x), opaque(ty, y)),
+        // An addition hides the complement, where `opaque`'s own XOR would be merged with it.
+        (64, "^ ~") => format!("{x} ^ (~{y} + in->zero)"),
+        _ => format!("{x} {operator} {y}"),
     }
 }
 
