@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::os::fd::IntoRawFd;
 
+use hsa::ErrorKind;
 use hsa::raw::memory::{Coherence, Dmabuf, Import, Location};
 
 use super::prelude::*;
@@ -63,7 +64,12 @@ exports!(
         export(hsa, (address, bytes), fd, offset, flags)
     }
 
-    fn hsa_amd_portable_close_dmabuf(_hsa: &Library, fd: c_int) -> Outcome {
+    fn hsa_amd_portable_close_dmabuf(hsa: &Library, fd: c_int) -> Outcome {
+        // A zeroed variable, or a second call, would otherwise close some other file.
+        let described = Dmabuf::describe(hsa.core.process(), fd);
+        if let Some(error) = described.err().filter(|it| it.kind() == ErrorKind::InvalidInput) {
+            return Err(Status::RESOURCE_FREE.because(error));
+        }
         // SAFETY: the header's promise: the client owns it.
         Status::RESOURCE_FREE.unless(unsafe { libc::close(fd) } == 0)
     }
