@@ -41,6 +41,12 @@ fn one_process_uses_raven_and_polaris_on_linux_6_1() {
     relay_on("gfx902,gfx803", "kfd=1.11", "gfx902,gfx803");
 }
 
+/// Real kernels leave xnack on for a Raven, whatever is beside it (P5).
+#[test]
+fn one_process_uses_polaris_and_a_raven_with_xnack() {
+    relay_on("gfx902,gfx803", "retry", "gfx902,gfx803");
+}
+
 #[test]
 fn one_process_uses_three_generations() {
     relay_on("gfx906,gfx1102,gfx1032", "", "gfx906,gfx1102,gfx1032");
