@@ -8,8 +8,8 @@ use crate::descriptor::DESCRIPTOR_SUFFIX;
 use crate::elf::{Dynamic, Header, Layout, Relocations, SymbolTable};
 use crate::metadata::Notes;
 use crate::{
-    Bundle, Error, Kernel, KernelMetadata, Metadata, Mismatch, Result, Segment, Symbol, TargetId,
-    limits,
+    Bundle, Error, Kernel, KernelMetadata, Metadata, Mismatch, Result, Segment, Symbol, SymbolKind,
+    TargetId, limits,
 };
 
 /// A linked AMDGPU ELF file whose headers, symbols, descriptors and relocations have been checked.
@@ -42,15 +42,12 @@ impl<'a> CodeObject<'a> {
         let generic_version = if version >= 6 { (header.flags >> 24) as u8 } else { 0 };
         let layout = Layout::parse(&header)?;
         let dynamic = Dynamic::parse(&file, &header, &layout)?;
-        let symbols = SymbolTable::parse(&file, &dynamic, &layout)?;
+        let check_kernel =
+            |name: &str, offset| Kernel::read(&file, &layout, name, offset).map(drop);
+        let symbols = SymbolTable::parse(&file, &dynamic, &layout, check_kernel)?;
         let relocations = Relocations::parse(&file, &dynamic, &layout, &symbols)?;
         let notes = Notes::locate(&file, &header)?;
-        let object =
-            Self { file, version, target, generic_version, layout, symbols, relocations, notes };
-        for symbol in object.symbols() {
-            Kernel::read(&object.file, &object.layout, symbol)?;
-        }
-        Ok(object)
+        Ok(Self { file, version, target, generic_version, layout, symbols, relocations, notes })
     }
 
     /// Takes a code object that runs on `gpu`, or a bundle and the best such object in it.
@@ -177,7 +174,19 @@ impl<'a> CodeObject<'a> {
 
     /// The defined symbol with exactly this name, found through the file's hash table.
     pub fn symbol(&self, name: &str) -> Option<Symbol<'_>> {
-        self.symbols.find(&self.file, &self.layout, name)
+        self.symbol_at(self.symbol_index(name.as_bytes())?).filter(|symbol| symbol.name == name)
+    }
+
+    /// As [`symbol`](Self::symbol), for its index alone. The name has no NUL.
+    #[inline]
+    pub fn symbol_index(&self, name: &[u8]) -> Option<u32> {
+        self.symbols.find(&self.file, &self.layout, name).map(|index| index as u32)
+    }
+
+    /// The offset of the symbol with this index, if it is a kernel or a variable. It reads no name.
+    #[inline]
+    pub fn data_offset(&self, index: u32) -> Option<u64> {
+        self.symbols.data_offset(&self.file, &self.layout, index as usize)
     }
 
     /// The undefined symbols that relocations use. All but the weak ones are needed to load.
@@ -188,17 +197,19 @@ impl<'a> CodeObject<'a> {
 
     /// Every kernel, in the order of the symbol table.
     pub fn kernels(&self) -> impl Iterator<Item = Kernel<'_>> {
-        self.symbols().filter_map(|symbol| self.read_kernel(symbol))
+        self.symbols().filter_map(|symbol| self.kernel_of(symbol))
     }
 
     /// The kernel of this name, given with or without `.kd`.
     pub fn kernel(&self, name: &str) -> Option<Kernel<'_>> {
-        self.read_kernel(self.symbol(&descriptor_symbol(name))?)
+        self.kernel_of(self.symbol(&descriptor_symbol(name))?)
     }
 
-    fn read_kernel<'s>(&self, symbol: Symbol<'s>) -> Option<Kernel<'s>> {
+    /// The kernel that one of this object's symbols defines, if it defines one.
+    pub fn kernel_of<'s>(&self, symbol: Symbol<'s>) -> Option<Kernel<'s>> {
+        let offset = symbol.offset.filter(|_| symbol.kind == SymbolKind::Kernel)?;
         // Parsing has read every descriptor without an error.
-        Kernel::read(&self.file, &self.layout, symbol).ok().flatten()
+        Kernel::read(&self.file, &self.layout, symbol.name, offset).ok()
     }
 
     /// Decodes the metadata of one kernel, named with or without `.kd`.

@@ -2,7 +2,7 @@
 
 use crate::elf::Layout;
 use crate::error::ensure;
-use crate::{Error, Result, Symbol, SymbolKind};
+use crate::{Error, Result};
 
 /// What a kernel's name is followed by in the symbol of its descriptor.
 pub(crate) const DESCRIPTOR_SUFFIX: &str = ".kd";
@@ -74,12 +74,10 @@ impl KernelDescriptor {
 }
 
 impl<'a> Kernel<'a> {
-    /// Reads and checks the descriptor, if `symbol` defines a kernel.
-    pub(crate) fn read(file: &[u8], layout: &Layout, symbol: Symbol<'a>) -> Result<Option<Self>> {
-        let (SymbolKind::Kernel, Some(offset)) = (symbol.kind, symbol.offset) else {
-            return Ok(None);
-        };
-        let name = symbol.name.strip_suffix(DESCRIPTOR_SUFFIX).unwrap_or(symbol.name);
+    /// Reads and checks the descriptor that a kernel's symbol points to.
+    #[inline]
+    pub(crate) fn read(file: &[u8], layout: &Layout, symbol: &'a str, offset: u64) -> Result<Self> {
+        let name = symbol.strip_suffix(DESCRIPTOR_SUFFIX).unwrap_or(symbol);
         ensure!(
             offset.is_multiple_of(DESCRIPTOR_SIZE),
             "the descriptor of kernel {name:?} is not aligned to {DESCRIPTOR_SIZE} bytes"
@@ -98,6 +96,6 @@ impl<'a> Kernel<'a> {
             entry.is_multiple_of(ENTRY_ALIGNMENT),
             "the entry point of kernel {name:?} is not aligned to {ENTRY_ALIGNMENT} bytes"
         );
-        Ok(Some(Self { name, offset, descriptor }))
+        Ok(Self { name, offset, descriptor })
     }
 }

@@ -1,5 +1,6 @@
 //! The GNU hash table, which finds a symbol with no index of our own to build.
 
+use std::mem::replace;
 use std::ops::Range;
 
 use object::{LittleEndian, U32};
@@ -14,6 +15,7 @@ pub(super) struct GnuHash {
     chains: Range<usize>,
 }
 
+#[inline]
 fn words<'a>(file: &'a [u8], range: &Range<usize>) -> &'a [U32<LittleEndian>] {
     records(&file[range.clone()])
 }
@@ -37,18 +39,44 @@ impl GnuHash {
     }
 
     /// The indices of the symbols that may have this name.
-    pub fn candidates(&self, file: &[u8], name: &str) -> impl Iterator<Item = usize> {
-        let hash = object::elf::gnu_hash(name.as_bytes());
+    #[inline]
+    pub fn candidates(&self, file: &[u8], name: &[u8]) -> impl Iterator<Item = usize> {
+        let hash = gnu_hash(name);
         let buckets = words(file, &self.buckets);
-        let chain = self.chain(file, buckets[hash as usize % buckets.len()].get(LE));
+        let chain = self.chain(file, buckets[(hash % buckets.len() as u32) as usize].get(LE));
         chain.filter(move |(_, stored)| stored | 1 == hash | 1).map(|(index, _)| index)
     }
 
     /// The index and hash of each symbol from `start` to the one whose hash has bit 0 set.
+    #[inline]
     fn chain(&self, file: &[u8], start: u32) -> impl Iterator<Item = (usize, u32)> {
         let position = (start as usize).checked_sub(self.first).filter(|_| start != 0);
         let rest = position.and_then(|p| words(file, &self.chains).get(p..)).unwrap_or_default();
-        let chain = rest.split_inclusive(|hash| hash.get(LE) & 1 != 0).next().unwrap_or_default();
-        (start as usize..).zip(chain.iter().map(|hash| hash.get(LE)))
+        let mut previous = 0;
+        let hashes = rest.iter().map(|hash| hash.get(LE));
+        (start as usize..)
+            .zip(hashes.take_while(move |&hash| replace(&mut previous, hash) & 1 == 0))
+    }
+}
+
+/// The usual hash, four bytes to a step. C++ kernels' names have hundreds.
+#[inline]
+fn gnu_hash(name: &[u8]) -> u32 {
+    let step = |hash: u32, &byte: &u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+    let (words, rest) = name.as_chunks::<4>();
+    let hash = words.iter().fold(5381_u32, |hash, word| {
+        hash.wrapping_mul(33_u32.pow(4)).wrapping_add(word.iter().fold(0, step))
+    });
+    rest.iter().fold(hash, step)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_hash_is_gnus_at_every_length() {
+        let name = "_Z5saxpy\u{ff}fPKfPfj.kd".as_bytes();
+        for name in (0..=name.len()).map(|length| &name[..length]) {
+            assert_eq!(super::gnu_hash(name), object::elf::gnu_hash(name));
+        }
     }
 }

@@ -25,6 +25,7 @@ use object::pod::{Pod, slice_from_bytes};
 const LE: LittleEndian = LittleEndian;
 
 /// As many whole records as `bytes` holds.
+#[inline]
 fn records<T: Pod>(bytes: &[u8]) -> &[T] {
     slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
 }

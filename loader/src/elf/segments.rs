@@ -82,11 +82,13 @@ impl Layout {
     }
 
     /// The image offset of an ELF address. One below the image comes out too large for any segment.
+    #[inline]
     pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.base)
     }
 
     /// The segment that holds all `size` bytes at this image offset.
+    #[inline]
     pub fn segment_at(&self, offset: u64, size: u64) -> Option<&Segment> {
         let index = self.segments.partition_point(|s| s.offset <= offset).checked_sub(1)?;
         let segment = &self.segments[index];
@@ -94,6 +96,7 @@ impl Layout {
     }
 
     /// The file's bytes from this image offset to the end of its segment.
+    #[inline]
     pub fn stored_from(&self, offset: u64) -> Option<Range<usize>> {
         let segment = self.segment_at(offset, 0)?;
         let skipped = offset - segment.offset;

@@ -1,6 +1,5 @@
 //! The dynamic symbol table: what a code object offers and what it needs.
 
-use std::ffi::CStr;
 use std::ops::Range;
 
 use object::elf::{self, Sym64};
@@ -58,6 +57,7 @@ pub(super) enum Value {
 }
 
 impl Value {
+    #[inline]
     pub fn of(entry: &Entry, layout: &Layout) -> Self {
         let value = entry.st_value.get(LE);
         match entry.st_shndx.get(LE) {
@@ -77,8 +77,13 @@ pub(crate) struct SymbolTable {
 }
 
 impl SymbolTable {
-    /// Locates the table and checks each name and address in it.
-    pub fn parse(file: &[u8], dynamic: &Dynamic<'_>, layout: &Layout) -> Result<Self> {
+    /// Locates the table and checks each name and address in it. `check_kernel` gets each kernel.
+    pub fn parse(
+        file: &[u8],
+        dynamic: &Dynamic<'_>,
+        layout: &Layout,
+        check_kernel: impl Fn(&str, u64) -> Result<()>,
+    ) -> Result<Self> {
         let (hash, count) = read_hash_tables(file, dynamic)?;
         dynamic.check_entry_size::<Entry>("symbols", elf::DT_SYMENT)?;
         let size = (count * size_of::<Entry>()) as u64;
@@ -90,8 +95,15 @@ impl SymbolTable {
 
         let mut name_bytes = 0;
         let name_limit = table.strings.len() as u64 * limits::NAME_SHARING;
+        // Checking all names at once is far quicker. Only bytes that no symbol uses may be bad.
+        let text = str::from_utf8(&file[table.strings.clone()]);
         for (index, entry) in table.entries(file).iter().enumerate() {
-            let name = table.name(file, entry).ok_or_else(|| {
+            let name = match text {
+                Ok(text) => (text.get(entry.st_name.get(LE) as usize..))
+                    .and_then(|rest| rest.get(..memchr::memchr(0, rest.as_bytes())?)),
+                Err(_) => table.name(file, entry),
+            };
+            let name = name.ok_or_else(|| {
                 Error::Damaged(format!("symbol {index} has no UTF-8 name in the string table"))
             })?;
             name_bytes += name.len() as u64;
@@ -103,18 +115,22 @@ impl SymbolTable {
                     _ => layout.segment_at(offset, entry.st_size.get(LE)).is_some(),
                 };
                 ensure!(inside, "the symbol {name:?} lies outside the segments");
+                if entry.st_bind() != elf::STB_LOCAL && kind(entry, name) == SymbolKind::Kernel {
+                    check_kernel(name, offset)?;
+                }
             }
         }
         Ok(table)
     }
 
+    #[inline]
     pub(super) fn entries<'a>(&self, file: &'a [u8]) -> &'a [Entry] {
         records(&file[self.entries.clone()])
     }
 
     pub(super) fn name<'a>(&self, file: &'a [u8], entry: &Entry) -> Option<&'a str> {
         let start = file[self.strings.clone()].get(entry.st_name.get(LE) as usize..)?;
-        CStr::from_bytes_until_nul(start).ok()?.to_str().ok()
+        str::from_utf8(&start[..memchr::memchr(0, start)?]).ok()
     }
 
     pub fn count(&self) -> usize {
@@ -130,16 +146,10 @@ impl SymbolTable {
             Value::Absolute(_) => (true, None),
             Value::External => (false, None),
         };
-        let kind = match entry.st_type() {
-            elf::STT_OBJECT if name.ends_with(DESCRIPTOR_SUFFIX) => SymbolKind::Kernel,
-            elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Variable,
-            elf::STT_FUNC => SymbolKind::Function,
-            _ => SymbolKind::Other,
-        };
         Some(Symbol {
             index: index as u32,
             name,
-            kind,
+            kind: kind(entry, name),
             offset,
             size: entry.st_size.get(LE),
             defined,
@@ -148,14 +158,41 @@ impl SymbolTable {
         })
     }
 
-    /// The defined symbol of this name.
-    pub fn find<'a>(&self, file: &'a [u8], layout: &Layout, name: &str) -> Option<Symbol<'a>> {
-        let matching =
-            |index| self.get(file, layout, index).filter(|s| s.defined && s.name == name);
+    /// The index of the defined symbol of this name.
+    #[inline]
+    pub fn find(&self, file: &[u8], layout: &Layout, name: &[u8]) -> Option<usize> {
+        let (entries, strings) = (self.entries(file), &file[self.strings.clone()]);
+        let matches = |&index: &usize| {
+            entries.get(index).is_some_and(|entry| {
+                let stored = strings.get(entry.st_name.get(LE) as usize..);
+                matches!(stored.and_then(|it| it.strip_prefix(name)), Some([0, ..]))
+                    && entry.st_bind() != elf::STB_LOCAL
+                    && !matches!(Value::of(entry, layout), Value::External)
+            })
+        };
         match &self.hash {
-            Some(hash) => hash.candidates(file, name).find_map(matching),
-            None => (0..self.count()).find_map(matching),
+            Some(hash) => hash.candidates(file, name).find(matches),
+            None => (0..entries.len()).find(matches),
         }
+    }
+
+    /// The image offset of the symbol at `index`, if it is a kernel or a variable that has one.
+    #[inline]
+    pub fn data_offset(&self, file: &[u8], layout: &Layout, index: usize) -> Option<u64> {
+        let entry = self.entries(file).get(index).filter(|e| e.st_bind() != elf::STB_LOCAL)?;
+        match (entry.st_type(), Value::of(entry, layout)) {
+            (elf::STT_OBJECT | elf::STT_COMMON, Value::Image(offset)) => Some(offset),
+            _ => None,
+        }
+    }
+}
+
+fn kind(entry: &Entry, name: &str) -> SymbolKind {
+    match entry.st_type() {
+        elf::STT_OBJECT if name.ends_with(DESCRIPTOR_SUFFIX) => SymbolKind::Kernel,
+        elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Variable,
+        elf::STT_FUNC => SymbolKind::Function,
+        _ => SymbolKind::Other,
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use hsa::raw::Runtime;
+use hsa::raw::memory::Coherence;
 use hsa::raw::process::{Gpu, Process};
 use hsa::raw::properties::Caches;
 use hsa::raw::sync::Lazy;
@@ -23,6 +24,10 @@ pub struct Agent {
     pub device: Option<(usize, TargetId)>,
     /// What `hsa_amd_coherency_set_type` was told last.
     pub coherent: AtomicBool,
+    /// The same for each of its pools. Finding it may take a driver call.
+    pub largest_allocation: OnceLock<u64>,
+    /// The kinds of its pools, but for the group segment.
+    pub global_pools: OnceLock<&'static [Coherence]>,
     product_name: OnceLock<String>,
     links: Lazy<Vec<Link>>,
     caches: Lazy<Caches>,
@@ -41,6 +46,8 @@ impl Agents {
             node: node.clone(),
             device,
             coherent: AtomicBool::new(false),
+            largest_allocation: OnceLock::new(),
+            global_pools: OnceLock::new(),
             product_name: OnceLock::new(),
             links: Lazy::default(),
             caches: Lazy::default(),

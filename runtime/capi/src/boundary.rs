@@ -133,7 +133,7 @@ macro_rules! returned_as_is {
 }
 returned_as_is!((), u32, u64, i64);
 
-#[inline]
+#[inline(always)]
 pub fn call<T: Returned>(function: &str, body: impl FnOnce() -> T) -> T::C {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| T::panicked()).into_c(function)
 }

@@ -93,8 +93,12 @@ impl<T: Copy> In<T> {
 impl Text {
     /// Text that is not UTF-8 names nothing, whatever stands in for its bad bytes.
     pub fn get(&self) -> Option<std::borrow::Cow<'_, str>> {
+        self.as_c_str().map(CStr::to_string_lossy)
+    }
+
+    pub fn as_c_str(&self) -> Option<&CStr> {
         // SAFETY: the header's promise.
-        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) })
     }
 }
 

@@ -101,6 +101,18 @@ impl<T> Registry<T> {
         Some((self.get(Handle::new(self.kind, number, 0)).ok()?, part))
     }
 
+    /// As [`Self::owner_of`], for a `visit` that is brief and takes no lock.
+    #[inline]
+    pub fn with_owner_of<R>(
+        &self,
+        part: Handle,
+        kind: Kind,
+        visit: impl FnOnce(&T, u32) -> R,
+    ) -> Option<R> {
+        let (number, part) = part.parts(kind)?;
+        lock(&self.objects).get(&Handle::new(self.kind, number, 0).0).map(|it| visit(it, part))
+    }
+
     /// The handle of a part of one of its objects.
     pub fn part(&self, owner: Handle, kind: Kind, part: u32) -> Handle {
         Handle::new(kind, owner.number(self.kind).unwrap_or(0), part)

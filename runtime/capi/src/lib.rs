@@ -17,6 +17,7 @@ mod imports;
 mod library;
 mod pool;
 mod prefetches;
+mod published;
 mod queue;
 mod signal;
 mod status;

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use arc_swap::{ArcSwapOption, Guard};
 use hsa::raw::events::Watcher;
 use hsa::raw::process::machine_lacks_amd_gpu;
 use hsa::raw::runaway::{Guarded, Runaway};
@@ -23,6 +22,7 @@ use crate::handle::{Handle, Kind, Registry};
 use crate::images::Images;
 use crate::imports::Imports;
 use crate::prefetches::Prefetches;
+use crate::published::{Held, Published};
 use crate::queue::Queues;
 use crate::status::{Outcome, Refusal, Status};
 use crate::vmem::PhysicalHandles;
@@ -99,30 +99,35 @@ struct Users {
 
 static USERS: ProcessLock<Users> = ProcessLock::new();
 static GONE: Condvar = Condvar::new();
-static RUNNING: ArcSwapOption<Library> = ArcSwapOption::const_empty();
+/// It is never freed. A forked child gets a new one, since its parent's threads are counted there.
+static RUNNING: AtomicPtr<Published<Library>> = AtomicPtr::new(std::ptr::null_mut());
 /// It is never freed, since signal operations use it with no lock.
 static SIGNALS: AtomicPtr<SignalPool> = AtomicPtr::new(std::ptr::null_mut());
 
 /// How long `hsa_init` waits for calls that began before the last shutdown.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Running(Guard<Option<Arc<Library>>>);
-
-impl std::ops::Deref for Running {
-    type Target = Library;
-
-    #[inline]
-    fn deref(&self) -> &Library {
-        self.0.as_deref().expect("`running` has checked")
-    }
+#[inline]
+fn published() -> Option<&'static Published<Library>> {
+    // SAFETY: it is null, or a box that is never freed.
+    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
 }
 
 /// The library, unless it is shut down or this is a forked child's copy (P3).
 #[inline]
-pub fn running() -> Outcome<Running> {
-    let library = RUNNING.load();
-    Status::NOT_INITIALIZED.unless(library.as_ref().is_some_and(|it| !it.is_inherited()))?;
-    Ok(Running(library))
+pub fn running() -> Outcome<Held<'static, Library>> {
+    // In this order, since a child's `hsa_init` forgets the parent's library before its signals.
+    let is_own = signals().is_some_and(|pool| !pool.process().kfd.is_inherited());
+    let held = published().filter(|_| is_own).and_then(Published::hold);
+    held.ok_or_else(|| Status::NOT_INITIALIZED.into())
+}
+
+/// As [`running`], for a call that needs only the signals. Those outlast a shutdown.
+#[inline]
+pub fn running_signals() -> Outcome<&'static SignalPool> {
+    let pool = signals().filter(|pool| !pool.process().kfd.is_inherited());
+    let pool = pool.filter(|_| published().is_some_and(Published::is_present));
+    pool.ok_or_else(|| Status::NOT_INITIALIZED.into())
 }
 
 /// The pool of every signal that this process has been given.
@@ -136,7 +141,7 @@ pub fn init() -> Outcome {
     let mut users = USERS.lock();
     if signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
         // The parent's threads and mappings are absent, so its library cannot even be dropped.
-        std::mem::forget(RUNNING.swap(None));
+        RUNNING.store(std::ptr::null_mut(), Ordering::Release);
         SIGNALS.store(std::ptr::null_mut(), Ordering::Release);
         debugger::forget_all();
         *users = Users::default();
@@ -153,7 +158,9 @@ pub fn init() -> Outcome {
             routine: machine_lacks_amd_gpu(),
             ..Status::OUT_OF_RESOURCES.because(error)
         })?;
-        RUNNING.store(Some(Arc::new(library)));
+        let published = published().unwrap_or_else(|| Box::leak(Box::default()));
+        published.publish(library);
+        RUNNING.store(std::ptr::from_ref(published).cast_mut(), Ordering::Release);
         users.present = true;
     }
     users.count = users.count.checked_add(1).ok_or(Status::REFCOUNT_OVERFLOW)?;
@@ -165,7 +172,7 @@ pub fn shut_down() -> Outcome {
     let mut users = USERS.lock();
     Status::NOT_INITIALIZED.unless(users.count > 0)?;
     users.count -= 1;
-    let last = if users.count == 0 { RUNNING.swap(None) } else { None };
+    let last = published().filter(|_| users.count == 0).and_then(Published::withdraw);
     drop(users);
     if let Some(library) = last {
         // A handler that is running may need the library gone, if it calls `hsa_init`. So its
@@ -218,10 +225,5 @@ impl Library {
             times_copies: AtomicBool::new(false),
             _presence: Presence(pool, runaway),
         })
-    }
-
-    #[inline]
-    fn is_inherited(&self) -> bool {
-        self.core.process().kfd.is_inherited()
     }
 }

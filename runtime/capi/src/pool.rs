@@ -44,17 +44,20 @@ pub fn global_flags(coherence: Coherence) -> u32 {
 
 impl Library {
     pub fn pools<'a>(&self, owner: &'a Agent) -> impl Iterator<Item = Pool<'a>> + use<'a> {
-        let (global, group) = match owner.is_cpu() {
-            true => (CPU_POOLS.as_slice(), None),
-            false => {
-                (owner.node.vram_pools(self.core.context().config.fine_grained_pcie), Some(None))
-            }
-        };
+        let (global, group) = (self.global_pools(owner), (!owner.is_cpu()).then_some(None));
         let kinds = global.iter().copied().map(Some).chain(group);
         (0..).zip(kinds).map(move |(part, coherence)| Pool {
             owner,
             handle: owner.part(Kind::Pool, part),
             coherence,
+        })
+    }
+
+    #[inline]
+    fn global_pools(&self, owner: &Agent) -> &'static [Coherence] {
+        owner.global_pools.get_or_init(|| match owner.is_cpu() {
+            true => &CPU_POOLS,
+            false => owner.node.vram_pools(self.core.context().config.fine_grained_pcie),
         })
     }
 
@@ -67,6 +70,7 @@ impl Library {
         own.chain(host().filter(is_fine)).chain(host().filter(move |pool| !is_fine(pool)))
     }
 
+    #[inline]
     pub fn pool(&self, handle: Handle) -> Outcome<Pool<'_>> {
         self.find_pool(handle).ok_or_else(|| Status::INVALID_MEMORY_POOL.into())
     }
@@ -75,9 +79,13 @@ impl Library {
         self.find_pool(handle).ok_or_else(|| Status::INVALID_REGION.into())
     }
 
+    #[inline]
     fn find_pool(&self, handle: Handle) -> Option<Pool<'_>> {
         let (owner, part) = self.agents.owner_of(handle, Kind::Pool)?;
-        self.pools(owner).nth(part as usize)
+        let global = self.global_pools(owner);
+        let coherence = global.get(part as usize).copied();
+        let is_group = part as usize == global.len() && !owner.is_cpu();
+        (coherence.is_some() || is_group).then_some(Pool { owner, handle, coherence })
     }
 }
 
@@ -102,15 +110,16 @@ impl<'a> Pool<'a> {
     }
 
     /// Host memory may come from any node.
+    #[inline]
     pub fn largest_allocation(&self, hsa: &Library) -> u64 {
         let whole_pages = |bytes: u64| bytes & !(page_size() as u64 - 1);
-        match self.coherence {
-            None => 0,
-            Some(_) if !self.is_host() => whole_pages(self.bytes(hsa)),
-            Some(_) => (hsa.agents.cpus())
+        let find = || match self.is_host() {
+            false => whole_pages(self.bytes(hsa)),
+            true => (hsa.agents.cpus())
                 .map(|owner| whole_pages(Pool { owner, ..*self }.bytes(hsa)))
                 .fold(0, u64::saturating_add),
-        }
+        };
+        self.coherence.map_or(0, |_| *self.owner.largest_allocation.get_or_init(find))
     }
 
     /// Whether an agent may use it, and over which link.
@@ -138,6 +147,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Returns the address. Host memory is zeroed: ROCr's is always fresh, and programs count on that.
+    #[inline]
     pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
         let known = PCIE_FLAG | CONTIGUOUS_FLAG | EXECUTABLE_FLAG | UNCACHED_FLAG;
         Status::INVALID_ARGUMENT.unless(bytes != 0 && flags & !known == 0)?;

@@ -44,7 +44,7 @@ impl Trusted {
     }
 
     /// Rings a doorbell, or stores into any other signal.
-    #[inline]
+    #[inline(always)]
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
         let word = &signal.abi().value;

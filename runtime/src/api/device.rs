@@ -89,6 +89,7 @@ impl Device {
         HostBuffer::zeroed(self, len)
     }
 
+    #[inline]
     pub(super) fn gpu(&self) -> &Gpu {
         let raw = self.runtime.raw();
         &raw.process().gpus[raw.context().view.gpus[self.index]]

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::Runtime;
-use super::timeline::Point;
+use super::timeline::{Point, Timeline};
 use crate::Result;
 use crate::raw::events::Next;
 use crate::raw::sync::lock;
@@ -18,32 +18,42 @@ use crate::raw::sync::lock;
 /// each of these returns the error. Dropping it does not affect the work.
 #[derive(Clone)]
 pub struct Fence {
-    pub(super) point: Point,
-    pub(super) runtime: Runtime,
+    pub(super) origin: Arc<Origin>,
+    pub(super) number: u64,
+}
+
+/// What the fences of a queue keep alive, behind one reference count.
+pub(super) struct Origin {
+    pub timeline: Arc<Timeline>,
+    pub runtime: Runtime,
 }
 
 impl Fence {
+    pub(super) fn point(&self) -> Point {
+        Point { timeline: self.origin.timeline.clone(), number: self.number }
+    }
+
     /// Blocks until the work is done. The thread spins briefly, then sleeps.
     pub fn wait(&self) -> Result<()> {
         self.check_owner()?;
-        self.point.timeline.wait_forever(self.point.number)
+        self.origin.timeline.wait_forever(self.number)
     }
 
     /// Blocks for at most `timeout`, and returns whether the work is done.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
         self.check_owner()?;
         let deadline = Instant::now().checked_add(timeout);
-        Ok(self.point.timeline.wait(self.point.number, deadline).transpose()?.is_some())
+        Ok(self.origin.timeline.wait(self.number, deadline).transpose()?.is_some())
     }
 
     /// Whether the work is done. It makes no system call.
     pub fn is_done(&self) -> Result<bool> {
         self.check_owner()?;
-        Ok(self.point.timeline.outcome(self.point.number).transpose()?.is_some())
+        Ok(self.origin.timeline.outcome(self.number).transpose()?.is_some())
     }
 
     fn check_owner(&self) -> Result<()> {
-        self.runtime.raw().process().kfd.check_owner()
+        self.origin.runtime.raw().process().kfd.check_owner()
     }
 }
 
@@ -77,9 +87,9 @@ impl FenceFuture {
             let _old = std::mem::replace(&mut *lock(stored), waker.clone());
             return Ok(());
         }
-        let monitor = self.fence.runtime.raw().context().monitor()?;
+        let monitor = self.fence.origin.runtime.raw().context().monitor()?;
         let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
-        let point = self.fence.point.clone();
+        let point = self.fence.point();
         monitor.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {
             Some(_) if point.timeline.outcome(point.number).is_none() => Next::Wait,
             Some(stored) => {

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
-use hsa_loader::{KernelDescriptor, KernelMetadata, ValueKind};
+use hsa_loader::{Argument, KernelDescriptor, KernelMetadata, ValueKind};
 use kfd_sys::aql::Dispatch;
 
 use super::args::Given;
@@ -54,7 +55,41 @@ pub(super) struct Entry {
     address: u64,
     descriptor: KernelDescriptor,
     metadata: KernelMetadata,
+    explicit: Vec<Field>,
+    hidden: Vec<Field>,
     is_checked: bool,
+}
+
+/// What a dispatch needs to know of a parameter.
+struct Field {
+    place: Range<usize>,
+    kind: ValueKind,
+    pointee_align: Option<u32>,
+}
+
+impl Field {
+    fn of(parameter: &Argument) -> Self {
+        let Argument { offset, size, kind, pointee_align, .. } = *parameter;
+        Self { place: offset as usize..offset as usize + size as usize, kind, pointee_align }
+    }
+
+    /// Writes as much of `value` as fits. The usual sizes need no call of `memcpy`.
+    #[inline(always)]
+    fn put(&self, block: &mut [u8], value: &[u8]) {
+        let field = &mut block[self.place.clone()];
+        match field.len().min(value.len()) {
+            8 => field[..8].copy_from_slice(&value[..8]),
+            4 => field[..4].copy_from_slice(&value[..4]),
+            2 => field[..2].copy_from_slice(&value[..2]),
+            bytes => copy_unusual(&mut field[..bytes], &value[..bytes]),
+        }
+    }
+}
+
+/// Not inlined, or the compiler would merge every size into this one.
+#[inline(never)]
+fn copy_unusual(to: &mut [u8], from: &[u8]) {
+    to.copy_from_slice(from);
 }
 
 impl<P: Params> Kernel<P> {
@@ -76,7 +111,11 @@ impl<P: Params> Kernel<P> {
         if let Some(passings) = &passings {
             signature::check(&metadata, passings.iter().copied())?;
         }
+        let (hidden, explicit) =
+            metadata.arguments.iter().map(Field::of).partition(|it| it.kind.is_hidden());
         let entry = Entry {
+            explicit,
+            hidden,
             module: module.clone(),
             argument_bytes,
             // A block starts a cache line, so that writing it never disturbs one that the GPU reads.
@@ -154,6 +193,7 @@ impl Entry {
     }
 
     /// Checks a launch, and returns its packet without the address of its arguments.
+    #[inline(always)]
     pub fn plan(&self, gpu: &Gpu, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
         if !self.is_checked {
             signature::check(&self.metadata, args.iter().map(AnyArg::passing))?;
@@ -174,6 +214,7 @@ impl Entry {
         })
     }
 
+    #[inline]
     fn group_size(&self, launch: &Launch) -> Result<[u16; 3]> {
         let (grid, group) = (launch.grid.sizes, launch.group.sizes);
         if grid.contains(&0) || group.contains(&0) {
@@ -196,6 +237,7 @@ impl Entry {
     }
 
     /// From v5 on the descriptor leaves out the call stack (S10). Before, it includes a guess.
+    #[inline]
     fn scratch_bytes(&self, gpu: &Gpu, launch: &Launch) -> Result<u32> {
         let fixed = self.descriptor.private_segment_size;
         let stack = match self.descriptor.uses_dynamic_stack() || self.metadata.uses_dynamic_stack {
@@ -213,9 +255,10 @@ impl Entry {
         Ok(bytes)
     }
 
+    #[inline(always)]
     fn lds_bytes(&self, gpu: &Gpu, launch: &Launch, args: &[AnyArg<'_>]) -> Result<u32> {
         let mut end = self.lds_before_arguments(launch);
-        for (parameter, arg) in self.metadata.explicit_arguments().zip(args) {
+        for (parameter, arg) in self.explicit.iter().zip(args) {
             if let Given::Local { bytes, alignment } = arg.0 {
                 place_in_lds(&mut end, bytes, alignment, parameter.pointee_align);
             }
@@ -231,6 +274,7 @@ impl Entry {
     }
 
     /// Fills `block` for a launch that [`Self::plan`] accepted.
+    #[inline(always)]
     pub fn write_arguments(
         &self,
         block: &mut [u8],
@@ -241,27 +285,25 @@ impl Entry {
         queue: QueueArguments,
     ) {
         block.fill(0);
-        let (mut args, mut lds_end) = (args.iter(), self.lds_before_arguments(launch));
-        for parameter in &self.metadata.arguments {
-            let field = &mut block[parameter.offset as usize..][..parameter.size as usize];
-            let number = match (!parameter.kind.is_hidden())
-                .then(|| args.next())
-                .flatten()
-                .map(|arg| &arg.0)
-            {
-                Some(Given::Value(bytes, _)) => {
-                    field.copy_from_slice(bytes);
-                    continue;
+        let mut lds_end = self.lds_before_arguments(launch);
+        for (field, arg) in self.explicit.iter().zip(args) {
+            match arg.0 {
+                Given::Value(bytes, _) => field.put(block, bytes),
+                Given::Buffer(storage, _) => field.put(block, &storage.address.to_le_bytes()),
+                Given::Local { bytes, alignment } => {
+                    let offset = place_in_lds(&mut lds_end, bytes, alignment, field.pointee_align);
+                    field.put(block, &offset.to_le_bytes());
                 }
-                Some(Given::Buffer(storage, _)) => storage.address,
-                Some(&Given::Local { bytes, alignment }) => {
-                    place_in_lds(&mut lds_end, bytes, alignment, parameter.pointee_align)
-                }
-                None => self.hidden(parameter.kind, packet, gpu, queue),
-            };
-            for (byte, value) in field.iter_mut().zip(number.to_le_bytes()) {
-                *byte = value;
             }
+        }
+        if !self.hidden.is_empty() {
+            self.write_hidden(block, *packet, gpu, queue);
+        }
+    }
+
+    fn write_hidden(&self, block: &mut [u8], packet: Dispatch, gpu: &Gpu, queue: QueueArguments) {
+        for field in &self.hidden {
+            field.put(block, &self.hidden(field.kind, &packet, gpu, queue).to_le_bytes());
         }
     }
 

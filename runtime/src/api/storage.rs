@@ -40,29 +40,31 @@ impl Storage {
         self.uses.wait(access)
     }
 
-    /// Fails unless this is host memory of `device`'s runtime, or its own.
+    /// Whether this is host memory of `device`'s runtime, or its own.
+    #[inline]
+    pub(super) fn is_local(&self, device: &Device) -> bool {
+        self.device.runtime().is(device.runtime())
+            && (self.location == Location::Host || self.device.index() == device.index())
+    }
+
+    /// Fails unless [`Self::is_local`].
     #[inline]
     pub(super) fn check_local(&self, device: &Device, what: &str) -> Result<()> {
-        if !self.device.runtime().is(device.runtime()) {
-            return Err(Error::invalid(format!("{what} belongs to another runtime")));
-        }
-        if self.location != Location::Host && self.device != *device {
-            return Err(Error::invalid(format!(
-                "{what} is on {}, and the queue on {device}",
-                self.device
-            )));
-        }
-        Ok(())
+        if self.is_local(device) { Ok(()) } else { Err(self.why_not_local(device, what)) }
+    }
+
+    #[cold]
+    fn why_not_local(&self, device: &Device, what: &str) -> Error {
+        Error::invalid(match self.device.runtime().is(device.runtime()) {
+            true => format!("{what} is on {}, and the queue on {device}", self.device),
+            false => format!("{what} belongs to another runtime"),
+        })
     }
 
     /// Lets `device` use this buffer, or fails if it has no way to.
     #[inline]
     pub(super) fn grant(&self, device: &Device) -> Result<()> {
-        let is_local = self.location == Location::Host || self.device.index() == device.index();
-        if is_local && self.device.runtime().is(device.runtime()) {
-            return Ok(());
-        }
-        self.grant_peer(device)
+        if self.is_local(device) { Ok(()) } else { self.grant_peer(device) }
     }
 
     #[cold]

@@ -32,6 +32,15 @@ struct Entry {
 impl Uses {
     #[inline]
     pub fn record(&self, timeline: &Arc<Timeline>, number: u64, access: Access) {
+        let entry = match self.0.get() {
+            Some(first) if Arc::ptr_eq(&first.timeline, timeline) => first,
+            _ => self.entry(timeline),
+        };
+        let latest = if access == Access::Read { &entry.read } else { &entry.written };
+        latest.store(number, Ordering::Relaxed);
+    }
+
+    fn entry(&self, timeline: &Arc<Timeline>) -> &Entry {
         let new = || {
             let (read, written, next) = Default::default();
             Entry { timeline: timeline.clone(), read, written, next }
@@ -40,8 +49,13 @@ impl Uses {
         while !Arc::ptr_eq(&entry.timeline, timeline) {
             entry = entry.next.get_or_init(|| Box::new(new()));
         }
-        let latest = if access == Access::Read { &entry.read } else { &entry.written };
-        latest.store(number, Ordering::Relaxed);
+        entry
+    }
+
+    /// Whether no other timeline has ever used the memory.
+    #[inline]
+    pub fn is_only_on(&self, timeline: &Arc<Timeline>) -> bool {
+        self.0.get().is_none_or(|it| Arc::ptr_eq(&it.timeline, timeline) && it.next.get().is_none())
     }
 
     /// On each timeline, the last use that must end before `access` begins.

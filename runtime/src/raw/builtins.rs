@@ -55,12 +55,17 @@ const CHUNK: u64 = 16;
 /// Enough groups to hide the memory's latency.
 const GROUPS_PER_CU: u64 = 8;
 
+/// Room beside the code for the arguments of one small queue, which saves it a buffer.
+pub const ARGUMENT_BYTES: usize = 8192;
+
 pub struct Builtins {
     _image: BufferObject,
     copy: u64,
     fill: u64,
     most_groups: u64,
     pub trap_handler: u64,
+    /// The address of [`ARGUMENT_BYTES`], in pages of their own.
+    pub arguments: u64,
     /// Makes the GPU forget all cached code (L5), in the form of [`Packet::pm4`].
     pub invalidate_code: (Option<Packet>, Packet),
 }
@@ -71,7 +76,8 @@ impl Builtins {
         let commands = pm4::invalidate_code(gpu.chip.family.cache_control);
         let commands_offset = (object.image_size() as usize).next_multiple_of(256);
         let bytes = commands_offset + size_of_val(commands);
-        let image = BufferObject::host_for(process, gpu, bytes, Usage::code(Coherence::Uncached))?;
+        let (arguments, usage) = (bytes.next_multiple_of(4096), Usage::code(Coherence::Uncached));
+        let image = BufferObject::host_for(process, gpu, arguments + ARGUMENT_BYTES, usage)?;
         let base = image.address();
         // SAFETY: the memory is new, and the GPU does not know its address yet.
         let contents = unsafe { std::slice::from_raw_parts_mut(base as *mut u8, bytes) };
@@ -88,6 +94,7 @@ impl Builtins {
             fill: address("fill.kd")?,
             most_groups: u64::from(gpu.shape.compute_units) * GROUPS_PER_CU,
             trap_handler: address("trap_handler")?,
+            arguments: base + arguments as u64,
             invalidate_code: Packet::pm4(
                 gpu.chip.family.queues,
                 base + commands_offset as u64,

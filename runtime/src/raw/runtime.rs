@@ -132,7 +132,10 @@ impl Runtime {
 
     /// The VRAM that could still be allocated.
     pub fn available_memory(&self, gpu: &Gpu) -> Result<u64> {
-        let spare = self.memory().spare_bytes(Location::Gpu(gpu.index));
+        let mut spare = self.memory().spare_bytes(Location::Gpu(gpu.index));
+        if gpu.chip.is_apu {
+            spare += self.memory().spare_bytes(Location::Host);
+        }
         Ok(gpu.available_memory(self.process())? + spare)
     }
 }

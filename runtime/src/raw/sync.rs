@@ -1,6 +1,7 @@
 //! Small synchronisation tools.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::Result;
@@ -17,6 +18,27 @@ pub mod modelled {
 /// panic elsewhere must not spread into every later call.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// How many copies there are of a word that threads would otherwise fight over.
+pub const LANES: usize = 32;
+
+/// Apart from its neighbours' cache lines, which some processors fetch in pairs.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Padded<T>(pub T);
+
+/// The copy that this thread uses. Past [`LANES`] threads, they share.
+#[inline]
+pub fn own_lane() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
+    NUMBER.with(|number| {
+        if number.get() == 0 {
+            number.set(THREADS.fetch_add(1, Ordering::Relaxed) + 1);
+        }
+        number.get() % LANES
+    })
 }
 
 /// A static lock of which a forked child gets a new one, with the default value. The parent's may

@@ -68,6 +68,7 @@ impl Place {
         place
     }
 
+    #[inline]
     pub fn owner(&self) -> Option<usize> {
         match *self {
             Self::Vram { gpu, .. } => Some(gpu),
@@ -84,6 +85,7 @@ impl Place {
         }
     }
 
+    #[inline]
     pub(super) fn address_on(&self, gpu: &Gpu) -> Option<u64> {
         match self {
             Self::Vram { address, reach, .. } => reach.includes(gpu).then_some(*address),
@@ -103,11 +105,13 @@ pub struct Direct<'a> {
 
 impl Runtime {
     /// Finds out what a range is. It fails if the range runs out of an allocation.
+    #[inline]
     pub fn place(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, false)
     }
 
     /// As [`Self::place`], for a range that is to be written.
+    #[inline]
     pub fn destination(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, true)
     }
@@ -129,7 +133,16 @@ impl Runtime {
     }
 
     fn locate(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
-        let Some(found) = self.memory().find(address) else {
+        let found = self.memory().with_entry(address, |entry| {
+            let place = match entry.record.pool.location {
+                Location::Host => Place::Host { address, gpu_address: address },
+                Location::Gpu(gpu) => {
+                    Place::Vram { address, gpu, reach: Reach::Object(entry.object.clone()) }
+                }
+            };
+            if entry.record.covers(address, bytes) { Ok(place) } else { Err(entry.record) }
+        });
+        let Some(found) = found else {
             if let Some(users) = self.context().virtual_memory.users(address, bytes, write) {
                 return match users.first() {
                     Some(&User::Gpu(gpu)) => {
@@ -151,20 +164,16 @@ impl Runtime {
                 None => Err(Error::invalid(format!("there are no {bytes} bytes at {address:#x}"))),
             };
         };
-        let record = found.record;
-        if !record.covers(address, bytes) {
-            return Err(Error::invalid(format!(
+        found.map_err(|record| {
+            Error::invalid(format!(
                 "{bytes} bytes at {address:#x} run past the allocation of {} bytes at {:#x}",
                 record.bytes, record.address
-            )));
-        }
-        Ok(match record.pool.location {
-            Location::Host => Place::Host { address, gpu_address: address },
-            Location::Gpu(gpu) => Place::Vram { address, gpu, reach: Reach::Object(found.object) },
+            ))
         })
     }
 
     /// The first GPU that reaches both ends, of `preferred` and the ends' owners.
+    #[inline]
     pub fn direct(&self, to: &Place, from: &Place, preferred: Option<usize>) -> Option<Direct<'_>> {
         [preferred, from.owner(), to.owner()].into_iter().flatten().find_map(|index| {
             let gpu = &self.process().gpus[index];
@@ -178,6 +187,7 @@ impl Runtime {
     /// # Safety
     ///
     /// The GPU may read the range, or `write` it.
+    #[inline]
     pub unsafe fn shared_with(&self, gpu: &Gpu, place: Place, bytes: u64, write: bool) -> Place {
         match place {
             Place::Pageable { address }
@@ -193,6 +203,7 @@ impl Runtime {
     }
 
     /// The engine of `gpu` that suits a copy, or the `wanted` one if that is allowed.
+    #[inline]
     pub fn route(
         &self,
         gpu: &Gpu,

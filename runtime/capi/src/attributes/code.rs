@@ -49,6 +49,19 @@ pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
     })
 }
 
+/// An attribute of the symbol with this index.
+#[inline]
+pub fn of_loaded_symbol(loaded: &Loaded, index: u32, attribute: u32, value: &Answer) -> Outcome {
+    let offset = loaded.object.data_offset(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
+    answer!(attribute, value, {
+        21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
+        _ => {
+            let symbol = loaded.object.symbol_at(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
+            Described::new(&loaded.object, symbol, Some(loaded)).get(attribute, value)
+        },
+    })
+}
+
 /// What both kinds of symbol handle lead to.
 pub struct Described<'a> {
     name: &'a str,
@@ -59,7 +72,7 @@ pub struct Described<'a> {
 }
 
 enum Details<'a> {
-    Kernel(&'a CodeObject<'a>),
+    Kernel(&'a CodeObject<'a>, Symbol<'a>),
     Variable { bytes: u32, alignment: u32, in_read_only_segment: bool, constant: bool },
 }
 
@@ -67,7 +80,7 @@ impl<'a> Described<'a> {
     pub fn new(object: &'a CodeObject<'a>, symbol: Symbol<'a>, loaded: Option<&Loaded>) -> Self {
         let offset = symbol.offset.unwrap_or(0);
         let details = match symbol.kind {
-            SymbolKind::Kernel => Details::Kernel(object),
+            SymbolKind::Kernel => Details::Kernel(object, symbol),
             _ => Details::Variable {
                 bytes: symbol.size.try_into().unwrap_or(u32::MAX),
                 // The file does not say what the source asked for, so this is what the address has.
@@ -92,14 +105,15 @@ impl<'a> Described<'a> {
     }
 
     pub fn get(&self, attribute: u32, value: &Answer) -> Outcome {
-        let (module, name) = self.name.rsplit_once("::").unwrap_or(("", self.name));
+        let parts = || self.name.rsplit_once("::").unwrap_or(("", self.name));
+        let (module, name) = (|| parts().0, || parts().1);
         let place = || self.place.ok_or(Status::INVALID_ARGUMENT);
         answer!(attribute, value, {
-            0 TYPE => u32::from(matches!(self.details, Details::Kernel(_))),
-            1 NAME_LENGTH => name.len() as u32,
-            2 NAME => *name,
-            3 MODULE_NAME_LENGTH => module.len() as u32,
-            4 MODULE_NAME => *module,
+            0 TYPE => u32::from(matches!(self.details, Details::Kernel(..))),
+            1 NAME_LENGTH => name().len() as u32,
+            2 NAME => *name(),
+            3 MODULE_NAME_LENGTH => module().len() as u32,
+            4 MODULE_NAME => *module(),
             5 LINKAGE => u32::from(!self.weak),
             17 IS_DEFINITION => true,
             18 KERNEL_CALL_CONVENTION => 0_u32,
@@ -111,9 +125,9 @@ impl<'a> Described<'a> {
 
     fn of_kind(&self, attribute: u32, value: &Answer) -> Outcome {
         match self.details {
-            Details::Kernel(object) => {
+            Details::Kernel(object, symbol) => {
                 let descriptor =
-                    object.kernel(self.name).ok_or(Status::INVALID_ARGUMENT)?.descriptor;
+                    object.kernel_of(symbol).ok_or(Status::INVALID_ARGUMENT)?.descriptor;
                 answer!(attribute, value, {
                     11 KERNEL_KERNARG_SEGMENT_SIZE => descriptor.kernarg_size,
                     12 KERNEL_KERNARG_SEGMENT_ALIGNMENT => KERNARG_ALIGNMENT,

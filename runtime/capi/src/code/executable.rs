@@ -89,7 +89,7 @@ impl Executable {
         let mut contents = self.unfrozen()?;
         let Definition { agent, name, .. } = &definition;
         Status::VARIABLE_ALREADY_DEFINED
-            .unless(self.search(hsa, &contents, *agent, name).is_none())?;
+            .unless(self.search(hsa, &contents, *agent, name.as_bytes()).is_none())?;
         let place = contents.definitions.len() as u32;
         Status::OUT_OF_RESOURCES.unless(place < Handle::PARTS)?;
         contents.defined.entry(*agent).or_default().insert(name.clone(), place);
@@ -109,7 +109,7 @@ impl Executable {
         let mut contents = self.unfrozen()?;
         let candidate = Candidate::new(hsa, agent, bytes, reader)?;
         let agent = candidate.agent_handle();
-        let find = |agent, name: &str| self.search(hsa, &contents, agent, name);
+        let find = |agent, name: &str| self.search(hsa, &contents, agent, name.as_bytes());
         let is_first = !contents.defined.contains_key(&agent)
             && contents.objects.iter().all(|loaded| loaded.agent != agent);
         if !is_first
@@ -139,7 +139,7 @@ impl Executable {
     }
 
     /// The symbol that an agent has, or for the null handle one that all share.
-    pub fn symbol(&self, hsa: &Library, agent: Handle, name: &str) -> Option<Handle> {
+    pub fn symbol(&self, hsa: &Library, agent: Handle, name: &[u8]) -> Option<Handle> {
         self.search(hsa, &lock(&self.contents), agent, name).map(|(handle, _)| handle)
     }
 
@@ -149,16 +149,18 @@ impl Executable {
         hsa: &Library,
         contents: &Contents,
         agent: Handle,
-        name: &str,
+        name: &[u8],
     ) -> Option<(Handle, u64)> {
-        if let Some(&place) = contents.defined.get(&agent).and_then(|names| names.get(name)) {
+        if let Some(names) = contents.defined.get(&agent)
+            && let Some(&place) = names.get(&*String::from_utf8_lossy(name))
+        {
             let handle = hsa.code.executables.part(self.handle, Kind::Definition, place);
             return Some((handle, contents.definitions[place as usize].address));
         }
         contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
-            let symbol = loaded.object.symbol(name).filter(is_listed)?;
-            let handle = hsa.code.loaded.part(loaded.handle, Kind::Symbol, symbol.index);
-            Some((handle, loaded.address() + symbol.offset?))
+            let index = loaded.object.symbol_index(name).filter(|&index| index < Handle::PARTS)?;
+            let handle = hsa.code.loaded.part(loaded.handle, Kind::Symbol, index);
+            Some((handle, loaded.address() + loaded.object.data_offset(index)?))
         })
     }
 

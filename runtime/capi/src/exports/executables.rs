@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Definition, Executable, is_listed, qualified};
+use crate::code::{Definition, Executable, qualified};
 
 /// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
 const DEFAULT_ROUNDING: u32 = 0;
@@ -195,7 +195,7 @@ exports!(
         let executable = hsa.code.executables.get(executable)?;
         let found = [Handle::NULL, agent]
             .into_iter()
-            .find_map(|agent| executable.symbol(hsa, agent, &name));
+            .find_map(|agent| executable.symbol(hsa, agent, name.as_bytes()));
         symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
     }
 
@@ -206,11 +206,11 @@ exports!(
         agent: In<Handle>,
         symbol: Option<Out<Handle>>,
     ) -> Outcome {
-        let (name, symbol) = (required(name.get())?, required(symbol)?);
+        let (name, symbol) = (required(name.as_c_str())?, required(symbol)?);
         let found = hsa.code.executables.get(executable)?.symbol(
             hsa,
             agent.get().unwrap_or(Handle::NULL),
-            &name,
+            name.to_bytes(),
         );
         symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
     }
@@ -222,9 +222,10 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let (value, invalid) = (required(value)?, Status::INVALID_EXECUTABLE_SYMBOL);
-        if let Some((loaded, index)) = hsa.code.loaded.owner_of(symbol, Kind::Symbol) {
-            let symbol = loaded.object.symbol_at(index).filter(is_listed).ok_or(invalid)?;
-            return Described::new(&loaded.object, symbol, Some(&loaded)).get(attribute, &value);
+        let answer =
+            |loaded: &_, index| attributes::of_loaded_symbol(loaded, index, attribute, &value);
+        if let Some(outcome) = hsa.code.loaded.with_owner_of(symbol, Kind::Symbol, answer) {
+            return outcome;
         }
         let (executable, place) =
             hsa.code.executables.owner_of(symbol, Kind::Definition).ok_or(invalid)?;

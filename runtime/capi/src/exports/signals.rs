@@ -75,9 +75,10 @@ exports!(
         create(hsa, value, consumers.list(count)?, attributes, signal)
     }
 
-    fn hsa_signal_destroy(hsa: &Library, signal: Handle) -> Outcome {
+    fn hsa_signal_destroy(signal: Handle) -> Outcome {
+        let pool = crate::library::running_signals()?;
         Status::INVALID_ARGUMENT.unless(signal != Handle::NULL)?;
-        Status::INVALID_SIGNAL.unless(hsa.core.signals().destroy(signal.0))
+        Status::INVALID_SIGNAL.unless(pool.destroy(signal.0))
     }
 
     // A store through the pointer wakes nobody, so only a signal whose waiters poll has one.

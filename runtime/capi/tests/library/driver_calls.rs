@@ -47,8 +47,8 @@ fn starting_makes_three_and_one_for_each_gpu() {
 #[test]
 fn the_first_kernel() {
     let calls = [
-        (ALLOCATE, 15),
-        (MAP, 15),
+        (ALLOCATE, 14),
+        (MAP, 14),
         ("CREATE_EVENT", 6),
         ("CREATE_QUEUE", 2),
         ("RUNTIME_ENABLE", 1),

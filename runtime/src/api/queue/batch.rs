@@ -45,6 +45,8 @@ impl Batch<'_> {
         args.erase(Token, |args| unsafe { self.dispatch_erased(&kernel.entry, &launch, args) })
     }
 
+    /// Inlined into each typed dispatch, where the kinds and number of its arguments are constants.
+    #[inline(always)]
     unsafe fn dispatch_erased(
         &mut self,
         kernel: &Entry,
@@ -52,25 +54,35 @@ impl Batch<'_> {
         args: &[AnyArg<'_>],
     ) -> Result<()> {
         let (gpu, image) = (self.device.gpu(), &kernel.module.0.image);
-        let buffers = args.iter().filter_map(|arg| match arg.0 {
-            Given::Buffer(storage, access) => Some((storage, access)),
-            _ => None,
-        });
         self.check()?;
         image.check_local(self.device, "the kernel")?;
         let mut packet = kernel.plan(gpu, launch, args)?;
         let queue = self.stream.arguments_for(self.device, kernel)?;
-        self.order_after_other_queues(buffers.clone())?;
+        let is_settled = |arg: &AnyArg<'_>| match arg.0 {
+            Given::Buffer(storage, _) => {
+                storage.is_local(self.device) && storage.uses.is_only_on(&self.stream.timeline)
+            }
+            _ => true,
+        };
+        if !args.iter().all(is_settled) {
+            self.order_arguments(args)?;
+        }
         let encode = |block: &mut [u8], address| {
             kernel.write_arguments(block, &packet, launch, args, gpu, queue);
             packet.kernarg_address = address;
             Packet::dispatch(packet)
         };
-        // SAFETY: the caller vouches for the kernel, and the next line keeps what it uses.
+        // SAFETY: the caller vouches for the kernel, and the next lines keep what it uses.
         unsafe {
             self.stream.stage_dispatch(kernel.argument_bytes, kernel.argument_alignment, encode)
         }?;
-        self.record(buffers.chain([(image, Access::Read)]));
+        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
+        image.uses.record(timeline, number, Access::Read);
+        for arg in args {
+            if let Given::Buffer(storage, access) = arg.0 {
+                storage.uses.record(timeline, number, access);
+            }
+        }
         Ok(())
     }
 
@@ -103,18 +115,19 @@ impl Batch<'_> {
     /// Holds up later work until `fence` is done.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
         self.check()?;
-        if !fence.runtime.is(self.device.runtime()) {
+        if !fence.origin.runtime.is(self.device.runtime()) {
             return Err(Error::invalid("the fence belongs to another runtime"));
         }
-        if Arc::ptr_eq(&fence.point.timeline, &self.stream.timeline) {
+        if Arc::ptr_eq(&fence.origin.timeline, &self.stream.timeline) {
             return Ok(());
         }
-        if fence.is_done()? { Ok(()) } else { self.bridge(fence.point.clone()) }
+        if fence.is_done()? { Ok(()) } else { self.bridge(fence.point()) }
     }
 
     /// Hands the work to the GPU.
+    #[inline]
     pub fn submit(self) -> Fence {
-        Fence { point: self.stream.latest_point(), runtime: self.device.runtime().clone() }
+        Fence { origin: self.stream.origin.clone(), number: self.stream.latest() }
     }
 
     #[inline]
@@ -136,6 +149,14 @@ impl Batch<'_> {
         unsafe { self.stream.stage_dispatch(size_of::<Arguments>() as u32, 64, encode) }?;
         self.record(buffers.iter().copied());
         Ok(())
+    }
+
+    #[inline(never)]
+    fn order_arguments(&mut self, args: &[AnyArg<'_>]) -> Result<()> {
+        self.order_after_other_queues(args.iter().filter_map(|arg| match arg.0 {
+            Given::Buffer(storage, access) => Some((storage, access)),
+            _ => None,
+        }))
     }
 
     /// Makes the next packet wait for other queues' conflicting uses of its buffers.

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// Positions count bytes and never wrap. A block never straddles the ring's end.
+/// Positions count bytes and never wrap. A block never straddles the ring's end. The capacity and
+/// every alignment are powers of two.
 pub struct KernargRing {
     capacity: u64,
     head: u64,
@@ -20,8 +21,8 @@ impl KernargRing {
     /// Where the next block would go, if it fits and another submission could be recorded.
     #[inline]
     pub fn find(&self, bytes: u64, alignment: u64) -> Option<Range<u64>> {
-        let mut start = self.head.next_multiple_of(alignment);
-        if start % self.capacity + bytes > self.capacity {
+        let mut start = (self.head + alignment - 1) & !(alignment - 1);
+        if (start & (self.capacity - 1)) + bytes > self.capacity {
             start = start.next_multiple_of(self.capacity);
         }
         let fits = start + bytes - self.tail <= self.capacity;
@@ -33,7 +34,7 @@ impl KernargRing {
     #[inline]
     pub fn take(&mut self, block: Range<u64>) -> u64 {
         self.head = block.end;
-        block.start % self.capacity
+        block.start & (self.capacity - 1)
     }
 
     /// Gives every block taken since the last submission to this one.

@@ -116,7 +116,7 @@ impl Queue {
         self.device.collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit_one(&mut self, add: impl FnOnce(&mut Batch<'_>) -> Result<()>) -> Result<Fence> {
         let mut batch = self.batch();
         add(&mut batch)?;

@@ -4,6 +4,7 @@
 //! a submission's last can carry its completion. Room is proved before anything is written, so
 //! staging never fails halfway, and submitting never fails.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,6 +13,7 @@ use kfd_sys::amd::queue_property::ENABLE_PROFILING;
 use super::kernargs::KernargRing;
 use crate::Result;
 use crate::api::Device;
+use crate::api::fence::Origin;
 use crate::api::host_calls::{HostCalls, LastWords};
 use crate::api::kernel::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::timeline::{Point, Timeline};
@@ -28,10 +30,13 @@ const KERNARG_BYTES: u64 = 4 * MAX_ARGUMENT_BYTES as u64;
 pub struct Stream {
     hardware: ComputeQueue,
     pub timeline: Arc<Timeline>,
+    pub origin: Arc<Origin>,
     kernargs: KernargRing,
     kernarg_memory: Allocation,
     /// The index of the next packet to be written.
     written: u64,
+    /// The packets before this index had free slots when the read index was last looked at.
+    room_until: u64,
     held: Option<Packet>,
     /// The host and other queues can have written only before a submission or a barrier.
     acquire: Scope,
@@ -64,10 +69,15 @@ impl Stream {
         hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
         Ok(Self {
             hardware,
+            origin: Arc::new(Origin {
+                timeline: timeline.clone(),
+                runtime: device.runtime().clone(),
+            }),
             timeline,
             kernargs: KernargRing::new(KERNARG_BYTES, PACKETS as usize),
             kernarg_memory,
             written: 0,
+            room_until: 0,
             held: None,
             acquire: Scope::System,
             host_calls: None,
@@ -76,7 +86,7 @@ impl Stream {
     }
 
     /// What `kernel` needs of the queue as hidden arguments.
-    #[inline]
+    #[inline(always)]
     pub fn arguments_for(&mut self, device: &Device, kernel: &Entry) -> Result<QueueArguments> {
         if kernel.calls_host && self.host_calls.is_none() {
             self.host_calls = Some(HostCalls::start(device, &self.timeline, &self.last_words)?);
@@ -96,6 +106,7 @@ impl Stream {
         self.timeline.submitted() + u64::from(self.held.is_some())
     }
 
+    #[inline]
     pub fn latest_point(&self) -> Point {
         Point { timeline: self.timeline.clone(), number: self.latest() }
     }
@@ -106,7 +117,7 @@ impl Stream {
     /// # Safety
     ///
     /// The packet is safe to run, and what it uses is kept until [`Self::latest`] has settled.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn stage_dispatch(
         &mut self,
         bytes: u32,
@@ -147,38 +158,47 @@ impl Stream {
 
     /// Makes room for a packet, the barrier that may follow it and a block of arguments, and returns
     /// the block's address.
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, bytes: u64, alignment: u64) -> Result<u64> {
-        let room = |stream: &Self| {
-            let packets = stream.written + u64::from(stream.held.is_some()) + 2;
-            stream
-                .kernargs
-                .find(bytes, alignment)
-                .filter(|_| stream.hardware.ring().has_room_until(packets))
-        };
-        let room_after_retiring = |stream: &mut Self| {
-            stream.kernargs.retire(stream.timeline.completed());
-            room(stream)
-        };
-        let block = match room(self).or_else(|| room_after_retiring(self)) {
+        let block = match self.room(bytes, alignment) {
             Some(block) => block,
-            None => {
-                self.submit();
-                let counter = self.timeline.counter.clone();
-                // No event tells of the read index, so the wait also polls.
-                counter.pool().events.wait_forever([counter.get().event_id(), 0], || match self
-                    .timeline
-                    .check()
-                {
-                    Ok(()) => room_after_retiring(self).map(Ok),
-                    Err(error) => Some(Err(error)),
-                })?
-            }
+            None => self.make_room(bytes, alignment)?,
         };
         Ok(self.kernarg_memory.address() + self.kernargs.take(block))
     }
 
     #[inline]
+    fn room(&self, bytes: u64, alignment: u64) -> Option<Range<u64>> {
+        self.kernargs.find(bytes, alignment).filter(|_| self.packets_needed() <= self.room_until)
+    }
+
+    #[inline]
+    fn packets_needed(&self) -> u64 {
+        self.written + u64::from(self.held.is_some()) + 2
+    }
+
+    /// Only this looks at what the GPU writes, whose cache lines are slow to fetch.
+    #[cold]
+    fn make_room(&mut self, bytes: u64, alignment: u64) -> Result<Range<u64>> {
+        let room_after_retiring = |stream: &mut Self| {
+            stream.kernargs.retire(stream.timeline.completed());
+            stream.room_until = stream.hardware.ring().room_until();
+            stream.room(bytes, alignment)
+        };
+        if let Some(block) = room_after_retiring(self) {
+            return Ok(block);
+        }
+        self.submit();
+        let counter = self.timeline.counter.clone();
+        // No event tells of the read index, so the wait also polls.
+        let ids = [counter.get().event_id(), 0];
+        counter.pool().events.wait_forever(ids, || match self.timeline.check() {
+            Ok(()) => room_after_retiring(self).map(Ok),
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    #[inline(always)]
     fn hold(&mut self, packet: Packet) {
         if let Some(earlier) = self.held.replace(packet) {
             self.write(earlier);

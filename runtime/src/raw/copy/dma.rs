@@ -11,6 +11,7 @@ use crate::raw::target::sdma::Commands;
 use crate::raw::topology::Link;
 
 /// The submission, if the engine can make this transfer. `link` leads to the host.
+#[inline]
 pub fn encode(
     gpu: &Gpu,
     link: Option<&Link>,

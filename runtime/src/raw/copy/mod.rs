@@ -72,11 +72,17 @@ impl Engines {
     }
 
     fn utility(&self) -> Result<&ShaderQueue> {
+        self.utility_noting(|| ())
+    }
+
+    /// `created` is called if this call creates the queue.
+    fn utility_noting(&self, created: impl FnOnce()) -> Result<&ShaderQueue> {
         self.gpu().check()?;
         self.utility
             .get_or_build(|| {
-                let queue = ShaderQueue::create(&self.context, self.gpu(), QueueOptions::new(64))?;
+                let queue = ShaderQueue::create_small(&self.context, self.gpu())?;
                 self.run_on(&queue, Job::InvalidateCode)?;
+                created();
                 Ok(queue)
             })
             .map(ShaderQueue::announced)
@@ -152,6 +158,7 @@ impl Engines {
     /// # Safety
     ///
     /// The memory is mapped on this GPU. It and the signals stay valid until the transfer is done.
+    #[inline]
     pub unsafe fn start(
         &self,
         route: Route,
@@ -220,7 +227,10 @@ impl Engines {
 
     /// Makes the GPU forget all cached code, and waits for that (L5).
     pub fn invalidate_code(&self) -> Result<()> {
-        self.run_on(self.utility()?, Job::InvalidateCode)
+        // A new utility queue begins with that.
+        let mut is_new = false;
+        let queue = self.utility_noting(|| is_new = true)?;
+        if is_new { Ok(()) } else { self.run_on(queue, Job::InvalidateCode) }
     }
 
     /// Takes what a transfer that returned an error used. If the transfer had started, which only

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use kfd_sys::amd::queue_property;
 
 use crate::Result;
-use crate::raw::builtins::{Arguments, Transfer};
+use crate::raw::builtins::{ARGUMENT_BYTES, Arguments, Transfer};
 use crate::raw::context::Context;
 use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
@@ -20,6 +20,7 @@ use crate::raw::target::aql::{BARRIER_DEPENDENCIES, Packet, Scope};
 /// The read index passes a dispatch before its kernel is done. Packets run one after another, so
 /// with twice as many argument blocks as slots, a block's last user is done when it is reused.
 const BLOCKS_PER_PACKET: u64 = 2;
+const BYTES_PER_PACKET: usize = BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
 
 /// What the queue does.
 #[derive(Clone, Copy, Debug)]
@@ -31,20 +32,36 @@ pub enum Job {
 pub struct ShaderQueue {
     // Declared first, so that the GPU has stopped before the arguments go.
     queue: ComputeQueue,
-    arguments: Guarded<BufferObject>,
+    _buffer: Option<Guarded<BufferObject>>,
+    arguments: u64,
     context: Arc<Context>,
     next_index: Mutex<u64>,
     is_announced: AtomicBool,
 }
 
 impl ShaderQueue {
-    pub fn create(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
-        let bytes = options.packets as usize * BLOCKS_PER_PACKET as usize * size_of::<Arguments>();
-        let arguments = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
+    /// A GPU has one such queue at a time. Its arguments lie beside the built-in code.
+    pub fn create_small(context: &Arc<Context>, gpu: &Gpu) -> Result<Self> {
+        let options = QueueOptions::new((ARGUMENT_BYTES / BYTES_PER_PACKET) as u32);
         let queue = ComputeQueue::create(context, gpu, options)?;
-        let arguments = context.runaway.guard(arguments);
+        Ok(Self::new(context, queue, context.traps(gpu)?.builtins.arguments, None))
+    }
+
+    pub fn create(context: &Arc<Context>, gpu: &Gpu, options: QueueOptions) -> Result<Self> {
+        let bytes = options.packets as usize * BYTES_PER_PACKET;
+        let buffer = BufferObject::host_for(&context.process, gpu, bytes, Usage::CONTROL)?;
+        let queue = ComputeQueue::create(context, gpu, options)?;
+        Ok(Self::new(context, queue, buffer.address(), Some(context.runaway.guard(buffer))))
+    }
+
+    fn new(
+        context: &Arc<Context>,
+        queue: ComputeQueue,
+        arguments: u64,
+        _buffer: Option<Guarded<BufferObject>>,
+    ) -> Self {
         let (next_index, is_announced) = Default::default();
-        Ok(Self { queue, arguments, context: context.clone(), next_index, is_announced })
+        Self { queue, _buffer, arguments, context: context.clone(), next_index, is_announced }
     }
 
     /// Tells a tool of it, the first time. No lock is held, since the tool may call anything.
@@ -123,7 +140,7 @@ impl ShaderQueue {
 
     fn argument_block(&self, index: u64) -> &[AtomicU64; 8] {
         let block = index % (self.queue.ring().packets() * BLOCKS_PER_PACKET);
-        // SAFETY: this owns that many blocks, and they are used only as atomics.
-        unsafe { &*(self.arguments.address() as *const [AtomicU64; 8]).add(block as usize) }
+        // SAFETY: this has that many blocks, and they are used only as atomics.
+        unsafe { &*(self.arguments as *const [AtomicU64; 8]).add(block as usize) }
     }
 }

@@ -6,7 +6,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 use super::heap::{BLOCK, GRANULE, GRANULES, Heap, Place};
-use super::{BufferObject, Entry, Location, Pool, Record};
+use super::{BufferObject, Entry, Location, Notes, Pool, Record};
 
 /// Empty blocks that a pool keeps, so that allocating and freeing in turn makes no driver call.
 const SPARE_BLOCKS: usize = 2;
@@ -14,20 +14,28 @@ const NO_PIECE: u16 = u16::MAX;
 
 #[derive(Default)]
 pub(super) struct Blocks {
-    by_number: HashMap<u64, Box<Block>, BuildHasherDefault<Scatter>>,
+    blocks: Vec<Option<Box<Block>>>,
+    vacant: Vec<usize>,
+    index_of: HashMap<u64, usize, BuildHasherDefault<Scatter>>,
     heaps: Vec<Heap>,
     heap_of: BTreeMap<Pool, usize>,
+    /// Programs mostly go on with the pool that they used last.
+    latest: Option<(Pool, usize)>,
 }
 
-struct Block {
+pub(super) struct Block {
     object: Arc<BufferObject>,
     /// Its heap and its place there, unless it is sealed.
     home: Option<(usize, Place)>,
     /// For each granule, the index of the piece that has it.
     piece_at: [u16; GRANULES],
-    pieces: Vec<Option<Entry>>,
+    /// The entry of a freed piece stays, for the next.
+    pieces: Vec<Entry>,
     vacant: Vec<u16>,
 }
+
+/// What a freed piece leaves, to be dropped after the lock.
+pub(super) type Remains = (Notes, Option<Box<Block>>);
 
 /// Hashes a block's number, which the kernel chose and no client did.
 #[derive(Default)]
@@ -61,97 +69,130 @@ fn granules(bytes: usize) -> usize {
 }
 
 impl Block {
-    fn is_empty(&self) -> bool {
-        self.vacant.len() == self.pieces.len()
+    #[inline]
+    fn mark(&mut self, first: usize, length: usize, piece: u16) {
+        match length {
+            1 => self.piece_at[first] = piece,
+            _ => self.piece_at[first..][..length].fill(piece),
+        }
+    }
+
+    #[cold]
+    fn add_entry(&mut self, pool: Pool) -> u16 {
+        self.pieces.push(Entry::new(Record { address: 0, bytes: 0, pool }, self.object.clone()));
+        self.pieces.len() as u16 - 1
     }
 }
 
 impl Blocks {
-    pub fn add(&mut self, pool: Pool, object: BufferObject) {
+    #[cold]
+    pub fn add(&mut self, pool: Pool, object: BufferObject) -> &mut Self {
         let heap = *self.heap_of.entry(pool).or_insert_with(|| {
             self.heaps.push(Heap::default());
             self.heaps.len() - 1
         });
-        let address = object.address();
-        let block = Block {
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            self.blocks.push(None);
+            self.blocks.len() - 1
+        });
+        self.index_of.insert(split(object.address()).0, index);
+        self.blocks[index] = Some(Box::new(Block {
             object: Arc::new(object),
-            home: Some((heap, self.heaps[heap].add(address))),
+            home: Some((heap, self.heaps[heap].add(index))),
             piece_at: [NO_PIECE; GRANULES],
             pieces: Vec::new(),
             vacant: Vec::new(),
-        };
-        self.by_number.insert(split(address).0, Box::new(block));
+        }));
+        self
     }
 
     /// A new piece, if some block has room.
-    #[inline]
+    #[inline(always)]
     pub fn cut(&mut self, pool: Pool, bytes: usize) -> Option<&mut Entry> {
-        let address = self.heaps[*self.heap_of.get(&pool)?].take(granules(bytes))?;
-        let (number, first) = split(address);
-        let block = self.by_number.get_mut(&number)?;
-        let index = block.vacant.pop().unwrap_or_else(|| {
-            block.pieces.push(None);
-            block.pieces.len() as u16 - 1
-        });
-        block.piece_at[first..][..granules(bytes)].fill(index);
-        let entry = Entry::new(Record { address, bytes, pool }, block.object.clone());
-        Some(block.pieces[usize::from(index)].insert(entry))
+        let heap = match self.latest {
+            Some((latest, heap)) if latest == pool => heap,
+            _ => self.latest.insert((pool, *self.heap_of.get(&pool)?)).1,
+        };
+        let (index, first) = self.heaps[heap].take(granules(bytes))?;
+        let block = self.blocks[index].as_mut()?;
+        let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
+        block.mark(first, granules(bytes), piece);
+        let entry = &mut block.pieces[usize::from(piece)];
+        entry.record.address = block.object.address() + (first * GRANULE) as u64;
+        (entry.record.bytes, entry.adopted) = (bytes, false);
+        Some(entry)
     }
 
     /// The piece that has the granule of `address`.
     #[inline]
     pub fn get(&mut self, address: u64) -> Option<&mut Entry> {
         let (number, granule) = split(address);
-        let block = self.by_number.get_mut(&number)?;
-        block.pieces.get_mut(usize::from(block.piece_at[granule]))?.as_mut()
+        let block = self.blocks[*self.index_of.get(&number)?].as_mut()?;
+        block.pieces.get_mut(usize::from(block.piece_at[granule]))
     }
 
-    /// Frees the piece at `address`. If its block is not kept, the entry is left as its owner.
-    #[inline]
-    pub fn remove(&mut self, address: u64) -> Option<Entry> {
+    /// Frees the piece that starts at `address`, if `agree` does.
+    #[inline(always)]
+    pub fn remove(&mut self, address: u64, agree: impl FnOnce(&Entry) -> bool) -> Option<Remains> {
         let (number, first) = split(address);
-        let block = self.by_number.get_mut(&number)?;
-        let index = block.piece_at[first];
-        let entry = block.pieces.get_mut(usize::from(index))?.take()?;
-        let length = granules(entry.record.bytes);
-        block.piece_at[first..][..length].fill(NO_PIECE);
-        block.vacant.push(index);
+        let index = *self.index_of.get(&number)?;
+        let block = self.blocks[index].as_mut()?;
+        let piece = block.piece_at[first];
+        let entry = block.pieces.get_mut(usize::from(piece))?;
+        if entry.record.address != address || !agree(entry) {
+            return None;
+        }
+        let (length, notes) = (granules(entry.record.bytes), std::mem::take(&mut entry.notes));
+        block.mark(first, length, NO_PIECE);
+        block.vacant.push(piece);
         let heap = block.home.map(|(heap, place)| {
             self.heaps[heap].give(place, first, length);
             &self.heaps[heap]
         });
-        if block.is_empty() && heap.is_none_or(|it| it.empty_blocks().count() > SPARE_BLOCKS) {
-            self.release(number);
-        }
-        Some(entry)
+        let is_surplus = block.vacant.len() == block.pieces.len()
+            && heap.is_none_or(|it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some());
+        Some((notes, if is_surplus { self.release(index) } else { None }))
     }
 
     /// Places nothing more in the block of a live piece, and lets it go with its last one.
     pub fn seal(&mut self, address: u64) {
-        let block = self.by_number.get_mut(&split(address).0);
-        if let Some((heap, place)) = block.and_then(|block| block.home.take()) {
+        if let Some(&index) = self.index_of.get(&split(address).0) {
+            self.withdraw(index);
+        }
+    }
+
+    fn withdraw(&mut self, index: usize) {
+        if let Some((heap, place)) = self.blocks[index].as_mut().and_then(|it| it.home.take()) {
             self.heaps[heap].withdraw(place);
         }
     }
 
     #[cold]
-    fn release(&mut self, number: u64) -> Option<Arc<BufferObject>> {
-        self.seal(number * BLOCK as u64);
-        Some(self.by_number.remove(&number)?.object)
+    fn release(&mut self, index: usize) -> Option<Box<Block>> {
+        self.withdraw(index);
+        let block = self.blocks[index].take()?;
+        self.index_of.remove(&split(block.object.address()).0);
+        self.vacant.push(index);
+        Some(block)
     }
 
     /// Gives up every empty block.
     pub fn trim(&mut self) -> Vec<Arc<BufferObject>> {
-        let empty: Vec<u64> = self.heaps.iter().flat_map(Heap::empty_blocks).collect();
-        empty.into_iter().filter_map(|address| self.release(split(address).0)).collect()
+        let empty: Vec<usize> = self.heaps.iter_mut().flat_map(Heap::empty_blocks).collect();
+        empty.into_iter().filter_map(|index| Some(self.release(index)?.object)).collect()
     }
 
-    pub fn empty_at(&self, location: Location) -> usize {
+    pub fn empty_at(&mut self, location: Location) -> usize {
         let heaps = self.heap_of.iter().filter(|(pool, _)| pool.location == location);
         heaps.map(|(_, &heap)| self.heaps[heap].empty_blocks().count()).sum()
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &Entry> + Clone {
-        self.by_number.values().flat_map(|block| block.pieces.iter().flatten())
+        self.blocks.iter().flatten().flat_map(|block| {
+            let is_live = |(piece, entry): &(u16, &Entry)| {
+                block.piece_at[split(entry.record.address).1] == *piece
+            };
+            (0..).zip(&block.pieces).filter(is_live).map(|(_, entry)| entry)
+        })
     }
 }

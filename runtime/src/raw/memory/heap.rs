@@ -30,36 +30,41 @@ struct Tag {
 }
 
 pub struct Heap {
-    addresses: Vec<u64>,
+    /// What the owner calls the block in each place.
+    blocks: Vec<usize>,
     vacant: Vec<Place>,
     tags: Vec<Tag>,
     /// The first run of each length, from 1.
     lists: [u32; GRANULES],
     filled: [u64; GRANULES / 64],
+    /// The start and length of the piece that was freed last. It joins the runs only when another
+    /// size is asked for, which spares a program that frees and allocates in turn all that work.
+    parked: Option<(usize, usize)>,
 }
 
 impl Default for Heap {
     fn default() -> Self {
-        let (addresses, vacant, tags, filled) = Default::default();
-        Self { addresses, vacant, tags, lists: [NONE; GRANULES], filled }
+        let (blocks, vacant, tags, filled) = Default::default();
+        Self { blocks, vacant, tags, lists: [NONE; GRANULES], filled, parked: None }
     }
 }
 
 impl Heap {
     /// Adds an empty block.
-    pub fn add(&mut self, address: u64) -> Place {
+    pub fn add(&mut self, block: usize) -> Place {
         let place = self.vacant.pop().unwrap_or_else(|| {
-            self.addresses.push(0);
+            self.blocks.push(0);
             self.tags.resize(self.tags.len() + GRANULES, Tag::default());
-            Place(self.addresses.len() - 1)
+            Place(self.blocks.len() - 1)
         });
-        self.addresses[place.0] = address;
+        self.blocks[place.0] = block;
         self.link(place.0 * GRANULES, GRANULES);
         place
     }
 
     /// Forgets a block. Its pieces are not given back.
     pub fn withdraw(&mut self, place: Place) {
+        self.settle();
         for granule in place.0 * GRANULES..(place.0 + 1) * GRANULES {
             if self.tags[granule].length != 0 {
                 self.unlink(granule);
@@ -68,9 +73,19 @@ impl Heap {
         self.vacant.push(place);
     }
 
-    /// Takes `length` granules from the start of the shortest run that has them.
+    /// Takes the piece that was freed last if it has `length` granules, and otherwise the start of
+    /// the shortest run that has them. Returns the block, and the first granule in it.
     #[inline]
-    pub fn take(&mut self, length: usize) -> Option<u64> {
+    pub fn take(&mut self, length: usize) -> Option<(usize, usize)> {
+        let start = match self.parked.take_if(|parked| parked.1 == length) {
+            Some((start, _)) => start,
+            None => self.take_best_fit(length)?,
+        };
+        Some((self.blocks[start / GRANULES], start % GRANULES))
+    }
+
+    fn take_best_fit(&mut self, length: usize) -> Option<usize> {
+        self.settle();
         let (word, bit) = ((length - 1) / 64, (length - 1) % 64);
         let list = (word..self.filled.len()).find_map(|index| {
             let lists = self.filled[index] & if index == word { !0 << bit } else { !0 };
@@ -80,14 +95,25 @@ impl Heap {
         if let rest @ 1.. = self.unlink(start) - length {
             self.link(start + length, rest);
         }
-        Some(self.addresses[start / GRANULES] + (start % GRANULES * GRANULE) as u64)
+        Some(start)
     }
 
     /// Frees `length` granules of a block, from its granule `first`.
     #[inline]
     pub fn give(&mut self, place: Place, first: usize, length: usize) {
-        let mut start = place.0 * GRANULES + first;
-        let mut end = start + length;
+        self.settle();
+        self.parked = Some((place.0 * GRANULES + first, length));
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        if let Some((start, length)) = self.parked.take() {
+            self.merge(start, length);
+        }
+    }
+
+    fn merge(&mut self, mut start: usize, length: usize) {
+        let (first, mut end) = (start % GRANULES, start + length);
         if first + length < GRANULES && self.tags[end].length != 0 {
             end += self.unlink(end);
         }
@@ -98,11 +124,18 @@ impl Heap {
         self.link(start, end - start);
     }
 
-    /// The addresses of the blocks that hold no piece.
-    pub fn empty_blocks(&self) -> impl Iterator<Item = u64> {
+    /// The blocks that hold no piece.
+    pub fn empty_blocks(&mut self) -> impl Iterator<Item = usize> {
+        self.settle();
+        self.other_empty_blocks()
+    }
+
+    /// As [`Self::empty_blocks`], without the block that was just given a piece back.
+    #[inline]
+    pub fn other_empty_blocks(&self) -> impl Iterator<Item = usize> {
         let run = |start: u32| (start != NONE).then_some(start as usize);
         std::iter::successors(run(self.lists[GRANULES - 1]), move |&it| run(self.tags[it].next))
-            .map(|start| self.addresses[start / GRANULES])
+            .map(|start| self.blocks[start / GRANULES])
     }
 
     #[inline]
@@ -118,7 +151,7 @@ impl Heap {
     }
 
     /// Returns the run's length.
-    #[inline]
+    #[inline(always)]
     fn unlink(&mut self, start: usize) -> usize {
         let Tag { length, previous, next } = self.tags[start];
         let list = usize::from(length) - 1;
@@ -166,11 +199,11 @@ mod tests {
 
         #[test]
         fn pieces_take_the_best_fit_and_all_come_back(
-            steps in prop::collection::vec((0..3, prop_oneof![1..5_usize, 1..=256_usize]), 0..200),
+            steps in prop::collection::vec((0..3, prop_oneof![1..3_usize, 1..=256_usize]), 0..200),
             withdrawn_at in 0..200_usize,
         ) {
             let mut heap = Heap::default();
-            let mut places: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add((it * BLOCK) as u64))).collect();
+            let mut places: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add(it))).collect();
             let (mut used, mut live) = (vec![false; BLOCKS * GRANULES], Vec::new());
             let give = |heap: &mut Heap, places: &[Option<Place>], used: &mut [bool], (start, length): (usize, usize)| {
                 if let Some(place) = places[start / GRANULES] {
@@ -188,9 +221,13 @@ mod tests {
                     give(&mut heap, &places, &mut used, piece);
                     continue;
                 }
-                let free = runs(&used);
+                let mut free = runs(&used);
+                if let Some(parked) = heap.parked.filter(|parked| parked.1 == length) {
+                    prop_assert!(!used[parked.0..][..length].contains(&true));
+                    free = vec![parked];
+                }
                 let best = free.iter().map(|run| run.1).filter(|&run| run >= length).min();
-                let start = heap.take(length).map(|address| address as usize / GRANULE);
+                let start = heap.take(length).map(|(block, first)| block * GRANULES + first);
                 prop_assert_eq!(start.is_some(), best.is_some());
                 if let Some(run @ (start, _)) = start.zip(best) {
                     prop_assert!(free.contains(&run));

@@ -112,14 +112,14 @@ impl Memory {
     /// As [`Self::allocate`] and then [`Allocation::into_address`], in one step. Host memory is zeroed.
     #[inline]
     pub fn allocate_for_client(&self, pool: Pool, bytes: usize, owner: u64) -> Result<u64> {
-        let record = self.place(pool, bytes, GRANULE, |entry| {
+        let address = self.place(pool, bytes, GRANULE, |entry| {
             (entry.adopted, entry.notes.owner) = (true, owner);
-            entry.record
+            entry.record.address
         })?;
-        tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
+        tracing::trace!(bytes, ?pool, "allocated {address:#x}");
         // SAFETY: nobody else has been given its address.
-        unsafe { clear_if_host(record) };
-        Ok(record.address)
+        unsafe { clear_if_host(Record { address, bytes, pool }) };
+        Ok(address)
     }
 
     /// Enters a new allocation in the table, and calls `visit` with it under the lock.
@@ -133,21 +133,36 @@ impl Memory {
     ) -> Result<T> {
         self.process.kfd.check_owner()?;
         let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
+        if is_ordinary
+            && bytes <= LARGEST_PIECE
+            && let Some(entry) = lock(&self.state).blocks.cut(pool, bytes)
+        {
+            return Ok(visit(entry));
+        }
+        self.place_in_more_memory(pool, bytes, alignment, is_ordinary, visit)
+            .map_err(|error| self.explain(error, pool, bytes))
+    }
+
+    #[inline(never)]
+    fn place_in_more_memory<T>(
+        &self,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+        is_ordinary: bool,
+        visit: impl Fn(&mut Entry) -> T,
+    ) -> Result<T> {
         if is_ordinary && bytes <= LARGEST_PIECE {
-            let mut state = lock(&self.state);
-            loop {
-                if let Some(entry) = state.blocks.cut(pool, bytes) {
-                    return Ok(visit(entry));
+            match self.new_object(pool, BLOCK, BLOCK) {
+                Ok(block) => {
+                    if let Some(entry) = lock(&self.state).blocks.add(pool, block).cut(pool, bytes)
+                    {
+                        return Ok(visit(entry));
+                    }
                 }
-                drop(state);
-                let block = match self.new_object(pool, BLOCK, BLOCK) {
-                    Ok(block) => block,
-                    // There may still be room for less than a block.
-                    Err(error) if error.kind() == ErrorKind::OutOfMemory => break,
-                    Err(error) => return Err(self.explain(error, pool, bytes)),
-                };
-                state = lock(&self.state);
-                state.blocks.add(pool, block);
+                // There may still be room for less than a block.
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
+                Err(error) => return Err(error),
             }
         }
         // Host memory of this size is zero because it is new.
@@ -162,8 +177,7 @@ impl Memory {
                 return Ok(enter(&mut state, spare));
             }
         }
-        let object = (self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment)))
-            .map_err(|error| self.explain(error, pool, bytes))?;
+        let object = self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment))?;
         Ok(enter(&mut lock(&self.state), Arc::new(object)))
     }
 
@@ -244,6 +258,7 @@ unsafe fn clear_if_host(Record { address, bytes, pool }: Record) {
 impl Drop for Allocation {
     fn drop(&mut self) {
         if !self.adopted && !self.memory.process.kfd.is_inherited() {
+            tracing::trace!("freeing {:#x}", self.address());
             self.memory.remove(lock(&self.memory.state), self.address());
         }
     }

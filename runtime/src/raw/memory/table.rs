@@ -5,7 +5,7 @@ use std::sync::{Arc, MutexGuard, Weak};
 
 use hsa_loader::CodeObject;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Remains};
 use super::history::History;
 use super::ipc::Offer;
 use super::spares::Spares;
@@ -94,8 +94,18 @@ impl State {
         entry.record.covers(address, 1).then_some(entry)
     }
 
+    #[inline(always)]
+    fn remove_piece(
+        &mut self,
+        address: u64,
+        agree: impl FnOnce(&Entry) -> bool,
+    ) -> Option<Remains> {
+        // There are no pieces while allocations are debugged, so the history stays short.
+        let note = |entry: &Entry| self.history.add(entry.record, true, false);
+        self.blocks.remove(address, |entry| agree(entry).then_some(entry).map(note).is_some())
+    }
+
     /// The allocation that a client was given this address for.
-    #[inline]
     fn adopted(&mut self, address: u64) -> Option<&mut Entry> {
         self.get(address).filter(|entry| entry.adopted && entry.record.address == address)
     }
@@ -132,7 +142,18 @@ impl Memory {
     /// Frees a client's allocation, after telling those who asked. Returns whether there was one.
     #[inline]
     pub fn free(self: &Arc<Self>, address: u64) -> bool {
+        tracing::trace!("freeing {address:#x}");
         let mut state = lock(&self.state);
+        let is_plain = |entry: &Entry| entry.adopted && entry.notes.on_free.is_empty();
+        let Some(_remains) = state.remove_piece(address, is_plain) else {
+            return self.free_other(state, address);
+        };
+        drop(state);
+        true
+    }
+
+    #[inline(never)]
+    fn free_other(self: &Arc<Self>, mut state: MutexGuard<'_, State>, address: u64) -> bool {
         let Some(entry) = state.adopted(address) else { return false };
         if entry.notes.on_free.is_empty() {
             self.remove(state, address);
@@ -162,17 +183,16 @@ impl Memory {
     }
 
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
-    #[inline]
     pub(super) fn remove(&self, mut state: MutexGuard<'_, State>, address: u64) {
-        let piece = state.blocks.remove(address);
-        let is_piece = piece.is_some();
-        let Some(entry) = piece.or_else(|| state.wholes.remove(&address)) else { return };
-        let Record { bytes, pool, .. } = entry.record;
-        state.history.add(entry.record, is_piece, self.retire_addresses);
+        if let Some(_remains) = state.remove_piece(address, |_| true) {
+            return drop(state);
+        }
+        let Some(entry) = state.wholes.remove(&address) else { return };
+        let pool = entry.record.pool;
+        state.history.add(entry.record, false, self.retire_addresses);
         let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
             .then(|| state.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
         drop(state);
-        tracing::trace!(bytes, "freeing {address:#x}");
     }
 
     /// Reusing such a buffer would give a peer an allocation that nobody allowed it.

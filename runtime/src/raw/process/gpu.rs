@@ -41,6 +41,7 @@ impl Gpu {
     }
 
     /// Fails if the GPU is lost to this process.
+    #[inline]
     pub fn check(&self) -> Result<()> {
         self.render.check_owner()?;
         self.failure.get().map_or(Ok(()), |failure| Err(failure.error.clone()))

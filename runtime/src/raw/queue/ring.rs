@@ -70,8 +70,14 @@ impl Ring {
     /// Whether the GPU has let go of the slots of all packets before `end` (A3).
     #[inline]
     pub fn has_room_until(&self, end: u64) -> bool {
+        end <= self.room_until()
+    }
+
+    /// The index of the first packet whose slot is not free.
+    #[inline]
+    pub fn room_until(&self) -> u64 {
         // Acquire: the GPU's last use of a slot comes before its reuse.
-        end.saturating_sub(self.abi().read_dispatch_id.load(Ordering::Acquire)) <= self.packets
+        self.abi().read_dispatch_id.load(Ordering::Acquire).saturating_add(self.packets)
     }
 
     /// A copy of what is in a packet's slot now.
@@ -92,7 +98,7 @@ impl Ring {
     #[inline]
     pub unsafe fn write(&self, index: u64, packet: Packet) {
         let slot = self.slot(index);
-        for (word, value) in slot.iter().zip(packet.0).skip(1) {
+        for (word, &value) in slot[1..].iter().zip(&packet.0[1..]) {
             // Relaxed: the header publishes the body.
             word.store(value, Ordering::Relaxed);
         }

@@ -41,7 +41,8 @@ pub struct SdmaQueue {
     gpu: usize,
     ring: u64,
     pointers: u64,
-    submitting: Mutex<()>,
+    /// The read pointer as it was last seen. The engine writes it, so it is slow to fetch.
+    submitting: Mutex<u64>,
 }
 
 impl SdmaQueue {
@@ -68,7 +69,7 @@ impl SdmaQueue {
         let belongings = Belongings { buffers: vec![ring, page], ..Belongings::default() };
         // SAFETY: both buffers are among the belongings.
         let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
-        Ok(Self { queue, gpu: gpu.index, ring: ring_address, pointers, submitting: Mutex::new(()) })
+        Ok(Self { queue, gpu: gpu.index, ring: ring_address, pointers, submitting: Mutex::new(0) })
     }
 
     fn pointers(&self) -> &Pointers {
@@ -87,13 +88,20 @@ impl SdmaQueue {
         read.load(Ordering::Relaxed) == write.load(Ordering::Relaxed)
     }
 
+    /// Writes words that do not pass the ring's end, from this count of bytes.
+    fn put(&self, position: u64, words: impl Iterator<Item = u32>) {
+        for (word, place) in words.zip(&self.words()[(position % RING_BYTES / 4) as usize..]) {
+            // Relaxed: the write pointer publishes them.
+            place.store(word, Ordering::Relaxed);
+        }
+    }
+
     /// Waits for room in the ring if need be.
     ///
     /// # Safety
     ///
     /// The memory that the commands name stays valid until they are done.
     pub unsafe fn submit(&self, commands: &Commands) -> Result<()> {
-        let words = commands.words().iter().copied().chain(commands.padding());
         let bytes = (commands.words().len() + commands.padding().len()) as u64 * 4;
         if bytes >= RING_BYTES / 2 {
             return Err(Error::invalid("the transfer is too large, or waits for too many signals"));
@@ -101,23 +109,26 @@ impl SdmaQueue {
         let context = &self.queue.context;
         let gpu = &context.process.gpus[self.gpu];
         tracing::trace!(target: log::SDMA, "{gpu}, SDMA: {:x?}", commands.words());
-        let _submitting = lock(&self.submitting);
+        let mut read = lock(&self.submitting);
         let write = self.pointers().write.load(Ordering::Relaxed);
         // A submission is never split at the ring's end. Zero words do nothing (B2).
         let until_end = RING_BYTES - write % RING_BYTES;
         let padding = if bytes > until_end { until_end } else { 0 };
         let end = write + padding + bytes;
         // Acquire: the engine has read the words that are about to be overwritten.
-        let has_room = || end - self.pointers().read.load(Ordering::Acquire) < RING_BYTES;
+        let mut has_room = || {
+            if end - *read >= RING_BYTES {
+                *read = self.pointers().read.load(Ordering::Acquire);
+            }
+            end - *read < RING_BYTES
+        };
         context.signals.events.wait_forever([0], || match gpu.check() {
             Ok(()) => has_room().then_some(Ok(())),
             failed => Some(failed),
         })?;
-        let padded = std::iter::repeat_n(0, padding as usize / 4).chain(words);
-        for (index, word) in (write as usize / 4..).zip(padded) {
-            // Relaxed: the write pointer publishes them.
-            self.words()[index % RING_WORDS].store(word, Ordering::Relaxed);
-        }
+        self.put(write, std::iter::repeat_n(0, padding as usize / 4));
+        self.put(write + padding, commands.words().iter().copied());
+        self.put(write + padding + size_of_val(commands.words()) as u64, commands.padding());
         self.pointers().write.store(end, Ordering::Release);
         // SAFETY: the queue exists, and the caller vouches for the commands.
         unsafe { Doorbell::new(self.queue.doorbell).ring(end) };

@@ -3,42 +3,23 @@
 //! There are several stacks, so that threads need not meet. A thread takes a whole stack by
 //! swapping its head out, and passes on to the next if another thread has it.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::pool::Slot;
+use crate::raw::sync::{LANES, Padded, own_lane};
 
-const STACKS: usize = 32;
 /// Heads that are no slot's address.
 const EMPTY: u64 = 0;
 const BUSY: u64 = 1;
 
-/// Apart from its neighbours' cache lines, which some processors fetch in pairs.
 #[derive(Default)]
-#[repr(align(128))]
-struct Head(AtomicU64);
-
-#[derive(Default)]
-pub(super) struct FreeSlots([Head; STACKS]);
-
-/// The stack that this thread tries first.
-#[inline]
-fn own_stack() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
-    NUMBER.with(|number| {
-        if number.get() == 0 {
-            number.set(THREADS.fetch_add(1, Ordering::Relaxed) % STACKS + 1);
-        }
-        number.get() - 1
-    })
-}
+pub(super) struct FreeSlots([Padded<AtomicU64>; LANES]);
 
 impl FreeSlots {
     #[inline]
     fn heads(&self) -> impl Iterator<Item = &AtomicU64> {
-        let first = own_stack();
-        (first..first + STACKS).map(|index| &self.0[index % STACKS].0)
+        let first = own_lane();
+        (first..first + LANES).map(|index| &self.0[index % LANES].0)
     }
 
     /// # Safety
@@ -97,7 +78,7 @@ mod tests {
                 unsafe { free.push(slot) };
             }
         };
-        std::thread::scope(|scope| (0..STACKS + 8).for_each(|_| _ = scope.spawn(churn)));
+        std::thread::scope(|scope| (0..LANES + 8).for_each(|_| _ = scope.spawn(churn)));
         let mut left: Vec<u64> = std::iter::from_fn(|| free.pop()).take(100).collect();
         left.sort_unstable();
         assert!(left.into_iter().eq(slots.iter().map(|slot| std::ptr::from_ref(slot) as u64)));

@@ -149,7 +149,7 @@ impl SignalPool {
     }
 
     /// The signal that [`Signal::into_handle`] gave this handle for. Any number may be asked about.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, handle: u64) -> Option<SignalRef<'_>> {
         let holds = |slab: &BufferObject| handle.wrapping_sub(slab.address()) < slab.bytes() as u64;
         let is_in_slab = handle.is_multiple_of(size_of::<Slot>() as u64) && self.slabs().any(holds);

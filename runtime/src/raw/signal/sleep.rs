@@ -166,15 +166,23 @@ impl Drop for Sleeper<'_> {
 impl Events {
     /// Waits until `look` finds something, or `deadline` passes. `look` must depend only on the
     /// signals whose event ids are given, and on failures. With id 0 it may depend on anything.
+    #[inline]
     pub fn wait<T>(
         &self,
         ids: impl IntoIterator<Item = u32> + Clone,
         deadline: Option<Instant>,
         mut look: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        if let Some(found) = look() {
-            return Some(found);
-        }
+        look().or_else(|| self.spin_then_sleep(ids, deadline, look))
+    }
+
+    #[inline(never)]
+    fn spin_then_sleep<T>(
+        &self,
+        ids: impl IntoIterator<Item = u32> + Clone,
+        deadline: Option<Instant>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
         let spin_end = Instant::now() + SPIN;
         let spin_end = deadline.map_or(spin_end, |deadline| deadline.min(spin_end));
         while Instant::now() < spin_end {

@@ -22,6 +22,7 @@ pub const BARRIER_DEPENDENCIES: usize = 5;
 
 impl Packet {
     /// A kernel dispatch. `setup` holds the number of dimensions; the header is filled in here.
+    #[inline]
     pub fn dispatch(dispatch: Dispatch) -> Self {
         Self(transmute!(Dispatch { header: ordered(packet_type::KERNEL_DISPATCH), ..dispatch }))
     }
@@ -50,21 +51,25 @@ impl Packet {
     }
 
     /// Sets the acquire fence, which runs before the packet.
+    #[inline]
     pub fn acquire(self, scope: Scope) -> Self {
         self.fence(header_shift::SCACQUIRE_FENCE_SCOPE, scope)
     }
 
     /// Sets the release fence, which runs after the packet.
+    #[inline]
     pub fn release(self, scope: Scope) -> Self {
         self.fence(header_shift::SCRELEASE_FENCE_SCOPE, scope)
     }
 
     /// Names the signal that the GPU decrements when the packet is done.
+    #[inline]
     pub fn completing(mut self, signal: u64) -> Self {
         [self.0[14], self.0[15]] = transmute!(signal);
         self
     }
 
+    #[inline]
     fn fence(mut self, shift: u16, scope: Scope) -> Self {
         self.0[0] = self.0[0] & !(3 << shift) | (scope as u32) << shift;
         self

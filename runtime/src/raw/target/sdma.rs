@@ -99,6 +99,7 @@ impl Commands {
         }
     }
 
+    #[inline]
     pub fn copy(&mut self, destination: u64, source: u64, bytes: u64) {
         // A piece that is a multiple of 256 keeps the next one as aligned as the first.
         for (done, count) in pieces(bytes, u64::from(self.rules.max_copy) & !255) {

@@ -1,6 +1,7 @@
 //! Buffer objects: allocating them, and mapping them to GPUs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use kfd_sys::kfd::{self, alloc_flag};
 
@@ -10,7 +11,7 @@ use super::process::{Process, gpu_by_id, lowest_free};
 use crate::KfdVersion;
 use crate::engine::Doorbell;
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
-use crate::memory::{Entry, Pages};
+use crate::memory::{Backing, Entry, Pages};
 use crate::report::{count, log, objection, uncount};
 use crate::system::{Gpu, System};
 
@@ -20,6 +21,10 @@ const AVAILABILITY_UNIT: u64 = 2 << 20;
 /// Each of these keeps a buffer out of the L2 cache's hold (M3).
 pub(super) const COHERENCE_FLAGS: u32 =
     alloc_flag::COHERENT | alloc_flag::UNCACHED | alloc_flag::EXT_COHERENT;
+
+/// A fast machine reuses freed VRAM, since a card's takes the host no time to allocate and clear.
+const MOST_REUSED: usize = 4;
+const LARGEST_REUSED: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -136,7 +141,9 @@ pub(super) fn allocate(
     let pages = match kind {
         Kind::Vram => {
             check_room(system, process, gpu, kind, bytes)?;
-            let backing = process.allocate_pages(bytes)?;
+            let is_free = |it: &mut Arc<Backing>| it.bytes() == bytes && Arc::strong_count(it) == 1;
+            let freed = process.freed_vram.extract_if(.., is_free).next();
+            let backing = freed.map_or_else(|| process.allocate_pages(bytes), Ok)?;
             if !options.fast {
                 backing.dirty()?;
             }
@@ -208,6 +215,11 @@ pub(super) fn free(
         Kind::Vram => {
             process.devices[buffer.owner].vram_used -= buffer.bytes;
             uncount(&system.tally.live_vram_bytes, buffer.bytes);
+            if system.options().fast && buffer.bytes <= LARGEST_REUSED {
+                let pages = buffer.pages.backing().filter(|it| !it.is_exported());
+                process.freed_vram.splice(..0, pages.cloned());
+                process.freed_vram.truncate(MOST_REUSED);
+            }
         }
         Kind::Gtt => process.gtt_used -= buffer.bytes,
         Kind::Userptr | Kind::Doorbells | Kind::Registers => {}

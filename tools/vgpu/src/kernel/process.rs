@@ -38,6 +38,8 @@ pub(crate) struct Process {
     pub(super) devices: Vec<Device>,
     pub(super) buffers: BTreeMap<u64, Buffer>,
     pub(super) gtt_used: u64,
+    /// Empty unless the machine is fast. The newest is first.
+    pub(super) freed_vram: Vec<Arc<Backing>>,
     pub(super) dmabufs: dmabuf::Known,
     pub(super) gem: gem::Clients,
     /// The handle of the event page, if it is a buffer (E1).
@@ -61,6 +63,7 @@ impl Process {
             devices: (0..gpus).map(|_| Device::default()).collect(),
             buffers: BTreeMap::new(),
             gtt_used: 0,
+            freed_vram: Vec::new(),
             dmabufs: dmabuf::Known::default(),
             gem: gem::Clients::default(),
             event_page: None,

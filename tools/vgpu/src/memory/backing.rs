@@ -84,6 +84,10 @@ impl Backing {
         self.bytes
     }
 
+    pub fn is_exported(&self) -> bool {
+        self.dmabuf.get().is_some()
+    }
+
     /// A number that no other buffer of the machine has had.
     pub fn offset(&self) -> u64 {
         self.offset
