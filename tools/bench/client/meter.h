@@ -1,0 +1,25 @@
+// The stopwatch and the ioctl counter of every benchmark program. It is a preloaded library.
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Launches that are not timed. They touch every page of every ring, as a real driver does at once.
+enum { METER_WARM_UP = 20000 };
+
+// A batch of operations lies between these. The report has the median batch.
+void meter_start(void);
+void meter_stop(long operations);
+// Ends a batch of one operation that began with this process's exec.
+void meter_stop_since_exec(void);
+// Whether the batches so far are too few or too short.
+int meter_wants_more(void);
+// Prints a line of JSON, with the costs of one operation.
+void meter_report(void);
+// The descriptor of /dev/kfd, once a runtime has used it.
+int meter_kfd(void);
+
+#ifdef __cplusplus
+}
+#endif

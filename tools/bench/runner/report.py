@@ -1,0 +1,114 @@
+"""Turns readings into figures, and those into the tables of docs/performance.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median, quantiles
+
+from .measure import Reading
+from .rows import Growth, Row
+
+# "No slower" allows this much, or the spread if that is more.
+NOISE = 0.05
+
+
+def significant(number: float) -> str:
+    return (
+        f"{number:,.0f}"
+        if number >= 99.95
+        else f"{number:#.3g}"
+        if number >= 1
+        else f"{number:#.2g}"
+    )
+
+
+def amount(quantity: str, value: float) -> str:
+    if quantity == "resident":
+        return f"{significant(value / 2**20)} MiB"
+    if quantity == "load":
+        return f"{significant(value * 100)}%"
+    scale, unit = next(
+        it for it in [(1e6, "ms"), (1e3, "µs"), (1, "ns")] if value >= it[0] or it[0] == 1
+    )
+    return f"{significant(value / scale)} {unit}"
+
+
+def middle(readings: Sequence[Reading], quantity: str) -> float:
+    return median(reading[quantity] for reading in readings)
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def heading(*titles: str) -> str:
+    return line(titles) + "\n" + line(["---"] + ["--:"] * (len(titles) - 1))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    row: Row
+    theirs: Sequence[Reading]
+    ours: Sequence[Reading]
+    floor: Sequence[Reading] = ()
+
+    HEADING = heading("Case", "ROCr", "This", "Floor", "Ratio", "Spread", "ioctls", "Target")
+
+    @property
+    def ratios(self) -> list[float]:
+        """The quartiles of the rounds' ratios."""
+        key = self.row.quantity
+        each = [theirs[key] / max(ours[key], 1e-9) for theirs, ours in zip(self.theirs, self.ours)]
+        return quantiles(each, method="inclusive") if len(each) > 1 else each * 3
+
+    @property
+    def is_met(self) -> bool:
+        row, (_, ratio, high) = self.row, self.ratios
+        best = max(high, ratio * (1 + NOISE)) if row.speedup == 1 else ratio
+        return (
+            best >= (row.speedup or 0)
+            and (row.most is None or middle(self.ours, row.quantity) < row.most)
+            and (row.most_ioctls is None or middle(self.ours, "ioctls") <= row.most_ioctls)
+        )
+
+    def target(self) -> str:
+        row = self.row
+        parts = [
+            row.speedup and ("no slower" if row.speedup == 1 else f"{row.speedup:g}×"),
+            row.most and f"under {row.most:.0%}",
+            row.most_ioctls and f"{row.most_ioctls} ioctls",
+        ]
+        text = ", ".join(part for part in parts if part)
+        return text and f"{text}: {'met' if self.is_met else '**missed**'}"
+
+    def __str__(self) -> str:
+        key, (low, ratio, high) = self.row.quantity, self.ratios
+        sides = [self.theirs, self.ours]
+        figures = [amount(key, middle(it, key)) if it else "" for it in [*sides, self.floor]]
+        ioctls = " / ".join(f"{round(middle(it, 'ioctls'), 1):,g}" for it in sides)
+        spread = f"{significant(low)}–{significant(high)}"
+        cells = [f"{significant(ratio)}×", spread, "" if key == "resident" else ioctls]
+        return line([self.row.title, *figures, *cells, self.target()])
+
+
+@dataclass(frozen=True)
+class Scaling:
+    growth: Growth
+    few: Sequence[Reading]
+    many: Sequence[Reading]
+
+    HEADING = heading("Case", "Count", "Each", "Each, at ten times the count", "Change")
+
+    def __str__(self) -> str:
+        few, many = middle(self.few, "wall"), middle(self.many, "wall")
+        figures = [amount("wall", few), amount("wall", many), f"{significant(many / few)}×"]
+        return line([self.growth.title, f"{self.growth.count:,}", *figures])
+
+
+def replace_section(page: str, name: str, text: str) -> str:
+    """Replaces what stands between the page's two marks of this name."""
+    pattern = rf"(<!-- {name} -->\n).*?(<!-- end of {name} -->)"
+    page, count = re.subn(pattern, lambda it: f"{it[1]}{text}\n{it[2]}", page, flags=re.DOTALL)
+    if count != 1:
+        raise LookupError(f"the page has no marks for its {name}")
+    return page
