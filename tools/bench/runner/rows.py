@@ -82,7 +82,7 @@ ROWS = [
         floor=Case("loads_floor", 1, copies(5000)),
     ),
     Row(
-        "Load, freeze and destroy rocSPARSE's largest object",
+        "Load rocSPARSE's largest object, likewise",
         Case("loads", 1, builds.rocsparse),
         floor=Case("loads_floor", 1, builds.rocsparse),
         emulated_chip="gfx906",
