@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use hsa::raw::explain::log::say;
 
+use crate::library::{Library, running};
 use crate::status::{Outcome, Refusal, Status};
 
 /// Declares exported functions: the symbol and its version, the panic boundary, the place in the
@@ -40,9 +41,7 @@ macro_rules! exports {
     (@function $state:tt $name:ident, $returned:tt,
         ($hsa:ident: &Library $(, $argument:ident: $type:ty)* $(,)?), $body:tt) => {
         exports!(@function $state $name, $returned, ($($argument: $type),*), {
-            let running = $crate::library::running()?;
-            let $hsa: &Library = &running;
-            $body
+            $crate::boundary::with_library(|$hsa: &Library| $body)
         });
     };
     (@function $state:tt $name:ident, (), $parameters:tt, $body:tt) => {
@@ -135,7 +134,17 @@ returned_as_is!((), u32, u64, i64);
 
 #[inline(always)]
 pub fn call<T: Returned>(function: &str, body: impl FnOnce() -> T) -> T::C {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| T::panicked()).into_c(function)
+    // Converted inside, so that what comes out fits a register.
+    catch_unwind(AssertUnwindSafe(|| body().into_c(function)))
+        .unwrap_or_else(|_| T::panicked().into_c(function))
+}
+
+#[inline(always)]
+pub fn with_library(body: impl FnOnce(&Library) -> Outcome) -> Outcome {
+    let running = running()?;
+    // Passing a success on would copy it through memory, which stalls the processor.
+    body(&running)?;
+    Ok(())
 }
 
 /// A failure is printed if its status hides the cause, and otherwise only logged.

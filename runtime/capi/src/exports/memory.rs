@@ -6,6 +6,7 @@ use super::prelude::*;
 use crate::attributes::pool as attributes;
 use crate::pool::Pool;
 
+#[inline(always)]
 fn allocate(
     hsa: &Library,
     pool: Outcome<Pool<'_>>,

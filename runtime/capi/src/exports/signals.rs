@@ -22,6 +22,7 @@ fn has_duplicates(handles: &[Handle]) -> bool {
     sorted.array_windows().any(|[first, second]| first == second)
 }
 
+#[inline(always)]
 fn create(
     hsa: &Library,
     value: i64,

@@ -35,7 +35,7 @@ pub(super) struct Block {
 }
 
 /// What a freed piece leaves, to be dropped after the lock.
-pub(super) type Remains = (Notes, Option<Box<Block>>);
+pub(super) type Remains = (Option<Box<Notes>>, Option<Box<Block>>);
 
 /// Hashes a block's number, which the kernel chose and no client did.
 #[derive(Default)]
@@ -142,7 +142,7 @@ impl Blocks {
         if entry.record.address != address || !agree(entry) {
             return None;
         }
-        let (length, notes) = (granules(entry.record.bytes), std::mem::take(&mut entry.notes));
+        let (length, notes) = (granules(entry.record.bytes), entry.notes.clear());
         block.mark(first, length, NO_PIECE);
         block.vacant.push(piece);
         let heap = block.home.map(|(heap, place)| {

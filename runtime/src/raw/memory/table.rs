@@ -43,6 +43,17 @@ pub struct Notes {
     pub origin: u8,
 }
 
+impl Notes {
+    /// Returns what they held, if there is anything to drop.
+    #[inline]
+    pub(super) fn clear(&mut self) -> Option<Box<Self>> {
+        let Self { owner, user_data, on_free, code, offer, origin } = self;
+        (*owner, *user_data, *origin) = (0, 0, 0);
+        let is_bare = on_free.is_empty() && code.ptr_eq(&Weak::new()) && offer.is_none();
+        (!is_bare).then(|| Box::new(std::mem::take(self)))
+    }
+}
+
 /// A client's wish to hear when the allocation that holds `address` is freed.
 #[derive(Clone, Copy)]
 pub struct FreeNotice {
