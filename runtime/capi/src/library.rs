@@ -179,6 +179,10 @@ pub fn shut_down() -> Outcome {
         // thread is told to stop first, and waited for last.
         let handlers = lock(&library.handlers.watcher).take();
         handlers.iter().for_each(Watcher::stop);
+        // `hsa-intercept` and `hsa-trace` must let go, or the queues would run on after this call.
+        // Stopping those here would strand a blocking copy that is queued behind their work.
+        library.queues.close_fronts(|_| true);
+        library.traced.wait_for_thread();
         drop(library);
         drop(handlers);
     }

@@ -104,18 +104,6 @@ impl Queue {
         }
     }
 
-    /// Ends its work.
-    pub fn stop(&self) -> hsa::Result<()> {
-        match self {
-            Self::Hardware(hardware) => hardware.queue.stop(),
-            Self::Soft(_) => Ok(()),
-            Self::Intercepted(intercepted) => {
-                intercepted.close();
-                intercepted.back.stop()
-            }
-        }
-    }
-
     fn is_cooperative_on(&self, gpu: &Gpu) -> bool {
         matches!(self, Self::Hardware(it) if it.is_cooperative && it.queue.gpu().index == gpu.index)
     }
@@ -144,12 +132,37 @@ impl Queues {
         Ok(lock(&self.live).get(&address).ok_or(Status::INVALID_QUEUE)?.queue.clone())
     }
 
+    fn all(&self) -> Vec<Arc<Queue>> {
+        lock(&self.live).values().map(|held| held.queue.clone()).collect()
+    }
+
+    /// Closes the intercepted queues in front of the chosen ones, and waits for their handlers.
+    pub fn close_fronts(&self, is_chosen: impl Fn(&Hardware) -> bool) {
+        for queue in self.all() {
+            if let Queue::Intercepted(front) = &*queue
+                && front.back.hardware().is_ok_and(&is_chosen)
+            {
+                front.close();
+            }
+        }
+    }
+
+    /// Ends a queue's work, and that of all who share the GPU's queue with it.
+    pub fn stop(&self, queue: &Queue) -> hsa::Result<()> {
+        let Ok(hardware) = queue.hardware() else { return Ok(()) };
+        // Tools must stop ringing a doorbell before its queue goes.
+        self.close_fronts(|back| std::ptr::eq(back, hardware));
+        hardware.queue.stop()
+    }
+
     /// One that does not stop is tried again when it is dropped.
     pub fn stop_all(&self) {
-        let mut all: Vec<_> = lock(&self.live).values().map(|held| held.queue.clone()).collect();
-        // Tools must stop ringing a doorbell before its queue goes.
-        all.sort_by_key(|queue| !matches!(**queue, Queue::Intercepted(_)));
-        all.iter().for_each(|queue| _ = queue.stop());
+        self.close_fronts(|_| true);
+        for queue in self.all() {
+            if let Queue::Hardware(hardware) = &*queue {
+                _ = hardware.queue.stop();
+            }
+        }
     }
 
     pub fn destroy(&self, address: Address) -> Outcome {

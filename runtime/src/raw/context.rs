@@ -1,7 +1,7 @@
 //! What all the queues of one runtime share. The parts that cost driver calls are built when the
 //! first queue needs them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::Config;
 use super::clock::Clock;
@@ -19,6 +19,9 @@ use super::traps::Traps;
 use super::visible::View;
 use crate::Result;
 
+/// Told the address and the GPU of each AQL queue that the runtime makes for itself.
+type QueueNotifier = Arc<dyn Fn(u64, usize) + Send + Sync>;
+
 pub struct Context {
     pub config: Config,
     pub process: Arc<Process>,
@@ -31,8 +34,7 @@ pub struct Context {
     pub runaway: Runaway,
     /// Whether the kernel reports the queue errors of any GPU (P4).
     pub kernel_reports_errors: bool,
-    /// Told the address and the GPU of each AQL queue that the runtime makes for itself.
-    pub on_own_queue: OnceLock<Box<dyn Fn(u64, usize) + Send + Sync>>,
+    pub on_own_queue: Mutex<Option<QueueNotifier>>,
     listener: Option<FaultListener>,
     monitor: Lazy<Watcher>,
     gpus: Vec<PerGpu>,
@@ -67,7 +69,7 @@ impl Context {
             virtual_memory: runaway.guard(virtual_memory),
             ipc: Ipc::default(),
             gpus: process.gpus.iter().map(|_| PerGpu::default()).collect(),
-            on_own_queue: OnceLock::new(),
+            on_own_queue: Mutex::new(None),
             runaway,
             monitor: Lazy::default(),
             enabled: Lazy::default(),

@@ -36,6 +36,7 @@ static void restart_with_work_in_flight(void) {
         heap = round ? heap : mallinfo2().uordblks;
         leave_work_in_flight();
         OK(hsa_shut_down());
+        CHECK(usage().queues == 0);
         expect_at_most(connection_usage());
     }
     printf("the heap went from %zu to %zu bytes\n", heap, mallinfo2().uordblks);

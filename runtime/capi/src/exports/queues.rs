@@ -89,7 +89,7 @@ exports!(
 
     fn hsa_queue_inactivate(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        Ok(hsa.queues.get(queue)?.stop()?)
+        Ok(hsa.queues.stop(&*hsa.queues.get(queue)?)?)
     }
 
     fn hsa_amd_queue_get_info(

@@ -1,6 +1,9 @@
 //! What only profilers and tracers call.
 
+use std::sync::Arc;
+
 use hsa::raw::explain::log;
+use hsa::raw::sync::lock;
 
 use super::prelude::*;
 use super::queues::create;
@@ -48,8 +51,10 @@ exports!(
         data: Address,
     ) -> Outcome {
         let notifier = required(notifier)?;
-        let notify = Box::new(move |queue, gpu| notifier(queue, gpu_handle(gpu), data));
-        Status::ERROR.unless(hsa.core.context().on_own_queue.set(notify).is_ok())
+        let mut registered = lock(&hsa.core.context().on_own_queue);
+        Status::ERROR.unless(registered.is_none())?;
+        *registered = Some(Arc::new(move |queue, gpu| notifier(queue, gpu_handle(gpu), data)));
+        Ok(())
     }
 
     fn hsa_amd_enable_logging(_hsa: &Library, flags: In<u8>, stream: Address) -> Outcome {

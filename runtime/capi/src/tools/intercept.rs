@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use hsa::raw::events::{Next, Watcher};
@@ -125,11 +125,11 @@ impl Intercepted {
     pub fn watch(self: &Arc<Self>, thread: &Watcher) {
         let (queue, mut pause) = (Arc::downgrade(self), PAUSES[0]);
         thread.watch(self.doorbell.clone(), move |_| {
-            let Some(queue) = queue.upgrade().filter(|it| !it.is_closed.load(Relaxed)) else {
+            let Some(queue) = queue.upgrade().filter(|it| !it.has_ended()) else {
                 return Next::Done;
             };
             let bell = &queue.doorbell.get().abi().value;
-            if bell.swap(SILENT, Acquire) == SILENT || queue.advance() {
+            if bell.swap(SILENT, Acquire) == SILENT || queue.try_to_advance() {
                 pause = PAUSES[0];
                 return Next::Wait;
             }
@@ -163,15 +163,29 @@ impl Intercepted {
 
     fn ring(&self) {
         // A handler that rings may hold this queue's lock, or one that this queue's handlers want.
-        if FRAME.get().is_some() || !self.advance() {
+        if FRAME.get().is_some() || !self.advance(lock(&self.progress)) {
             self.doorbell.get().store(0);
         }
     }
 
+    /// A cooperative queue may have been stopped before this one was put in front of it.
+    fn has_ended(&self) -> bool {
+        self.is_closed.load(Relaxed) || self.back.hardware().is_ok_and(|it| it.queue.is_stopped())
+    }
+
+    /// Gives false at once while a handler runs, since that may be waiting for our thread.
+    fn try_to_advance(&self) -> bool {
+        match self.progress.try_lock() {
+            Ok(progress) => self.advance(progress),
+            Err(TryLockError::Poisoned(poisoned)) => self.advance(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => false,
+        }
+    }
+
     /// Passes on every packet that is ready. Returns false if the GPU's ring is full.
-    fn advance(&self) -> bool {
+    fn advance(&self, mut progress: MutexGuard<'_, Progress>) -> bool {
         let Ok(hardware) = self.back.hardware() else { return true };
-        let (front, mut progress) = (self.front.ring(), lock(&self.progress));
+        let front = self.front.ring();
         let handlers = lock(&self.handlers).clone();
         let frame =
             Frame { queue: self, handlers: &*handlers, index: 0, output: std::ptr::null_mut() };
@@ -181,8 +195,7 @@ impl Intercepted {
                 return hardware.queue.check().is_err();
             }
             let index = progress.next;
-            if self.is_closed.load(Relaxed) || index >= front.abi().write_dispatch_id.load(Acquire)
-            {
+            if self.has_ended() || index >= front.abi().write_dispatch_id.load(Acquire) {
                 return true;
             }
             let packet = Aligned(front.read(index).0);
@@ -209,7 +222,7 @@ impl Intercepted {
     /// Returns whether there was room for all of the packets.
     fn submit(&self, ring: &Ring, packets: &mut VecDeque<Words>) -> bool {
         let write_index = &ring.abi().write_dispatch_id;
-        while !packets.is_empty() && !self.is_closed.load(Relaxed) {
+        while !packets.is_empty() && !self.has_ended() {
             let first = write_index.load(Relaxed);
             let wanted = packets.iter().filter(|it| marker_callback(it).is_none()).count() as u64;
             let fitting = (1..=wanted).take_while(|count| ring.has_room_until(first + count));
@@ -234,7 +247,7 @@ impl Intercepted {
                     index += 1;
                 }
             }
-            if end > first && !self.is_closed.load(Relaxed) {
+            if end > first && !self.has_ended() {
                 // SAFETY: the GPU's queue is destroyed only after this one is closed.
                 unsafe { ring.doorbell().ring(end - 1) };
             }

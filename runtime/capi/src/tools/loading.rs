@@ -26,11 +26,19 @@ type OnUnload = extern "C" fn();
 type Register =
     extern "C" fn(*const c_char, extern "C" fn() -> u32, u32, &mut Address, u64, &mut u64) -> u32;
 
-/// What may turn out to be tools.
+/// What may turn out to be tools. Finding them takes the dynamic loader, and starting them does not.
 pub struct Candidates {
     register: Option<Register>,
-    named: Vec<CString>,
-    preloaded: Vec<(CString, SharedLibrary)>,
+    libraries: Vec<Candidate>,
+    /// The names that cannot be loaded, and why.
+    missing: Vec<(CString, String)>,
+}
+
+struct Candidate {
+    name: CString,
+    library: SharedLibrary,
+    on_load: Option<OnLoad>,
+    on_unload: Option<OnUnload>,
 }
 
 /// The tools that have taken the table.
@@ -83,10 +91,26 @@ impl Candidates {
         let mut preloaded = SharedLibrary::defining(PRIORITY);
         // SAFETY: tools define it as a `uint32_t`.
         preloaded.sort_by_key(|(_, _, priority)| unsafe { priority.cast::<u32>().read() });
-        let preloaded: Vec<_> = preloaded.into_iter().map(|it| (it.0, it.1)).collect();
-        let named = split_names(&variable(LIST_VARIABLE).unwrap_or_default());
-        let is_empty = register.is_none() && named.is_empty() && preloaded.is_empty();
-        (!is_empty).then_some(Self { register, named, preloaded })
+        let mut found = Self { register, libraries: Vec::new(), missing: Vec::new() };
+        for name in split_names(&variable(LIST_VARIABLE).unwrap_or_default()) {
+            match SharedLibrary::open(&name) {
+                Ok(library) => found.add(name, library),
+                Err(reason) => found.missing.push((name, reason)),
+            }
+        }
+        preloaded.into_iter().for_each(|(name, library, _)| found.add(name, library));
+        let is_empty = register.is_none() && found.libraries.is_empty() && found.missing.is_empty();
+        (!is_empty).then_some(found)
+    }
+
+    fn add(&mut self, name: CString, library: SharedLibrary) {
+        if self.libraries.iter().all(|other| other.library != library) {
+            // SAFETY: the type that tools give it.
+            let on_load = library.symbol(c"OnLoad").map(|it| unsafe { function(it) });
+            // SAFETY: likewise.
+            let on_unload = library.symbol(c"OnUnload").map(|it| unsafe { function(it) });
+            self.libraries.push(Candidate { name, library, on_load, on_unload });
+        }
     }
 
     pub fn start(self, table: Address) -> Tools {
@@ -98,21 +122,14 @@ impl Candidates {
                 return tools;
             }
         }
-        let (mut libraries, mut failed) = (Vec::new(), Vec::new());
-        for name in self.named {
-            match SharedLibrary::open(&name) {
-                Ok(library) => libraries.push((name, library)),
-                Err(reason) => {
-                    say(format_args!("{LIST_VARIABLE}: cannot load {name:?}: {reason:?}"));
-                    failed.push(name);
-                }
-            }
+        let mut failed = Vec::new();
+        for (name, reason) in self.missing {
+            say(format_args!("{LIST_VARIABLE}: cannot load {name:?}: {reason:?}"));
+            failed.push(name);
         }
-        libraries.extend(self.preloaded);
-        for (place, (name, library)) in libraries.iter().enumerate() {
-            let is_repeat = libraries[..place].iter().any(|(_, other)| other == library);
-            if !is_repeat && !tools.add(name, library, table, &failed) {
-                failed.push(name.clone());
+        for candidate in self.libraries {
+            if !tools.add(&candidate, table, &failed) {
+                failed.push(candidate.name);
             }
         }
         tools
@@ -137,15 +154,8 @@ impl Tools {
     }
 
     /// `failed` names the earlier tools that did not start. Returns whether this one has.
-    fn add(
-        &mut self,
-        name: &CStr,
-        library: &SharedLibrary,
-        table: Address,
-        failed: &[CString],
-    ) -> bool {
-        // SAFETY: the type that tools give it.
-        let on_load = library.symbol(c"OnLoad").map(|it| unsafe { function::<OnLoad>(it) });
+    fn add(&mut self, candidate: &Candidate, table: Address, failed: &[CString]) -> bool {
+        let Candidate { name, on_load, on_unload, .. } = candidate;
         let Some(on_load) = on_load else {
             say(format_args!("the tool {name:?} has no function OnLoad"));
             return false;
@@ -156,8 +166,7 @@ impl Tools {
             return false;
         }
         tracing::info!("started the tool {name:?}");
-        // SAFETY: the type that tools give it.
-        self.0.push(library.symbol(c"OnUnload").map(|it| unsafe { function(it) }));
+        self.0.push(*on_unload);
         true
     }
 

@@ -10,13 +10,14 @@ mod table;
 pub use loading::variable;
 pub use table::{FUNCTIONS, Function};
 
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use hsa::raw::explain::log;
-use hsa::raw::sync::ProcessLock;
+use hsa::raw::sync::{ProcessLock, lock};
 
-use self::loading::Tools;
+use self::loading::{Candidates, Tools};
 use crate::status::Outcome;
 use crate::{library, trace};
 
@@ -29,9 +30,14 @@ struct Session {
 }
 
 /// Held while tools start and stop, so that no `hsa_init` returns before they are ready.
+/// We never call the dynamic loader under it: a constructor that calls `hsa_init` has that one's lock.
 static SESSION: ProcessLock<Session> = ProcessLock::new();
-/// The thread that is in a tool's `OnLoad` or `OnUnload`, or 0.
-static CALLING_THREAD: AtomicI32 = AtomicI32::new(0);
+
+thread_local! {
+    /// Whether this thread is in a tool's constructor, `OnLoad` or `OnUnload`. A tool's own
+    /// `hsa_init` and `hsa_shut_down` do not count, or it would keep itself loaded.
+    static IS_IN_A_TOOL: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Whether calls must go through the API table, or be traced.
 #[inline(always)]
@@ -40,25 +46,22 @@ pub fn are_present() -> bool {
     PRESENT.load(Relaxed)
 }
 
-fn thread_id() -> i32 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::gettid() }
+fn as_a_tool<T>(action: impl FnOnce() -> T) -> T {
+    IS_IN_A_TOOL.set(true);
+    let result = action();
+    IS_IN_A_TOOL.set(false);
+    result
 }
 
-/// A tool's own `hsa_init` and `hsa_shut_down` do not count, or it would keep itself loaded.
-fn is_tools_own_call() -> bool {
-    let calling = CALLING_THREAD.load(Relaxed);
-    calling != 0 && calling == thread_id()
-}
-
-fn call_tools(action: impl FnOnce()) {
-    PRESENT.store(true, Relaxed);
-    CALLING_THREAD.store(thread_id(), Relaxed);
-    action();
-    CALLING_THREAD.store(0, Relaxed);
+/// The library outlasts its tools if another thread's `hsa_init` is under way.
+fn forget_notifier() {
+    if let Ok(hsa) = library::running() {
+        *lock(&hsa.core.context().on_own_queue) = None;
+    }
 }
 
 fn forget_tools() {
+    forget_notifier();
     table::reset();
     PRESENT.store(trace::is_on(), Relaxed);
 }
@@ -69,16 +72,22 @@ pub fn init() -> Outcome {
     let _call = (!is_recorded).then(|| trace::Call::begin("hsa_init"));
     PRESENT.fetch_or(trace::is_on(), Relaxed);
     library::init()?;
-    if is_tools_own_call() {
+    if IS_IN_A_TOOL.get() {
         return Ok(());
     }
-    let mut session = SESSION.lock();
+    let (mut session, mut candidates) = (SESSION.lock(), None);
+    if session.users == 0 {
+        drop(session);
+        candidates = as_a_tool(Candidates::find);
+        session = SESSION.lock();
+    }
     session.users += 1;
     if session.users == 1 {
         // A forked child has its parent's table.
         forget_tools();
-        if let Some(candidates) = loading::Candidates::find() {
-            call_tools(|| session.tools = candidates.start(table::address()));
+        if let Some(candidates) = candidates {
+            PRESENT.store(true, Relaxed);
+            session.tools = as_a_tool(|| candidates.start(table::address()));
             if session.tools.is_empty() {
                 forget_tools();
             }
@@ -89,12 +98,14 @@ pub fn init() -> Outcome {
 
 pub fn shut_down() -> Outcome {
     drop(library::running()?);
-    if !is_tools_own_call() {
+    if !IS_IN_A_TOOL.get() {
         let mut session = SESSION.lock();
         session.users = session.users.saturating_sub(1);
         if session.users == 0 {
             if !session.tools.is_empty() {
-                call_tools(|| std::mem::take(&mut session.tools).stop());
+                // `OnUnload` may free what the notifier is given.
+                forget_notifier();
+                as_a_tool(|| std::mem::take(&mut session.tools).stop());
                 forget_tools();
             }
             // The client may close its stream next.

@@ -32,10 +32,19 @@ const MOST_SYMBOLS: usize = 1 << 14;
 #[derive(Default)]
 pub struct Work {
     thread: Lazy<Watcher>,
+    /// Locked while the thread holds the library.
+    settling: Arc<Mutex<()>>,
     /// By queue id. Copies are under `None`.
     lanes: Mutex<BTreeMap<Option<u64>, Lane>>,
     is_busy: AtomicBool,
     symbols: Mutex<HashMap<(u64, u64), Arc<str>>>,
+}
+
+impl Work {
+    /// Once the library is withdrawn, waits until the thread has let go of it.
+    pub fn wait_for_thread(&self) {
+        drop(lock(&self.settling));
+    }
 }
 
 #[derive(Default)]
@@ -218,10 +227,12 @@ impl Library {
     fn watch(&self, item: &mut Item) {
         if let Some(thread) = self.traced.thread.get().filter(|_| !item.is_watched) {
             item.is_watched = true;
-            thread.watch(item.own.clone(), |value| {
+            let settling = self.traced.settling.clone();
+            thread.watch(item.own.clone(), move |value| {
                 if value > 0 {
                     return Next::Wait;
                 }
+                let _settling = lock(&settling);
                 settle();
                 Next::Done
             });

@@ -66,9 +66,11 @@ impl ShaderQueue {
 
     /// Tells a tool of it, the first time. No lock is held, since the tool may call anything.
     pub fn announced(&self) -> &Self {
-        if !self.is_announced.swap(true, Ordering::Relaxed)
-            && let Some(notify) = self.context.on_own_queue.get()
-        {
+        if self.is_announced.swap(true, Ordering::Relaxed) {
+            return self;
+        }
+        let notify = lock(&self.context.on_own_queue).clone();
+        if let Some(notify) = notify {
             notify(std::ptr::from_ref(self.queue.ring().abi()) as u64, self.queue.gpu().index);
         }
         self

@@ -220,6 +220,11 @@ impl ComputeQueue {
         })
     }
 
+    /// Whether [`Self::stop`] has given up its doorbell, which must not be rung then.
+    pub fn is_stopped(&self) -> bool {
+        self.doorbell_signal.get().abi().kind.load(Relaxed) == signal_kind::INVALID
+    }
+
     fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
         self.process.kfd.check_owner()?;
         self.service.with_queue(action)
