@@ -79,8 +79,8 @@ impl Drop for Retired {
         }
         for (points, thing) in state.things {
             if !points.iter().all(Point::is_settled) {
-                // Its queue could not be stopped.
-                mem::forget(thing);
+                // Its queue could not be stopped. Its packets also name the points' signals.
+                mem::forget((points, thing));
             }
         }
     }

@@ -243,6 +243,7 @@ impl Runtime {
         // Locking fails for read-only memory, and staging then serves.
         if let (Place::Pageable { address }, _) | (_, Place::Pageable { address }) = (to, from)
             && bytes >= WORTH_LOCKING
+            && self.process().has_plain_attributes(*address, bytes)
             // SAFETY: the caller's promise.
             && let Ok(lock) = unsafe { self.memory().expose(*address, bytes as usize, Coherence::Fine) }
         {

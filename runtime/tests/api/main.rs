@@ -13,6 +13,7 @@ mod peers;
 mod reports;
 mod rig;
 mod rings;
+mod runaway;
 mod scratch;
 mod sharing;
 mod startup;

@@ -5,9 +5,10 @@ static atomic_int reports;
 
 static void count_report(hsa_status_t status, hsa_queue_t *queue, void *unused) { reports++; }
 
-// Without the kernel's reports there is no debugger.
+// Without the kernel's reports there is no debugger. The two chips' firmware has none (P4).
 static bool has_debugger(void) {
-    return !strstr(getenv("HSA_VGPU_OPTIONS"), "kfd=1.11") && !strstr(installed_targets, "gfx803");
+    return !strstr(getenv("HSA_VGPU_OPTIONS"), "kfd=1.11") &&
+           !strstr(installed_targets, "gfx803") && !strstr(installed_targets, "gfx1035");
 }
 
 CASE_WITH(UNSTARTED | EMULATED, stopped_waves) {

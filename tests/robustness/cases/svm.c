@@ -89,6 +89,29 @@ CASE(a_copy_of_partly_shared_memory_is_whole, "gfx906") {
     CHECK_EACH(ROOM / 4, pages[i], i);
 }
 
+// A copy of this size would otherwise lock the pages, and have the GPU write them.
+CASE(a_large_copy_leaves_the_attributes_of_its_pages, "gfx906") {
+    enum { BYTES = 1 << 20 };
+    start();
+    uint32_t *vram = allocate(gpus, BYTES);
+    OK(hsa_amd_memory_fill(vram, 7, BYTES / 4));
+    hsa_amd_svm_attribute_pair_t given[] = {
+        {HSA_AMD_SVM_ATTRIB_READ_ONLY, true},
+        {HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED},
+    };
+    uint32_t *pages = aligned_alloc(64 << 10, COUNT(given) * BYTES);
+    for (size_t kind = 0; kind < COUNT(given); kind++) {
+        uint32_t *own = pages + kind * BYTES / 4;
+        OK(hsa_amd_svm_attributes_set(own, BYTES, &given[kind], 1));
+        OK(hsa_memory_copy(own, vram, BYTES));
+        CHECK_EACH(BYTES / 4, own[i], 7);
+        hsa_amd_svm_attribute_pair_t found = {given[kind].attribute, ~0ul};
+        OK(hsa_amd_svm_attributes_get(own, BYTES, &found, 1));
+        CHECK(found.value == given[kind].value);
+    }
+    free(pages);
+}
+
 static void *inherited;
 
 static void prefetch_in_a_child(void) {

@@ -1,5 +1,7 @@
 //! Imports, exports, copies and clears. Each waits for its end.
 
+use std::sync::Arc;
+
 use super::{ALIGNMENT, Geometry, Layout, Region};
 use crate::raw::Runtime;
 use crate::raw::builtins::{Pitched, Transfer};
@@ -281,7 +283,11 @@ impl Image {
             std::ptr::slice_from_raw_parts_mut(staging.address() as *mut u8, bytes as usize);
         let outcome = work(&staging, contents);
         if outcome.is_err() {
-            runtime.engines(gpu).keep_until_shutdown(staging);
+            // The GPU that failed may be the one that owns the other end.
+            let staging = Arc::new(staging);
+            for gpu in &runtime.process().gpus {
+                runtime.engines(gpu).keep_until_shutdown(staging.clone());
+            }
         }
         outcome
     }

@@ -112,6 +112,17 @@ impl Process {
         Ok(Attributes { set, clear, granularity, preferred, prefetched, reach: reach.collect() })
     }
 
+    /// Whether locking a range would leave the attributes that the program gave it, and let GPUs write.
+    pub fn has_plain_attributes(&self, address: u64, bytes: u64) -> bool {
+        let is_plain = |found: Attributes| {
+            found.set & svm_flag::COHERENT != 0
+                && found.clear & svm_flag::GPU_RO != 0
+                && !found.reach.contains(&Reach::Anywhere)
+        };
+        !self.has_svm()
+            || pages(address, bytes).and_then(|it| self.svm_attributes(it)).is_ok_and(is_plain)
+    }
+
     /// Whether a GPU can read a range, or write it, because the program has said that it may.
     ///
     /// # Safety

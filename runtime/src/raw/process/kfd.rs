@@ -108,6 +108,10 @@ impl Device {
                 Err(cause) if first_failure.is_none() && RELEASES.contains(&request) => {
                     first_failure = Some(cause)
                 }
+                // These two tell the caller that a queue's id is gone, so nothing may hide them (Q11).
+                Err(cause) if matches!(cause.raw_os_error(), Some(libc::ETIME | libc::EIO)) => {
+                    return Err(Error::system(name, &cause));
+                }
                 Err(cause) => return Err(Error::system(name, &first_failure.unwrap_or(cause))),
             }
         }
