@@ -255,6 +255,17 @@ CASE(the_owners_gpu_is_hidden, "gfx1100,gfx906|gfx1100,gfx906 small-bar") {
     shut_down_without_leaks(0);
 }
 
+// The driver names the first GPU for the signal's page.
+CASE(a_signal_needs_no_gpu_in_common, "gfx1100,gfx906") {
+    start_partner(NULL);
+    inject((struct faults){EACCES, .paths = {"renderD128"}});
+    start();
+    hsa_signal_t signal;
+    CHECK(gpu_count == 1);
+    OK(hsa_amd_ipc_signal_attach(&offers->signal, &signal));
+    CHECK(hsa_signal_load_scacquire(signal) == 1);
+}
+
 CASE(attaching_needs_a_descriptor_and_keeps_none, "gfx906") {
     start_partner(NULL);
     start();
@@ -306,6 +317,39 @@ CASE(copies_respect_virtual_memory, "gfx1100,gfx906 small-bar") {
     OK(hsa_memory_copy(apart, closed, 4));
     CHECK(first_word(apart) == 9);
     shut_down_without_leaks(0);
+}
+
+// The software GPU has no TLB, so this goes by the driver's calls.
+CASE(changed_mappings_are_flushed, "gfx1100,gfx906") {
+    start();
+    hsa_amd_vmem_alloc_handle_t handle;
+    char *page = mapped_page(HSA_ACCESS_PERMISSION_RW), *other = mapped_page(HSA_ACCESS_PERMISSION_RW);
+    CHECK(!unflushed_gpus());
+    OK(allow(page, PAGE, gpus[1].handle, HSA_ACCESS_PERMISSION_RW));
+    CHECK(!unflushed_gpus());
+    // The old access ends, and the new one fails.
+    inject((struct faults){ENOMEM, .request = DRM_GEM_VA});
+    CHECK(allow(page, PAGE, gpus->handle, HSA_ACCESS_PERMISSION_RO) && !unflushed_gpus());
+    inject((struct faults){EIO, .request = KFD_MAP_MEMORY});
+    CHECK(allow(page, PAGE, gpus->handle, HSA_ACCESS_PERMISSION_RO) && said("cannot flush"));
+    inject(NO_FAULTS);
+    OK(allow(page, PAGE, gpus->handle, HSA_ACCESS_PERMISSION_RO));
+    CHECK(!unflushed_gpus());
+
+    // Only the mapping keeps the memory now.
+    OK(hsa_amd_vmem_retain_alloc_handle(&handle, page));
+    OK(hsa_amd_vmem_handle_release(handle) ?: hsa_amd_vmem_handle_release(handle));
+    inject((struct faults){EIO, .request = KFD_MAP_MEMORY});
+    CHECK(hsa_amd_vmem_unmap(page, PAGE) && unflushed_gpus() == 2);
+    inject(NO_FAULTS);
+    long buffers = usage().buffers;
+    OK(hsa_amd_vmem_unmap(page, PAGE));
+    CHECK(!unflushed_gpus() && usage().buffers == buffers - 1);
+    OK(hsa_amd_vmem_unmap(other, PAGE));
+    CHECK(!unflushed_gpus());
+    mapped_page(HSA_ACCESS_PERMISSION_RW);
+    shut_down_without_leaks(0);
+    CHECK(!unflushed_gpus() && !unflushed_frees);
 }
 
 CASE(a_kernel_writes_to_read_only_memory, "gfx906", "a write that is not allowed.*\\n.* mapping of 4096 .*may only read") {

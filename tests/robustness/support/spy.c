@@ -36,7 +36,7 @@ static size_t page_size;
 static int kfd = -1;
 
 void (*_Atomic before_open)(const char *path);
-atomic_long sleeps;
+atomic_long sleeps, unflushed_frees;
 atomic_bool quiet;
 
 static void take_lock(void) { pthread_mutex_lock(&lock); }
@@ -152,6 +152,42 @@ static void note_handle(int fd, uint32_t handle, bool is_open) {
     held.buffers += is_open - atomic_exchange(&are_open[fd][handle], is_open);
 }
 
+// By the descriptor of the GPU's render node.
+static struct {
+    _Atomic uint32_t gpu;
+    // The ioctl that the flush needs next, or 0.
+    atomic_int awaited;
+} tlbs[256];
+
+int unflushed_gpus(void) {
+    int count = 0;
+    for (size_t fd = 0; fd < COUNT(tlbs); fd++)
+        count += tlbs[fd].awaited != 0;
+    return count;
+}
+
+static void note_flushing(int fd, int request, const void *argument) {
+    const uint32_t *words = argument;
+    if (request == KFD_ACQUIRE_VM && words[0] < COUNT(tlbs)) {
+        tlbs[words[0]].gpu = words[1];
+    } else if (request == DRM_GEM_VA || request == DRM_GEM_UNMAP) {
+        CHECK(fd < COUNT(tlbs));
+        tlbs[fd].awaited = KFD_UNMAP_MEMORY;
+    } else if (request == KFD_FREE_MEMORY) {
+        unflushed_frees += unflushed_gpus() != 0;
+    } else if (request == KFD_UNMAP_MEMORY || request == KFD_MAP_MEMORY) {
+        const struct {
+            uint64_t handle;
+            const uint32_t *gpus;
+            uint32_t count;
+        } *call = argument;
+        for (size_t render = 0; render < COUNT(tlbs); render++)
+            for (uint32_t i = 0; tlbs[render].awaited == request && i < call->count; i++)
+                if (tlbs[render].gpu == call->gpus[i])
+                    tlbs[render].awaited = request == KFD_UNMAP_MEMORY ? KFD_MAP_MEMORY : 0;
+    }
+}
+
 int ioctl(int fd, unsigned long code, ...) {
     va_list rest;
     va_start(rest, code);
@@ -175,6 +211,7 @@ int ioctl(int fd, unsigned long code, ...) {
     }
     int result = NEXT(ioctl)(fd, code, argument);
     if (!result) {
+        note_flushing(fd, request, argument);
         held.buffers += (request == KFD_ALLOC_MEMORY || request == KFD_IMPORT_DMABUF) -
                         (request == KFD_FREE_MEMORY);
         held.descriptors += request == KFD_EXPORT_DMABUF;

@@ -10,8 +10,10 @@ enum {
     KFD_DESTROY_EVENT = 0x09,
     KFD_SET_EVENT = 0x0a,
     KFD_WAIT_EVENTS = 0x0c,
+    KFD_ACQUIRE_VM = 0x15,
     KFD_ALLOC_MEMORY = 0x16,
     KFD_FREE_MEMORY = 0x17,
+    KFD_MAP_MEMORY = 0x18,
     KFD_UNMAP_MEMORY = 0x19,
     KFD_IMPORT_DMABUF = 0x1d,
     KFD_SVM = 0x20,
@@ -59,6 +61,11 @@ extern void (*_Atomic before_open)(const char *path);
 
 // Tells the runtime that pages have this size, and checks that it hands the kernel only whole ones.
 void pretend_page_size(size_t bytes);
+
+// How many GPUs have had a GEM_VA, and no buffer unmapped and mapped by KFD since (I3).
+int unflushed_gpus(void);
+// How many buffers were freed while there was such a GPU.
+extern atomic_long unflushed_frees;
 
 // How many times a thread of the runtime has gone to sleep.
 extern atomic_long sleeps;

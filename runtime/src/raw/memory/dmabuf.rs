@@ -19,11 +19,9 @@ const IMPORT_ALIGNMENT: usize = 256 << 10;
 /// What the driver says of a descriptor, which someone else owns.
 pub struct Dmabuf {
     fd: RawFd,
-    /// The index of the GPU that it was allocated with.
+    /// The index of the GPU that holds it. For GTT, it may be any GPU.
     pub owner: usize,
     pub bytes: usize,
-    /// Whether it is VRAM that the CPU reaches.
-    pub is_public: bool,
     /// What a graphics driver has noted about its layout.
     pub metadata: Box<[u8]>,
 }
@@ -69,19 +67,20 @@ impl Dmabuf {
             }
             _ => error,
         })?;
-        let owner = process.gpu_with_id(request.gpu_id).ok_or_else(|| {
+        // For GTT the driver may name a GPU that has nothing to do with it, and any can import (I2).
+        let stand_in = process.gpus.first().filter(|_| request.flags & alloc_flag::GTT != 0);
+        let owner = process.gpu_with_id(request.gpu_id).or(stand_in).ok_or_else(|| {
             Error::invalid("the memory belongs to a GPU that this process cannot open")
         })?;
         Ok(Self {
             fd,
             owner: owner.index,
             bytes: request.size as usize,
-            is_public: request.flags & alloc_flag::PUBLIC != 0,
             metadata: metadata.iter().take(request.metadata_size as usize).copied().collect(),
         })
     }
 
-    /// Gives it a handle in this process, for mappings at `address`. Only its owner can (I2).
+    /// Gives it a handle in this process, for mappings at `address`. Its owner imports it (I2).
     pub(super) fn open(&self, process: &Process, address: u64) -> Result<u64> {
         let (gpu_id, dmabuf_fd) = (process.gpus[self.owner].gpu_id(), self.fd as u32);
         let request = ImportDmabuf { va_addr: address, handle: 0, gpu_id, dmabuf_fd };

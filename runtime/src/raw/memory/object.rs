@@ -266,8 +266,9 @@ impl BufferObject {
         result
     }
 
-    fn unmap(&self) -> Result<()> {
-        let ids = lock(&self.mapped_on);
+    /// Takes it from every GPU.
+    pub(super) fn unmap(&self) -> Result<()> {
+        let mut ids = lock(&self.mapped_on);
         if ids.is_empty() {
             return Ok(());
         }
@@ -278,7 +279,10 @@ impl BufferObject {
             n_success: 0,
         };
         // SAFETY: the kernel reads `n_devices` ids during the call.
-        unsafe { self.region.process().kfd.call(&mut request) }
+        let result = unsafe { self.region.process().kfd.call(&mut request) };
+        let done = ids.len().min(request.n_success as usize);
+        ids.drain(..done);
+        result
     }
 }
 

@@ -145,10 +145,8 @@ pub(super) fn describe(
     args.size = object.backing.bytes();
     ensure(args.metadata_size <= room, libc::EINVAL)?;
     args.gpu_id = system.gpus[object.owner].id;
-    args.flags = match object.is_vram() {
-        true => object.flags & (alloc_flag::VRAM | alloc_flag::PUBLIC),
-        false => alloc_flag::GTT,
-    };
+    // The driver forgets PUBLIC when it allocates (I2).
+    args.flags = if object.is_vram() { alloc_flag::VRAM } else { alloc_flag::GTT };
     if args.metadata_ptr != 0 {
         host::write_user(args.metadata_ptr, &object.metadata[..])?;
     }

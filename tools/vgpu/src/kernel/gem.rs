@@ -90,12 +90,8 @@ impl Caller<'_> {
         let bytes = args.bo_size.checked_next_multiple_of(PAGE).ok_or(libc::ENOMEM)?;
         ensure(bytes != 0, libc::EINVAL)?;
         ensure(bytes < self.gpu.chip.vram_bytes, libc::ENOMEM)?;
-        let is_public = args.domain_flags & create_flag::CPU_ACCESS_REQUIRED != 0;
-        let flags = match (args.domains & domain::VRAM != 0, is_public) {
-            (true, true) => alloc_flag::VRAM | alloc_flag::PUBLIC,
-            (true, false) => alloc_flag::VRAM,
-            (false, _) => alloc_flag::GTT,
-        };
+        let is_vram = args.domains & domain::VRAM != 0;
+        let flags = if is_vram { alloc_flag::VRAM } else { alloc_flag::GTT };
         let backing = process.allocate_pages(bytes)?;
         let object = Object { backing, owner: self.gpu.index, flags, metadata: Vec::new() };
         *args = drm::GemCreate { bo_size: self.add(process, object).into(), ..Default::default() };

@@ -140,6 +140,13 @@ fn i2_a_dmabuf_is_the_whole_buffer_and_no_other() {
 }
 
 #[test]
+fn i2_a_dmabuf_does_not_say_that_it_is_public() {
+    let process = Process::acquired("gfx1030", "");
+    let dmabuf = export(&process, process.allocate(COARSE | PUBLIC, PAGE).unwrap()).unwrap();
+    assert_eq!(describe(&process, &dmabuf).unwrap().flags, kfd::alloc_flag::VRAM);
+}
+
+#[test]
 fn i2_only_vram_and_gtt_are_shared() {
     let process = Process::acquired("gfx1030", "");
     for flags in [COARSE, SYSTEM] {

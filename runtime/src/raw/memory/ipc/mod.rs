@@ -186,6 +186,8 @@ impl Memory {
         }
         let coherence = *COHERENCES.get(answer.coherence as usize).unwrap_or(&Coherence::Uncached);
         let dmabuf = Dmabuf::describe(&self.process, fd.as_raw_fd())?;
-        self.import(&dmabuf, &Import { offset, bytes, coherence, users, for_cpu: dmabuf.is_public })
+        // As for the owner's allocation. The driver's PUBLIC flag does not tell (I2).
+        let for_cpu = self.process.gpus[dmabuf.owner].node.has_large_bar();
+        self.import(&dmabuf, &Import { offset, bytes, coherence, users, for_cpu })
     }
 }

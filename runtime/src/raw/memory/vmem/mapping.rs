@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use super::Physical;
+use super::flush::Flushes;
 use super::gem::Handles;
 use crate::Result;
 use crate::raw::process::Region;
@@ -30,6 +31,13 @@ impl Access {
 pub enum User {
     Cpu,
     Gpu(usize),
+}
+
+/// What all mappings share on the GPUs' side.
+#[derive(Default)]
+pub(super) struct PageTables {
+    handles: Handles,
+    pub flushes: Flushes,
 }
 
 pub(super) struct Mapping<Label> {
@@ -58,12 +66,17 @@ impl<Label> Mapping<Label> {
         }
     }
 
-    /// After a failure the user has its old access, or none.
-    pub fn set_access(&mut self, handles: &mut Handles, user: User, access: Access) -> Result<()> {
+    /// After a failure the user has its old access, or none. A GPU sees the change once it is flushed.
+    pub fn set_access(
+        &mut self,
+        tables: &mut PageTables,
+        user: User,
+        access: Access,
+    ) -> Result<()> {
         match user {
             _ if self.access(user) == access => Ok(()),
             User::Cpu => self.set_for_cpu(access),
-            User::Gpu(index) => self.set_for_gpu(handles, index, access),
+            User::Gpu(index) => self.set_for_gpu(tables, index, access),
         }
     }
 
@@ -81,9 +94,11 @@ impl<Label> Mapping<Label> {
         Ok(())
     }
 
-    fn set_for_gpu(&mut self, handles: &mut Handles, index: usize, access: Access) -> Result<()> {
+    fn set_for_gpu(&mut self, tables: &mut PageTables, index: usize, access: Access) -> Result<()> {
+        let PageTables { handles, flushes } = tables;
         let gpu = &self.region.process().gpus[index];
         let range = (self.region.address(), self.region.length());
+        flushes.schedule(self.region.process(), gpu)?;
         if let Some(&(_, handle)) = self.gpus.get(&index) {
             handles.unmap(gpu, handle, range)?;
             self.gpus.remove(&index);
@@ -97,11 +112,11 @@ impl<Label> Mapping<Label> {
     }
 
     /// Takes it from everyone. It must not be dropped until this has succeeded.
-    pub fn close(&mut self, handles: &mut Handles) -> Result<()> {
+    pub fn close(&mut self, tables: &mut PageTables) -> Result<()> {
         while let Some((&index, _)) = self.gpus.first_key_value() {
-            self.set_for_gpu(handles, index, Access::None)?;
+            self.set_for_gpu(tables, index, Access::None)?;
         }
-        let mut clear = || self.set_access(handles, User::Cpu, Access::None);
+        let mut clear = || self.set_access(tables, User::Cpu, Access::None);
         clear().or_else(|_| clear())
     }
 }

@@ -3,6 +3,7 @@
 //! Any thread may call anything here. One lock covers it all, also across driver calls: the kernel
 //! does not count its handles, so opening and closing them must not interleave.
 
+mod flush;
 mod gem;
 mod mapping;
 mod physical;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::mapping::Mapping;
+use self::mapping::{Mapping, PageTables};
 use crate::raw::process::{Process, Region, page_size};
 use crate::raw::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -33,7 +34,7 @@ pub struct VirtualMemory {
 struct State {
     reservations: BTreeMap<u64, Region>,
     mappings: BTreeMap<u64, Mapping<Label>>,
-    handles: gem::Handles,
+    tables: PageTables,
 }
 
 /// What lies at a reserved address.
@@ -95,7 +96,7 @@ impl State {
         for start in starts {
             let mapping = self.mappings.get_mut(start).ok_or_else(|| unmapped(*start))?;
             for &(user, access) in grants {
-                mapping.set_access(&mut self.handles, user, access)?;
+                mapping.set_access(&mut self.tables, user, access)?;
             }
         }
         Ok(())
@@ -164,9 +165,10 @@ impl VirtualMemory {
     pub fn unmap(&self, address: u64, bytes: usize) -> Result<()> {
         let state = &mut *lock(&self.state);
         let starts = state.tiling(address, bytes)?;
-        for (_, mapping) in state.mappings.range_mut(address..address + bytes as u64) {
-            mapping.close(&mut state.handles)?;
-        }
+        let mut mappings = state.mappings.range_mut(address..address + bytes as u64);
+        let closed = mappings.try_for_each(|(_, mapping)| mapping.close(&mut state.tables));
+        // Until the flush a GPU may still reach the memory, which the mappings keep.
+        closed.and(state.tables.flushes.run(&self.process))?;
         starts.iter().for_each(|start| drop(state.mappings.remove(start)));
         Ok(())
     }
@@ -185,7 +187,8 @@ impl VirtualMemory {
             let mut given = grants.iter().filter(|(_, access)| *access != Access::None);
             given.try_for_each(|&(user, _)| check(user, &mapping.memory))?;
         }
-        state.set_access(&starts, grants)
+        let changed = state.set_access(&starts, grants);
+        changed.and(state.tables.flushes.run(&self.process))
     }
 
     /// The mapping that holds `address` and those that follow it in its reservation, as one range.
@@ -231,10 +234,12 @@ impl VirtualMemory {
 impl Drop for VirtualMemory {
     fn drop(&mut self) {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let closed = state.mappings.values_mut().map(|it| it.close(&mut state.handles).is_ok());
+        let closed = state.mappings.values_mut().map(|it| it.close(&mut state.tables).is_ok());
         if closed.filter(|closed| !closed).count() != 0 {
             // A GPU still has some of these addresses (V2).
             state.reservations.values_mut().for_each(Region::abandon);
         }
+        // If this fails, whatever is next mapped at these addresses flushes for itself.
+        _ = state.tables.flushes.run(&self.process);
     }
 }
