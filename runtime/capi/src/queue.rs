@@ -1,8 +1,8 @@
 //! The queues that clients hold. A queue's handle is the address of its `amd_queue_t`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 
@@ -18,7 +18,7 @@ use crate::failures::{abort, call_client, queue_status};
 use crate::ffi::Address;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
-use crate::tools::intercept::Intercepted;
+use crate::tools::intercept::{self, Intercepted};
 use crate::trace;
 
 /// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
@@ -51,6 +51,7 @@ pub struct Hardware {
     /// What the client set last, if it has.
     pub cu_mask: Mutex<Option<Vec<u32>>>,
     is_cooperative: bool,
+    is_stopping: AtomicBool,
     reporter: Arc<Reporter>,
 }
 
@@ -150,9 +151,14 @@ impl Queues {
     /// Ends a queue's work, and that of all who share the GPU's queue with it.
     pub fn stop(&self, queue: &Queue) -> hsa::Result<()> {
         let Ok(hardware) = queue.hardware() else { return Ok(()) };
+        // Whoever began first waits for every handler, so a handler leaves the rest to that thread.
+        // Relaxed: the flag orders nothing.
+        if hardware.is_stopping.swap(true, Relaxed) && intercept::is_in_a_handler() {
+            return Ok(());
+        }
         // Tools must stop ringing a doorbell before its queue goes.
         self.close_fronts(|back| std::ptr::eq(back, hardware));
-        hardware.queue.stop()
+        hardware.queue.stop().inspect_err(|_| hardware.is_stopping.store(false, Relaxed))
     }
 
     /// One that does not stop is tried again when it is dropped.
@@ -275,7 +281,8 @@ impl Library {
         let queue = self.core.create_queue(gpu, options)?;
         queue.share(self.core.context())?;
         reporter.address.store(std::ptr::from_ref(queue.ring().abi()) as Address, Relaxed);
-        Ok(Hardware { queue, cu_mask: Mutex::new(None), is_cooperative: false, reporter })
+        let (cu_mask, is_stopping) = Default::default();
+        Ok(Hardware { queue, cu_mask, is_cooperative: false, is_stopping, reporter })
     }
 }
 

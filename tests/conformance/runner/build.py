@@ -1,12 +1,12 @@
 """Compiles the suite and its kernels, and keeps each result until its inputs change."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.parts import CACHE, HSA_HEADERS, call, locked, require
+from harness.built import kept
+from harness.parts import HSA_HEADERS, call, require
 
 SUITE = Path(__file__).resolve().parent.parent
 
@@ -25,16 +25,7 @@ CODE_OBJECTS = {
 
 
 def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) -> Path:
-    digest = hashlib.sha256(Path(__file__).read_bytes())
-    for path in sorted(inputs):
-        digest.update(path.name.encode() + path.read_bytes())
-    result = CACHE / "built" / f"conformance-{name}-{digest.hexdigest()[:16]}"
-    with locked(result.name):
-        if not result.exists():
-            result.parent.mkdir(exist_ok=True)
-            make(result.with_suffix(".partial"))
-            result.with_suffix(".partial").rename(result)
-    return result
+    return kept(f"conformance-{name}", [Path(__file__), *inputs], make)
 
 
 def program(library: Path) -> Path:

@@ -151,6 +151,25 @@ CASE(a_stopped_cooperative_queue_gets_nothing_from_any_tool, "gfx906") {
 
 static hsa_queue_t *own, *other;
 
+static void meet_and_inactivate(const void *packets, uint64_t count, uint64_t index, void *data,
+                                writer *write) {
+    handled++;
+    EVENTUALLY(handled == 2);
+    OK(hsa_queue_inactivate(*(hsa_queue_t **)data));
+}
+
+static void submit_to_either(int thread) { submit_barrier(thread ? own : other); }
+
+CASE(two_packet_handlers_stop_one_cooperative_queue, "gfx906") {
+    name_the_tool();
+    start();
+    own = intercept(HSA_QUEUE_TYPE_COOPERATIVE, meet_and_inactivate, &own);
+    other = intercept(HSA_QUEUE_TYPE_COOPERATIVE, meet_and_inactivate, &other);
+    long queues = usage().queues;
+    on_threads(2, submit_to_either);
+    CHECK(usage().queues == queues - 1);
+}
+
 static void ring_and_shut_down(const void *packets, uint64_t count, uint64_t index, void *data,
                                writer *write) {
     hsa_signal_store_screlease(own->doorbell_signal, index);

@@ -1,6 +1,5 @@
 """Builds the benchmark's programs and code objects, and keeps each until its inputs change."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -12,7 +11,8 @@ from pathlib import Path
 
 from harness import inspection
 from harness.builds import HIP_6, Toolchain, clang_openmp
-from harness.parts import CACHE, HSA_HEADERS, call, locked, require
+from harness.built import kept
+from harness.parts import HSA_HEADERS, call, require
 
 BENCH = Path(__file__).resolve().parent.parent
 CLIENT, PROGRAMS = BENCH / "client", BENCH / "programs"
@@ -26,14 +26,7 @@ class NoCode(Exception):
 
 
 def cached(name: str, inputs: list[Path], make: Callable[[Path], object]) -> Path:
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in [Path(__file__), *inputs]))
-    result = CACHE / "built" / f"bench-{name}-{digest.hexdigest()[:16]}"
-    with locked(result.name):
-        if not result.exists():
-            result.parent.mkdir(exist_ok=True)
-            make(result.with_suffix(".partial"))
-            result.with_suffix(".partial").rename(result)
-    return result
+    return kept(f"bench-{name}", [Path(__file__), *inputs], make)
 
 
 def release(packages: list[str]) -> Path:

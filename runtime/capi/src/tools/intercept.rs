@@ -73,6 +73,10 @@ thread_local! {
     static FRAME: Cell<Option<Frame>> = const { Cell::new(None) };
 }
 
+pub fn is_in_a_handler() -> bool {
+    FRAME.get().is_some()
+}
+
 impl Frame {
     fn run<T>(self, action: impl FnOnce() -> T) -> T {
         let outer = FRAME.replace(Some(self));
@@ -163,7 +167,7 @@ impl Intercepted {
 
     fn ring(&self) {
         // A handler that rings may hold this queue's lock, or one that this queue's handlers want.
-        if FRAME.get().is_some() || !self.advance(lock(&self.progress)) {
+        if is_in_a_handler() || !self.advance(lock(&self.progress)) {
             self.doorbell.get().store(0);
         }
     }

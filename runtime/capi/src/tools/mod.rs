@@ -62,6 +62,10 @@ fn forget_notifier() {
 
 fn forget_tools() {
     forget_notifier();
+    reset_table();
+}
+
+fn reset_table() {
     table::reset();
     PRESENT.store(trace::is_on(), Relaxed);
 }
@@ -84,7 +88,7 @@ pub fn init() -> Outcome {
     session.users += 1;
     if session.users == 1 {
         // A forked child has its parent's table.
-        forget_tools();
+        reset_table();
         if let Some(candidates) = candidates {
             PRESENT.store(true, Relaxed);
             session.tools = as_a_tool(|| candidates.start(table::address()));
