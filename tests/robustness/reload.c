@@ -25,9 +25,9 @@ static int count_lines(const char *path) {
 }
 
 int main(int count, char **arguments) {
-    // `hsa run` preloads the software GPU and then the runtime. Only the first is wanted.
-    char *preloads = getenv("LD_PRELOAD"), *runtime = strpbrk(preloads, ": ");
-    if (runtime) {
+    // `hsa run` preloads the software GPU and then the runtime. The last is not wanted.
+    char *runtime = strrchr(getenv("LD_PRELOAD"), ':');
+    if (runtime && strstr(runtime, "runtime64")) {
         *runtime = 0;
         CHECK(!execv(arguments[0], arguments));
     }
