@@ -8,7 +8,7 @@ fn main() -> hsa::Result<()> {
         false => Runtime::new()?,
     };
     let device = runtime.device(0)?;
-    let module = device.load(include_bytes!("saxpy.bundle"))?;
+    let module = device.load(include_bytes!("kernels/saxpy.bundle"))?;
     let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
 
     let x = device.upload(&(0..1000).map(|i| i as f32).collect::<Vec<_>>())?;

@@ -3,7 +3,7 @@
 //! ```
 //! use hsa::{In, Launch, Out, Runtime};
 //!
-//! # let code = include_bytes!("../examples/saxpy.bundle");
+//! # let code = include_bytes!("../examples/kernels/saxpy.bundle");
 //! # let runtime = Runtime::with_driver(hsa_vgpu::SoftwareGpu::new(Default::default()))?;
 //! # /*
 //! let runtime = Runtime::new()?;

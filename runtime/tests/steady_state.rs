@@ -62,7 +62,7 @@ unsafe impl Driver for Counting<SoftwareGpu> {
 fn ten_thousand_dispatches_make_no_allocation_and_no_driver_call() -> hsa::Result<()> {
     let gpu = SoftwareGpu::new(Default::default());
     let device = Runtime::with_driver(Counting(gpu.clone()))?.device(0)?;
-    let module = device.load(include_bytes!("../examples/saxpy.bundle"))?;
+    let module = device.load(include_bytes!("../examples/kernels/saxpy.bundle"))?;
     let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
     let (x, mut y, mut queue) = (device.upload(&[1.0])?, device.upload(&[0.0])?, device.queue()?);
 

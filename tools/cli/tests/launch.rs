@@ -6,7 +6,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-const SAXPY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/examples/saxpy.bundle");
+const SAXPY: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/examples/kernels/saxpy.bundle");
 const FAULTY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/tests/kernels/api.bundle");
 
 struct Run {

@@ -17,7 +17,7 @@ pub const INVALID_SIGNAL: u32 = 0x1006;
 pub const OUT_OF_RESOURCES: u32 = 0x1008;
 pub const NOT_INITIALIZED: u32 = 0x100B;
 
-pub const SAXPY: &[u8] = include_bytes!("../../../examples/saxpy.bundle");
+pub const SAXPY: &[u8] = include_bytes!("../../../examples/kernels/saxpy.bundle");
 
 /// Calls a function, and gives the whole register that it returns in.
 macro_rules! value {
