@@ -38,7 +38,7 @@ KERNEL_FIELDS = {
 }
 ARGUMENT_FIELDS = {
     "offset": "offset",
-    "size": "size",
+    "size": "size_bytes",
     "value_kind": "kind",
     "name": "name",
     "type_name": "type",

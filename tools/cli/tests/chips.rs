@@ -43,6 +43,18 @@ fn an_override_leaves_the_way_in_which_a_chip_is_driven_alone() {
 }
 
 #[test]
+fn the_self_test_and_info_mean_the_same_by_a_field() {
+    let variables = [("ROCR_VISIBLE_DEVICES", "1"), ("HSA_OVERRIDE_GFX_VERSION", "11.0.2")];
+    let report = |command| hsa(&variables, &[command, "--emulate=gfx906,gfx1100", "--json"]).json();
+    let (info, selftest) = (report("info"), report("selftest"));
+    let (listed, tested) = (&info["gpus"][1], &selftest["gpus"][0]);
+    for field in ["index", "node", "target", "pci_id", "pci_address", "memory_bytes"] {
+        assert!(!listed[field].is_null() && tested[field] == listed[field], "{field}: {tested}");
+    }
+    assert_eq!(tested["target_id"], "gfx1102");
+}
+
+#[test]
 fn info_lists_each_gpu_of_a_mixed_machine() {
     for gpus in ["gfx902,gfx803", "gfx906,gfx1102,gfx1032"] {
         let report = hsa(&[], &["info", &format!("--emulate={gpus}"), "--json"]).json();

@@ -109,6 +109,7 @@ fn partitions_are_grouped_into_cards_and_cards_into_hives() {
     assert_eq!(column(&report, "card"), json!([0, 0, 1, 2]));
     assert_eq!(column(&report, "partition"), json!([0, 1, null, null]));
     assert_eq!(column(&report, "hive"), json!([0, 0, 0, 1]));
+    assert_eq!(report["gpus"][1]["links"][0]["kind"], "xgmi");
     assert_eq!(report["gpus"][1]["pci_address"], "0000:05:00.0");
     tree.info(&[]).expect(
         0,

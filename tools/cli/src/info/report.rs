@@ -48,8 +48,15 @@ pub struct GpuReport {
 #[derive(Serialize)]
 pub struct LinkReport {
     pub node: u32,
-    pub kind: &'static str,
+    pub kind: LinkKind,
     pub weight: u32,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkKind {
+    Xgmi,
+    Pcie,
 }
 
 /// Numbers keys in the order of their first appearance.
@@ -101,7 +108,7 @@ impl GpuReport {
         });
         let links = gpu.links.iter().map(|link| LinkReport {
             node: link.node_to,
-            kind: if link.is_xgmi() { "xGMI" } else { "PCIe" },
+            kind: if link.is_xgmi() { LinkKind::Xgmi } else { LinkKind::Pcie },
             weight: link.weight,
         });
         let properties = node.map(|node| &node.properties);

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use console::style;
 use hsa::raw::explain::Size;
 
-use super::report::{GpuReport, Report, Status};
+use super::report::{GpuReport, LinkKind, Report, Status};
 use crate::table::{self, Column};
 use crate::terminal::{count, escape};
 
@@ -114,9 +114,10 @@ fn links(report: &Report, width: usize) -> String {
 
 fn link(from: &[&GpuReport], to: &[&GpuReport]) -> &'static str {
     let mut links = from.iter().flat_map(|gpu| &gpu.links);
-    match links.find(|link| to.iter().any(|gpu| gpu.node == link.node)) {
+    match links.find(|link| to.iter().any(|gpu| gpu.node == link.node)).map(|link| link.kind) {
         _ if from[0].card == to[0].card => "-",
-        Some(link) => link.kind,
+        Some(LinkKind::Xgmi) => "xGMI",
+        Some(LinkKind::Pcie) => "PCIe",
         None if from.iter().all(|gpu| gpu.links_complete) => "none",
         None => "unknown",
     }

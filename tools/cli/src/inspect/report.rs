@@ -24,7 +24,7 @@ fn limit_names<S: Serializer>(limits: &[Limit], serializer: S) -> Result<S::Ok, 
         Limit::Vgprs => "vgprs",
         Limit::Sgprs => "sgprs",
         Limit::Lds => "lds",
-        Limit::WorkGroupSize => "work_group_size",
+        Limit::WorkGroupSize => "group_size",
     }))
 }
 
@@ -39,7 +39,7 @@ pub struct ObjectReport {
     #[serde(serialize_with = "displayed")]
     pub target: TargetId,
     pub version: u8,
-    pub size: u64,
+    pub size_bytes: u64,
     pub undefined: Vec<Undefined>,
     pub kernels: Vec<KernelReport>,
 }
@@ -83,7 +83,7 @@ pub struct Details {
 #[derive(Serialize)]
 pub struct ArgumentReport {
     pub offset: u32,
-    pub size: u32,
+    pub size_bytes: u32,
     #[serde(serialize_with = "displayed")]
     pub kind: ValueKind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,7 +122,7 @@ impl ObjectReport {
             offset,
             target: object.target(),
             version: object.version(),
-            size: bytes.len() as u64,
+            size_bytes: bytes.len() as u64,
             undefined: undefined.collect(),
             kernels: kernels.collect(),
         })
@@ -151,7 +151,7 @@ impl Details {
         let found = occupancy(on, Demand::of(&descriptor, &metadata));
         let describe = |argument: Argument| ArgumentReport {
             offset: argument.offset,
-            size: argument.size,
+            size_bytes: argument.size,
             kind: argument.kind,
             read_only: argument.is_read_only(),
             name: argument.name,

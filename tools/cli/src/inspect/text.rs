@@ -2,7 +2,6 @@
 
 use console::style;
 use hsa::raw::explain::Size;
-
 use hsa::raw::target::occupancy::Limit;
 
 use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary};
@@ -10,8 +9,8 @@ use crate::table::{self, Column};
 use crate::terminal::{count, escape};
 
 pub fn object(object: &ObjectReport) -> String {
-    let ObjectReport { offset, target, version, size, .. } = object;
-    let heading = format!("{target}: code object v{version}, {}", Size(*size));
+    let ObjectReport { offset, target, version, size_bytes, .. } = object;
+    let heading = format!("{target}: code object v{version}, {}", Size(*size_bytes));
     let mut text = format!("{}, at byte {offset:#x}\n", style(heading).bold());
     for undefined in &object.undefined {
         let weak = if undefined.weak { " (weak, so it may stay undefined)" } else { "" };
@@ -65,8 +64,8 @@ fn arguments(details: &Details) -> impl Iterator<Item = (&'static str, String)> 
         details.arguments.iter().partition(|argument| argument.kind.is_hidden());
     let (bytes, shown, hidden) = (details.argument_bytes, explicit.len(), hidden.len());
     let line = |argument: &ArgumentReport| {
-        let ArgumentReport { offset, size, kind, name, type_name, read_only } = argument;
-        let mut line = format!("at {offset:>3}: {size:>2}-byte {kind}");
+        let ArgumentReport { offset, size_bytes, kind, name, type_name, read_only } = argument;
+        let mut line = format!("at {offset:>3}: {size_bytes:>2}-byte {kind}");
         line += if *read_only { ", read-only" } else { "" };
         let declared: Vec<&str> = type_name.iter().chain(name).map(String::as_str).collect();
         ("", if declared.is_empty() { line } else { format!("{line} ({})", declared.join(" ")) })

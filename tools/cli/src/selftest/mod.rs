@@ -17,6 +17,7 @@ use hsa::raw::Config;
 use self::checks::{CHECKS, Check, TRAP};
 use self::report::{GpuReport, Outcome, Report, Skipped, System};
 use crate::emulate::Emulate;
+use crate::terminal;
 
 /// A check takes milliseconds on a card. After this long the GPU is taken to hang.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -33,7 +34,7 @@ pub struct Args {
     #[command(flatten)]
     emulate: Emulate,
 
-    /// Print the report as JSON.
+    /// Print JSON.
     #[arg(long)]
     json: bool,
 }
@@ -48,8 +49,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let system = System::describe(process, args.emulate.gpus.is_some());
     show(&system)?;
     let mut report = Report { system, gpus: Vec::new(), passed: 0, failed: 0 };
-    for (device, gpu) in runtime.devices().zip(runtime.raw().visible()) {
-        let mut section = GpuReport::describe(runtime.raw(), gpu);
+    for (index, (device, gpu)) in runtime.devices().zip(runtime.raw().visible()).enumerate() {
+        let mut section = GpuReport::describe(runtime.raw(), index, gpu);
         show(&format_args!("\n{section}"))?;
         let mut hung = false;
         for check in CHECKS {
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     show(&format_args!("\n{} passed, {} failed", report.passed, report.failed))?;
     if args.json {
-        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?;
+        terminal::print(&terminal::json(&report)?)?;
     }
     Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -18,7 +18,7 @@ pub struct Report {
 pub struct System {
     version: &'static str,
     emulated: bool,
-    kernel: String,
+    linux_version: String,
     architecture: &'static str,
     driver_interface: String,
     /// Only the out-of-tree driver has a version of its own.
@@ -35,7 +35,11 @@ struct Unusable {
 #[derive(Serialize)]
 pub struct GpuReport {
     index: usize,
-    target: String,
+    node: u32,
+    /// The chip that it is, whatever an override says.
+    target: &'static str,
+    /// What code must suit, with the features and any override.
+    target_id: String,
     pci_id: String,
     pci_address: String,
     compute_units: u32,
@@ -69,7 +73,8 @@ impl System {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             emulated,
-            kernel: read("/proc/sys/kernel/osrelease").unwrap_or_else(|| "unknown".to_owned()),
+            linux_version: read("/proc/sys/kernel/osrelease")
+                .unwrap_or_else(|| "unknown".to_owned()),
             architecture: std::env::consts::ARCH,
             driver_interface: format!("1.{}", process.interface),
             driver_version: read("/sys/module/amdgpu/version").filter(|_| !emulated),
@@ -79,16 +84,18 @@ impl System {
 }
 
 impl GpuReport {
-    pub fn describe(runtime: &hsa::raw::Runtime, gpu: &Gpu) -> Self {
+    pub fn describe(runtime: &hsa::raw::Runtime, index: usize, gpu: &Gpu) -> Self {
         let process = runtime.process();
         let properties = &gpu.node.properties;
         Self {
-            index: gpu.index,
-            target: runtime.target(gpu).to_string(),
+            index,
+            node: gpu.node.id,
+            target: gpu.chip.name,
+            target_id: runtime.target(gpu).to_string(),
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
             pci_address: gpu.node.pci_address(),
             compute_units: gpu.shape.compute_units,
-            memory_bytes: gpu.total_memory(runtime.process()),
+            memory_bytes: gpu.total_memory(process),
             large_bar: gpu.node.has_large_bar(),
             pcie_atomics: matches!(gpu.host_link(process), Ok(Some(link)) if link.has_64_bit_atomics()),
             firmware: properties.fw_version,
@@ -102,7 +109,7 @@ impl GpuReport {
 impl fmt::Display for System {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "hsa {}", self.version)?;
-        writeln!(f, "kernel: Linux {} on {}", self.kernel, self.architecture)?;
+        writeln!(f, "kernel: Linux {} on {}", self.linux_version, self.architecture)?;
         let driver = match (&self.driver_version, self.emulated) {
             (_, true) => "software GPU".to_owned(),
             (Some(version), _) => format!("amdgpu {version}"),
@@ -118,8 +125,19 @@ impl fmt::Display for System {
 impl fmt::Display for GpuReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            index, target, pci_id, pci_address, compute_units, firmware, sdma_firmware, ..
+            index,
+            target,
+            target_id,
+            pci_id,
+            pci_address,
+            compute_units,
+            firmware,
+            sdma_firmware,
+            ..
         } = self;
+        let is_overridden = target_id.split(':').next() != Some(target);
+        let target =
+            if is_overridden { &format!("{target} shown as {target_id}") } else { target_id };
         let bar = if self.large_bar { "large" } else { "small" };
         let atomics = if self.pcie_atomics { "with" } else { "without" };
         writeln!(
