@@ -3,21 +3,16 @@
 //! Packets start in order, overlap unless they have the barrier bit, and complete in order.
 
 use std::collections::VecDeque;
-use std::mem::offset_of;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use kfd_sys::amd::{self, queue_property, queue_type};
-use kfd_sys::aql::{
-    self, PACKET_SIZE, condition, fence_scope, header_shift, packet_type, vendor_format,
-};
-use kfd_sys::kfd::exception;
+use kfd_sys::aql::{PACKET_SIZE, fence_scope, header_shift, packet_type, vendor_format};
 use zerocopy::transmute;
 
+use super::packet::{Packet, PacketError, Start, barrier, barrier_value};
 use super::queue::Context;
-use super::scheduler::Job;
-use super::{Doorbell, dispatch, field, pair, pm4, scratch, signal};
+use super::{Doorbell, descriptor, dispatch, field, pair, pm4, scratch, signal};
 use crate::report::{Stop, count, log, objection, require};
 
 const MAX_IN_FLIGHT: usize = 8;
@@ -31,98 +26,6 @@ const LAG_TIME: Duration = Duration::from_micros(50);
 
 /// The inactive signal's value that gives single-use scratch back (S7).
 const RECLAIM_SCRATCH: i64 = 512;
-
-/// A packet error, as the inactive signal and the kernel each put it (X1, X2).
-#[derive(Clone, Copy, Debug)]
-pub(super) struct PacketError {
-    bit: i64,
-    code: u32,
-}
-
-impl PacketError {
-    pub const DIMENSIONS: Self = Self { bit: 2, code: exception::PACKET_DISPATCH_DIM_INVALID };
-    pub const LDS: Self =
-        Self { bit: 4, code: exception::PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID };
-    pub const CODE: Self = Self { bit: 8, code: exception::PACKET_DISPATCH_CODE_INVALID };
-    pub const FORMAT: Self = Self { bit: 32, code: exception::PACKET_UNSUPPORTED };
-    pub const GROUP_SIZE: Self =
-        Self { bit: 64, code: exception::PACKET_DISPATCH_WORK_GROUP_SIZE_INVALID };
-    pub const REGISTERS: Self =
-        Self { bit: 128, code: exception::PACKET_DISPATCH_REGISTER_INVALID };
-    pub const VENDOR_FORMAT: Self = Self { bit: 256, code: exception::PACKET_VENDOR_UNSUPPORTED };
-}
-
-/// What comes of trying to start a packet.
-pub(super) enum Start {
-    /// It has nothing to run, or has already run.
-    Done,
-    Running(Arc<Job>),
-    /// Try again later.
-    Blocked,
-    /// The queue must ask for scratch, with this value of the inactive signal (S1).
-    NeedsScratch(i64),
-    Invalid(PacketError),
-}
-
-struct Packet {
-    words: [u32; 16],
-    fetched_at: u64,
-    /// A bit for each of a barrier's dependencies that has been seen at zero.
-    satisfied: u8,
-    asked_for_scratch: bool,
-    job: Option<Arc<Job>>,
-}
-
-impl Packet {
-    fn header(&self, shift: u16, width: u32) -> u16 {
-        field(self.words[0], shift.into(), width) as u16
-    }
-
-    fn kind(&self) -> u16 {
-        self.header(0, 8)
-    }
-
-    fn acquire(&self) -> u16 {
-        self.header(header_shift::SCACQUIRE_FENCE_SCOPE, 2)
-    }
-
-    fn release(&self) -> u16 {
-        self.header(header_shift::SCRELEASE_FENCE_SCOPE, 2)
-    }
-
-    fn vendor_format(&self) -> Option<u8> {
-        (self.kind() == packet_type::VENDOR_SPECIFIC).then_some((self.words[0] >> 16) as u8)
-    }
-
-    /// On a legacy chip, what would be a vendor packet is PM4, with no fences and no signal (A5).
-    fn is_raw_pm4(&self, context: &Context<'_>) -> bool {
-        context.gpu.chip.is_legacy() && self.kind() == packet_type::VENDOR_SPECIFIC
-    }
-
-    fn uses_scratch(&self) -> bool {
-        let dispatch: aql::Dispatch = transmute!(self.words);
-        self.kind() == packet_type::KERNEL_DISPATCH && dispatch.private_segment_size != 0
-    }
-
-    fn describe(&self) -> String {
-        let words = self.words;
-        match (self.kind(), self.vendor_format()) {
-            (packet_type::KERNEL_DISPATCH, _) => {
-                let packet: aql::Dispatch = transmute!(words);
-                format!("{packet:x?}")
-            }
-            (packet_type::BARRIER_AND | packet_type::BARRIER_OR, _) => {
-                let packet: aql::Barrier = transmute!(words);
-                format!("{packet:x?}")
-            }
-            (_, Some(vendor_format::BARRIER_VALUE)) => {
-                let packet: aql::BarrierValue = transmute!(words);
-                format!("{packet:x?}")
-            }
-            _ => format!("{words:x?}"),
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -166,30 +69,10 @@ fn is_valid(context: &Context<'_>, index: u64) -> Result<bool, Stop> {
 }
 
 impl Aql {
-    /// Finds the `amd_queue_t` from the read pointer, and checks how it was set up (A1, A2).
+    /// Checks how the queue and its ring were set up (A2).
     pub fn new(context: &Context<'_>) -> Result<Self, Stop> {
-        let (setup, chip) = (context.setup, &context.gpu.chip);
-        let [lds_base, scratch_base] = chip.apertures();
-        let read_offset = offset_of!(amd::Queue, read_dispatch_id) as u64;
-        let descriptor = setup.read_pointer.wrapping_sub(read_offset);
-        require!(
-            "A1",
-            descriptor.is_multiple_of(64),
-            "the amd_queue_t at {descriptor:#x} is not 64-byte aligned"
-        );
-        let (rule, name, offset) = if chip.is_legacy() {
-            let offset = offset_of!(amd::Queue, max_legacy_doorbell_dispatch_id_plus_1);
-            ("D3", "max_legacy_doorbell_dispatch_id_plus_1", offset)
-        } else {
-            ("A1", "write_dispatch_id", offset_of!(amd::Queue, write_dispatch_id))
-        };
-        require!(
-            rule,
-            setup.write_pointer == descriptor + offset as u64,
-            "the write pointer is not the {name} of the amd_queue_t at {descriptor:#x}"
-        );
         let queue = Self {
-            descriptor,
+            descriptor: descriptor::find(context)?,
             state: State::Running,
             limit: 0,
             next: None,
@@ -200,40 +83,6 @@ impl Aql {
             published: 0,
         };
 
-        let fields = queue.read(context, |fields| {
-            log!(context.system, "amd-queue {context} {fields:x?}");
-            let narrow = |field: &std::sync::atomic::AtomicU32| u64::from(field.load(Relaxed));
-            let is_64_bit = narrow(&fields.queue_properties) & u64::from(queue_property::IS_PTR64);
-            [
-                (
-                    "read_dispatch_id_field_base_byte_offset",
-                    narrow(&fields.read_dispatch_id_field_base_byte_offset),
-                    read_offset,
-                ),
-                ("read_dispatch_id", fields.read_dispatch_id.load(Relaxed), 0),
-                ("write_dispatch_id", fields.write_dispatch_id.load(Relaxed), 0),
-                (
-                    "group_segment_aperture_base_hi",
-                    narrow(&fields.group_segment_aperture_base_hi),
-                    lds_base >> 32,
-                ),
-                (
-                    "private_segment_aperture_base_hi",
-                    narrow(&fields.private_segment_aperture_base_hi),
-                    scratch_base >> 32,
-                ),
-                ("max_cu_id", narrow(&fields.max_cu_id), u64::from(chip.compute_units - 1)),
-                ("max_wave_id", narrow(&fields.max_wave_id), u64::from(chip.waves_per_unit() - 1)),
-                ("64-bit property", is_64_bit, queue_property::IS_PTR64.into()),
-            ]
-        })?;
-        for (name, found, expected) in fields {
-            require!(
-                "A2",
-                found == expected,
-                "the new queue's {name} is {found:#x}, not {expected:#x}"
-            );
-        }
         signal::check(context, queue.inactive_signal(context)?)?;
 
         if context.system.options().fast {
@@ -432,9 +281,7 @@ impl Aql {
         if !(is_due && is_valid(context, index)?) {
             return Ok(None);
         }
-        let words = context.space()?.read(slot(context, index))?;
-        let packet =
-            Packet { words, fetched_at: 0, satisfied: 0, asked_for_scratch: false, job: None };
+        let packet = Packet::new(context.space()?.read(slot(context, index))?);
         count(&context.system.tally.aql_packets, 1);
         log!(context.system, "aql {context} index={index} {}", packet.describe());
         Ok(Some(packet))
@@ -549,37 +396,4 @@ impl Aql {
         signal::set(context, self.inactive_signal(context)?, error.bit)?;
         context.raise(1 << (error.code - 1)).map(drop)
     }
-}
-
-fn done_if(condition: bool) -> Start {
-    if condition { Start::Done } else { Start::Blocked }
-}
-
-fn barrier(context: &Context<'_>, packet: &mut Packet) -> Result<Start, Stop> {
-    let barrier: aql::Barrier = transmute!(packet.words);
-    let mut named = 0;
-    for (place, handle) in
-        barrier.dep_signal.into_iter().enumerate().filter(|(_, handle)| *handle != 0)
-    {
-        named |= 1 << place;
-        if packet.satisfied >> place & 1 == 0 && signal::value(context, handle)? == 0 {
-            packet.satisfied |= 1 << place;
-        }
-    }
-    let needs_all = packet.kind() == packet_type::BARRIER_AND;
-    Ok(done_if(packet.satisfied == named || !needs_all && packet.satisfied != 0))
-}
-
-fn barrier_value(context: &Context<'_>, barrier: &aql::BarrierValue) -> Result<Start, Stop> {
-    if barrier.signal == 0 {
-        return Ok(Start::Done);
-    }
-    let value = signal::value(context, barrier.signal)? & barrier.mask;
-    Ok(match barrier.cond {
-        condition::EQ => done_if(value == barrier.value),
-        condition::NE => done_if(value != barrier.value),
-        condition::LT => done_if(value < barrier.value),
-        condition::GTE => done_if(value >= barrier.value),
-        _ => Start::Invalid(PacketError::VENDOR_FORMAT),
-    })
 }

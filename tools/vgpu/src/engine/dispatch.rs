@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch, Target};
 use kfd_sys::aql;
 
-use super::aql::{PacketError, Start};
+use super::packet::{PacketError, Start};
 use super::queue::Context;
 use super::scheduler::Job;
 use super::scratch::{self, Supply};

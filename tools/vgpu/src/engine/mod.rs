@@ -2,8 +2,10 @@
 
 mod aql;
 mod bus;
+mod descriptor;
 mod dispatch;
 mod doorbell;
+mod packet;
 mod pm4;
 mod queue;
 mod scheduler;
