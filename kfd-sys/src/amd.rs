@@ -66,7 +66,6 @@ c_constants! {
     }
     /// Bits of [`Queue::queue_properties`].
     queue_property: u32 = "AMD_QUEUE_PROPERTIES_" {
-        ENABLE_TRAP_HANDLER = 1 << 0,
         IS_PTR64 = 1 << 1,
         ENABLE_PROFILING = 1 << 3,
         USE_SCRATCH_ONCE = 1 << 4,

@@ -160,7 +160,6 @@ c_constants! {
     va_op: u32 = "AMDGPU_VA_OP_" {
         MAP = 1,
         UNMAP = 2,
-        CLEAR = 3,
         REPLACE = 4,
     }
     /// Bits of [`GemVa::flags`].

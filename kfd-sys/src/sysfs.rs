@@ -5,13 +5,7 @@ use crate::mirror::c_constants;
 c_constants! {
     /// Bits of a node's `capability` (Y4).
     capability: u32 = "HSA_CAP_" {
-        WATCH_POINTS_SUPPORTED = 0x80,
         WATCH_POINTS_TOTALBITS_MASK = 0xf00,
-        WATCH_POINTS_TOTALBITS_SHIFT = 8,
-        DOORBELL_TYPE_TOTALBITS_MASK = 0x3000,
-        DOORBELL_TYPE_TOTALBITS_SHIFT = 12,
-        DOORBELL_TYPE_2_0 = 2,
-        TRAP_DEBUG_SUPPORT = 0x8000,
         ASIC_REVISION_MASK = 0x03c0_0000,
         ASIC_REVISION_SHIFT = 22,
         SRAM_EDCSUPPORTED = 1 << 26,

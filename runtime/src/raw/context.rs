@@ -9,7 +9,7 @@ use super::events::{FaultListener, Faults, Scene, Watcher};
 use super::failure::Failure;
 use super::memory::ipc::Ipc;
 use super::memory::vmem::VirtualMemory;
-use super::memory::{BufferObject, Memory};
+use super::memory::{BufferObject, Memory, Policy};
 use super::process::{Enabled, Gpu, Process, Region};
 use super::runaway::{Guarded, Runaway};
 use super::signal::SignalPool;
@@ -58,7 +58,12 @@ impl Context {
         let process = signals.process().clone();
         let view = View::new(&process, &mut config);
         let kernel_reports_errors = process.can_report_exceptions();
-        let memory = Memory::new(process.clone(), &config, view.gpus.clone());
+        let policy = Policy {
+            suballocate: config.suballocate && !config.debug_allocations,
+            retire_addresses: config.debug_allocations,
+            guard_bytes: config.guard_bytes,
+        };
+        let memory = Memory::new(process.clone(), policy, view.gpus.clone());
         tracing::debug!(visible = ?view.gpus, xnack = view.xnack, "starting with {config:?}");
         let runaway = Runaway::default();
         let virtual_memory = Arc::new(VirtualMemory::new(process.clone()));
@@ -101,7 +106,8 @@ impl Context {
     /// Must precede every queue. An error that nobody listens for is a silent hang (P4, E8).
     pub fn listen_for_errors(&self) -> Result<()> {
         if self.kernel_reports_errors {
-            self.enabled.get_or_build(|| Enabled::new(&self.process, &self.config))?;
+            let Config { r_debug, identifies_waves, .. } = self.config;
+            self.enabled.get_or_build(|| Enabled::new(&self.process, r_debug, identifies_waves))?;
         }
         self.monitor().map(drop)
     }

@@ -1,8 +1,6 @@
 //! The core beneath the Rust API and the C library. It is no promise, and changes freely.
 //!
-//! Each module uses only those listed before it: `target`, `topology`, `explain`, `process`, `clock`,
-//! `memory`, `properties`, `signal`, `config`, `visible`, `events`, `builtins`, `traps`, `runaway`,
-//! `context`, `queue`, `copy`, `runtime`, `code`, `transfers` and `staging`, `image`.
+//! `docs/architecture.md` gives the order of its modules and of its locks.
 
 #![allow(missing_docs, reason = "not part of the public interface")]
 

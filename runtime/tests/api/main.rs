@@ -7,6 +7,7 @@ mod failures;
 mod fork;
 mod host_calls;
 mod intercepted;
+mod layers;
 mod memory;
 mod ordering;
 mod peers;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kfd_sys::kfd::{EventData, event_type};
+use kfd_sys::kfd::{EventData, event_type, memory_error};
 
 use super::alarm::Alarm;
 use super::{Alarms, Scene};
@@ -37,7 +37,7 @@ impl Faults {
     fn report_fault(&self, data: &EventData) {
         let fault = *data.memory_exception();
         // A hang or an ECC error comes without an address.
-        let page = (fault.error_type == 0).then_some(fault.va);
+        let page = (fault.error_type == memory_error::NO_RAS).then_some(fault.va);
         self.fail(fault.gpu_id, page, |gpu| Failure::memory_fault(gpu, fault));
     }
 

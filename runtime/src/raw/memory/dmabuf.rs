@@ -38,12 +38,7 @@ pub struct Import<'a> {
 
 /// A new descriptor of the whole buffer with this handle.
 pub(super) fn export(process: &Process, handle: u64) -> Result<OwnedFd> {
-    if !process.exports_dmabufs() {
-        let minor = process.interface;
-        return Err(Error::invalid(format!(
-            "the driver's interface is 1.{minor}, and sharing memory needs 1.12; Linux 6.12 has it"
-        )));
-    }
+    process.check_dmabufs()?;
     let flags = libc::O_CLOEXEC as u32;
     let answer = process.kfd.ask(ExportDmabuf { handle, flags, dmabuf_fd: 0 })?;
     // SAFETY: the descriptor is new.

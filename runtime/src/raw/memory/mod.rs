@@ -1,6 +1,6 @@
 //! Memory for users: pools, the suballocator and the one table of allocations.
 //!
-//! Any thread may call anything here. The lock is never held across a driver call.
+//! Any thread may call anything here. The table's lock is never held across a driver call.
 
 mod blocks;
 mod dmabuf;
@@ -30,7 +30,6 @@ use self::heap::LARGEST_PIECE;
 use self::locks::Locks;
 use self::spares::LARGEST_SPARE;
 use self::table::State;
-use super::Config;
 use super::process::{Gpu, Process, Region};
 use super::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -49,6 +48,16 @@ pub enum Location {
 pub struct Pool {
     pub location: Location,
     pub usage: Usage,
+}
+
+/// How allocations are laid out. The stricter it is, the more stray accesses fault.
+pub struct Policy {
+    /// Whether small allocations share driver buffers.
+    pub suballocate: bool,
+    /// Whether a freed address is never used again.
+    pub retire_addresses: bool,
+    /// Addresses that stay unmapped on each side of a driver buffer.
+    pub guard_bytes: usize,
 }
 
 /// The allocator of one runtime.
@@ -72,9 +81,8 @@ pub struct Allocation {
 }
 
 impl Memory {
-    pub fn new(process: Arc<Process>, config: &Config, host_users: Vec<usize>) -> Arc<Self> {
-        let (retire_addresses, guard_bytes) = (config.debug_allocations, config.guard_bytes);
-        let suballocate = config.suballocate && !config.debug_allocations;
+    pub fn new(process: Arc<Process>, policy: Policy, host_users: Vec<usize>) -> Arc<Self> {
+        let Policy { suballocate, retire_addresses, guard_bytes } = policy;
         let (state, locks) = Default::default();
         Arc::new(Self {
             process,

@@ -54,7 +54,13 @@ impl Usage {
         if self.coherence == Coherence::Coarse { Zone::Cached } else { Zone::Coherent }
     }
 
-    pub(super) fn flags(self) -> u32 {
+    /// The flags for VRAM, which the CPU can map if it is `public`.
+    pub(super) fn vram_flags(self, public: bool) -> u32 {
+        let visibility = if public { alloc_flag::PUBLIC } else { 0 };
+        alloc_flag::VRAM | alloc_flag::NO_SUBSTITUTE | visibility | self.flags()
+    }
+
+    fn flags(self) -> u32 {
         let coherence = match self.coherence {
             Coherence::Coarse => 0,
             Coherence::Fine => alloc_flag::COHERENT,
@@ -124,9 +130,7 @@ impl BufferObject {
 
     /// VRAM, mapped for the CPU if it is `public`, which needs a large BAR (M5). It is not cleared.
     pub fn vram(region: Region, owner: &Gpu, usage: Usage, public: bool) -> Result<Self> {
-        let visibility = if public { alloc_flag::PUBLIC } else { 0 };
-        let flags = alloc_flag::VRAM | alloc_flag::NO_SUBSTITUTE | visibility | usage.flags();
-        let (mut object, offset) = Self::new(region, owner, flags, 0)?;
+        let (mut object, offset) = Self::new(region, owner, usage.vram_flags(public), 0)?;
         if public {
             object.region.map_device(&owner.render, offset)?;
         }

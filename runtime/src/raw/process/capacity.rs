@@ -20,14 +20,14 @@ impl Process {
     fn system_memory_limit(&self) -> u64 {
         let cpus = self.topology.nodes.iter().filter(|node| node.is_cpu());
         let ram = cpus.filter_map(|node| node.bank(true)).map(|bank| bank.size_in_bytes);
-        system_memory_limit(ram.fold(0, u64::saturating_add), self.interface)
+        system_memory_limit(ram.fold(0, u64::saturating_add), self.may_keep_a_sixteenth())
     }
 }
 
-fn system_memory_limit(ram: u64, interface: u32) -> u64 {
+fn system_memory_limit(ram: u64, keeps_a_sixteenth: bool) -> u64 {
     let most = ram - ram / 64;
     let limit = if most < 2 * SYSTEM_RESERVE { most / 2 } else { most - SYSTEM_RESERVE };
-    let limit = if interface < 17 { limit.min(ram - ram / 16) } else { limit };
+    let limit = if keeps_a_sixteenth { limit.min(ram - ram / 16) } else { limit };
     limit - limit % (2 << 20)
 }
 
@@ -60,7 +60,7 @@ impl Gpu {
     }
 
     fn available_vram(&self, process: &Process) -> Result<u64> {
-        if process.interface < 9 {
+        if !process.reports_available_memory() {
             let heap: HeapInfo = self.render.query(query::MEMORY)?;
             return Ok(heap.usable_heap_size.saturating_sub(heap.heap_usage));
         }
@@ -90,9 +90,9 @@ mod tests {
 
     #[test]
     fn the_limit_follows_the_kernels_rule() {
-        for (ram, interface, mib) in [(2, 17, 1008), (16, 17, 14592), (128, 17, 127_488)] {
-            assert_eq!(system_memory_limit(ram << 30, interface) >> 20, mib);
+        for (ram, mib) in [(2, 1008), (16, 14592), (128, 127_488)] {
+            assert_eq!(system_memory_limit(ram << 30, false) >> 20, mib);
         }
-        assert_eq!(system_memory_limit(128 << 30, 11) >> 30, 120);
+        assert_eq!(system_memory_limit(128 << 30, true) >> 30, 120);
     }
 }

@@ -8,18 +8,18 @@ use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
 
 use super::Process;
 use crate::Result;
-use crate::raw::Config;
 use crate::raw::sync::lock;
 
 /// It must come before a runtime's first queue, and outlive its last.
 pub struct Enabled(Arc<Process>);
 
 impl Enabled {
-    pub fn new(process: &Arc<Process>, config: &Config) -> Result<Self> {
+    /// `r_debug` is the address of the debugger's list of code objects, or 0 (L6).
+    pub fn new(process: &Arc<Process>, r_debug: u64, identifies_waves: bool) -> Result<Self> {
         let mut runtimes = lock(&process.enabled_runtimes);
-        let ids = if config.identifies_waves { runtime_mode::TTMP_SAVE_MASK } else { 0 };
+        let ids = if identifies_waves { runtime_mode::TTMP_SAVE_MASK } else { 0 };
         let mode_mask = runtime_mode::ENABLE_MASK | ids;
-        let enable = RuntimeEnable { r_debug: config.r_debug, mode_mask, capabilities_mask: 0 };
+        let enable = RuntimeEnable { r_debug, mode_mask, capabilities_mask: 0 };
         match process.kfd.ask(enable) {
             // This process owns the GPUs, so it was one of our runtimes that enabled it.
             Err(error) if error.raw_os_error() != Some(libc::EBUSY) => return Err(error),

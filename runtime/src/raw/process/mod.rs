@@ -5,6 +5,7 @@ mod capacity;
 mod enable;
 mod fork;
 mod gpu;
+mod interface;
 mod kfd;
 mod low_addresses;
 mod region;
@@ -20,7 +21,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hsa_loader::TargetId;
-use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures, GetVersion};
+use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures};
 use kfd_sys::sysfs::capability;
 use kfd_sys::{DeviceFile, Driver, Linux};
 
@@ -49,7 +50,7 @@ pub struct Process {
     pub queue_ids: Mutex<()>,
     /// Present if a GPU reaches only low addresses (V4).
     pub low_addresses: Option<LowAddresses>,
-    /// The size of all live userptrs.
+    /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
     pub userptr_bytes: AtomicU64,
     enabled_runtimes: Mutex<usize>,
 }
@@ -95,7 +96,7 @@ impl Process {
         let mark = Arc::new(ForkMark::new()?);
         let kfd = Device::open(&driver, &mark, DeviceFile::Kfd)
             .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
-        let interface = interface(&kfd)?;
+        let interface = interface::minor_version(&kfd)?;
         // The driver also lists the GPUs whose nodes could not be read.
         let apertures = apertures(&kfd, nodes.len() + unusable.len())?;
 
@@ -135,55 +136,6 @@ impl Process {
         })
     }
 
-    /// Whether the driver knows of xnack at all (P5).
-    pub fn has_xnack_modes(&self) -> bool {
-        self.interface >= 5
-    }
-
-    /// Whether a wait can tell that an event was set while it was away (E6).
-    pub fn has_event_ages(&self) -> bool {
-        self.interface >= 14
-    }
-
-    /// Whether the driver can make a dmabuf of a buffer (I1).
-    pub fn exports_dmabufs(&self) -> bool {
-        self.interface >= 12
-    }
-
-    /// Whether the driver looks after what a render node maps for queues (I3).
-    pub fn has_virtual_memory(&self) -> bool {
-        self.interface >= 15
-    }
-
-    pub fn check_virtual_memory(&self) -> Result<()> {
-        let minor = self.interface;
-        self.has_virtual_memory().then_some(()).ok_or_else(|| {
-            Error::invalid(format!(
-                "the driver's interface is 1.{minor}, and virtual memory needs 1.15; Linux 6.12 has it"
-            ))
-        })
-    }
-
-    /// Whether the driver honours a request for contiguous VRAM. An older one ignores it.
-    pub fn has_contiguous_vram(&self) -> bool {
-        self.interface >= 16
-    }
-
-    /// Whether a wait returns a reset's data. Linux 6.1 does not, and 6.12 does (E9).
-    pub fn describes_resets(&self) -> bool {
-        self.interface >= 17
-    }
-
-    /// Whether a copy queue can name its engine (B3).
-    pub fn can_choose_sdma_engine(&self) -> bool {
-        self.interface >= 17
-    }
-
-    /// Whether the kernel can report the queue errors and traps of some GPU itself (P4).
-    pub fn can_report_exceptions(&self) -> bool {
-        self.interface >= 13 && self.gpus.iter().any(Gpu::reports_exceptions)
-    }
-
     /// The nodes that are not hidden from this process, usable or not (Y1).
     pub fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
         (self.topology.nodes.iter()).filter(move |node| {
@@ -210,18 +162,6 @@ fn no_gpu(unusable: &[(u32, Error)]) -> Error {
         reasons => format!("no GPU can be used ({})", reasons.join("; ")),
     };
     Error::new(ErrorKind::NoGpu, message)
-}
-
-fn interface(kfd: &Device) -> Result<u32> {
-    match kfd.ask(GetVersion::default())? {
-        GetVersion { major_version: 1, minor_version } => Ok(minor_version),
-        GetVersion { major_version, minor_version } => Err(Error::new(
-            ErrorKind::NoDriver,
-            format!(
-                "the driver's interface is {major_version}.{minor_version}, and this runtime needs 1.x"
-            ),
-        )),
-    }
 }
 
 fn apertures(kfd: &Device, gpus: usize) -> Result<Vec<Apertures>> {

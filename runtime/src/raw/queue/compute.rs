@@ -11,9 +11,9 @@ use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
 use super::doorbell::Doorbell;
 use super::driver_queue::{Belongings, DriverQueue, NORMAL_PRIORITY, pointer_page};
 use super::ring::Ring;
-use super::service::{Service, clear_scratch};
+use super::scratch;
+use super::service::{FailureHandler, Service};
 use crate::raw::context::Context;
-use crate::raw::failure::Failure;
 use crate::raw::memory::{BufferObject, Coherence, Purpose, Usage};
 use crate::raw::process::{Gpu, Process};
 use crate::raw::signal::{Notify, Signal};
@@ -25,9 +25,6 @@ pub const PACKET_COUNTS: RangeInclusive<u32> = 64..=131_072;
 
 /// Q5.
 const END_OF_PIPE_BYTES: usize = 4096;
-
-/// Called once, on the event thread, when a queue or its GPU fails. It must not wait for the GPU.
-pub type FailureHandler = Box<dyn FnOnce(&Failure) + Send>;
 
 pub struct QueueOptions {
     pub packets: u32,
@@ -256,7 +253,7 @@ fn describe(abi: &amd::Queue, process: &Process, gpu: &Gpu) {
     abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);
     // S8.
     abi.scratch_last_used_index.store(u64::MAX, Relaxed);
-    clear_scratch(abi, process, gpu);
+    scratch::describe_none(abi, process, gpu);
 }
 
 /// The kernel reports errors in `error_word`'s value, and then sets `wake`'s event (Q9, Q10).

@@ -6,11 +6,12 @@ mod doorbell;
 mod driver_queue;
 mod in_flight;
 mod ring;
+mod scratch;
 mod sdma;
 mod service;
 mod soft;
 
-pub use compute::{ComputeQueue, FailureHandler, PACKET_COUNTS, QueueOptions};
+pub use compute::{ComputeQueue, PACKET_COUNTS, QueueOptions};
 pub use cu_mask::CuMask;
 pub use doorbell::Doorbell;
 pub use driver_queue::NORMAL_PRIORITY;

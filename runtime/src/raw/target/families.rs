@@ -180,7 +180,6 @@ pub(super) static RDNA2: Family = Family {
     ..VEGA20
 };
 
-/// With RDNA 3.5.
 pub(super) static RDNA3: Family = Family {
     scratch: ScratchRules {
         unit: 256,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use super::twice;
 use crate::Result;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::{Gpu, Process, Region, page_size};
@@ -39,9 +40,7 @@ impl Flushes {
     pub fn run(&mut self, process: &Process) -> Result<()> {
         let mut outcome = Ok(());
         for (&index, Flush { page, is_due }) in self.0.iter_mut().filter(|(_, it)| it.is_due) {
-            let flush = || page.unmap().and_then(|()| page.map([&process.gpus[index]]));
-            // Memory is given back only after this, and a passing failure must not lose it.
-            let flushed = flush().or_else(|first| flush().or(Err(first)));
+            let flushed = twice(|| page.unmap().and_then(|()| page.map([&process.gpus[index]])));
             *is_due = flushed.is_err();
             outcome = outcome.and(flushed);
         }

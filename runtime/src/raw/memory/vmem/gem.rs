@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 
 use kfd_sys::drm::{GemClose, GemVa, PrimeImport, va_flag, va_op};
 
-use super::Physical;
+use super::{Physical, twice};
 use crate::Result;
 use crate::raw::process::Gpu;
 
@@ -57,8 +57,7 @@ impl Handles {
                 ..GemVa::default()
             })
         };
-        // As with every call that gives something back, a passing failure must not lose it.
-        unmap().or_else(|first| unmap().or(Err(first)))?;
+        twice(unmap)?;
         self.release(gpu, handle);
         Ok(())
     }

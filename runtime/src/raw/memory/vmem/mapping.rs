@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use super::Physical;
 use super::flush::Flushes;
 use super::gem::Handles;
+use super::{Physical, twice};
 use crate::Result;
 use crate::raw::process::Region;
 
@@ -116,7 +116,6 @@ impl<Label> Mapping<Label> {
         while let Some((&index, _)) = self.gpus.first_key_value() {
             self.set_for_gpu(tables, index, Access::None)?;
         }
-        let mut clear = || self.set_access(tables, User::Cpu, Access::None);
-        clear().or_else(|_| clear())
+        twice(|| self.set_access(tables, User::Cpu, Access::None))
     }
 }

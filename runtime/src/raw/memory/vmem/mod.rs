@@ -49,6 +49,11 @@ fn unmapped(address: u64) -> Error {
     Error::new(ErrorKind::NotFound, format!("no mapping starts at {address:#x}"))
 }
 
+/// Makes a call that gives something back. A passing failure must not lose that for good.
+fn twice(mut call: impl FnMut() -> Result<()>) -> Result<()> {
+    call().or_else(|first| call().or(Err(first)))
+}
+
 fn check_pages(what: &str, value: u64) -> Result<()> {
     match value.is_multiple_of(page_size() as u64) {
         true => Ok(()),

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{AllocMemory, FreeMemory, alloc_flag};
+use kfd_sys::kfd::{AllocMemory, FreeMemory};
 
 use crate::Result;
 use crate::raw::memory::{Dmabuf, Location, Memory, Pool, Usage, dmabuf};
@@ -24,8 +24,7 @@ impl Physical {
     pub fn create(memory: &Memory, gpu: &Gpu, bytes: usize, usage: Usage) -> Result<Self> {
         let process = memory.process.clone();
         process.check_virtual_memory()?;
-        let visibility = if gpu.node.has_large_bar() { alloc_flag::PUBLIC } else { 0 };
-        let flags = alloc_flag::VRAM | alloc_flag::NO_SUBSTITUTE | visibility | usage.flags();
+        let flags = usage.vram_flags(gpu.node.has_large_bar());
         let allocate = || {
             let (size, gpu_id) = (bytes as u64, gpu.gpu_id());
             let mut request = AllocMemory { size, gpu_id, flags, ..AllocMemory::default() };
