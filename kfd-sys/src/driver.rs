@@ -11,6 +11,7 @@ pub const TOPOLOGY_ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 
 /// A device file of the driver. It displays as its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum DeviceFile {
     /// `/dev/kfd`.
     Kfd,
@@ -28,7 +29,7 @@ impl fmt::Display for DeviceFile {
 }
 
 /// The arguments of `mmap(2)`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mapping {
     /// The wanted address, or 0.
     pub address: usize,
@@ -47,7 +48,8 @@ pub struct Mapping {
 /// Everything that a runtime asks of the kernel driver.
 ///
 /// Each method is one system call, and fails with that call's errno
-/// ([`io::Error::raw_os_error`]). None retries. All may be called from any thread at once.
+/// ([`io::Error::raw_os_error`]). None retries. All may be called from any thread at once. A
+/// method that a later release adds will have a default.
 ///
 /// # Safety
 ///
@@ -60,7 +62,7 @@ pub unsafe trait Driver: Send + Sync + 'static {
     /// Names the entries of a folder of the topology tree, in no particular order.
     fn list_topology(&self, path: &Path) -> io::Result<Vec<OsString>>;
 
-    /// Opens a device for reading and writing, close-on-exec.
+    /// Opens a device for reading and writing, close-on-exec. One that it does not know is `ENOENT`.
     fn open(&self, device: DeviceFile) -> io::Result<RawFd>;
 
     /// Closes a descriptor.

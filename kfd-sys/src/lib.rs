@@ -1,19 +1,28 @@
 //! The Linux KFD and amdgpu interfaces, and the structs that AMD GPUs read.
 //!
-//! This crate holds layouts and the [`Driver`] boundary, and no policy. Ids such as Q2 name rules
-//! of the project's hardware contract.
+//! [`Driver`] is the boundary between a runtime and the kernel. [`Linux`] is the real one, and
+//! `hsa-vgpu` has an emulated one. Ids such as Q2 name rules of the project's hardware contract.
+//!
+//! The layouts follow the kernel's and AMD's headers, which put new fields in old padding. So they
+//! are hidden, serve only this project's crates, and may change in any release.
 
+#[doc(hidden)]
 pub mod amd;
+#[doc(hidden)]
 pub mod aql;
 mod driver;
+#[doc(hidden)]
 pub mod drm;
 mod ioctl;
+#[doc(hidden)]
 pub mod kfd;
 mod linux;
 mod mirror;
+#[doc(hidden)]
 pub mod sysfs;
 
 pub use driver::{DeviceFile, Driver, Mapping, TOPOLOGY_ROOT};
+#[doc(hidden)]
 pub use ioctl::Ioctl;
 pub use linux::Linux;
 

@@ -16,6 +16,16 @@ use crate::{
 ///
 /// It borrows or owns the file's bytes. Parsing allocates nothing for each symbol, and metadata is
 /// decoded only on request.
+///
+/// ```
+/// let object = hsa_loader::CodeObject::parse(std::fs::read("tests/objects/sample-v5.hsaco")?)?;
+/// assert_eq!((object.version(), object.target().processor().name()), (5, "gfx1100"));
+/// for kernel in object.kernels() {
+///     let metadata = object.kernel_metadata(kernel.name)?;
+///     println!("{:?} uses {} vector registers", kernel.name, metadata.vgpr_count);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct CodeObject<'a> {
     file: Cow<'a, [u8]>,
@@ -62,6 +72,7 @@ impl<'a> CodeObject<'a> {
     }
 
     /// Copies the bytes if they are borrowed. Nothing is checked again.
+    #[must_use]
     pub fn into_owned(self) -> CodeObject<'static> {
         CodeObject {
             file: Cow::Owned(self.file.into_owned()),
@@ -178,12 +189,14 @@ impl<'a> CodeObject<'a> {
     }
 
     /// As [`symbol`](Self::symbol), for its index alone. The name has no NUL.
+    #[doc(hidden)]
     #[inline]
     pub fn symbol_index(&self, name: &[u8]) -> Option<u32> {
         self.symbols.find(&self.file, &self.layout, name).map(|index| index as u32)
     }
 
     /// The offset of the symbol with this index, if it is a kernel or a variable. It reads no name.
+    #[doc(hidden)]
     #[inline]
     pub fn data_offset(&self, index: u32) -> Option<u64> {
         self.symbols.data_offset(&self.file, &self.layout, index as usize)

@@ -28,6 +28,20 @@ pub enum Embedded<'a> {
 /// The GPU code in a file, with where each piece starts, in the file's order.
 ///
 /// A code object or bundle yields itself. A compressed bundle is unpacked when its turn comes.
+///
+/// ```
+/// use hsa_loader::{Embedded, EmbeddedCode};
+///
+/// let file = std::fs::read("tests/objects/plain.bundle")?;
+/// let mut targets = Vec::new();
+/// for (_offset, code) in EmbeddedCode::find(&file)? {
+///     if let Embedded::Bundle(bundle) = code? {
+///         targets.extend(bundle.entries().filter_map(|entry| entry.target));
+///     }
+/// }
+/// assert!(targets.contains(&"gfx1100".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct EmbeddedCode<'a> {
     file: &'a [u8],

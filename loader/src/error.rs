@@ -3,7 +3,7 @@
 use crate::{Mismatch, TargetId};
 
 /// The result of reading a code object or a bundle.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The check that a code object, bundle or target id failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +19,7 @@ pub enum Error {
 
     /// A header points past the end of the file.
     #[error("the file is truncated: {part} would end at byte {end}, but there are {size} bytes")]
+    #[non_exhaustive]
     Truncated {
         /// What was being read.
         part: &'static str,
@@ -38,6 +39,7 @@ pub enum Error {
 
     /// One of the [`limits`](crate::limits) is exceeded.
     #[error("{what} is {value}, over the limit of {limit}")]
+    #[non_exhaustive]
     Limit {
         /// The quantity.
         what: &'static str,
@@ -53,6 +55,7 @@ pub enum Error {
 
     /// The code object was built for another GPU.
     #[error("the code object was built for {object} and the GPU is {gpu}: {mismatch}")]
+    #[non_exhaustive]
     Incompatible {
         /// The code object's target.
         object: TargetId,
@@ -64,6 +67,7 @@ pub enum Error {
 
     /// No entry of a bundle runs on the GPU.
     #[error("the bundle has no code for {gpu}; its entries are {entries:?}")]
+    #[non_exhaustive]
     NoBundleEntry {
         /// The GPU's target.
         gpu: TargetId,

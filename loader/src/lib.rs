@@ -6,9 +6,9 @@
 //! ```
 //! use hsa_loader::{CodeObject, TargetId};
 //!
-//! # let file = &include_bytes!("../tests/objects/sample-v5.hsaco")[..];
+//! let file = std::fs::read("tests/objects/sample-v5.hsaco")?;
 //! let gpu: TargetId = "gfx1100".parse()?;
-//! let object = CodeObject::for_gpu(file, gpu)?;
+//! let object = CodeObject::for_gpu(&file, gpu)?;
 //!
 //! let load_address = 0x7f00_0000_0000;
 //! let mut image = vec![0; object.image_size() as usize];
@@ -19,10 +19,15 @@
 //! let arguments = object.kernel_metadata("scale")?.arguments;
 //! # assert_eq!(kernel_object % 64, 0);
 //! # assert_eq!(arguments[0].size, 8);
-//! # Ok::<(), hsa_loader::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`CodeObject`] is one GPU's ELF file, [`Bundle`] holds one for each of several targets, and
+//! [`EmbeddedCode`] finds both in a host program. Hidden items serve this project's other crates,
+//! and may change in any release.
 
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod bundle;
 mod code_object;
@@ -37,7 +42,9 @@ mod target;
 pub use bundle::{Bundle, BundleEntry};
 pub use code_object::CodeObject;
 pub use descriptor::{Kernel, KernelDescriptor};
-pub use elf::{ElfLength, Segment, Symbol, SymbolKind, elf_length};
+#[doc(hidden)]
+pub use elf::{ElfLength, elf_length};
+pub use elf::{Segment, Symbol, SymbolKind};
 pub use embedded::{Embedded, EmbeddedCode};
 pub use error::{Error, Result};
 pub use metadata::{

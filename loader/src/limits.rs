@@ -1,4 +1,4 @@
-//! Sizes past which a file is refused before any memory is spent on it.
+//! Sizes past which a file is refused before any memory is spent on it. A release may raise them.
 
 use crate::{Error, Result};
 

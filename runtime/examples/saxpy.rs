@@ -4,7 +4,7 @@ use hsa::{In, Launch, Out, Runtime};
 
 fn main() -> hsa::Result<()> {
     let runtime = match std::env::args().any(|argument| argument == "--emulate") {
-        true => Runtime::with_driver(hsa_vgpu::SoftwareGpu::new(Default::default()))?,
+        true => Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?,
         false => Runtime::new()?,
     };
     let device = runtime.device(0)?;

@@ -45,7 +45,15 @@ pub enum ErrorKind {
     Reset,
 }
 
-/// An error. Its message says what was attempted and why that failed.
+/// An error. Its message says what was attempted and why that failed. The wording may change, so
+/// decide by [`kind`](Self::kind).
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let error = device.load(b"not a code object").unwrap_err();
+/// assert_eq!(error.kind(), hsa::ErrorKind::CodeObject);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 

@@ -3,13 +3,13 @@
 //! ```
 //! use hsa::{In, Launch, Out, Runtime};
 //!
-//! # let code = include_bytes!("../examples/kernels/saxpy.bundle");
-//! # let runtime = Runtime::with_driver(hsa_vgpu::SoftwareGpu::new(Default::default()))?;
+//! # let runtime = Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?;
 //! # /*
 //! let runtime = Runtime::new()?;
 //! # */
 //! let device = runtime.device(0)?;
-//! let saxpy = device.load(code)?.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+//! let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+//! let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
 //! let x = device.upload(&[1.0, 2.0, 3.0])?;
 //! let mut y = device.upload(&[10.0, 20.0, 30.0])?;
 //!
@@ -17,12 +17,16 @@
 //! // SAFETY: each of the three work-items touches one element of each buffer.
 //! unsafe { queue.dispatch(&saxpy, Launch::new(3, 64), (2.0, &x, &mut y)) }?;
 //! assert_eq!(y.to_vec()?, [12.0, 24.0, 36.0]);
-//! # Ok::<(), hsa::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! A [`Runtime`] lists [`Device`]s. A device loads [`Module`]s of [`Kernel`]s, allocates
 //! [`DeviceBuffer`]s and [`HostBuffer`]s, and creates [`Queue`]s. A queue returns a [`Fence`] for
 //! each submission. Only dispatching is `unsafe`, since nothing proves that a kernel stays in bounds.
+//!
+//! Without a card, pass `hsa-vgpu`'s software GPU to [`Runtime::with_driver`]. Every example here
+//! runs on it. Hidden items, such as the module `raw`, serve this project's other crates and may
+//! change in any release.
 
 mod api;
 mod error;

@@ -12,6 +12,17 @@ use crate::{Error, Result, TargetId};
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// A checked offload bundle. A plain one borrows the file; a compressed one is unpacked.
+///
+/// ```
+/// use hsa_loader::{Bundle, CodeObject};
+///
+/// let file = std::fs::read("tests/objects/zstd.bundle")?;
+/// let bundle = Bundle::parse(&file)?;
+/// let entry = bundle.best_entry("gfx906:sramecc+:xnack-".parse()?)?;
+/// assert_eq!(CodeObject::parse(entry.bytes)?.target().to_string(), "gfx906:xnack-");
+/// assert!(bundle.best_entry("gfx1030".parse()?).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Bundle<'a> {
     contents: Cow<'a, [u8]>,

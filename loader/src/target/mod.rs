@@ -54,6 +54,7 @@ pub enum Mismatch {
     Processor,
     /// The generic code predates this member of the family.
     #[error("the generic code has version {found} and this GPU needs {needed} or later")]
+    #[non_exhaustive]
     GenericVersion {
         /// The code object's generic version.
         found: u8,
@@ -71,6 +72,15 @@ pub enum Mismatch {
 /// A processor with its xnack and sramecc settings: what code was built for, or what a GPU is.
 ///
 /// It parses from `gfx906:xnack-` or `amdgcn-amd-amdhsa--gfx906:xnack-`, and displays as the first.
+///
+/// ```
+/// use hsa_loader::{Mismatch, TargetId};
+///
+/// let gpu: TargetId = "gfx906:sramecc+:xnack-".parse()?;
+/// assert_eq!("gfx9-generic".parse::<TargetId>()?.runs_on(gpu), Ok(()));
+/// assert_eq!("gfx906:xnack+".parse::<TargetId>()?.runs_on(gpu), Err(Mismatch::Xnack));
+/// # Ok::<(), hsa_loader::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TargetId {
     processor: Processor,
@@ -125,7 +135,7 @@ impl TargetId {
 
     /// Whether code for this target runs on `gpu`. A target id does not hold the version of generic
     /// code; [`CodeObject::check_compatible`](crate::CodeObject::check_compatible) checks that too.
-    pub fn runs_on(self, gpu: Self) -> std::result::Result<(), Mismatch> {
+    pub fn runs_on(self, gpu: Self) -> Result<(), Mismatch> {
         if self.processor != gpu.processor && Some(self.processor) != gpu.processor.generic() {
             Err(Mismatch::Processor)
         } else if self.xnack.is_set() && self.xnack != gpu.xnack {

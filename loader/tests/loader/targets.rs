@@ -105,6 +105,9 @@ fn generic_code_needs_a_member_and_a_version() {
     );
     assert!(matches!(
         CodeObject::for_gpu(&patched(GENERIC_V6, FLAGS + 3, &[0]), target("gfx1100")),
-        Err(Error::Incompatible { mismatch: Mismatch::GenericVersion { found: 0, needed: 1 }, .. })
+        Err(Error::Incompatible {
+            mismatch: Mismatch::GenericVersion { found: 0, needed: 1, .. },
+            ..
+        })
     ));
 }

@@ -15,16 +15,66 @@ use crate::{Error, ErrorKind, Result};
 
 /// A type that is plain bytes: it has no padding, and every bit pattern is valid.
 ///
-/// Numbers and their arrays are. For a `#[repr(C)]` struct, derive zerocopy's three traits.
+/// Numbers and their arrays are. For a `#[repr(C)]` struct, derive these traits of zerocopy 0.8.
+///
+/// ```
+/// #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
+/// #[repr(C)]
+/// struct Particle {
+///     position: [f32; 3],
+///     mass: f32,
+/// }
+///
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let particles = device.upload(&[Particle { position: [0.0; 3], mass: 2.0 }])?;
+/// assert_eq!(particles.to_vec()?[0].mass, 2.0);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 pub trait Element: FromBytes + IntoBytes + Immutable + 'static {}
 
 impl<T: FromBytes + IntoBytes + Immutable + 'static> Element for T {}
 
-/// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`.
-pub trait Buffer<T: Element>: Sealed<T> {}
+/// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`. It is sealed.
+///
+/// ```
+/// # use hsa::{In, Launch, Out};
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+/// use hsa::{Buffer, Fence, Kernel, Queue};
+///
+/// // A safe wrapper, for either kind of memory.
+/// fn add(
+///     queue: &mut Queue,
+///     saxpy: &Kernel<(f32, In<f32>, Out<f32>)>,
+///     x: &impl Buffer<f32>,
+///     y: &mut impl Buffer<f32>,
+/// ) -> hsa::Result<Fence> {
+///     assert_eq!(x.len(), y.len());
+///     let launch = Launch::new(u32::try_from(x.len()).expect("it fits a grid"), 64);
+///     // SAFETY: each work-item touches one element of each buffer.
+///     unsafe { queue.dispatch(saxpy, launch, (1.0, x, y)) }
+/// }
+///
+/// let mut sums = device.alloc_host(2)?;
+/// add(&mut device.queue()?, &saxpy, &device.upload(&[1.0, 2.0])?, &mut sums)?;
+/// assert_eq!(sums.read()?, [1.0, 2.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait Buffer<T: Element>: Sealed<T> {
+    /// The number of elements.
+    fn len(&self) -> usize;
+
+    /// Whether it has no elements.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
 
 pub trait Sealed<T> {
+    #[doc(hidden)]
     fn storage(&self) -> &Storage;
+    #[doc(hidden)]
     fn bytes(&self) -> usize;
 }
 
@@ -32,6 +82,15 @@ pub trait Sealed<T> {
 ///
 /// It may be dropped while work uses it: the memory is freed after that work. If work that writes
 /// it fails, every later use returns that error.
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let mut buffer = device.alloc::<u32>(3)?;
+/// assert_eq!(buffer.to_vec()?, [0, 0, 0]);
+/// buffer.copy_from_slice(&[1, 2, 3])?;
+/// assert_eq!(buffer.to_vec()?, [1, 2, 3]);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 pub struct DeviceBuffer<T> {
     storage: Storage,
     len: usize,
@@ -41,6 +100,17 @@ pub struct DeviceBuffer<T> {
 /// An array in pinned host memory, which the CPU and the GPUs both reach.
 ///
 /// Dropping and failure work as for a [`DeviceBuffer`].
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let (mut host, mut vram) = (device.alloc_host::<u32>(3)?, device.alloc(3)?);
+/// host.write()?.copy_from_slice(&[1, 2, 3]);
+/// device.queue()?.copy(&mut vram, &host)?;
+/// // This waits until the copy has read it.
+/// host.write()?.fill(0);
+/// assert_eq!(vram.to_vec()?, [1, 2, 3]);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 pub struct HostBuffer<T> {
     storage: Storage,
     len: usize,
@@ -185,7 +255,11 @@ macro_rules! buffer {
             }
         }
 
-        impl<T: Element> Buffer<T> for $name<T> {}
+        impl<T: Element> Buffer<T> for $name<T> {
+            fn len(&self) -> usize {
+                self.len
+            }
+        }
 
         impl<T> Sealed<T> for $name<T> {
             fn storage(&self) -> &Storage {

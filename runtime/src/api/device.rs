@@ -1,6 +1,7 @@
 //! One GPU.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::host_calls::DeviceHeap;
@@ -15,6 +16,16 @@ use crate::raw::process::Gpu;
 const STAGING_BYTES: usize = 4 << 20;
 
 /// A GPU. Clones are cheap.
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// println!("compile kernels with -mcpu={}", device.target());
+/// let before = device.available_memory()?;
+/// let buffer = device.alloc::<f32>(1 << 20)?;
+/// assert!(device.available_memory()? < before);
+/// assert_eq!(*buffer.device(), device);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device {
     runtime: Runtime,
@@ -172,6 +183,12 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.index.hash(state);
+    }
+}
 
 /// As `GPU 0 (gfx1100)`.
 impl fmt::Display for Device {

@@ -17,6 +17,19 @@ use crate::{Error, ErrorKind, Result};
 const SUGGESTIONS: usize = 8;
 
 /// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs.
+///
+/// ```
+/// use hsa::{ErrorKind, In, Out};
+///
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// assert!(module.kernel_names().eq(["saxpy"]));
+/// let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+///
+/// let wrong = module.kernel::<(f64, In<f32>, Out<f32>)>("saxpy");
+/// assert_eq!(wrong.unwrap_err().kind(), ErrorKind::Signature);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Module(pub(super) Arc<Loaded>);
 

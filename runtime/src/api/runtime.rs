@@ -16,6 +16,17 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// Clones are cheap, and everything made from a runtime keeps it alive. When the last of them is
 /// dropped, work that is still running is ended.
+///
+/// ```
+/// # let runtime = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?;
+/// # /*
+/// let runtime = hsa::Runtime::new()?;
+/// # */
+/// for device in runtime.devices() {
+///     println!("{device} has {} compute units", device.compute_units());
+/// }
+/// # Ok::<(), hsa::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Runtime(pub(super) Arc<Shared>);
 
@@ -46,6 +57,14 @@ impl Runtime {
     /// Connects to another driver, such as a software GPU in a test.
     ///
     /// A driver gives a process its GPUs once, so it serves only one such call.
+    ///
+    /// ```
+    /// let gpu = hsa_vgpu::SoftwareGpu::new("gfx906,gfx1030".parse()?);
+    /// let runtime = hsa::Runtime::with_driver(gpu.clone())?;
+    /// assert_eq!(runtime.device(1)?.target(), "gfx1030");
+    /// assert_eq!(gpu.objections(), []);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_driver(driver: impl Driver) -> Result<Self> {
         Self::with_config(Connection::open(Arc::new(driver))?, Config::from_env())
     }
@@ -69,8 +88,9 @@ impl Runtime {
     }
 
     /// The usable GPUs, in the order of `ROCR_VISIBLE_DEVICES` or else the driver's. There is at least one.
-    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
-        (0..self.raw().visible().len()).map(|index| Device::new(self.clone(), index))
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> + use<> {
+        let runtime = self.clone();
+        (0..self.raw().visible().len()).map(move |index| Device::new(runtime.clone(), index))
     }
 
     /// What was wrong with the environment variables that it read. Each line names one.

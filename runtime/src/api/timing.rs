@@ -9,6 +9,18 @@ use crate::Result;
 use crate::raw::signal::Signal;
 
 /// A dispatch that the GPU's own clock times, from [`Queue::dispatch_timed`](super::Queue::dispatch_timed).
+///
+/// ```
+/// # use hsa::{In, Launch, Out};
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+/// # let (x, mut y, mut queue) = (device.alloc(1000)?, device.alloc(1000)?, device.queue()?);
+/// // SAFETY: each work-item touches one element of each buffer.
+/// let timing = unsafe { queue.dispatch_timed(&saxpy, Launch::new(1000, 64), (2.0, &x, &mut y)) }?;
+/// println!("saxpy took {:?}", timing.wait()?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Timing {
     pub(super) fence: Fence,
     /// The GPU writes the start and the end into it (C2).

@@ -17,6 +17,18 @@ use crate::{Counters, Machine, Objection, kernel};
 ///
 /// Clones share the machine, and separate machines share nothing. Dropping the last clone stops its
 /// threads and frees its memory. In a forked child the machine refuses every call with `EBADF` (P3).
+///
+/// ```
+/// use hsa_vgpu::SoftwareGpu;
+/// use kfd_sys::{DeviceFile, Driver};
+///
+/// let gpu = SoftwareGpu::default();
+/// gpu.fail_call(1, libc::EACCES);
+/// let error = gpu.open(DeviceFile::Kfd).unwrap_err();
+/// assert_eq!(error.raw_os_error(), Some(libc::EACCES));
+/// assert_eq!(gpu.counters().driver_calls, 1);
+/// assert_eq!(gpu.objections(), []);
+/// ```
 #[derive(Clone)]
 pub struct SoftwareGpu(Arc<Owner>);
 
@@ -65,13 +77,19 @@ impl SoftwareGpu {
         self.system().tally.snapshot()
     }
 
-    /// The log so far, if the machine [keeps](Machine::keep_log) it.
+    /// The log so far, if the machine [keeps](Machine::keep_log) it. Its wording may change.
     pub fn log(&self) -> Vec<String> {
         self.system().log.lines()
     }
 
     /// Fails the `nth` [driver call](Counters::driver_calls) from now, counting from 1.
+    ///
+    /// # Panics
+    ///
+    /// If `nth` is 0, which would fail no call.
+    #[track_caller]
     pub fn fail_call(&self, nth: u64, errno: i32) {
+        assert!(nth > 0, "driver calls count from 1");
         self.system().injector.fail_call(self.counters().driver_calls.saturating_add(nth), errno);
     }
 
@@ -80,17 +98,22 @@ impl SoftwareGpu {
     /// # Panics
     ///
     /// If the machine has no GPU with this index.
+    #[track_caller]
     pub fn reset(&self, gpu: usize) {
-        self.system().reset(&self.system().gpus[gpu]);
+        let gpus = &self.system().gpus;
+        assert!(gpu < gpus.len(), "cannot reset GPU {gpu}: the machine has {}", gpus.len());
+        self.system().reset(&gpus[gpu]);
     }
 
     /// The device behind a descriptor that this machine opened, or behind a duplicate of one.
+    #[doc(hidden)]
     pub fn device_of(&self, fd: RawFd) -> Option<DeviceFile> {
         self.system().files.find(fd).ok().map(|file| file.device)
     }
 
     /// Reports a new mapping that was made without [`Driver::mmap`]. Whatever the GPUs had at those
     /// addresses must have been unmapped, though the machine may not have seen that.
+    #[doc(hidden)]
     pub fn note_new_mapping(&self, address: usize, length: usize) {
         let system = self.system();
         if !system.is_inherited() {
@@ -102,6 +125,13 @@ impl SoftwareGpu {
         let result =
             if self.system().is_inherited() { Err(libc::EBADF) } else { call(self.system()) };
         result.map_err(io::Error::from_raw_os_error)
+    }
+}
+
+/// One gfx1100, under the newest kernel driver.
+impl Default for SoftwareGpu {
+    fn default() -> Self {
+        Self::new(Machine::default())
     }
 }
 

@@ -106,7 +106,7 @@ pub fn explain_refusal(error: &hsa_loader::Error, chip: Processor) -> String {
     match error {
         Incompatible { mismatch: Mismatch::GenericVersion { .. }, .. } => error.to_string(),
         Incompatible { object, gpu, .. } => format!("{error}; {}", advise(&[*object], chip, *gpu)),
-        NoBundleEntry { gpu, entries } => {
+        NoBundleEntry { gpu, entries, .. } => {
             let built = entries.iter().filter_map(|id| id[id.find("gfx")?..].parse().ok());
             format!("{error}; {}", advise(&built.collect::<Vec<_>>(), chip, *gpu))
         }

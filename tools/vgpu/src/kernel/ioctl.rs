@@ -93,6 +93,7 @@ pub(crate) fn ioctl(
                 _ => call.refuse(request, libc::ENOTTY),
             }
         }
+        _ => call.refuse(request, libc::ENOTTY),
     }
 }
 

@@ -1,7 +1,7 @@
 //! One GPU as it sits in its machine: a chip, and how it is connected.
 
 use super::chip::Chip;
-use super::{KfdVersion, MachineError, Options, chips};
+use super::{KfdVersion, Options, Problem, chips};
 
 /// AMD's names for the ways to split a card, with the number of partitions.
 const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), ("cpx", 8)];
@@ -52,23 +52,22 @@ impl Card {
     }
 
     /// The GPUs of a list such as `gfx906,gfx942:cpx`.
-    pub(super) fn list(text: &str) -> Result<Vec<Self>, MachineError> {
+    pub(super) fn list(text: &str) -> Result<Vec<Self>, Problem> {
         let mut parts = Vec::new();
         for (package, entry) in text.split(',').map(str::trim).enumerate() {
             let (name, mode) = entry.split_once(':').map_or((entry, None), |(a, b)| (a, Some(b)));
-            let chip =
-                chips::named(name).ok_or_else(|| MachineError::UnknownTarget(name.to_owned()))?;
+            let chip = chips::named(name).ok_or_else(|| Problem::UnknownTarget(name.to_owned()))?;
             let split = |mode| {
                 let &(_, count) = PARTITION_MODES.iter().find(|(name, _)| *name == mode)?;
                 Some((chip.partition(count)?, count))
             };
             let (chip, count) = mode
                 .map_or(Some((*chip, 1)), split)
-                .ok_or_else(|| MachineError::BadPartitions(entry.to_owned()))?;
+                .ok_or_else(|| Problem::BadPartitions(entry.to_owned()))?;
             parts.extend((0..count).map(|partition| (chip, package, partition)));
         }
         if parts.len() > super::MAX_GPUS {
-            return Err(MachineError::TooManyGpus(parts.len()));
+            return Err(Problem::TooManyGpus(parts.len()));
         }
         let card = |(index, (chip, package, partition))| Self {
             package,

@@ -4,6 +4,7 @@ mod capture;
 pub(crate) mod card;
 pub(crate) mod chip;
 mod chips;
+mod error;
 mod layout;
 mod node;
 mod options;
@@ -16,23 +17,27 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 use card::Card;
+pub use error::MachineError;
+use error::Problem;
 use node::Node;
 pub(crate) use options::Options;
+
+use crate::host::errno_name;
 
 /// The most GPUs that the kernel driver gives one process.
 const MAX_GPUS: usize = 64;
 
-/// A version of the kernel driver's interface.
+/// A version of the kernel driver's interface. The default is the newest that is emulated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum KfdVersion {
     /// Linux 6.1: no event ages, no `RUNTIME_ENABLE`, no checks of a queue's buffers.
-    V1_11,
+    V1_11 = 11,
     /// Linux 6.12.
-    V1_17,
-    /// Linux 7.3, the newest.
+    V1_17 = 17,
+    /// Linux 7.3.
     #[default]
-    V1_23,
+    V1_23 = 23,
 }
 
 impl KfdVersion {
@@ -40,11 +45,7 @@ impl KfdVersion {
     pub const ALL: &[Self] = &[Self::V1_11, Self::V1_17, Self::V1_23];
 
     pub(crate) fn minor(self) -> u32 {
-        match self {
-            Self::V1_11 => 11,
-            Self::V1_17 => 17,
-            Self::V1_23 => 23,
-        }
+        self as u32
     }
 }
 
@@ -54,46 +55,25 @@ impl fmt::Display for KfdVersion {
     }
 }
 
-/// Why a text does not describe a machine.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum MachineError {
-    /// A GPU that is not emulated.
-    #[error("cannot emulate {0:?}: the targets are {names}", names = Machine::targets().collect::<Vec<_>>().join(", "))]
-    UnknownTarget(String),
-    /// A card that cannot be split so.
-    #[error("cannot emulate {0:?}: gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx")]
-    BadPartitions(String),
-    /// A folder that holds no usable topology.
-    #[error("cannot emulate the machine in {folder:?}: {reason}")]
-    BadCapture {
-        /// The folder as given.
-        folder: PathBuf,
-        /// What is wrong with it.
-        reason: String,
-    },
-    /// More GPUs than a process can have.
-    #[error("cannot emulate {0} GPUs: the most is {MAX_GPUS}")]
-    TooManyGpus(usize),
-    /// An option that does not exist.
-    #[error("unknown software GPU option {0:?}: the options are {list}", list = options::SYNOPSIS)]
-    UnknownOption(String),
-    /// An option with a wrong or missing value.
-    #[error("bad software GPU option {option:?}: expected {expected}")]
-    BadValue {
-        /// The option as given.
-        option: String,
-        /// What its value should be.
-        expected: &'static str,
-    },
-}
-
 /// The GPUs of a machine, its kernel, and the faults to inject.
 ///
 /// It parses from and displays as a comma-separated list of targets, one for each GPU. The default,
 /// which is also what the empty text gives, is one gfx1100. GPUs are numbered from 0 in that order.
 /// `gfx942:cpx` is a card in eight partitions, and `future` a chip that nothing knows. A text with a
 /// slash, or one that names a folder and no target, is read by [`from_capture`](Self::from_capture).
+///
+/// Each option is a method and has a text. A method panics on a value that
+/// [`with_options`](Self::with_options) would refuse, such as a GPU that the machine lacks.
+///
+/// ```
+/// use hsa_vgpu::{KfdVersion, Machine};
+///
+/// let old = "gfx906,gfx1030".parse::<Machine>()?.kfd(KfdVersion::V1_11).vram(256 << 20);
+/// let same = "gfx906,gfx1030".parse::<Machine>()?.with_options("kfd=1.11,vram=256M")?;
+/// assert_eq!(old.options(), same.options());
+/// assert!(same.with_options("deny-gpu=2").is_err());
+/// # Ok::<(), hsa_vgpu::MachineError>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Machine {
@@ -133,7 +113,7 @@ impl FromStr for Machine {
                 Ok(Self { text, cards, ..Self::default() })
             }
             Err(_) if gpus.contains('/') || Path::new(gpus).is_dir() => Self::from_capture(gpus),
-            Err(error) => Err(error),
+            Err(problem) => Err(problem.into()),
         }
     }
 }
@@ -166,7 +146,7 @@ impl Machine {
     /// It displays as the folder's absolute path. The kernel's version is not part of a capture.
     pub fn from_capture(folder: impl AsRef<Path>) -> Result<Self, MachineError> {
         let folder = folder.as_ref();
-        let bad = |reason| MachineError::BadCapture { folder: folder.to_owned(), reason };
+        let bad = |reason| Problem::BadCapture { folder: folder.to_owned(), reason };
         let (nodes, cards) = capture::read(folder).map_err(bad)?;
         let path = std::path::absolute(folder).map_err(|error| bad(error.to_string()))?;
         let text = path.to_str().ok_or_else(|| bad("its path is not UTF-8".to_owned()))?.to_owned();
@@ -190,6 +170,14 @@ impl Machine {
     pub fn with_options(mut self, text: &str) -> Result<Self, MachineError> {
         self.options.apply(text, self.cards.len())?;
         Ok(self)
+    }
+
+    #[track_caller]
+    fn with_option_or_panic(self, option: &str) -> Self {
+        match self.with_options(option) {
+            Ok(machine) => machine,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// The options that differ from the default, as [`with_options`](Self::with_options) reads them.
@@ -248,15 +236,15 @@ impl Machine {
     }
 
     /// Deals the cards out among 1 to 16 CPU nodes. A capture keeps its own. Text: `numa=2`.
-    pub fn numa(mut self, nodes: u64) -> Self {
-        self.options.numa = Some(nodes.clamp(1, options::MOST_CPUS));
-        self
+    #[track_caller]
+    pub fn numa(self, nodes: usize) -> Self {
+        self.with_option_or_panic(&format!("numa={nodes}"))
     }
 
     /// Gives the machine this much RAM instead of the host's. Text: `ram=8G`.
-    pub fn ram(mut self, bytes: u64) -> Self {
-        self.options.ram = Some(bytes);
-        self
+    #[track_caller]
+    pub fn ram(self, bytes: u64) -> Self {
+        self.with_option_or_panic(&format!("ram={bytes}"))
     }
 
     /// Lets the read index lag even while a queue asks for scratch (S2). Text: `late-read-index`.
@@ -279,47 +267,47 @@ impl Machine {
     }
 
     /// Gives each GPU this much VRAM. Text: `vram=256M`.
-    pub fn vram(mut self, bytes: u64) -> Self {
-        self.options.vram = Some(bytes);
-        self
+    #[track_caller]
+    pub fn vram(self, bytes: u64) -> Self {
+        self.with_option_or_panic(&format!("vram={bytes}"))
     }
 
     /// Caps the machine's GTT memory (M10), which is otherwise half of RAM. Text: `gtt=64M`.
-    pub fn gtt(mut self, bytes: u64) -> Self {
-        self.options.gtt = Some(bytes);
-        self
+    #[track_caller]
+    pub fn gtt(self, bytes: u64) -> Self {
+        self.with_option_or_panic(&format!("gtt={bytes}"))
     }
 
     /// Fails the `nth` [driver call](crate::Counters::driver_calls), counting from 1.
     /// Text: `fail-call=12:ENOMEM`.
-    pub fn fail_call(mut self, nth: u64, errno: i32) -> Self {
-        self.options.failed_calls.insert(nth, errno);
-        self
+    #[track_caller]
+    pub fn fail_call(self, nth: u64, errno: i32) -> Self {
+        self.with_option_or_panic(&format!("fail-call={nth}:{}", errno_name(errno)))
     }
 
     /// Interrupts every `period`th ioctl with `EINTR` (P6). It has done nothing by then, except that
-    /// mapping and unmapping stop before their last GPU (M11). Text: `eintr=2`.
-    pub fn eintr(mut self, period: u64) -> Self {
-        self.options.eintr = Some(period);
-        self
+    /// mapping and unmapping stop before their last GPU (M11). The least period is 2. Text: `eintr=2`.
+    #[track_caller]
+    pub fn eintr(self, period: u64) -> Self {
+        self.with_option_or_panic(&format!("eintr={period}"))
     }
 
     /// Resets the GPU that gets the `nth` kernel dispatch, counting from 1 (E9). Text: `reset-at=5`.
-    pub fn reset_at(mut self, nth: u64) -> Self {
-        self.options.reset_at = Some(nth);
-        self
+    #[track_caller]
+    pub fn reset_at(self, nth: u64) -> Self {
+        self.with_option_or_panic(&format!("reset-at={nth}"))
     }
 
     /// Fails every attempt to open this GPU's render node (Y1). Text: `deny-render=0:EACCES`.
-    pub fn deny_render(mut self, gpu: usize, errno: i32) -> Self {
-        self.options.denied_renders.insert(gpu, errno);
-        self
+    #[track_caller]
+    pub fn deny_render(self, gpu: usize, errno: i32) -> Self {
+        self.with_option_or_panic(&format!("deny-render={gpu}:{}", errno_name(errno)))
     }
 
     /// Keeps the process from this GPU as a device cgroup does (Y1). Text: `deny-gpu=1`.
-    pub fn deny_gpu(mut self, gpu: usize) -> Self {
-        self.options.denied_gpus.insert(gpu);
-        self
+    #[track_caller]
+    pub fn deny_gpu(self, gpu: usize) -> Self {
+        self.with_option_or_panic(&format!("deny-gpu={gpu}"))
     }
 
     /// Appends the log of driver calls and packets to a file.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{KfdVersion, MachineError};
+use super::{KfdVersion, Problem};
 use crate::host::{self, errno_name};
 
 pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, retry, \
@@ -12,7 +12,7 @@ pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, n
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
 /// The most CPU nodes.
-pub(super) const MOST_CPUS: u64 = 16;
+const MOST_CPUS: u64 = 16;
 
 /// Each field is described at the method of [`Machine`](super::Machine) that sets it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -75,12 +75,12 @@ impl Options {
         self.gtt.unwrap_or_else(|| host::page_floor(self.ram_bytes() / 2))
     }
 
-    pub fn apply(&mut self, text: &str, gpus: usize) -> Result<(), MachineError> {
+    pub fn apply(&mut self, text: &str, gpus: usize) -> Result<(), Problem> {
         const SIZE: &str = "a size from 1 byte to 65536G, such as 4096, 64K, 256M or 2G";
         let gpu = |text: &str| text.parse().ok().filter(|&index| index < gpus);
 
         for option in text.split(',').map(str::trim).filter(|option| !option.is_empty()) {
-            let bad = |expected| MachineError::BadValue { option: option.to_owned(), expected };
+            let bad = |expected| Problem::BadValue { option: option.to_owned(), expected };
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
             let flag = if name == option { Ok(true) } else { Err(bad("no value")) };
             match name {
@@ -113,7 +113,7 @@ impl Options {
                 "deny-gpu" => {
                     self.denied_gpus.insert(gpu(value).ok_or(bad("the index of one of the GPUs"))?);
                 }
-                _ => return Err(MachineError::UnknownOption(option.to_owned())),
+                _ => return Err(Problem::UnknownOption(option.to_owned())),
             }
         }
         Ok(())
@@ -191,6 +191,27 @@ mod tests {
             Machine::default().with_options("kfd=newest, vram=2K").unwrap().options(),
             "vram=2048"
         );
+    }
+
+    #[test]
+    fn a_builder_method_refuses_what_its_text_does() {
+        type Method = fn(Machine) -> Machine;
+        let bad: [(Method, &str); 9] = [
+            (|it| it.numa(17), "numa=17"),
+            (|it| it.ram(0), "ram=0"),
+            (|it| it.vram(0), "vram=0"),
+            (|it| it.gtt(0), "gtt=0"),
+            (|it| it.fail_call(0, libc::EIO), "fail-call=0:EIO"),
+            (|it| it.eintr(1), "eintr=1"),
+            (|it| it.reset_at(0), "reset-at=0"),
+            (|it| it.deny_render(0, 0), "deny-render=0:0"),
+            (|it| it.deny_gpu(1), "deny-gpu=1"),
+        ];
+        for (method, text) in bad {
+            let panic = std::panic::catch_unwind(|| method(Machine::default())).unwrap_err();
+            let error = Machine::default().with_options(text).unwrap_err();
+            assert_eq!(panic.downcast_ref(), Some(&error.to_string()));
+        }
     }
 
     #[test]

@@ -134,7 +134,7 @@ fn describe(path: &Path, node: &Node) -> libc::stat {
         Node::Device(DeviceFile::Kfd) => status.st_rdev = libc::makedev(KFD_MAJOR, 0),
         Node::Device(DeviceFile::Render(minor)) => status.st_rdev = libc::makedev(DRM_MAJOR, minor),
         Node::Text(ref contents) => status.st_size = contents.len() as libc::off_t,
-        Node::Denied | Node::Folder(_) => {}
+        Node::Device(_) | Node::Denied | Node::Folder(_) => {}
     }
     status
 }
