@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use hsa::raw::Runtime;
-use hsa::raw::memory::Coherence;
+use hsa::raw::memory::{Coherence, Location};
 use hsa::raw::process::{Gpu, Process};
 use hsa::raw::properties::Caches;
 use hsa::raw::sync::Lazy;
@@ -22,7 +22,7 @@ pub struct Agent {
     pub node: Node,
     /// For a GPU, its place in the process's list and what it is reported as.
     pub device: Option<(usize, TargetId)>,
-    /// What `hsa_amd_coherency_set_type` was told last.
+    /// What `hsa_amd_coherency_set_type` was told last. Nothing depends on it, so it is relaxed.
     pub coherent: AtomicBool,
     /// The same for each of its pools. Finding it may take a driver call.
     pub largest_allocation: OnceLock<u64>,
@@ -106,6 +106,12 @@ impl Agent {
 
     pub fn gpu<'a>(&self, core: &'a Runtime) -> Outcome<&'a Gpu> {
         Ok(&core.process().gpus[self.device.ok_or(Status::INVALID_AGENT)?.0])
+    }
+
+    /// Where its memory is.
+    #[inline]
+    pub fn location(&self) -> Location {
+        self.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu))
     }
 
     pub fn target(&self) -> Option<TargetId> {

@@ -1,16 +1,19 @@
 //! Tells the client that a GPU or a queue has stopped. If nobody takes the news, the process is
 //! aborted, as in ROCr: HIP, OpenCL and libgomp would otherwise wait for ever.
 
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, ThreadId};
 
 use hsa::raw::events::FaultListener;
+use hsa::raw::explain::log::say;
 use hsa::raw::failure::{Cause, Failure};
+use hsa::raw::queue::FailureHandler;
 use hsa::raw::sync::lock;
 use kfd_sys::kfd::{MemoryException, exception, memory_error, reset_cause};
 
 use crate::agent::gpu_handle;
-use crate::boundary::say;
 use crate::ffi::Address;
 use crate::handle::Handle;
 use crate::status::Status;
@@ -57,9 +60,65 @@ impl SystemHandlers {
     }
 }
 
+pub type ErrorCallback = extern "C" fn(Status, Address, Address);
+
+/// Calls a queue's error callback, but never after `hsa_queue_destroy` has returned.
+pub struct Reporter {
+    /// The queue as its creator knows it.
+    address: AtomicU64,
+    /// Locked while the callback runs.
+    callback: Mutex<Option<(ErrorCallback, Address)>>,
+    has_callback: bool,
+    calling_thread: OnceLock<ThreadId>,
+}
+
+impl Reporter {
+    pub fn new(callback: Option<(ErrorCallback, Address)>) -> Arc<Self> {
+        Arc::new(Self {
+            address: AtomicU64::new(0),
+            callback: Mutex::new(callback),
+            has_callback: callback.is_some(),
+            calling_thread: OnceLock::new(),
+        })
+    }
+
+    pub fn set_address(&self, queue: Address) {
+        // Relaxed: a queue fails only after its client has been given the address.
+        self.address.store(queue, Relaxed);
+    }
+
+    pub fn handler(self: &Arc<Self>) -> FailureHandler {
+        let this = self.clone();
+        Box::new(move |failure| match queue_status(failure) {
+            Some(status) if this.has_callback => this.report(status, failure),
+            Some(_) => abort(&failure.error),
+            None => {}
+        })
+    }
+
+    fn report(self: Arc<Self>, status: Status, failure: &Failure) {
+        say(&failure.error);
+        call_client(move || {
+            self.calling_thread.get_or_init(|| thread::current().id());
+            let mut callback = lock(&self.callback);
+            if let Some((callback, data)) = callback.take() {
+                callback(status, self.address.load(Relaxed), data);
+            }
+        });
+    }
+
+    /// Waits for a callback that is running, and lets none begin.
+    pub fn cancel(&self) {
+        // The callback itself may destroy its queue.
+        if self.calling_thread.get().is_none_or(|&id| id != thread::current().id()) {
+            *lock(&self.callback) = None;
+        }
+    }
+}
+
 /// Runs a client's failure callback on a thread of its own. The event thread must stay free for
 /// other queues, and the handlers' thread may be waiting for the work that failed.
-pub fn call_client(callback: impl FnOnce() + Send + 'static) {
+fn call_client(callback: impl FnOnce() + Send + 'static) {
     let callback = Arc::new(Mutex::new(Some(callback)));
     let run = move || lock(&callback).take().map_or((), |callback| callback());
     if thread::Builder::new().name("hsa-failure".to_owned()).spawn(run.clone()).is_err() {
@@ -67,7 +126,7 @@ pub fn call_client(callback: impl FnOnce() + Send + 'static) {
     }
 }
 
-pub fn abort(report: impl std::fmt::Display) -> ! {
+fn abort(report: impl std::fmt::Display) -> ! {
     say(report);
     std::process::abort()
 }
@@ -109,7 +168,7 @@ fn fault_reasons(fault: MemoryException) -> u32 {
 }
 
 /// What a queue's callback is told. A failure of the whole GPU goes to the system handlers instead.
-pub fn queue_status(failure: &Failure) -> Option<Status> {
+fn queue_status(failure: &Failure) -> Option<Status> {
     use exception::*;
     let code = match failure.cause {
         Cause::MemoryFault(_) | Cause::Reset(_) | Cause::Abandoned => return None,

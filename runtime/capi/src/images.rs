@@ -71,6 +71,6 @@ impl From<Unsupported> for Refusal {
             Unsupported::Size(why) => Status::IMAGE_SIZE_UNSUPPORTED.because(why),
             Unsupported::Pitch(why) => Status::IMAGE_PITCH_UNSUPPORTED.because(why),
         };
-        Self { routine: true, ..refusal }
+        refusal.routine()
     }
 }

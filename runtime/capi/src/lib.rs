@@ -8,6 +8,7 @@ mod boundary;
 mod code;
 mod copies;
 mod deferred;
+mod environment;
 mod exports;
 mod failures;
 mod ffi;

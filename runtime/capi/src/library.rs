@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use hsa::raw::events::Watcher;
+use hsa::raw::explain::log::say;
 use hsa::raw::process::machine_lacks_amd_gpu;
 use hsa::raw::runaway::{Guarded, Runaway};
 use hsa::raw::signal::SignalPool;
@@ -15,7 +16,6 @@ use hsa::raw::sync::{ProcessLock, lock};
 use hsa::raw::{Config, Connection, Runtime};
 
 use crate::agent::Agents;
-use crate::boundary::say;
 use crate::code::{Code, debugger};
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
@@ -44,6 +44,7 @@ pub struct Library {
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
+    /// Relaxed: a client orders its copies after the call that sets it.
     pub times_copies: AtomicBool,
     _presence: Presence,
 }

@@ -1,6 +1,6 @@
 //! Memory pools, which core HSA calls regions.
 
-use hsa::raw::memory::{Coherence, Location, Pool as Source, Usage};
+use hsa::raw::memory::{Coherence, Pool as Source, Usage};
 use hsa::raw::process::page_size;
 use hsa::raw::properties::CPU_POOLS;
 use hsa::raw::topology::{Bank, Link};
@@ -164,8 +164,7 @@ impl<'a> Pool<'a> {
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
         let usage = Usage { contiguous, ..Usage::code(coherence) };
         let usage = usage.on_node(hsa.core.process(), self.owner.node.id);
-        let location = self.owner.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu));
-        let source = Source { location, usage };
+        let source = Source { location: self.owner.location(), usage };
         Ok(hsa.core.memory().allocate_for_client(source, bytes, self.owner.handle.0)?)
     }
 }

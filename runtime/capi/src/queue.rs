@@ -1,20 +1,17 @@
 //! The queues that clients hold. A queue's handle is the address of its `amd_queue_t`.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, ThreadId};
+use std::sync::{Arc, Mutex};
 
 use hsa::raw::events::Watcher;
-use hsa::raw::failure::Failure;
 use hsa::raw::process::Gpu;
 use hsa::raw::queue::{ComputeQueue, QueueOptions, SoftQueue};
 use hsa::raw::sync::{Lazy, lock};
 use kfd_sys::amd;
 
-use crate::boundary::say;
-use crate::failures::{abort, call_client, queue_status};
+use crate::failures::{ErrorCallback, Reporter};
 use crate::ffi::Address;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
@@ -23,8 +20,6 @@ use crate::trace;
 
 /// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
 const COOPERATIVE_PACKETS: u32 = 16384;
-
-pub type ErrorCallback = extern "C" fn(Status, Address, Address);
 
 #[derive(Default)]
 pub struct Queues {
@@ -53,35 +48,6 @@ pub struct Hardware {
     is_cooperative: bool,
     is_stopping: AtomicBool,
     reporter: Arc<Reporter>,
-}
-
-/// Calls a queue's error callback, but never after `hsa_queue_destroy` has returned.
-struct Reporter {
-    /// The queue as its creator knows it.
-    address: AtomicU64,
-    /// Locked while the callback runs.
-    callback: Mutex<Option<(ErrorCallback, Address)>>,
-    calling_thread: OnceLock<ThreadId>,
-}
-
-impl Reporter {
-    fn report(self: Arc<Self>, status: Status, failure: &Failure) {
-        say(&failure.error);
-        call_client(move || {
-            self.calling_thread.get_or_init(|| thread::current().id());
-            let mut callback = lock(&self.callback);
-            if let Some((callback, data)) = callback.take() {
-                callback(status, self.address.load(Relaxed), data);
-            }
-        });
-    }
-
-    fn cancel(&self) {
-        // The callback itself may destroy its queue.
-        if self.calling_thread.get().is_none_or(|&id| id != thread::current().id()) {
-            *lock(&self.callback) = None;
-        }
-    }
 }
 
 impl Queue {
@@ -137,15 +103,17 @@ impl Queues {
         lock(&self.live).values().map(|held| held.queue.clone()).collect()
     }
 
+    pub fn intercepted(&self) -> impl Iterator<Item = Arc<Intercepted>> + use<> {
+        self.all().into_iter().filter_map(|queue| match &*queue {
+            Queue::Intercepted(front) => Some(front.clone()),
+            _ => None,
+        })
+    }
+
     /// Closes the intercepted queues in front of the chosen ones, and waits for their handlers.
     pub fn close_fronts(&self, is_chosen: impl Fn(&Hardware) -> bool) {
-        for queue in self.all() {
-            if let Queue::Intercepted(front) = &*queue
-                && front.back.hardware().is_ok_and(&is_chosen)
-            {
-                front.close();
-            }
-        }
+        let chosen = self.intercepted().filter(|it| it.back.hardware().is_ok_and(&is_chosen));
+        chosen.for_each(|front| front.close());
     }
 
     /// Ends a queue's work, and that of all who share the GPU's queue with it.
@@ -236,7 +204,7 @@ impl Library {
                 set_profiling(back.abi(), true);
             }
             let address = self.queues.add(Queue::Intercepted(queue));
-            reporter.address.store(address, Relaxed);
+            reporter.set_address(address);
             Ok(address)
         };
         wrap().inspect_err(|_| _ = self.queues.destroy(back))
@@ -265,22 +233,12 @@ impl Library {
         packets: u32,
         callback: Option<(ErrorCallback, Address)>,
     ) -> Outcome<Hardware> {
-        let reporter = Arc::new(Reporter {
-            address: AtomicU64::new(0),
-            callback: Mutex::new(callback),
-            calling_thread: OnceLock::new(),
-        });
-        let for_failure = reporter.clone();
-        let on_failure = move |failure: &Failure| match queue_status(failure) {
-            Some(status) if callback.is_some() => for_failure.report(status, failure),
-            Some(_) => abort(&failure.error),
-            None => {}
-        };
+        let reporter = Reporter::new(callback);
         let options =
-            QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(packets) };
+            QueueOptions { on_failure: Some(reporter.handler()), ..QueueOptions::new(packets) };
         let queue = self.core.create_queue(gpu, options)?;
         queue.share(self.core.context())?;
-        reporter.address.store(std::ptr::from_ref(queue.ring().abi()) as Address, Relaxed);
+        reporter.set_address(std::ptr::from_ref(queue.ring().abi()) as Address);
         let (cu_mask, is_stopping) = Default::default();
         Ok(Hardware { queue, cu_mask, is_cooperative: false, is_stopping, reporter })
     }

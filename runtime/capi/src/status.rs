@@ -129,6 +129,13 @@ pub struct Refusal {
     pub routine: bool,
 }
 
+impl Refusal {
+    /// Has its reason logged, and not printed.
+    pub fn routine(self) -> Self {
+        Self { routine: true, ..self }
+    }
+}
+
 impl From<Status> for Refusal {
     #[inline]
     fn from(status: Status) -> Self {

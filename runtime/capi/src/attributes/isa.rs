@@ -1,6 +1,7 @@
 //! Instruction sets. A handle spells out its target, so equal targets have equal handles.
 
 use hsa::raw::properties::{FBARRIERS, WORKGROUP_SIZE};
+use hsa::raw::target::Chip;
 use hsa_loader::{Feature, Processor, TargetId};
 
 use crate::ffi::{Answer, answer, terminated};
@@ -30,7 +31,7 @@ pub fn target(isa: Handle) -> Outcome<TargetId> {
 
 /// The lanes in a wave, as compilers choose them by default.
 pub fn wavefront(target: TargetId) -> Handle {
-    Handle::new(Kind::Wavefront, if target.processor().version().0 >= 10 { 32 } else { 64 }, 0)
+    Handle::new(Kind::Wavefront, if Chip::has_wave32(target.processor()) { 32 } else { 64 }, 0)
 }
 
 pub fn of_wavefront(wavefront: Handle, attribute: u32, value: &Answer) -> Outcome {
@@ -53,7 +54,7 @@ pub fn get(target: TargetId, attribute: u32, value: &Answer) -> Outcome {
         6 PROFILES => [true, false],
         7 DEFAULT_FLOAT_ROUNDING_MODES => [false, false, true],
         8 BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => [false, false, true],
-        9 FAST_F16_OPERATION => target.processor().version().0 >= 8,
+        9 FAST_F16_OPERATION => Chip::has_fast_f16(target.processor()),
         12 WORKGROUP_MAX_DIM => [WORKGROUP_SIZE as u16; 3],
         13 WORKGROUP_MAX_SIZE => WORKGROUP_SIZE,
         14 GRID_MAX_DIM => [u32::MAX; 3],

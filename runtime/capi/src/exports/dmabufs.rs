@@ -8,7 +8,6 @@ use hsa::raw::memory::{Coherence, Dmabuf, Import, Location};
 
 use super::prelude::*;
 use crate::imports::Origin;
-use crate::status::Refusal;
 
 /// `HSA_AMD_DMABUF_MAPPING_TYPE_PCIE`.
 const FOR_PCIE_DEVICE: u64 = 1;
@@ -33,11 +32,10 @@ fn export(
         return Err(Status::NOT_SUPPORTED.because(reason));
     }
     // UCX and RCCL try an export to learn whether the kernel has them.
-    let routine = !hsa.core.process().exports_dmabufs();
     let exported = hsa.core.memory().export(address);
-    let (dmabuf, found) = exported.map_err(|error| match routine {
-        true => Refusal { routine, ..Status::OUT_OF_RESOURCES.because(error) },
-        false => error.into(),
+    let (dmabuf, found) = exported.map_err(|error| match hsa.core.process().exports_dmabufs() {
+        true => error.into(),
+        false => Status::OUT_OF_RESOURCES.because(error).routine(),
     })?;
     fd.set(dmabuf.into_raw_fd()).and(offset.set(found))
 }

@@ -2,6 +2,7 @@
 //! own build of the driver, so each call ends as ROCr's does on a mainline kernel.
 
 use super::prelude::*;
+use crate::status::Refusal;
 
 /// `hsa_ven_amd_pcs_method_kind_t` and `hsa_ven_amd_pcs_units_t` have this many values.
 const SAMPLING_METHODS: u32 = 2;
@@ -86,8 +87,7 @@ exports!(
         check_gpu(hsa, agent)?;
         Status::INVALID_ARGUMENT.unless(visit != 0)?;
         // Profilers ask this to learn whether they can sample.
-        lacking("PC sampling")
-            .map_err(|refusal| crate::status::Refusal { routine: true, ..refusal })
+        lacking("PC sampling").map_err(Refusal::routine)
     }
 
     #[state("not in Linux")]

@@ -8,8 +8,9 @@ use kfd_sys::amd::queue_type;
 
 use super::prelude::*;
 use crate::agent::gpu_handle;
+use crate::failures::ErrorCallback;
 use crate::ffi::answer;
-use crate::queue::{ErrorCallback, Queue, Trusted};
+use crate::queue::{Queue, Trusted};
 
 /// The largest private segment that a queue's creator may announce.
 const MOST_PRIVATE_BYTES: u32 = 262_128;

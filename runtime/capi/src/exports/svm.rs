@@ -51,7 +51,7 @@ fn pages(hsa: &Library, address: Address, bytes: usize) -> Outcome<Range<u64>> {
 }
 
 fn location(hsa: &Library, agent: Handle) -> Outcome<Location> {
-    Ok(hsa.agents.get(agent)?.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu)))
+    Ok(hsa.agents.get(agent)?.location())
 }
 
 fn agent_at(hsa: &Library, location: Option<Location>) -> u64 {

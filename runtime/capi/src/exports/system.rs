@@ -52,7 +52,10 @@ fn write_table(extension: u16, major: u16, bytes: usize, table: Option<Answer>) 
     let functions: &[usize] = match (extension, major) {
         (IMAGES_EXTENSION, 1) => &super::images::table(),
         (LOADER_EXTENSION, 1) => &super::loader::table(),
-        _ => return Err(Status::ERROR.into()),
+        _ => {
+            let why = format_args!("extension {extension:#x} has no table of version {major}");
+            return Err(Status::ERROR.because(why).routine());
+        }
     };
     table.put(&functions.as_bytes()[..bytes.min(size_of_val(functions))])
 }

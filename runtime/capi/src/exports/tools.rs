@@ -1,14 +1,12 @@
 //! What only profilers and tracers call.
 
-use std::sync::Arc;
-
 use hsa::raw::explain::log;
-use hsa::raw::sync::lock;
 
 use super::prelude::*;
 use super::queues::create;
-use crate::agent::gpu_handle;
-use crate::queue::{ErrorCallback, Queue};
+use crate::failures::ErrorCallback;
+use crate::queue::Queue;
+use crate::tools::callbacks::{Notifier, set_notifier};
 use crate::tools::intercept::Handler;
 
 exports!(
@@ -47,14 +45,10 @@ exports!(
     #[for_tools]
     fn hsa_amd_runtime_queue_create_register(
         hsa: &Library,
-        notifier: Option<extern "C" fn(Address, Handle, Address)>,
+        notifier: Option<Notifier>,
         data: Address,
     ) -> Outcome {
-        let notifier = required(notifier)?;
-        let mut registered = lock(&hsa.core.context().on_own_queue);
-        Status::ERROR.unless(registered.is_none())?;
-        *registered = Some(Arc::new(move |queue, gpu| notifier(queue, gpu_handle(gpu), data)));
-        Ok(())
+        set_notifier(hsa, required(notifier)?, data)
     }
 
     fn hsa_amd_enable_logging(_hsa: &Library, flags: In<u8>, stream: Address) -> Outcome {

@@ -50,6 +50,7 @@ pub struct Intercepted {
     /// Apart from the progress, so that a handler can add another.
     handlers: Mutex<Arc<[(Handler, Address)]>>,
     progress: Mutex<Progress>,
+    /// Relaxed: whoever sets it then takes `progress`, which orders it before later packets.
     is_closed: AtomicBool,
 }
 
@@ -154,12 +155,24 @@ impl Intercepted {
         *handlers = handlers.iter().copied().chain([(handler, data)]).collect();
     }
 
+    /// Has later packets go straight to the GPU. Returns false while another thread may be in a handler.
+    pub fn forget_handlers(&self) -> bool {
+        *lock(&self.handlers) = Arc::default();
+        let Some(mut progress) = self.try_progress() else { return self.is_in_own_handler() };
+        progress.waiting.retain(|words| marker_callback(words).is_none());
+        true
+    }
+
+    fn is_in_own_handler(&self) -> bool {
+        FRAME.get().is_some_and(|frame| frame.queue == self)
+    }
+
     /// After this no handler runs and no packet reaches the GPU.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
         self.doorbell.get().abi().queue_ptr.store(0, Relaxed);
         // A handler may destroy its own queue.
-        if FRAME.get().is_none_or(|frame| frame.queue != self) {
+        if !self.is_in_own_handler() {
             drop(lock(&self.progress));
         }
         self.doorbell.get().wake();
@@ -179,10 +192,14 @@ impl Intercepted {
 
     /// Gives false at once while a handler runs, since that may be waiting for our thread.
     fn try_to_advance(&self) -> bool {
+        self.try_progress().is_some_and(|progress| self.advance(progress))
+    }
+
+    fn try_progress(&self) -> Option<MutexGuard<'_, Progress>> {
         match self.progress.try_lock() {
-            Ok(progress) => self.advance(progress),
-            Err(TryLockError::Poisoned(poisoned)) => self.advance(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => false,
+            Ok(progress) => Some(progress),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
         }
     }
 

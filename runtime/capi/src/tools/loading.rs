@@ -1,12 +1,13 @@
 //! Finds the tools of this process, and gives each the API table.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
+
+use hsa::raw::explain::log::say;
 
 use super::libraries::SharedLibrary;
 use super::table;
-use crate::boundary::say;
+use crate::environment::{is_on, variable};
 use crate::ffi::Address;
 
 const LIST_VARIABLE: &str = "HSA_TOOLS_LIB";
@@ -44,19 +45,6 @@ struct Candidate {
 /// The tools that have taken the table.
 #[derive(Default)]
 pub struct Tools(Vec<Option<OnUnload>>);
-
-/// A variable's value, unless the program is set-user-ID and must not load what its user names.
-pub fn variable(name: &str) -> Option<Vec<u8>> {
-    // SAFETY: it has no preconditions.
-    let is_privileged = || unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    std::env::var_os(name).filter(|_| !is_privileged()).map(|it| it.as_bytes().to_vec())
-}
-
-fn is_on(name: &str) -> bool {
-    variable(name)
-        .map(|it| it.trim_ascii().to_ascii_lowercase())
-        .is_some_and(|it| !matches!(&it[..], b"" | b"0" | b"off" | b"false" | b"no" | b"n" | b"f"))
-}
 
 /// Spaces separate names, except between double quotes or after a backslash.
 fn split_names(list: &[u8]) -> Vec<CString> {

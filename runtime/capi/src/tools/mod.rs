@@ -2,12 +2,12 @@
 //!
 //! Without one, a call pays for a single load, in [`are_present`].
 
+pub mod callbacks;
 pub mod intercept;
 mod libraries;
 mod loading;
 mod table;
 
-pub use loading::variable;
 pub use table::{FUNCTIONS, Function};
 
 use std::cell::Cell;
@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa::raw::explain::log;
-use hsa::raw::sync::{ProcessLock, lock};
+use hsa::raw::sync::ProcessLock;
 
 use self::loading::{Candidates, Tools};
 use crate::status::Outcome;
@@ -53,15 +53,8 @@ fn as_a_tool<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
-/// The library outlasts its tools if another thread's `hsa_init` is under way.
-fn forget_notifier() {
-    if let Ok(hsa) = library::running() {
-        *lock(&hsa.core.context().on_own_queue) = None;
-    }
-}
-
 fn forget_tools() {
-    forget_notifier();
+    callbacks::forget();
     reset_table();
 }
 
@@ -107,8 +100,8 @@ pub fn shut_down() -> Outcome {
         session.users = session.users.saturating_sub(1);
         if session.users == 0 {
             if !session.tools.is_empty() {
-                // `OnUnload` may free what the notifier is given.
-                forget_notifier();
+                // `OnUnload` may free what the callbacks are given.
+                callbacks::forget_and_wait();
                 as_a_tool(|| std::mem::take(&mut session.tools).stop());
                 forget_tools();
             }

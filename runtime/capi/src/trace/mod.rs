@@ -11,11 +11,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa::raw::clock;
+use hsa::raw::explain::log::say;
 use hsa::raw::journal::{FOLDER_VARIABLE, Record, Writer};
 use hsa::raw::sync::ProcessLock;
 
-use crate::boundary::say;
-
+/// Relaxed: a client orders its calls after the `hsa_init` that sets it.
 static ON: AtomicBool = AtomicBool::new(false);
 /// A forked child has none until its own `hsa_init`.
 static JOURNAL: ProcessLock<Option<Journal>> = ProcessLock::new();
@@ -38,7 +38,7 @@ pub fn is_on() -> bool {
 
 /// Opens this process's journal, if `hsa trace` has asked for one.
 pub fn start() {
-    let Some(folder) = crate::tools::variable(FOLDER_VARIABLE) else { return };
+    let Some(folder) = crate::environment::variable(FOLDER_VARIABLE) else { return };
     let (folder, mut journal) = (OsStr::from_bytes(&folder), JOURNAL.lock());
     if journal.is_some() {
         return;

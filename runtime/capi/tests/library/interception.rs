@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+use std::time::Duration;
 
 use kfd_sys::aql::{Barrier, packet_type};
 
@@ -11,6 +13,7 @@ use crate::tools::{AMD_EXT, StandIn};
 
 const CREATE: usize = 37;
 const REGISTER: usize = 38;
+const REGISTER_NOTIFIER: usize = 41;
 const INVALID_QUEUE: u32 = 0x1007;
 const MULTI: u64 = 0;
 const COOPERATIVE: u64 = 2;
@@ -143,6 +146,83 @@ fn an_error_names_the_queue_that_the_client_has() {
         eventually(|| SOURCE.load(SeqCst) == queue);
         ok!(hsa_queue_destroy(queue));
     });
+}
+
+/// How many callbacks have begun, and how many have ended.
+static CALLBACKS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+/// A callback that is still running when the test goes on to shut down.
+fn linger() {
+    CALLBACKS[0].fetch_add(1, SeqCst);
+    thread::sleep(Duration::from_millis(200));
+    CALLBACKS[1].fetch_add(1, SeqCst);
+}
+
+extern "C" fn assert_one_callback_has_ended() {
+    assert_eq!(CALLBACKS.each_ref().map(|count| count.load(SeqCst)), [1, 1]);
+}
+
+/// Gives the tool this `OnUnload`, and shuts down while `start` is in its callback.
+fn shut_down_during(rig: &Rig, on_unload: extern "C" fn(), start: impl FnOnce() + Send) {
+    rig.tool.variable(c"while_unloading").store(on_unload as usize as u64, SeqCst);
+    thread::scope(|scope| {
+        scope.spawn(start);
+        eventually(|| CALLBACKS[0].load(SeqCst) == 1);
+        ok!(hsa_shut_down());
+    });
+}
+
+#[test]
+fn no_handler_runs_while_its_tool_stops() {
+    static QUEUE: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn handler(packet: &Barrier, _: u64, _: u64, _: u64, write: Writer) {
+        write(packet, 1);
+        linger();
+    }
+    extern "C" fn on_unload() {
+        assert_one_callback_has_ended();
+        let done = signal(1);
+        submit_barrier(QUEUE.load(SeqCst), 0, done);
+        wait_for_zero(done);
+        assert_one_callback_has_ended();
+    }
+    let printed = with_rig(|rig| {
+        QUEUE.store(rig.plain(handler, 0), SeqCst);
+        shut_down_during(rig, on_unload, || submit_barrier(QUEUE.load(SeqCst), 0, 0));
+    });
+    assert_eq!(printed, "");
+}
+
+#[test]
+fn no_notifier_runs_while_its_tool_stops() {
+    extern "C" fn notifier(_: u64, _: u64, _: u64) {
+        linger();
+    }
+    let printed = with_rig(|rig| {
+        assert_eq!(rig.call(REGISTER_NOTIFIER, &[notifier as *const () as u64, 0]), 0);
+        let memory = allocate(rig.gpu, 256);
+        let fill = || ok!(hsa_amd_memory_fill(memory, 0, 64));
+        shut_down_during(rig, assert_one_callback_has_ended, fill);
+    });
+    assert_eq!(printed, "");
+}
+
+#[test]
+fn a_callback_that_shuts_down_does_not_wait_for_itself() {
+    extern "C" fn handler(_: &Barrier, _: u64, _: u64, _: u64, _: Writer) {
+        ok!(hsa_shut_down());
+    }
+    extern "C" fn notifier(_: u64, _: u64, _: u64) {
+        ok!(hsa_shut_down());
+    }
+    let printed = with_rig(|rig| {
+        submit_barrier(rig.plain(handler, 0), 0, 0);
+        let gpu = start()[1];
+        assert_eq!(rig.call(REGISTER_NOTIFIER, &[notifier as *const () as u64, 0]), 0);
+        ok!(hsa_amd_memory_fill(allocate(gpu, 256), 0, 64));
+        assert_eq!(status!(hsa_shut_down()), NOT_INITIALIZED);
+    });
+    assert_eq!(printed, "");
 }
 
 #[test]

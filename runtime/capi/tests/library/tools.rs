@@ -40,7 +40,7 @@ impl StandIn {
     }
 
     /// Loads it, with its symbols kept from other libraries, and gives one of its pointers.
-    fn variable(&self, name: &CStr) -> &'static AtomicU64 {
+    pub fn variable(&self, name: &CStr) -> &'static AtomicU64 {
         let path = CString::new(&*self.0).unwrap();
         // SAFETY: the library stays loaded, and each of its variables is a pointer.
         unsafe {
@@ -146,6 +146,17 @@ fn a_tool_may_hold_the_runtime_while_it_is_loaded() {
         assert_eq!(ask_the_time(), NOT_INITIALIZED);
     });
     assert_eq!(printed, "load tool after 0\nunload tool\n");
+}
+
+#[test]
+fn a_misspelt_switch_is_ignored_and_named() {
+    let register = StandIn::new("taking", &["-DSTATUS=0"]);
+    let printed = isolated(&[("HSA_TOOLS_DISABLE_REGISTER", "flase")], || {
+        register.variable(c"table");
+        ok!(hsa_init());
+    });
+    let complaint = r#"hsa: HSA_TOOLS_DISABLE_REGISTER="flase" is ignored: expected 0 or 1"#;
+    assert_eq!(printed, format!("{complaint}\nregister hsa 11800 11800 1\n"));
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Config {
                 name => config.set(name, text),
             };
             if let Err(expected) = outcome {
-                config.complaints.push(format!("{name}={value:?} is ignored: expected {expected}"));
+                config.complaints.push(complaint(&name, &value, expected));
             }
         }
         if keeps_all_scratch {
@@ -140,6 +140,10 @@ impl Config {
         }
         Ok(())
     }
+}
+
+pub fn complaint(name: &str, value: &str, expected: &str) -> String {
+    format!("{name}={value:?} is ignored: expected {expected}")
 }
 
 /// Reads a variable that is on or off.

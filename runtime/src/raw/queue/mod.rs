@@ -17,4 +17,5 @@ pub use doorbell::Doorbell;
 pub use driver_queue::NORMAL_PRIORITY;
 pub use ring::Ring;
 pub use sdma::{SdmaEngine, SdmaQueue};
+pub use service::FailureHandler;
 pub use soft::SoftQueue;

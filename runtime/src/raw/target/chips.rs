@@ -64,6 +64,16 @@ impl Chip {
         Self::named(processor.name()).is_some_and(|chip| chip.vgpr_bytes == 384 << 10)
     }
 
+    /// Whether it is of RDNA. Like the next, this holds for processors that have no row, too.
+    pub fn has_wave32(processor: hsa_loader::Processor) -> bool {
+        processor.version().0 >= 10
+    }
+
+    /// Whether it computes on 16-bit floats at least as fast as on 32-bit ones.
+    pub fn has_fast_f16(processor: hsa_loader::Processor) -> bool {
+        processor.version().0 >= 8
+    }
+
     const fn apu(self) -> Self {
         Self { is_apu: true, ..self }
     }

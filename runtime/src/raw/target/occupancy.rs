@@ -94,7 +94,7 @@ fn unit(processor: Processor) -> Unit {
 pub fn occupancy(processor: Processor, demand: Demand) -> Occupancy {
     let unit = unit(processor);
     let most = unit.waves_per_simd;
-    let is_rdna = processor.version().0 >= 10;
+    let is_rdna = Chip::has_wave32(processor);
     let halves = if is_rdna && demand.wave_size == 32 { 2 } else { 1 };
     let units = if is_rdna && demand.paired_units { 2 } else { 1 };
     let simds = unit.simds * units;

@@ -1,0 +1,24 @@
+//! The variables that bring tools and traces into a process. They are read outside a runtime's
+//! configuration, since a set-user-ID program must not load or write what its user names.
+
+use std::os::unix::ffi::OsStringExt;
+
+use hsa::raw::config;
+use hsa::raw::explain::log::say;
+
+pub fn variable(name: &str) -> Option<Vec<u8>> {
+    // SAFETY: it has no preconditions.
+    let is_privileged = || unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|_| !is_privileged()).map(OsStringExt::into_vec)
+}
+
+/// Reads a switch that is off by default.
+pub fn is_on(name: &str) -> bool {
+    let value = variable(name).unwrap_or_default();
+    let value = String::from_utf8_lossy(&value);
+    let complain = |expected| {
+        say(config::complaint(name, &value, expected));
+        false
+    };
+    !value.trim().is_empty() && config::switch(value.trim()).unwrap_or_else(complain)
+}
