@@ -76,18 +76,6 @@ impl Queue {
     }
 }
 
-/// Has later dispatches write their start and end into their signal, or not (C2). A trace
-/// always needs them.
-pub fn set_profiling(queue: &amd::Queue, on: bool) {
-    let (properties, bit) = (&queue.queue_properties, amd::queue_property::ENABLE_PROFILING);
-    // Relaxed: the doorbell of the next dispatch publishes it.
-    if on || trace::is_on() {
-        properties.fetch_or(bit, Relaxed)
-    } else {
-        properties.fetch_and(!bit, Relaxed)
-    };
-}
-
 impl Queues {
     pub fn add(&self, queue: Queue) -> Address {
         let address = queue.address();
@@ -201,7 +189,7 @@ impl Library {
                 (&back.hardware()?.reporter, Intercepted::new(self, back.clone())?);
             queue.watch(thread);
             if trace::is_on() {
-                set_profiling(back.abi(), true);
+                back.hardware()?.queue.set_profiling(true)?;
             }
             let address = self.queues.add(Queue::Intercepted(queue));
             reporter.set_address(address);

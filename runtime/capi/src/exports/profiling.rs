@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa::raw::signal::SignalRef;
+use kfd_sys::amd::queue_property;
 
 use super::prelude::*;
-use crate::queue::set_profiling;
 
 fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
     // Relaxed: the client has seen the signal complete.
@@ -30,15 +30,22 @@ exports!(
         enable: i32,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
+        // A trace always needs the times.
+        let on = enable != 0 || crate::trace::is_on();
         if let Some(own) = hsa.core.visible().find_map(|it| hsa.core.engines(it).own_queue(queue)) {
-            set_profiling(own, enable != 0);
-            return Ok(());
+            return Ok(own.set_profiling(on)?);
         }
         let queue = hsa.queues.get(queue)?;
-        set_profiling(
-            queue.hardware().map_or(queue.abi(), |it| it.queue.ring().abi()),
-            enable != 0,
-        );
+        if let Ok(hardware) = queue.hardware() {
+            return Ok(hardware.queue.set_profiling(on)?);
+        }
+        // Whoever serves a soft queue finds the bit there.
+        let (properties, bit) = (&queue.abi().queue_properties, queue_property::ENABLE_PROFILING);
+        if on {
+            properties.fetch_or(bit, Relaxed)
+        } else {
+            properties.fetch_and(!bit, Relaxed)
+        };
         Ok(())
     }
 

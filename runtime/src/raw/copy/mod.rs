@@ -18,7 +18,7 @@ use super::context::Context;
 use super::failure::{Cause, Failure};
 use super::memory::Allocation;
 use super::process::Gpu;
-use super::queue::{QueueOptions, SdmaEngine, SdmaQueue};
+use super::queue::{ComputeQueue, QueueOptions, SdmaEngine, SdmaQueue};
 use super::runaway::Guarded;
 use super::signal::SignalRef;
 use super::sync::{Lazy, lock};
@@ -89,11 +89,11 @@ impl Engines {
     }
 
     /// The runtime's own AQL queue that has this address.
-    pub fn own_queue(&self, address: u64) -> Option<&kfd_sys::amd::Queue> {
+    pub fn own_queue(&self, address: u64) -> Option<&ComputeQueue> {
         let queues = [&self.utility, &self.asynchronous].into_iter().filter_map(Lazy::get);
         queues
-            .map(|it| it.queue().ring().abi())
-            .find(|&it| std::ptr::from_ref(it) as u64 == address)
+            .map(ShaderQueue::queue)
+            .find(|it| std::ptr::from_ref(it.ring().abi()) as u64 == address)
     }
 
     /// The link over which the GPU reaches a peer's VRAM, if it does (Y5, M13).
@@ -173,7 +173,7 @@ impl Engines {
         let queue = self.asynchronous.get_or_build(|| self.create_asynchronous())?.announced();
         queue.queue().check()?;
         if completion.timestamps {
-            queue.enable_timestamps();
+            queue.queue().set_profiling(true)?;
         }
         // SAFETY: the caller's promise.
         unsafe { queue.submit(Job::Transfer(transfer), completion.after, completion.done) }

@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use kfd_sys::amd::queue_property;
-
 use crate::Result;
 use crate::raw::builtins::{ARGUMENT_BYTES, Arguments, Transfer};
 use crate::raw::context::Context;
@@ -78,12 +76,6 @@ impl ShaderQueue {
 
     pub fn queue(&self) -> &ComputeQueue {
         &self.queue
-    }
-
-    /// Has later dispatches write their start and end into their signal (C2).
-    pub fn enable_timestamps(&self) {
-        let properties = &self.queue.ring().abi().queue_properties;
-        properties.fetch_or(queue_property::ENABLE_PROFILING, Ordering::Release);
     }
 
     /// Runs `job` once each of `after` is zero, then decrements `done`.

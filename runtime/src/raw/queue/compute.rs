@@ -190,6 +190,25 @@ impl ComputeQueue {
         self.with_queue(|queue| queue.set_cu_mask(mask))
     }
 
+    /// Has later dispatches write their start and end into their signal, or not (C2).
+    pub fn set_profiling(&self, on: bool) -> Result<()> {
+        let (abi, bit) = (self.ring.abi(), queue_property::ENABLE_PROFILING);
+        // Under the queue's lock, so that nobody finds the bit changed before the GPU knows of it.
+        self.with_queue(|queue| {
+            // Relaxed: the next doorbell or the system call publishes it.
+            if on == (abi.queue_properties.load(Relaxed) & bit != 0) {
+                return Ok(());
+            }
+            let flip = || _ = abi.queue_properties.fetch_xor(bit, Relaxed);
+            flip();
+            // The GPU keeps what it read at the queue's first dispatch (A6).
+            match abi.write_dispatch_id.load(Relaxed) {
+                0 => Ok(()),
+                _ => queue.reload().inspect_err(|_| flip()),
+            }
+        })
+    }
+
     /// Lets kernels on every visible GPU submit to the queue, as HSA has any agent do.
     pub fn share(&self, context: &Context) -> Result<()> {
         context.share_doorbells(self.gpu());

@@ -34,6 +34,8 @@ pub struct DriverQueue {
     settings: UpdateQueue,
     /// From Linux 6.12 the driver refuses an update that names such a ring (Q16).
     doubled_ring: bool,
+    /// The last mask that was set, if any was.
+    cu_mask: Option<Vec<u32>>,
     /// Set once the driver has let go of the id: whether that showed the GPU to have stopped.
     end: Option<Result<()>>,
 }
@@ -86,6 +88,7 @@ impl DriverQueue {
             doorbell: 0,
             settings,
             doubled_ring: gpu.chip.family.queues.doubled_ring,
+            cu_mask: None,
             end: None,
         };
         // The driver leaves it to us to find a legacy doorbell among the process's (D3).
@@ -117,6 +120,16 @@ impl DriverQueue {
         }
     }
 
+    /// Makes the GPU read the queue's struct again. Any change takes the queue off and back on (A6).
+    pub fn reload(&mut self) -> Result<()> {
+        if !self.doubled_ring {
+            return self.update(self.settings);
+        }
+        // No such chip has more than 64 compute units.
+        let mask = self.cu_mask.clone().unwrap_or_else(|| vec![!0; 2]);
+        self.set_cu_mask(&mask)
+    }
+
     fn update(&mut self, mut settings: UpdateQueue) -> Result<()> {
         // The driver may have given a destroyed queue's id to another.
         if !self.is_destroyed() {
@@ -138,7 +151,9 @@ impl DriverQueue {
             cu_mask_ptr: mask.as_ptr() as u64,
         };
         // SAFETY: the kernel reads that many bits, during the call.
-        unsafe { self.context.process.kfd.call(&mut request) }
+        unsafe { self.context.process.kfd.call(&mut request) }?;
+        self.cu_mask = Some(mask.to_vec());
+        Ok(())
     }
 
     /// Lets more GPUs reach the ring and its pointers.

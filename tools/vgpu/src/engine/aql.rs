@@ -51,6 +51,8 @@ pub(super) struct Aql {
     /// The index after the last completed packet that used scratch.
     past_scratch: u64,
     published: u64,
+    /// The profiling bit as the first dispatch found it, since the queue last came onto the GPU (A6).
+    is_profiled: Option<bool>,
 }
 
 fn slot(context: &Context<'_>, index: u64) -> u64 {
@@ -81,6 +83,7 @@ impl Aql {
             completed_at: Instant::now(),
             past_scratch: 0,
             published: 0,
+            is_profiled: None,
         };
 
         signal::check(context, queue.inactive_signal(context)?)?;
@@ -113,6 +116,16 @@ impl Aql {
 
     fn has_property(&self, context: &Context<'_>, property: u32) -> Result<bool, Stop> {
         self.read(context, |fields| fields.queue_properties.load(SeqCst) & property != 0)
+    }
+
+    fn is_profiled(&self, context: &Context<'_>) -> Result<bool, Stop> {
+        let in_memory = || self.has_property(context, queue_property::ENABLE_PROFILING);
+        self.is_profiled.map_or_else(in_memory, Ok)
+    }
+
+    /// Forgets what it has read of the `amd_queue_t` (A6).
+    pub fn reconnect(&mut self) {
+        self.is_profiled = None;
     }
 
     fn inactive_signal(&self, context: &Context<'_>) -> Result<u64, Stop> {
@@ -245,8 +258,8 @@ impl Aql {
         }
         let completion = pair(packet.words[14], packet.words[15]);
         if is_aql && completion != 0 {
-            let is_profiled = self.has_property(context, queue_property::ENABLE_PROFILING)?;
-            let times = is_profiled.then(|| [packet.fetched_at, context.gpu.timestamp()]);
+            let times =
+                self.is_profiled(context)?.then(|| [packet.fetched_at, context.gpu.timestamp()]);
             signal::complete(context, completion, times)?;
         }
         Ok(true)
@@ -326,6 +339,9 @@ impl Aql {
                 self.next = Some(packet);
                 return Ok(false);
             }
+        }
+        if packet.kind() == packet_type::KERNEL_DISPATCH {
+            self.is_profiled = Some(self.is_profiled(context)?);
         }
         self.in_flight.push_back(packet);
         Ok(true)

@@ -158,6 +158,14 @@ impl Queue {
     pub fn update(&mut self, ring: Range<u64>, active: bool) {
         self.setup.ring = ring;
         self.status.active.store(active, SeqCst);
+        self.reconnect();
+    }
+
+    /// The kernel takes a queue off the GPU to change anything about it (A6).
+    pub fn reconnect(&mut self) {
+        if let Engine::Aql(aql) = &mut self.engine {
+            aql.reconnect();
+        }
     }
 
     pub fn grant_wave_sync(&self, granted: bool) {

@@ -229,7 +229,7 @@ pub(super) fn update(
     Ok(())
 }
 
-/// The mask is checked and logged. Waves are not tied to compute units, so it has no other effect.
+/// The mask is checked and logged. Waves are not tied to compute units, so it limits nothing.
 pub(super) fn set_cu_mask(
     system: &System,
     process: &mut Process,
@@ -240,7 +240,11 @@ pub(super) fn set_cu_mask(
     log!(system, "cu-mask {mask:x?}");
     let gpu = &system.gpus[process.queues.get(&args.queue_id).ok_or(libc::EFAULT)?.gpu];
     let in_pairs = mask.iter().all(|bits| (bits ^ bits >> 1) & 0x5555_5555 == 0);
-    ensure(in_pairs || gpu.chip.generation() < 10, libc::EINVAL)
+    ensure(in_pairs || gpu.chip.generation() < 10, libc::EINVAL)?;
+    if let Some(queue) = system.queues.lock().iter_mut().find(|queue| queue.id() == args.queue_id) {
+        queue.reconnect();
+    }
+    Ok(())
 }
 
 pub(super) fn allocate_gws(

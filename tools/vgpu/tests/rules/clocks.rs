@@ -46,6 +46,7 @@ fn c2_only_a_profiled_queue_stamps_its_signals() {
         let (before, [start, end], after) = (ticks(&process), stamps(), ticks(&process));
         assert!([before, start, end, after].is_sorted());
         queue.fields().queue_properties.fetch_and(!queue_property::ENABLE_PROFILING, SeqCst);
+        queue.update(|_| ()).unwrap();
         assert_eq!(stamps(), [0, 0]);
     }
 }

@@ -152,3 +152,30 @@ fn a4_a_kernel_with_preloaded_arguments_is_entered_256_bytes_later() {
         (Objected(""), 0)
     );
 }
+
+#[test]
+fn a6_a_change_of_the_profiling_bit_waits_for_a_change_of_the_queue() {
+    let changes: [fn(&Queue<'_>); 2] = [
+        |queue| queue.update(|_| ()).unwrap(),
+        |queue| {
+            let (queue_id, mask) = (queue.args.queue_id, !0_u32);
+            let cu_mask_ptr = &raw const mask as u64;
+            queue.process.call(kfd::SetCuMask { queue_id, num_cu_mask: 32, cu_mask_ptr }).unwrap();
+        },
+    ];
+    for change in changes {
+        let process = Process::start("gfx1100", "");
+        let (queue, to) = (process.queue(), process.buffer(SYSTEM, PAGE));
+        let dispatch = process.code().dispatch("store", &[to.address, 1]);
+        let is_stamped = || {
+            let signal = queue.submit(dispatch);
+            assert_eq!(process.completion(signal), Done);
+            signal.end_ts.load(SeqCst) != 0
+        };
+        assert!(!is_stamped());
+        queue.fields().queue_properties.fetch_or(amd::queue_property::ENABLE_PROFILING, SeqCst);
+        assert!(!is_stamped());
+        change(&queue);
+        assert!(is_stamped());
+    }
+}
