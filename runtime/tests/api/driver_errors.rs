@@ -1,19 +1,21 @@
 //! Each driver call of each operation fails in turn. The operation then succeeds or gives an error,
-//! a second attempt works, and nothing is left behind.
+//! a second attempt works, and nothing is left behind, unless it was a queue that could not be destroyed.
 
 use hsa::{Device, Out, Runtime};
-use hsa_vgpu::SoftwareGpu;
+use hsa_vgpu::{Machine, SoftwareGpu};
 
-use crate::rig::{CODE, single, software_gpu};
+use crate::rig::{CODE, single};
 
 const MACHINES: [(&str, &str); 2] = [("gfx1100,gfx906", ""), ("gfx906", "kfd=1.11,small-bar")];
 
 /// Runs `operation` on a new machine for each of its calls, with that call failing.
 fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Result<()>) {
-    for ((gpus, options), errno) in MACHINES.into_iter().zip([libc::ENOMEM, libc::EIO]) {
+    let errors = [(libc::ENOMEM, "ENOMEM"), (libc::EIO, "EIO")];
+    for ((gpus, options), (errno, name)) in MACHINES.into_iter().zip(errors) {
         let mut refusals = 0;
         for nth in 1.. {
-            let gpu = software_gpu(gpus, options);
+            let machine = gpus.parse::<Machine>().unwrap().with_options(options).unwrap();
+            let gpu = SoftwareGpu::new(machine.keep_log());
             let state = setup(&gpu);
             let failing = gpu.counters().driver_calls + nth;
             gpu.fail_call(nth, errno);
@@ -25,6 +27,12 @@ fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Re
             drop(state);
             let left = gpu.counters();
             assert_eq!(gpu.objections(), [], "call {nth}");
+            // Such a queue is not asked for again, and keeps what it may still use (Q11).
+            let is_refusal = |line: &String| line.contains("DESTROY_QUEUE") && line.ends_with(name);
+            if gpu.log().iter().any(is_refusal) {
+                assert!(left.live_queues > 0 && left.live_buffers > 1, "call {nth}: {left:?}");
+                continue;
+            }
             // The driver never gives the event page back (E1).
             assert!(
                 left.live_queues == 0 && left.live_events == 0 && left.live_buffers <= 1,

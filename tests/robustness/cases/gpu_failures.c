@@ -84,7 +84,7 @@ CASE(a_queue_that_cannot_be_stopped_keeps_its_memory, "gfx906") {
     start_with_kernels();
     OK(open_queue(gpus, &queue));
     long buffers = usage().buffers;
-    inject((struct faults){.error = ENOMEM, .request = KFD_DESTROY_QUEUE});
+    inject((struct faults){.error = EBUSY, .request = KFD_DESTROY_QUEUE});
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
     CHECK(usage().buffers == buffers);
     inject(NO_FAULTS);
@@ -149,13 +149,13 @@ CASE(a_fault_after_such_a_shutdown_reaches_the_new_handler, "gfx906") {
     EVENTUALLY(event_type == HSA_AMD_GPU_MEMORY_FAULT_EVENT);
 }
 
-// The driver frees a queue's id even when it times out, and may give it to the next queue (Q11).
-CASE(a_queue_that_timed_out_never_uses_its_id_again, "gfx906") {
+// The driver takes a queue apart even when it times out, and may give its id to the next (Q11).
+CASE(a_queue_that_timed_out_never_uses_its_id_again, "gfx1100") {
     start_with_kernels();
     OK(open_queue(gpus, &queue));
-    inject((struct faults){.error = ETIME, .request = KFD_DESTROY_QUEUE});
+    inject((struct faults){.error = ETIMEDOUT, .request = KFD_DESTROY_QUEUE});
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
-    inject((struct faults){.error = EINVAL, .request = KFD_DESTROY_QUEUE});
+    CHECK(inject((struct faults){.error = EINVAL, .request = KFD_DESTROY_QUEUE}) == 1);
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_RESOURCE_FREE);
     CHECK(inject(NO_FAULTS) == 0);
     // Nor its doorbell: the signal starts with its kind, and zero is none.

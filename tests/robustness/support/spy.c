@@ -104,10 +104,10 @@ static bool is_planned(struct call call) {
     switch (call.request) {
     case KFD_WAIT_EVENTS:
     case KFD_SET_EVENT:
+    case KFD_DESTROY_QUEUE:
         return false;
     case KFD_UNMAP_MEMORY:
     case KFD_FREE_MEMORY:
-    case KFD_DESTROY_QUEUE:
     case KFD_DESTROY_EVENT:
     case DRM_GEM_CLOSE:
     case DRM_GEM_UNMAP:

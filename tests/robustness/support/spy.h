@@ -35,7 +35,8 @@ void print_usage(const char *title, struct usage);
 void expect_at_most(struct usage most);
 
 // The calls that can be made to fail are open, opendir, socket, mmap, madvise, pthread_create and
-// every ioctl but those that sleep and wake, whose number depends on timing.
+// every ioctl but those that sleep and wake, whose number depends on timing. DESTROY_QUEUE fails only
+// by `request`, since memory must then be kept (Q11).
 struct faults {
     int error;
     // The call with this number fails, counted from 1.

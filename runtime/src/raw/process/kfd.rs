@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use kfd_sys::drm::GemClose;
-use kfd_sys::kfd::{DestroyEvent, DestroyQueue, FreeMemory, Svm, SvmAttribute, UnmapMemory};
+use kfd_sys::kfd::{DestroyEvent, FreeMemory, Svm, SvmAttribute, UnmapMemory};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::IntoBytes;
 
@@ -15,13 +15,9 @@ use crate::{Error, Result};
 
 /// Calls that give something back. What they hold is lost if they fail, and the kernel's own
 /// allocations in them can fail for a moment, so they are made twice.
-const RELEASES: [u32; 5] = [
-    UnmapMemory::REQUEST,
-    FreeMemory::REQUEST,
-    DestroyQueue::REQUEST,
-    DestroyEvent::REQUEST,
-    GemClose::REQUEST,
-];
+/// `DESTROY_QUEUE` is not among them, since it fails only after it has done its work (Q11).
+const RELEASES: [u32; 4] =
+    [UnmapMemory::REQUEST, FreeMemory::REQUEST, DestroyEvent::REQUEST, GemClose::REQUEST];
 
 /// An open device file.
 pub struct Device {
@@ -107,10 +103,6 @@ impl Device {
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {}
                 Err(cause) if first_failure.is_none() && RELEASES.contains(&request) => {
                     first_failure = Some(cause)
-                }
-                // These two tell the caller that a queue's id is gone, so nothing may hide them (Q11).
-                Err(cause) if matches!(cause.raw_os_error(), Some(libc::ETIME | libc::EIO)) => {
-                    return Err(Error::system(name, &cause));
                 }
                 Err(cause) => return Err(Error::system(name, &first_failure.unwrap_or(cause))),
             }

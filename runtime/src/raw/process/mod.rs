@@ -46,8 +46,6 @@ pub struct Process {
     pub gpus: Vec<Gpu>,
     /// Why each other GPU cannot be used, by node id.
     pub unusable: Vec<(u32, Error)>,
-    /// Held while a queue is created or destroyed, so that no id changes hands between two calls.
-    pub queue_ids: Mutex<()>,
     /// Present if a GPU reaches only low addresses (V4).
     pub low_addresses: Option<LowAddresses>,
     /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
@@ -131,7 +129,6 @@ impl Process {
             topology,
             gpus,
             unusable,
-            queue_ids: Mutex::new(()),
             enabled_runtimes: Mutex::new(0),
         })
     }

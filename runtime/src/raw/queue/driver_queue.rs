@@ -10,7 +10,6 @@ use crate::raw::context::Context;
 use crate::raw::memory::{BufferObject, Purpose, Usage};
 use crate::raw::process::{Gpu, Region, page_size};
 use crate::raw::signal::Signal;
-use crate::raw::sync::lock;
 
 /// The middle of the driver's priorities (Q1).
 pub const NORMAL_PRIORITY: u32 = 7;
@@ -36,7 +35,7 @@ pub struct DriverQueue {
     doubled_ring: bool,
     /// The last mask that was set, if any was.
     cu_mask: Option<Vec<u32>>,
-    /// Set once the driver has let go of the id: whether that showed the GPU to have stopped.
+    /// Set once the driver has taken the queue apart: whether that showed the GPU to have stopped.
     end: Option<Result<()>>,
 }
 
@@ -64,7 +63,6 @@ impl DriverQueue {
         context.listen_for_errors()?;
         let queue_percentage = queue_limit::MAX_QUEUE_PERCENTAGE;
         let mut request = CreateQueue { gpu_id: gpu.gpu_id(), queue_percentage, ..request };
-        let ids = lock(&context.process.queue_ids);
         // SAFETY: `belongings` stay until the queue is destroyed.
         unsafe { context.process.kfd.call(&mut request) }.map_err(|error| {
             match error.raw_os_error() {
@@ -74,7 +72,6 @@ impl DriverQueue {
                 _ => error,
             }
         })?;
-        drop(ids);
         let settings = UpdateQueue {
             ring_base_address: request.ring_base_address,
             queue_id: request.queue_id,
@@ -175,15 +172,10 @@ impl DriverQueue {
         }
         let process = &self.context.process;
         process.kfd.check_owner()?;
-        let _ids = lock(&process.queue_ids);
         let result =
             process.kfd.ask(DestroyQueue { queue_id: self.settings.queue_id, pad: 0 }).map(drop);
-        // If the GPU does not answer, the driver frees the id all the same (Q11).
-        if result
-            .as_ref()
-            .err()
-            .is_none_or(|it| matches!(it.raw_os_error(), Some(libc::ETIME | libc::EIO)))
-        {
+        // After any other error the queue is gone too, and using its id can crash the kernel (Q11).
+        if !result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY)) {
             self.end = Some(result.clone());
         }
         result

@@ -158,7 +158,8 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
         kfd::WaitEvents::NUMBER => with_system!(events::wait),
 
         kfd::CreateQueue::NUMBER => with_process!(queues::create),
-        kfd::DestroyQueue::NUMBER => with_process!(queues::destroy),
+        kfd::DestroyQueue::NUMBER => Call { admitted: Ok(()), ..*call }
+            .serve(|args| queues::destroy(system, &mut system.process.lock(), args, call.admitted)),
         kfd::UpdateQueue::NUMBER => with_process!(queues::update),
         kfd::SetCuMask::NUMBER => with_process!(queues::set_cu_mask),
         kfd::AllocQueueGws::NUMBER => with_process!(queues::allocate_gws),

@@ -13,7 +13,7 @@ use crate::KfdVersion;
 use crate::engine::{Doorbell, Queue, QueueSetup};
 use crate::host::{self, ADDRESS_LIMIT, Errno, ensure};
 use crate::range_map::overlap;
-use crate::report::{Stop, count, log, uncount};
+use crate::report::{Stop, count, log, objection, uncount};
 use crate::system::{Gpu, System};
 
 /// The kernel's internal error number, which leaks out of `CREATE_QUEUE`.
@@ -35,6 +35,8 @@ pub(super) struct QueueRecord {
     pub save_area: Range<u64>,
     is_aql: bool,
     has_gws: bool,
+    /// The error after which the kernel has freed its parts, though the GPU may run it still (Q11).
+    failed_to_end: Option<Errno>,
 }
 
 impl QueueRecord {
@@ -136,6 +138,7 @@ pub(super) fn create(
         save_area: if_compute(queue_buffers::save_area(gpu, args)),
         is_aql: args.queue_type == queue_type::COMPUTE_AQL,
         has_gws: false,
+        failed_to_end: None,
     };
     let setup = QueueSetup {
         id,
@@ -172,11 +175,31 @@ pub(super) fn create(
     Ok(())
 }
 
+/// Objects to a call on a queue that the kernel has taken apart.
+fn check_is_whole(system: &System, process: &Process, id: u32) -> Result<(), Errno> {
+    let Some(&QueueRecord { gpu, failed_to_end: Some(errno), .. }) = process.queues.get(&id) else {
+        return Ok(());
+    };
+    let error = host::errno_name(errno);
+    let stop = objection!("Q11", "queue {id} is named after DESTROY_QUEUE failed with {error}");
+    system.stop(&system.gpus[gpu], stop);
+    Err(libc::EINVAL)
+}
+
+/// `admitted` is the failure that the user chose for this call, if any.
 pub(super) fn destroy(
     system: &System,
     process: &mut Process,
     args: &mut kfd::DestroyQueue,
+    admitted: Result<(), Errno>,
 ) -> Result<(), Errno> {
+    check_is_whole(system, process, args.queue_id)?;
+    if let Some(record) = process.queues.get_mut(&args.queue_id) {
+        let comes_late =
+            |errno: &Errno| !matches!(*errno, libc::EINTR | libc::EAGAIN | libc::EBUSY);
+        record.failed_to_end = admitted.err().filter(comes_late);
+    }
+    admitted?;
     let gpu = &system.gpus[process.queues.remove(&args.queue_id).ok_or(libc::EINVAL)?.gpu];
     system.queues.lock().retain(|queue| queue.id() != args.queue_id);
     gpu.wait_for_waves();
@@ -202,6 +225,7 @@ pub(super) fn update(
         args.ring_base_address,
         &mut args.ring_size,
     )?;
+    check_is_whole(system, process, args.queue_id)?;
     let record = process.queues.get_mut(&args.queue_id).ok_or(libc::EFAULT)?;
     let (gpu, ring) = (&system.gpus[record.gpu], span(args.ring_base_address, args.ring_size));
     let is_doubled = record.is_aql && gpu.chip.is_legacy();
@@ -238,6 +262,7 @@ pub(super) fn set_cu_mask(
     ensure(args.num_cu_mask != 0 && args.num_cu_mask.is_multiple_of(32), libc::EINVAL)?;
     let mask: Vec<u32> = host::read_user_array(args.cu_mask_ptr, args.num_cu_mask.min(1024) / 32)?;
     log!(system, "cu-mask {mask:x?}");
+    check_is_whole(system, process, args.queue_id)?;
     let gpu = &system.gpus[process.queues.get(&args.queue_id).ok_or(libc::EFAULT)?.gpu];
     let in_pairs = mask.iter().all(|bits| (bits ^ bits >> 1) & 0x5555_5555 == 0);
     ensure(in_pairs || gpu.chip.generation() < 10, libc::EINVAL)?;

@@ -223,6 +223,23 @@ fn q11_a_queue_is_destroyed_before_its_buffers() {
 }
 
 #[test]
+fn q11_a_queue_that_failed_to_end_is_not_named_again() {
+    let after = |errno| {
+        let process = Process::start("gfx1100", "");
+        let destroy = kfd::DestroyQueue { queue_id: process.queue().args.queue_id, pad: 0 };
+        process.driver.fail_call(1, errno);
+        assert_eq!(process.call(destroy).err(), Some(errno));
+        _ = process.call(destroy);
+        process.trouble()
+    };
+    assert_eq!([libc::EINTR, EBUSY].map(after), [None, None]);
+    assert_eq!(
+        [libc::ETIMEDOUT, ENOMEM].map(after),
+        [Some(Objected("Q11")), Some(Objected("Q11"))]
+    );
+}
+
+#[test]
 fn q12_a_process_has_127_queues_on_a_gpu() {
     let process = Process::start("gfx906", "");
     // Queues that are never used can share their buffers.
