@@ -114,9 +114,23 @@ impl Library {
         };
         let route = self.core.route(direct.gpu, &to, &from, order.route)?;
         let transfer = shape.transfer(direct.to, direct.from);
+        let (gpu, engines) = (direct.gpu.index, self.core.engines(direct.gpu));
+        if let Transfer::Copy { .. } = transfer
+            && let Some(booking) = engines.book_unless_able_to_wait(route, &after)?
+        {
+            let (name, done) = ("an asynchronous copy", self.share_signal(order.done)?);
+            let deferred = Deferred { name, gpus: vec![gpu], after: order.after, done: None };
+            return self.defer(deferred, move |core| {
+                drop(booking);
+                let engines = core.engines(&core.process().gpus[gpu]);
+                let completion = Completion { after: &[], done: done.get(), timestamps };
+                // SAFETY: the caller's promise, and the GPU reaches both ends.
+                unsafe { engines.start(route, transfer, &completion) }
+            });
+        }
         let completion = Completion { after: &after, done, timestamps };
         // SAFETY: the caller's promise, and the GPU reaches both ends.
-        Ok(unsafe { self.core.engines(direct.gpu).start(route, transfer, &completion) }?)
+        Ok(unsafe { engines.start(route, transfer, &completion) }?)
     }
 
     unsafe fn start_on_host(

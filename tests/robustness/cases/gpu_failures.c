@@ -118,7 +118,7 @@ CASE(a_shutdown_that_cannot_stop_a_queue_keeps_all_memory, "gfx906") {
 }
 
 // The only queues here are the runtime's own: a copy engine's, and one for its kernels.
-CASE(a_shutdown_that_cannot_stop_a_copy_keeps_its_signals, "gfx906") {
+CASE(a_shutdown_that_cannot_stop_a_copy_keeps_its_signals, "gfx1100") {
     start();
     uint32_t *host = allocate(&cpu, 8);
     char *vram = allocate(gpus, 8);

@@ -53,6 +53,37 @@ fn every_pair_without_shared_virtual_memory_or_a_large_bar() {
     through_every_pair("no-svm,small-bar,no-atomics,kfd=1.11", 5003);
 }
 
+#[test]
+fn the_host_waits_for_an_engine_whose_polls_pass_early() {
+    let variables =
+        [("HSA_VGPU", "gfx908"), ("HSA_VGPU_OPTIONS", "early-polls"), ("HSA_LOG", "trace")];
+    let printed = isolated(&variables, || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        let (host, device, mut word) = (allocate(cpu, 8), allocate(gpu, 8), 0_u32);
+        let [gate, uploaded, downloaded, passed] = [1; 4].map(signal);
+        // The first copy waits for a later one, and the last passes both on the same engine.
+        ok!(hsa_amd_memory_async_copy(
+            host + 4,
+            cpu,
+            device,
+            gpu,
+            4,
+            1,
+            &raw const uploaded,
+            downloaded
+        ));
+        ok!(hsa_amd_memory_async_copy(device, gpu, host, cpu, 4, 1, &raw const gate, uploaded));
+        ok!(hsa_amd_memory_async_copy(device + 4, gpu, host, cpu, 4, 0, 0, passed));
+        wait_for_zero(passed);
+        ok!(hsa_amd_memory_fill(host, 7, 1));
+        value!(hsa_signal_store_screlease(gate, 0));
+        wait_for_zero(downloaded);
+        ok!(hsa_memory_copy(&raw mut word, host + 4, 4));
+        assert_eq!(word, 7);
+    });
+    assert_eq!(printed.matches("SDMA: [").count(), 3, "{printed}");
+}
+
 fn large_round_trip(options: &str) {
     isolated(&[("HSA_VGPU", "gfx1030,gfx1030"), ("HSA_VGPU_OPTIONS", options)], || {
         let [_, first, second] = start()[..] else { panic!() };

@@ -20,7 +20,10 @@ pub fn encode(
 ) -> Option<Commands> {
     let done = completion.done.abi();
     let mut commands = Commands::new(gpu.chip.family.sdma);
-    for signal in completion.after {
+    for signal in completion.after.iter().filter(|signal| signal.load() != 0) {
+        if gpu.chip.family.sdma.polls_pass_early {
+            return None;
+        }
         commands.wait_for_zero(signal.abi().value.as_ptr() as u64);
     }
     if completion.timestamps {

@@ -1,6 +1,7 @@
 //! The runtime's queue on one copy engine. All processes share a few such queues (B3), so there may
 //! be none to have now, and one later.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::Result;
@@ -10,9 +11,14 @@ use crate::raw::sync::Lazy;
 /// Asking in vain costs more than a small copy, so the gaps between attempts grow, to this many.
 const MOST_SKIPPED: u32 = 255;
 
+/// Stands for a copy that the engine has yet to be given, and keeps it from counting as idle.
+#[derive(Clone, Default)]
+pub struct Booking(Arc<()>);
+
 #[derive(Default)]
 pub struct Engine {
     queue: Lazy<SdmaQueue>,
+    bookings: Booking,
     // Relaxed: a race only moves the next attempt.
     gap: AtomicU32,
     to_skip: AtomicU32,
@@ -39,7 +45,11 @@ impl Engine {
         }
     }
 
+    pub fn book(&self) -> Booking {
+        self.bookings.clone()
+    }
+
     pub fn is_idle(&self) -> bool {
-        self.queue.get().is_none_or(SdmaQueue::is_idle)
+        Arc::strong_count(&self.bookings.0) == 1 && self.queue.get().is_none_or(SdmaQueue::is_idle)
     }
 }

@@ -11,7 +11,7 @@ pub use route::Route;
 
 use std::sync::{Arc, Mutex};
 
-use self::engine::Engine;
+use self::engine::{Booking, Engine};
 use self::shader::{Job, ShaderQueue};
 use super::builtins::Transfer;
 use super::context::Context;
@@ -151,6 +151,23 @@ impl Engines {
         };
         (engine.queue(|| SdmaQueue::create(&self.context, gpu, choice)))
             .map_err(|error| error.context(format_args!("cannot create a copy queue on {gpu}")))
+    }
+
+    /// Books the route's copy engine if it cannot wait for `after` (B7). The caller then waits in
+    /// its place and starts the copy, which needs nothing more from the driver. Started at once,
+    /// such a copy would be made by a kernel.
+    #[inline]
+    pub fn book_unless_able_to_wait(
+        &self,
+        route: Route,
+        after: &[SignalRef<'_>],
+    ) -> Result<Option<Booking>> {
+        let gpu = self.gpu();
+        if !gpu.chip.family.sdma.polls_pass_early || after.iter().all(|it| it.load() == 0) {
+            return Ok(None);
+        }
+        gpu.host_link(&self.context.process)?;
+        Ok(self.dma(route)?.and(self.engine(route)).map(Engine::book))
     }
 
     /// Starts a transfer.

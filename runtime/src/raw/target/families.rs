@@ -102,7 +102,7 @@ pub(super) static GCN5: Family = Family {
         usable: true,
         max_copy: 0x3f_ffff,
         through_l2: false,
-        doubles_polls: true,
+        polls_pass_early: true,
         flushes_host_writes: true,
         least_submission: 256,
         first_engine_only_uploads: false,
@@ -125,7 +125,7 @@ pub(super) static CDNA1: Family = Family { builtins: builtins!("gfx908"), ..VEGA
 pub(super) static CDNA2: Family = Family {
     sdma: SdmaRules {
         max_copy: 0x3fff_ffff,
-        doubles_polls: false,
+        polls_pass_early: false,
         first_engine_only_uploads: true,
         upload_engine: Some(0),
         ..VEGA20.sdma
@@ -136,7 +136,7 @@ pub(super) static CDNA2: Family = Family {
 
 pub(super) static CDNA3: Family = Family {
     queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
-    sdma: SdmaRules { doubles_polls: false, upload_engine: Some(1), ..VEGA20.sdma },
+    sdma: SdmaRules { polls_pass_early: false, upload_engine: Some(1), ..VEGA20.sdma },
     images: None,
     builtins: builtins!("gfx942"),
     ..VEGA20
@@ -170,7 +170,7 @@ pub(super) static RDNA2: Family = Family {
     sdma: SdmaRules {
         max_copy: 0x3fff_ffff,
         through_l2: true,
-        doubles_polls: false,
+        polls_pass_early: false,
         ..VEGA20.sdma
     },
     cache_control: CacheControl::Gcr,

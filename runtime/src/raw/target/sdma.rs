@@ -9,8 +9,8 @@ pub struct SdmaRules {
     pub max_copy: u32,
     /// Whether the engine works through L2, and so needs cache control and uncached fences (B8, B9).
     pub through_l2: bool,
-    /// Whether a poll can pass early, and so is sent twice (B7).
-    pub doubles_polls: bool,
+    /// Whether a poll can pass before its condition holds, so that the engine cannot wait (B7).
+    pub polls_pass_early: bool,
     /// Whether the engine can flush the CPU's writes to VRAM (B10).
     pub flushes_host_writes: bool,
     /// The fewest bytes in one submission (B6).
@@ -67,10 +67,8 @@ impl Commands {
     pub fn wait_for_zero(&mut self, address: u64) {
         const MEMORY_EQUALS: u32 = 1 << 31 | 3 << 28;
         const FOREVER: u32 = 0xfff << 16 | 4;
-        for _ in 0..=u32::from(self.rules.doubles_polls) {
-            for [low, high] in [split(address + 4), split(address)] {
-                self.words.extend([POLL | MEMORY_EQUALS, low, high, 0, !0, FOREVER]);
-            }
+        for [low, high] in [split(address + 4), split(address)] {
+            self.words.extend([POLL | MEMORY_EQUALS, low, high, 0, !0, FOREVER]);
         }
     }
 

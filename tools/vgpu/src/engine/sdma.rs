@@ -298,6 +298,13 @@ impl Sdma {
             holds || retries == RETRY_FOREVER,
             "a poll of {address:#x} gives up after {retries} tries"
         );
+        let chip = &context.gpu.chip;
+        require!(
+            "B7",
+            holds || !(chip.sdma.polls_pass_early && context.system.options().early_polls),
+            "a poll has to wait for {address:#x}, and on {} it can pass early",
+            chip.name
+        );
         // What was waited for may have written anything.
         self.flushes = Flushes::default();
         Ok(holds)

@@ -47,6 +47,8 @@ pub(crate) struct Sdma {
     pub count_bits: u32,
     /// The fewest bytes of packets for one ring of the doorbell (B6).
     pub shortest_submission: u64,
+    /// Whether a poll may pass before its condition holds (B7).
+    pub polls_pass_early: bool,
     /// Whether the HDP flush packet works (B10).
     pub flushes_hdp: bool,
 }

@@ -57,6 +57,7 @@ const GFX906: Chip = Chip {
         is_usable: true,
         count_bits: 22,
         shortest_submission: 0,
+        polls_pass_early: true,
         flushes_hdp: true,
     },
     scratch: ScratchFormat { unit: 1024, size_bits: 13, swizzle: 1 << 31, format: 0x00ea_4fac },
@@ -153,7 +154,7 @@ mod cards {
         compute_units: 104, units_per_array: 14, waves_per_simd: 8,
         caches: Caches { scalar_shared_by: 2, ..gcn_caches(8192) }, clock_mhz: 1700,
         vram_bytes: 65_520 * MIB, vram_mhz: 1600,
-        sdma: Sdma { firmware: 9, xgmi_engines: 3, count_bits: 30, ..GFX906.sdma },
+        sdma: Sdma { firmware: 9, xgmi_engines: 3, count_bits: 30, polls_pass_early: false, ..GFX906.sdma },
         xnack: Xnack::PerProcess, ..GFX908
     };
     /// Instinct MI300X, with firmware from before asynchronous scratch reclaim (S8).
@@ -164,7 +165,7 @@ mod cards {
         caches: Caches { vector: 32, l2: 4096, l3: 262_144, ..GFX90A.caches }, clock_mhz: 2100,
         counter_khz: 100_000, vram_bytes: 196_592 * MIB, vram_width: 8192, vram_mhz: 1300,
         comes_in_a_hive: true, most_queues: 255, needs_end_of_pipe: false,
-        sdma: Sdma { firmware: 19, xgmi_engines: 14, ..GFX906.sdma }, ..GFX90A
+        sdma: Sdma { firmware: 19, xgmi_engines: 14, count_bits: 22, ..GFX90A.sdma }, ..GFX90A
     };
     /// Instinct MI350X, likewise.
     pub const GFX950: Chip = Chip {
@@ -180,7 +181,7 @@ mod cards {
         debug_properties: 1495, firmware: 122, compute_units: 80, arrays_per_engine: 2,
         units_per_array: 10, simds_per_unit: 2, waves_per_simd: 16, wave_size: 32,
         caches: rdna_caches(4096, 131_072), clock_mhz: 2660, counter_khz: 100_000, vram_width: 256,
-        compute_queues: 8, sdma: Sdma { firmware: 83, engines: 4, count_bits: 30, ..GFX906.sdma },
+        compute_queues: 8, sdma: Sdma { firmware: 83, engines: 4, count_bits: 30, polls_pass_early: false, ..GFX906.sdma },
         scratch: ScratchFormat { format: 0x2181_4fac, ..GFX906.scratch }, xnack: Xnack::Absent, ..GFX906
     };
     /// Radeon RX 5700 XT.
@@ -189,7 +190,7 @@ mod cards {
         external_revision: 0x02, address_config: 0x0010_0044, firmware: 151, compute_units: 40,
         engines: 2, waves_per_simd: 20, caches: rdna_caches(4096, 0), clock_mhz: 2100,
         vram_bytes: 8176 * MIB, vram_mhz: 875, has_gws: false,
-        sdma: Sdma { firmware: 35, flushes_hdp: false, ..GFX906.sdma }, ..GFX1030
+        sdma: Sdma { firmware: 35, flushes_hdp: false, polls_pass_early: false, ..GFX906.sdma }, ..GFX1030
     };
     /// Radeon Pro V520.
     pub const GFX1011: Chip = Chip {

@@ -253,6 +253,13 @@ impl Machine {
         self
     }
 
+    /// Objects to an SDMA poll that has to wait, on a chip where it can pass early (B7). Text:
+    /// `early-polls`.
+    pub fn early_polls(mut self) -> Self {
+        self.options.early_polls = true;
+        self
+    }
+
     /// Enables traps, and tells their handler that a debugger is attached (X3, X4). Text: `debugger`.
     pub fn debugger(mut self) -> Self {
         self.options.debugger = true;

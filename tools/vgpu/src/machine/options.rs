@@ -7,8 +7,8 @@ use super::{KfdVersion, Problem};
 use crate::host::{self, errno_name};
 
 pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, retry, \
-    no-target-version, late-read-index, debugger, fast, xgmi, numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, \
-    fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    no-target-version, late-read-index, early-polls, debugger, fast, xgmi, numa=N, ram=SIZE, \
+    vram=SIZE, gtt=SIZE, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
 /// The most CPU nodes.
@@ -25,6 +25,7 @@ pub(crate) struct Options {
     pub retry: bool,
     pub no_target_version: bool,
     pub late_read_index: bool,
+    pub early_polls: bool,
     pub debugger: bool,
     pub xgmi: bool,
     pub numa: Option<u64>,
@@ -91,6 +92,7 @@ impl Options {
                 "no-hdp" => self.no_hdp = flag?,
                 "retry" => self.retry = flag?,
                 "late-read-index" => self.late_read_index = flag?,
+                "early-polls" => self.early_polls = flag?,
                 "no-target-version" => self.no_target_version = flag?,
                 "debugger" => self.debugger = flag?,
                 "xgmi" => self.xgmi = flag?,
@@ -130,6 +132,7 @@ impl fmt::Display for Options {
             ("retry", self.retry),
             ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
+            ("early-polls", self.early_polls),
             ("debugger", self.debugger),
             ("xgmi", self.xgmi),
             ("fast", self.fast),
@@ -172,6 +175,7 @@ mod tests {
             .retry()
             .no_target_version()
             .late_read_index()
+            .early_polls()
             .xgmi()
             .numa(2)
             .ram(8 << 30)

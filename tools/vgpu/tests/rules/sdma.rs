@@ -139,6 +139,24 @@ fn b7_a_poll_compares_one_word_and_retries_forever() {
 }
 
 #[test]
+fn b7_a_poll_cannot_wait_before_gfx90a() {
+    let wait = |target| {
+        let process = Process::start(target, "early-polls");
+        let (sdma, gate) = (process.sdma(), process.signal());
+        assert_eq!(sdma.run(&packet::poll(gate.0.from(8), 1, 0xfff)), Done);
+        let before = process.driver.counters().sdma_packets;
+        let signal = sdma.submit(&packet::poll(gate.0.from(8), 0, 0xfff));
+        wait_until(|| process.driver.counters().sdma_packets > before);
+        // An ioctl on a queue waits for the step in which the poll is first tried.
+        sdma.queue.update(|_| ()).unwrap();
+        gate.set(0);
+        process.completion(signal)
+    };
+    assert_eq!(["gfx900", "gfx906", "gfx908", "gfx90c"].map(wait), [Objected("B7"); 4]);
+    assert_eq!(["gfx90a", "gfx942", "gfx1010", "gfx1100"].map(wait), [Done; 4]);
+}
+
+#[test]
 fn b8_completion_by_atomic_needs_a_link_with_atomics() {
     for target in TARGETS {
         let decrement = |options| {
