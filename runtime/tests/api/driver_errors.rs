@@ -1,6 +1,10 @@
 //! Each driver call of each operation fails in turn. The operation then succeeds or gives an error,
 //! a second attempt works, and nothing is left behind, unless it was a queue that could not be destroyed.
 
+use std::sync::Arc;
+
+use hsa::raw::Connection;
+use hsa::raw::signal::Notify;
 use hsa::{Device, Out, Runtime};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
@@ -87,4 +91,12 @@ fn creating_a_queue_and_growing_its_scratch() {
         assert_eq!(state.read()?, [7]);
         Ok(())
     });
+}
+
+#[test]
+fn no_event_is_asked_for_past_the_last_that_interrupts_reach() {
+    let gpu = SoftwareGpu::new(Machine::default().keep_log());
+    let signals = Connection::open(Arc::new(gpu.clone())).unwrap().signals;
+    let _all: Vec<_> = (0..4100).map(|_| signals.create(0, Notify::Interrupt).unwrap()).collect();
+    assert_eq!(gpu.log().iter().filter(|line| line.contains("CREATE_EVENT")).count(), 4095);
 }

@@ -110,6 +110,8 @@ impl Events {
         let mailbox = page.address() + u64::from(answer.event_slot_index) * 8;
         let event = Event { id: answer.event_id, mailbox };
         created.page_registered = true;
+        // Where host pages are larger the driver goes on, with ids that no interrupt reaches (E3).
+        created.exhausted = event.id as usize + 1 >= EVENT_SLOTS;
         created.events.push(event);
         Ok(event)
     }

@@ -236,6 +236,7 @@ pub(super) fn reset(system: &System, args: &mut kfd::ResetEvent) -> Result<(), E
 
 pub(super) fn wait(system: &System, args: &mut kfd::WaitEvents) -> Result<(), Errno> {
     args.wait_result = wait_result::FAIL;
+    ensure(args.num_events <= SLOTS || system.options().kfd < KfdVersion::V1_23, libc::ENOMEM)?;
     let list: Vec<EventData> = host::read_user_array(args.events_ptr, args.num_events)?;
     let deadline = (args.timeout != kfd::WAIT_FOREVER)
         .then(|| Instant::now() + Duration::from_millis(args.timeout.into()));

@@ -120,6 +120,20 @@ fn e6_a_second_waiter_misses_the_wake_up_without_ages() {
 }
 
 #[test]
+fn e7_the_newest_kernel_waits_for_4096_events_at_most() {
+    let wait = |kernel, num_events| {
+        let process = Process::start("gfx1100", kernel);
+        let mut list = vec![event_data(process.signal_event(), 0); num_events as usize];
+        let events_ptr = list.as_mut_ptr() as u64;
+        process.call(kfd::WaitEvents { events_ptr, num_events, ..Default::default() }).err()
+    };
+    assert_eq!(
+        [wait("", 4096), wait("", 4097), wait("kfd=1.17", 4097)],
+        [None, Some(ENOMEM), None]
+    );
+}
+
+#[test]
 fn e7_only_the_driver_ends_a_wait() {
     let process = Process::start("gfx1100", "");
     let (signal, event) = process.interrupting_signal();
