@@ -53,7 +53,11 @@ impl Line {
         tick.wrapping_sub(self.latest.0) as i64 as f64 * self.nanoseconds_per_tick
     }
 
+    /// A stamp that was never written stays 0.
     fn at(&self, tick: u64) -> u64 {
+        if tick == 0 {
+            return 0;
+        }
         self.latest.1.saturating_add_signed(self.nanoseconds_after_latest(tick) as i64)
     }
 
@@ -101,7 +105,7 @@ mod tests {
     fn the_measured_rate_replaces_the_nominal_one_once_it_is_trustworthy() {
         let first = (1000, 5 * FREQUENCY);
         let mut line = Line { first, latest: first, nanoseconds_per_tick: 10.0 };
-        assert_eq!(line.at(900), 5 * FREQUENCY - 1000);
+        assert_eq!([line.at(900), line.at(0)], [5 * FREQUENCY - 1000, 0]);
         line.extend((1010, 5 * FREQUENCY + 500));
         assert_eq!(line.at(1020), 5 * FREQUENCY + 600);
         line.extend((1000 + 125_000_000, 6 * FREQUENCY));
