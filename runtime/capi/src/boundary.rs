@@ -41,7 +41,7 @@ macro_rules! exports {
     (@function $state:tt $name:ident, $returned:tt,
         ($hsa:ident: &Library $(, $argument:ident: $type:ty)* $(,)?), $body:tt) => {
         exports!(@function $state $name, $returned, ($($argument: $type),*), {
-            $crate::boundary::with_library(|$hsa: &Library| $body)
+            $crate::boundary::with_library(move |$hsa: &Library| $body)
         });
     };
     (@function $state:tt $name:ident, (), $parameters:tt, $body:tt) => {
@@ -55,7 +55,7 @@ macro_rules! exports {
 
             #[inline]
             extern "C" fn own_code($($argument: $type),*) -> InC {
-                $crate::boundary::call::<$returned>(stringify!($name), || $body)
+                $crate::boundary::call::<$returned>(stringify!($name), move || $body)
             }
 
             #[linkme::distributed_slice($crate::tools::FUNCTIONS)]

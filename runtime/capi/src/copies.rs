@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hsa::raw::builtins::{Pitched, Transfer};
 use hsa::raw::clock;
 use hsa::raw::copy::{Completion, Route};
+use hsa::raw::signal::SignalRef;
 use hsa::raw::transfers::Place;
 
 use crate::agent::gpu_handle;
@@ -61,10 +62,14 @@ impl Library {
     /// # Safety
     ///
     /// Both boxes are valid, and left alone, until the copy is done.
+    #[inline(always)]
     pub unsafe fn start_copy(&self, shape: Shape, order: &Order<'_>) -> Outcome {
-        order.after.iter().try_for_each(|&it| self.signal(it).map(drop))?;
+        let mut after = Vec::new();
+        for &handle in order.after {
+            after.push(self.signal(handle)?);
+        }
         Status::INVALID_ARGUMENT.unless(order.done != Handle::NULL)?;
-        self.signal(order.done)?;
+        let done = self.signal(order.done)?;
         if shape.bytes == 0 || shape.rows == 0 || shape.slices == 0 {
             // ROCr never completes an empty copy, and its callers make up for that.
             return Ok(());
@@ -73,36 +78,37 @@ impl Library {
         let mut to = self.core.destination(shape.to.address, to_span)?;
         let mut from = self.core.place(shape.from.address, from_span)?;
         if let Some(gpu) = from.owner().or(to.owner()).or(order.gpu) {
-            let gpu = &self.core.process().gpus[gpu];
             // SAFETY: the caller's promise.
             unsafe {
-                to = self.core.shared_with(gpu, to, to_span, true);
-                from = self.core.shared_with(gpu, from, from_span, false);
+                self.core.share_with(gpu, &mut to, to_span, true);
+                self.core.share_with(gpu, &mut from, from_span, false);
             }
         }
+        let ends = [&to, &from];
         if !trace::is_on() {
             // SAFETY: the caller's promise.
-            return unsafe { self.start_between(shape, [to, from], order) };
+            return unsafe { self.start_between(&shape, ends, order, &after, done) };
         }
         let bytes = shape.bytes.saturating_mul(u64::from(shape.rows) * u64::from(shape.slices));
-        self.trace_copy(bytes, [&to, &from], order.done, |done| {
+        self.trace_copy(bytes, ends, order.done, |done| {
+            let order = Order { done, ..*order };
             // SAFETY: the caller's promise.
-            unsafe {
-                self.start_between(shape, [to.clone(), from.clone()], &Order { done, ..*order })
-            }
+            unsafe { self.start_between(&shape, ends, &order, &after, self.signal(done)?) }
         })
     }
 
+    /// `after` and `done` are the signals of `order`.
+    #[inline(always)]
     unsafe fn start_between(
         &self,
-        shape: Shape,
-        [to, from]: [Place; 2],
+        shape: &Shape,
+        [to, from]: [&Place; 2],
         order: &Order<'_>,
+        after: &[SignalRef<'_>],
+        done: SignalRef<'_>,
     ) -> Outcome {
-        let after = order.after.iter().map(|&it| self.signal(it)).collect::<Outcome<Vec<_>>>()?;
-        let done = self.signal(order.done)?;
         let timestamps = self.times_copies.load(Relaxed) || trace::is_on();
-        let direct = self.core.direct(&to, &from, order.gpu);
+        let direct = self.core.direct(to, from, order.gpu);
         if timestamps {
             // The note says whose clock the stamps are from.
             let clock = direct.as_ref().map(|direct| gpu_handle(direct.gpu.index));
@@ -110,13 +116,16 @@ impl Library {
         }
         let Some(direct) = direct else {
             // SAFETY: the caller's promise.
-            return unsafe { self.start_on_host(shape, [to, from], order, timestamps) };
+            return unsafe {
+                self.start_on_host(*shape, [to.clone(), from.clone()], order, timestamps)
+            };
         };
-        let route = self.core.route(direct.gpu, &to, &from, order.route)?;
+        let route = self.core.route(direct.gpu, to, from, order.route)?;
         let transfer = shape.transfer(direct.to, direct.from);
         let (gpu, engines) = (direct.gpu.index, self.core.engines(direct.gpu));
-        if let Transfer::Copy { .. } = transfer
-            && let Some(booking) = engines.book_unless_able_to_wait(route, &after)?
+        if !after.is_empty()
+            && let Transfer::Copy { .. } = transfer
+            && let Some(booking) = engines.book_unless_able_to_wait(route, after)?
         {
             let (name, done) = ("an asynchronous copy", self.share_signal(order.done)?);
             let deferred = Deferred { name, gpus: vec![gpu], after: order.after, done: None };
@@ -128,11 +137,12 @@ impl Library {
                 unsafe { engines.start(route, transfer, &completion) }
             });
         }
-        let completion = Completion { after: &after, done, timestamps };
+        let completion = Completion { after, done, timestamps };
         // SAFETY: the caller's promise, and the GPU reaches both ends.
         Ok(unsafe { engines.start(route, transfer, &completion) }?)
     }
 
+    #[inline(never)]
     unsafe fn start_on_host(
         &self,
         shape: Shape,

@@ -147,7 +147,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Returns the address. Host memory is zeroed: ROCr's is always fresh, and programs count on that.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
         let known = PCIE_FLAG | CONTIGUOUS_FLAG | EXECUTABLE_FLAG | UNCACHED_FLAG;
         Status::INVALID_ARGUMENT.unless(bytes != 0 && flags & !known == 0)?;
@@ -162,8 +162,10 @@ impl<'a> Pool<'a> {
             return Err(Status::OUT_OF_RESOURCES.because("this kernel has no contiguous VRAM"));
         }
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
-        let usage = Usage { contiguous, ..Usage::code(coherence) };
-        let usage = usage.on_node(hsa.core.process(), self.owner.node.id);
+        let usage = Usage::code(coherence);
+        let on_node = || usage.on_node(hsa.core.process(), self.owner.node.id).numa_node;
+        let usage =
+            Usage { contiguous, numa_node: self.is_host().then(on_node).flatten(), ..usage };
         let source = Source { location: self.owner.location(), usage };
         Ok(hsa.core.memory().allocate_for_client(source, bytes, self.owner.handle.0)?)
     }

@@ -47,21 +47,19 @@ impl Trusted {
     #[inline(always)]
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
-        let word = &signal.abi().value;
-        if let Some(doorbell) = Doorbell::of_signal(signal.abi()) {
-            // SAFETY: the signal is a doorbell only while its queue exists, and the client answers
-            // for its own packets.
-            return unsafe { doorbell.ring(value as u64) };
-        }
-        match signal.abi().kind.load(Ordering::Relaxed) {
-            signal_kind::USER
-                if let queue @ 1.. = signal.abi().queue_ptr.load(Ordering::Relaxed) =>
-            {
-                crate::tools::intercept::ring(queue);
+        let abi = signal.abi();
+        if abi.kind.load(Ordering::Relaxed) != signal_kind::USER {
+            if let Some(doorbell) = Doorbell::of_signal(abi) {
+                // SAFETY: the signal is a doorbell only while its queue exists, and the client
+                // answers for its own packets.
+                unsafe { doorbell.ring(value as u64) };
             }
-            signal_kind::USER if wakes => signal.store(value),
-            signal_kind::USER => word.store(value, Ordering::Release),
-            _ => {}
+        } else if let queue @ 1.. = abi.queue_ptr.load(Ordering::Relaxed) {
+            crate::tools::intercept::ring(queue);
+        } else if wakes {
+            signal.store(value);
+        } else {
+            abi.value.store(value, Ordering::Release);
         }
     }
 
@@ -218,7 +216,7 @@ impl<'a> Conditions<'a> {
 }
 
 impl Library {
-    #[inline]
+    #[inline(always)]
     pub fn signal(&self, handle: Handle) -> Outcome<SignalRef<'_>> {
         Ok(self.core.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
     }

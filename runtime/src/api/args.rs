@@ -223,7 +223,7 @@ macro_rules! tuples {
         }
 
         impl<$($param: Param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {
-            #[inline]
+            #[inline(always)]
             fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
                 let ($($value,)*) = self;
                 visit(&[$($value.erase(sealed::Token)),*])

@@ -8,12 +8,14 @@ pub struct Extent {
 }
 
 impl From<u32> for Extent {
+    #[inline]
     fn from(x: u32) -> Self {
         [x].into()
     }
 }
 
 impl<const N: usize> From<[u32; N]> for Extent {
+    #[inline]
     fn from(given: [u32; N]) -> Self {
         const { assert!(1 <= N && N <= 3, "an extent has one to three dimensions") };
         let mut sizes = [1; 3];
@@ -41,12 +43,14 @@ impl Launch {
     pub const DEFAULT_STACK: u32 = 16 << 10;
 
     /// `grid` counts work-items, not groups. If `group` does not divide it, the last groups are partial.
+    #[inline]
     pub fn new(grid: impl Into<Extent>, group: impl Into<Extent>) -> Self {
         Self { grid: grid.into(), group: group.into(), lds: 0, stack: None }
     }
 
     /// Gives each group more LDS, directly after the kernel's own. This is HIP's `extern __shared__`.
     #[must_use]
+    #[inline]
     pub fn lds(self, bytes: u32) -> Self {
         Self { lds: bytes, ..self }
     }
@@ -54,10 +58,12 @@ impl Launch {
     /// Sets each work-item's call stack, for recursion and indirect calls. A kernel that uses no
     /// scratch gets none.
     #[must_use]
+    #[inline]
     pub fn stack(self, bytes: u32) -> Self {
         Self { stack: Some(bytes), ..self }
     }
 
+    #[inline]
     pub(super) fn dimensions(&self) -> u16 {
         self.grid.dimensions.max(self.group.dimensions)
     }

@@ -3,6 +3,7 @@
 mod args;
 mod buffer;
 mod device;
+mod entry;
 mod fence;
 mod host_calls;
 mod kernel;

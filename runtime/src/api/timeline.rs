@@ -47,6 +47,7 @@ impl Timeline {
         self.submitted.load(Ordering::Relaxed)
     }
 
+    #[inline]
     pub fn set_submitted(&self, number: u64) {
         self.submitted.store(number, Ordering::Relaxed);
     }

@@ -89,10 +89,13 @@ impl<T> Lazy<T> {
     }
 
     /// The value, built now if need be.
+    #[inline]
     pub fn get_or_build(&self, build: impl FnOnce() -> Result<T>) -> Result<&T> {
-        if let Some(value) = self.value.get() {
-            return Ok(value);
-        }
+        self.value.get().map_or_else(|| self.build(build), Ok)
+    }
+
+    #[cold]
+    fn build(&self, build: impl FnOnce() -> Result<T>) -> Result<&T> {
         let _building = lock(&self.building);
         if let Some(value) = self.value.get() {
             return Ok(value);

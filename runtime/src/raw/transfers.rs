@@ -44,6 +44,7 @@ pub enum Reach {
 }
 
 impl Reach {
+    #[inline]
     fn includes(&self, gpu: &Gpu) -> bool {
         match self {
             Self::Object(object) => object.is_mapped_on(gpu),
@@ -85,7 +86,7 @@ impl Place {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn address_on(&self, gpu: &Gpu) -> Option<u64> {
         match self {
             Self::Vram { address, reach, .. } => reach.includes(gpu).then_some(*address),
@@ -105,13 +106,13 @@ pub struct Direct<'a> {
 
 impl Runtime {
     /// Finds out what a range is. It fails if the range runs out of an allocation.
-    #[inline]
+    #[inline(always)]
     pub fn place(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, false)
     }
 
     /// As [`Self::place`], for a range that is to be written.
-    #[inline]
+    #[inline(always)]
     pub fn destination(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, true)
     }
@@ -132,48 +133,53 @@ impl Runtime {
         }
     }
 
+    #[inline(always)]
     fn locate(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
         let found = self.memory().with_entry(address, |entry| {
-            let place = match entry.record.pool.location {
+            let covers = entry.record.covers(address, bytes);
+            covers.then(|| match entry.record.pool.location {
                 Location::Host => Place::Host { address, gpu_address: address },
                 Location::Gpu(gpu) => {
                     Place::Vram { address, gpu, reach: Reach::Object(entry.object.clone()) }
                 }
-            };
-            if entry.record.covers(address, bytes) { Ok(place) } else { Err(entry.record) }
+            })
         });
-        let Some(found) = found else {
-            if let Some(users) = self.context().virtual_memory.users(address, bytes, write) {
-                return match users.first() {
-                    Some(&User::Gpu(gpu)) => {
-                        Ok(Place::Vram { address, gpu, reach: Reach::Virtual(users.into()) })
-                    }
-                    Some(User::Cpu) => Ok(Place::Pageable { address }),
-                    None => Err(Error::invalid(format!(
-                        "no agent may {} all of the {bytes} reserved bytes at {address:#x}",
-                        if write { "write" } else { "read" }
-                    ))),
-                };
-            }
-            let locked = self.memory().with_lock(address, bytes, |lock, offset| Place::Host {
-                address: lock.host + offset,
-                gpu_address: lock.gpu_address + offset,
-            });
-            return match address.checked_add(bytes) {
-                Some(_) => Ok(locked.unwrap_or(Place::Pageable { address })),
-                None => Err(Error::invalid(format!("there are no {bytes} bytes at {address:#x}"))),
-            };
-        };
-        found.map_err(|record| {
-            Error::invalid(format!(
+        found.flatten().map_or_else(|| self.locate_elsewhere(address, bytes, write), Ok)
+    }
+
+    /// For a range that lies in no one allocation.
+    #[inline(never)]
+    fn locate_elsewhere(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
+        if let Some(record) = self.memory().with_entry(address, |entry| entry.record) {
+            return Err(Error::invalid(format!(
                 "{bytes} bytes at {address:#x} run past the allocation of {} bytes at {:#x}",
                 record.bytes, record.address
-            ))
-        })
+            )));
+        }
+        if let Some(users) = self.context().virtual_memory.users(address, bytes, write) {
+            return match users.first() {
+                Some(&User::Gpu(gpu)) => {
+                    Ok(Place::Vram { address, gpu, reach: Reach::Virtual(users.into()) })
+                }
+                Some(User::Cpu) => Ok(Place::Pageable { address }),
+                None => Err(Error::invalid(format!(
+                    "no agent may {} all of the {bytes} reserved bytes at {address:#x}",
+                    if write { "write" } else { "read" }
+                ))),
+            };
+        }
+        let locked = self.memory().with_lock(address, bytes, |lock, offset| Place::Host {
+            address: lock.host + offset,
+            gpu_address: lock.gpu_address + offset,
+        });
+        match address.checked_add(bytes) {
+            Some(_) => Ok(locked.unwrap_or(Place::Pageable { address })),
+            None => Err(Error::invalid(format!("there are no {bytes} bytes at {address:#x}"))),
+        }
     }
 
     /// The first GPU that reaches both ends, of `preferred` and the ends' owners.
-    #[inline]
+    #[inline(always)]
     pub fn direct(&self, to: &Place, from: &Place, preferred: Option<usize>) -> Option<Direct<'_>> {
         [preferred, from.owner(), to.owner()].into_iter().flatten().find_map(|index| {
             let gpu = &self.process().gpus[index];
@@ -181,29 +187,25 @@ impl Runtime {
         })
     }
 
-    /// Pageable memory as a GPU sees it, if the program has opened it to that GPU as shared virtual
+    /// Makes pageable memory a place that a GPU reaches, if the program has opened it to that GPU as shared virtual
     /// memory. Its pages may be in VRAM, from where the CPU's copying would take them.
     ///
     /// # Safety
     ///
     /// The GPU may read the range, or `write` it.
-    #[inline]
-    pub unsafe fn shared_with(&self, gpu: &Gpu, place: Place, bytes: u64, write: bool) -> Place {
-        match place {
-            Place::Pageable { address }
-                if svm::pages(address, bytes).is_ok_and(|pages| {
-                    // SAFETY: the caller's promise.
-                    unsafe { self.process().confirm_svm_access(gpu, pages, write) }
-                }) =>
-            {
-                Place::Shared { address, gpu: gpu.index }
-            }
-            place => place,
+    #[inline(always)]
+    pub unsafe fn share_with(&self, gpu: usize, place: &mut Place, bytes: u64, write: bool) {
+        if let Place::Pageable { address } = *place
+            && let Ok(pages) = svm::pages(address, bytes)
+            // SAFETY: the caller's promise.
+            && unsafe { self.process().confirm_svm_access(&self.process().gpus[gpu], pages, write) }
+        {
+            *place = Place::Shared { address, gpu };
         }
     }
 
     /// The engine of `gpu` that suits a copy, or the `wanted` one if that is allowed.
-    #[inline]
+    #[inline(always)]
     pub fn route(
         &self,
         gpu: &Gpu,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use kfd_sys::aql::Dispatch;
 use zerocopy::IntoBytes;
 
 use super::stream::Stream;
 use crate::api::args::{Given, sealed::Token};
 use crate::api::buffer::check_lengths;
-use crate::api::kernel::Entry;
+use crate::api::entry::{Entry, QueueArguments};
 use crate::api::storage::Storage;
 use crate::api::timeline::Point;
 use crate::api::uses::Access;
@@ -42,33 +43,69 @@ impl Batch<'_> {
         args: impl Args<P>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        args.erase(Token, |args| unsafe { self.dispatch_erased(&kernel.entry, &launch, args) })
+        unsafe { self.dispatch_inlined(&kernel.entry, launch, args) }
     }
 
-    /// Inlined into each typed dispatch, where the kinds and number of its arguments are constants.
+    /// Each step erases the arguments anew. While no call is given their list, the compiler knows
+    /// their kinds and sizes.
     #[inline(always)]
-    unsafe fn dispatch_erased(
+    pub(super) unsafe fn dispatch_inlined<P>(
         &mut self,
         kernel: &Entry,
+        launch: Launch,
+        args: impl Args<P>,
+    ) -> Result<()> {
+        self.stream.check()?;
+        kernel.module.0.image.check_local(self.device, "the kernel")?;
+        if !kernel.is_checked {
+            args.erase(Token, |args| kernel.check_arguments(args))?;
+        }
+        let packet = args.erase(
+            Token,
+            #[inline(always)]
+            |args| kernel.plan(&launch, args),
+        )?;
+        let queue = self.stream.arguments_for(self.device, kernel)?;
+        if !args.erase(
+            Token,
+            #[inline(always)]
+            |args| self.are_settled(args),
+        ) {
+            args.erase(Token, |args| self.order_arguments(args))?;
+        }
+        // SAFETY: the caller's promise, and the packet is this launch's.
+        args.erase(
+            Token,
+            #[inline(always)]
+            |args| unsafe { self.stage(kernel, packet, &launch, args, queue) },
+        )
+    }
+
+    /// Whether this queue reaches all of the buffers, and no other has ever used them.
+    #[inline(always)]
+    fn are_settled(&self, args: &[AnyArg<'_>]) -> bool {
+        args.iter().all(
+            #[inline(always)]
+            |arg| match arg.0 {
+                Given::Buffer(storage, _) => {
+                    storage.is_local(self.device) && storage.uses.is_only_on(&self.stream.timeline)
+                }
+                _ => true,
+            },
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn stage(
+        &mut self,
+        kernel: &Entry,
+        mut packet: Dispatch,
         launch: &Launch,
         args: &[AnyArg<'_>],
+        queue: QueueArguments,
     ) -> Result<()> {
-        let (gpu, image) = (self.device.gpu(), &kernel.module.0.image);
-        self.check()?;
-        image.check_local(self.device, "the kernel")?;
-        let mut packet = kernel.plan(gpu, launch, args)?;
-        let queue = self.stream.arguments_for(self.device, kernel)?;
-        let is_settled = |arg: &AnyArg<'_>| match arg.0 {
-            Given::Buffer(storage, _) => {
-                storage.is_local(self.device) && storage.uses.is_only_on(&self.stream.timeline)
-            }
-            _ => true,
-        };
-        if !args.iter().all(is_settled) {
-            self.order_arguments(args)?;
-        }
         let encode = |block: &mut [u8], address| {
-            kernel.write_arguments(block, &packet, launch, args, gpu, queue);
+            kernel.write_arguments(block, &packet, launch, args, queue);
             packet.kernarg_address = address;
             Packet::dispatch(packet)
         };
@@ -77,7 +114,7 @@ impl Batch<'_> {
             self.stream.stage_dispatch(kernel.argument_bytes, kernel.argument_alignment, encode)
         }?;
         let (timeline, number) = (&self.stream.timeline, self.stream.latest());
-        image.uses.record(timeline, number, Access::Read);
+        kernel.module.0.image.uses.record(timeline, number, Access::Read);
         for arg in args {
             if let Given::Buffer(storage, access) = arg.0 {
                 storage.uses.record(timeline, number, access);
@@ -114,7 +151,7 @@ impl Batch<'_> {
 
     /// Holds up later work until `fence` is done.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
-        self.check()?;
+        self.stream.check()?;
         if !fence.origin.runtime.is(self.device.runtime()) {
             return Err(Error::invalid("the fence belongs to another runtime"));
         }
@@ -125,19 +162,13 @@ impl Batch<'_> {
     }
 
     /// Hands the work to the GPU.
-    #[inline]
+    #[inline(always)]
     pub fn submit(self) -> Fence {
         Fence { origin: self.stream.origin.clone(), number: self.stream.latest() }
     }
 
-    #[inline]
-    fn check(&self) -> Result<()> {
-        self.device.gpu().check()?;
-        self.stream.timeline.check()
-    }
-
     fn transfer(&mut self, transfer: Transfer, buffers: &[(&Storage, Access)]) -> Result<()> {
-        self.check()?;
+        self.stream.check()?;
         let builtins = &self.device.runtime().raw().context().traps(self.device.gpu())?.builtins;
         self.order_after_other_queues(buffers.iter().copied())?;
         let encode = |block: &mut [u8], address| {
@@ -217,7 +248,7 @@ impl Batch<'_> {
 impl Drop for Batch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.device.gpu().render.is_inherited() {
+        if !self.stream.is_inherited() {
             self.stream.submit();
         }
     }

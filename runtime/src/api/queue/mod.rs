@@ -58,8 +58,10 @@ impl Queue {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<Fence> {
+        let mut batch = self.batch();
         // SAFETY: the caller's promise.
-        self.submit_one(|batch| unsafe { batch.dispatch(kernel, launch, args) })
+        unsafe { batch.dispatch_inlined(&kernel.entry, launch, args) }?;
+        Ok(batch.submit())
     }
 
     /// As [`Self::dispatch`], and has the GPU time the kernel.
@@ -116,7 +118,6 @@ impl Queue {
         self.device.collect()
     }
 
-    #[inline(always)]
     fn submit_one(&mut self, add: impl FnOnce(&mut Batch<'_>) -> Result<()>) -> Result<Fence> {
         let mut batch = self.batch();
         add(&mut batch)?;

@@ -1,7 +1,7 @@
 //! Puts packets on a hardware queue, and groups them into submissions.
 //!
-//! One thread uses it at a time. The newest packet is held back, so that whichever turns out to be
-//! a submission's last can carry its completion. Room is proved before anything is written, so
+//! One thread uses it at a time. The newest packet's header is held back, so that whichever turns out
+//! to be a submission's last can carry its completion. Room is proved before anything is written, so
 //! staging never fails halfway, and submitting never fails.
 
 use std::ops::Range;
@@ -13,15 +13,15 @@ use kfd_sys::amd::queue_property::ENABLE_PROFILING;
 use super::kernargs::KernargRing;
 use crate::Result;
 use crate::api::Device;
+use crate::api::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::fence::Origin;
 use crate::api::host_calls::{HostCalls, LastWords};
-use crate::api::kernel::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::timeline::{Point, Timeline};
 use crate::raw::failure::Failure;
 use crate::raw::memory::{Allocation, Location, Pool, Usage};
 use crate::raw::queue::{ComputeQueue, QueueOptions};
 use crate::raw::sync::lock;
-use crate::raw::target::aql::{Packet, Scope};
+use crate::raw::target::aql::{Header, Packet, Scope};
 
 const PACKETS: u32 = 4096;
 /// An idle ring has room for the largest block, wherever its head is.
@@ -33,11 +33,11 @@ pub struct Stream {
     pub origin: Arc<Origin>,
     kernargs: KernargRing,
     kernarg_memory: Allocation,
-    /// The index of the next packet to be written.
+    /// The index of the next packet to get its header.
     written: u64,
     /// The packets before this index had free slots when the read index was last looked at.
     room_until: u64,
-    held: Option<Packet>,
+    held: Option<Header>,
     /// The host and other queues can have written only before a submission or a barrier.
     acquire: Scope,
     /// Set by the first kernel that may call the host. It is empty if no call can be served.
@@ -85,19 +85,37 @@ impl Stream {
         })
     }
 
+    /// Fails if the queue or its GPU has, and in a forked child.
+    #[inline(always)]
+    pub fn check(&self) -> Result<()> {
+        self.hardware.gpu().check()?;
+        self.timeline.check()
+    }
+
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.hardware.gpu().render.is_inherited()
+    }
+
     /// What `kernel` needs of the queue as hidden arguments.
     #[inline(always)]
     pub fn arguments_for(&mut self, device: &Device, kernel: &Entry) -> Result<QueueArguments> {
         if kernel.calls_host && self.host_calls.is_none() {
-            self.host_calls = Some(HostCalls::start(device, &self.timeline, &self.last_words)?);
-            // The heap may be new.
-            self.acquire = Scope::System;
+            self.start_host_calls(device)?;
         }
         let host_calls = self.host_calls.as_ref().and_then(Option::as_ref);
         Ok(QueueArguments {
             descriptor: std::ptr::from_ref(self.hardware.ring().abi()) as u64,
             services: host_calls.map(|it| it.services).unwrap_or_default(),
         })
+    }
+
+    #[cold]
+    fn start_host_calls(&mut self, device: &Device) -> Result<()> {
+        self.host_calls = Some(HostCalls::start(device, &self.timeline, &self.last_words)?);
+        // The heap may be new.
+        self.acquire = Scope::System;
+        Ok(())
     }
 
     /// The number of the submission that the newest packet belongs to.
@@ -152,7 +170,8 @@ impl Stream {
     ///
     /// A dispatch is held, and the signal is kept until [`Self::latest`] has settled.
     pub unsafe fn complete_with(&mut self, signal: u64) {
-        self.held = self.held.map(|dispatch| dispatch.completing(signal));
+        // SAFETY: the caller's promise.
+        unsafe { self.hardware.ring().write_completion(self.written, signal) };
         self.hold(Packet::barrier(&[]));
     }
 
@@ -200,15 +219,17 @@ impl Stream {
 
     #[inline(always)]
     fn hold(&mut self, packet: Packet) {
-        if let Some(earlier) = self.held.replace(packet) {
-            self.write(earlier);
+        if let Some(earlier) = self.held.replace(packet.header()) {
+            self.write_header(earlier);
         }
+        // SAFETY: this is the only producer, and `reserve` found room.
+        unsafe { self.hardware.ring().write_body(self.written, packet) };
     }
 
     #[inline]
-    fn write(&mut self, packet: Packet) {
-        // SAFETY: this is the only producer, `reserve` found room, and the stager vouched for it.
-        unsafe { self.hardware.ring().write(self.written, packet) };
+    fn write_header(&mut self, header: Header) {
+        // SAFETY: `hold` wrote its body, and the stager vouched for it.
+        unsafe { self.hardware.ring().write_header(self.written, header) };
         self.written += 1;
     }
 
@@ -217,7 +238,11 @@ impl Stream {
     pub fn submit(&mut self) {
         let number = self.latest();
         let Some(last) = self.held.take() else { return };
-        self.write(last.release(Scope::System).completing(self.timeline.counter.handle()));
+        // SAFETY: the header was held.
+        unsafe {
+            self.hardware.ring().write_completion(self.written, self.timeline.counter.handle())
+        };
+        self.write_header(last.release(Scope::System));
         self.kernargs.submit(number);
         self.timeline.set_submitted(number);
         self.acquire = Scope::System;

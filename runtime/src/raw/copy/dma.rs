@@ -6,23 +6,21 @@ use zerocopy::transmute;
 
 use super::Completion;
 use crate::raw::builtins::Transfer;
-use crate::raw::process::Gpu;
 use crate::raw::target::sdma::Commands;
 use crate::raw::topology::Link;
 
-/// The submission, if the engine can make this transfer. `link` leads to the host.
+/// Returns whether the engine can make this transfer. `link` leads to the host.
 #[inline]
 pub fn encode(
-    gpu: &Gpu,
+    commands: &mut Commands,
     link: Option<&Link>,
-    transfer: Transfer,
+    transfer: &Transfer,
     completion: &Completion<'_>,
-) -> Option<Commands> {
+) -> bool {
     let done = completion.done.abi();
-    let mut commands = Commands::new(gpu.chip.family.sdma);
     for signal in completion.after.iter().filter(|signal| signal.load() != 0) {
-        if gpu.chip.family.sdma.polls_pass_early {
-            return None;
+        if commands.rules().polls_pass_early {
+            return false;
         }
         commands.wait_for_zero(signal.abi().value.as_ptr() as u64);
     }
@@ -33,16 +31,16 @@ pub fn encode(
         commands.flush_host_writes();
     }
     commands.acquire();
-    match transfer {
+    match *transfer {
         Transfer::Copy { to, from, bytes } => commands.copy(to, from, bytes),
         Transfer::Fill { to, pattern, bytes } => {
             let words: [u32; 4] = transmute!(pattern);
             if words != [words[0]; 4] || !(to | bytes).is_multiple_of(4) {
-                return None;
+                return false;
             }
             commands.fill(to, words[0], bytes);
         }
-        Transfer::CopyRows { .. } => return None,
+        Transfer::CopyRows { .. } => return false,
     }
     commands.release();
     if completion.timestamps {
@@ -64,5 +62,5 @@ pub fn encode(
     if let id @ 1.. = completion.done.event_id() {
         commands.interrupt(done.event_mailbox_ptr.load(Ordering::Relaxed), id);
     }
-    Some(commands)
+    true
 }

@@ -25,11 +25,14 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// The queue, if it exists.
+    #[inline]
+    pub fn ready(&self) -> Option<&SdmaQueue> {
+        self.queue.get()
+    }
+
     /// The queue, unless the driver has none to give.
     pub fn queue(&self, create: impl FnOnce() -> Result<SdmaQueue>) -> Result<Option<&SdmaQueue>> {
-        if let Some(queue) = self.queue.get() {
-            return Ok(Some(queue));
-        }
         if self.to_skip.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
             return Ok(None);
         }

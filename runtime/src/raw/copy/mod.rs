@@ -129,10 +129,16 @@ impl Engines {
         self.dma.get(route.engine()? as usize).filter(|_| is_wanted)
     }
 
+    #[inline]
     fn dma(&self, route: Route) -> Result<Option<&SdmaQueue>> {
-        let gpu = self.gpu();
-        gpu.check()?;
-        let Some(engine) = self.engine(route) else { return Ok(None) };
+        self.gpu().check()?;
+        let ready = route.engine().and_then(|number| self.dma.get(number as usize)?.ready());
+        ready.map_or_else(|| self.first_dma(route), |queue| Ok(Some(queue)))
+    }
+
+    #[inline(never)]
+    fn first_dma(&self, route: Route) -> Result<Option<&SdmaQueue>> {
+        let (gpu, Some(engine)) = (self.gpu(), self.engine(route)) else { return Ok(None) };
         let can_choose = self.context.process.can_choose_sdma_engine();
         let (rules, for_host) = (gpu.chip.family.sdma, gpu.node.properties.num_sdma_engines);
         let choice = match (route, rules.upload_engine) {
@@ -183,9 +189,15 @@ impl Engines {
         completion: &Completion<'_>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        if unsafe { self.try_dma(route, transfer, completion) }? {
+        if unsafe { self.try_dma(route, &transfer, completion) }? {
             return Ok(());
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.start_kernel(transfer, completion) }
+    }
+
+    #[inline(never)]
+    unsafe fn start_kernel(&self, transfer: Transfer, completion: &Completion<'_>) -> Result<()> {
         self.prepare()?;
         let queue = self.asynchronous.get_or_build(|| self.create_asynchronous())?.announced();
         queue.queue().check()?;
@@ -219,7 +231,7 @@ impl Engines {
         let on_engine = self.wait_for(None, |done| {
             // SAFETY: the caller's promise, and this waits.
             unsafe {
-                self.try_dma(route, transfer, &Completion { after: &[], done, timestamps: false })
+                self.try_dma(route, &transfer, &Completion { after: &[], done, timestamps: false })
             }
         })?;
         if on_engine { Ok(()) } else { self.run_on(self.utility()?, Job::Transfer(transfer)) }
@@ -264,7 +276,7 @@ impl Engines {
     unsafe fn try_dma(
         &self,
         route: Route,
-        transfer: Transfer,
+        transfer: &Transfer,
         completion: &Completion<'_>,
     ) -> Result<bool> {
         let route = if matches!(transfer, Transfer::Fill { .. }) {
@@ -274,11 +286,8 @@ impl Engines {
         };
         let Some(queue) = self.dma(route)? else { return Ok(false) };
         let link = self.gpu().host_link(&self.context.process)?;
-        let Some(commands) = dma::encode(self.gpu(), link, transfer, completion) else {
-            return Ok(false);
-        };
         // SAFETY: as for `start`.
-        unsafe { queue.submit(&commands) }.map(|()| true)
+        unsafe { queue.submit(|commands| dma::encode(commands, link, transfer, completion)) }
     }
 
     fn run_on(&self, queue: &ShaderQueue, job: Job) -> Result<()> {

@@ -150,7 +150,10 @@ impl Blocks {
             &self.heaps[heap]
         });
         let is_surplus = block.vacant.len() == block.pieces.len()
-            && heap.is_none_or(|it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some());
+            && heap.is_none_or(
+                #[inline(always)]
+                |it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some(),
+            );
         Some((notes, if is_surplus { self.release(index) } else { None }))
     }
 

@@ -118,7 +118,7 @@ impl Memory {
     }
 
     /// As [`Self::allocate`] and then [`Allocation::into_address`], in one step. Host memory is zeroed.
-    #[inline]
+    #[inline(always)]
     pub fn allocate_for_client(&self, pool: Pool, bytes: usize, owner: u64) -> Result<u64> {
         let address = self.place(pool, bytes, GRANULE, |entry| {
             (entry.adopted, entry.notes.owner) = (true, owner);
@@ -131,7 +131,7 @@ impl Memory {
     }
 
     /// Enters a new allocation in the table, and calls `visit` with it under the lock.
-    #[inline]
+    #[inline(always)]
     fn place<T>(
         &self,
         pool: Pool,

@@ -1,6 +1,7 @@
 //! The driver's buffer objects (section M). Any thread may call anything here.
 
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -82,6 +83,8 @@ pub struct BufferObject {
     handle: u64,
     is_userptr: bool,
     mapped_on: Mutex<Vec<u32>>,
+    /// The first of those ids, or 0. Most questions are about it, and need no lock.
+    first_user: AtomicU32,
 }
 
 impl BufferObject {
@@ -206,14 +209,25 @@ impl BufferObject {
         if is_userptr {
             region.process().userptr_bytes.fetch_add(region.length() as u64, Relaxed);
         }
-        let object =
-            Self { region, handle: request.handle, is_userptr, mapped_on: Mutex::default() };
+        let object = Self {
+            region,
+            handle: request.handle,
+            is_userptr,
+            mapped_on: Mutex::default(),
+            first_user: AtomicU32::new(0),
+        };
         Ok((object, request.mmap_offset))
     }
 
     /// Takes over the handle of a dmabuf that was imported at `region`.
     pub(super) fn imported(region: Region, handle: u64) -> Self {
-        Self { region, handle, is_userptr: false, mapped_on: Mutex::default() }
+        Self {
+            region,
+            handle,
+            is_userptr: false,
+            mapped_on: Mutex::default(),
+            first_user: AtomicU32::new(0),
+        }
     }
 
     /// A new dmabuf of the whole object (I2).
@@ -238,8 +252,11 @@ impl BufferObject {
         self.handle
     }
 
+    #[inline]
     pub fn is_mapped_on(&self, gpu: &Gpu) -> bool {
-        lock(&self.mapped_on).contains(&gpu.gpu_id())
+        // Relaxed: it is stored after the driver has made the mapping.
+        self.first_user.load(Relaxed) == gpu.gpu_id()
+            || lock(&self.mapped_on).contains(&gpu.gpu_id())
     }
 
     /// As [`Self::map`], for a new object.
@@ -267,6 +284,7 @@ impl BufferObject {
         // SAFETY: the kernel reads `n_devices` ids during the call.
         let result = unsafe { self.region.process().kfd.call(&mut request) };
         mapped_on.extend(ids.iter().take(request.n_success as usize));
+        self.first_user.store(mapped_on.first().copied().unwrap_or(0), Relaxed);
         result
     }
 
@@ -276,6 +294,7 @@ impl BufferObject {
         if ids.is_empty() {
             return Ok(());
         }
+        self.first_user.store(0, Relaxed);
         let mut request = UnmapMemory {
             handle: self.handle,
             device_ids_array_ptr: ids.as_ptr() as u64,

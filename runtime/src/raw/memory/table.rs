@@ -96,11 +96,11 @@ impl State {
     }
 
     /// The allocation that holds `address`.
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, address: u64) -> Option<&mut Entry> {
         let entry = match self.blocks.get(address) {
             Some(piece) => piece,
-            None => self.wholes.range_mut(..=address).next_back()?.1,
+            None => last_before(&mut self.wholes, address)?,
         };
         entry.record.covers(address, 1).then_some(entry)
     }
@@ -122,6 +122,11 @@ impl State {
     }
 }
 
+#[inline(never)]
+fn last_before(wholes: &mut BTreeMap<u64, Entry>, address: u64) -> Option<&mut Entry> {
+    Some(wholes.range_mut(..=address).next_back()?.1)
+}
+
 /// A live allocation's place and buffer.
 pub struct Found {
     pub record: Record,
@@ -130,7 +135,7 @@ pub struct Found {
 
 impl Memory {
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
-    #[inline]
+    #[inline(always)]
     pub fn with_entry<T>(&self, address: u64, visit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         lock(&self.state).get(address).map(visit)
     }
@@ -151,15 +156,19 @@ impl Memory {
     }
 
     /// Frees a client's allocation, after telling those who asked. Returns whether there was one.
-    #[inline]
+    #[inline(always)]
     pub fn free(self: &Arc<Self>, address: u64) -> bool {
         tracing::trace!("freeing {address:#x}");
         let mut state = lock(&self.state);
         let is_plain = |entry: &Entry| entry.adopted && entry.notes.on_free.is_empty();
-        let Some(_remains) = state.remove_piece(address, is_plain) else {
+        let Some(remains) = state.remove_piece(address, is_plain) else {
             return self.free_other(state, address);
         };
         drop(state);
+        // Most pieces leave nothing, and dropping nothing still costs two calls.
+        if let (None, None) = remains {
+            std::mem::forget(remains);
+        }
         true
     }
 

@@ -23,21 +23,18 @@ const RELEASES: [u32; 4] =
 pub struct Device {
     driver: Arc<dyn Driver>,
     fd: RawFd,
-    mark: Arc<ForkMark>,
+    mark: ForkMark,
 }
 
 impl Device {
-    pub(super) fn open(
-        driver: &Arc<dyn Driver>,
-        mark: &Arc<ForkMark>,
-        file: DeviceFile,
-    ) -> Result<Self> {
+    pub(super) fn open(driver: &Arc<dyn Driver>, file: DeviceFile) -> Result<Self> {
+        let mark = ForkMark::of_this_process()?;
         let fd = driver.open(file).map_err(|cause| {
             let error = Error::system(format_args!("cannot open {file}"), &cause);
             let explain = |errno| startup::cannot_open(&Host::this(), file, errno);
             cause.raw_os_error().and_then(explain).into_iter().fold(error, Error::advice)
         })?;
-        Ok(Self { driver: driver.clone(), fd, mark: mark.clone() })
+        Ok(Self { driver: driver.clone(), fd, mark })
     }
 
     pub fn driver(&self) -> &dyn Driver {

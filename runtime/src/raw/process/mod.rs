@@ -25,7 +25,6 @@ use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures};
 use kfd_sys::sysfs::capability;
 use kfd_sys::{DeviceFile, Driver, Linux};
 
-use self::fork::ForkMark;
 use self::low_addresses::LowAddresses;
 use super::explain::{Host, log, startup};
 use super::sync::Lazy;
@@ -91,8 +90,7 @@ impl Process {
         if nodes.is_empty() {
             return Err(no_gpu(&unusable));
         }
-        let mark = Arc::new(ForkMark::new()?);
-        let kfd = Device::open(&driver, &mark, DeviceFile::Kfd)
+        let kfd = Device::open(&driver, DeviceFile::Kfd)
             .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
         let interface = interface::minor_version(&kfd)?;
         // The driver also lists the GPUs whose nodes could not be read.
@@ -101,7 +99,7 @@ impl Process {
         // A GPU that is left out stays out, so a shortage must show before the first is acquired.
         let open_render = |node: &&Node| {
             let file = DeviceFile::Render(node.properties.drm_render_minor);
-            match Device::open(&driver, &mark, file) {
+            match Device::open(&driver, file) {
                 Err(error) if error.is_shortage() => Err(error),
                 render => Ok(render),
             }

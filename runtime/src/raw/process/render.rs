@@ -7,7 +7,6 @@ use kfd_sys::{DeviceFile, Driver};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Device;
-use super::fork::ForkMark;
 use crate::Result;
 use crate::raw::topology::Node;
 
@@ -15,7 +14,7 @@ impl Device {
     /// Opens a render node only to query it. That needs no `/dev/kfd`.
     pub fn open_render(driver: &Arc<dyn Driver>, node: &Node) -> Result<Self> {
         let file = DeviceFile::Render(node.properties.drm_render_minor);
-        Self::open(driver, &Arc::new(ForkMark::new()?), file)
+        Self::open(driver, file)
     }
 
     /// The answer to one of [`kfd_sys::drm::query`]. What an old kernel leaves out is zero.

@@ -171,6 +171,7 @@ impl ComputeQueue {
         &self.ring
     }
 
+    #[inline]
     pub fn gpu(&self) -> &Gpu {
         &self.process.gpus[self.gpu]
     }

@@ -7,11 +7,18 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use kfd_sys::amd;
 use kfd_sys::aql::packet_type;
+use zerocopy::transmute;
 
 use super::doorbell::Doorbell;
-use crate::raw::target::aql::Packet;
+use crate::raw::target::aql::{Header, Packet};
 
-type Slot = [AtomicU32; 16];
+#[repr(C)]
+pub(super) struct Slot {
+    pub header: AtomicU32,
+    second: AtomicU32,
+    /// The completion signal is last.
+    rest: [AtomicU64; 7],
+}
 
 /// A view of a queue's ring and indices.
 pub struct Ring {
@@ -35,7 +42,7 @@ impl Ring {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         // Relaxed: nobody else knows of the queue yet.
         for index in 0..self.packets {
-            self.slot(index)[0].store(packet_type::INVALID.into(), Ordering::Relaxed);
+            self.slot(index).header.store(packet_type::INVALID.into(), Ordering::Relaxed);
         }
         let abi = self.abi();
         abi.id.store(NEXT_ID.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
@@ -82,14 +89,18 @@ impl Ring {
 
     /// A copy of what is in a packet's slot now.
     pub fn read(&self, index: u64) -> Packet {
-        // Acquire: pairs with the producer's store of the header, which is read first.
-        Packet(self.slot(index).each_ref().map(|word| word.load(Ordering::Acquire)))
+        let slot = self.slot(index);
+        // Acquire: pairs with the producer's store of the header.
+        let first = [slot.header.load(Ordering::Acquire), slot.second.load(Ordering::Relaxed)];
+        let mut words: [u64; 8] = [transmute!(first); 8];
+        words[1..].copy_from_slice(&slot.rest.each_ref().map(|it| it.load(Ordering::Relaxed)));
+        Packet(transmute!(words))
     }
 
     /// Marks a packet as taken, for whoever consumes this ring in the GPU's place.
     pub fn invalidate(&self, index: u64) {
         // Relaxed: the read index publishes it.
-        self.slot(index)[0].store(packet_type::INVALID.into(), Ordering::Relaxed);
+        self.slot(index).header.store(packet_type::INVALID.into(), Ordering::Relaxed);
     }
 
     /// # Safety
@@ -97,12 +108,42 @@ impl Ring {
     /// The caller is the only producer, there is room for `index`, and the packet is safe to run.
     #[inline]
     pub unsafe fn write(&self, index: u64, packet: Packet) {
-        let slot = self.slot(index);
-        for (word, &value) in slot[1..].iter().zip(&packet.0[1..]) {
-            // Relaxed: the header publishes the body.
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.write_body(index, packet);
+            self.write_header(index, packet.header());
+        }
+    }
+
+    /// All of [`Self::write`] but the header, so the slot stays invalid.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only producer, and there is room for `index`.
+    #[inline(always)]
+    pub unsafe fn write_body(&self, index: u64, packet: Packet) {
+        let (slot, [_, rest @ ..]): (_, [u64; 8]) = (self.slot(index), transmute!(packet.0));
+        // Relaxed: the header publishes the body.
+        slot.second.store(packet.0[1], Ordering::Relaxed);
+        for (word, value) in slot.rest.iter().zip(rest) {
             word.store(value, Ordering::Relaxed);
         }
-        slot[0].store(packet.0[0], Ordering::Release);
+    }
+
+    /// # Safety
+    ///
+    /// The caller has written this packet's body, and not its header.
+    #[inline]
+    pub unsafe fn write_completion(&self, index: u64, signal: u64) {
+        self.slot(index).rest[6].store(signal, Ordering::Relaxed);
+    }
+
+    /// # Safety
+    ///
+    /// The caller has written this packet's body, and the packet is safe to run.
+    #[inline]
+    pub unsafe fn write_header(&self, index: u64, header: Header) {
+        self.slot(index).header.store(header.0, Ordering::Release);
     }
 
     /// Hands over every packet before `end`.

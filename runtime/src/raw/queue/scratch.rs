@@ -72,8 +72,8 @@ fn ask_for_return(ring: &Ring, gpu: &Gpu, index: u64) {
     // Relaxed: the store that resumes the queue publishes these.
     ring.abi().queue_properties.fetch_or(queue_property::USE_SCRATCH_ONCE, Ordering::Relaxed);
     if gpu.node.firmware_versions()[0] < gpu.chip.family.scratch.flushes_from_firmware {
-        let packet = ring.read(index).release(Scope::System);
-        ring.slot(index)[0].store(packet.0[0], Ordering::Relaxed);
+        let header = ring.read(index).header().release(Scope::System);
+        ring.slot(index).header.store(header.0, Ordering::Relaxed);
     }
 }
 

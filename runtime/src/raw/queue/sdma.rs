@@ -1,6 +1,6 @@
 //! A queue of a copy engine (section B). Any thread may submit; a lock keeps them in order (B1).
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::kfd::{CreateQueue, queue_limit, queue_type};
@@ -16,7 +16,6 @@ use crate::raw::target::sdma::Commands;
 use crate::{Error, Result};
 
 const RING_BYTES: u64 = 1 << 20;
-const RING_WORDS: usize = RING_BYTES as usize / 4;
 
 /// Byte counts that never wrap. They sit in different cache lines.
 #[repr(C)]
@@ -41,8 +40,14 @@ pub struct SdmaQueue {
     gpu: usize,
     ring: u64,
     pointers: u64,
+    submitting: Mutex<Submitting>,
+}
+
+struct Submitting {
+    commands: Commands,
+    write: u64,
     /// The read pointer as it was last seen. The engine writes it, so it is slow to fetch.
-    submitting: Mutex<u64>,
+    read: u64,
 }
 
 impl SdmaQueue {
@@ -69,17 +74,14 @@ impl SdmaQueue {
         let belongings = Belongings { buffers: vec![ring, page], ..Belongings::default() };
         // SAFETY: both buffers are among the belongings.
         let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
-        Ok(Self { queue, gpu: gpu.index, ring: ring_address, pointers, submitting: Mutex::new(0) })
+        let commands = Commands::new(gpu.chip.family.sdma);
+        let submitting = Mutex::new(Submitting { commands, write: 0, read: 0 });
+        Ok(Self { queue, gpu: gpu.index, ring: ring_address, pointers, submitting })
     }
 
     fn pointers(&self) -> &Pointers {
         // SAFETY: the queue owns the page, and these are atomics.
         unsafe { &*(self.pointers as *const Pointers) }
-    }
-
-    fn words(&self) -> &[AtomicU32; RING_WORDS] {
-        // SAFETY: the queue owns the ring, and these are atomics.
-        unsafe { &*(self.ring as *const _) }
     }
 
     /// Whether the engine has taken all that was submitted. It is only a hint.
@@ -88,50 +90,58 @@ impl SdmaQueue {
         read.load(Ordering::Relaxed) == write.load(Ordering::Relaxed)
     }
 
-    /// Writes words that do not pass the ring's end, from this count of bytes.
-    fn put(&self, position: u64, words: impl Iterator<Item = u32>) {
-        for (word, place) in words.zip(&self.words()[(position % RING_BYTES / 4) as usize..]) {
-            // Relaxed: the write pointer publishes them.
-            place.store(word, Ordering::Relaxed);
-        }
+    fn gpu(&self) -> &Gpu {
+        &self.queue.context.process.gpus[self.gpu]
     }
 
-    /// Waits for room in the ring if need be.
+    /// Submits what `encode` adds, if it returns true. It waits for room in the ring if need be.
     ///
     /// # Safety
     ///
     /// The memory that the commands name stays valid until they are done.
-    pub unsafe fn submit(&self, commands: &Commands) -> Result<()> {
-        let bytes = (commands.words().len() + commands.padding().len()) as u64 * 4;
+    #[inline]
+    pub unsafe fn submit(&self, encode: impl FnOnce(&mut Commands) -> bool) -> Result<bool> {
+        let Submitting { commands, write, read } = &mut *lock(&self.submitting);
+        commands.clear();
+        if !encode(commands) {
+            return Ok(false);
+        }
+        tracing::trace!(target: log::SDMA, "{}, SDMA: {:x?}", self.gpu(), commands.words());
+        commands.pad();
+        let words = commands.words();
+        let bytes = size_of_val(words) as u64;
         if bytes >= RING_BYTES / 2 {
             return Err(Error::invalid("the transfer is too large, or waits for too many signals"));
         }
-        let context = &self.queue.context;
-        let gpu = &context.process.gpus[self.gpu];
-        tracing::trace!(target: log::SDMA, "{gpu}, SDMA: {:x?}", commands.words());
-        let mut read = lock(&self.submitting);
-        let write = self.pointers().write.load(Ordering::Relaxed);
         // A submission is never split at the ring's end. Zero words do nothing (B2).
-        let until_end = RING_BYTES - write % RING_BYTES;
-        let padding = if bytes > until_end { until_end } else { 0 };
-        let end = write + padding + bytes;
-        // Acquire: the engine has read the words that are about to be overwritten.
-        let mut has_room = || {
-            if end - *read >= RING_BYTES {
-                *read = self.pointers().read.load(Ordering::Acquire);
+        let until_end = RING_BYTES - *write % RING_BYTES;
+        let skipped = if bytes > until_end { until_end } else { 0 };
+        let end = *write + skipped + bytes;
+        if end - *read >= RING_BYTES {
+            *read = self.wait_for_room(end)?;
+        }
+        let place = |position| (self.ring + position % RING_BYTES) as *mut u32;
+        // SAFETY: neither range passes the ring's end, and the engine has read what was there.
+        unsafe {
+            if skipped != 0 {
+                place(*write).write_bytes(0, skipped as usize / 4);
             }
-            end - *read < RING_BYTES
-        };
-        context.signals.events.wait_forever([0], || match gpu.check() {
-            Ok(()) => has_room().then_some(Ok(())),
-            failed => Some(failed),
-        })?;
-        self.put(write, std::iter::repeat_n(0, padding as usize / 4));
-        self.put(write + padding, commands.words().iter().copied());
-        self.put(write + padding + size_of_val(commands.words()) as u64, commands.padding());
+            place(*write + skipped).copy_from_nonoverlapping(words.as_ptr(), words.len());
+        }
+        *write = end;
         self.pointers().write.store(end, Ordering::Release);
         // SAFETY: the queue exists, and the caller vouches for the commands.
         unsafe { Doorbell::new(self.queue.doorbell).ring(end) };
-        Ok(())
+        Ok(true)
+    }
+
+    /// Returns the read pointer, once the ring has room up to `end`.
+    #[cold]
+    fn wait_for_room(&self, end: u64) -> Result<u64> {
+        self.queue.context.signals.events.wait_forever([0], || {
+            // Acquire: the engine has read the words that are about to be overwritten.
+            let read = self.pointers().read.load(Ordering::Acquire);
+            self.gpu().check().map(|()| (end - read < RING_BYTES).then_some(read)).transpose()
+        })
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Waiting {
 
 pub struct Events {
     process: Arc<Process>,
-    waiting: Box<[Waiting]>,
+    waiting: Box<[Waiting; EVENT_SLOTS]>,
     created: Mutex<Created>,
 }
 
@@ -49,7 +49,8 @@ struct Created {
 
 impl Events {
     pub fn new(process: Arc<Process>) -> Self {
-        let waiting = (0..EVENT_SLOTS).map(|_| Waiting::default()).collect();
+        let waiting: Box<[_]> = (0..EVENT_SLOTS).map(|_| Waiting::default()).collect();
+        let Ok(waiting) = waiting.try_into() else { unreachable!("it has that length") };
         Self { process, waiting, created: Mutex::default() }
     }
 
@@ -58,6 +59,7 @@ impl Events {
         &self.process
     }
 
+    #[inline]
     pub(super) fn waiting(&self, id: u32) -> &Waiting {
         &self.waiting[id as usize % EVENT_SLOTS]
     }
@@ -130,7 +132,7 @@ impl Events {
     pub fn wake_all(&self) {
         // As in `wake`.
         fence(Ordering::SeqCst);
-        for (id, waiting) in (0..).zip(&self.waiting) {
+        for (id, waiting) in (0..).zip(&*self.waiting) {
             if waiting.sleepers.load(Ordering::Relaxed) != 0 {
                 self.set(id);
             }

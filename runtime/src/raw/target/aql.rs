@@ -17,6 +17,10 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug)]
 pub struct Packet(pub [u32; 16]);
 
+/// A packet's first word.
+#[derive(Clone, Copy, Debug)]
+pub struct Header(pub u32);
+
 /// The signals that one barrier packet can wait for.
 pub const BARRIER_DEPENDENCIES: usize = 5;
 
@@ -70,12 +74,31 @@ impl Packet {
     }
 
     #[inline]
+    pub fn header(&self) -> Header {
+        Header(self.0[0])
+    }
+
+    #[inline]
     fn fence(mut self, shift: u16, scope: Scope) -> Self {
-        self.0[0] = self.0[0] & !(3 << shift) | (scope as u32) << shift;
+        self.0[0] = self.header().fence(shift, scope).0;
         self
     }
 }
 
+impl Header {
+    /// As [`Packet::release`].
+    #[inline]
+    pub fn release(self, scope: Scope) -> Self {
+        self.fence(header_shift::SCRELEASE_FENCE_SCOPE, scope)
+    }
+
+    #[inline]
+    fn fence(self, shift: u16, scope: Scope) -> Self {
+        Self(self.0 & !(3 << shift) | (scope as u32) << shift)
+    }
+}
+
+#[inline]
 fn ordered(packet_type: u16) -> u16 {
     packet_type | 1 << header_shift::BARRIER
 }

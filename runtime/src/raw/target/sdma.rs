@@ -31,6 +31,7 @@ const TIMESTAMP: u32 = 13;
 const GCR: u32 = 17;
 
 const MAX_FILL: u64 = 0x3f_ffe0;
+const USUAL_WORDS: usize = 256;
 
 /// The words of one submission.
 #[derive(Debug)]
@@ -44,23 +45,41 @@ fn split(address: u64) -> [u32; 2] {
 }
 
 fn pieces(bytes: u64, most: u64) -> impl Iterator<Item = (u64, u32)> {
-    (0..bytes).step_by(most as usize).map(move |done| (done, most.min(bytes - done) as u32))
+    let starts = std::iter::successors(Some(0), move |done: &u64| done.checked_add(most));
+    starts
+        .take_while(move |&done| done < bytes)
+        .map(move |done| (done, most.min(bytes - done) as u32))
 }
 
 impl Commands {
     pub fn new(rules: SdmaRules) -> Self {
-        Self { rules, words: Vec::with_capacity(64) }
+        Self { rules, words: Vec::new() }
+    }
+
+    /// Starts the next submission. It keeps the room of a usual one.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.words.shrink_to(USUAL_WORDS);
+    }
+
+    pub fn rules(&self) -> &SdmaRules {
+        &self.rules
     }
 
     pub fn words(&self) -> &[u32] {
         &self.words
     }
 
-    /// The words that must follow [`Self::words`], to make the submission long enough (B6).
-    pub fn padding(&self) -> impl ExactSizeIterator<Item = u32> + use<> {
-        let words = (self.rules.least_submission / 4).saturating_sub(self.words.len()) as u32;
-        // One NOP, which counts the words that it skips.
-        (0..words).map(move |index| if index == 0 { (words - 1) << 16 } else { 0 })
+    /// Makes the submission long enough (B6).
+    #[inline]
+    pub fn pad(&mut self) {
+        let least = self.rules.least_submission / 4;
+        if let Some(skipped) = least.checked_sub(self.words.len() + 1) {
+            // One NOP, which counts the words that it skips.
+            self.words.push((skipped as u32) << 16);
+            self.words.resize(least, 0);
+        }
     }
 
     /// Waits until the 64 bits at `address` are zero. A poll compares only 32 (B7).
@@ -101,9 +120,9 @@ impl Commands {
     pub fn copy(&mut self, destination: u64, source: u64, bytes: u64) {
         // A piece that is a multiple of 256 keeps the next one as aligned as the first.
         for (done, count) in pieces(bytes, u64::from(self.rules.max_copy) & !255) {
-            self.words.extend([COPY, count - 1, 0]);
-            self.words.extend(split(source + done));
-            self.words.extend(split(destination + done));
+            let ([from_low, from_high], [to_low, to_high]) =
+                (split(source + done), split(destination + done));
+            self.words.extend([COPY, count - 1, 0, from_low, from_high, to_low, to_high]);
         }
     }
 

@@ -1,0 +1,315 @@
+//! How a launch of a kernel becomes a packet and a block of arguments.
+//!
+//! It is inlined into each typed dispatch, where the kinds and number of the arguments, and often the
+//! launch, are constants. Refusals are worded out of line.
+
+use std::ops::Range;
+
+use hsa_loader::{Argument, KernelDescriptor, KernelMetadata, ValueKind};
+use kfd_sys::aql::Dispatch;
+use kfd_sys::kfd::Apertures;
+
+use super::args::Given;
+use super::host_calls::Services;
+use super::signature::{self, Passing};
+use super::{AnyArg, Launch, Module};
+use crate::{Error, ErrorKind, Result};
+
+/// The hardware's largest work-group.
+const MAX_GROUP: u32 = 1024;
+/// The most bytes of arguments, hidden ones included, and their largest alignment.
+pub(super) const MAX_ARGUMENT_BYTES: u32 = 256 << 10;
+const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
+/// A block has whole cache lines, so that writing it never disturbs one that the GPU reads.
+const LINE: usize = 64;
+
+/// The hidden arguments that depend on the queue.
+#[derive(Clone, Copy)]
+pub(super) struct QueueArguments {
+    /// The address of `amd_queue_t`.
+    pub descriptor: u64,
+    pub services: Services,
+}
+
+pub(super) struct Entry {
+    pub module: Module,
+    pub argument_bytes: u32,
+    pub argument_alignment: u32,
+    /// Whether it may call the host. Without optimisation, every kernel says that it may.
+    pub calls_host: bool,
+    /// Whether the types of its parameters were known, and checked once for all dispatches.
+    pub is_checked: bool,
+    pub descriptor: KernelDescriptor,
+    pub metadata: KernelMetadata,
+    pub max_group_size: u32,
+    max_scratch_bytes: u32,
+    max_lds_bytes: u32,
+    apertures: Apertures,
+    address: u64,
+    explicit: Vec<Field>,
+    hidden: Vec<Field>,
+}
+
+/// What a dispatch needs to know of a parameter.
+struct Field {
+    place: Range<usize>,
+    kind: ValueKind,
+    pointee_align: Option<u32>,
+}
+
+impl Field {
+    fn of(parameter: &Argument) -> Self {
+        let Argument { offset, size, kind, pointee_align, .. } = *parameter;
+        Self { place: offset as usize..offset as usize + size as usize, kind, pointee_align }
+    }
+
+    /// Writes as much of `value` as fits. The usual sizes need no call of `memcpy`.
+    #[inline(always)]
+    fn put_number(&self, block: &mut [u8], value: u64) {
+        let (field, value) = (&mut block[self.place.clone()], value.to_le_bytes());
+        match field.len() {
+            8 => field.copy_from_slice(&value),
+            4 => field.copy_from_slice(&value[..4]),
+            2 => field.copy_from_slice(&value[..2]),
+            _ => copy_unusual(field, value),
+        }
+    }
+}
+
+/// Not inlined, or the compiler would merge every size into this one.
+#[cold]
+#[inline(never)]
+fn copy_unusual(field: &mut [u8], value: [u8; 8]) {
+    field.iter_mut().zip(value).for_each(|(to, byte)| *to = byte);
+}
+
+/// Why a launch is refused.
+enum Misfit {
+    Empty { grid: [u32; 3], group: [u32; 3] },
+    LargeGroup([u32; 3]),
+    OtherGroup { required: [u32; 3], group: [u32; 3] },
+    Stack(u32),
+    Lds(u64),
+}
+
+impl Entry {
+    /// Without `passings`, the arguments are checked at each dispatch.
+    pub fn new(
+        module: &Module,
+        kernel: hsa_loader::Kernel<'_>,
+        passings: Option<Vec<Passing>>,
+    ) -> Result<Self> {
+        let metadata = module.0.object.kernel_metadata(kernel.name)?;
+        let argument_bytes = metadata.kernarg_segment_size.max(kernel.descriptor.kernarg_size);
+        if argument_bytes > MAX_ARGUMENT_BYTES
+            || metadata.kernarg_segment_align > MAX_ARGUMENT_ALIGNMENT
+        {
+            return Err(Error::new(
+                ErrorKind::CodeObject,
+                format!(
+                    "the arguments of {:?} exceed {MAX_ARGUMENT_BYTES} bytes or an alignment of {MAX_ARGUMENT_ALIGNMENT}",
+                    kernel.name
+                ),
+            ));
+        }
+        if let Some(passings) = &passings {
+            signature::check(&metadata, passings.iter().copied())?;
+        }
+        let (hidden, explicit) =
+            metadata.arguments.iter().map(Field::of).partition(|it| it.kind.is_hidden());
+        let gpu = module.device().gpu();
+        Ok(Self {
+            explicit,
+            hidden,
+            module: module.clone(),
+            argument_bytes: argument_bytes.max(1).next_multiple_of(LINE as u32),
+            argument_alignment: metadata.kernarg_segment_align.max(LINE as u32),
+            calls_host: metadata.arguments.iter().any(|parameter| {
+                matches!(parameter.kind, ValueKind::HiddenHostcallBuffer | ValueKind::HiddenHeapV1)
+            }),
+            max_group_size: match metadata.max_flat_workgroup_size {
+                0 => MAX_GROUP,
+                limit => limit.min(MAX_GROUP),
+            },
+            max_scratch_bytes: gpu.chip.family.scratch.max_wave_bytes()
+                / kernel.descriptor.wavefront_size(),
+            max_lds_bytes: gpu.shape.lds_bytes,
+            apertures: gpu.apertures,
+            address: module.0.image.address + kernel.offset,
+            descriptor: kernel.descriptor,
+            metadata,
+            is_checked: passings.is_some(),
+        })
+    }
+
+    #[inline(never)]
+    pub fn check_arguments(&self, args: &[AnyArg<'_>]) -> Result<()> {
+        signature::check(&self.metadata, args.iter().map(AnyArg::passing))
+    }
+
+    /// Checks a launch, and returns its packet without the address of its arguments.
+    #[inline(always)]
+    pub fn plan(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
+        Ok(Dispatch {
+            setup: launch.dimensions(),
+            workgroup_size: self.group_size(launch)?,
+            grid_size: launch.grid.sizes,
+            private_segment_size: self.scratch_bytes(launch)?,
+            group_segment_size: self.lds_bytes(launch, args)?,
+            kernel_object: self.address,
+            ..Dispatch::default()
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refuse(&self, misfit: Misfit) -> Error {
+        let Self { max_group_size, max_scratch_bytes, max_lds_bytes, .. } = self;
+        let reason = match misfit {
+            Misfit::Empty { grid, group } => {
+                format!("the grid {grid:?} or the group {group:?} has a size of 0")
+            }
+            Misfit::LargeGroup(group) => {
+                format!("the group {group:?} is too large: it allows {max_group_size} work-items")
+            }
+            Misfit::OtherGroup { required, group } => {
+                format!("it requires the group {required:?}, not {group:?}")
+            }
+            Misfit::Stack(stack) => format!(
+                "its {} bytes of scratch and a stack of {stack} exceed the {max_scratch_bytes} that a work-item can have",
+                self.descriptor.private_segment_size
+            ),
+            Misfit::Lds(bytes) => {
+                format!("it needs {bytes} bytes of LDS, and a group can have {max_lds_bytes}")
+            }
+        };
+        Error::invalid(reason).context(format_args!("cannot launch {:?}", self.metadata.name))
+    }
+
+    #[inline(always)]
+    fn group_size(&self, launch: &Launch) -> Result<[u16; 3]> {
+        let (grid, group @ [x, y, z]) = (launch.grid.sizes, launch.group.sizes);
+        if grid[0] == 0 || grid[1] == 0 || grid[2] == 0 || x == 0 || y == 0 || z == 0 {
+            return Err(self.refuse(Misfit::Empty { grid, group }));
+        }
+        if x.saturating_mul(y).saturating_mul(z) > self.max_group_size {
+            return Err(self.refuse(Misfit::LargeGroup(group)));
+        }
+        match self.metadata.required_workgroup_size {
+            Some(required) if required != group => {
+                Err(self.refuse(Misfit::OtherGroup { required, group }))
+            }
+            _ => Ok([x as u16, y as u16, z as u16]),
+        }
+    }
+
+    /// From v5 on the descriptor leaves out the call stack (S10). Before, it includes a guess.
+    #[inline(always)]
+    fn scratch_bytes(&self, launch: &Launch) -> Result<u32> {
+        let fixed = self.descriptor.private_segment_size;
+        let stack = match self.descriptor.uses_dynamic_stack() || self.metadata.uses_dynamic_stack {
+            true => launch.stack.unwrap_or(Launch::DEFAULT_STACK),
+            false if fixed == 0 => return Ok(0),
+            false => launch.stack.unwrap_or(0),
+        };
+        match fixed.saturating_add(stack) {
+            bytes if bytes <= self.max_scratch_bytes => Ok(bytes),
+            _ => Err(self.refuse(Misfit::Stack(stack))),
+        }
+    }
+
+    #[inline(always)]
+    fn lds_bytes(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<u32> {
+        let mut end = self.lds_before_arguments(launch);
+        for (place, arg) in args.iter().enumerate() {
+            if let Given::Local { bytes, alignment } = arg.0 {
+                place_in_lds(&mut end, bytes, alignment, self.explicit[place].pointee_align);
+            }
+        }
+        match end <= self.max_lds_bytes.into() {
+            true => Ok(end as u32),
+            false => Err(self.refuse(Misfit::Lds(end))),
+        }
+    }
+
+    #[inline(always)]
+    fn lds_before_arguments(&self, launch: &Launch) -> u64 {
+        u64::from(self.descriptor.group_segment_size) + u64::from(launch.lds)
+    }
+
+    /// Fills `block` for a launch that [`Self::plan`] accepted.
+    #[inline(always)]
+    pub fn write_arguments(
+        &self,
+        block: &mut [u8],
+        packet: &Dispatch,
+        launch: &Launch,
+        args: &[AnyArg<'_>],
+        queue: QueueArguments,
+    ) {
+        // Most blocks are one line, which needs no call of `memset`.
+        let (first, rest) = block.split_at_mut(LINE);
+        first.fill(0);
+        if !rest.is_empty() {
+            rest.fill(0);
+        }
+        let (fields, mut lds_end) =
+            (&self.explicit[..args.len()], self.lds_before_arguments(launch));
+        for (field, arg) in fields.iter().zip(args) {
+            match arg.0 {
+                Given::Value(bytes, _) => {
+                    block[field.place.start..][..bytes.len()].copy_from_slice(bytes);
+                }
+                Given::Buffer(storage, _) => field.put_number(block, storage.address),
+                Given::Local { bytes, alignment } => {
+                    let offset = place_in_lds(&mut lds_end, bytes, alignment, field.pointee_align);
+                    field.put_number(block, offset);
+                }
+            }
+        }
+        if !self.hidden.is_empty() {
+            self.write_hidden(block, *packet, queue);
+        }
+    }
+
+    fn write_hidden(&self, block: &mut [u8], packet: Dispatch, queue: QueueArguments) {
+        for field in &self.hidden {
+            field.put_number(block, self.hidden(field.kind, &packet, queue));
+        }
+    }
+
+    /// Those that are not listed are zero.
+    fn hidden(&self, kind: ValueKind, packet: &Dispatch, queue: QueueArguments) -> u64 {
+        let grid = |axis: usize| u64::from(packet.grid_size[axis]);
+        let group = |axis: usize| u64::from(packet.workgroup_size[axis]);
+        match kind {
+            ValueKind::HiddenBlockCountX => grid(0) / group(0),
+            ValueKind::HiddenBlockCountY => grid(1) / group(1),
+            ValueKind::HiddenBlockCountZ => grid(2) / group(2),
+            ValueKind::HiddenGroupSizeX => group(0),
+            ValueKind::HiddenGroupSizeY => group(1),
+            ValueKind::HiddenGroupSizeZ => group(2),
+            ValueKind::HiddenRemainderX => grid(0) % group(0),
+            ValueKind::HiddenRemainderY => grid(1) % group(1),
+            ValueKind::HiddenRemainderZ => grid(2) % group(2),
+            ValueKind::HiddenGridDims => packet.setup.into(),
+            ValueKind::HiddenDynamicLdsSize => {
+                (packet.group_segment_size - self.descriptor.group_segment_size).into()
+            }
+            ValueKind::HiddenPrivateBase => self.apertures.scratch_base >> 32,
+            ValueKind::HiddenSharedBase => self.apertures.lds_base >> 32,
+            ValueKind::HiddenQueuePtr => queue.descriptor,
+            ValueKind::HiddenHostcallBuffer => queue.services.mailbox,
+            ValueKind::HiddenHeapV1 => queue.services.heap,
+            _ => 0,
+        }
+    }
+}
+
+/// Appends a block to the LDS that ends at `end`, and returns its offset.
+fn place_in_lds(end: &mut u64, bytes: usize, alignment: usize, declared: Option<u32>) -> u64 {
+    let alignment = (alignment as u64).max(declared.unwrap_or(1).into());
+    let start = end.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
+    *end = start.saturating_add(bytes as u64);
+    start
+}
