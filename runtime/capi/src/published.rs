@@ -2,13 +2,13 @@
 //!
 //! Holders are counted in several words, so that threads need not share one. A holder counts itself
 //! and then looks for the value; a withdrawer takes the value away and then looks at the counts. All
-//! of that is sequentially consistent, so at least one of them sees the other.
+//! of that is sequentially consistent, so at least one of them sees the other. `tests/models` checks it.
 
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex};
 
+use hsa::raw::sync::modelled::{AtomicBool, AtomicPtr, AtomicUsize, Mutex};
 use hsa::raw::sync::{LANES, Padded, lock, own_lane};
 
 pub struct Published<T> {
@@ -97,56 +97,5 @@ impl<T> std::ops::Deref for Held<'_, T> {
     fn deref(&self) -> &T {
         // SAFETY: it was current after this was counted, so its owner keeps it until the count is gone.
         unsafe { self.value.as_ref() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Counts those that are alive.
-    struct Alive<'a>(&'a AtomicUsize);
-
-    impl Drop for Alive<'_> {
-        fn drop(&mut self) {
-            self.0.fetch_sub(1, SeqCst);
-        }
-    }
-
-    #[test]
-    fn the_last_holder_drops_a_withdrawn_value() {
-        let alive = AtomicUsize::new(1);
-        let published = Published::default();
-        published.publish(Alive(&alive));
-        let [first, second] = [(); 2].map(|()| published.hold().unwrap());
-        drop((published.withdraw(), first));
-        assert!(published.hold().is_none() && alive.load(SeqCst) == 1);
-        drop(second);
-        assert_eq!(alive.load(SeqCst), 0);
-    }
-
-    #[test]
-    fn a_value_is_dropped_soon_and_never_while_it_is_held() {
-        let (alive, finished) = (AtomicUsize::new(0), AtomicBool::new(false));
-        let published = Published::default();
-        let hold = || {
-            while !finished.load(Relaxed) {
-                assert!(published.hold().is_none_or(|_held| alive.load(SeqCst) == 1));
-                std::thread::yield_now();
-            }
-        };
-        std::thread::scope(|scope| {
-            (0..3).for_each(|_| _ = scope.spawn(hold));
-            for _ in 0..200 {
-                alive.store(1, SeqCst);
-                published.publish(Alive(&alive));
-                std::thread::yield_now();
-                published.withdraw();
-                while alive.load(SeqCst) != 0 {
-                    std::thread::yield_now();
-                }
-            }
-            finished.store(true, Relaxed);
-        });
     }
 }

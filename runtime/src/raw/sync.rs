@@ -6,16 +6,16 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::Result;
 
-/// What sleeping, waking and watching are built on. `tests/models` puts loom's in their place.
+/// What sleeping, waking, watching and shutting down are built on. `tests/models` puts loom's in their place.
 pub mod modelled {
     pub use std::sync::Mutex;
-    pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+    pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
     pub use std::thread;
     pub use std::time::Instant;
 }
 
-/// Locks without regard to poison. No critical section in this crate runs a user's code, and a
-/// panic elsewhere must not spread into every later call.
+/// Locks without regard to poison. A panic, which the C library catches, must not spread into
+/// every later call.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,10 +1,14 @@
-//! Checks every interleaving of the runtime's sleeping, waking and watching, with loom.
+//! Checks every interleaving of the runtime's sleeping, waking, watching and shutting down, with loom.
 //!
 //! The runtime's own source files are compiled here, against loom's primitives and a model of the
-//! driver's events. Each scenario also runs without each of the two fences, and must then fail.
+//! driver's events. Each scenario also runs without each ordering that it needs, and must then fail.
 
 #![cfg(test)]
 
+// The C library's file knows the runtime by this name.
+extern crate self as hsa;
+
+mod published;
 #[allow(unused, reason = "the scenarios use only part of what the runtime's files offer")]
 mod raw;
 mod scenarios;

@@ -6,6 +6,19 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap()
 }
 
+pub const LANES: usize = 2;
+
+#[derive(Default)]
+pub struct Padded<T>(pub T);
+
+loom::thread_local! {
+    pub static LANE: std::cell::Cell<usize> = std::cell::Cell::new(0);
+}
+
+pub fn own_lane() -> usize {
+    LANE.with(std::cell::Cell::get)
+}
+
 pub mod modelled {
     use std::cell::Cell;
     use std::ops::Add;
@@ -13,7 +26,9 @@ pub mod modelled {
     use std::time::Duration;
 
     pub use loom::sync::Mutex;
-    pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+    pub use loom::sync::atomic::{AtomicU32, AtomicU64};
+
+    pub use crate::raw::sequential::{AtomicBool, AtomicPtr, AtomicUsize};
 
     pub mod thread {
         pub use loom::thread::*;

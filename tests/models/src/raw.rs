@@ -9,6 +9,8 @@ pub mod watcher;
 
 #[path = "driver.rs"]
 pub mod process;
+#[path = "sequential.rs"]
+mod sequential;
 #[path = "primitives.rs"]
 pub mod sync;
 
