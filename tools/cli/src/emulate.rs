@@ -1,5 +1,7 @@
 //! The `--emulate` flag, which chooses between the real driver and a software GPU.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,6 +16,14 @@ pub struct Emulate {
     #[arg(long = "emulate", value_name = "GPUS", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "gfx1100")]
     pub gpus: Option<String>,
+}
+
+/// The targets in `--emulate gfx906`, which would otherwise be taken for a file or a program.
+pub fn detached_targets(arguments: &[OsString]) -> Option<&str> {
+    let mut own = arguments.iter().take_while(|word| *word != "--");
+    let word = own.find(|word| *word == "--emulate").and(own.next())?.to_str()?;
+    let is_list = !word.is_empty() && !Path::new(word).exists() && word.parse::<Machine>().is_ok();
+    is_list.then_some(word)
 }
 
 impl Emulate {

@@ -7,6 +7,7 @@ mod info;
 mod inspect;
 mod launch;
 mod manuals;
+mod names;
 mod run;
 mod selftest;
 mod survey;
@@ -19,6 +20,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// Inspects AMD GPUs, tests them, and runs kernels and programs on them.
@@ -65,7 +67,12 @@ fn arguments() -> Vec<OsString> {
 }
 
 fn main() -> ExitCode {
-    dispatch(Cli::parse_from(arguments())).unwrap_or_else(|error| {
+    let arguments = arguments();
+    if let Some(gpus) = emulate::detached_targets(&arguments) {
+        let message = format!("the GPUs follow an equals sign, as in --emulate={gpus}");
+        Cli::command().error(ErrorKind::NoEquals, message).exit();
+    }
+    dispatch(Cli::parse_from(arguments)).unwrap_or_else(|error| {
         // Whoever read the output has seen enough.
         if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe)
         {

@@ -36,6 +36,23 @@ fn a_variable_is_never_ignored_in_silence() {
     }
 }
 
+#[test]
+fn gpus_without_an_equals_sign_are_not_taken_for_a_file_or_a_program() {
+    for words in ["info --emulate gfx906", "run --emulate gfx906,gfx942:cpx -- true"] {
+        let output = hsa().args(words.split(' ')).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert!(errors.contains("as in --emulate=gfx906"), "{errors}");
+        assert_eq!(output.status.code(), Some(2));
+    }
+}
+
+#[test]
+fn a_device_is_not_read_without_end() {
+    let words = "launch --emulate /dev/null kernel --grid 1 --group 1";
+    let errors = String::from_utf8(hsa().args(words.split(' ')).output().unwrap().stderr).unwrap();
+    assert!(errors.contains("it is a device"), "{errors}");
+}
+
 fn on_a_terminal(mut command: Command) -> Vec<u8> {
     let (mut screen, mut terminal) = (0, 0);
     // SAFETY: it writes the two descriptors, which the files then own.

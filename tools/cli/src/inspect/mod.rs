@@ -1,6 +1,5 @@
 //! `hsa inspect`: describes the GPU code in a file, and says whether it would load.
 
-pub mod names;
 mod report;
 mod text;
 mod verdict;
@@ -13,10 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 use hsa_loader::{Embedded, EmbeddedCode, TargetId};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::names::Pattern;
 use self::report::{ObjectReport, Summary};
 use self::verdict::Judge;
 use crate::emulate::Emulate;
+use crate::names::Pattern;
 use crate::{files, terminal};
 
 const EXIT_WOULD_NOT_LOAD: u8 = 3;

@@ -7,8 +7,8 @@ use hsa::raw::target::occupancy::{Demand, Limit, Occupancy, occupancy};
 use hsa_loader::{Argument, CodeObject, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
 use serde::{Serialize, Serializer};
 
-use super::names::{Pattern, demangle};
 use super::verdict::Verdict;
+use crate::names::{Pattern, demangle};
 
 #[derive(Serialize)]
 #[serde(remote = "Occupancy")]

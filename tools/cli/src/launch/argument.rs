@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use hsa::Extent;
 
@@ -35,8 +36,8 @@ impl Argument {
             b"u32" => value(parse_integer(&text).map(Value::Bits32)),
             b"i64" => value(parse_integer(&text).map(|n: i64| Value::Bits64(n as u64))),
             b"u64" => value(parse_integer(&text).map(Value::Bits64)),
-            b"f32" => value(text.trim().parse().map(Value::F32).map_err(|error| format!("{error}"))),
-            b"f64" => value(text.trim().parse().map(Value::F64).map_err(|error| format!("{error}"))),
+            b"f32" => value(parse_float(&text).map(Value::F32)),
+            b"f64" => value(parse_float(&text).map(Value::F64)),
             b"bytes" => value(hex::decode(&*text).map(Value::Bytes).map_err(|error| format!("{error}"))),
             b"local" => parse_bytes(&text).map(Self::Local),
             b"in" => parse_path(rest).map(Self::In),
@@ -82,6 +83,15 @@ fn parse_integer<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
     let number = number.map_err(|_| format!("{text:?} is not a whole number"))?;
     T::try_from(number)
         .map_err(|_| format!("{number} does not fit in {}", std::any::type_name::<T>()))
+}
+
+fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, String> {
+    let number: T = text.trim().parse().map_err(|_| format!("{text:?} is not a number"))?;
+    // Parsing rounds a number that is too large to infinity.
+    if number.into().is_infinite() && text.contains(|c: char| c.is_ascii_digit()) {
+        return Err(format!("{text} does not fit in {}", std::any::type_name::<T>()));
+    }
+    Ok(number)
 }
 
 pub fn parse_bytes<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
@@ -132,7 +142,8 @@ mod tests {
             ("i32:2147483648", "does not fit in i32"),
             ("u32:-1", "does not fit in u32"),
             ("u32:1.5", "not a whole number"),
-            ("f32:1,5", "invalid float"),
+            ("f32:1,5", "not a number"),
+            ("f32:1e50", "does not fit in f32"),
             ("bytes:123", "Odd number"),
             ("out:file", "needs a size"),
             ("out::4", "needs a path"),

@@ -15,6 +15,7 @@ use hsa::{AnyArg, Device, Extent, Launch, Untyped};
 use self::argument::{Argument, Value, parse_bytes, parse_extent};
 use self::buffer::GuardedBuffer;
 use crate::emulate::Emulate;
+use crate::files;
 
 /// The addresses on each side of a buffer that fault: all that a 32-bit index into doubles reaches.
 const GUARD_BYTES: usize = 32 << 30;
@@ -74,7 +75,7 @@ enum Prepared<'a> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let path = &args.file;
-    let code = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
+    let code = files::read(path)?;
     let config = Config { suballocate: false, guard_bytes: GUARD_BYTES, ..Config::from_env() };
     let device = args.emulate.runtime(config)?.device(0)?;
     let module = device.load(&code).with_context(|| format!("{path:?}"))?;
@@ -112,8 +113,7 @@ fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> 
         Argument::Value(value) => Prepared::Value(value),
         Argument::Local(bytes) => Prepared::Local(*bytes),
         Argument::In(path) | Argument::InOut(path) => {
-            let contents = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-            Prepared::Buffer(GuardedBuffer::upload(device, contents)?)
+            Prepared::Buffer(GuardedBuffer::upload(device, files::read(path)?)?)
         }
         Argument::Out(_, bytes) => Prepared::Buffer(GuardedBuffer::zeroed(device, *bytes)?),
     })

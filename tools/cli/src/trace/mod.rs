@@ -75,6 +75,7 @@ fn trace(args: &Args) -> Result<ExitCode> {
     let folder = Folder::new(temporary.path()).context("cannot lock the temporary folder")?;
     let unwritable = || format!("cannot write {:?}", args.output);
     // An earlier trace is kept until the program has started.
+    let is_new = args.output.symlink_metadata().is_err();
     let file = File::options().write(true).create(true).truncate(false).open(&args.output);
     let file = file.with_context(unwritable)?;
 
@@ -82,7 +83,12 @@ fn trace(args: &Args) -> Result<ExitCode> {
     let origin = clock::now();
     let mut child = match command.env(FOLDER_VARIABLE, temporary.path()).spawn() {
         Ok(child) => child,
-        Err(error) => return Ok(not_started(&command, &error)),
+        Err(error) => {
+            if is_new {
+                _ = std::fs::remove_file(&args.output);
+            }
+            return Ok(not_started(&command, &error));
+        }
     };
     // A pipe or a device has no length.
     _ = file.set_len(0);

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::events::{Events, Track};
 use super::summary::{MOST_NAMES, Summary};
-use crate::inspect::names::demangle;
+use crate::names::demangle;
 
 /// Rows for queues and copies pose as threads. Linux has no thread with an id this high.
 const FIRST_ROW: u32 = 1 << 22;

@@ -3,10 +3,9 @@
 //! Its files are served as they are. What such copies often lack is supplied: the CPU, a GPU's id, render
 //! node, memory and link to the CPU, and the counts of the folders.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::{fs, io};
 
 use kfd_sys::sysfs::{heap_type, link_flag, link_type};
 
@@ -14,9 +13,8 @@ use super::card::Card;
 use super::chip::Chip;
 use super::node::{Node, Properties, is_vram};
 use super::{MAX_GPUS, Options, chips, layout};
+use crate::capture_files;
 
-/// Sysfs gives a file one page, which has at most this size.
-const LARGEST_FILE: u64 = 64 << 10;
 const MOST_ENTRIES: usize = 4096;
 
 /// The chips of kernels that have no `gfx_target_version` (Y2), where the table has a relative's PCI id.
@@ -37,11 +35,7 @@ const OLD_CHIPS: [(RangeInclusive<u64>, &str); 12] = [
 
 /// The nodes and the GPUs in `folder`, which is the tree or holds it under the name `topology`.
 pub(super) fn read(folder: &Path) -> Result<(Vec<Node>, Vec<Card>), String> {
-    fs::metadata(folder).map_err(|error| error.to_string())?;
-    let roots = ["nodes", "topology/nodes"].map(|nodes| folder.join(nodes));
-    let root = roots.into_iter().find(|root| root.is_dir()).ok_or(
-        "it is not a copy of /sys/class/kfd/kfd/topology, since it has no nodes folder".to_owned(),
-    )?;
+    let root = capture_files::root(folder).map_err(|error| error.to_string())?.join("nodes");
     let numbers = numbered_entries(&root)?;
     let mut nodes = Vec::new();
     if numbers.first() == Some(&1) {
@@ -118,39 +112,15 @@ fn numbered_entries(folder: &Path) -> Result<Vec<usize>, String> {
     Ok(numbers)
 }
 
-fn read_text(file: &Path) -> io::Result<String> {
-    // Opening a pipe would block.
-    if !fs::metadata(file)?.is_file() {
-        return Err(io::Error::other("it is not a plain file"));
-    }
-    let text = io::read_to_string(File::open(file)?.take(LARGEST_FILE + 1))?;
-    if text.len() as u64 > LARGEST_FILE {
-        return Err(io::Error::other(format!("it has more than {LARGEST_FILE} bytes")));
-    }
-    // tar pads a sysfs file with zeros to the size that it claims.
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\0').trim().to_owned())
-}
-
-/// Spaces the lines as the kernel does, since captures are often pasted from a report.
 fn read_properties(folder: &Path) -> Result<Properties, String> {
     let file = folder.join("properties");
-    let text = read_text(&file).map_err(|error| format!("{file:?}: {error}"))?;
-    let mut properties = Properties::default();
-    for line in text.lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [] | ["sibling_map"] => {}
-            [key, value] if key == "sibling_map" || value.parse::<u64>().is_ok() => {
-                properties.0.extend([key, " ", value, "\n"]);
-            }
-            _ => return Err(format!("{file:?}: {line:?} is not a key and a decimal number")),
-        }
-    }
-    Ok(properties)
+    let text = capture_files::read_properties(&file);
+    text.map(Properties).map_err(|error| format!("{file:?}: {error}"))
 }
 
 /// A node, and its `gpu_id` if that is there.
 fn read_node(folder: &Path) -> Result<(Node, Option<u64>), String> {
-    let optional = |name| match read_text(&folder.join(name)) {
+    let optional = |name| match capture_files::read_text(&folder.join(name)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         text => text.map_err(|error| format!("{:?}: {error}", folder.join(name))),
     };
@@ -161,7 +131,7 @@ fn read_node(folder: &Path) -> Result<(Node, Option<u64>), String> {
             entries.push(read_properties(&folder.join(format!("{name}/{number}")))?);
         }
     }
-    Ok((node, optional("gpu_id")?.parse().ok()))
+    Ok((node, optional("gpu_id")?.trim().parse().ok()))
 }
 
 fn row_of(properties: &Properties) -> Option<&'static Chip> {

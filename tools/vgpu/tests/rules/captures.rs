@@ -88,7 +88,9 @@ fn a_bad_capture_says_what_is_wrong() {
         ("nodes/0/properties", LONE_GPU.to_owned(), "it has no CPU node"),
         ("nodes/3/properties", LONE_GPU.to_owned(), "node 0 is missing"),
         ("nodes/1/gpu_id", "1".to_owned(), r#"1/properties": No such file"#),
-        ("nodes/1/properties", "a \x1b".to_owned(), r#""a \u{1b}" is not a key and a decimal"#),
+        ("nodes/1/properties", "a \x1b".to_owned(), r#"line 1 is "a \u{1b}", not a lower-case"#),
+        ("nodes/1/properties", changed("gfx_", "GFX_"), "line 6 is \"GFX_target_version 80003"),
+        ("nodes/1/properties", changed("capability", "simd_count"), "which repeats a key"),
         ("nodes/1/properties", "a 1\n".repeat(1 << 15), "it has more than 65536 bytes"),
         (
             "nodes/1/properties",
