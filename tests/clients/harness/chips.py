@@ -57,9 +57,7 @@ def check_on_each_gpu(
     executable = build(toolchain if toolchain == OPENCL else retarget(toolchain, gpus), program)
     command = from_debian_13(executable) if toolchain.debian_13 else [executable]
     outcome = launcher.run(runtime, gpus, command, programs.VARIABLES)
-    outcome.expect_success()
-    outcome.expect_text("^ok$")
-    outcome.expect_dispatches()
+    outcome.expect_ok()
     used = re.findall(r"^on (gfx\w+)", outcome.output, re.MULTILINE)
     if sorted(used) != sorted(gpus.split(",")):
         raise outcome.fail(f"it ran on {used}")

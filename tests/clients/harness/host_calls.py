@@ -1,6 +1,5 @@
 """Runs HIP kernels that print, assert and allocate, through the Rust API and with no HIP library."""
 
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -16,10 +15,7 @@ EXAMPLES = ROOT / "runtime/examples"
 
 def launch(launcher: Launcher, target: str, code: Path, *arguments: str) -> tuple[int, str, str]:
     with tempfile.TemporaryDirectory() as scratch:
-        done = subprocess.run(
-            [launcher.hsa, "launch", f"--emulate={target}", code, *arguments],
-            cwd=scratch, capture_output=True, text=True, timeout=launcher.timeout,
-        )
+        done = launcher.call("launch", f"--emulate={target}", code, *arguments, folder=scratch)
         result = Path(scratch, "result")
         if result.exists():
             words = memoryview(result.read_bytes()).cast("i").tolist()
@@ -28,7 +24,9 @@ def launch(launcher: Launcher, target: str, code: Path, *arguments: str) -> tupl
 
 
 def check_launch(launcher: Launcher, toolchain: Toolchain, target: str) -> None:
-    run = partial(launch, launcher, target, build_code_object(toolchain, CLIENTS / "host_calls.hip"))
+    run = partial(
+        launch, launcher, target, build_code_object(toolchain, CLIENTS / "host_calls.hip")
+    )
     lines = [f"lane {i}: 0xff {i + 0.5:6.2f} {'long ' * 20}{(1 << 40) + i}\n" for i in (0, 69)]
     status, output, errors = run("report", "--grid=70", "--group=70", "out:result:8")
     expected = sorted([*lines, str([len(line) for line in lines])])
@@ -58,7 +56,7 @@ def jobs(selection: Selection) -> Iterator[Job]:
     if OURS not in selection.runtimes:
         return
     for toolchain in (HIP_6, HIP_5):
-        for target in set(selection.targets) & set(toolchain.targets):
+        for target in selection.targets:
             run = partial(check_launch, selection.launcher, toolchain, target)
             yield from single(selection, f"host-calls/{toolchain.name}", OURS, target, run)
     yield from single(selection, "host-calls/example", OURS, "gfx1100", check_example)

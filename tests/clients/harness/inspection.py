@@ -4,7 +4,6 @@ import json
 import mmap
 import re
 import struct
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +12,7 @@ from typing import Any
 
 from .builds import CLIENTS, HIP_6, Toolchain, build, clang_openmp, gcc_openmp
 from .jobs import Job, Selection, single
-from .launch import DEBIAN_13_LIBRARIES, OURS, Failure
+from .launch import DEBIAN_13_LIBRARIES, OURS, Failure, Launcher
 from .parts import call, require
 
 ROCSPARSE = DEBIAN_13_LIBRARIES / "librocsparse.so.0"
@@ -47,15 +46,16 @@ ARGUMENT_FIELDS = {
 Record = dict[str, Any]
 
 
-def inspect_command(hsa: Path, file: Path, target: str) -> list[str | Path]:
-    return [hsa, "inspect", file, f"--target={target}", "--json"]
+def inspect_arguments(file: Path, target: str) -> list[str | Path]:
+    return ["inspect", file, f"--target={target}", "--json"]
 
 
-def inspect(hsa: Path, file: Path, target: str, status: int = 0) -> Record:
-    done = subprocess.run(inspect_command(hsa, file, target), capture_output=True, text=True)
+def inspect(launcher: Launcher, file: Path, target: str, status: int = 0) -> Record:
+    done = launcher.call(*inspect_arguments(file, target))
     if done.returncode != status:
         raise Failure(f"ended with status {done.returncode}\n{done.stdout[-500:]}{done.stderr}")
-    return json.loads(done.stdout)
+    report: Record = json.loads(done.stdout)
+    return report
 
 
 def extract(file: Path, target: str, folder: Path) -> list[Path]:
@@ -136,24 +136,24 @@ def compare(report: Record, notes: str) -> int:
     return sum(map(len, files))
 
 
-def check_hip(hsa: Path, program: str, target: str) -> None:
+def check_hip(launcher: Launcher, program: str, target: str) -> None:
     executable = build(HIP_6, CLIENTS / f"hip/{program}.hip")
     with tempfile.TemporaryDirectory() as folder:
         notes = call(*readelf_command(extract(executable, target, Path(folder))))
-    if compare(inspect(hsa, executable, target), notes) == 0:
+    if compare(inspect(launcher, executable, target), notes) == 0:
         raise Failure("neither tool found a kernel")
 
 
-def check_openmp(hsa: Path, toolchain: Toolchain, target: str) -> None:
+def check_openmp(launcher: Launcher, toolchain: Toolchain, target: str) -> None:
     executable = build(toolchain, CLIENTS / "openmp/reductions.c")
-    report = inspect(hsa, executable, target)
+    report = inspect(launcher, executable, target)
     found = sorted(entry["target"].split(":")[0] for entry in report["targets"])
     if found != sorted(toolchain.targets):
         raise Failure(f"the targets are {found}")
     names = [kernel["symbol"] for kernel in report["objects"][0]["kernels"]]
     if not any("omp" in name for name in names):
         raise Failure(f"the kernels are {names}")
-    inspect(hsa, executable, "gfx803", status=3)
+    inspect(launcher, executable, "gfx803", status=3)
 
 
 def occupancy_source() -> str:
@@ -170,14 +170,14 @@ def occupancy_source() -> str:
     return "".join(kernel.format(*demand) for demand in demands)
 
 
-def check_occupancy(hsa: Path, target: str, flags: list[str]) -> None:
+def check_occupancy(launcher: Launcher, target: str, flags: list[str]) -> None:
     require("clang")
     with tempfile.TemporaryDirectory() as folder:
         source, built = Path(folder, "kernels.cl"), Path(folder, "kernels.co")
         source.write_text(occupancy_source())
         clang = ["clang-19", "--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "-O2"]
         remarks = call(*clang, *flags, "-Rpass-analysis=kernel-resource-usage", source, "-o", built)
-        kernels = inspect(hsa, built, target)["objects"][0]["kernels"]
+        kernels = inspect(launcher, built, target)["objects"][0]["kernels"]
     pattern = r"Function Name: (\w+).*?Occupancy \[waves/SIMD\]: (\d+)"
     theirs = {name: int(waves) for name, waves in re.findall(pattern, remarks, re.DOTALL)}
     ours = {kernel["symbol"]: kernel["occupancy"]["waves_per_simd"] for kernel in kernels}
@@ -190,16 +190,16 @@ def check_occupancy(hsa: Path, target: str, flags: list[str]) -> None:
 def jobs(selection: Selection) -> Iterator[Job]:
     if OURS not in selection.runtimes:
         return
-    hsa = selection.launcher.hsa
+    launcher = selection.launcher
     for target in selection.targets:
         for program in ("printf", "scratch", "shared_memory"):
-            run = partial(check_hip, hsa, program, target)
+            run = partial(check_hip, launcher, program, target)
             yield from single(selection, f"inspect/{program}", OURS, target, run)
         for toolchain in (clang_openmp("-O2"), gcc_openmp(14, "-O2", target)):
-            run = partial(check_openmp, hsa, toolchain, target)
+            run = partial(check_openmp, launcher, toolchain, target)
             yield from single(selection, f"inspect/{toolchain.name}", OURS, target, run)
     families = "gfx701 gfx803 gfx906 gfx908 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1102 gfx1200"
     for variant in [*families.split(), "gfx1030 -mwavefrontsize64", "gfx1100 -mcumode"]:
         target, *flags = variant.split()
-        run = partial(check_occupancy, hsa, target, flags)
+        run = partial(check_occupancy, launcher, target, flags)
         yield from single(selection, "inspect/occupancy", OURS, variant, run)

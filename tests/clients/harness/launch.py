@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .builds import CLIENTS
-from .parts import DEBIAN_13, ROCM, require
+from .parts import DEBIAN_13, ROCM, SetupError, require
 
 HOST_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 DEBIAN_13_LIBRARIES = DEBIAN_13 / "usr/lib/x86_64-linux-gnu"
@@ -66,6 +66,12 @@ class Outcome:
         if self.counters["dispatches"] == 0:
             raise self.fail("the software GPU ran no kernel")
 
+    def expect_ok(self) -> None:
+        """One of our programs has run kernels, and found their results right."""
+        self.expect_success()
+        self.expect_text("^ok$")
+        self.expect_dispatches()
+
     def expect_text(self, pattern: str) -> None:
         if not re.search(pattern, self.output, re.MULTILINE):
             raise self.fail(f"{self.ending} and printed nothing like {pattern!r}")
@@ -77,12 +83,14 @@ def from_debian_13(program: Path) -> list[str | Path]:
     return [loader, "--library-path", DEBIAN_13_LIBRARIES, program]
 
 
-def build_hsa() -> Path:
-    """Builds the whole workspace, so that neither library is stale."""
+def find_hsa(given: Path | None) -> Path:
+    """The given command, or the checkout's. The whole workspace is built, so no library is stale."""
+    if given:
+        return given.resolve(strict=True)
     subprocess.run(["cargo", "build", "--quiet", "--workspace"], cwd=CLIENTS, check=True)
     describe = ["cargo", "metadata", "--format-version=1", "--no-deps"]
     metadata = json.loads(subprocess.check_output(describe, cwd=CLIENTS))
-    return Path(metadata["target_directory"], "debug/hsa")
+    return Path(metadata["target_directory"], "debug/hsa").resolve(strict=True)
 
 
 def follow(process: subprocess.Popen[bytes], timeout: float, progress: bytes | None) -> bytes:
@@ -103,6 +111,17 @@ def follow(process: subprocess.Popen[bytes], timeout: float, progress: bytes | N
     raise subprocess.TimeoutExpired(process.args, timeout, output)
 
 
+def our_runtime(hsa: Path) -> Path:
+    """The library that the command gives its programs."""
+    places = [
+        hsa.parent / "libhsa_runtime64.so",
+        hsa.parent.parent / "lib/hsa/libhsa-runtime64.so.1",
+    ]
+    if not (library := next((path for path in places if path.exists()), None)):
+        raise SetupError(f"{hsa} has no runtime library beside it")
+    return library
+
+
 @dataclass(frozen=True)
 class Launcher:
     """An `hsa` command, and the seconds that it gives each client."""
@@ -110,9 +129,21 @@ class Launcher:
     hsa: Path
     timeout: float
 
-    def our_runtimes(self) -> list[Path]:
-        folder = self.hsa.resolve().parent
-        return [folder / "libhsa_runtime64.so", folder.parent / "lib/hsa/libhsa-runtime64.so.1"]
+    def call(
+        self, *arguments: str | Path, folder: str | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs the command itself. A time-out is the case's failure, and not the suite's end."""
+        try:
+            return subprocess.run(
+                [self.hsa, *arguments],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                timeout=self.timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as expired:
+            raise Failure(expired) from None
 
     def run(
         self,
@@ -157,7 +188,6 @@ class Launcher:
         outcome = Outcome(status, output.decode(errors="replace"), counters)
         started = re.findall(r"calling init: (.*/libhsa.runtime64[^/\n]*)$", log, re.MULTILINE)
         loaded = {Path(path).resolve() for path in started}
-        wanted = [runtime.path.resolve()] if runtime.path else self.our_runtimes()
-        if len(loaded) != 1 or not loaded.issubset(wanted):
+        if loaded != {(runtime.path or our_runtime(self.hsa)).resolve()}:
             raise outcome.fail(f"loaded {sorted(map(str, loaded))} as the runtime")
         return outcome

@@ -40,9 +40,7 @@ def check_hip(launcher: Launcher, case: Case, runtime: Runtime) -> None:
     program = build(replace(HIP_6, compile=TWO_TARGETS), FOLDER / case.program)
     variables = {"HSA_VGPU_OPTIONS": case.options, **case.variables}
     outcome = launcher.run(runtime, case.gpus, [program, str(int(case.expected))], variables)
-    outcome.expect_success()
-    outcome.expect_text("^ok$")
-    outcome.expect_dispatches()
+    outcome.expect_ok()
 
 
 def hip(selection: Selection) -> Iterator[Job]:

@@ -20,6 +20,8 @@ HSA_HEADERS = CACHE / "hsa-headers"
 DEBIAN_13 = CACHE / "debian-13"
 LLVM_21 = CACHE / "llvm-21"
 PIGLIT = CACHE / "piglit"
+LINTER_PINS = {"mypy": "2.5.0", "ruff": "0.17.8"}
+LINTERS = CACHE / f"linters-{'-'.join(LINTER_PINS.values())}"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
@@ -40,6 +42,7 @@ def call(*command: str | Path) -> str:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
+            check=False,
         )
     except FileNotFoundError:
         raise SetupError(f"{words[0]} is needed and is not installed") from None
@@ -152,6 +155,11 @@ def unpack_piglit() -> None:
             call("sh", "-c", extract, archive, f"--directory={PIGLIT}", *members)
 
 
+def install_linters() -> None:
+    pins = [f"{name}=={version}" for name, version in LINTER_PINS.items()]
+    call(sys.executable, "-m", "pip", "install", "--no-cache-dir", f"--target={LINTERS}", *pins)
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
     "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
@@ -163,6 +171,7 @@ PARTS: dict[str, Callable[[], None]] = {
         host_packages, "clang-19", "clang-tools-19", "lld-19", "llvm-19", "libomp-19-dev"
     ),
     "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
+    "linters": partial(folder, LINTERS, install_linters),
     "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
     "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),
     "rocminfo-6": partial(debian_13_packages, "rocminfo"),

@@ -59,9 +59,7 @@ def check(
             raise outcome.fail(outcome.ending)
         outcome.expect_text(failure[1])
         return
-    outcome.expect_success()
-    outcome.expect_text("^ok$")
-    outcome.expect_dispatches()
+    outcome.expect_ok()
 
 
 def jobs(selection: Selection, toolchain: Toolchain, program: Path) -> Iterator[Job]:

@@ -59,10 +59,8 @@ def check_all_reduce(launcher: Launcher, case: Case, runtime: Runtime) -> None:
     program = command(build(TOOLCHAIN, FOLDER / case.program))
     variables = {**VARIABLES, "HSA_VGPU_OPTIONS": case.options, **case.variables}
     outcome = launcher.run(runtime, case.gpus, program, variables)
-    outcome.expect_success()
-    outcome.expect_text("^ok$")
+    outcome.expect_ok()
     outcome.expect_text(" via P2P/" if case.expected else " via SHM/")
-    outcome.expect_dispatches()
 
 
 def all_reduce(selection: Selection) -> Iterator[Job]:

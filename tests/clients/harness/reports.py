@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from .builds import CLIENTS, HIP_6, build
+from .builds import CLIENTS, HIP_6, ROOT, build
 from .jobs import Job, Selection, single
 from .launch import LAUNCHER_STATUSES, OURS, Failure, Launcher
 from .parts import call
 
-LOAD = [sys.executable, CLIENTS / "reports/load.py"]
-OBJECTS = CLIENTS.parent.parent / "loader/tests/objects"
+LOAD = [Path(sys.executable), CLIENTS / "reports/load.py"]
+OBJECTS = ROOT / "loader/tests/objects"
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 PAGE = 4096
 

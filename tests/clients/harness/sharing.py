@@ -43,9 +43,7 @@ ONLY_UCX += ["--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any"]
 
 
 def expect_work(outcome: Outcome, shares: bool) -> None:
-    outcome.expect_success()
-    outcome.expect_text("^ok$")
-    outcome.expect_dispatches()
+    outcome.expect_ok()
     if bool(imports := outcome.counters["imports"]) != shares:
         raise outcome.fail(f"{imports} dmabufs were imported")
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import subprocess
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +70,7 @@ def record(
 ) -> Trace:
     with tempfile.TemporaryDirectory(prefix="hsa-traced-") as folder:
         file = Path(folder, "trace.json")
-        verb = ["trace", "-o", file]
+        verb = ["trace", "-o", str(file)]
         outcome = launcher.run(OURS, target, command, VARIABLES | variables, verb=verb)
         trace = Trace(outcome, json.loads(file.read_text(), parse_float=Decimal))
     expect_nesting(trace)
@@ -120,11 +119,9 @@ def expect_two_streams(trace: Trace) -> None:
 
 def check_two_streams(launcher: Launcher, target: str) -> None:
     trace = record(launcher, target, [build(HIP_6, TWO_STREAMS)])
-    trace.outcome.expect_success()
-    trace.outcome.expect_text("^ok$")
+    trace.outcome.expect_ok()
     expect_two_streams(trace)
     trace.expect("unfinished work", trace.of("unfinished"), [])
-    trace.outcome.expect_dispatches()
 
 
 def check_kill(launcher: Launcher, target: str) -> None:
@@ -147,8 +144,7 @@ def check_program(
     launcher: Launcher, target: str, command: Sequence[str | Path], kernel: str
 ) -> None:
     trace = record(launcher, target, command)
-    trace.outcome.expect_success()
-    trace.outcome.expect_text("^ok$")
+    trace.outcome.expect_ok()
     if not any(re.search(kernel, event["name"]) for event in trace.of("kernel")):
         raise trace.outcome.fail(f"no kernel is named like {kernel}")
 
@@ -166,7 +162,7 @@ def check_opencl(launcher: Launcher, target: str) -> None:
 def check_processes(launcher: Launcher, target: str) -> None:
     """Two processes at once, each with a tool of its own that overflows the GPU's ring."""
     script = '"$@" >/dev/null & "$@" >/dev/null && wait $!'
-    command = ["sh", "-c", script, "sh", *client(target)]
+    command: list[str | Path] = ["sh", "-c", script, "sh", *client(target)]
     trace = record(launcher, target, command, HSA_TOOLS_LIB=str(tool("tool")))
     trace.outcome.expect_success()
     by_process = defaultdict(list)
@@ -187,16 +183,17 @@ def check_command(launcher: Launcher, target: str) -> None:
         cases: list[tuple[str | Path, Sequence[str | Path], int, str]] = [
             (os.devnull, ["sh", "-c", "exit 3"], 3, "wrote"),
             (kept, ["./absent"], 127, "cannot run"),
+            (Path(folder, "new.json"), ["./absent"], 127, "cannot run"),
             (folder, ["true"], 125, "cannot write .*directory"),
             ("/dev/full", client(target), 125, "(?s)^ok$.*step.*cannot write .*No space"),
         ]
         for file, program, status, text in cases:
-            command = [launcher.hsa, "trace", f"--emulate={target}", "-o", file, "--", *program]
-            done = subprocess.run(command, capture_output=True, text=True, timeout=launcher.timeout)
+            done = launcher.call("trace", f"--emulate={target}", "-o", file, "--", *program)
             outcome = Outcome(done.returncode, done.stdout + done.stderr, Counter())
             outcome.expect_text(text)
             Trace(outcome, []).expect("the status", outcome.status, status)
         trace.expect("an earlier trace", kept.read_text(), "earlier")
+        trace.expect("the files", os.listdir(folder), [kept.name])
 
 
 def jobs(selection: Selection) -> Iterator[Job]:

@@ -40,8 +40,8 @@ def program(library: Path) -> Path:
 
     with ThreadPoolExecutor() as pool:
         objects = list(pool.map(compile_one, sorted(SUITE.glob("[cs]*/*.c"))))
-    link = ["cc", *objects, library, "-pthread", "-Wl,-z,lazy,--allow-shlib-undefined", "-o"]
-    return cached("program", objects, lambda output: call(*link, output))
+    flags = ["-pthread", "-Wl,-z,lazy,--allow-shlib-undefined", "-o"]
+    return cached("program", objects, lambda output: call("cc", *objects, library, *flags, output))
 
 
 def kernels(targets: Iterable[str], folder: Path) -> None:
@@ -53,7 +53,13 @@ def kernels(targets: Iterable[str], folder: Path) -> None:
         if target == "gfx803" and source == "scratch.c":
             # Later versions take the scratch aperture from hidden arguments, which are left zero.
             flags = [*flags, "-mcode-object-version=4"]
-        command = ["clang-19", *KERNEL_FLAGS, f"-mcpu={target}", *flags, SUITE / "kernels" / source]
+        command = [
+            "clang-19",
+            *KERNEL_FLAGS,
+            f"-mcpu={target}",
+            *flags,
+            f"{SUITE}/kernels/{source}",
+        ]
         built = cached(f"{name}-{target}", sources, lambda output: call(*command, "-o", output))
         shutil.copy(built, folder / f"{name}-{target}.hsaco")
 

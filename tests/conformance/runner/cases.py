@@ -68,8 +68,10 @@ class Suite:
             kept = (name for name in os.environ if not name.startswith(("HSA_", "ROCR_")))
             environment = {name: os.environ[name] for name in kept}
             environment["HSA_VGPU_OPTIONS"] = machine.options
-        emulate = [f"--emulate={machine.description or machine.targets}"] if machine.emulated else []
-        command = [self.hsa, "run", *emulate, f"--runtime={library}", "--"]
+        emulate = (
+            [f"--emulate={machine.description or machine.targets}"] if machine.emulated else []
+        )
+        command: list[str | Path] = [self.hsa, "run", *emulate, f"--runtime={library}", "--"]
         is_foreign = library.is_relative_to(DEBIAN_13)
         command += from_debian_13(self.program) if is_foreign else [self.program]
         with subprocess.Popen(

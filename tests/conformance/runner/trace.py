@@ -185,7 +185,9 @@ class Reader:
     def engines(self, kind: str, line: str) -> Lines:
         if kind == "CREATE_QUEUE" and (fields := fields_of(line))["queue_type"] != [AQL_QUEUE]:
             [queue_type], [engine] = fields["queue_type"], fields["sdma_engine_id"]
-            place = f"engine {engine}" if queue_type == NUMBERED_SDMA_QUEUE else f"type {queue_type}"
+            place = (
+                f"engine {engine}" if queue_type == NUMBERED_SDMA_QUEUE else f"type {queue_type}"
+            )
             yield f"new queue on {self.memory.gpus[fields['gpu_id'][0]]}", place
         elif kind == "sdma" and line.split()[3] == "Copy":
             yield "copied by", line.split()[1]
@@ -242,7 +244,7 @@ def read_trace(log: str, targets: list[str]) -> Lines:
     reader = Reader(targets)
     reader.memory.coherent_aperture = coherent_aperture(log) if reader.gfx8 else None
     topic: Callable[[str, str], Lines] | None = None
-    title, compared = "", 0
+    title, has_compared = "", False
     for line in log.splitlines():
         words = line.split()
         kind = words[1] if words[0] == "ioctl" else words[0]
@@ -250,14 +252,14 @@ def read_trace(log: str, targets: list[str]) -> Lines:
         if kind in ("suite-trace", "suite-end"):
             if topic == reader.sdma:
                 yield f"{title}: sdma order", " ".join(reader.operations) or "none"
-            elif topic and not compared:
+            elif topic and not has_compared:
                 yield title, EMPTY
             reader.operations.clear()
             topic = getattr(reader, words[1].replace("-", "_")) if words[1:] else None
-            title, compared = " ".join(words[2:]), 0
+            title, has_compared = " ".join(words[2:]), False
         elif kind == "suite-memory":
             yield from reader.memory.describe(" ".join(words[2:]) + ":", int(words[1], 16))
         elif topic:
             for key, value in topic(kind, line):
-                compared += 1
+                has_compared = True
                 yield f"{title}: {key}", value

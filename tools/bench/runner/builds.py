@@ -41,7 +41,8 @@ def release(packages: list[str]) -> Path:
 @cache
 def meter() -> Path:
     """It is known by its SONAME, so that the preloaded one serves the programs that link it."""
-    command = [*CC, "-shared", "-fPIC", "-Wl,-soname,libmeter.so", *CLIENT.glob("meter*.c"), "-o"]
+    sources = map(str, CLIENT.glob("meter*.c"))
+    command = [*CC, "-shared", "-fPIC", "-Wl,-soname,libmeter.so", *sources, "-o"]
     return cached("meter", sorted(CLIENT.glob("meter*")), lambda output: call(*command, output))
 
 
@@ -55,7 +56,7 @@ def launcher() -> Path:
 def client() -> Path:
     require("hsa-headers")
     sources = [it for it in CLIENT.glob("*.c") if not it.stem.startswith(("meter", "launch"))]
-    command = [*CC, f"-isystem{HSA_HEADERS}/include", *sources, meter(), "-pthread", "-o"]
+    command = [*CC, f"-isystem{HSA_HEADERS}/include", *map(str, [*sources, meter()]), "-pthread", "-o"]
     return cached("client", sorted(CLIENT.iterdir()), lambda output: call(*command, output))
 
 
