@@ -16,9 +16,6 @@ use kfd_sys::sysfs::capability;
 use crate::survey::{Gpu, State, Survey};
 use crate::terminal::escape;
 
-/// The driver's interface from which it exports dmabufs (I1).
-const DMABUF_INTERFACE: u32 = 12;
-
 struct Listing<'a> {
     survey: &'a Survey,
     text: String,
@@ -65,8 +62,7 @@ impl Listing<'_> {
 
     fn system(&mut self) {
         let version = |[major, minor]: [u16; 2]| format!("{major}.{minor}");
-        let has_dmabuf =
-            self.survey.open_process().is_some_and(|it| it.interface >= DMABUF_INTERFACE);
+        let has_dmabuf = self.survey.open_process().is_some_and(|it| it.exports_dmabufs());
         self.text += "ROCk module is loaded\n";
         self.banner(&"=".repeat(21), "HSA System Attributes");
         self.line(0, "Runtime Version:", version(HSA_VERSION));

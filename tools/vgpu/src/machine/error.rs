@@ -13,7 +13,9 @@ pub struct MachineError(#[from] Problem);
 pub(crate) enum Problem {
     #[error("cannot emulate {0:?}: the targets are {names}", names = Machine::targets().collect::<Vec<_>>().join(", "))]
     UnknownTarget(String),
-    #[error("cannot emulate {0:?}: gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx")]
+    #[error(
+        "cannot emulate {0:?}: a colon adds a partition mode and no feature; gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx"
+    )]
     BadPartitions(String),
     #[error("cannot emulate the machine in {folder:?}: {reason}")]
     BadCapture { folder: PathBuf, reason: String },
