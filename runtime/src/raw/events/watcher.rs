@@ -229,14 +229,14 @@ impl<'a> Watches<'a> {
 
     /// Removes the watches that are done. Returns whether any did something, and any wants more.
     fn settle(&mut self, outcomes: Vec<(u64, Next)>) -> (bool, bool) {
+        let mut unneeded = Vec::new();
         for &(number, _) in outcomes.iter().filter(|(_, next)| *next == Next::Done) {
             let Some(watch) = self.by_number.remove(&number) else { continue };
             let id = watch.signal.get().event_id();
             self.by_event.remove(&(id, number));
-            if !self.needs(id) {
-                self.sleeper.remove(id);
-            }
+            unneeded.extend((!self.needs(id)).then_some(id));
         }
+        self.sleeper.remove(unneeded);
         self.sleeper.pace_for(self.by_number.len() + 1);
         (!outcomes.is_empty(), outcomes.iter().any(|(_, next)| *next == Next::Repeat))
     }

@@ -21,6 +21,8 @@ pub(super) struct Blocks {
     heap_of: BTreeMap<Pool, usize>,
     /// Programs mostly go on with the pool that they used last.
     latest: Option<(Pool, usize)>,
+    /// The number and index of the block that a piece was last freed in.
+    latest_block: Option<(u64, usize)>,
 }
 
 pub(super) struct Block {
@@ -123,6 +125,14 @@ impl Blocks {
         Some(entry)
     }
 
+    #[inline(always)]
+    fn index_of_latest(&mut self, number: u64) -> Option<usize> {
+        Some(match self.latest_block {
+            Some((latest, index)) if latest == number => index,
+            _ => self.latest_block.insert((number, *self.index_of.get(&number)?)).1,
+        })
+    }
+
     /// The piece that has the granule of `address`.
     #[inline]
     pub fn get(&mut self, address: u64) -> Option<&mut Entry> {
@@ -135,7 +145,7 @@ impl Blocks {
     #[inline(always)]
     pub fn remove(&mut self, address: u64, agree: impl FnOnce(&Entry) -> bool) -> Option<Remains> {
         let (number, first) = split(address);
-        let index = *self.index_of.get(&number)?;
+        let index = self.index_of_latest(number)?;
         let block = self.blocks[index].as_mut()?;
         let piece = block.piece_at[first];
         let entry = block.pieces.get_mut(usize::from(piece))?;
@@ -175,6 +185,7 @@ impl Blocks {
         self.withdraw(index);
         let block = self.blocks[index].take()?;
         self.index_of.remove(&split(block.object.address()).0);
+        self.latest_block = None;
         self.vacant.push(index);
         Some(block)
     }

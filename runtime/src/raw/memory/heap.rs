@@ -75,7 +75,7 @@ impl Heap {
 
     /// Takes the piece that was freed last if it has `length` granules, and otherwise the start of
     /// the shortest run that has them. Returns the block, and the first granule in it.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Option<(usize, usize)> {
         let start = match self.parked.take_if(|parked| parked.1 == length) {
             Some((start, _)) => start,
@@ -84,6 +84,7 @@ impl Heap {
         Some((self.blocks[start / GRANULES], start % GRANULES))
     }
 
+    #[inline(never)]
     fn take_best_fit(&mut self, length: usize) -> Option<usize> {
         self.settle();
         let (word, bit) = ((length - 1) / 64, (length - 1) % 64);

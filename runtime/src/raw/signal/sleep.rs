@@ -86,13 +86,21 @@ impl<'a> Sleeper<'a> {
         fence(Ordering::SeqCst);
     }
 
-    pub fn remove(&mut self, id: u32) {
-        self.polled.retain(|&other| other != id);
-        if let Some(place) = self.registered.iter().position(|&(other, _)| other == id) {
-            self.data.truncate(self.registered.len());
-            self.data.swap_remove(place);
-            self.registered.swap_remove(place);
-            self.leave(id);
+    /// Leaves these events, in one pass over all of its own.
+    pub fn remove(&mut self, mut ids: Vec<u32>) {
+        if ids.is_empty() {
+            return;
+        }
+        ids.sort_unstable();
+        let is_named = |id: &u32| ids.binary_search(id).is_ok();
+        self.polled.retain(|id| !is_named(id));
+        self.data.truncate(self.registered.len());
+        for place in (0..self.registered.len()).rev() {
+            if is_named(&self.registered[place].0) {
+                self.data.swap_remove(place);
+                let (id, _) = self.registered.swap_remove(place);
+                self.leave(id);
+            }
         }
     }
 
