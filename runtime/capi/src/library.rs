@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use hsa::raw::events::Watcher;
 use hsa::raw::explain::log::say;
+use hsa::raw::memory::Memory;
 use hsa::raw::process::machine_lacks_amd_gpu;
 use hsa::raw::runaway::{Guarded, Runaway};
 use hsa::raw::signal::SignalPool;
@@ -36,6 +37,8 @@ pub struct Library {
     pub prefetches: Arc<Prefetches>,
     pub queues: Queues,
     pub traced: crate::trace::Work,
+    /// The core's, which allocating and freeing then reach in one load.
+    pub memory: Arc<Memory>,
     pub core: Arc<Runtime>,
     pub code: Guarded<Code>,
     pub images: Guarded<Images>,
@@ -118,7 +121,7 @@ fn published() -> Option<&'static Published<Library>> {
 #[inline]
 pub fn running() -> Outcome<Held<'static, Library>> {
     // In this order, since a child's `hsa_init` forgets the parent's library before its signals.
-    let is_own = signals().is_some_and(|pool| !pool.process().kfd.is_inherited());
+    let is_own = signals().is_some_and(|pool| !pool.mark.is_inherited());
     let held = published().filter(|_| is_own).and_then(Published::hold);
     held.ok_or_else(|| Status::NOT_INITIALIZED.into())
 }
@@ -126,7 +129,7 @@ pub fn running() -> Outcome<Held<'static, Library>> {
 /// As [`running`], for a call that needs only the signals. Those outlast a shutdown.
 #[inline]
 pub fn running_signals() -> Outcome<&'static SignalPool> {
-    let pool = signals().filter(|pool| !pool.process().kfd.is_inherited());
+    let pool = signals().filter(|pool| !pool.mark.is_inherited());
     let pool = pool.filter(|_| published().is_some_and(Published::is_present));
     pool.ok_or_else(|| Status::NOT_INITIALIZED.into())
 }
@@ -140,7 +143,7 @@ pub fn signals() -> Option<&'static SignalPool> {
 
 pub fn init() -> Outcome {
     let mut users = USERS.lock();
-    if signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
+    if signals().is_some_and(|pool| pool.mark.is_inherited()) {
         // The parent's threads and mappings are absent, so its library cannot even be dropped.
         RUNNING.store(std::ptr::null_mut(), Ordering::Release);
         SIGNALS.store(std::ptr::null_mut(), Ordering::Release);
@@ -220,6 +223,7 @@ impl Library {
             queues: Queues::default(),
             traced: Default::default(),
             agents: Agents::new(&core),
+            memory: core.memory().clone(),
             core: Arc::new(core),
             code: runaway.guard(Code::new()),
             images: runaway.guard(Images::default()),

@@ -167,6 +167,6 @@ impl<'a> Pool<'a> {
         let usage =
             Usage { contiguous, numa_node: self.is_host().then(on_node).flatten(), ..usage };
         let source = Source { location: self.owner.location(), usage };
-        Ok(hsa.core.memory().allocate_for_client(source, bytes, self.owner.handle.0)?)
+        Ok(hsa.memory.allocate_for_client(source, bytes, self.owner.handle.0)?)
     }
 }

@@ -32,8 +32,7 @@ impl Trusted {
     /// Nothing for the null handle, and in a forked child, which lacks the signals' memory.
     #[inline]
     fn resolve(self) -> Option<(&'static SignalPool, SignalRef<'static>)> {
-        let pool =
-            library::signals().filter(|it| self.0 != 0 && !it.process().kfd.is_inherited())?;
+        let pool = library::signals().filter(|it| self.0 != 0 && !it.mark.is_inherited())?;
         // SAFETY: the header's promise, and every signal of this process is from that pool.
         Some((pool, unsafe { SignalRef::from_handle(pool, self.0) }))
     }

@@ -90,7 +90,7 @@ exports!(
 
     #[also(hsa_amd_memory_pool_free)]
     fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
-        match address == 0 || hsa.core.memory().free(address) {
+        match address == 0 || hsa.memory.free(address) {
             true => Ok(()),
             false if hsa.imports.holds(address) => Err(Status::INVALID_ARGUMENT
                 .because("imported memory is detached or unmapped, not freed")),

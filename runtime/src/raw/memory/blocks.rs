@@ -27,6 +27,7 @@ pub(super) struct Blocks {
 
 pub(super) struct Block {
     object: Arc<BufferObject>,
+    address: u64,
     /// Its heap and its place there, unless it is sealed.
     home: Option<(usize, Place)>,
     /// For each granule, the index of the piece that has it.
@@ -99,6 +100,7 @@ impl Blocks {
         });
         self.index_of.insert(split(object.address()).0, index);
         self.blocks[index] = Some(Box::new(Block {
+            address: object.address(),
             object: Arc::new(object),
             home: Some((heap, self.heaps[heap].add(index))),
             piece_at: [NO_PIECE; GRANULES],
@@ -120,7 +122,7 @@ impl Blocks {
         let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
         block.mark(first, granules(bytes), piece);
         let entry = &mut block.pieces[usize::from(piece)];
-        entry.record.address = block.object.address() + (first * GRANULE) as u64;
+        entry.record.address = block.address + (first * GRANULE) as u64;
         (entry.record.bytes, entry.adopted) = (bytes, false);
         Some(entry)
     }
@@ -184,7 +186,7 @@ impl Blocks {
     fn release(&mut self, index: usize) -> Option<Box<Block>> {
         self.withdraw(index);
         let block = self.blocks[index].take()?;
-        self.index_of.remove(&split(block.object.address()).0);
+        self.index_of.remove(&split(block.address).0);
         self.latest_block = None;
         self.vacant.push(index);
         Some(block)

@@ -30,7 +30,7 @@ use self::heap::LARGEST_PIECE;
 use self::locks::Locks;
 use self::spares::LARGEST_SPARE;
 use self::table::State;
-use super::process::{Gpu, Process, Region};
+use super::process::{ForkMark, Gpu, Process, Region};
 use super::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -63,6 +63,7 @@ pub struct Policy {
 /// The allocator of one runtime.
 pub struct Memory {
     process: Arc<Process>,
+    mark: ForkMark,
     suballocate: bool,
     retire_addresses: bool,
     guard_bytes: usize,
@@ -85,6 +86,7 @@ impl Memory {
         let Policy { suballocate, retire_addresses, guard_bytes } = policy;
         let (state, locks) = Default::default();
         Arc::new(Self {
+            mark: process.kfd.fork_mark(),
             process,
             suballocate,
             retire_addresses,
@@ -139,7 +141,7 @@ impl Memory {
         alignment: usize,
         visit: impl Fn(&mut Entry) -> T,
     ) -> Result<T> {
-        self.process.kfd.check_owner()?;
+        self.mark.check_owner()?;
         let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
         if is_ordinary
             && bytes <= LARGEST_PIECE

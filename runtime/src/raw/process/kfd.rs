@@ -52,6 +52,11 @@ impl Device {
         self.mark.is_inherited()
     }
 
+    /// For those who ask in every call, and would otherwise follow several pointers.
+    pub fn fork_mark(&self) -> ForkMark {
+        self.mark
+    }
+
     /// Fails in a forked child.
     #[inline]
     pub fn check_owner(&self) -> Result<()> {

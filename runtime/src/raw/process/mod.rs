@@ -12,6 +12,7 @@ mod region;
 mod render;
 
 pub use enable::Enabled;
+pub use fork::ForkMark;
 pub use gpu::Gpu;
 pub use kfd::Device;
 pub use low_addresses::Zone;

@@ -14,7 +14,7 @@ use super::free_slots::FreeSlots;
 use super::shared::SharedSlots;
 use super::{Signal, SignalRef};
 use crate::raw::memory::{BufferObject, Usage};
-use crate::raw::process::{Process, Region};
+use crate::raw::process::{ForkMark, Process, Region};
 use crate::raw::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -48,6 +48,7 @@ pub enum Notify {
 /// The process's signals.
 pub struct SignalPool {
     pub events: Events,
+    pub mark: ForkMark,
     /// Filled from the front, under the lock. A handle is checked against them without it.
     slabs: [OnceLock<BufferObject>; SLABS],
     /// The addresses in the newest slab that have never been handed out.
@@ -61,6 +62,7 @@ impl SignalPool {
     pub fn new(process: Arc<Process>) -> Arc<Self> {
         let (slabs, fresh, with_event, without_event, shared) = Default::default();
         Arc::new(Self {
+            mark: process.kfd.fork_mark(),
             events: Events::new(process),
             slabs,
             fresh,
@@ -87,7 +89,7 @@ impl SignalPool {
 
     #[inline]
     fn occupy(&self, value: i64, notify: Notify, owners: u32) -> Result<u64> {
-        self.process().kfd.check_owner()?;
+        self.mark.check_owner()?;
         let handle = match self.free_slots(notify == Notify::Interrupt).pop() {
             Some(handle) => handle,
             None => self.new_slot(notify).map_err(|it| it.context("cannot create a signal"))?,
