@@ -42,6 +42,7 @@ pub(super) struct Entry {
     pub descriptor: KernelDescriptor,
     pub metadata: KernelMetadata,
     pub max_group_size: u32,
+    max_groups_across: u32,
     max_scratch_bytes: u32,
     max_lds_bytes: u32,
     apertures: Apertures,
@@ -87,6 +88,7 @@ fn copy_unusual(field: &mut [u8], value: [u8; 8]) {
 enum Misfit {
     Empty { grid: [u32; 3], group: [u32; 3] },
     LargeGroup([u32; 3]),
+    ManyGroups { grid: [u32; 3], group: [u32; 3] },
     OtherGroup { required: [u32; 3], group: [u32; 3] },
     Stack(u32),
     Lds(u64),
@@ -131,6 +133,7 @@ impl Entry {
                 0 => MAX_GROUP,
                 limit => limit.min(MAX_GROUP),
             },
+            max_groups_across: gpu.chip.family.most_groups_across,
             max_scratch_bytes: gpu.chip.family.scratch.max_wave_bytes()
                 / kernel.descriptor.wavefront_size(),
             max_lds_bytes: gpu.shape.lds_bytes,
@@ -172,6 +175,10 @@ impl Entry {
             Misfit::LargeGroup(group) => {
                 format!("the group {group:?} is too large: it allows {max_group_size} work-items")
             }
+            Misfit::ManyGroups { grid, group } => format!(
+                "the grid {grid:?} has too many groups of {group:?}: this GPU allows {} along y and along z",
+                self.max_groups_across
+            ),
             Misfit::OtherGroup { required, group } => {
                 format!("it requires the group {required:?}, not {group:?}")
             }
@@ -194,6 +201,11 @@ impl Entry {
         }
         if x.saturating_mul(y).saturating_mul(z) > self.max_group_size {
             return Err(self.refuse(Misfit::LargeGroup(group)));
+        }
+        // A7. The first comparison spares most launches the divisions.
+        let most = self.max_groups_across;
+        if grid[1].max(grid[2]) > most && grid[1].div_ceil(y).max(grid[2].div_ceil(z)) > most {
+            return Err(self.refuse(Misfit::ManyGroups { grid, group }));
         }
         match self.metadata.required_workgroup_size {
             Some(required) if required != group => {

@@ -70,6 +70,22 @@ fn an_impossible_launch_is_refused_and_the_queue_goes_on() {
 }
 
 #[test]
+fn gfx12_refuses_more_groups_along_y_or_z_than_it_can_number() {
+    let run = |target, grid: [u32; 3]| {
+        let rig = Rig::new(target, "fast");
+        let kernel = rig.module.kernel::<(Out<u32>, u32)>("mix").unwrap();
+        let launch = Launch::new(grid, [1, 2, 1]);
+        // SAFETY: on this machine no kernel runs.
+        unsafe { rig.queue().dispatch(&kernel, launch, (&mut rig.word(), 0)) }?.wait()
+    };
+    run("gfx1201", [1 << 20, 2 << 16, 1 << 16]).unwrap();
+    for grid in [[1, (2 << 16) + 1, 1], [1, 1, (1 << 16) + 1]] {
+        assert_fails(run("gfx1201", grid), ErrorKind::InvalidInput, "allows 65536 along y");
+        run("gfx1100", grid).unwrap();
+    }
+}
+
+#[test]
 fn objects_of_another_gpu_or_runtime_are_refused() {
     let (rig, stranger) = (Rig::new("gfx1100,gfx1100", "small-bar"), Rig::default());
     let mut queue = rig.device.runtime().device(1).unwrap().queue().unwrap();

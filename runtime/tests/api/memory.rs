@@ -81,6 +81,18 @@ fn pinned_memory_takes_rows_at_any_alignment() {
 }
 
 #[test]
+fn gfx12_copies_more_rows_than_it_has_group_ids_in_parts() {
+    let rig = Rig::new("gfx1201", "fast");
+    let (raw, buffer) = (rig.device.runtime().raw(), rig.device.alloc::<u8>(1 << 20).unwrap());
+    let [to, from] = [0, 1].map(|at| Pitched { address: buffer.address() + at, row: 2, slice: 0 });
+    let rows = Transfer::CopyRows { to, from, bytes: 1, rows: 140_000, slices: 1 };
+    let before = rig.gpu.counters().dispatches;
+    // SAFETY: the rows lie within the buffer, and apart.
+    unsafe { raw.engines(&raw.process().gpus[0]).run(Route::Shader, rows) }.unwrap();
+    assert_eq!(rig.gpu.counters().dispatches - before, 3);
+}
+
+#[test]
 fn wrong_lengths_and_impossible_sizes_are_errors() {
     let rig = Rig::new("gfx1100", "vram=64M");
     assert_fails(rig.word().copy_from_slice(&[1, 2]), ErrorKind::InvalidInput, "lengths differ");

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::Result;
-use crate::raw::builtins::{ARGUMENT_BYTES, Arguments, Transfer};
+use crate::raw::builtins::{ARGUMENT_BYTES, Arguments, Builtins, Transfer};
 use crate::raw::context::Context;
 use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
@@ -85,7 +85,7 @@ impl ShaderQueue {
     /// The memory and the signals stay valid until then.
     pub unsafe fn submit(
         &self,
-        job: Job,
+        mut job: Job,
         after: &[SignalRef<'_>],
         done: SignalRef<'_>,
     ) -> Result<()> {
@@ -115,21 +115,31 @@ impl ShaderQueue {
         if let (Job::InvalidateCode, (Some(commands), _)) = (job, builtins.invalidate_code) {
             push(&|_| commands)?;
         }
+        if let Job::Transfer(whole) = job
+            && let Some(mut parts) = whole.parts(self.queue.gpu().chip.family.most_groups_across)
+        {
+            // Packets run in order, so any part can go last and complete the signal (A7).
+            job = parts.next().map_or(job, Job::Transfer);
+            parts.try_for_each(|part| push(&|index| self.dispatch(builtins, part, index)))?;
+        }
         push(&|index| {
             let packet = match job {
                 Job::InvalidateCode => builtins.invalidate_code.1,
-                Job::Transfer(transfer) => {
-                    let block = self.argument_block(index);
-                    let (packet, arguments) = builtins.dispatch(transfer, block.as_ptr() as u64);
-                    for (word, value) in block.iter().zip(arguments) {
-                        // Relaxed: the packet's header publishes them.
-                        word.store(value, Ordering::Relaxed);
-                    }
-                    packet.acquire(Scope::System).release(Scope::System)
-                }
+                Job::Transfer(transfer) => self.dispatch(builtins, transfer, index),
             };
             packet.completing(done.handle())
         })
+    }
+
+    /// Writes the arguments of the packet with this index, and returns the packet.
+    fn dispatch(&self, builtins: &Builtins, transfer: Transfer, index: u64) -> Packet {
+        let block = self.argument_block(index);
+        let (packet, arguments) = builtins.dispatch(transfer, block.as_ptr() as u64);
+        for (word, value) in block.iter().zip(arguments) {
+            // Relaxed: the packet's header publishes them.
+            word.store(value, Ordering::Relaxed);
+        }
+        packet.acquire(Scope::System).release(Scope::System)
     }
 
     fn argument_block(&self, index: u64) -> &[AtomicU64; 8] {

@@ -21,6 +21,8 @@ pub struct Family {
     pub enables_traps: bool,
     /// Whether compute units pair up into work-group processors (Q14).
     pub paired_cus: bool,
+    /// The most work-groups of one dispatch along y, and along z (A7).
+    pub most_groups_across: u32,
     /// Whether VRAM is offered with system-wide atomics (M3).
     pub extended_fine_vram: bool,
     /// Absent if there is no texture unit (L7).
@@ -112,6 +114,7 @@ pub(super) static GCN5: Family = Family {
     kernel_relays_traps: true,
     enables_traps: true,
     paired_cus: false,
+    most_groups_across: u32::MAX,
     extended_fine_vram: true,
     images: Some(Generation::Gfx9),
     builtins: builtins!("gfx9"),
@@ -200,6 +203,7 @@ pub(super) static RDNA3_5: Family = Family { enables_traps: true, ..RDNA3 };
 
 pub(super) static RDNA4: Family = Family {
     scratch: ScratchRules { wave_size_bits: 18, ..RDNA3.scratch },
+    most_groups_across: 1 << 16,
     extended_fine_vram: false,
     images: Some(Generation::Gfx12),
     builtins: builtins!("gfx12"),

@@ -42,6 +42,18 @@ pub(super) fn start(
     if object == 0 {
         return Ok(Start::Invalid(PacketError::CODE));
     }
+    let is_countable = |axis: usize| {
+        u64::from(packet.grid_size[axis]) <= u64::from(packet.workgroup_size[axis]) << 16
+    };
+    require!(
+        "A7",
+        gpu.chip.generation() < 12
+            || packet.workgroup_size.contains(&0)
+            || is_countable(1) && is_countable(2),
+        "the grid {:?} has more than 65536 groups of {:?} along y or z, so their ids wrap",
+        packet.grid_size,
+        packet.workgroup_size
+    );
     if system.options().fast {
         count(&system.tally.dispatches, 1);
         return Ok(Start::Done);

@@ -179,3 +179,16 @@ fn a6_a_change_of_the_profiling_bit_waits_for_a_change_of_the_queue() {
         assert!(is_stamped());
     }
 }
+
+#[test]
+fn a7_gfx12_counts_groups_along_y_and_z_in_16_bits() {
+    let run = |target, grid_size| {
+        let process = Process::start(target, "fast");
+        let dispatch = process.code().dispatch("store", &[]);
+        let workgroup_size = [1, 2, 1];
+        process.queue().run(aql::Dispatch { setup: 3, workgroup_size, grid_size, ..dispatch })
+    };
+    let grids = [[1 << 20, 2 << 16, 1 << 16], [1, (2 << 16) + 1, 1], [1, 1, (1 << 16) + 1]];
+    assert_eq!(grids.map(|grid| run("gfx1201", grid)), [Done, Objected("A7"), Objected("A7")]);
+    assert_eq!(grids.map(|grid| run("gfx1100", grid)), [Done; 3]);
+}
