@@ -28,9 +28,12 @@
 //! runs on it. Hidden items, such as the module `raw`, serve this project's other crates and may
 //! change in any release.
 
+#![warn(missing_debug_implementations)]
+
 mod api;
 mod error;
 #[doc(hidden)]
+#[allow(missing_debug_implementations, reason = "not part of the public interface")]
 pub mod raw;
 
 pub use api::*;

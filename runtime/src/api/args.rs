@@ -13,13 +13,15 @@ use super::uses::Access;
 use super::{Buffer, Element};
 
 /// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`.
+#[derive(Debug)]
 pub struct In<T>(Infallible, PhantomData<T>);
 
 /// A parameter that points to `T`s that the kernel may write, and read too. It takes `&mut buffer`.
+#[derive(Debug)]
 pub struct Out<T>(Infallible, PhantomData<T>);
 
 /// A parameter that points to `T`s in a work-group's LDS, and the argument that says how many.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Local<T> {
     len: usize,
     element: PhantomData<T>,
@@ -34,6 +36,21 @@ impl<T> Local<T> {
 
 /// The parameters of a kernel whose types are not known when compiling. It takes a slice of
 /// [`AnyArg`], which is checked at each dispatch.
+///
+/// ```
+/// use hsa::{AnyArg, Launch, Untyped};
+///
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// let saxpy = module.kernel::<Untyped>("saxpy")?;
+/// let (x, mut y) = (device.upload(&[1.0_f32])?, device.upload(&[10.0_f32])?);
+/// let args = [AnyArg::value(&2.0_f32), AnyArg::input(&x), AnyArg::output(&mut y)];
+/// // SAFETY: the one work-item touches one element of each buffer.
+/// unsafe { device.queue()?.dispatch(&saxpy, Launch::new(1, 64), args) }?;
+/// assert_eq!(y.to_vec()?, [12.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
 pub struct Untyped(Infallible);
 
 /// One argument of an [`Untyped`] kernel.
@@ -95,14 +112,14 @@ fn number<T: ?Sized + 'static>() -> Option<Number> {
 }
 
 /// One parameter of a kernel: [`In`], [`Out`], [`Local`], or a plain value such as a number or a
-/// `#[repr(C)]` struct that derives zerocopy's `IntoBytes` and `Immutable`.
+/// `#[repr(C)]` struct that derives zerocopy's `IntoBytes` and `Immutable`. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel parameter",
     note = "use `In<T>`, `Out<T>`, `Local<T>`, or a type that implements zerocopy's `IntoBytes` and `Immutable`"
 )]
 pub trait Param: sealed::Param {}
 
-/// What may be passed for the parameter `P`.
+/// What may be passed for the parameter `P`. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
     note = "`In<T>` takes `&buffer`, `Out<T>` takes `&mut buffer`, and a value takes its own type"
@@ -112,10 +129,10 @@ pub trait Arg<P> {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_>;
 }
 
-/// A kernel's parameters: a tuple of up to 24 [`Param`]s, or [`Untyped`].
+/// A kernel's parameters: a tuple of up to 24 [`Param`]s, or [`Untyped`]. It is sealed.
 pub trait Params: sealed::Params {}
 
-/// What may be passed for the parameters `P`: a tuple with an [`Arg`] for each.
+/// What may be passed for the parameters `P`: a tuple with an [`Arg`] for each. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel with parameters `{P}`"
 )]
@@ -128,6 +145,7 @@ pub(super) mod sealed {
     use super::Passing;
 
     /// Other crates cannot name it, so they cannot implement the methods that take it.
+    #[derive(Debug)]
     pub struct Token;
 
     pub trait Param {

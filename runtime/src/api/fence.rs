@@ -16,6 +16,17 @@ use crate::raw::sync::lock;
 ///
 /// It can be waited for, polled or awaited, from any thread and on any executor. If the work fails,
 /// each of these returns the error. Dropping it does not affect the work.
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let (mut queue, mut buffer) = (device.queue()?, device.alloc::<u32>(1000)?);
+/// let first = queue.fill(&mut buffer, 1)?;
+/// queue.fill(&mut buffer, 2)?.wait()?;
+/// assert!(first.is_done()?);
+///
+/// pollster::block_on(async { queue.fill(&mut buffer, 3)?.await })?;
+/// # Ok::<(), hsa::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Fence {
     pub(super) origin: Arc<Origin>,

@@ -11,6 +11,21 @@ use crate::Result;
 use crate::raw::target::occupancy::{Demand, occupancy};
 
 /// A kernel whose parameters are `P`. Clones are cheap, and keep its module loaded.
+///
+/// ```
+/// use hsa::{In, Kernel, Launch, Out};
+///
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// // kernel void saxpy(float a, global const float *x, global float *y)
+/// let saxpy: Kernel<(f32, In<f32>, Out<f32>)> = module.kernel("saxpy")?;
+/// let (x, mut y) = (device.upload(&[1.0; 100])?, device.alloc(100)?);
+/// let launch = Launch::new(100, saxpy.max_group_size());
+/// // SAFETY: each work-item touches one element of each buffer.
+/// unsafe { device.queue()?.dispatch(&saxpy, launch, (2.0, &x, &mut y)) }?;
+/// assert_eq!(y.to_vec()?, [2.0; 100]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Kernel<P> {
     pub(super) entry: Arc<Entry>,
     parameters: PhantomData<fn(P)>,

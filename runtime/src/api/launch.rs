@@ -1,7 +1,7 @@
 //! The shape of a dispatch.
 
 /// A size in one, two or three dimensions: a `u32`, or an array of up to three.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent {
     pub(super) sizes: [u32; 3],
     pub(super) dimensions: u16,
@@ -26,11 +26,24 @@ impl<const N: usize> From<[u32; N]> for Extent {
 
 /// How to run a kernel: its grid, its work-groups and their memory.
 ///
+/// It is checked against the kernel and the GPU at each dispatch.
+///
 /// ```
-/// let line = hsa::Launch::new(1000, 64);
-/// let tiles = hsa::Launch::new([1920, 1080], [16, 16]).lds(4096);
+/// # use hsa::{In, Launch, Out};
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+/// // Sixteen groups, of which the last has 40 work-items.
+/// let line = Launch::new(1000, 64);
+/// let tiles = Launch::new([1920, 1080], [16, 16]).lds(4096);
+///
+/// // This kernel was compiled for groups of 64.
+/// assert!(saxpy.occupancy(line).is_ok());
+/// assert!(saxpy.occupancy(tiles).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Launch {
     pub(super) grid: Extent,
     pub(super) group: Extent,
@@ -49,7 +62,6 @@ impl Launch {
     }
 
     /// Gives each group more LDS, directly after the kernel's own. This is HIP's `extern __shared__`.
-    #[must_use]
     #[inline]
     pub fn lds(self, bytes: u32) -> Self {
         Self { lds: bytes, ..self }
@@ -57,7 +69,6 @@ impl Launch {
 
     /// Sets each work-item's call stack, for recursion and indirect calls. A kernel that uses no
     /// scratch gets none.
-    #[must_use]
     #[inline]
     pub fn stack(self, bytes: u32) -> Self {
         Self { stack: Some(bytes), ..self }

@@ -5,6 +5,7 @@ use super::uses::{Access, Uses};
 use crate::raw::memory::{Allocation, Location};
 use crate::{Error, Result};
 
+#[allow(missing_debug_implementations, reason = "only a sealed trait names it")]
 pub struct Storage {
     pub(super) address: u64,
     pub(super) uses: Uses,

@@ -65,4 +65,5 @@ const _: () = {
         hsa::FenceFuture,
         hsa::Error,
     )>();
+    shareable::<(hsa::Batch<'_>, hsa::Timing, hsa::AnyArg<'_>, hsa::Kernel<hsa::Untyped>)>();
 };

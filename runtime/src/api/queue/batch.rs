@@ -1,5 +1,6 @@
 //! Turns dispatches, copies, fills and waits into staged packets, and keeps what they use.
 
+use std::fmt;
 use std::sync::Arc;
 
 use kfd_sys::aql::Dispatch;
@@ -23,6 +24,24 @@ use crate::{Error, Result};
 ///
 /// Its methods are those of [`Queue`](super::Queue). A step that returns an error adds nothing.
 /// Dropping the batch submits it, and a batch that outgrows the queue is submitted in parts.
+///
+/// ```
+/// # use hsa::{In, Launch, Out};
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+/// let (mut x, mut y) = (device.alloc(64)?, device.alloc(64)?);
+/// let mut queue = device.queue()?;
+/// let mut batch = queue.batch();
+/// batch.fill(&mut x, 1.0)?;
+/// for _ in 0..10 {
+///     // SAFETY: each work-item touches one element of each buffer.
+///     unsafe { batch.dispatch(&saxpy, Launch::new(64, 64), (2.0, &x, &mut y)) }?;
+/// }
+/// batch.submit().wait()?;
+/// assert_eq!(y.to_vec()?, [20.0; 64]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "an empty batch does nothing"]
 pub struct Batch<'queue> {
     pub(super) device: &'queue Device,
@@ -242,6 +261,12 @@ impl Batch<'_> {
             Next::Done
         });
         Ok(())
+    }
+}
+
+impl fmt::Debug for Batch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("device", self.device).finish_non_exhaustive()
     }
 }
 

@@ -22,6 +22,17 @@ use crate::raw::signal::Notify;
 /// A trap or a fault fails the queue: its unfinished fences and all later calls return that error.
 /// Drop it to release the buffers that it was reading. Dropping a queue never blocks, and its
 /// work still runs.
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// let (mut first, mut second) = (device.queue()?, device.queue()?);
+/// let (mut vram, mut host) = (device.alloc::<u32>(3)?, device.alloc_host(3)?);
+/// first.fill(&mut vram, 7)?;
+/// // The copy waits for the other queue's fill, and the read for the copy.
+/// second.copy(&mut host, &vram)?;
+/// assert_eq!(host.read()?, [7, 7, 7]);
+/// # Ok::<(), hsa::Error>(())
+/// ```
 pub struct Queue {
     stream: ManuallyDrop<Stream>,
     device: Device,
@@ -50,7 +61,8 @@ impl Queue {
     ///
     /// With this launch and these arguments, the kernel stays inside its buffers, its LDS and its
     /// stack, and does not write a buffer that was passed as an [`In`](super::In). The runtime sees
-    /// only the buffers in `args`: the caller keeps and orders any memory reached another way.
+    /// only the buffers in `args`: the caller keeps and orders any memory reached another way, and
+    /// holds no slice of it from [`HostBuffer`](super::HostBuffer) that conflicts with the kernel.
     #[inline]
     pub unsafe fn dispatch<P>(
         &mut self,
