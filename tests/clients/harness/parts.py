@@ -22,6 +22,8 @@ LLVM_21 = CACHE / "llvm-21"
 PIGLIT = CACHE / "piglit"
 LINTER_PINS = {"mypy": "2.5.0", "ruff": "0.17.8"}
 LINTERS = CACHE / f"linters-{'-'.join(LINTER_PINS.values())}"
+SEMVER_CHECKS_PIN = "0.51.0"
+SEMVER_CHECKS = CACHE / f"cargo-semver-checks-{SEMVER_CHECKS_PIN}"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
@@ -160,6 +162,13 @@ def install_linters() -> None:
     call(sys.executable, "-m", "pip", "install", "--no-cache-dir", f"--target={LINTERS}", *pins)
 
 
+def build_semver_checks() -> None:
+    """Unoptimised, since building it takes far longer than running it."""
+    settings = ["CARGO_PROFILE_DEV_DEBUG=false", "CARGO_INCREMENTAL=0"]
+    install = ["cargo", "install", "--locked", "--debug", f"--root={SEMVER_CHECKS}"]
+    call("env", *settings, *install, f"cargo-semver-checks@{SEMVER_CHECKS_PIN}")
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
     "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
@@ -190,6 +199,7 @@ PARTS: dict[str, Callable[[], None]] = {
     ),
     "openmpi": partial(debian_13_packages, "openmpi-bin", "libopenmpi-dev"),
     "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
+    "semver-checks": partial(folder, SEMVER_CHECKS, build_semver_checks),
 }
 
 
