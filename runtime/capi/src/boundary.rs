@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use hsa::raw::explain::log::say;
+use hsa::raw::explain::log::say;
 
 use crate::library::{Library, running};
 use crate::status::{Outcome, Refusal, Status};

@@ -22,6 +22,7 @@ mod published;
 mod queue;
 mod signal;
 mod status;
+mod timestamps;
 mod tools;
 mod trace;
 mod vmem;

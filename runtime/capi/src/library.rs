@@ -202,7 +202,7 @@ impl Library {
         }
         let system_handlers = Arc::new(SystemHandlers::default());
         let config = Config { r_debug: debugger::address(), ..Config::from_env() };
-        let core = Runtime::start(connection, config, Some(system_handlers.listener()))?;
+        let core = Runtime::start(connection, config, Some(system_handlers.listener()));
         core.complaints().iter().for_each(say);
         // An empty list is how people turn the GPUs off, but a program then finds none in silence.
         if core.visible().len() == 0 {

@@ -4,12 +4,12 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use hsa::raw::explain::log::say;
 use hsa::raw::queue::Doorbell;
 use hsa::raw::signal::{Signal, SignalPool, SignalRef};
 use kfd_sys::amd::signal_kind;
 use kfd_sys::aql::condition;
 
-use crate::boundary::say;
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::{Outcome, Status};

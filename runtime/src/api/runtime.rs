@@ -71,7 +71,7 @@ impl Runtime {
 
     #[doc(hidden)]
     pub fn with_config(connection: Connection, config: Config) -> Result<Self> {
-        let raw = raw::Runtime::start(connection, config, None)?;
+        let raw = raw::Runtime::start(connection, config, None);
         if raw.visible().len() == 0 {
             let reason = raw.complaints().iter().find(|it| it.starts_with("ROCR_VISIBLE_DEVICES"));
             let reason =

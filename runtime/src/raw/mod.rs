@@ -22,7 +22,6 @@ pub mod queue;
 pub mod runaway;
 mod runtime;
 pub mod signal;
-pub mod staging;
 pub mod sync;
 pub mod target;
 pub mod topology;

@@ -58,15 +58,11 @@ impl Drop for Runtime {
 }
 
 impl Runtime {
-    pub fn start(
-        connection: Connection,
-        config: Config,
-        on_fault: Option<FaultListener>,
-    ) -> Result<Self> {
+    pub fn start(connection: Connection, config: Config, on_fault: Option<FaultListener>) -> Self {
         let context = Context::new(connection.signals, config, on_fault);
         let engines =
             context.process.gpus.iter().map(|gpu| Engines::new(context.clone(), gpu.index));
-        Ok(Self { engines: engines.collect(), context })
+        Self { engines: engines.collect(), context }
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -51,7 +51,7 @@ fn each_module_of_the_core_uses_only_those_above_it() {
         for prefix in ["crate::raw::", &"super::".repeat(depth)] {
             for name in named_after(&code, prefix) {
                 let Some(row) = rows.get(&name) else { continue };
-                assert!(row <= own, "{file:?} uses {name}");
+                assert!(row < own || name == module, "{file:?} uses {name}");
                 uses += 1;
             }
         }

@@ -25,7 +25,7 @@ fn copies(most_signals: usize) -> impl Strategy<Value = Vec<(usize, usize, usize
 fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
     let gpu = software_gpu(target, "");
     let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
-    let runtime = Runtime::start(connection, Config::default(), None).unwrap();
+    let runtime = Runtime::start(connection, Config::default(), None);
     let engines = runtime.engines(runtime.visible().next().unwrap());
     let signal = |value| runtime.signals().create(value, Notify::Interrupt).unwrap();
     let (gate, done) = (signal(1), signal(copies.len() as i64));

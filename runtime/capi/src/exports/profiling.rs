@@ -2,26 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::raw::signal::SignalRef;
 use kfd_sys::amd::queue_property;
 
 use super::prelude::*;
-
-fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
-    // Relaxed: the client has seen the signal complete.
-    [signal.abi().start_ts.load(Relaxed), signal.abi().end_ts.load(Relaxed)]
-}
-
-impl Library {
-    /// A signal's stamps in system time, if its note names the agent whose clock they are from.
-    pub fn times_by_note(&self, signal: SignalRef<'_>) -> Outcome<[u64; 2]> {
-        let agent = self.agents.get(Handle(signal.note().load(Relaxed))).or(Err(Status::ERROR))?;
-        Ok(match agent.gpu(&self.core) {
-            Ok(gpu) => self.core.context().system_time(gpu, stamps(signal))?,
-            Err(_) => stamps(signal),
-        })
-    }
-}
+use crate::timestamps::stamps;
 
 exports!(
     fn hsa_amd_profiling_set_profiler_enabled(

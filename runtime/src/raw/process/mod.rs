@@ -2,19 +2,19 @@
 //! it to no second set of descriptors (P2), so it outlives any one runtime.
 
 mod capacity;
+mod device;
 mod enable;
 mod fork;
 mod gpu;
 mod interface;
-mod kfd;
 mod low_addresses;
 mod region;
 mod render;
 
+pub use device::Device;
 pub use enable::Enabled;
 pub use fork::ForkMark;
 pub use gpu::Gpu;
-pub use kfd::Device;
 pub use low_addresses::Zone;
 pub use region::{HUGE_PAGE, Region, page_size};
 

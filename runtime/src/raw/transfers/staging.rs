@@ -4,13 +4,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::Runtime;
-use super::builtins::Transfer;
-use super::copy::Engines;
-use super::memory::Allocation;
-use super::signal::Signal;
-use super::sync::lock;
-use super::transfers::Place;
+use super::Place;
+use crate::raw::Runtime;
+use crate::raw::builtins::Transfer;
+use crate::raw::copy::Engines;
+use crate::raw::memory::Allocation;
+use crate::raw::signal::Signal;
+use crate::raw::sync::lock;
 use crate::{Error, Result};
 
 const HALF: u64 = 2 << 20;

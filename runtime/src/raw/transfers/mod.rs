@@ -1,101 +1,22 @@
 //! Copies and fills of memory that is known only by its address: VRAM, host pools, locked ranges
 //! and ordinary pageable memory.
 
-use std::sync::Arc;
+mod place;
+mod staging;
+
+pub use place::{Place, Reach};
+pub use staging::Stage;
 
 use super::Runtime;
 use super::builtins::Transfer;
 use super::copy::Route;
 use super::memory::vmem::{Physical, User};
-use super::memory::{BufferObject, Coherence, Location, svm};
+use super::memory::{Coherence, Location, svm};
 use super::process::Gpu;
 use crate::{Error, Result};
 
 /// From this size it is cheaper to lock pageable memory than to stage it.
 const WORTH_LOCKING: u64 = 1 << 20;
-
-/// One end of a transfer.
-#[derive(Clone)]
-pub enum Place {
-    Vram {
-        address: u64,
-        gpu: usize,
-        reach: Reach,
-    },
-    Host {
-        address: u64,
-        gpu_address: u64,
-    },
-    Pageable {
-        address: u64,
-    },
-    /// Pageable memory that one GPU is known to reach.
-    Shared {
-        address: u64,
-        gpu: usize,
-    },
-}
-
-/// Which GPUs have some VRAM mapped.
-#[derive(Clone)]
-pub enum Reach {
-    Object(Arc<BufferObject>),
-    Virtual(Arc<[User]>),
-}
-
-impl Reach {
-    #[inline]
-    fn includes(&self, gpu: &Gpu) -> bool {
-        match self {
-            Self::Object(object) => object.is_mapped_on(gpu),
-            Self::Virtual(users) => users.contains(&User::Gpu(gpu.index)),
-        }
-    }
-}
-
-impl Place {
-    /// The place that is `bytes` further on, within the range that was looked up.
-    pub fn offset(&self, bytes: u64) -> Self {
-        let mut place = self.clone();
-        match &mut place {
-            Self::Vram { address, .. }
-            | Self::Shared { address, .. }
-            | Self::Pageable { address } => *address += bytes,
-            Self::Host { address, gpu_address } => {
-                *address += bytes;
-                *gpu_address += bytes;
-            }
-        }
-        place
-    }
-
-    #[inline]
-    pub fn owner(&self) -> Option<usize> {
-        match *self {
-            Self::Vram { gpu, .. } => Some(gpu),
-            _ => None,
-        }
-    }
-
-    pub(super) fn cpu_address(&self) -> Option<u64> {
-        match *self {
-            Self::Vram { .. } => None,
-            Self::Host { address, .. }
-            | Self::Shared { address, .. }
-            | Self::Pageable { address } => Some(address),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn address_on(&self, gpu: &Gpu) -> Option<u64> {
-        match self {
-            Self::Vram { address, reach, .. } => reach.includes(gpu).then_some(*address),
-            Self::Host { gpu_address, .. } => Some(*gpu_address),
-            Self::Shared { address, gpu: user } => (*user == gpu.index).then_some(*address),
-            Self::Pageable { .. } => None,
-        }
-    }
-}
 
 /// A copy that one GPU can make by itself.
 pub struct Direct<'a> {

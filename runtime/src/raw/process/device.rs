@@ -1,4 +1,4 @@
-//! Calls into the driver. Any thread may call anything here.
+//! Calls into the driver, through `/dev/kfd` or a render node. Any thread may call anything here.
 
 use std::ops::Range;
 use std::os::fd::RawFd;
