@@ -78,7 +78,6 @@ pub struct Allocation {
     memory: Arc<Memory>,
     object: Arc<BufferObject>,
     record: Record,
-    adopted: bool,
 }
 
 impl Memory {
@@ -116,10 +115,11 @@ impl Memory {
         let (record, object) =
             self.place(pool, bytes, alignment, |entry| (entry.record, entry.object.clone()))?;
         tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
-        Ok(Allocation { memory: self.clone(), object, record, adopted: false })
+        Ok(Allocation { memory: self.clone(), object, record })
     }
 
-    /// As [`Self::allocate`] and then [`Allocation::into_address`], in one step. Host memory is zeroed.
+    /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the runtime's
+    /// end. Host memory is zeroed.
     #[inline(always)]
     pub fn allocate_for_client(&self, pool: Pool, bytes: usize, owner: u64) -> Result<u64> {
         let address = self.place(pool, bytes, GRANULE, |entry| {
@@ -267,7 +267,7 @@ unsafe fn clear_if_host(Record { address, bytes, pool }: Record) {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if !self.adopted && !self.memory.process.kfd.is_inherited() {
+        if !self.memory.process.kfd.is_inherited() {
             tracing::trace!("freeing {:#x}", self.address());
             self.memory.remove(lock(&self.memory.state), self.address());
         }

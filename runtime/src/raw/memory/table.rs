@@ -145,13 +145,13 @@ impl Memory {
         self.with_entry(address, |it| Found { record: it.record, object: it.object.clone() })
     }
 
-    /// Takes back the allocation that [`Allocation::into_address`] gave this address for.
-    pub fn take(self: &Arc<Self>, address: u64) -> Option<(Allocation, Notes)> {
+    /// Takes back the allocation that [`Self::allocate_for_client`] gave this address for.
+    fn take(self: &Arc<Self>, address: u64) -> Option<(Allocation, Notes)> {
         let mut state = lock(&self.state);
         let entry = state.adopted(address)?;
         entry.adopted = false;
         let (object, record) = (entry.object.clone(), entry.record);
-        let allocation = Allocation { memory: self.clone(), object, record, adopted: false };
+        let allocation = Allocation { memory: self.clone(), object, record };
         Some((allocation, std::mem::take(&mut entry.notes)))
     }
 
@@ -188,7 +188,7 @@ impl Memory {
     /// Enters a buffer that the caller made, or a part of it, in the table. It is never reused.
     pub fn enter(self: &Arc<Self>, object: Arc<BufferObject>, record: Record) -> Allocation {
         lock(&self.state).add_whole(Entry::new(record, object.clone()));
-        Allocation { memory: self.clone(), object, record, adopted: false }
+        Allocation { memory: self.clone(), object, record }
     }
 
     /// As [`Self::find`], for a buffer that others are about to be given: no later allocation is
@@ -230,12 +230,5 @@ impl Allocation {
         let (target, bytes) = (object.target(), self.bytes());
         tracing::debug!(%target, bytes, "loaded a code object at {:#x}", self.address());
         self.memory.with_entry(self.address(), |it| it.notes.code = Arc::downgrade(object));
-    }
-
-    /// Leaves it to the table, which keeps it until [`Memory::take`] or the runtime's end.
-    pub fn into_address(mut self, owner: u64) -> u64 {
-        self.adopted = true;
-        self.memory.with_entry(self.address(), |it| (it.adopted, it.notes.owner) = (true, owner));
-        self.address()
     }
 }
