@@ -56,14 +56,16 @@ impl Packet {
 
     /// Sets the acquire fence, which runs before the packet.
     #[inline]
-    pub fn acquire(self, scope: Scope) -> Self {
-        self.fence(header_shift::SCACQUIRE_FENCE_SCOPE, scope)
+    pub fn acquire(mut self, scope: Scope) -> Self {
+        self.0[0] = self.header().fence(header_shift::SCACQUIRE_FENCE_SCOPE, scope).0;
+        self
     }
 
     /// Sets the release fence, which runs after the packet.
     #[inline]
-    pub fn release(self, scope: Scope) -> Self {
-        self.fence(header_shift::SCRELEASE_FENCE_SCOPE, scope)
+    pub fn release(mut self, scope: Scope) -> Self {
+        self.0[0] = self.header().release(scope).0;
+        self
     }
 
     /// Names the signal that the GPU decrements when the packet is done.
@@ -76,12 +78,6 @@ impl Packet {
     #[inline]
     pub fn header(&self) -> Header {
         Header(self.0[0])
-    }
-
-    #[inline]
-    fn fence(mut self, shift: u16, scope: Scope) -> Self {
-        self.0[0] = self.header().fence(shift, scope).0;
-        self
     }
 }
 
