@@ -15,7 +15,7 @@ impl Device {
         if !self.runtime().is(other.runtime()) {
             return Ok(false);
         }
-        Ok(self == other || self.engines().link_to(other.gpu())?.is_some())
+        self.gpu().reaches(other.gpu())
     }
 }
 

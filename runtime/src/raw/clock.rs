@@ -72,6 +72,12 @@ impl Line {
 }
 
 impl Clock {
+    /// Takes the first sample, unless there is one. The nominal rate is not exact, so ticks from
+    /// before it are off by a share of their age, and later ones are not (C2).
+    pub fn start(&self, process: &Process, gpu: &Gpu) -> Result<()> {
+        self.translate(process, gpu, []).map(drop)
+    }
+
     /// Translates ticks along one line, so that they keep their order.
     pub fn translate<const N: usize>(
         &self,

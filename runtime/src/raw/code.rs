@@ -39,6 +39,10 @@ impl Runtime {
             true => None,
             false => Some(self.allocate_staging(gpu, initialized as usize)?),
         };
+        // The CPU writes past the GPU's caches, whose older stores would then land on top (M3).
+        if staging.is_none() && self.memory().has_freed_any() {
+            engines.write_back()?;
+        }
         let written = staging.as_ref().unwrap_or(place).address();
         // SAFETY: the CPU reaches either allocation, which is this long and which nothing else uses.
         let image =

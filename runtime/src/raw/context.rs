@@ -147,6 +147,11 @@ impl Context {
         Some(page.address())
     }
 
+    /// Should precede the work whose ticks [`Self::system_time`] is given.
+    pub fn start_clock(&self, gpu: &Gpu) -> Result<()> {
+        self.gpus[gpu.index].clock.start(&self.process, gpu)
+    }
+
     /// Translates a GPU's ticks into the time of [`super::clock::now`].
     pub fn system_time<const N: usize>(&self, gpu: &Gpu, ticks: [u64; N]) -> Result<[u64; N]> {
         self.gpus[gpu.index].clock.translate(&self.process, gpu, ticks)

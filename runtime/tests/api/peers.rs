@@ -1,7 +1,14 @@
 //! Buffers of one GPU, used by another.
 
-use hsa::{ErrorKind, Out};
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use hsa::{ErrorKind, Out, Runtime};
+use kfd_sys::kfd::MapMemory;
+use kfd_sys::{DeviceFile, Driver, Ioctl};
+
+use crate::intercepted::Intercepted;
 use crate::rig::*;
 
 #[test]
@@ -71,4 +78,32 @@ fn a_blocking_copy_refuses_another_length_or_runtime() {
     assert!(!rig.device.can_access(&stranger.device).unwrap());
     assert_fails(rig.word().copy_from_buffer(&stranger.word()), wrong, "another runtime");
     assert_fails(rig.word().copy_from_buffer(&rig.device.alloc(2).unwrap()), wrong, "lengths");
+}
+
+#[test]
+fn a_mapping_that_failed_halfway_is_made_again() {
+    let (gpu, is_armed) = (software_gpu("gfx906,gfx1100", ""), Arc::new(AtomicBool::new(false)));
+    let (kernel, fails, kfd) = (gpu.clone(), is_armed.clone(), gpu.open(DeviceFile::Kfd).unwrap());
+    // The GPU is mapped, and the call fails before it flushes (M11).
+    let answer = move |request, argument: *mut c_void| {
+        (request == MapMemory::REQUEST && fails.swap(false, Relaxed)).then(|| {
+            // SAFETY: the request tells the argument's type, and its list has a first id.
+            unsafe {
+                let asked = &mut *argument.cast::<MapMemory>();
+                let ids = [*(asked.device_ids_array_ptr as *const u32), 1];
+                let mut longer =
+                    MapMemory { device_ids_array_ptr: ids.as_ptr() as u64, n_devices: 2, ..*asked };
+                let result = kernel.ioctl(kfd, request, (&raw mut longer).cast());
+                asked.n_success = longer.n_success;
+                result
+            }
+        })
+    };
+    let runtime = Runtime::with_driver(Intercepted { gpu, answer }).unwrap();
+    let [own, peer] = [0, 1].map(|index| runtime.device(index).unwrap());
+    let (source, mut target) = (own.upload(&[7_u32]).unwrap(), peer.upload(&[0]).unwrap());
+    is_armed.store(true, Relaxed);
+    target.copy_from_buffer(&source).unwrap_err();
+    target.copy_from_buffer(&source).unwrap();
+    assert_eq!(target.to_vec().unwrap(), [7]);
 }

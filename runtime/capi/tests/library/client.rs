@@ -185,13 +185,24 @@ pub fn load(gpu: u64) -> (u64, u64) {
 
 /// Starts `y += 2 * x` on 64 floats. Gives the completion signal.
 pub fn saxpy(cpu: u64, queue: u64, kernel: u64, [x, y]: [u64; 2], dimensions: u16) -> u64 {
+    saxpy_releasing(fence_scope::SYSTEM, cpu, queue, kernel, [x, y], dimensions)
+}
+
+pub fn saxpy_releasing(
+    scope: u16,
+    cpu: u64,
+    queue: u64,
+    kernel: u64,
+    [x, y]: [u64; 2],
+    dimensions: u16,
+) -> u64 {
     let (arguments, done) = (allocate(cpu, 4096), signal(1));
     let values = [2_f32.to_bits().into(), x, y];
     ok!(hsa_memory_copy(arguments, values.as_ptr(), size_of_val(&values)));
     let words: [u32; 16] = zerocopy::transmute!(Dispatch {
         header: packet_type::KERNEL_DISPATCH
             | fence_scope::SYSTEM << header_shift::SCACQUIRE_FENCE_SCOPE
-            | fence_scope::SYSTEM << header_shift::SCRELEASE_FENCE_SCOPE,
+            | scope << header_shift::SCRELEASE_FENCE_SCOPE,
         setup: dimensions,
         workgroup_size: [64, 1, 1],
         grid_size: [64, 1, 1],

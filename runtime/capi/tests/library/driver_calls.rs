@@ -137,3 +137,17 @@ fn a_buffer_that_a_peer_could_reach_is_not_kept() {
         ok!(hsa_memory_free(memory));
     });
 }
+
+/// Stamps that are read long afterwards then lie between two samples (C2).
+#[test]
+fn the_clocks_are_sampled_when_profiling_begins() {
+    let log = isolated(&[("HSA_VGPU", "gfx1100"), ("HSA_VGPU_LOG", "/dev/stderr")], || {
+        let queue = queue(start()[1], std::ptr::null(), 0);
+        for enable in [0, 1, 1] {
+            step();
+            ok!(hsa_amd_profiling_set_profiler_enabled(queue, enable));
+        }
+    });
+    let samples = log.split("step\n").map(|it| it.matches("ioctl GET_CLOCK_COUNTERS").count());
+    assert_eq!(samples.collect::<Vec<_>>(), [0, 0, 1, 0]);
+}

@@ -12,6 +12,7 @@ mod file;
 mod handles;
 mod interception;
 mod life_cycle;
+mod memory;
 mod profiling;
 mod threads;
 mod tools;

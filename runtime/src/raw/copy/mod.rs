@@ -22,7 +22,6 @@ use super::queue::{ComputeQueue, QueueOptions, SdmaEngine, SdmaQueue};
 use super::runaway::Guarded;
 use super::signal::SignalRef;
 use super::sync::{Lazy, lock};
-use super::topology::Link;
 use crate::Result;
 
 /// When a transfer starts, and how it reports its end.
@@ -46,19 +45,18 @@ pub struct Engines {
     stranded: Guarded<Mutex<Vec<Box<dyn Send>>>>,
     /// The host memory that accepted copies pass through, one at a time.
     pub(super) staging: Guarded<Lazy<Arc<Mutex<Allocation>>>>,
-    links: Lazy<Vec<Link>>,
     context: Arc<Context>,
     gpu: usize,
 }
 
 impl Engines {
     pub fn new(context: Arc<Context>, gpu: usize) -> Self {
-        let (utility, asynchronous, links) = Default::default();
+        let (utility, asynchronous) = Default::default();
         let stranded = context.runaway.guard(Mutex::default());
         let staging = context.runaway.guard(Lazy::default());
         let engines = Route::count(&context.process.gpus[gpu].node);
         let dma = (0..engines).map(|_| Engine::default()).collect();
-        Self { utility, asynchronous, dma, stranded, staging, links, context, gpu }
+        Self { utility, asynchronous, dma, stranded, staging, context, gpu }
     }
 
     fn gpu(&self) -> &Gpu {
@@ -96,17 +94,10 @@ impl Engines {
             .find(|it| std::ptr::from_ref(it.ring().abi()) as u64 == address)
     }
 
-    /// The link over which the GPU reaches a peer's VRAM, if it does (Y5, M13).
-    pub fn link_to(&self, peer: &Gpu) -> Result<Option<&Link>> {
-        let read = || self.gpu().node.links(self.context.process.kfd.driver());
-        let mut links = self.links.get_or_build(read)?.iter();
-        Ok(links.find(|link| link.node_to == peer.node.id && link.carries_memory_traffic()))
-    }
-
     /// The best way to copy between this GPU's VRAM and a peer's.
     pub fn route_to(&self, peer: &Gpu) -> Result<Route> {
         let rank = peer.index - usize::from(peer.index > self.gpu);
-        Ok(Route::to_peer(&self.gpu().node, self.link_to(peer)?, rank))
+        Ok(Route::to_peer(&self.gpu().node, self.gpu().link_to(peer)?, rank))
     }
 
     /// The route that serves in place of this one, for anything but a copy from the host (B12).
@@ -260,6 +251,12 @@ impl Engines {
         let mut is_new = false;
         let queue = self.utility_noting(|| is_new = true)?;
         if is_new { Ok(()) } else { self.run_on(queue, Job::InvalidateCode) }
+    }
+
+    /// Writes to memory the stores that the GPU's caches hold, and waits for that (M3).
+    pub fn write_back(&self) -> Result<()> {
+        // No kernel has run before the utility queue exists.
+        self.utility.get().map_or(Ok(()), |queue| self.run_on(queue, Job::WriteBack))
     }
 
     /// Takes what a transfer that returned an error used. If the transfer had started, which only

@@ -25,6 +25,7 @@ const BYTES_PER_PACKET: usize = BLOCKS_PER_PACKET as usize * size_of::<Arguments
 pub enum Job {
     Transfer(Transfer),
     InvalidateCode,
+    WriteBack,
 }
 
 pub struct ShaderQueue {
@@ -125,6 +126,7 @@ impl ShaderQueue {
         push(&|index| {
             let packet = match job {
                 Job::InvalidateCode => builtins.invalidate_code.1,
+                Job::WriteBack => Packet::barrier(&[]).release(Scope::System),
                 Job::Transfer(transfer) => self.dispatch(builtins, transfer, index),
             };
             packet.completing(done.handle())

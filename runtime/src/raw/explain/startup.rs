@@ -135,6 +135,12 @@ pub fn cannot_open(host: &Host, file: DeviceFile, errno: i32) -> Option<Cause> {
                 Cause::new(id, format!("the driver is loaded, but {file} does not exist"), fix)
             }
         }
+        // The topology lists a GPU, which leaves only this cause (P7).
+        libc::EINVAL if file == DeviceFile::Kfd => Cause::new(
+            "driver-locked",
+            "the driver takes no new process while a GPU is reset, suspended or repartitioned",
+            "try again, and look in `dmesg` if it lasts",
+        ),
         _ => return None,
     })
 }

@@ -21,6 +21,7 @@ pub struct Dmabuf {
     fd: RawFd,
     /// The index of the GPU that holds it. For GTT, it may be any GPU.
     pub owner: usize,
+    is_vram: bool,
     pub bytes: usize,
     /// What a graphics driver has noted about its layout.
     pub metadata: Box<[u8]>,
@@ -62,14 +63,16 @@ impl Dmabuf {
             }
             _ => error,
         })?;
+        let is_vram = request.flags & alloc_flag::GTT == 0;
         // For GTT the driver may name a GPU that has nothing to do with it, and any can import (I2).
-        let stand_in = process.gpus.first().filter(|_| request.flags & alloc_flag::GTT != 0);
+        let stand_in = process.gpus.first().filter(|_| !is_vram);
         let owner = process.gpu_with_id(request.gpu_id).or(stand_in).ok_or_else(|| {
             Error::invalid("the memory belongs to a GPU that this process cannot open")
         })?;
         Ok(Self {
             fd,
             owner: owner.index,
+            is_vram,
             bytes: request.size as usize,
             metadata: metadata.iter().take(request.metadata_size as usize).copied().collect(),
         })
@@ -88,7 +91,7 @@ impl Dmabuf {
             region.map_dmabuf(self.fd, true)?;
         }
         let handle = self.open(region.process(), region.address())?;
-        Ok(BufferObject::imported(region, handle))
+        Ok(BufferObject::imported(region, handle, self.is_vram.then_some(self.owner)))
     }
 }
 
@@ -137,11 +140,10 @@ impl Memory {
         for gpu in self.host_users() {
             let is_named = users.iter().any(|user| user.index == gpu.index);
             if is_named || users.is_empty() || gpu.index == owner.index {
-                // The driver's answer for a peer without access (M13).
-                match object.map([gpu]) {
-                    Err(error) if error.raw_os_error() != Some(libc::EINVAL) => return Err(error),
-                    Err(_) if is_named => return Err(out_of_reach(&format!("{gpu} cannot"))),
-                    _ => {}
+                match object.is_within_reach_of(gpu)? {
+                    true => object.map([gpu])?,
+                    false if is_named => return Err(out_of_reach(&format!("{gpu} cannot"))),
+                    false => {}
                 }
             }
         }

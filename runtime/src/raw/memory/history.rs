@@ -24,6 +24,11 @@ impl History {
 }
 
 impl Memory {
+    /// Whether a new allocation may lie where an earlier one did.
+    pub fn has_freed_any(&self) -> bool {
+        lock(&self.state).history.0.iter().any(|freed| !freed.is_empty())
+    }
+
     /// The live allocations on each side of an address, and then the freed ones from the newest,
     /// each with whether it is freed.
     pub fn around(&self, address: u64) -> Vec<(Record, bool)> {

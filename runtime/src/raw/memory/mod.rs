@@ -4,6 +4,7 @@
 
 mod blocks;
 mod dmabuf;
+mod handle;
 mod heap;
 mod history;
 pub mod ipc;

@@ -1,15 +1,17 @@
 //! The driver's buffer objects (section M). Any thread may call anything here.
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
-use kfd_sys::kfd::{AllocMemory, FreeMemory, MapMemory, UnmapMemory, alloc_flag};
+use kfd_sys::kfd::{AllocMemory, FreeMemory, alloc_flag};
 
-use crate::raw::process::{Gpu, Process, Region, Zone, page_size};
-use crate::raw::sync::lock;
+use super::handle::Handle;
+use crate::raw::process::{Device, Gpu, HUGE_PAGE, Process, Region, Zone, page_size};
 use crate::{Error, ErrorKind, Result};
+
+/// The driver fails on one of 512 GiB (M10).
+const LONGEST_USERPTR: u64 = (512 << 30) - HUGE_PAGE as u64;
 
 /// How the GPU caches a buffer (M3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,15 +78,15 @@ impl Usage {
 
 /// One buffer object, at the same address for the CPU and the GPUs. A new one is mapped on no GPU.
 ///
-/// Dropping it takes it from the GPUs, which is safe at any time: a late access faults. If the
-/// driver refuses, the memory stays reserved for good.
+/// Dropping it takes it from the GPUs, which must be done with it: on older chips a late access
+/// does not fault (M12). If the driver refuses, the memory stays reserved for good.
 pub struct BufferObject {
     region: Region,
-    handle: u64,
+    /// One, but for a userptr that is longer than [`LONGEST_USERPTR`]. They are mapped in order.
+    handles: Vec<Handle>,
     is_userptr: bool,
-    mapped_on: Mutex<Vec<u32>>,
-    /// The first of those ids, or 0. Most questions are about it, and need no lock.
-    first_user: AtomicU32,
+    /// The index of the GPU that holds it, if only those with a link to that one reach it (M13).
+    holder: Option<usize>,
 }
 
 impl BufferObject {
@@ -193,41 +195,46 @@ impl BufferObject {
         object.mapped([gpu])
     }
 
-    fn new(region: Region, owner: &Gpu, flags: u32, mmap_offset: u64) -> Result<(Self, u64)> {
-        let mut request = AllocMemory {
-            va_addr: region.address(),
-            size: region.length() as u64,
-            handle: 0,
-            mmap_offset,
-            gpu_id: owner.gpu_id(),
-            flags,
-        };
-        // SAFETY: the object owns its range until the driver lets go, and a userptr's pages are
-        // either that range or vouched for by the caller of `borrowed`.
-        unsafe { region.process().kfd.call(&mut request) }?;
-        let is_userptr = flags & alloc_flag::USERPTR != 0;
+    fn new(region: Region, owner: &Gpu, flags: u32, pages: u64) -> Result<(Self, u64)> {
+        let (is_userptr, bytes) = (flags & alloc_flag::USERPTR != 0, region.length() as u64);
         if is_userptr {
-            region.process().userptr_bytes.fetch_add(region.length() as u64, Relaxed);
+            region.process().userptr_bytes.fetch_add(bytes, Relaxed);
         }
-        let object = Self {
-            region,
-            handle: request.handle,
-            is_userptr,
-            mapped_on: Mutex::default(),
-            first_user: AtomicU32::new(0),
-        };
-        Ok((object, request.mmap_offset))
+        // An APU's VRAM may be system memory, which any GPU reaches (M14).
+        let vram = if owner.chip.is_apu { 0 } else { alloc_flag::VRAM };
+        let is_local = flags & (vram | alloc_flag::DOORBELL | alloc_flag::MMIO_REMAP) != 0;
+        let holder = is_local.then_some(owner.index);
+        let mut object = Self { region, handles: Vec::new(), is_userptr, holder };
+        let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };
+        let mut offset = 0;
+        loop {
+            let size = longest.min(bytes - offset);
+            let mut request = AllocMemory {
+                va_addr: object.address() + offset,
+                size,
+                handle: 0,
+                mmap_offset: pages + offset,
+                gpu_id: owner.gpu_id(),
+                flags,
+            };
+            // SAFETY: the object owns its range until the driver lets go, and a userptr's pages
+            // are either that range or vouched for by the caller of `borrowed`.
+            unsafe { object.kfd().call(&mut request) }?;
+            object.handles.push(Handle::new(request.handle));
+            offset += size;
+            if offset == bytes {
+                return Ok((object, request.mmap_offset));
+            }
+        }
     }
 
     /// Takes over the handle of a dmabuf that was imported at `region`.
-    pub(super) fn imported(region: Region, handle: u64) -> Self {
-        Self {
-            region,
-            handle,
-            is_userptr: false,
-            mapped_on: Mutex::default(),
-            first_user: AtomicU32::new(0),
-        }
+    pub(super) fn imported(region: Region, handle: u64, holder: Option<usize>) -> Self {
+        Self { region, handles: vec![Handle::new(handle)], is_userptr: false, holder }
+    }
+
+    fn kfd(&self) -> &Device {
+        &self.region.process().kfd
     }
 
     /// A new dmabuf of the whole object (I2).
@@ -237,7 +244,7 @@ impl BufferObject {
                 "the driver cannot share what lies in ordinary host memory",
             ));
         }
-        super::dmabuf::export(self.region.process(), self.handle)
+        super::dmabuf::export(self.region.process(), self.handle())
     }
 
     pub fn address(&self) -> u64 {
@@ -249,14 +256,18 @@ impl BufferObject {
     }
 
     pub fn handle(&self) -> u64 {
-        self.handle
+        self.handles[0].id
     }
 
     #[inline]
     pub fn is_mapped_on(&self, gpu: &Gpu) -> bool {
-        // Relaxed: it is stored after the driver has made the mapping.
-        self.first_user.load(Relaxed) == gpu.gpu_id()
-            || lock(&self.mapped_on).contains(&gpu.gpu_id())
+        self.handles.last().is_some_and(|handle| handle.is_mapped_on(gpu))
+    }
+
+    /// Whether a GPU can map it. Trying is no way to find out: the kernel logs an error, or lets an
+    /// APU through and moves the memory out of VRAM for it (M13).
+    pub fn is_within_reach_of(&self, gpu: &Gpu) -> Result<bool> {
+        self.holder.map_or(Ok(true), |index| gpu.reaches(&self.region.process().gpus[index]))
     }
 
     /// As [`Self::map`], for a new object.
@@ -266,59 +277,35 @@ impl BufferObject {
 
     /// Lets more GPUs reach the whole object (M12).
     pub fn map<'a>(&self, gpus: impl IntoIterator<Item = &'a Gpu>) -> Result<()> {
-        // Held across the call, so that nobody returns before the mapping exists.
-        let mut mapped_on = lock(&self.mapped_on);
-        let mut ids: Vec<u32> = gpus.into_iter().map(Gpu::gpu_id).collect();
+        let mut ids = Vec::new();
+        for gpu in gpus.into_iter().filter(|gpu| !self.is_mapped_on(gpu)) {
+            if !self.is_within_reach_of(gpu)? {
+                let message = format!("{gpu} has no link to the memory at {:#x}", self.address());
+                return Err(Error::new(ErrorKind::System, message));
+            }
+            ids.push(gpu.gpu_id());
+        }
         ids.sort_unstable();
         ids.dedup();
-        ids.retain(|id| !mapped_on.contains(id));
-        if ids.is_empty() {
-            return Ok(());
-        }
-        let mut request = MapMemory {
-            handle: self.handle,
-            device_ids_array_ptr: ids.as_ptr() as u64,
-            n_devices: ids.len() as u32,
-            n_success: 0,
-        };
-        // SAFETY: the kernel reads `n_devices` ids during the call.
-        let result = unsafe { self.region.process().kfd.call(&mut request) };
-        mapped_on.extend(ids.iter().take(request.n_success as usize));
-        self.first_user.store(mapped_on.first().copied().unwrap_or(0), Relaxed);
-        result
+        self.handles.iter().try_for_each(|handle| handle.map(self.kfd(), &ids))
     }
 
     /// Takes it from every GPU.
     pub(super) fn unmap(&self) -> Result<()> {
-        let mut ids = lock(&self.mapped_on);
-        if ids.is_empty() {
-            return Ok(());
-        }
-        self.first_user.store(0, Relaxed);
-        let mut request = UnmapMemory {
-            handle: self.handle,
-            device_ids_array_ptr: ids.as_ptr() as u64,
-            n_devices: ids.len() as u32,
-            n_success: 0,
-        };
-        // SAFETY: the kernel reads `n_devices` ids during the call.
-        let result = unsafe { self.region.process().kfd.call(&mut request) };
-        let done = ids.len().min(request.n_success as usize);
-        ids.drain(..done);
-        result
+        self.handles.iter().try_for_each(|handle| handle.unmap(self.kfd()))
     }
 }
 
 impl Drop for BufferObject {
     fn drop(&mut self) {
-        let kfd = &self.region.process().kfd;
+        let kfd = self.kfd();
         if kfd.is_inherited() {
             return;
         }
-        let unmapped = self.unmap().is_ok();
         // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
-        let freed =
-            unmapped && unsafe { kfd.call(&mut FreeMemory { handle: self.handle }) }.is_ok();
+        let free = |it: &Handle| unsafe { kfd.call(&mut FreeMemory { handle: it.id }) }.is_ok();
+        let unmapped = self.unmap().is_ok();
+        let freed = unmapped && self.handles.iter().all(free);
         if self.is_userptr && freed {
             self.region.process().userptr_bytes.fetch_sub(self.bytes() as u64, Relaxed);
         }

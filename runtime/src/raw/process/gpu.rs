@@ -30,6 +30,7 @@ pub struct Gpu {
     /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
     pub failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
+    pub(super) links: Lazy<Vec<Link>>,
     pub(super) device_info: Lazy<DeviceInfo>,
     pub(super) own_vram_bytes: Lazy<u64>,
 }
@@ -67,6 +68,17 @@ impl Gpu {
         let to_cpu = |link: &Link| process.topology.node(link.node_to).is_some_and(Node::is_cpu);
         let find = || Ok(self.node.direct_links(self.render.driver())?.into_iter().find(to_cpu));
         self.host_link.get_or_build(find).map(Option::as_ref)
+    }
+
+    /// The link over which it reaches a peer's VRAM, if it does (Y5, M13).
+    pub fn link_to(&self, peer: &Self) -> Result<Option<&Link>> {
+        let mut links = self.links.get_or_build(|| self.node.links(self.render.driver()))?.iter();
+        Ok(links.find(|link| link.node_to == peer.node.id && link.carries_memory_traffic()))
+    }
+
+    /// Whether it is `owner`, or has a link to it.
+    pub fn reaches(&self, owner: &Self) -> Result<bool> {
+        Ok(self.index == owner.index || self.link_to(owner)?.is_some())
     }
 
     /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).

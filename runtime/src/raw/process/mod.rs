@@ -207,6 +207,7 @@ fn acquire(
         render,
         failure: OnceLock::new(),
         host_link: Lazy::default(),
+        links: Lazy::default(),
         device_info: Lazy::default(),
         own_vram_bytes: Lazy::default(),
     })

@@ -45,9 +45,7 @@ impl Runtime {
         let refuse = |user| Error::invalid(format!("{user} cannot reach the memory of {owner}"));
         match user {
             User::Cpu if !owner.node.has_large_bar() => Err(refuse("the CPU".to_owned())),
-            User::Gpu(index)
-                if index != owner.index && self.engines(&gpus[index]).link_to(owner)?.is_none() =>
-            {
+            User::Gpu(index) if !gpus[index].reaches(owner)? => {
                 Err(refuse(gpus[index].to_string()))
             }
             _ => Ok(()),

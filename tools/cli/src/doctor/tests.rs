@@ -199,6 +199,12 @@ fn a_container_lacks_a_render_node() {
 }
 
 #[test]
+fn the_driver_is_locked() {
+    let setup = Setup::new("gfx1100").alter(|driver| driver.kfd_error = Some(libc::EINVAL));
+    setup.expect(0, &["driver-locked"], &["while a GPU is reset", "try again"]);
+}
+
+#[test]
 fn a_cgroup_denies_a_device() {
     let id = ["device-denied"];
     Setup::new("gfx1100").options("deny-gpu=0").expect(0, &id, &["cgroup hides node 1"]);

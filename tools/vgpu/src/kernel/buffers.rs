@@ -12,11 +12,15 @@ use crate::KfdVersion;
 use crate::engine::Doorbell;
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::memory::{Backing, Entry, Pages};
+use crate::range_map::overlap;
 use crate::report::{count, log, objection, uncount};
 use crate::system::{Gpu, System};
 
 /// `AVAILABLE_MEMORY` counts VRAM in pieces of this size.
 const AVAILABILITY_UNIT: u64 = 2 << 20;
+
+/// No userptr is this long (M10).
+const USERPTR_LIMIT: u64 = 512 << 30;
 
 /// Each of these keeps a buffer out of the L2 cache's hold (M3).
 pub(super) const COHERENCE_FLAGS: u32 =
@@ -96,10 +100,10 @@ fn free_gtt(system: &System, process: &Process) -> u64 {
     system.options().gtt_bytes() - process.gtt_used - borrowed
 }
 
-/// Whether `gpu` can map a buffer that was allocated with `owner` (M13).
+/// Whether `gpu` has a way to a buffer that was allocated with `owner` (M13).
 fn is_within_reach(gpu: &Gpu, owner: &Gpu, kind: Kind) -> bool {
     let by_pcie = gpu.card.reaches_by_pcie(owner.index, &owner.card);
-    let is_near = gpu.card.package == owner.card.package || gpu.card.vram_is_gtt || by_pcie;
+    let is_near = gpu.card.package == owner.card.package || by_pcie;
     match kind {
         Kind::Gtt | Kind::Userptr => true,
         Kind::Vram => is_near || owner.card.vram_is_gtt || gpu.card.shares_a_hive_with(&owner.card),
@@ -191,6 +195,7 @@ pub(super) fn add(system: &System, process: &mut Process, buffer: Buffer) -> u64
 
 fn user_pages(system: &System, gpu: &Gpu, start: u64, bytes: u64) -> Result<Pages, Errno> {
     ensure(start != 0, libc::EINVAL)?;
+    ensure(bytes < USERPTR_LIMIT, libc::ENOMEM)?;
     let first = host::page_floor(start);
     let end = first.checked_add(bytes).ok_or(libc::EFAULT)?;
     // The kernel faults in every page for writing. Trying the two ends keeps large buffers cheap.
@@ -273,7 +278,30 @@ pub(super) fn map(
     interrupted: bool,
 ) -> Result<(), Errno> {
     let gpus = (args.device_ids_array_ptr, args.n_devices, &mut args.n_success);
-    for_each_gpu(system, process, args.handle, gpus, interrupted, map_to)
+    for_each_gpu(system, process, args.handle, gpus, interrupted, map_to)?;
+    let ids: Vec<u32> = host::read_user_array(args.device_ids_array_ptr, args.n_devices)?;
+    ids.into_iter()
+        .try_for_each(|id| gpu_by_id(system, id).map(|gpu| flush(process, args.handle, gpu)))
+}
+
+/// Shows a GPU a buffer that has been mapped on it. Only a call that succeeds gets this far (M11).
+fn flush(process: &mut Process, handle: u64, gpu: &Gpu) {
+    let (device, buffer) = (&mut process.devices[gpu.index], &process.buffers[&handle]);
+    if device.unflushed.extract_if(.., |other| *other == handle).count() == 0 {
+        return;
+    }
+    let range = buffer.range();
+    let entry = Entry {
+        pages: buffer.pages.clone(),
+        origin: range.start,
+        handle: Some(handle),
+        writable: buffer.flags & alloc_flag::WRITABLE != 0,
+        executable: buffer.flags & alloc_flag::EXECUTABLE != 0,
+        coherent: coherence::is_coherent(gpu, device.policy.as_ref(), &range, buffer.flags),
+    };
+    for origin in range.step_by(buffer.bytes as usize) {
+        gpu.space.write().map(origin..origin + buffer.bytes, Entry { origin, ..entry.clone() });
+    }
 }
 
 pub(super) fn unmap(
@@ -288,36 +316,30 @@ pub(super) fn unmap(
 
 fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Result<(), Errno> {
     process.bound_gpu(system, gpu.id, libc::ENODEV)?;
-    let buffer = process.buffers.get_mut(&handle).ok_or(libc::ENOMEM)?;
+    let buffer = process.buffers.get(&handle).ok_or(libc::ENOMEM)?;
     if buffer.mapped >> gpu.index & 1 != 0 {
         return Ok(());
     }
     let range = buffer.range();
     ensure(range.start != 0, libc::EINVAL)?;
-    ensure(is_within_reach(gpu, &system.gpus[buffer.owner], buffer.kind), libc::EINVAL)?;
+    if !is_within_reach(gpu, &system.gpus[buffer.owner], buffer.kind) {
+        // The kernel skips this check for such an APU.
+        ensure(gpu.card.vram_is_gtt, libc::EINVAL)?;
+        if buffer.kind == Kind::Vram {
+            let message = "is mapped on an APU that has no link to it, and so leaves VRAM";
+            system.stop(gpu, objection!("M13", "the buffer at {range:#x?} {message}"));
+        }
+    }
     // From gfx9 on, the page table also covers a half that the aperture leaves out.
     let end = gpu.card.address_limit(system.options()) << u32::from(!gpu.chip.is_legacy());
     ensure(range.start.is_multiple_of(PAGE) && range.end <= end, libc::EINVAL)?;
     ensure(!gpu.space.read().table().overlaps(&range), libc::EINVAL)?;
+    let mut unflushed = process.devices[gpu.index].unflushed.iter();
+    ensure(!unflushed.any(|other| overlap(&process.buffers[other].range(), &range)), libc::EINVAL)?;
 
     check_addresses(system, gpu, &range);
-    let entry = Entry {
-        pages: buffer.pages.clone(),
-        origin: range.start,
-        handle: Some(handle),
-        writable: buffer.flags & alloc_flag::WRITABLE != 0,
-        executable: buffer.flags & alloc_flag::EXECUTABLE != 0,
-        coherent: coherence::is_coherent(
-            gpu,
-            process.devices[gpu.index].policy.as_ref(),
-            &range,
-            buffer.flags,
-        ),
-    };
-    for origin in range.step_by(buffer.bytes as usize) {
-        gpu.space.write().map(origin..origin + buffer.bytes, Entry { origin, ..entry.clone() });
-    }
-    buffer.mapped |= 1 << gpu.index;
+    process.devices[gpu.index].unflushed.push(handle);
+    process.buffers.entry(handle).and_modify(|buffer| buffer.mapped |= 1 << gpu.index);
     Ok(())
 }
 
@@ -345,6 +367,7 @@ fn unmap_from(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) ->
             objection!("Q11", "the buffer at {range:#x?} was unmapped under queue {id}"),
         );
     }
+    process.devices[gpu.index].unflushed.retain(|&other| other != handle);
     gpu.space.write().unmap(&range);
     buffer.mapped &= !(1 << gpu.index);
     Ok(())

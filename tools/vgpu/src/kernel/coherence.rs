@@ -44,7 +44,7 @@ pub(super) fn is_coherent(
     }
 }
 
-/// From gfx9 on the page table decides coherence, so the policy is checked and has no effect.
+/// From gfx9 on the page table decides coherence, so the policy only counts as having been set.
 pub(super) fn set_policy(
     system: &System,
     process: &mut Process,
@@ -53,6 +53,7 @@ pub(super) fn set_policy(
     let highest = args.default_policy.max(args.alternate_policy);
     ensure(highest <= cache_policy::NONCOHERENT, libc::EINVAL)?;
     let gpu = process.bound_gpu(system, args.gpu_id, libc::ESRCH)?;
+    process.devices[gpu.index].has_apertures = true;
     if !gpu.chip.is_legacy() {
         return Ok(());
     }
@@ -78,16 +79,19 @@ pub(super) fn set_policy(
     Ok(())
 }
 
-/// Later kernels program a legacy chip's LDS and scratch apertures only together with the policy.
+/// Later kernels program the LDS and scratch apertures and the alignment mode of gfx8 and gfx10 only
+/// together with the policy. A copy engine uses none of them.
 pub(super) fn check_policy_is_set(
     system: &System,
     process: &Process,
     gpu: &Gpu,
+    is_compute: bool,
 ) -> Result<(), Stop> {
-    let is_needed = gpu.chip.is_legacy() && system.options().kfd >= KfdVersion::V1_17;
+    let uses_them = gpu.chip.is_legacy() || is_compute && gpu.chip.generation() == 10;
+    let is_needed = uses_them && system.options().kfd >= KfdVersion::V1_17;
     require!(
         "V4",
-        process.devices[gpu.index].policy.is_some() || !is_needed,
+        process.devices[gpu.index].has_apertures || !is_needed,
         "a queue is created before SET_MEMORY_POLICY, so the GPU has no apertures"
     );
     Ok(())

@@ -31,6 +31,10 @@ pub(super) struct Device {
     registers: Option<Arc<Backing>>,
     pub vram_used: u64,
     pub policy: Option<Policy>,
+    /// Whether `SET_MEMORY_POLICY` has been called (V4).
+    pub has_apertures: bool,
+    /// The buffers that a `MAP` has yet to wait and flush for, which the GPU does not see (M11).
+    pub unflushed: Vec<u64>,
 }
 
 pub(crate) struct Process {

@@ -149,7 +149,7 @@ pub(super) fn create(
         write_pointer: args.write_pointer_address,
         save_area: record.save_area.start,
     };
-    let checked = coherence::check_policy_is_set(system, process, gpu)
+    let checked = coherence::check_policy_is_set(system, process, gpu, is_compute)
         .and_then(|()| queue_buffers::hardware_check(system, gpu, args, is_compute));
     let queue = checked.and_then(|()| match args.queue_type {
         queue_type::COMPUTE => {

@@ -58,13 +58,17 @@ fn v4_on_gfx8_the_address_decides_coherence() {
 
 #[test]
 fn v4_the_policy_comes_before_a_queue() {
-    let without_policy = |kernel| {
-        let process = Process::opened("gfx803", kernel);
+    let without_policy = |target, kernel| {
+        let process = Process::opened(target, kernel);
         process.acquire(0, process.gpus[0].render).unwrap();
         let process = process.with_events();
         Plan::new(&process).create(&process).unwrap().run(barrier())
     };
-    assert_eq!(KERNELS.map(without_policy), [Done, Objected("V4"), Objected("V4")]);
+    for target in ["gfx803", "gfx1010", "gfx1030"] {
+        let outcomes = KERNELS.map(|kernel| without_policy(target, kernel));
+        assert_eq!(outcomes, [Done, Objected("V4"), Objected("V4")], "{target}");
+    }
+    assert_eq!(["gfx906", "gfx1100"].map(|target| without_policy(target, "")), [Done, Done]);
 }
 
 #[test]

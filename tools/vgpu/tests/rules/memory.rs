@@ -198,6 +198,17 @@ fn m10_gtt_has_a_cap_that_userptrs_escape() {
 }
 
 #[test]
+fn m10_a_userptr_is_shorter_than_512_gib() {
+    let process = Process::acquired("gfx1100", "");
+    let pages = process.host_memory(512 << 30);
+    let pin = |bytes| {
+        let place = Buffer { bytes, mmap_offset: pages.address, ..pages };
+        process.allocate_at(0, PINNED, place).map(drop)
+    };
+    assert_eq!([pages.bytes, pages.bytes - (2 << 20)].map(pin), [Err(ENOMEM), Ok(())]);
+}
+
+#[test]
 fn m11_mapping_resumes_at_n_success() {
     let process = Process::acquired("gfx906,gfx1100", "");
     let (buffer, [first, second]) =
@@ -220,6 +231,25 @@ fn m11_mapping_resumes_at_n_success() {
     assert_eq!(map(buffer.handle, &[], 0), (Err(EINVAL), 0));
     assert_eq!(map(buffer.handle, &[first], 2), (Err(EINVAL), 2));
     assert_eq!(map(buffer.handle + 1, &[first], 0), (Err(ENOMEM), 0));
+}
+
+#[test]
+fn m11_a_call_that_fails_flushes_no_gpu() {
+    let fill_after_failure = |repeats: bool| {
+        let process = Process::start("gfx906", "");
+        let (sdma, buffer) = (process.sdma(), process.allocate(SYSTEM, PAGE).unwrap());
+        let (ids, handle) = ([process.gpus[0].id, 1], buffer.handle);
+        let device_ids_array_ptr = ids.as_ptr() as u64;
+        let mut args = kfd::MapMemory { handle, device_ids_array_ptr, n_devices: 2, n_success: 0 };
+        assert_eq!((process.call_in_place(&mut args), args.n_success), (Err(EINVAL), 1));
+        if repeats {
+            process.map(buffer, 0).unwrap();
+        }
+        (sdma.transfer(&packet::fill(buffer, 77, 4)), buffer.address)
+    };
+    assert_eq!(fill_after_failure(true).0, Done);
+    let (outcome, address) = fill_after_failure(false);
+    assert_eq!(outcome, NotPresent(address));
 }
 
 #[test]
@@ -249,6 +279,15 @@ fn m13_a_peer_maps_vram_only_with_peer_access() {
 
     let nowhere = process.allocate_at(0, FINE, Buffer { bytes: PAGE, ..Buffer::default() });
     assert_eq!(process.map(nowhere.unwrap(), 0), Err(EINVAL));
+}
+
+#[test]
+fn m13_the_kernel_does_not_refuse_an_apu() {
+    let map_on_apu = |options| {
+        let process = Process::acquired("gfx1100,gfx1036", options);
+        process.judge(process.map(process.allocate(COARSE, PAGE).unwrap(), 1))
+    };
+    assert_eq!(["", "small-bar"].map(map_on_apu), [Done, Objected("M13")]);
 }
 
 #[test]

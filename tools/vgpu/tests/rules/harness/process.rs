@@ -78,9 +78,8 @@ impl Process {
     pub fn with_address_spaces(self) -> Self {
         for (index, gpu) in self.gpus.iter().enumerate() {
             self.acquire(index, gpu.render).unwrap();
-            if gpu.is_legacy {
-                self.set_coherent_addresses(index, COHERENT_ADDRESSES).unwrap();
-            }
+            let coherent = if gpu.is_legacy { COHERENT_ADDRESSES } else { 0..0 };
+            self.set_coherent_addresses(index, coherent).unwrap();
         }
         self
     }
