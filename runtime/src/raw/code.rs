@@ -1,7 +1,5 @@
 //! Puts code into a GPU's memory (L3-L5).
 
-use std::sync::atomic::{Ordering, fence};
-
 use hsa_loader::CodeObject;
 
 use super::Runtime;
@@ -9,7 +7,7 @@ use super::builtins::Transfer;
 use super::copy::Route;
 use super::memory::{Allocation, Coherence, Location, Pool, Usage};
 use super::process::Gpu;
-use super::sync::device_store_fence;
+use super::sync::{device_fence, device_store_fence};
 use crate::Result;
 
 impl Runtime {
@@ -77,8 +75,7 @@ fn flush_vram_writes(written: &mut [u8]) {
     // SAFETY: it points into the slice. Volatile, since only the bus traffic matters.
     unsafe {
         last.write_volatile(last.read_volatile());
-        device_store_fence();
-        fence(Ordering::SeqCst);
+        device_fence();
         last.read_volatile();
     }
 }

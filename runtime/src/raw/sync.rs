@@ -119,3 +119,17 @@ pub fn device_store_fence() {
         _ => std::sync::atomic::fence(Ordering::SeqCst),
     }
 }
+
+/// Sends earlier stores to a device before a later load from it (D7). A sequentially consistent
+/// fence binds only the other processors: on arm64 the load could be served from the store buffer.
+pub fn device_fence() {
+    cfg_select! {
+        // SAFETY: SSE2 is part of x86-64.
+        target_arch = "x86_64" => unsafe { std::arch::x86_64::_mm_mfence() },
+        // SAFETY: a barrier touches neither memory nor registers.
+        target_arch = "aarch64" => unsafe {
+            std::arch::asm!("dsb sy", options(nostack, preserves_flags))
+        },
+        _ => std::sync::atomic::fence(Ordering::SeqCst),
+    }
+}

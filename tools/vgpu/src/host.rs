@@ -99,11 +99,19 @@ pub(crate) fn is_accessible(range: &Range<u64>, write: bool) -> bool {
     unsafe { libc::madvise(start, length, advice) == 0 }
 }
 
-/// Whether [`is_accessible`] works on this kernel.
-pub(crate) fn can_probe() -> bool {
+/// Why the software GPU cannot run on this kernel, if it cannot.
+pub(crate) fn shortcoming() -> Option<&'static str> {
     let on_stack = 0u8;
     let address = &raw const on_stack as u64;
-    is_accessible(&(address..address + 1), false)
+    // The kernel's own word, which a test of the runtime leaves alone when it replaces `sysconf`.
+    // SAFETY: getauxval has no preconditions.
+    if unsafe { libc::getauxval(libc::AT_PAGESZ) } != PAGE {
+        Some("this kernel's pages are larger than the 4 KiB that the software GPU needs")
+    } else if !is_accessible(&(address..address + 1), false) {
+        Some("this kernel lacks MADV_POPULATE_READ; the software GPU needs Linux 5.14")
+    } else {
+        None
+    }
 }
 
 /// Keeps a mapping out of forked children.

@@ -1,4 +1,5 @@
-//! Chooses addresses in a process that has a GPU which reaches only low ones (V4).
+//! Chooses addresses where `mmap` would return some that a GPU cannot reach: for a GPU with only
+//! low ones (V4), and for any GPU on a host with 48-bit addresses, as most of arm64's are.
 //!
 //! Nothing is reserved ahead, so a forked child and a limit on address space are no obstacle. The
 //! kernel places other mappings high, and one that is in the way all the same is stepped over.
@@ -30,18 +31,31 @@ pub struct LowAddresses {
     taken: Mutex<BTreeMap<u64, u64>>,
 }
 
-/// A GPU that reaches this far reaches whatever `mmap` returns.
-const HIGHEST_CPU_ADDRESS: u64 = (1 << 47) - 1;
+/// A GPU that does not reach this far takes a page's coherence from its address (V4).
+const FULL_LIMIT: u64 = (1 << 47) - 1;
 /// The driver takes the bounds of the coherent and scratch zones in this unit.
 const BOUND_UNIT: u64 = 64 << 10;
 const LONGEST_STEP: u64 = 256 << 20;
+
+/// An address in the first thread's stack, below which the kernel places mappings.
+fn top_of_addresses() -> u64 {
+    // SAFETY: getauxval has no preconditions.
+    match unsafe { libc::getauxval(libc::AT_RANDOM) } {
+        0 => FULL_LIMIT,
+        address => address,
+    }
+}
 
 impl LowAddresses {
     /// Nothing if each of the GPUs reaches every address.
     pub fn new<'a>(gpus: impl Iterator<Item = &'a Apertures> + Clone) -> Option<Self> {
         let limit = gpus.clone().map(|it| it.gpuvm_limit).min()?;
         let base = gpus.map(|it| it.gpuvm_base).max()?;
-        (limit < HIGHEST_CPU_ADDRESS).then(|| Self::within(base, limit + 1))
+        Self::if_needed(base, limit, top_of_addresses())
+    }
+
+    fn if_needed(base: u64, limit: u64, top: u64) -> Option<Self> {
+        (limit < FULL_LIMIT.max(top)).then(|| Self::within(base, limit.min(top) + 1))
     }
 
     /// The first 4 GiB are left to executables with fixed addresses, and to their heaps.
@@ -132,6 +146,18 @@ mod tests {
         assert_eq!(take(&low, Zone::Coherent, 26 * GIB, 0..0), None);
         assert_eq!(take(&low, Zone::Cached, GIB, 0..0), Some(8 * GIB));
         assert_eq!(take(&low, Zone::Cached, u64::MAX, 0..0), None);
+    }
+
+    #[test]
+    fn addresses_suit_both_the_gpus_and_the_host() {
+        let end = |gpu_bits: u32, host_bits: u32| {
+            let low = LowAddresses::if_needed(0x10000, (1 << gpu_bits) - 1, (1 << host_bits) - GIB);
+            low.map(|low| low.zone(Zone::Coherent).end)
+        };
+        assert_eq!([end(47, 39), end(47, 47)], [None, None]);
+        assert_eq!(end(47, 48), Some(1 << 47));
+        assert_eq!(end(40, 47), Some(1 << 40));
+        assert_eq!(end(40, 39), Some((1 << 39) - GIB));
     }
 
     #[test]

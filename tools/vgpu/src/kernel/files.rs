@@ -41,10 +41,8 @@ pub(crate) fn open(system: &System, device: DeviceFile) -> Result<RawFd, Errno> 
             ensure(system.machine.allows(gpu), libc::EPERM)?;
             system.options().denied_renders.get(&gpu).map_or(Ok(()), |&errno| Err(errno))?;
         }
-        if !host::can_probe() {
-            eprintln!(
-                "hsa-vgpu: this kernel lacks MADV_POPULATE_READ; the software GPU needs Linux 5.14"
-            );
+        if let Some(reason) = host::shortcoming() {
+            eprintln!("hsa-vgpu: {reason}");
             return Err(libc::ENOSYS);
         }
         let fd = host::memfd(c"vgpu-device")?;
