@@ -1,0 +1,18 @@
+//! Turns each Rust block of the pages into a function. `run` refuses any other way to write one.
+
+use std::{env, fs};
+
+fn main() {
+    let mut blocks = String::new();
+    for page in ["README.md", "docs/rust-guide.md"] {
+        println!("cargo::rerun-if-changed=../../{page}");
+        let text = fs::read_to_string(format!("../../{page}")).expect("the page is text");
+        for (rest, number) in text.split("\n```rust\n").skip(1).zip(1..) {
+            let (code, _) = rest.split_once("\n```").expect("the block ends");
+            let end = if code.contains("fn main()") { "Ok(main()?)" } else { "Ok(())" };
+            blocks += &format!("(\"{page}, block {number}\", || {{\n{code}\n{end}\n}}),\n");
+        }
+    }
+    let output = env::var("OUT_DIR").expect("cargo sets it") + "/blocks.rs";
+    fs::write(output, format!("&[{blocks}]")).expect("it is writable");
+}
