@@ -24,6 +24,8 @@ LINTER_PINS = {"mypy": "2.5.0", "ruff": "0.17.8"}
 LINTERS = CACHE / f"linters-{'-'.join(LINTER_PINS.values())}"
 SEMVER_CHECKS_PIN = "0.51.0"
 SEMVER_CHECKS = CACHE / f"cargo-semver-checks-{SEMVER_CHECKS_PIN}"
+RUST_SOURCE = CACHE / "rust-src"
+ARM64 = CACHE / "arm64"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
@@ -169,6 +171,15 @@ def build_semver_checks() -> None:
     call("env", *settings, *install, f"cargo-semver-checks@{SEMVER_CHECKS_PIN}")
 
 
+def unpack_arm64() -> None:
+    """A kernel to boot, and what a program needs to start under it."""
+    wanted = "--include=linux-image-cloud-arm64,busybox,libc6,libgcc-s1"
+    options = ["--variant=extract", "--architectures=arm64", wanted]
+    host_packages("mmdebstrap", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
+    host_packages("qemu-system-arm", "cpio")
+    folder(ARM64, partial(call, *AS_ROOT, "mmdebstrap", *options, "bookworm", ARM64), AS_ROOT)
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "rocm": partial(conda, ROCM, "rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3"),
     "device-libs": partial(conda, DEVICE_LIBS, "--no-deps", "rocm-device-libs=6.4.3"),
@@ -200,6 +211,9 @@ PARTS: dict[str, Callable[[], None]] = {
     "openmpi": partial(debian_13_packages, "openmpi-bin", "libopenmpi-dev"),
     "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
     "semver-checks": partial(folder, SEMVER_CHECKS, build_semver_checks),
+    "rust-src": partial(conda, RUST_SOURCE, "--no-deps", "rust-src=1.95.0"),
+    "arm64": unpack_arm64,
+    "musl": partial(host_packages, "musl-tools"),
 }
 
 
