@@ -80,7 +80,10 @@ fn json_has_the_objects_and_then_the_summary() {
     assert_eq!(kernels[0]["wave_size"], 32);
     assert_eq!(
         kernels[0]["arguments"][2],
-        json!({"offset": 16, "size_bytes": 4, "kind": "by_value", "name": "factor", "type": "float"})
+        json!({
+            "offset": 16, "size_bytes": 4, "kind": "by_value",
+            "name": "factor", "type": "float", "read_only": false,
+        })
     );
     assert_eq!(report["targets"], json!([{"target": "gfx1100", "objects": 1, "kernels": 3}]));
     let verdict = json!({"gpu": null, "target": "gfx1100", "loads": true, "reason": null});

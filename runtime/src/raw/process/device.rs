@@ -27,8 +27,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn open(driver: &Arc<dyn Driver>, file: DeviceFile) -> Result<Self> {
-        let mark = ForkMark::of_this_process()?;
+    pub(super) fn open(driver: &Arc<dyn Driver>, mark: ForkMark, file: DeviceFile) -> Result<Self> {
         let fd = driver.open(file).map_err(|cause| {
             let error = Error::system(format_args!("cannot open {file}"), &cause);
             let explain = |errno| startup::cannot_open(&Host::this(), file, errno);
@@ -54,7 +53,7 @@ impl Device {
 
     /// For those who ask in every call, and would otherwise follow several pointers.
     pub fn fork_mark(&self) -> ForkMark {
-        self.mark
+        self.mark.clone()
     }
 
     /// Fails in a forked child.

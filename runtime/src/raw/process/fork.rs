@@ -1,60 +1,54 @@
 //! Tells a forked child from its parent without a system call, also after a raw `clone` (P3).
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::{io, ptr};
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use crate::{Error, ErrorKind, Result};
 
-/// A flag that is set, in a page that the kernel wipes in a child. Each process makes one, and never
-/// frees it, so that objects can have it at hand.
-#[derive(Clone, Copy)]
-pub struct ForkMark(&'static AtomicBool);
+/// A page that holds 1, and that the kernel wipes in a child. Clones share the page.
+#[derive(Clone)]
+pub struct ForkMark {
+    /// The page's address again, since nearly every call reads it.
+    flag: NonNull<u8>,
+    _page: Arc<Page>,
+}
+
+// SAFETY: the page is written once, before it is shared.
+unsafe impl Send for ForkMark {}
+// SAFETY: as above.
+unsafe impl Sync for ForkMark {}
+
+struct Page(usize);
 
 impl ForkMark {
-    pub fn of_this_process() -> Result<Self> {
-        static LATEST: AtomicPtr<AtomicBool> = AtomicPtr::new(ptr::null_mut());
-        // Acquire: the flag was set before it was published.
-        // SAFETY: it is null, or a page that is never freed.
-        let latest = unsafe { LATEST.load(Ordering::Acquire).as_ref() }.map(Self);
-        if let Some(mark) = latest.filter(|it| !it.is_inherited()) {
-            return Ok(mark);
-        }
-        // Threads that race here get a mark each, which does no harm.
-        let mark = Self::new()?;
-        LATEST.store(ptr::from_ref(mark.0).cast_mut(), Ordering::Release);
-        Ok(mark)
-    }
-
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let failed = |call| Error::system(call, &io::Error::last_os_error());
         let (protection, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping affects nothing else.
         let page = unsafe { libc::mmap(ptr::null_mut(), 1, protection, flags, -1, 0) };
-        if page == libc::MAP_FAILED {
-            return Err(failed("mmap"));
+        let page = NonNull::new(page)
+            .filter(|_| page != libc::MAP_FAILED)
+            .ok_or_else(|| failed("mmap"))?;
+        let mark = Self { flag: page.cast(), _page: Arc::new(Page(page.as_ptr() as usize)) };
+        // SAFETY: the page is ours and writable.
+        if unsafe { libc::madvise(page.as_ptr(), 1, libc::MADV_WIPEONFORK) } != 0 {
+            return Err(failed("madvise"));
         }
-        // SAFETY: the page is ours.
-        if unsafe { libc::madvise(page, 1, libc::MADV_WIPEONFORK) } != 0 {
-            let error = failed("madvise");
-            // SAFETY: as above, and nothing refers to it.
-            unsafe { libc::munmap(page, 1) };
-            return Err(error);
-        }
-        // SAFETY: the page is writable, and stays mapped, in a child too.
-        let flag = unsafe { AtomicBool::from_ptr(page.cast()) };
-        flag.store(true, Ordering::Relaxed);
-        Ok(Self(flag))
+        // SAFETY: as above.
+        unsafe { mark.flag.write(1) };
+        Ok(mark)
     }
 
     #[inline]
-    pub fn is_inherited(self) -> bool {
-        // Relaxed: only `fork` changes it.
-        !self.0.load(Ordering::Relaxed)
+    pub fn is_inherited(&self) -> bool {
+        // SAFETY: the page stays mapped, in a child too. Volatile, since `fork` changes it.
+        unsafe { self.flag.read_volatile() == 0 }
     }
 
     #[inline]
-    pub fn check_owner(self) -> Result<()> {
+    pub fn check_owner(&self) -> Result<()> {
         if self.is_inherited() { Err(refusal()) } else { Ok(()) }
     }
 }
@@ -63,4 +57,11 @@ impl ForkMark {
 fn refusal() -> Error {
     let message = "this object belongs to the parent process; a forked child needs its own runtime";
     Error::new(ErrorKind::Forked, message)
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        // SAFETY: this owns the page.
+        unsafe { libc::munmap(self.0 as *mut _, 1) };
+    }
 }

@@ -91,7 +91,7 @@ impl Process {
         if nodes.is_empty() {
             return Err(no_gpu(&unusable));
         }
-        let kfd = Device::open(&driver, DeviceFile::Kfd)
+        let kfd = Device::open(&driver, ForkMark::new()?, DeviceFile::Kfd)
             .map_err(|error| error.with_kind(ErrorKind::NoDriver))?;
         let interface = interface::minor_version(&kfd)?;
         // The driver also lists the GPUs whose nodes could not be read.
@@ -100,7 +100,7 @@ impl Process {
         // A GPU that is left out stays out, so a shortage must show before the first is acquired.
         let open_render = |node: &&Node| {
             let file = DeviceFile::Render(node.properties.drm_render_minor);
-            match Device::open(&driver, file) {
+            match Device::open(&driver, kfd.fork_mark(), file) {
                 Err(error) if error.is_shortage() => Err(error),
                 render => Ok(render),
             }

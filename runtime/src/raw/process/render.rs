@@ -6,7 +6,7 @@ use kfd_sys::drm::Info;
 use kfd_sys::{DeviceFile, Driver};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::Device;
+use super::{Device, ForkMark};
 use crate::Result;
 use crate::raw::topology::Node;
 
@@ -14,7 +14,7 @@ impl Device {
     /// Opens a render node only to query it. That needs no `/dev/kfd`.
     pub fn open_render(driver: &Arc<dyn Driver>, node: &Node) -> Result<Self> {
         let file = DeviceFile::Render(node.properties.drm_render_minor);
-        Self::open(driver, file)
+        Self::open(driver, ForkMark::new()?, file)
     }
 
     /// The answer to one of [`kfd_sys::drm::query`]. What an old kernel leaves out is zero.

@@ -86,11 +86,9 @@ pub struct ArgumentReport {
     pub size_bytes: u32,
     #[serde(serialize_with = "displayed")]
     pub kind: ValueKind,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type")]
     pub type_name: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
 }
 
