@@ -110,6 +110,7 @@ impl Library {
         let timestamps = self.times_copies.load(Relaxed) || trace::is_on();
         let direct = self.core.direct(to, from, order.gpu);
         if timestamps {
+            direct.iter().try_for_each(|direct| self.core.context().start_clock(direct.gpu))?;
             // The note says whose clock the stamps are from.
             let clock = direct.as_ref().map(|direct| gpu_handle(direct.gpu.index));
             done.note().store(clock.unwrap_or(self.agents.first_cpu().handle).0, Relaxed);
@@ -128,7 +129,10 @@ impl Library {
             && let Some(booking) = engines.book_unless_able_to_wait(route, after)?
         {
             let (name, done) = ("an asynchronous copy", self.share_signal(order.done)?);
-            let deferred = Deferred { name, gpus: vec![gpu], after: order.after, done: None };
+            // As on an engine, a signal that is zero now has been waited for.
+            let pending = after.iter().filter(|it| it.load() != 0).map(|it| Handle(it.handle()));
+            let after = &pending.collect::<Vec<_>>();
+            let deferred = Deferred { name, gpus: vec![gpu], after, done: None };
             return self.defer(deferred, move |core| {
                 drop(booking);
                 let engines = core.engines(&core.process().gpus[gpu]);

@@ -145,7 +145,6 @@ impl Entry {
         })
     }
 
-    #[inline(never)]
     pub fn check_arguments(&self, args: &[AnyArg<'_>]) -> Result<()> {
         signature::check(&self.metadata, args.iter().map(AnyArg::passing))
     }

@@ -1,7 +1,7 @@
 //! Keeps what the program has dropped, and the GPU may still use.
 //!
 //! Any thread may call anything here. The dispatch path never does. Things are freed by the next
-//! sweep after their last submission ends, and every allocation sweeps first.
+//! sweep after their last submission ends, and every allocation but a kernel's sweeps first.
 
 use std::mem;
 use std::sync::{Arc, Mutex};

@@ -1,5 +1,7 @@
 //! Mistakes that are refused before anything reaches the GPU.
 
+use std::cell::Cell;
+
 use hsa::{AnyArg, ErrorKind, In, Launch, Local, Out, Untyped};
 
 use crate::rig::{Rig, assert_fails, single};
@@ -44,6 +46,26 @@ fn untyped_arguments_are_checked_at_each_dispatch() {
     };
     assert_fails(scale(AnyArg::value(&2.0_f64)), ErrorKind::Signature, "8-byte float given");
     scale(AnyArg::value(&2.0_f32)).unwrap();
+    assert_eq!(to.to_vec().unwrap(), [6.0]);
+}
+
+#[test]
+fn the_untyped_arguments_that_were_checked_are_the_ones_passed() {
+    struct Fickle<'a>([[AnyArg<'a>; 3]; 2], Cell<usize>);
+    impl<'a> AsRef<[AnyArg<'a>]> for Fickle<'a> {
+        fn as_ref(&self) -> &[AnyArg<'a>] {
+            &self.0[self.1.replace(1)]
+        }
+    }
+    let rig = Rig::default();
+    let kernel = rig.module.kernel::<Untyped>("scale").unwrap();
+    let [from, mut to, mut other] = [3.0_f32, 0.0, 0.0].map(|it| rig.device.upload(&[it]).unwrap());
+    let lists = [
+        [AnyArg::value(&2.0_f32), AnyArg::input(&from), AnyArg::output(&mut to)],
+        [AnyArg::value(&5.0_f64), AnyArg::input(&from), AnyArg::output(&mut other)],
+    ];
+    // SAFETY: it reads one element and writes one.
+    unsafe { rig.queue().dispatch(&kernel, single(), Fickle(lists, Cell::new(0))) }.unwrap();
     assert_eq!(to.to_vec().unwrap(), [6.0]);
 }
 

@@ -21,9 +21,6 @@ exports!(
         }
         let queue = hsa.queues.get(queue)?;
         if let Ok(hardware) = queue.hardware() {
-            if on {
-                hsa.core.context().start_clock(hardware.queue.gpu())?;
-            }
             return Ok(hardware.queue.set_profiling(on)?);
         }
         // Whoever serves a soft queue finds the bit there.

@@ -13,7 +13,7 @@ use crate::api::entry::{Entry, QueueArguments};
 use crate::api::storage::Storage;
 use crate::api::timeline::Point;
 use crate::api::uses::Access;
-use crate::api::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch};
+use crate::api::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch, Untyped};
 use crate::raw::builtins::{Arguments, Transfer};
 use crate::raw::events::Next;
 use crate::raw::signal::Notify;
@@ -65,8 +65,6 @@ impl Batch<'_> {
         unsafe { self.dispatch_inlined(&kernel.entry, launch, args) }
     }
 
-    /// Each step erases the arguments anew. While no call is given their list, the compiler knows
-    /// their kinds and sizes.
     #[inline(always)]
     pub(super) unsafe fn dispatch_inlined<P>(
         &mut self,
@@ -74,11 +72,39 @@ impl Batch<'_> {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match kernel.is_checked {
+                true => self.dispatch_checked(kernel, launch, args),
+                false => args.erase(Token, |args| self.dispatch_untyped(kernel, launch, args)),
+            }
+        }
+    }
+
+    /// The caller's `AsRef` has been asked once, since it need not give the same list again.
+    #[inline(never)]
+    unsafe fn dispatch_untyped(
+        &mut self,
+        kernel: &Entry,
+        launch: Launch,
+        args: &[AnyArg<'_>],
+    ) -> Result<()> {
+        kernel.check_arguments(args)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch_checked::<Untyped>(kernel, launch, args) }
+    }
+
+    /// Each step erases the arguments anew. While no call is given their list, the compiler knows
+    /// their kinds and sizes.
+    #[inline(always)]
+    unsafe fn dispatch_checked<P>(
+        &mut self,
+        kernel: &Entry,
+        launch: Launch,
+        args: impl Args<P>,
+    ) -> Result<()> {
         self.stream.check()?;
         kernel.module.0.image.check_local(self.device, "the kernel")?;
-        if !kernel.is_checked {
-            args.erase(Token, |args| kernel.check_arguments(args))?;
-        }
         let packet = args.erase(
             Token,
             #[inline(always)]

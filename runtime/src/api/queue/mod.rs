@@ -90,6 +90,7 @@ impl Queue {
         self.device.collect()?;
         let device = self.device.clone();
         let shared = &device.runtime().0;
+        shared.raw.context().start_clock(device.gpu())?;
         let stamps = shared.raw.signals().create(1, Notify::Never)?;
         let fence = self.submit_one(|batch| {
             // SAFETY: the caller's promise. Then a dispatch is held, and the signal is kept below.

@@ -32,7 +32,7 @@ pub struct LowAddresses {
 }
 
 /// A GPU that does not reach this far takes a page's coherence from its address (V4).
-const FULL_LIMIT: u64 = (1 << 47) - 1;
+pub(super) const FULL_LIMIT: u64 = (1 << 47) - 1;
 /// The driver takes the bounds of the coherent and scratch zones in this unit.
 const BOUND_UNIT: u64 = 64 << 10;
 const LONGEST_STEP: u64 = 256 << 20;

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use kfd_sys::Mapping;
 
+use super::low_addresses::FULL_LIMIT;
 use super::{Device, Process, Zone};
 use crate::{Error, Result};
 
@@ -108,8 +109,10 @@ impl Region {
     pub fn reserve_at(process: &Arc<Process>, address: u64, length: usize) -> Option<Self> {
         let last = address.checked_add(length.checked_sub(1)? as u64)?;
         let mut apertures = process.gpus.iter().map(|gpu| &gpu.apertures);
-        let suits = process.low_addresses.is_none()
-            && apertures.all(|it| address >= it.gpuvm_base && last <= it.gpuvm_limit);
+        // Below the full limit, an address decides how the GPU caches it (V4).
+        let suits = apertures.all(|it| {
+            it.gpuvm_limit >= FULL_LIMIT && address >= it.gpuvm_base && last <= it.gpuvm_limit
+        });
         (suits && claim_at(process, address, length).ok()?).then(|| {
             let (process, address) = (process.clone(), address as usize);
             Self { process, reserved: (address, length), address, length, retires: false }

@@ -196,6 +196,9 @@ impl ComputeQueue {
         let (abi, bit) = (self.ring.abi(), queue_property::ENABLE_PROFILING);
         // Under the queue's lock, so that nobody finds the bit changed before the GPU knows of it.
         self.with_queue(|queue| {
+            if on {
+                queue.context.start_clock(self.gpu())?;
+            }
             // Relaxed: the next doorbell or the system call publishes it.
             if on == (abi.queue_properties.load(Relaxed) & bit != 0) {
                 return Ok(());

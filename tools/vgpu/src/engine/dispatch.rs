@@ -47,7 +47,7 @@ pub(super) fn start(
     };
     require!(
         "A7",
-        gpu.chip.generation() < 12
+        !gpu.chip.has_short_group_ids()
             || packet.workgroup_size.contains(&0)
             || is_countable(1) && is_countable(2),
         "the grid {:?} has more than 65536 groups of {:?} along y or z, so their ids wrap",

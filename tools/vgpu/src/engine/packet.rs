@@ -123,6 +123,10 @@ pub(super) fn barrier(context: &Context<'_>, packet: &mut Packet) -> Result<Star
         }
     }
     let needs_all = packet.kind() == packet_type::BARRIER_AND;
+    // HSA counts a null handle as unmet in such a packet.
+    if !needs_all && named == 0 {
+        return Err(Stop::unruled("a barrier-OR packet with no signal never ends".to_owned()));
+    }
     Ok(done_if(packet.satisfied == named || !needs_all && packet.satisfied != 0))
 }
 

@@ -85,7 +85,7 @@ fn run_commands(context: &Context<'_>, mut rest: &[u32], is_in_ring: bool) -> Re
 
 /// Invalidates and writes back caches (L5).
 fn acquire_memory(context: &Context<'_>, command: &[u32]) -> Result<(), Stop> {
-    let has_gcr = context.gpu.chip.generation() >= 10;
+    let has_gcr = context.gpu.chip.is_rdna();
     let words = if has_gcr { 8 } else { 7 };
     require!(
         "L5",

@@ -68,7 +68,7 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
     let waves = field(fields.tmpring_size, 0, 12);
     let engines = chip.engines_per_xcc();
     // For one XCC.
-    let slots = if chip.generation() >= 11 { waves * engines } else { waves };
+    let slots = if chip.counts_scratch_per_engine() { waves * engines } else { waves };
     require!(
         "S4",
         slots.is_multiple_of(engines),

@@ -18,9 +18,9 @@ struct Widths {
 
 impl Widths {
     fn of(chip: &Chip) -> Self {
-        match chip.generation() {
-            ..12 => Self { pitch: 19, slice: 28, xy: 14, z: 11 },
-            _ => Self { pitch: 16, slice: 32, xy: 16, z: 14 },
+        match chip.has_wide_sdma_windows() {
+            false => Self { pitch: 19, slice: 28, xy: 14, z: 11 },
+            true => Self { pitch: 16, slice: 32, xy: 16, z: 14 },
         }
     }
 

@@ -66,7 +66,7 @@ fn run(
         gpu,
         space: &space,
         doorbell: job.queue.doorbell,
-        is_debugged: system.machine.options.debugger,
+        is_debugged: system.options().debugger,
         wave_sync: job.queue.wave_sync(),
         interrupts,
     };

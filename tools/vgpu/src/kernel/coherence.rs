@@ -87,7 +87,7 @@ pub(super) fn check_policy_is_set(
     gpu: &Gpu,
     is_compute: bool,
 ) -> Result<(), Stop> {
-    let uses_them = gpu.chip.is_legacy() || is_compute && gpu.chip.generation() == 10;
+    let uses_them = gpu.chip.is_legacy() || is_compute && gpu.chip.computes_with_memory_policy();
     let is_needed = uses_them && system.options().kfd >= KfdVersion::V1_17;
     require!(
         "V4",

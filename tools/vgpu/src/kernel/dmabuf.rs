@@ -16,7 +16,7 @@ use super::process::{Process, gpu_by_id};
 use crate::KfdVersion;
 use crate::host::{self, Errno, FileId, ensure, errno_of};
 use crate::memory::{Backing, Pages};
-use crate::report::{Stop, count};
+use crate::report::count;
 use crate::system::System;
 
 const NAME: &str = "vgpu-dmabuf";
@@ -74,8 +74,7 @@ impl Object {
         let gpu = &system.gpus[self.owner];
         if self.metadata.len() > LONGEST_METADATA {
             let message = format!("exporting over {LONGEST_METADATA} bytes of metadata");
-            system.stop(gpu, Stop::unruled(format!("{message} is not emulated")));
-            return Err(libc::ENOSYS);
+            return Err(super::not_emulated(system, gpu, message));
         }
         let metadata: String = self.metadata.iter().map(|byte| format!("{byte:02x}")).collect();
         let name = format!("{NAME} {:x} {:x} {metadata}", gpu.id, self.flags);
@@ -126,9 +125,8 @@ pub(super) fn export(
     let buffer = process.buffers.get(&args.handle).ok_or(libc::EINVAL)?;
     let backing = buffer.pages.backing().ok_or(libc::EPERM)?.clone();
     if matches!(buffer.kind, Kind::Doorbells | Kind::Registers) {
-        let stop = Stop::unruled("exporting doorbells or registers is not emulated".to_owned());
-        system.stop(&system.gpus[buffer.owner], stop);
-        return Err(libc::ENOSYS);
+        let gpu = &system.gpus[buffer.owner];
+        return Err(super::not_emulated(system, gpu, "exporting doorbells or registers"));
     }
     let object = Object { backing, owner: buffer.owner, flags: buffer.flags, metadata: Vec::new() };
     args.dmabuf_fd = object.export(system, process, args.flags)? as u32;

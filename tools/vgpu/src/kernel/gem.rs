@@ -20,7 +20,7 @@ use crate::KfdVersion;
 use crate::host::{ADDRESS_LIMIT, Errno, FileId, PAGE, ensure};
 use crate::memory::{Backing, Entry};
 use crate::range_map::RangeMap;
-use crate::report::{Stop, count, objection, uncount};
+use crate::report::{count, objection, uncount};
 use crate::system::{Gpu, System};
 
 const METADATA_BYTES: usize = 256;
@@ -70,12 +70,8 @@ impl Caller<'_> {
         handle
     }
 
-    /// An errno alone would pass for the kernel's own answer, so this also objects.
     fn emulated(self, condition: bool, what: &str) -> Result<(), Errno> {
-        if !condition {
-            self.system.stop(self.gpu, Stop::unruled(format!("{what} is not emulated")));
-        }
-        ensure(condition, libc::ENOSYS)
+        if condition { Ok(()) } else { Err(super::not_emulated(self.system, self.gpu, what)) }
     }
 
     /// How a graphics driver allocates. KFD's count of available memory leaves such buffers out.
@@ -89,10 +85,15 @@ impl Caller<'_> {
         self.emulated(is_plain, "GEM_CREATE with this domain or flag")?;
         let bytes = args.bo_size.checked_next_multiple_of(PAGE).ok_or(libc::ENOMEM)?;
         ensure(bytes != 0, libc::EINVAL)?;
-        ensure(bytes < self.gpu.chip.vram_bytes, libc::ENOMEM)?;
         let is_vram = args.domains & domain::VRAM != 0;
+        let most =
+            if is_vram { self.gpu.chip.vram_bytes } else { self.system.options().gtt_bytes() };
+        ensure(bytes < most, libc::ENOMEM)?;
         let flags = if is_vram { alloc_flag::VRAM } else { alloc_flag::GTT };
         let backing = process.allocate_pages(bytes)?;
+        if is_vram && args.domain_flags & create_flag::VRAM_CLEARED == 0 {
+            backing.dirty()?;
+        }
         let object = Object { backing, owner: self.gpu.index, flags, metadata: Vec::new() };
         *args = drm::GemCreate { bo_size: self.add(process, object).into(), ..Default::default() };
         Ok(())

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::KfdVersion;
 use crate::host::{self, Errno};
-use crate::report::{Stop, log};
+use crate::report::log;
 use crate::system::System;
 
 /// The direction bits of a request.
@@ -169,11 +169,12 @@ fn kfd_ioctl(system: &Arc<System>, call: &Call<'_>, request: u32) -> Result<(), 
     }
 }
 
-/// An errno alone would pass for the kernel's own answer, so this also objects.
 fn not_emulated<T: Ioctl + Debug>(call: &Call<'_>) -> Result<(), Errno> {
     call.serve(|_: &mut T| {
-        let stop = Stop::unruled(format!("the ioctl {} is not emulated", T::NAME));
-        call.system.stop(&call.system.gpus[0], stop);
-        Err(libc::ENOSYS)
+        Err(super::not_emulated(
+            call.system,
+            &call.system.gpus[0],
+            format_args!("the ioctl {}", T::NAME),
+        ))
     })
 }

@@ -25,7 +25,17 @@ pub(crate) use ioctl::ioctl;
 pub(crate) use mmap::{forget, mmap, munmap};
 pub(crate) use process::Process;
 
+use std::fmt::Display;
+
 use crate::host::{Errno, errno_name};
+use crate::report::Stop;
+use crate::system::{Gpu, System};
+
+/// An errno alone would pass for the kernel's own answer, so this also objects.
+fn not_emulated(system: &System, gpu: &Gpu, what: impl Display) -> Errno {
+    system.stop(gpu, Stop::unruled(format!("{what} is not emulated")));
+    libc::ENOSYS
+}
 
 /// How the log ends a call's line.
 fn outcome<T>(result: &Result<T, Errno>) -> String {

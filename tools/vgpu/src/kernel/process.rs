@@ -216,7 +216,7 @@ pub(super) fn set_trap_handler(
     let handler = TrapHandler {
         address: args.tba_addr,
         memory: args.tma_addr,
-        is_debugged: system.machine.options.debugger,
+        is_debugged: system.options().debugger,
     };
     *gpu.trap_handler.lock() = (args.tba_addr != 0).then_some(handler);
     Ok(())

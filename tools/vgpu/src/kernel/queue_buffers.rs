@@ -55,7 +55,7 @@ pub(super) fn kernel_check(
     let space = gpu.space.read();
     let whole = |range: Range<u64>| ensure(is_whole_mapping(&space, &range), libc::EINVAL);
     let write_pointer = span(args.write_pointer_address, PAGE);
-    if gpu.chip.generation() >= 11 {
+    if gpu.chip.has_mes() {
         whole(write_pointer.clone())?;
         let handle = space.table().get(write_pointer.start).and_then(|(_, entry)| entry.handle);
         let buffer = &process.buffers[&handle.ok_or(libc::EINVAL)?];

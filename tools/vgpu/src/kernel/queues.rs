@@ -265,7 +265,7 @@ pub(super) fn set_cu_mask(
     check_is_whole(system, process, args.queue_id)?;
     let gpu = &system.gpus[process.queues.get(&args.queue_id).ok_or(libc::EFAULT)?.gpu];
     let in_pairs = mask.iter().all(|bits| (bits ^ bits >> 1) & 0x5555_5555 == 0);
-    ensure(in_pairs || gpu.chip.generation() < 10, libc::EINVAL)?;
+    ensure(in_pairs || !gpu.chip.is_rdna(), libc::EINVAL)?;
     if let Some(queue) = system.queues.lock().iter_mut().find(|queue| queue.id() == args.queue_id) {
         queue.reconnect();
     }

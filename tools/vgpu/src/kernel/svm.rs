@@ -100,7 +100,11 @@ pub(super) fn ioctl(
     let range = args.start_addr..args.start_addr.checked_add(args.size).ok_or(libc::EOVERFLOW)?;
     ensure(host::is_reserved(&range) && !process.device_mappings.overlaps(&range), libc::EFAULT)?;
     let has_buffer = system.gpus.iter().any(|gpu| {
-        gpu.space.read().table().overlapping(&range).any(|(_, entry)| entry.handle.is_some())
+        gpu.space
+            .read()
+            .table()
+            .overlapping(&range)
+            .any(|(_, entry)| entry.handle.is_some() || entry.pages.backing().is_some())
     });
     ensure(!has_buffer, libc::EADDRINUSE)?;
     match args.op {

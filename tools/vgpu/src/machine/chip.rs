@@ -131,7 +131,7 @@ pub(crate) struct SaveArea {
 
 impl Chip {
     /// The major version, such as 11.
-    pub fn generation(&self) -> u32 {
+    pub(super) fn generation(&self) -> u32 {
         self.version / 1_00_00
     }
 
@@ -153,6 +153,36 @@ impl Chip {
     /// Whether SDMA reads and writes through L2, and so needs GCR packets (B9).
     pub fn sdma_uses_l2(&self) -> bool {
         self.generation() >= 10
+    }
+
+    /// Whether compute units come in pairs, and caches have 128-byte lines and are controlled by GCR.
+    pub fn is_rdna(&self) -> bool {
+        self.generation() >= 10
+    }
+
+    /// Whether `WAVES` counts for each shader engine (S4).
+    pub fn counts_scratch_per_engine(&self) -> bool {
+        self.generation() >= 11
+    }
+
+    /// Whether MES schedules its queues, and so needs their write pointers mapped.
+    pub fn has_mes(&self) -> bool {
+        self.generation() >= 11
+    }
+
+    /// Whether a group's ids in y and z have 16 bits (A7).
+    pub fn has_short_group_ids(&self) -> bool {
+        self.generation() >= 12
+    }
+
+    /// Whether a copy of rows has wider coordinates, and a narrower pitch.
+    pub fn has_wide_sdma_windows(&self) -> bool {
+        self.generation() >= 12
+    }
+
+    /// Whether compute queues take the memory policy, although addresses do not decide coherence (V4).
+    pub fn computes_with_memory_policy(&self) -> bool {
+        self.generation() == 10
     }
 
     /// The bases of the LDS and scratch apertures (V3).

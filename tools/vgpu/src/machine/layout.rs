@@ -184,7 +184,7 @@ fn gpu_node(gpu: usize, card: &Card) -> Node {
 fn caches(chip: &Chip, first_unit: u32) -> Vec<Properties> {
     use cache_type::{DATA, INSTRUCTION};
     let (sizes, units) = (&chip.caches, chip.compute_units);
-    let line = if chip.generation() >= 10 { 128 } else { 64 };
+    let line = if chip.is_rdna() { 128 } else { 64 };
     let mut list = Vec::new();
     for (level, content, kib, line, shared_by) in [
         (1, DATA, sizes.vector, line, 1),

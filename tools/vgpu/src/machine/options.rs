@@ -176,6 +176,7 @@ mod tests {
             .no_target_version()
             .late_read_index()
             .early_polls()
+            .debugger()
             .xgmi()
             .numa(2)
             .ram(8 << 30)

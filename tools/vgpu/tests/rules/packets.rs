@@ -192,3 +192,15 @@ fn a7_gfx12_counts_groups_along_y_and_z_in_16_bits() {
     assert_eq!(grids.map(|grid| run("gfx1201", grid)), [Done, Objected("A7"), Objected("A7")]);
     assert_eq!(grids.map(|grid| run("gfx1100", grid)), [Done; 3]);
 }
+
+#[test]
+fn a_barrier_or_needs_a_signal() {
+    let process = Process::start("gfx1100", "");
+    let (queue, met) = (process.queue(), process.signal());
+    met.set(0);
+    let scope = aql::fence_scope::SYSTEM;
+    let any =
+        aql::Barrier { header: header(aql::packet_type::BARRIER_OR, scope, scope), ..barrier() };
+    assert_eq!(queue.run(aql::Barrier { dep_signal: [0, met.address(), 0, 0, 0], ..any }), Done);
+    assert_eq!(queue.run(any), Objected(""));
+}

@@ -250,3 +250,30 @@ fn i3_an_old_kernel_does_not_look_after_such_mappings() {
         assert_eq!(process.judge(mapped), outcome);
     }
 }
+
+#[test]
+fn svm_stays_out_of_what_a_render_node_mapped() {
+    let process = Process::start("gfx1100", "");
+    let (render, place) = (Render::acquired(&process, 0), process.host_memory(PAGE));
+    let handle = render.import(&physical_memory(&process, PAGE));
+    render.map(handle, place, 0, READ_WRITE).unwrap();
+    assert_eq!(process.svm_share(place), Err(EADDRINUSE));
+    render.unmap(handle, place.address).unwrap();
+    assert_eq!(process.svm_share(place), Ok(()));
+}
+
+#[test]
+fn a_graphics_buffer_is_dirty_unless_it_is_cleared_and_fits_its_domain() {
+    let process = Process::start("gfx1100", "gtt=64M");
+    let render = Render::acquired(&process, 0);
+    assert_eq!(word_at(&render.graphics_buffer(0), 0), u64::from_ne_bytes([0xdb; 8]));
+    let create = |domains, bo_size, domain_flags| {
+        render.call(drm::GemCreate { bo_size, domains, domain_flags, ..Default::default() })
+    };
+    let handle = create(domain::VRAM, PAGE, drm::create_flag::VRAM_CLEARED).unwrap().bo_size as u32;
+    let fd = render.call(drm::PrimeExport { handle, ..Default::default() }).unwrap().fd;
+    // SAFETY: the descriptor is new.
+    assert_eq!(word_at(&unsafe { File::from_raw_fd(fd) }, 0), 0);
+    assert_eq!(create(domain::GTT, 64 << 20, 0).err(), Some(ENOMEM));
+    assert!(create(domain::VRAM, 64 << 20, 0).is_ok());
+}
