@@ -6,7 +6,7 @@ use hsa::raw::builtins::{Pitched, Transfer};
 use hsa::raw::clock;
 use hsa::raw::copy::{Completion, Route};
 use hsa::raw::signal::SignalRef;
-use hsa::raw::transfers::Place;
+use hsa::raw::transfers::{Extent, Place};
 
 use crate::agent::gpu_handle;
 use crate::deferred::Deferred;
@@ -75,8 +75,12 @@ impl Library {
             return Ok(());
         }
         let (to_span, from_span) = (shape.span(shape.to)?, shape.span(shape.from)?);
-        let mut to = self.core.destination(shape.to.address, to_span)?;
-        let mut from = self.core.place(shape.from.address, from_span)?;
+        let mut to = Place::Pageable { address: shape.to.address };
+        let mut from = Place::Pageable { address: shape.from.address };
+        self.core.locate_all([
+            Extent { place: &mut to, bytes: to_span, write: true },
+            Extent { place: &mut from, bytes: from_span, write: false },
+        ])?;
         if let Some(gpu) = from.owner().or(to.owner()).or(order.gpu) {
             // SAFETY: the caller's promise.
             unsafe {

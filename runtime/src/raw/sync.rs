@@ -133,3 +133,20 @@ pub fn device_fence() {
         _ => std::sync::atomic::fence(Ordering::SeqCst),
     }
 }
+
+/// Starts to fetch the cache line of `address`, for a store that comes soon. A ring's lines are
+/// cold by the time it wraps, and the next fence or atomic operation would wait for them.
+#[inline(always)]
+pub fn prepare_to_store(address: u64) {
+    cfg_select! {
+        // SAFETY: a prefetch changes nothing, and never faults.
+        target_arch = "x86_64" => unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
+        },
+        // SAFETY: as above.
+        target_arch = "aarch64" => unsafe {
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
+        },
+        _ => _ = address,
+    }
+}

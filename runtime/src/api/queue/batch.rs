@@ -62,15 +62,15 @@ impl Batch<'_> {
         args: impl Args<P>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch_inlined(&kernel.entry, launch, args) }
+        unsafe { self.dispatch_inlined(&kernel.entry, &launch, &args) }
     }
 
     #[inline(always)]
     pub(super) unsafe fn dispatch_inlined<P>(
         &mut self,
         kernel: &Entry,
-        launch: Launch,
-        args: impl Args<P>,
+        launch: &Launch,
+        args: &impl Args<P>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -86,12 +86,12 @@ impl Batch<'_> {
     unsafe fn dispatch_untyped(
         &mut self,
         kernel: &Entry,
-        launch: Launch,
+        launch: &Launch,
         args: &[AnyArg<'_>],
     ) -> Result<()> {
         kernel.check_arguments(args)?;
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch_checked::<Untyped>(kernel, launch, args) }
+        unsafe { self.dispatch_checked::<Untyped>(kernel, launch, &args) }
     }
 
     /// Each step erases the arguments anew. While no call is given their list, the compiler knows
@@ -100,15 +100,15 @@ impl Batch<'_> {
     unsafe fn dispatch_checked<P>(
         &mut self,
         kernel: &Entry,
-        launch: Launch,
-        args: impl Args<P>,
+        launch: &Launch,
+        args: &impl Args<P>,
     ) -> Result<()> {
         self.stream.check()?;
         kernel.module.0.image.check_local(self.device, "the kernel")?;
         let packet = args.erase(
             Token,
             #[inline(always)]
-            |args| kernel.plan(&launch, args),
+            |args| kernel.plan(launch, args),
         )?;
         let queue = self.stream.arguments_for(self.device, kernel)?;
         if !args.erase(
@@ -122,7 +122,7 @@ impl Batch<'_> {
         args.erase(
             Token,
             #[inline(always)]
-            |args| unsafe { self.stage(kernel, packet, &launch, args, queue) },
+            |args| unsafe { self.stage(kernel, packet, launch, args, queue) },
         )
     }
 
@@ -299,7 +299,7 @@ impl fmt::Debug for Batch<'_> {
 impl Drop for Batch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.stream.is_inherited() {
+        if !self.stream.mark.is_inherited() {
             self.stream.submit();
         }
     }

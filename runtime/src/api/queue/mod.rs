@@ -70,10 +70,12 @@ impl Queue {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<Fence> {
+        // Counted first, since an atomic operation waits for every store before it.
+        let origin = self.stream.origin.clone();
         let mut batch = self.batch();
         // SAFETY: the caller's promise.
-        unsafe { batch.dispatch_inlined(&kernel.entry, launch, args) }?;
-        Ok(batch.submit())
+        unsafe { batch.dispatch_inlined(&kernel.entry, &launch, &args) }?;
+        Ok(Fence { origin, number: batch.stream.latest() })
     }
 
     /// As [`Self::dispatch`], and has the GPU time the kernel.

@@ -19,8 +19,9 @@ use crate::api::host_calls::{HostCalls, LastWords};
 use crate::api::timeline::{Point, Timeline};
 use crate::raw::failure::Failure;
 use crate::raw::memory::{Allocation, Location, Pool, Usage};
+use crate::raw::process::ForkMark;
 use crate::raw::queue::{ComputeQueue, QueueOptions};
-use crate::raw::sync::lock;
+use crate::raw::sync::{lock, prepare_to_store};
 use crate::raw::target::aql::{Header, Packet, Scope};
 
 const PACKETS: u32 = 4096;
@@ -29,6 +30,7 @@ const KERNARG_BYTES: u64 = 4 * MAX_ARGUMENT_BYTES as u64;
 
 pub struct Stream {
     hardware: ComputeQueue,
+    pub mark: ForkMark,
     pub timeline: Arc<Timeline>,
     pub origin: Arc<Origin>,
     kernargs: KernargRing,
@@ -69,6 +71,7 @@ impl Stream {
         hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
         Ok(Self {
             hardware,
+            mark: device.gpu().render.fork_mark(),
             origin: Arc::new(Origin {
                 timeline: timeline.clone(),
                 runtime: device.runtime().clone(),
@@ -90,11 +93,6 @@ impl Stream {
     pub fn check(&self) -> Result<()> {
         self.hardware.gpu().check()?;
         self.timeline.check()
-    }
-
-    #[inline]
-    pub fn is_inherited(&self) -> bool {
-        self.hardware.gpu().render.is_inherited()
     }
 
     /// What `kernel` needs of the queue as hidden arguments.
@@ -143,6 +141,7 @@ impl Stream {
         encode: impl FnOnce(&mut [u8], u64) -> Packet,
     ) -> Result<()> {
         let address = self.reserve(bytes.into(), alignment.into())?;
+        prepare_to_store(address + 4 * u64::from(bytes));
         // SAFETY: the block lies in the ring's memory, and no submission in flight has it.
         let block = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
         let packet = encode(block, address).acquire(self.acquire).release(Scope::Agent);

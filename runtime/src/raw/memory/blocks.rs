@@ -136,7 +136,7 @@ impl Blocks {
     }
 
     /// The piece that has the granule of `address`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, address: u64) -> Option<&mut Entry> {
         let (number, granule) = split(address);
         let block = self.blocks[*self.index_of.get(&number)?].as_mut()?;

@@ -133,11 +133,27 @@ pub struct Found {
     pub object: Arc<BufferObject>,
 }
 
+/// The table, locked.
+pub struct Table<'a>(MutexGuard<'a, State>);
+
+impl Table<'_> {
+    /// The allocation that holds `address`.
+    #[inline(always)]
+    pub fn entry(&mut self, address: u64) -> Option<&mut Entry> {
+        self.0.get(address)
+    }
+}
+
 impl Memory {
+    #[inline(always)]
+    pub fn table(&self) -> Table<'_> {
+        Table(lock(&self.state))
+    }
+
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
     #[inline(always)]
     pub fn with_entry<T>(&self, address: u64, visit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        lock(&self.state).get(address).map(visit)
+        self.table().entry(address).map(visit)
     }
 
     /// The allocation that holds `address`.

@@ -10,7 +10,10 @@ use kfd_sys::aql::packet_type;
 use zerocopy::transmute;
 
 use super::doorbell::Doorbell;
+use crate::raw::sync::prepare_to_store;
 use crate::raw::target::aql::{Header, Packet};
+
+const SLOTS_AHEAD: u64 = 4;
 
 #[repr(C)]
 pub(super) struct Slot {
@@ -123,6 +126,7 @@ impl Ring {
     #[inline(always)]
     pub unsafe fn write_body(&self, index: u64, packet: Packet) {
         let (slot, [_, rest @ ..]): (_, [u64; 8]) = (self.slot(index), transmute!(packet.0));
+        prepare_to_store(std::ptr::from_ref(self.slot(index + SLOTS_AHEAD)) as u64);
         // Relaxed: the header publishes the body.
         slot.second.store(packet.0[1], Ordering::Relaxed);
         for (word, value) in slot.rest.iter().zip(rest) {

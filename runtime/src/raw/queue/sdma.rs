@@ -11,7 +11,7 @@ use crate::raw::context::Context;
 use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::Gpu;
-use crate::raw::sync::lock;
+use crate::raw::sync::{lock, prepare_to_store};
 use crate::raw::target::sdma::Commands;
 use crate::{Error, Result};
 
@@ -121,6 +121,7 @@ impl SdmaQueue {
             *read = self.wait_for_room(end)?;
         }
         let place = |position| (self.ring + position % RING_BYTES) as *mut u32;
+        (4..8).for_each(|line| prepare_to_store(place(end + 64 * line) as u64));
         // SAFETY: neither range passes the ring's end, and the engine has read what was there.
         unsafe {
             if skipped != 0 {

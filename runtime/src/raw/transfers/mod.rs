@@ -25,15 +25,21 @@ pub struct Direct<'a> {
     pub from: u64,
 }
 
+/// Bytes that start as [`Place::Pageable`], until [`Runtime::locate_all`] knows better. The place is
+/// changed where it lies, since moving a new one stalls the processor.
+pub struct Extent<'a> {
+    pub place: &'a mut Place,
+    pub bytes: u64,
+    pub write: bool,
+}
+
 impl Runtime {
     /// Finds out what a range is. It fails if the range runs out of an allocation.
-    #[inline(always)]
     pub fn place(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, false)
     }
 
     /// As [`Self::place`], for a range that is to be written.
-    #[inline(always)]
     pub fn destination(&self, address: u64, bytes: u64) -> Result<Place> {
         self.locate(address, bytes, true)
     }
@@ -52,18 +58,36 @@ impl Runtime {
         }
     }
 
-    #[inline(always)]
     fn locate(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
-        let found = self.memory().with_entry(address, |entry| {
-            let covers = entry.record.covers(address, bytes);
-            covers.then(|| match entry.record.pool.location {
-                Location::Host => Place::Host { address, gpu_address: address },
-                Location::Gpu(gpu) => {
-                    Place::Vram { address, gpu, reach: Reach::Object(entry.object.clone()) }
+        let mut place = Place::Pageable { address };
+        self.locate_all([Extent { place: &mut place, bytes, write }]).map(|()| place)
+    }
+
+    /// Finds out what each range is, with one look at the table of allocations.
+    #[inline(always)]
+    pub fn locate_all<const N: usize>(&self, mut ranges: [Extent<'_>; N]) -> Result<()> {
+        let mut table = self.memory().table();
+        for Extent { place, bytes, .. } in &mut ranges {
+            if let Place::Pageable { address } = **place
+                && let Some(entry) = table.entry(address)
+                && entry.record.covers(address, *bytes)
+            {
+                match entry.record.pool.location {
+                    Location::Host => **place = Place::Host { address, gpu_address: address },
+                    Location::Gpu(gpu) => {
+                        let reach = Reach::Object(entry.object.clone());
+                        **place = Place::Vram { address, gpu, reach };
+                    }
                 }
-            })
-        });
-        found.flatten().map_or_else(|| self.locate_elsewhere(address, bytes, write), Ok)
+            }
+        }
+        drop(table);
+        for Extent { place, bytes, write } in ranges {
+            if let Place::Pageable { address } = *place {
+                *place = self.locate_elsewhere(address, bytes, write)?;
+            }
+        }
+        Ok(())
     }
 
     /// For a range that lies in no one allocation.
