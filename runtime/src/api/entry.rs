@@ -42,7 +42,11 @@ pub(super) struct Entry {
     pub descriptor: KernelDescriptor,
     pub metadata: KernelMetadata,
     pub max_group_size: u32,
+    /// Larger groups need [`Self::check_shape`]. All do if the kernel requires one size.
+    max_unchecked_group: u32,
     max_groups_across: u32,
+    /// `None` if it uses no scratch.
+    default_stack: Option<u32>,
     max_scratch_bytes: u32,
     max_lds_bytes: u32,
     apertures: Apertures,
@@ -119,6 +123,10 @@ impl Entry {
         }
         let (hidden, explicit) =
             metadata.arguments.iter().map(Field::of).partition(|it| it.kind.is_hidden());
+        let max_group_size = match metadata.max_flat_workgroup_size {
+            0 => MAX_GROUP,
+            limit => limit.min(MAX_GROUP),
+        };
         let gpu = module.device().gpu();
         Ok(Self {
             explicit,
@@ -129,9 +137,14 @@ impl Entry {
             calls_host: metadata.arguments.iter().any(|parameter| {
                 matches!(parameter.kind, ValueKind::HiddenHostcallBuffer | ValueKind::HiddenHeapV1)
             }),
-            max_group_size: match metadata.max_flat_workgroup_size {
-                0 => MAX_GROUP,
-                limit => limit.min(MAX_GROUP),
+            max_group_size,
+            max_unchecked_group: metadata.required_workgroup_size.map_or(max_group_size, |_| 0),
+            // From v5 on the descriptor leaves out the call stack (S10). Before, it includes a guess.
+            default_stack: match kernel.descriptor.uses_dynamic_stack()
+                || metadata.uses_dynamic_stack
+            {
+                true => Some(Launch::DEFAULT_STACK),
+                false => (kernel.descriptor.private_segment_size != 0).then_some(0),
             },
             max_groups_across: gpu.chip.family.most_groups_across,
             max_scratch_bytes: gpu.chip.family.scratch.max_wave_bytes()
@@ -152,9 +165,13 @@ impl Entry {
     /// Checks a launch, and returns its packet without the address of its arguments.
     #[inline(always)]
     pub fn plan(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
+        if launch.group_items > self.max_unchecked_group || launch.across > self.max_groups_across {
+            self.check_shape(launch)?;
+        }
+        let [x, y, z] = launch.group.sizes;
         Ok(Dispatch {
-            setup: launch.dimensions(),
-            workgroup_size: self.group_size(launch)?,
+            setup: launch.dimensions,
+            workgroup_size: [x as u16, y as u16, z as u16],
             grid_size: launch.grid.sizes,
             private_segment_size: self.scratch_bytes(launch)?,
             group_segment_size: self.lds_bytes(launch, args)?,
@@ -192,38 +209,32 @@ impl Entry {
         Error::invalid(reason).context(format_args!("cannot launch {:?}", self.metadata.name))
     }
 
-    #[inline(always)]
-    fn group_size(&self, launch: &Launch) -> Result<[u16; 3]> {
-        let (grid, group @ [x, y, z]) = (launch.grid.sizes, launch.group.sizes);
-        if grid[0] == 0 || grid[1] == 0 || grid[2] == 0 || x == 0 || y == 0 || z == 0 {
+    #[inline(never)]
+    fn check_shape(&self, launch: &Launch) -> Result<()> {
+        let (grid, group @ [_, y, z]) = (launch.grid.sizes, launch.group.sizes);
+        if grid.contains(&0) || group.contains(&0) {
             return Err(self.refuse(Misfit::Empty { grid, group }));
         }
-        if x.saturating_mul(y).saturating_mul(z) > self.max_group_size {
+        if launch.group_items > self.max_group_size {
             return Err(self.refuse(Misfit::LargeGroup(group)));
         }
-        // A7. The first comparison spares most launches the divisions.
-        let most = self.max_groups_across;
-        if grid[1].max(grid[2]) > most && grid[1].div_ceil(y).max(grid[2].div_ceil(z)) > most {
+        // A7.
+        if grid[1].div_ceil(y).max(grid[2].div_ceil(z)) > self.max_groups_across {
             return Err(self.refuse(Misfit::ManyGroups { grid, group }));
         }
         match self.metadata.required_workgroup_size {
             Some(required) if required != group => {
                 Err(self.refuse(Misfit::OtherGroup { required, group }))
             }
-            _ => Ok([x as u16, y as u16, z as u16]),
+            _ => Ok(()),
         }
     }
 
-    /// From v5 on the descriptor leaves out the call stack (S10). Before, it includes a guess.
     #[inline(always)]
     fn scratch_bytes(&self, launch: &Launch) -> Result<u32> {
-        let fixed = self.descriptor.private_segment_size;
-        let stack = match self.descriptor.uses_dynamic_stack() || self.metadata.uses_dynamic_stack {
-            true => launch.stack.unwrap_or(Launch::DEFAULT_STACK),
-            false if fixed == 0 => return Ok(0),
-            false => launch.stack.unwrap_or(0),
-        };
-        match fixed.saturating_add(stack) {
+        let Some(default) = self.default_stack else { return Ok(0) };
+        let stack = launch.stack.unwrap_or(default);
+        match self.descriptor.private_segment_size.saturating_add(stack) {
             bytes if bytes <= self.max_scratch_bytes => Ok(bytes),
             _ => Err(self.refuse(Misfit::Stack(stack))),
         }
@@ -256,7 +267,7 @@ impl Entry {
         packet: &Dispatch,
         launch: &Launch,
         args: &[AnyArg<'_>],
-        queue: QueueArguments,
+        queue: &QueueArguments,
     ) {
         // Most blocks are one line, which needs no call of `memset`.
         let (first, rest) = block.split_at_mut(LINE);
@@ -279,7 +290,7 @@ impl Entry {
             }
         }
         if !self.hidden.is_empty() {
-            self.write_hidden(block, *packet, queue);
+            self.write_hidden(block, *packet, *queue);
         }
     }
 

@@ -49,6 +49,12 @@ pub struct Launch {
     pub(super) group: Extent,
     pub(super) lds: u32,
     pub(super) stack: Option<u32>,
+    // These follow from the sizes. They are worked out here, where those are often constants.
+    pub(super) dimensions: u16,
+    /// The work-items in a group, or `u32::MAX` if any size is 0.
+    pub(super) group_items: u32,
+    /// The longer of the grid's y and z.
+    pub(super) across: u32,
 }
 
 impl Launch {
@@ -58,7 +64,19 @@ impl Launch {
     /// `grid` counts work-items, not groups. If `group` does not divide it, the last groups are partial.
     #[inline]
     pub fn new(grid: impl Into<Extent>, group: impl Into<Extent>) -> Self {
-        Self { grid: grid.into(), group: group.into(), lds: 0, stack: None }
+        let (grid, group): (Extent, Extent) = (grid.into(), group.into());
+        let ([length, width, height], [x, y, z]) = (grid.sizes, group.sizes);
+        let items = x.saturating_mul(y).saturating_mul(z);
+        let is_empty = items == 0 || length == 0 || width == 0 || height == 0;
+        Self {
+            grid,
+            group,
+            lds: 0,
+            stack: None,
+            dimensions: grid.dimensions.max(group.dimensions),
+            group_items: if is_empty { u32::MAX } else { items },
+            across: width.max(height),
+        }
     }
 
     /// Gives each group more LDS, directly after the kernel's own. This is HIP's `extern __shared__`.
@@ -72,10 +90,5 @@ impl Launch {
     #[inline]
     pub fn stack(self, bytes: u32) -> Self {
         Self { stack: Some(bytes), ..self }
-    }
-
-    #[inline]
-    pub(super) fn dimensions(&self) -> u16 {
-        self.grid.dimensions.max(self.group.dimensions)
     }
 }

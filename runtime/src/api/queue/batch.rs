@@ -110,7 +110,7 @@ impl Batch<'_> {
             #[inline(always)]
             |args| kernel.plan(launch, args),
         )?;
-        let queue = self.stream.arguments_for(self.device, kernel)?;
+        self.stream.prepare_for(self.device, kernel)?;
         if !args.erase(
             Token,
             #[inline(always)]
@@ -122,7 +122,7 @@ impl Batch<'_> {
         args.erase(
             Token,
             #[inline(always)]
-            |args| unsafe { self.stage(kernel, packet, launch, args, queue) },
+            |args| unsafe { self.stage(kernel, packet, launch, args) },
         )
     }
 
@@ -147,9 +147,8 @@ impl Batch<'_> {
         mut packet: Dispatch,
         launch: &Launch,
         args: &[AnyArg<'_>],
-        queue: QueueArguments,
     ) -> Result<()> {
-        let encode = |block: &mut [u8], address| {
+        let encode = |block: &mut [u8], address, queue: &QueueArguments| {
             kernel.write_arguments(block, &packet, launch, args, queue);
             packet.kernarg_address = address;
             Packet::dispatch(packet)
@@ -216,7 +215,7 @@ impl Batch<'_> {
         self.stream.check()?;
         let builtins = &self.device.runtime().raw().context().traps(self.device.gpu())?.builtins;
         self.order_after_other_queues(buffers.iter().copied())?;
-        let encode = |block: &mut [u8], address| {
+        let encode = |block: &mut [u8], address, _: &QueueArguments| {
             let (packet, arguments) = builtins.dispatch(transfer, address);
             block.copy_from_slice(arguments.as_bytes());
             packet

@@ -45,6 +45,7 @@ pub struct Stream {
     /// Set by the first kernel that may call the host. It is empty if no call can be served.
     host_calls: Option<Option<HostCalls>>,
     last_words: LastWords,
+    arguments: QueueArguments,
 }
 
 impl Stream {
@@ -69,7 +70,9 @@ impl Stream {
         let hardware = shared.raw.create_queue(device.gpu(), options)?;
         // For `complete_with`. Relaxed: the first doorbell publishes it (C2).
         hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
+        let descriptor = std::ptr::from_ref(hardware.ring().abi()) as u64;
         Ok(Self {
+            arguments: QueueArguments { descriptor, services: Default::default() },
             hardware,
             mark: device.gpu().render.fork_mark(),
             origin: Arc::new(Origin {
@@ -77,7 +80,7 @@ impl Stream {
                 runtime: device.runtime().clone(),
             }),
             timeline,
-            kernargs: KernargRing::new(KERNARG_BYTES, PACKETS as usize),
+            kernargs: KernargRing::new(KERNARG_BYTES),
             kernarg_memory,
             written: 0,
             room_until: 0,
@@ -95,22 +98,18 @@ impl Stream {
         self.timeline.check()
     }
 
-    /// What `kernel` needs of the queue as hidden arguments.
+    /// Starts what `kernel` needs of the queue.
     #[inline(always)]
-    pub fn arguments_for(&mut self, device: &Device, kernel: &Entry) -> Result<QueueArguments> {
-        if kernel.calls_host && self.host_calls.is_none() {
-            self.start_host_calls(device)?;
-        }
-        let host_calls = self.host_calls.as_ref().and_then(Option::as_ref);
-        Ok(QueueArguments {
-            descriptor: std::ptr::from_ref(self.hardware.ring().abi()) as u64,
-            services: host_calls.map(|it| it.services).unwrap_or_default(),
-        })
+    pub fn prepare_for(&mut self, device: &Device, kernel: &Entry) -> Result<()> {
+        let is_lacking = kernel.calls_host && self.host_calls.is_none();
+        if is_lacking { self.start_host_calls(device) } else { Ok(()) }
     }
 
     #[cold]
     fn start_host_calls(&mut self, device: &Device) -> Result<()> {
-        self.host_calls = Some(HostCalls::start(device, &self.timeline, &self.last_words)?);
+        let host_calls = HostCalls::start(device, &self.timeline, &self.last_words)?;
+        self.arguments.services = host_calls.as_ref().map(|it| it.services).unwrap_or_default();
+        self.host_calls = Some(host_calls);
         // The heap may be new.
         self.acquire = Scope::System;
         Ok(())
@@ -127,7 +126,7 @@ impl Stream {
         Point { timeline: self.timeline.clone(), number: self.latest() }
     }
 
-    /// Adds a kernel dispatch. `encode` gets the block for its arguments, and the block's address.
+    /// Adds a kernel dispatch. `encode` gets the block for its arguments, its address and the queue's own.
     /// If the queue is full, this submits what is staged and waits.
     ///
     /// # Safety
@@ -138,13 +137,14 @@ impl Stream {
         &mut self,
         bytes: u32,
         alignment: u32,
-        encode: impl FnOnce(&mut [u8], u64) -> Packet,
+        encode: impl FnOnce(&mut [u8], u64, &QueueArguments) -> Packet,
     ) -> Result<()> {
         let address = self.reserve(bytes.into(), alignment.into())?;
         prepare_to_store(address + 4 * u64::from(bytes));
         // SAFETY: the block lies in the ring's memory, and no submission in flight has it.
         let block = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
-        let packet = encode(block, address).acquire(self.acquire).release(Scope::Agent);
+        let packet =
+            encode(block, address, &self.arguments).acquire(self.acquire).release(Scope::Agent);
         self.hold(packet);
         self.acquire = Scope::Agent;
         Ok(())
