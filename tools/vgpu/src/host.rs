@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::{io, ptr};
 
+use nix::sched;
+use nix::unistd::Pid;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A positive error number.
@@ -178,4 +180,18 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     result
+}
+
+pub(crate) fn current_core() -> Option<usize> {
+    sched::sched_getcpu().ok()
+}
+
+/// Moves this thread off a core, if it may use another. It is free to come back.
+pub(crate) fn leave_core(core: usize) {
+    let this = Pid::from_raw(0);
+    let Ok(allowed) = sched::sched_getaffinity(this) else { return };
+    let mut others = allowed;
+    if others.unset(core).and_then(|()| sched::sched_setaffinity(this, &others)).is_ok() {
+        _ = sched::sched_setaffinity(this, &allowed);
+    }
 }

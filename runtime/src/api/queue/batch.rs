@@ -1,6 +1,7 @@
 //! Turns dispatches, copies, fills and waits into staged packets, and keeps what they use.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use kfd_sys::aql::Dispatch;
@@ -209,6 +210,15 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn submit(self) -> Fence {
         Fence { origin: self.stream.origin.clone(), number: self.stream.latest() }
+    }
+
+    /// As dropping it, but inlined, right after a step that succeeded. Returns the submission's number.
+    #[inline(always)]
+    pub(super) fn finish(self) -> u64 {
+        let stream = &mut ManuallyDrop::new(self).stream;
+        let number = stream.latest();
+        stream.submit();
+        number
     }
 
     fn transfer(&mut self, transfer: Transfer, buffers: &[(&Storage, Access)]) -> Result<()> {

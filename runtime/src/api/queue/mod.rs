@@ -75,7 +75,7 @@ impl Queue {
         let mut batch = self.batch();
         // SAFETY: the caller's promise.
         unsafe { batch.dispatch_inlined(&kernel.entry, &launch, &args) }?;
-        Ok(Fence { origin, number: batch.stream.latest() })
+        Ok(Fence { origin, number: batch.finish() })
     }
 
     /// As [`Self::dispatch`], and has the GPU time the kernel.

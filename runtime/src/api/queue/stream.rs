@@ -233,7 +233,7 @@ impl Stream {
     }
 
     /// Hands what is staged to the GPU, with one doorbell and one completion.
-    #[inline]
+    #[inline(always)]
     pub fn submit(&mut self) {
         let number = self.latest();
         let Some(last) = self.held.take() else { return };

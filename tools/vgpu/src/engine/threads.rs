@@ -47,7 +47,13 @@ pub(crate) struct Threads {
 fn spawn(system: &Arc<System>, pool: &mut Pool) -> Result<(), Errno> {
     let (system, number) = (system.clone(), pool.handles.len());
     let builder = thread::Builder::new().name(format!("vgpu-{number}"));
-    let spawned = host::without_signals(|| builder.spawn(move || guard(&system, number == 0)));
+    // Linux may start it on the program's core. A card takes no time there, so a timed GPU must not.
+    let taken_core = system.options().fast.then(host::current_core).flatten();
+    let run = move || {
+        taken_core.into_iter().for_each(host::leave_core);
+        guard(&system, number == 0);
+    };
+    let spawned = host::without_signals(|| builder.spawn(run));
     pool.handles.push(spawned.map_err(|_| libc::ENOMEM)?);
     Ok(())
 }
