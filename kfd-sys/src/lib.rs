@@ -20,6 +20,8 @@ mod linux;
 mod mirror;
 #[doc(hidden)]
 pub mod sysfs;
+#[doc(hidden)]
+pub mod thread;
 
 pub use driver::{DeviceFile, Driver, Mapping, TOPOLOGY_ROOT};
 #[doc(hidden)]

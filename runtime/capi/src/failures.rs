@@ -121,7 +121,7 @@ impl Reporter {
 fn call_client(callback: impl FnOnce() + Send + 'static) {
     let callback = Arc::new(Mutex::new(Some(callback)));
     let run = move || lock(&callback).take().map_or((), |callback| callback());
-    if thread::Builder::new().name("hsa-failure".to_owned()).spawn(run.clone()).is_err() {
+    if kfd_sys::thread::named("hsa-failure").spawn(run.clone()).is_err() {
         run();
     }
 }

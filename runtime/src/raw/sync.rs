@@ -10,8 +10,13 @@ use crate::Result;
 pub mod modelled {
     pub use std::sync::Mutex;
     pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
-    pub use std::thread;
     pub use std::time::Instant;
+
+    pub mod thread {
+        pub use std::thread::{JoinHandle, current, sleep};
+
+        pub use kfd_sys::thread::named;
+    }
 }
 
 /// Locks without regard to poison. A panic, which the C library catches, must not spread into

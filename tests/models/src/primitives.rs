@@ -33,6 +33,10 @@ pub mod modelled {
     pub mod thread {
         pub use loom::thread::*;
 
+        pub fn named(name: &str) -> Builder {
+            Builder::new().name(name.to_owned())
+        }
+
         pub fn sleep(_: std::time::Duration) {
             yield_now();
         }

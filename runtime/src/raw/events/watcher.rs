@@ -63,10 +63,8 @@ impl Watcher {
         let stop = signals.create(0, Notify::Interrupt)?;
         let shared = Arc::new(Shared { added: Mutex::default(), stop });
         let for_thread = shared.clone();
-        let thread = thread::Builder::new()
-            .name(name.to_owned())
-            .spawn(move || for_thread.run(alarms))
-            .map_err(|cause| {
+        let thread =
+            thread::named(name).spawn(move || for_thread.run(alarms)).map_err(|cause| {
                 Error::system(format_args!("cannot start the thread {name}"), &cause)
             })?;
         Ok(Self { shared, thread: Some(thread) })

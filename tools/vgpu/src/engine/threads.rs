@@ -46,7 +46,7 @@ pub(crate) struct Threads {
 
 fn spawn(system: &Arc<System>, pool: &mut Pool) -> Result<(), Errno> {
     let (system, number) = (system.clone(), pool.handles.len());
-    let builder = thread::Builder::new().name(format!("vgpu-{number}"));
+    let builder = kfd_sys::thread::named(&format!("vgpu-{number}"));
     // Linux may start it on the program's core. A card takes no time there, so a timed GPU must not.
     let taken_core = system.options().fast.then(host::current_core).flatten();
     let run = move || {

@@ -92,7 +92,7 @@ impl Endpoint {
         let listener =
             listen().map_err(|cause| Error::system("cannot open a socket", &cause.into()))?;
         let for_thread = listener.clone();
-        let thread = (thread::Builder::new().name("hsa-ipc".to_owned()))
+        let thread = kfd_sys::thread::named("hsa-ipc")
             .spawn(move || serve(&for_thread, user, &lookup))
             .map_err(|cause| Error::system("cannot start the thread hsa-ipc", &cause))?;
         LISTENER.store(listener.as_raw_fd(), Ordering::Relaxed);
