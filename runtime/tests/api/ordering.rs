@@ -1,14 +1,20 @@
 //! Batches, fences, and waits across queues.
 
+use std::ffi::c_void;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use hsa::{ErrorKind, Out};
+use hsa::{ErrorKind, Out, Runtime};
+use kfd_sys::Ioctl;
+use kfd_sys::aql::packet_type;
+use kfd_sys::kfd::CreateQueue;
 
-use crate::rig::{CODE, Rig, assert_fails, mixed, single};
+use crate::intercepted::Intercepted;
+use crate::rig::{CODE, Rig, assert_fails, mixed, single, software_gpu};
 
 #[test]
 fn a_batch_completes_once_and_in_order() {
@@ -28,6 +34,30 @@ fn a_batch_completes_once_and_in_order() {
     // The interrupts of this batch and of the allocation before it may each be counted late.
     assert!(after.interrupts - before.interrupts <= 2);
     assert_eq!(state.to_vec().unwrap(), [mixed(0..50)]);
+}
+
+#[test]
+fn an_open_batch_has_no_packet_that_the_gpu_could_take() {
+    let (gpu, ring) = (software_gpu("gfx1100", ""), Arc::new(AtomicU64::new(0)));
+    let latest_ring = ring.clone();
+    let answer = move |request, argument: *mut c_void| {
+        if request == CreateQueue::REQUEST {
+            // SAFETY: that request has this argument.
+            latest_ring
+                .store(unsafe { (*argument.cast::<CreateQueue>()).ring_base_address }, Relaxed);
+        }
+        None
+    };
+    let device = Runtime::with_driver(Intercepted { gpu, answer }).unwrap().device(0).unwrap();
+    let (mut word, mut queue) = (device.alloc::<u32>(1).unwrap(), device.queue().unwrap());
+    let slots = ring.load(Relaxed) as *mut u32;
+    let mut batch = queue.batch();
+    (1..=3).for_each(|value| batch.fill(&mut word, value).unwrap());
+    // SAFETY: the queue keeps its ring, in which a packet has 16 words and starts with its type.
+    let types = [0, 1, 2].map(|index| unsafe { slots.add(16 * index).read_volatile() } as u8);
+    assert_eq!(types.map(u16::from), [packet_type::INVALID; 3]);
+    drop(batch);
+    assert_eq!(word.to_vec().unwrap(), [3]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Puts packets on a hardware queue, and groups them into submissions.
 //!
-//! One thread uses it at a time. The newest packet's header is held back, so that whichever turns out
-//! to be a submission's last can carry its completion. Room is proved before anything is written, so
+//! One thread uses it at a time. The GPU may take any packet whose header is valid, doorbell or not, so
+//! staging writes only bodies. Submitting moves the write index, then writes the headers, then rings.
+//! The last packet carries the submission's completion. Room is proved before anything is written, so
 //! staging never fails halfway, and submitting never fails.
 
 use std::ops::Range;
@@ -35,11 +36,13 @@ pub struct Stream {
     pub origin: Arc<Origin>,
     kernargs: KernargRing,
     kernarg_memory: Allocation,
-    /// The index of the next packet to get its header.
-    written: u64,
+    /// The index of the packet whose header is `held`, or else of the next to be staged.
+    newest: u64,
     /// The packets before this index had free slots when the read index was last looked at.
     room_until: u64,
     held: Option<Header>,
+    /// The headers of the packets that were staged before it. It has room for a whole ring.
+    held_earlier: Vec<Header>,
     /// The host and other queues can have written only before a submission or a barrier.
     acquire: Scope,
     /// Set by the first kernel that may call the host. It is empty if no call can be served.
@@ -82,9 +85,10 @@ impl Stream {
             timeline,
             kernargs: KernargRing::new(KERNARG_BYTES),
             kernarg_memory,
-            written: 0,
+            newest: 0,
             room_until: 0,
             held: None,
+            held_earlier: Vec::with_capacity(PACKETS as usize),
             acquire: Scope::System,
             host_calls: None,
             last_words,
@@ -169,8 +173,8 @@ impl Stream {
     ///
     /// A dispatch is held, and the signal is kept until [`Self::latest`] has settled.
     pub unsafe fn complete_with(&mut self, signal: u64) {
-        // SAFETY: the caller's promise.
-        unsafe { self.hardware.ring().write_completion(self.written, signal) };
+        // SAFETY: the caller promises a held dispatch, so its header is not written.
+        unsafe { self.hardware.ring().write_completion(self.newest, signal) };
         self.hold(Packet::barrier(&[]));
     }
 
@@ -192,7 +196,7 @@ impl Stream {
 
     #[inline]
     fn packets_needed(&self) -> u64 {
-        self.written + u64::from(self.held.is_some()) + 2
+        self.newest + u64::from(self.held.is_some()) + 2
     }
 
     /// Only this looks at what the GPU writes, whose cache lines are slow to fetch.
@@ -219,17 +223,11 @@ impl Stream {
     #[inline(always)]
     fn hold(&mut self, packet: Packet) {
         if let Some(earlier) = self.held.replace(packet.header()) {
-            self.write_header(earlier);
+            self.held_earlier.push(earlier);
+            self.newest += 1;
         }
         // SAFETY: this is the only producer, and `reserve` found room.
-        unsafe { self.hardware.ring().write_body(self.written, packet) };
-    }
-
-    #[inline]
-    fn write_header(&mut self, header: Header) {
-        // SAFETY: `hold` wrote its body, and the stager vouched for it.
-        unsafe { self.hardware.ring().write_header(self.written, header) };
-        self.written += 1;
+        unsafe { self.hardware.ring().write_body(self.newest, packet) };
     }
 
     /// Hands what is staged to the GPU, with one doorbell and one completion.
@@ -237,16 +235,25 @@ impl Stream {
     pub fn submit(&mut self) {
         let number = self.latest();
         let Some(last) = self.held.take() else { return };
-        // SAFETY: the header was held.
-        unsafe {
-            self.hardware.ring().write_completion(self.written, self.timeline.counter.handle())
-        };
-        self.write_header(last.release(Scope::System));
         self.kernargs.submit(number);
         self.timeline.set_submitted(number);
         self.acquire = Scope::System;
-        // SAFETY: this is the only producer, and it has written all of them.
-        unsafe { self.hardware.ring().publish(self.written) };
+        let (ring, newest) = (self.hardware.ring(), self.newest);
+        self.newest += 1;
+        // Relaxed: each header's store releases it.
+        ring.abi().write_dispatch_id.store(newest + 1, Relaxed);
+        let first = newest - self.held_earlier.len() as u64;
+        // SAFETY: this is the only producer. `hold` wrote each body, and its stager vouched for it.
+        // The queue exists, and its doorbell takes the last packet's index (D2).
+        unsafe {
+            ring.write_completion(newest, self.timeline.counter.handle());
+            for (index, &header) in (first..).zip(&self.held_earlier) {
+                ring.write_header(index, header);
+            }
+            ring.write_header(newest, last.release(Scope::System));
+            ring.doorbell().ring(newest);
+        }
+        self.held_earlier.clear();
     }
 
     /// Lets the work that was given to it finish, without waiting for that.
