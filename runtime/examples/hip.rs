@@ -18,14 +18,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let squares = device.upload(&(0..256).map(|i| i * i % 8).collect::<Vec<u32>>())?;
     // SAFETY: each work-item reads one value, and the kernel checks it.
-    unsafe { queue.dispatch(&count, Launch::new(256, 64), (&squares,)) }?;
+    unsafe { queue.dispatch(&count, Launch::groups(4, 64), (&squares,)) }?;
     let counts = module.read_global::<u32>("counts")?;
     println!("{device} counted {counts:?}");
     assert_eq!(counts, [64, 128, 0, 0, 64, 0, 0, 0]);
 
     // A false assertion costs the queue, and the program goes on.
     // SAFETY: as above.
-    let fence = unsafe { queue.dispatch(&count, Launch::new(1, 1), (&device.upload(&[8])?,)) }?;
+    let fence = unsafe { queue.dispatch(&count, Launch::groups(1, 1), (&device.upload(&[8])?,)) }?;
     let error = fence.wait().expect_err("8 is out of range");
     println!("{error}");
     assert_eq!(error.kind(), ErrorKind::Trap);

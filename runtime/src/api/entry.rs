@@ -22,6 +22,8 @@ pub(super) const MAX_ARGUMENT_BYTES: u32 = 256 << 10;
 const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
 /// A block has whole cache lines, so that writing it never disturbs one that the GPU reads.
 const LINE: usize = 64;
+const BLOCK_COUNTS: [ValueKind; 3] =
+    [ValueKind::HiddenBlockCountX, ValueKind::HiddenBlockCountY, ValueKind::HiddenBlockCountZ];
 
 /// The hidden arguments that depend on the queue.
 #[derive(Clone, Copy)]
@@ -45,6 +47,9 @@ pub(super) struct Entry {
     /// Larger groups need [`Self::check_shape`]. All do if the kernel requires one size.
     max_unchecked_group: u32,
     max_groups_across: u32,
+    /// Its compiler assumed that every group is whole, and it may read their count, which leaves
+    /// out a partial one. A grid-stride loop would then repeat elements, or never end.
+    needs_whole_groups: bool,
     /// `None` if it uses no scratch.
     default_stack: Option<u32>,
     max_scratch_bytes: u32,
@@ -92,6 +97,8 @@ fn copy_unusual(field: &mut [u8], value: [u8; 8]) {
 enum Misfit {
     Empty { grid: [u32; 3], group: [u32; 3] },
     LargeGroup([u32; 3]),
+    LargeGrid,
+    PartialGroup { grid: [u32; 3], group: [u32; 3] },
     ManyGroups { grid: [u32; 3], group: [u32; 3] },
     OtherGroup { required: [u32; 3], group: [u32; 3] },
     Stack(u32),
@@ -128,15 +135,16 @@ impl Entry {
             limit => limit.min(MAX_GROUP),
         };
         let gpu = module.device().gpu();
+        let lists =
+            |kinds: &[ValueKind]| metadata.arguments.iter().any(|it| kinds.contains(&it.kind));
         Ok(Self {
             explicit,
             hidden,
             module: module.clone(),
             argument_bytes: argument_bytes.max(1).next_multiple_of(LINE as u32),
             argument_alignment: metadata.kernarg_segment_align.max(LINE as u32),
-            calls_host: metadata.arguments.iter().any(|parameter| {
-                matches!(parameter.kind, ValueKind::HiddenHostcallBuffer | ValueKind::HiddenHeapV1)
-            }),
+            calls_host: lists(&[ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1]),
+            needs_whole_groups: metadata.uniform_workgroup_size && lists(&BLOCK_COUNTS),
             max_group_size,
             max_unchecked_group: metadata.required_workgroup_size.map_or(max_group_size, |_| 0),
             // From v5 on the descriptor leaves out the call stack (S10). Before, it includes a guess.
@@ -168,11 +176,14 @@ impl Entry {
         if launch.group_items > self.max_unchecked_group || launch.across > self.max_groups_across {
             self.check_shape(launch)?;
         }
-        let [x, y, z] = launch.group.sizes;
+        let (grid, group @ [x, y, z]) = (launch.grid.sizes, launch.group.sizes);
+        if self.needs_whole_groups && launch.has_partial_group() {
+            return Err(self.refuse(Misfit::PartialGroup { grid, group }));
+        }
         Ok(Dispatch {
             setup: launch.dimensions,
             workgroup_size: [x as u16, y as u16, z as u16],
-            grid_size: launch.grid.sizes,
+            grid_size: grid,
             private_segment_size: self.scratch_bytes(launch)?,
             group_segment_size: self.lds_bytes(launch, args)?,
             kernel_object: self.address,
@@ -190,6 +201,17 @@ impl Entry {
             }
             Misfit::LargeGroup(group) => {
                 format!("the group {group:?} is too large: it allows {max_group_size} work-items")
+            }
+            Misfit::LargeGrid => {
+                format!("the grid has more than {} work-items along one axis", u32::MAX)
+            }
+            Misfit::PartialGroup { grid, group } => {
+                let count = [0, 1, 2].map(|axis| grid[axis].div_ceil(group[axis]));
+                format!(
+                    "it was compiled for whole groups, and the group {group:?} does not divide the grid {grid:?}; \
+                     round the grid up to a multiple of the group, as Launch::groups({count:?}, {group:?}) does, \
+                     and have the kernel check its bounds"
+                )
             }
             Misfit::ManyGroups { grid, group } => format!(
                 "the grid {grid:?} has too many groups of {group:?}: this GPU allows {} along y and along z",
@@ -214,6 +236,9 @@ impl Entry {
         let (grid, group @ [_, y, z]) = (launch.grid.sizes, launch.group.sizes);
         if grid.contains(&0) || group.contains(&0) {
             return Err(self.refuse(Misfit::Empty { grid, group }));
+        }
+        if launch.overflows {
+            return Err(self.refuse(Misfit::LargeGrid));
         }
         if launch.group_items > self.max_group_size {
             return Err(self.refuse(Misfit::LargeGroup(group)));

@@ -35,7 +35,7 @@ impl<const N: usize> From<[u32; N]> for Extent {
 /// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
 /// // Sixteen groups, of which the last has 40 work-items.
 /// let line = Launch::new(1000, 64);
-/// let tiles = Launch::new([1920, 1080], [16, 16]).lds(4096);
+/// let tiles = Launch::groups([120, 68], [16, 16]).lds(4096);
 ///
 /// // This kernel was compiled for groups of 64.
 /// assert!(saxpy.occupancy(line).is_ok());
@@ -51,7 +51,9 @@ pub struct Launch {
     pub(super) stack: Option<u32>,
     // These follow from the sizes. They are worked out here, where those are often constants.
     pub(super) dimensions: u16,
-    /// The work-items in a group, or `u32::MAX` if any size is 0.
+    /// Whether the grid was given in groups, and has more work-items than `grid` can hold.
+    pub(super) overflows: bool,
+    /// The work-items in a group, or `u32::MAX` if any size is 0 or overflows.
     pub(super) group_items: u32,
     /// The longer of the grid's y and z.
     pub(super) across: u32,
@@ -62,6 +64,9 @@ impl Launch {
     pub const DEFAULT_STACK: u32 = 16 << 10;
 
     /// `grid` counts work-items, not groups. If `group` does not divide it, the last groups are partial.
+    ///
+    /// A kernel that was compiled for uniform groups and reads the launch's shape would miscount
+    /// those, so its dispatch is refused. Most HIP kernels are such: use [`Self::groups`] for them.
     #[inline]
     pub fn new(grid: impl Into<Extent>, group: impl Into<Extent>) -> Self {
         let (grid, group): (Extent, Extent) = (grid.into(), group.into());
@@ -73,10 +78,37 @@ impl Launch {
             group,
             lds: 0,
             stack: None,
+            overflows: false,
             dimensions: grid.dimensions.max(group.dimensions),
             group_items: if is_empty { u32::MAX } else { items },
             across: width.max(height),
         }
+    }
+
+    /// `count` whole groups of `size` work-items, as HIP's `<<<count, size>>>`.
+    ///
+    /// To cover `n` elements, round the count up, and have the kernel skip what lies past `n`.
+    ///
+    /// ```
+    /// # use hsa::Launch;
+    /// assert_eq!(Launch::groups(1000_u32.div_ceil(64), 64), Launch::new(1024, 64));
+    /// ```
+    #[inline]
+    pub fn groups(count: impl Into<Extent>, size: impl Into<Extent>) -> Self {
+        let (count, size): (Extent, Extent) = (count.into(), size.into());
+        let items = [0, 1, 2].map(|axis| count.sizes[axis].checked_mul(size.sizes[axis]));
+        let sizes = items.map(|items| items.unwrap_or(u32::MAX));
+        let dimensions = count.dimensions.max(size.dimensions);
+        let launch = Self::new(Extent { sizes, dimensions }, size);
+        match items.contains(&None) {
+            true => Self { overflows: true, group_items: u32::MAX, ..launch },
+            false => launch,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_partial_group(&self) -> bool {
+        (0..3).any(|axis| !self.grid.sizes[axis].is_multiple_of(self.group.sizes[axis]))
     }
 
     /// Gives each group more LDS, directly after the kernel's own. This is HIP's `extern __shared__`.

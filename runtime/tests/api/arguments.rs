@@ -81,6 +81,8 @@ fn an_impossible_launch_is_refused_and_the_queue_goes_on() {
         (Launch::new([1, 1], [1, 0]), "size of 0"),
         (Launch::new(1, [65536, 65536]), "too large"),
         (Launch::new(1, 1025), "too large"),
+        (Launch::groups(0, 64), "size of 0"),
+        (Launch::groups([1, 1 << 26], [1, 64]), "more than 4294967295 work-items"),
         (single().lds(65537), "65537 bytes of LDS"),
         (single().lds(u32::MAX), "LDS"),
         (single().stack(u32::MAX), "exceed"),
@@ -89,6 +91,28 @@ fn an_impossible_launch_is_refused_and_the_queue_goes_on() {
     }
     run(single().lds(65536)).unwrap();
     assert_eq!(out.to_vec().unwrap(), [6]);
+}
+
+#[test]
+fn a_partial_group_is_refused_only_where_the_kernel_would_miscount_it() {
+    let rig = Rig::default();
+    let module = rig.device.load(include_bytes!("../kernels/uniform.bundle")).unwrap();
+    let run = |name, launch| {
+        let kernel = module.kernel::<(Out<u32>, u32)>(name)?;
+        let mut visits = rig.device.alloc(200)?;
+        // SAFETY: both kernels stay below the length that they are given.
+        unsafe { rig.queue().dispatch(&kernel, launch, (&mut visits, 200)) }?;
+        visits.to_vec()
+    };
+    for (launch, cure) in [
+        (Launch::new(100, 64), "Launch::groups([2, 1, 1], [64, 1, 1])"),
+        (Launch::new(3, 64), "Launch::groups([1, 1, 1], [64, 1, 1])"),
+        (Launch::new([64, 3], [64, 2]), "Launch::groups([1, 2, 1], [64, 2, 1])"),
+    ] {
+        assert_fails(run("stride", launch), ErrorKind::InvalidInput, cure);
+    }
+    assert_eq!(run("stride", Launch::groups(2, 64)).unwrap(), [1; 200]);
+    assert_eq!(run("once", Launch::new(200, 64)).unwrap(), [1; 200]);
 }
 
 #[test]
