@@ -21,8 +21,10 @@ completions = bash-completion/completions/hsa.bash fish/vendor_completions.d/hsa
 
 .PHONY: all install uninstall deb
 
+# `cargo run` gives dependencies the features that the whole workspace asks for. With only some
+# packages named here, they would get others, and all that uses them would be compiled again.
 all:
-	$(CARGO) build --profile $(PROFILE) --locked -p hsa-cli -p hsa-capi -p hsa-vgpu-shim
+	$(CARGO) build --profile $(PROFILE) --locked --workspace --bin hsa --lib
 
 install: all
 	install -d $(bin) $(lib)

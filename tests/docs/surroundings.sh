@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # What stands between a page's commands and the real programs.
 
 # In the checkout, on the build that the tests have made already.

@@ -6,7 +6,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.parts import SetupError, call, host_packages
+from tests.harness.parts import SetupError, call, host_packages
 
 ABSENT = ["python3", "make", "git", "c++", "clang", "pkg-config"]
 

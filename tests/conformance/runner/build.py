@@ -3,14 +3,18 @@
 import shutil
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import product
 from pathlib import Path
 
-from harness.built import kept
-from harness.parts import HSA_HEADERS, call, require
+from tests.harness.builds import HOST_CC
+from tests.harness.built import kept
+from tests.harness.parts import HSA_HEADERS, call, require
+
+from .machines import SIBLINGS, Machine
 
 SUITE = Path(__file__).resolve().parent.parent
 
-HOST_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-g", "-Wall", "-Wno-enum-conversion", "-Werror"]
 KERNEL_FLAGS = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-nostdlib", "-O2", "-Wall", "-Werror"]
 
 # Each code object's source, and the flags that set it apart.
@@ -25,7 +29,7 @@ CODE_OBJECTS = {
 
 
 def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) -> Path:
-    return kept(f"conformance-{name}", [Path(__file__), *inputs], make)
+    return kept(f"conformance-{name}", [Path(__file__), *inputs], make, HOST_CC)
 
 
 def program(library: Path) -> Path:
@@ -35,7 +39,7 @@ def program(library: Path) -> Path:
     includes = [f"-I{SUITE}/support", f"-isystem{HSA_HEADERS}/include"]
 
     def compile_one(source: Path) -> Path:
-        command = ["cc", *HOST_FLAGS, *includes, "-c", str(source), "-o"]
+        command = [*HOST_CC, *includes, "-c", str(source), "-o"]
         return cached(source.stem, [source, *headers], lambda output: call(*command, output))
 
     with ThreadPoolExecutor() as pool:
@@ -44,11 +48,16 @@ def program(library: Path) -> Path:
     return cached("program", objects, lambda output: call("cc", *objects, library, *flags, output))
 
 
-def kernels(targets: Iterable[str], folder: Path) -> None:
-    """Puts NAME-TARGET.hsaco into the folder, for every code object and target."""
+@cache
+def kernels(machine: Machine) -> Path:
+    """A folder with NAME-TARGET.hsaco, for every code object and each of the machine's targets."""
+    if machine.emulated:
+        require("clang")
+    targets = set(machine.targets.split(","))
+    targets |= {SIBLINGS[it] for it in targets if it in SIBLINGS and machine.emulated}
     sources = list((SUITE / "kernels").iterdir())
 
-    def compile_one(name: str, target: str) -> None:
+    def compile_one(name: str, target: str) -> Path:
         source, flags = CODE_OBJECTS[name]
         if target == "gfx803" and source == "scratch.c":
             # Later versions take the scratch aperture from hidden arguments, which are left zero.
@@ -60,10 +69,11 @@ def kernels(targets: Iterable[str], folder: Path) -> None:
             *flags,
             f"{SUITE}/kernels/{source}",
         ]
-        built = cached(f"{name}-{target}", sources, lambda output: call(*command, "-o", output))
-        shutil.copy(built, folder / f"{name}-{target}.hsaco")
+        return cached(f"{name}-{target}", sources, lambda output: call(*command, "-o", output))
 
-    with ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(compile_one, name, t) for name in CODE_OBJECTS for t in set(targets)]
-    for job in jobs:
-        job.result()
+    def gather(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for name, target in product(CODE_OBJECTS, targets):
+            shutil.copy(compile_one(name, target), folder / f"{name}-{target}.hsaco")
+
+    return cached(f"kernels-{'-'.join(sorted(targets))}", sources, gather)

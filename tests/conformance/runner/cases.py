@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.launch import from_debian_13
-from harness.parts import DEBIAN_13
+from tests.harness.launch import from_debian_13
+from tests.harness.parts import DEBIAN_13, SetupError
 
+from . import build
 from .machines import Machine
 from .trace import EMPTY, read_trace
 
@@ -56,7 +57,6 @@ def ending(status: int | None, messages: str) -> str:
 class Suite:
     hsa: Path
     program: Path
-    kernels: Path
     timeout: float
 
     def start(
@@ -89,7 +89,17 @@ class Suite:
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 return None, *process.communicate()
+            except BaseException:
+                # In a group of its own, the case does not see an interrupt from the terminal.
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
         return process.returncode, output, messages
+
+    def ask(self, library: Path, machine: Machine, question: str) -> list[str]:
+        status, output, messages = self.start(library, machine, [question], {})
+        if status != 0 or not output:
+            raise SetupError(f"the suite could not answer {question}:\n{output}{messages}")
+        return output.splitlines()
 
     def note_bindings(self, outcome: Outcome, library: Path, logs: Iterable[Path]) -> None:
         log = "".join(path.read_text(errors="replace") for path in logs)
@@ -111,7 +121,7 @@ class Suite:
                 is_traced = case.startswith("hardware")
                 if is_traced:
                     variables["HSA_VGPU_LOG"] = f"{scratch}/log"
-                words = [case, str(self.kernels), machine.targets, *map(str, crashes)]
+                words = [case, str(build.kernels(machine)), machine.targets, *map(str, crashes)]
                 status, output, outcome.messages = self.start(library, machine, words, variables)
                 self.note_bindings(outcome, library, scratch.glob("bindings.*"))
                 logs = [path.read_text() for path in scratch.glob("log")]

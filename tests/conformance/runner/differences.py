@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.parts import SetupError
+from tests.harness.parts import SetupError
 
 ABSENT = "-"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Entry:
     number: int
     text: str
     pattern: re.Pattern[str]
-    has_occurred: bool = False
 
 
 def compile_pattern(text: str) -> re.Pattern[str]:
@@ -43,8 +42,5 @@ def compare(place: str, amd: Mapping[str, str], ours: Mapping[str, str]) -> Iter
             yield " | ".join([place, key, amd.get(key, ABSENT), ours.get(key, ABSENT)])
 
 
-def is_listed(difference: str, entries: list[Entry]) -> bool:
-    matches = [entry for entry in entries if entry.pattern.fullmatch(difference)]
-    for entry in matches:
-        entry.has_occurred = True
-    return bool(matches)
+def entries_for(difference: str, entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.pattern.fullmatch(difference)]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from harness.launch import AMD_5, AMD_6, Runtime
+from tests.harness.launch import AMD_5, AMD_6, Runtime
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,17 @@
 """Builds the benchmark's programs and code objects, and keeps each until its inputs change."""
 
-import json
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from harness import inspection
-from harness.builds import HIP_6, Toolchain, clang_openmp
-from harness.built import kept
-from harness.parts import HSA_HEADERS, call, require
+from tests.harness import bundles
+from tests.harness.builds import HIP_6, Toolchain, clang_openmp
+from tests.harness.built import kept
+from tests.harness.cargo import cargo, target_folder
+from tests.harness.parts import HSA_HEADERS, call, require
 
 BENCH = Path(__file__).resolve().parent.parent
 CLIENT, PROGRAMS = BENCH / "client", BENCH / "programs"
@@ -31,11 +30,8 @@ def cached(name: str, inputs: list[Path], make: Callable[[Path], object]) -> Pat
 
 def release(packages: list[str]) -> Path:
     """Builds packages of the workspace, and returns the folder that holds them."""
-    selection = [f"--package={package}" for package in packages]
-    subprocess.run(["cargo", "build", "--release", "--quiet", *selection], cwd=BENCH, check=True)
-    describe = ["cargo", "metadata", "--format-version=1", "--no-deps"]
-    metadata = json.loads(subprocess.check_output(describe, cwd=BENCH))
-    return Path(metadata["target_directory"], "release")
+    cargo("build", "--release", *(f"--package={package}" for package in packages))
+    return target_folder() / "release"
 
 
 @cache
@@ -56,7 +52,13 @@ def launcher() -> Path:
 def client() -> Path:
     require("hsa-headers")
     sources = [it for it in CLIENT.glob("*.c") if not it.stem.startswith(("meter", "launch"))]
-    command = [*CC, f"-isystem{HSA_HEADERS}/include", *map(str, [*sources, meter()]), "-pthread", "-o"]
+    command = [
+        *CC,
+        f"-isystem{HSA_HEADERS}/include",
+        *map(str, [*sources, meter()]),
+        "-pthread",
+        "-o",
+    ]
     return cached("client", sorted(CLIENT.iterdir()), lambda output: call(*command, output))
 
 
@@ -129,7 +131,7 @@ def rocsparse(target: str) -> Path:
     def make(output: Path) -> None:
         require("rocsparse")
         with tempfile.TemporaryDirectory() as scratch:
-            objects = inspection.extract(inspection.ROCSPARSE, target, Path(scratch))
+            objects = bundles.extract(bundles.ROCSPARSE, target, Path(scratch))
             if not objects:
                 raise NoCode(f"rocSPARSE has no code for {target}")
             shutil.copy(max(objects, key=lambda path: path.stat().st_size), output)

@@ -9,14 +9,17 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.launch import Failure
-from harness.parts import call
+from tests.harness.parts import call
 
 from . import builds
 from .rows import Case, Program, Row
 
 Reading = dict[str, float]
 TIMEOUT = 120
+
+
+class Failure(Exception):
+    """A measurement is no evidence."""
 
 
 @dataclass(frozen=True)

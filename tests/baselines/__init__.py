@@ -1,0 +1,1 @@
+"""Records of the promised interfaces. See docs/stability.md."""

@@ -1,0 +1,52 @@
+"""Compares rocminfo's listings on the two runtimes, and with ours of `hsa info`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tests.harness.builds import CLIENTS
+from tests.harness.launch import AMD, OURS, Launcher, Runtime, from_debian_13
+from tests.harness.parts import DEBIAN_13, call, require
+
+ROCMINFO: dict[str, Sequence[str | Path]] = {
+    "rocminfo-5": ["/usr/bin/rocminfo"],
+    "rocminfo-6": from_debian_13(DEBIAN_13 / "usr/bin/rocminfo"),
+}
+
+
+def listing(launcher: Launcher, version: str, runtime: Runtime, gpus: str) -> str:
+    require(version)
+    outcome = launcher.run(runtime, gpus, ROCMINFO[version])
+    outcome.expect_success()
+    assert re.findall(r"^  Name: +(gfx\w+)", outcome.output, re.MULTILINE) == gpus.split(",")
+    outcome.expect_text(r"\*\*\* Done \*\*\*")
+    return outcome.output
+
+
+def comparable(text: str) -> list[str]:
+    """The lines of a listing, with the values that are meant to differ left out."""
+    listed = (CLIENTS / "rocminfo-differences.txt").read_text().splitlines()
+    fields = tuple(line for line in listed if line and not line.startswith("#"))
+    lines = [line.rstrip() for line in text.splitlines()]
+    return [line.split(":")[0] if line.lstrip().startswith(fields) else line for line in lines]
+
+
+def check_rocminfo(launcher: Launcher, version: str, runtime: Runtime, gpus: str) -> None:
+    found = listing(launcher, version, runtime, gpus)
+    if runtime == OURS:
+        assert comparable(found) == comparable(listing(launcher, version, AMD, gpus))
+
+
+def check_info(launcher: Launcher, gpus: str, variables: dict[str, str]) -> None:
+    """Only the runtime's own version may differ. Padding counts, and colour does not."""
+
+    def lines(text: str) -> list[str]:
+        plain = re.sub(r"\x1b\[\d+m|^hsa: warning: .*\n", "", text, flags=re.MULTILINE)
+        return re.sub(r"(Runtime (Ext )?Version:).*", r"\1", plain).splitlines()
+
+    require("rocminfo-6")
+    theirs = launcher.run(AMD, gpus, ROCMINFO["rocminfo-6"], variables)
+    theirs.expect_success()
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    ours = call("env", *settings, launcher.hsa, "info", "--rocminfo", f"--emulate={gpus}")
+    assert lines(ours) == lines(theirs.output)

@@ -1,0 +1,34 @@
+"""HIP programs on machines with two GPUs."""
+
+import pytest
+
+from tests.harness.builds import CLIENTS, HIP_6, build
+from tests.harness.launch import RUNTIMES
+from tests.harness.session import row
+
+pytestmark = pytest.mark.parametrize("runtime", RUNTIMES)
+
+
+def program(name):
+    return build(HIP_6.retarget("gfx1030", "gfx90a"), CLIENTS / "multi_gpu" / name)
+
+
+@pytest.mark.parametrize(
+    "gpus, options, are_peers",
+    [
+        pytest.param("gfx1030,gfx1030", "", "1", id="pcie"),
+        pytest.param("gfx90a,gfx90a", "xgmi,numa=2", "1", id="xgmi"),
+        pytest.param("gfx1030,gfx90a", "small-bar", "0", id="apart", marks=pytest.mark.long),
+    ],
+)
+def test_peers(launcher, runtime, gpus, options, are_peers):
+    command = [program("peers.hip"), are_peers]
+    launcher.run(runtime, gpus, command, {"HSA_VGPU_OPTIONS": options}).expect_ok()
+
+
+@pytest.mark.parametrize(
+    "gpus, xnack", [row("gfx1030,gfx1030", "0", sample=False), ("gfx90a,gfx90a", "1")]
+)
+def test_managed(launcher, runtime, gpus, xnack):
+    variables = {"HSA_VGPU_OPTIONS": "", **({"HSA_XNACK": "1"} if xnack == "1" else {})}
+    launcher.run(runtime, gpus, [program("managed.hip"), xnack], variables).expect_ok()

@@ -1,0 +1,55 @@
+"""Our own programs, from each compiler, on both runtimes."""
+
+import pytest
+
+from tests.harness.builds import HIP_5, HIP_6, OPENCL, TARGETS, clang_openmp, gcc_openmp
+from tests.harness.launch import RUNTIMES
+from tests.harness.session import row
+
+from .support.programs import check, programs
+
+pytestmark = pytest.mark.parametrize("runtime", RUNTIMES)
+
+# What CI keeps for the toolchains that repeat another's programs.
+SAMPLE = {"saxpy", "printf", "copies", "reductions", "recursion"}
+
+
+def sampled(folder):
+    return [row(path, sample=path.stem in SAMPLE) for path in programs(folder)]
+
+
+def level(program):
+    """Optimising would remove the calls that the recursion program is about."""
+    return "-O0" if program.stem == "recursion" else "-O2"
+
+
+# Programs vary fastest, or all workers would wait for the same build.
+@pytest.mark.parametrize("program", programs("hip"))
+@pytest.mark.parametrize("target", TARGETS)
+def test_hip_6(launcher, program, runtime, target):
+    check(launcher, HIP_6, program, runtime, target)
+
+
+@pytest.mark.parametrize("program", sampled("hip"))
+@pytest.mark.parametrize("target", TARGETS)
+def test_hip_5(launcher, program, runtime, target):
+    check(launcher, HIP_5, program, runtime, target)
+
+
+@pytest.mark.parametrize("program", programs("openmp"))
+@pytest.mark.parametrize("target", TARGETS)
+def test_openmp(launcher, program, runtime, target):
+    check(launcher, clang_openmp(level(program)), program, runtime, target)
+
+
+# GCC 12 knows only the first of the targets.
+@pytest.mark.parametrize("program", sampled("openmp"))
+@pytest.mark.parametrize("version, target", [(12, TARGETS[0]), *((14, it) for it in TARGETS)])
+def test_gcc(launcher, program, runtime, version, target):
+    check(launcher, gcc_openmp(version, level(program), target), program, runtime, target)
+
+
+@pytest.mark.parametrize("program", programs("opencl"))
+@pytest.mark.parametrize("target", TARGETS)
+def test_opencl(launcher, program, runtime, target):
+    check(launcher, OPENCL, program, runtime, target)

@@ -1,0 +1,1 @@
+"""The manual's own commands. See docs/testing.md."""

@@ -1,0 +1,1 @@
+"""The parsers under libFuzzer. See docs/reliability.md."""

@@ -1,0 +1,1 @@
+"""What the suites and the benchmark share: installing, compiling and launching."""

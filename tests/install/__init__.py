@@ -1,0 +1,1 @@
+"""Installing, and building for other hosts. See docs/testing.md."""

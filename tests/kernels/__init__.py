@@ -1,0 +1,1 @@
+"""Compiled kernels on the software GPU. See docs/testing.md."""

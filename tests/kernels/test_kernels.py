@@ -1,0 +1,48 @@
+"""What needs clang: the checked-in binaries, every build of the suite, and generated kernels."""
+
+import pytest
+
+from tests.harness.cargo import cargo
+from tests.harness.launch import DEBIAN_13_LIBRARIES
+from tests.harness.parts import ROOT, call, require
+from tests.harness.session import row
+
+FAMILIES = "gfx803,gfx90a,gfx942,gfx950,gfx1010,gfx1151,gfx1201"
+
+
+@pytest.fixture(autouse=True)
+def compilers():
+    require("clang")
+    require("llvm-21")
+
+
+def run(package, *arguments):
+    """The program checks its own results."""
+    print(cargo("run", f"--package={package}", *arguments))
+
+
+def test_binaries_are_what_their_sources_build():
+    call(ROOT / "tools/build-kernels", "--check")
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "matrix",
+        "random --count 30",
+        f"random --count 10 --targets {FAMILIES}",
+        row("matrix --all", sample=False),
+        row("random --all --count 300", sample=False),
+    ],
+)
+def test_results_equal_the_hosts(arguments):
+    run("hsa-kernel-tests", "--", *arguments.split())
+
+
+def test_decoder_agrees_with_llvm():
+    require("rocrand")
+    require("rocsparse")
+    libraries = [DEBIAN_13_LIBRARIES / name for name in ("librocrand.so.1", "librocsparse.so.0")]
+    targets = ["--targets", "gfx803,gfx90a,gfx1100"]
+    run("hsa-vgpu-shader", "--example=check_decoder", "--", *targets, *libraries)

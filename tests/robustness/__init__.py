@@ -1,0 +1,1 @@
+"""C cases that misuse and starve our runtime. See docs/reliability.md."""
