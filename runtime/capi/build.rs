@@ -3,6 +3,14 @@
 use std::env;
 use std::process::Command;
 
+/// Has their calls go to the wrappers in `src/boundary/cancellation.rs`.
+macro_rules! cancellation_points {
+    ($($name:ident)*) => {
+        const WRAP_CANCELLATION_POINTS: &str = concat!("-Wl", $(",--wrap=", stringify!($name)),*);
+    };
+}
+include!("src/boundary/cancellation_points.rs");
+
 fn main() {
     let variable = |name| env::var(name).expect("cargo sets it");
     let sysroot = Command::new(variable("RUSTC")).args(["--print", "sysroot"]).output();
@@ -22,6 +30,7 @@ fn main() {
         // OpenMP library under `dlopen` holds that lock while it waits for our threads. Renamed,
         // the weak import stays null, and `std` keeps a list of its own.
         "-Wl,--wrap=__cxa_thread_atexit_impl",
+        WRAP_CANCELLATION_POINTS,
     ] {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }

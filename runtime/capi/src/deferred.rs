@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::AcqRel;
 use hsa::raw::Runtime;
 use hsa::raw::failure::Failure;
 
+use crate::boundary::client;
 use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::Outcome;
@@ -45,6 +46,11 @@ impl Library {
                 core.context().report(gpu, &Failure::abandoned(name, error));
             }
         };
-        self.copier.with(&self.core, |thread| thread.run_after(after, run))
+        self.copier.with(&self.core, |thread| {
+            thread.run_after(after, move || {
+                run();
+                client::finish_on_own_thread();
+            })
+        })
     }
 }

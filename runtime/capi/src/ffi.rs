@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char};
 
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::boundary::client;
 use crate::status::{Outcome, Status};
 
 /// Where a result goes. Null is `None` in an `Option`, which [`required`] refuses.
@@ -102,12 +103,17 @@ impl Text {
     }
 }
 
+/// Passes on what a client's callback returns. If it throws, the caller never sees the status.
+pub fn status_of(callback: impl FnOnce() -> Status) -> Outcome {
+    client::call(callback).unwrap_or(Status::INFO_BREAK).outcome()
+}
+
 /// Calls a client's callback for each item, until one returns anything but success.
 pub fn iterate<T>(
     items: impl IntoIterator<Item = T>,
     mut visit: impl FnMut(T) -> Status,
 ) -> Outcome {
-    items.into_iter().try_for_each(|item| visit(item).outcome())
+    items.into_iter().try_for_each(|item| status_of(|| visit(item)))
 }
 
 /// Answers an attribute query. Each row has the header's number and name, and the value, whose

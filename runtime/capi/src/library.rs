@@ -26,6 +26,7 @@ use crate::prefetches::Prefetches;
 use crate::published::{Held, Published};
 use crate::queue::Queues;
 use crate::status::{Outcome, Refusal, Status};
+use crate::tools::callbacks::QueueNotifier;
 use crate::vmem::PhysicalHandles;
 
 /// Fields are dropped in this order: the GPU stops before its code and memory go.
@@ -47,6 +48,7 @@ pub struct Library {
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
+    pub queue_notifier: QueueNotifier,
     /// Relaxed: a client orders its copies after the call that sets it.
     pub times_copies: AtomicBool,
     _presence: Presence,
@@ -231,6 +233,7 @@ impl Library {
             physical: PhysicalHandles::default(),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
+            queue_notifier: QueueNotifier::default(),
             times_copies: AtomicBool::new(false),
             _presence: Presence(pool, runaway),
         })

@@ -1,7 +1,7 @@
 //! Signals as C clients use them: by handle, with conditions, and as doorbells.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use hsa::raw::explain::log::say;
@@ -10,6 +10,7 @@ use hsa::raw::signal::{Signal, SignalPool, SignalRef};
 use kfd_sys::amd::signal_kind;
 use kfd_sys::aql::condition;
 
+use crate::boundary::survive_panic;
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::{Outcome, Status};
@@ -37,9 +38,20 @@ impl Trusted {
         Some((pool, unsafe { SignalRef::from_handle(pool, self.0) }))
     }
 
+    /// Stands for a value that cannot be read. Clients take zero, and less, for finished work.
+    #[cold]
+    fn unknown_value(self) -> i64 {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        let is_inherited = library::signals().is_some_and(|it| it.mark.is_inherited());
+        if is_inherited && self.0 != 0 && !SAID.swap(true, Ordering::Relaxed) {
+            say("a forked child cannot read its parent's signals, so its waits for them end unmet");
+        }
+        i64::MAX
+    }
+
     #[inline]
     pub fn load(self) -> i64 {
-        self.resolve().map_or(0, |(_, signal)| signal.load())
+        self.resolve().map_or_else(|| self.unknown_value(), |(_, signal)| signal.load())
     }
 
     /// Rings a doorbell, or stores into any other signal.
@@ -66,13 +78,22 @@ impl Trusted {
     #[inline]
     pub fn update(self, change: impl FnOnce(&AtomicI64) -> i64) -> i64 {
         let is_user = |it: &SignalRef| it.abi().kind.load(Ordering::Relaxed) == signal_kind::USER;
-        self.resolve().map(|(_, signal)| signal).filter(is_user).map_or(0, |it| it.update(change))
+        let signal = self.resolve().map(|(_, signal)| signal).filter(is_user);
+        signal.map_or_else(|| self.unknown_value(), |it| it.update(change))
     }
 
     /// Returns the last value seen, which satisfies the condition unless time ran out.
     #[inline]
     pub fn wait(self, condition: Condition, patience: Patience) -> i64 {
-        let Some((pool, signal)) = self.resolve() else { return 0 };
+        survive_panic(|| self.try_wait(condition, patience), || condition.unmet())
+    }
+
+    #[inline]
+    fn try_wait(self, condition: Condition, patience: Patience) -> i64 {
+        let Some((pool, signal)) = self.resolve() else {
+            self.unknown_value();
+            return condition.unmet();
+        };
         let look = || Some(signal.load()).filter(|&value| condition.holds(value));
         if !condition.is_valid() {
             return signal.load();
@@ -90,6 +111,12 @@ pub struct Condition(pub u32, pub i64);
 impl Condition {
     pub fn is_valid(self) -> bool {
         self.0 <= condition::GTE
+    }
+
+    /// A value that does not meet it. Where there is a choice, it does not mean "finished" either.
+    fn unmet(self) -> i64 {
+        let candidates = [i64::MAX, self.1.saturating_sub(1), self.1];
+        candidates.into_iter().find(|&value| !self.holds(value)).unwrap_or(i64::MAX)
     }
 
     #[inline]

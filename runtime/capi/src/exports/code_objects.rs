@@ -5,8 +5,9 @@ use hsa_loader::CodeObject;
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
 use crate::code::{Reader, is_listed, qualified};
+use crate::ffi::status_of;
 
-type Allocate = extern "C" fn(usize, Handle, &mut Option<Answer>) -> Status;
+type Allocate = extern "C-unwind" fn(usize, Handle, &mut Option<Answer>) -> Status;
 
 fn find_symbol(
     hsa: &Library,
@@ -70,7 +71,7 @@ exports!(
         let (allocate, memory, bytes) = (required(allocate)?, required(memory)?, required(bytes)?);
         let object = hsa.code.objects.get(object)?;
         let mut room = None;
-        allocate(object.bytes().len(), data, &mut room).outcome()?;
+        status_of(|| allocate(object.bytes().len(), data, &mut room))?;
         let room = room.ok_or(Status::OUT_OF_RESOURCES)?;
         room.put(object.bytes())?;
         memory.set(Some(room)).and(bytes.set(object.bytes().len()))

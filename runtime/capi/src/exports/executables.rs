@@ -8,7 +8,7 @@ use crate::code::{Definition, Executable, qualified};
 const DEFAULT_ROUNDING: u32 = 0;
 const FROZEN: u32 = 1;
 
-type VisitAgentSymbol = extern "C" fn(Handle, Handle, Handle, Address) -> Status;
+type VisitAgentSymbol = extern "C-unwind" fn(Handle, Handle, Handle, Address) -> Status;
 
 fn load(
     hsa: &Library,

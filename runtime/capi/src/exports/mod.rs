@@ -31,8 +31,8 @@ mod prelude {
     pub use crate::status::{Outcome, Status};
 
     /// An iteration's callback, which gets a handle, or also the handle of what that belongs to.
-    pub type Visit = Option<extern "C" fn(Handle, Address) -> Status>;
-    pub type VisitPart = Option<extern "C" fn(Handle, Handle, Address) -> Status>;
+    pub type Visit = Option<extern "C-unwind" fn(Handle, Address) -> Status>;
+    pub type VisitPart = Option<extern "C-unwind" fn(Handle, Handle, Address) -> Status>;
 
     pub fn visit_all(
         handles: impl IntoIterator<Item = Handle>,

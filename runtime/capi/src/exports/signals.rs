@@ -7,6 +7,7 @@ use hsa::raw::events::Next;
 use hsa::raw::signal::Notify;
 
 use super::prelude::*;
+use crate::boundary::survive_panic;
 use crate::signal::{Condition, Conditions, Patience, Trusted};
 
 /// `hsa_amd_signal_attribute_t`.
@@ -214,8 +215,9 @@ exports!(
         state: u32,
         satisfying: Option<Out<i64>>,
     ) -> u32 {
-        let found = conditions(count, &signals, &kinds, &values)
-            .and_then(|conditions| conditions.wait_for_any(Patience(timeout, state)));
+        let wait =
+            || conditions(count, &signals, &kinds, &values)?.wait_for_any(Patience(timeout, state));
+        let found = survive_panic(wait, || None);
         found.map_or(NONE, |(place, value)| {
             satisfying.map(|satisfying| satisfying.set(value));
             place as u32
@@ -231,8 +233,9 @@ exports!(
         state: u32,
         satisfying: Option<Out<i64>>,
     ) -> u32 {
-        let found = conditions(count, &signals, &kinds, &values)
-            .and_then(|conditions| conditions.wait_for_all(Patience(timeout, state)));
+        let wait =
+            || conditions(count, &signals, &kinds, &values)?.wait_for_all(Patience(timeout, state));
+        let found = survive_panic(wait, || None);
         found.map_or(NONE, |values| {
             satisfying.map(|satisfying| satisfying.put(values.as_slice()));
             0

@@ -4,19 +4,20 @@
 //! another thread's `hsa_init` is under way.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hsa::raw::explain::log::say;
 use hsa::raw::sync::lock;
 
 use crate::agent::gpu_handle;
+use crate::boundary::client;
 use crate::ffi::Address;
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::{Outcome, Status};
 
-pub type Notifier = extern "C" fn(Address, Handle, Address);
+pub type Notifier = extern "C-unwind" fn(Address, Handle, Address);
 
 /// The wait has a limit, since a callback may itself be waiting for its tool to stop.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -27,17 +28,32 @@ thread_local! {
     static NOTIFYING: Cell<usize> = const { Cell::new(0) };
 }
 
+/// A tool's notifier, and its data. Each call of it holds a reference.
+#[derive(Default)]
+pub struct QueueNotifier(Mutex<Option<Arc<(Notifier, Address)>>>);
+
 pub fn set_notifier(hsa: &Library, notifier: Notifier, data: Address) -> Outcome {
-    let mut registered = lock(&hsa.core.context().on_own_queue);
+    let mut registered = lock(&hsa.queue_notifier.0);
     if registered.is_some() {
         return Err(Status::ERROR.because("another notifier is registered").routine());
     }
-    *registered = Some(Arc::new(move |queue, gpu| {
-        NOTIFYING.set(NOTIFYING.get() + 1);
-        notifier(queue, gpu_handle(gpu), data);
-        NOTIFYING.set(NOTIFYING.get() - 1);
-    }));
+    *registered = Some(Arc::new((notifier, data)));
+    // The call that needs a queue may hold any lock, and the notifier may call anything.
+    let put_off = |queue, gpu| client::before_returning(move || notify(queue, gpu));
+    *lock(&hsa.core.context().on_own_queue) = Some(Arc::new(put_off));
     Ok(())
+}
+
+fn notify(queue: Address, gpu: usize) {
+    let Ok(hsa) = library::running() else { return };
+    let registered = lock(&hsa.queue_notifier.0).clone();
+    // The runtime may have been started anew in the meantime.
+    let exists = hsa.core.visible().any(|it| hsa.core.engines(it).own_queue(queue).is_some());
+    if let Some(&(notifier, data)) = registered.as_deref().filter(|_| exists) {
+        NOTIFYING.set(NOTIFYING.get() + 1);
+        client::call(|| notifier(queue, gpu_handle(gpu), data));
+        NOTIFYING.set(NOTIFYING.get() - 1);
+    }
 }
 
 /// Lets no further callback begin.
@@ -55,10 +71,9 @@ pub(super) fn forget_and_wait() {
 /// Returns whether no other thread is in one.
 fn forget_within(patience: Duration) -> bool {
     let Ok(hsa) = library::running() else { return true };
-    let (start, notifier) = (Instant::now(), lock(&hsa.core.context().on_own_queue).take());
+    let (start, notifier) = (Instant::now(), lock(&hsa.queue_notifier.0).take());
     loop {
         let busy_queues = hsa.queues.intercepted().filter(|it| !it.forget_handlers()).count();
-        // Each call holds a reference.
         let calls = notifier.as_ref().map_or(0, |it| Arc::strong_count(it) - 1);
         let are_done = busy_queues == 0 && calls <= NOTIFYING.get();
         if are_done || start.elapsed() >= patience {

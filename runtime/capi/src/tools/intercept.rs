@@ -21,6 +21,7 @@ use hsa::raw::target::aql::Packet;
 use kfd_sys::amd;
 use kfd_sys::aql::packet_type;
 
+use crate::boundary::client;
 use crate::ffi::{Address, In};
 use crate::library::{self, Library};
 use crate::queue::Queue;
@@ -28,9 +29,9 @@ use crate::status::{Outcome, Status};
 use crate::trace;
 
 type Words = [u32; 16];
-type Writer = extern "C" fn(In<Words>, u64);
-pub type Handler = extern "C" fn(*const Words, u64, u64, Address, Writer);
-type MarkerCallback = extern "C" fn(&Aligned, Address, u64);
+type Writer = extern "C-unwind" fn(In<Words>, u64);
+pub type Handler = extern "C-unwind" fn(*const Words, u64, u64, Address, Writer);
+type MarkerCallback = extern "C-unwind" fn(&Aligned, Address, u64);
 
 /// A vendor packet of this format is for us: it asks where the packet after it is put.
 const MARKER_FORMAT: u32 = 0xfe;
@@ -90,7 +91,8 @@ impl Frame {
         // SAFETY: a frame is used only while `Intercepted::advance` keeps what it points to.
         match unsafe { &*self.handlers }.split_last() {
             Some((&(handler, data), older)) => Self { handlers: older, ..self }.run(|| {
-                handler(packets.as_ptr(), packets.len() as u64, self.index, data, write);
+                let (first, count) = (packets.as_ptr(), packets.len() as u64);
+                client::call(|| handler(first, count, self.index, data, write));
             }),
             // SAFETY: likewise, and only this thread has the output.
             None => unsafe { (*self.queue).emit(packets, &mut *self.output) },
@@ -98,7 +100,7 @@ impl Frame {
     }
 }
 
-extern "C" fn write(packets: In<Words>, count: u64) {
+extern "C-unwind" fn write(packets: In<Words>, count: u64) {
     crate::boundary::call::<Outcome>("a tool's packet writer", || {
         let refusal = |reason| Status::ERROR.because(reason);
         let frame = FRAME.get().filter(|frame| !frame.output.is_null());
@@ -134,7 +136,9 @@ impl Intercepted {
                 return Next::Done;
             };
             let bell = &queue.doorbell.get().abi().value;
-            if bell.swap(SILENT, Acquire) == SILENT || queue.try_to_advance() {
+            let is_served = bell.swap(SILENT, Acquire) == SILENT || queue.try_to_advance();
+            client::finish_on_own_thread();
+            if is_served {
                 pause = PAUSES[0];
                 return Next::Wait;
             }
@@ -261,7 +265,7 @@ impl Intercepted {
                     let queue = std::ptr::from_ref(ring.abi()) as Address;
                     callback
                         .into_iter()
-                        .for_each(|callback| callback(&Aligned(words), queue, index));
+                        .for_each(|it| _ = client::call(|| it(&Aligned(words), queue, index)));
                 } else {
                     // SAFETY: the slot is reserved, and the client and its tools answer for the packet.
                     unsafe { ring.write(index, Packet(words)) };

@@ -7,6 +7,7 @@ use hsa::raw::explain::log::say;
 
 use super::libraries::SharedLibrary;
 use super::table;
+use crate::boundary::client;
 use crate::environment::{is_on, variable};
 use crate::ffi::Address;
 
@@ -22,10 +23,16 @@ const REGISTERED_VERSION: u32 = 11_800;
 const REGISTERED: u32 = 0;
 const NO_PROFILER: u32 = 1;
 
-type OnLoad = extern "C" fn(Address, u64, u64, *const *const c_char) -> bool;
-type OnUnload = extern "C" fn();
-type Register =
-    extern "C" fn(*const c_char, extern "C" fn() -> u32, u32, &mut Address, u64, &mut u64) -> u32;
+type OnLoad = extern "C-unwind" fn(Address, u64, u64, *const *const c_char) -> bool;
+type OnUnload = extern "C-unwind" fn();
+type Register = extern "C-unwind" fn(
+    *const c_char,
+    extern "C" fn() -> u32,
+    u32,
+    &mut Address,
+    u64,
+    &mut u64,
+) -> u32;
 
 /// What may turn out to be tools. Finding them takes the dynamic loader, and starting them does not.
 pub struct Candidates {
@@ -129,7 +136,8 @@ fn offer(register: Register, mut table: Address) -> bool {
     extern "C" fn version() -> u32 {
         REGISTERED_VERSION
     }
-    let status = register(c"hsa".as_ptr(), version, version(), &mut table, 1, &mut 0);
+    let offer = || register(c"hsa".as_ptr(), version, version(), &mut table, 1, &mut 0);
+    let status = client::call(offer).unwrap_or(NO_PROFILER);
     if !matches!(status, REGISTERED | NO_PROFILER) {
         tracing::warn!("rocprofiler-register has refused the API table, with status {status}");
     }
@@ -149,7 +157,8 @@ impl Tools {
             return false;
         };
         let failed: Vec<_> = failed.iter().map(|name| name.as_ptr()).collect();
-        if !on_load(table, table::MAJOR_VERSION.into(), failed.len() as u64, failed.as_ptr()) {
+        let (version, failures) = (table::MAJOR_VERSION.into(), failed.len() as u64);
+        if client::call(|| on_load(table, version, failures, failed.as_ptr())) != Some(true) {
             tracing::info!("the tool {name:?} has declined to start");
             return false;
         }
@@ -159,7 +168,7 @@ impl Tools {
     }
 
     pub fn stop(self) {
-        self.0.into_iter().rev().flatten().for_each(|on_unload| on_unload());
+        self.0.into_iter().rev().flatten().for_each(|on_unload| _ = client::call(|| on_unload()));
     }
 }
 

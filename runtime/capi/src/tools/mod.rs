@@ -18,6 +18,7 @@ use hsa::raw::explain::log;
 use hsa::raw::sync::ProcessLock;
 
 use self::loading::{Candidates, Tools};
+use crate::boundary::client;
 use crate::status::Outcome;
 use crate::{library, trace};
 
@@ -90,7 +91,9 @@ pub fn init() -> Outcome {
             }
         }
     }
-    Ok(())
+    drop(session);
+    // A caller that gets an exception has no reference to give back.
+    if client::has_thrown() { shut_down() } else { Ok(()) }
 }
 
 pub fn shut_down() -> Outcome {

@@ -63,7 +63,7 @@ impl ShaderQueue {
         Self { queue, _buffer, arguments, context: context.clone(), next_index, is_announced }
     }
 
-    /// Tells a tool of it, the first time. No lock is held, since the tool may call anything.
+    /// Has a tool told of it, the first time.
     pub fn announced(&self) -> &Self {
         if self.is_announced.swap(true, Ordering::Relaxed) {
             return self;

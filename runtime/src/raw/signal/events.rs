@@ -64,15 +64,13 @@ impl Events {
         &self.waiting[id as usize % EVENT_SLOTS]
     }
 
-    /// A new event, or an old one to share once the driver has no more (E3).
+    /// A new event, or an old one to share if the driver gives none, as when it has no more (E3).
     pub fn obtain(&self) -> Result<Event> {
         let mut created = lock(&self.created);
         if !created.exhausted {
             match self.create(&mut created) {
-                Err(error)
-                    if error.raw_os_error() == Some(libc::ENOSPC) && !created.events.is_empty() =>
-                {
-                    created.exhausted = true;
+                Err(error) if !created.events.is_empty() => {
+                    created.exhausted = error.raw_os_error() == Some(libc::ENOSPC);
                 }
                 result => return result,
             }

@@ -39,7 +39,7 @@ pub(super) struct Slot {
 /// How a wait learns that the GPU changed a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notify {
-    /// The GPU interrupts, and the wait sleeps until then.
+    /// The GPU interrupts, and the wait sleeps until then. If the driver gives no event, it polls.
     Interrupt,
     /// The wait polls.
     Never,
@@ -113,10 +113,13 @@ impl SignalPool {
     #[cold]
     fn new_slot(&self, notify: Notify) -> Result<u64> {
         let handle = self.without_event.pop().map_or_else(|| self.fresh_slot(), Ok)?;
-        if notify == Notify::Interrupt {
+        let complain =
+            |error: &Error| tracing::warn!("a signal has no event, so waits poll: {error}");
+        if notify == Notify::Interrupt
+            && let Ok(event) = self.events.obtain().inspect_err(complain)
+        {
             // SAFETY: the slot is this pool's.
             let signal = unsafe { SignalRef::from_handle(self, handle) };
-            let event = self.events.obtain().inspect_err(|_| self.release(signal))?;
             signal.abi().event_id.store(event.id, Ordering::Relaxed);
             signal.abi().event_mailbox_ptr.store(event.mailbox, Ordering::Relaxed);
         }
@@ -138,9 +141,12 @@ impl SignalPool {
         let count = self.slabs().count();
         let place = (self.slabs.get(count))
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "there are too many"))?;
-        let region = Region::reserve(self.process(), FIRST_SLAB << count, 0)?;
-        let slab =
-            BufferObject::host(region, Usage::CONTROL, false)?.mapped(&self.process().gpus)?;
+        let new = |bytes| {
+            let region = Region::reserve(self.process(), bytes, 0)?;
+            BufferObject::host(region, Usage::CONTROL, false)?.mapped(&self.process().gpus)
+        };
+        // HIP does not survive a signal's refusal, so the smallest slab is tried too.
+        let slab = new(FIRST_SLAB << count).or_else(|_| new(FIRST_SLAB))?;
         let slab = place.get_or_init(|| slab);
         Ok(slab.address()..slab.address() + slab.bytes() as u64)
     }

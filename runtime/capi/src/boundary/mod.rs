@@ -1,5 +1,9 @@
 //! Declares exports, and keeps panics and Rust's types on this side of them.
 
+mod cancellation;
+pub mod client;
+mod exception;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use hsa::raw::explain::log::say;
@@ -18,6 +22,8 @@ use crate::status::{Outcome, Refusal, Status};
 /// - `#[in_table]` gives it no symbol. Clients find it in an extension's table.
 /// - `#[for_tools]` likewise, but only the API table has it.
 /// - `#[state(..)]` gives its row another state than "implemented".
+///
+/// A callback that runs on the caller's thread is `extern "C-unwind"`, and goes through [`client::call`].
 macro_rules! exports {
     ($($(#[$($note:tt)*])? fn $name:ident $parameters:tt $(-> $returned:ty)? $body:block)*) => {
         $(exports!(@names $name [$($($note)*)?], ($($returned)?), $parameters, $body);)*
@@ -50,11 +56,11 @@ macro_rules! exports {
     (@function [$($state:literal)?] $name:ident, ($returned:ty),
         ($($argument:ident: $type:ty),* $(,)?), $body:tt) => {
         $(#[doc = $state] #[unsafe(no_mangle)])?
-        extern "C" fn $name($($argument: $type),*) -> <$returned as $crate::boundary::Returned>::C {
+        extern "C-unwind" fn $name($($argument: $type),*) -> <$returned as $crate::boundary::Returned>::C {
             type InC = <$returned as $crate::boundary::Returned>::C;
 
             #[inline]
-            extern "C" fn own_code($($argument: $type),*) -> InC {
+            extern "C-unwind" fn own_code($($argument: $type),*) -> InC {
                 $crate::boundary::call::<$returned>(stringify!($name), move || $body)
             }
 
@@ -64,8 +70,8 @@ macro_rules! exports {
 
             #[cold]
             #[inline(never)]
-            extern "C" fn through_tools($($argument: $type),*) -> InC {
-                type Code = extern "C" fn($($type),*) -> InC;
+            extern "C-unwind" fn through_tools($($argument: $type),*) -> InC {
+                type Code = extern "C-unwind" fn($($type),*) -> InC;
                 // SAFETY: it is `own_code`, or what a tool has put in its place.
                 let target = unsafe { std::mem::transmute::<*mut (), Code>(FUNCTION.target()) };
                 let _call = $crate::trace::Call::begin(FUNCTION.name);
@@ -97,14 +103,14 @@ pub(crate) use exports;
 /// What an export's body returns.
 pub trait Returned {
     type C;
-    fn panicked() -> Self;
+    fn panicked(function: &str) -> Self;
     fn into_c(self, function: &str) -> Self::C;
 }
 
 impl Returned for Outcome {
     type C = Status;
 
-    fn panicked() -> Self {
+    fn panicked(_: &str) -> Self {
         Err(Status::ERROR.because("a bug in the runtime made it panic"))
     }
 
@@ -119,8 +125,8 @@ macro_rules! returned_as_is {
         impl Returned for $type {
             type C = Self;
 
-            fn panicked() -> Self {
-                Self::default()
+            fn panicked(function: &str) -> Self {
+                abort_after_panic(function)
             }
 
             #[inline]
@@ -135,8 +141,27 @@ returned_as_is!((), u32, u64, i64);
 #[inline(always)]
 pub fn call<T: Returned>(function: &str, body: impl FnOnce() -> T) -> T::C {
     // Converted inside, so that what comes out fits a register.
-    catch_unwind(AssertUnwindSafe(|| body().into_c(function)))
-        .unwrap_or_else(|_| T::panicked().into_c(function))
+    let result =
+        survive_panic(|| body().into_c(function), || T::panicked(function).into_c(function));
+    if client::may_be_pending() { finish(result) } else { result }
+}
+
+#[cold]
+#[inline(never)]
+fn finish<C>(result: C) -> C {
+    client::finish().map_or(result, |exception| exception.throw())
+}
+
+#[inline(always)]
+pub fn survive_panic<T>(body: impl FnOnce() -> T, instead: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| instead())
+}
+
+/// Whatever a function without a status returned, its caller would take it for the true result.
+#[cold]
+fn abort_after_panic(function: &str) -> ! {
+    say(format_args!("{function}: a bug in the runtime made it panic, and it has no way to fail"));
+    std::process::abort()
 }
 
 #[inline(always)]
