@@ -173,7 +173,8 @@ impl<T: Element> DeviceBuffer<T> {
         let bytes = buffer.bytes().next_multiple_of(4) as u64;
         let fill = Transfer::Fill { to: buffer.storage.address, pattern: [0; 16], bytes };
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
-        unsafe { device.engines().run(Route::ToDevice, fill) }?;
+        unsafe { device.engines().run(Route::ToDevice, fill) }
+            .inspect_err(|_| buffer.storage.keep_after_failed_copy(device))?;
         Ok(buffer)
     }
 
@@ -194,6 +195,7 @@ impl<T: Element> DeviceBuffer<T> {
         self.storage.wait(Access::Write)?;
         // SAFETY: the buffer is that long.
         unsafe { self.device().write(self.storage.address, data.as_bytes()) }
+            .inspect_err(|_| self.storage.keep_after_failed_copy(self.device()))
     }
 
     /// Copies it into `data`, of the same length, after all earlier work that writes it. It blocks.
@@ -202,6 +204,7 @@ impl<T: Element> DeviceBuffer<T> {
         self.storage.wait(Access::Read)?;
         // SAFETY: the buffer is that long.
         unsafe { self.device().read(self.storage.address, data.as_mut_bytes()) }
+            .inspect_err(|_| self.storage.keep_after_failed_copy(self.device()))
     }
 
     /// As [`Self::copy_to_slice`], into a new vector.

@@ -69,6 +69,9 @@ impl Device {
     }
 
     /// Loads a code object, or the entry of an offload bundle that suits this GPU.
+    ///
+    /// It runs the code's global constructors, and fails if they do. So load only code that you
+    /// trust, as you would a shared library.
     pub fn load(&self, file: &[u8]) -> Result<Module> {
         Module::load(self, file)
     }

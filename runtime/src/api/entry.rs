@@ -4,15 +4,16 @@
 //! launch, are constants. Refusals are worded out of line.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use hsa_loader::{Argument, KernelDescriptor, KernelMetadata, ValueKind};
 use kfd_sys::aql::Dispatch;
 use kfd_sys::kfd::Apertures;
 
 use super::args::Given;
-use super::host_calls::Services;
+use super::host_calls::{Formats, Services};
 use super::signature::{self, Passing};
-use super::{AnyArg, Launch, Module};
+use super::{AnyArg, Launch, Module, unserved};
 use crate::{Error, ErrorKind, Result};
 
 /// The hardware's largest work-group.
@@ -31,6 +32,7 @@ pub(super) struct QueueArguments {
     /// The address of `amd_queue_t`.
     pub descriptor: u64,
     pub services: Services,
+    pub printf_buffer: u64,
 }
 
 pub(super) struct Entry {
@@ -39,6 +41,8 @@ pub(super) struct Entry {
     pub argument_alignment: u32,
     /// Whether it may call the host. Without optimisation, every kernel says that it may.
     pub calls_host: bool,
+    /// Present if it may print through a buffer.
+    pub printf_formats: Option<Arc<Formats>>,
     /// Whether the types of its parameters were known, and checked once for all dispatches.
     pub is_checked: bool,
     pub descriptor: KernelDescriptor,
@@ -112,7 +116,7 @@ impl Entry {
         kernel: hsa_loader::Kernel<'_>,
         passings: Option<Vec<Passing>>,
     ) -> Result<Self> {
-        let metadata = module.0.object.kernel_metadata(kernel.name)?;
+        let metadata = module.loaded.object.kernel_metadata(kernel.name)?;
         let argument_bytes = metadata.kernarg_segment_size.max(kernel.descriptor.kernarg_size);
         if argument_bytes > MAX_ARGUMENT_BYTES
             || metadata.kernarg_segment_align > MAX_ARGUMENT_ALIGNMENT
@@ -128,6 +132,7 @@ impl Entry {
         if let Some(passings) = &passings {
             signature::check(&metadata, passings.iter().copied())?;
         }
+        unserved::check(module, &metadata)?;
         let (hidden, explicit) =
             metadata.arguments.iter().map(Field::of).partition(|it| it.kind.is_hidden());
         let max_group_size = match metadata.max_flat_workgroup_size {
@@ -144,6 +149,9 @@ impl Entry {
             argument_bytes: argument_bytes.max(1).next_multiple_of(LINE as u32),
             argument_alignment: metadata.kernarg_segment_align.max(LINE as u32),
             calls_host: lists(&[ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1]),
+            printf_formats: lists(&[ValueKind::HiddenPrintfBuffer])
+                .then(|| module.printf_formats())
+                .transpose()?,
             needs_whole_groups: metadata.uniform_workgroup_size && lists(&BLOCK_COUNTS),
             max_group_size,
             max_unchecked_group: metadata.required_workgroup_size.map_or(max_group_size, |_| 0),
@@ -159,7 +167,7 @@ impl Entry {
                 / kernel.descriptor.wavefront_size(),
             max_lds_bytes: gpu.shape.lds_bytes,
             apertures: gpu.apertures,
-            address: module.0.image.address + kernel.offset,
+            address: module.loaded.image.address + kernel.offset,
             descriptor: kernel.descriptor,
             metadata,
             is_checked: passings.is_some(),
@@ -348,6 +356,7 @@ impl Entry {
             ValueKind::HiddenQueuePtr => queue.descriptor,
             ValueKind::HiddenHostcallBuffer => queue.services.mailbox,
             ValueKind::HiddenHeapV1 => queue.services.heap,
+            ValueKind::HiddenPrintfBuffer => queue.printf_buffer,
             _ => 0,
         }
     }

@@ -94,8 +94,9 @@ pub struct FenceFuture {
 impl FenceFuture {
     fn watch(&mut self, waker: &Waker) -> Result<()> {
         if let Some(stored) = &self.waker {
-            // The old waker is a user's code, so it is dropped outside the lock.
-            let _old = std::mem::replace(&mut *lock(stored), waker.clone());
+            // A waker is a user's code, so it is cloned and dropped outside the lock.
+            let new = waker.clone();
+            let _old = std::mem::replace(&mut *lock(stored), new);
             return Ok(());
         }
         let monitor = self.fence.origin.runtime.raw().context().monitor()?;

@@ -2,6 +2,7 @@
 
 mod args;
 mod buffer;
+mod constructors;
 mod device;
 mod entry;
 mod fence;
@@ -20,6 +21,7 @@ mod signature;
 mod storage;
 mod timeline;
 mod timing;
+mod unserved;
 mod uses;
 
 pub use args::{AnyArg, Arg, Args, In, Local, Out, Param, Params, Untyped};

@@ -7,16 +7,21 @@ use hsa_loader::{CodeObject, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
 use super::buffer::{check_lengths, zeroed_vec};
+use super::constructors::{Destructors, construct};
+use super::host_calls::Formats;
 use super::storage::Storage;
-use super::uses::Access;
 use super::{Device, Element, Kernel, Params};
 use crate::raw::explain::overrides::explain_refusal;
+use crate::raw::sync::Lazy;
 use crate::{Error, ErrorKind, Result};
 
 /// The most names that an error suggests.
 const SUGGESTIONS: usize = 8;
 
 /// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs.
+///
+/// Loading runs the constructors of its global variables. Dropping the last of its clones and kernels
+/// runs their destructors, after all its work. That waits for them only if no such work is left.
 ///
 /// ```
 /// use hsa::{ErrorKind, In, Out};
@@ -31,11 +36,16 @@ const SUGGESTIONS: usize = 8;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Module(pub(super) Arc<Loaded>);
+pub struct Module {
+    pub(super) loaded: Arc<Loaded>,
+    /// The destructors' own kernels have a module without this.
+    _destructors: Option<Arc<Destructors>>,
+}
 
 pub(super) struct Loaded {
     pub object: Arc<CodeObject<'static>>,
     pub image: Storage,
+    printf_formats: Lazy<Arc<Formats>>,
 }
 
 impl Module {
@@ -49,22 +59,33 @@ impl Module {
             device.collect()?;
             let place = raw.place_code(gpu, &object)?;
             // SAFETY: the place is new.
-            unsafe { raw.upload_code(gpu, &object, &place, |_| None) }?;
+            if let Err(error) = unsafe { raw.upload_code(gpu, &object, &place, |_| None) } {
+                device.engines().keep_until_shutdown(place);
+                return Err(error);
+            }
             place.note_code(&object);
-            Ok(Self(Arc::new(Loaded { object, image: Storage::new(device, place) })))
+            let (image, printf_formats) = (Storage::new(device, place), Lazy::default());
+            let loaded = Arc::new(Loaded { object, image, printf_formats });
+            let module = Self { loaded, _destructors: None };
+            Ok(Self { _destructors: construct(&module)?.map(Arc::new), ..module })
         };
         load()
             .map_err(|error: Error| error.context(format_args!("cannot load the code on {device}")))
     }
 
+    pub(super) fn printf_formats(&self) -> Result<Arc<Formats>> {
+        let read = || Ok(Arc::new(Formats::new(&self.loaded.object.metadata()?.printf)));
+        self.loaded.printf_formats.get_or_build(read).cloned()
+    }
+
     /// The GPU that it is loaded on.
     pub fn device(&self) -> &Device {
-        &self.0.image.device
+        &self.loaded.image.device
     }
 
     /// The names of its kernels. C++ names are mangled.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.0.object.kernels().map(|kernel| kernel.name)
+        self.loaded.object.kernels().map(|kernel| kernel.name)
     }
 
     /// Finds a kernel, and checks `P` against the count, kinds and sizes of its parameters.
@@ -72,14 +93,15 @@ impl Module {
     /// `P` is a tuple such as `(f32, In<f32>, Out<f32>)`, or [`Untyped`](super::Untyped).
     pub fn kernel<P: Params>(&self, name: &str) -> Result<Kernel<P>> {
         let found = self
-            .0
+            .loaded
             .object
             .kernel(name)
             .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?;
         Kernel::new(self, found)
     }
 
-    /// Reads a global variable as an array of `T`, after all submitted work of this module. It blocks.
+    /// Reads a global variable as an array of `T`, after all work of this module. It blocks, and
+    /// fails with [`ErrorKind::Unsubmitted`] if some of that work stays in an open batch.
     pub fn read_global<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let (address, symbol) = self.global(name)?;
         let (size, element) = (symbol.size as usize, size_of::<T>());
@@ -90,20 +112,22 @@ impl Module {
         }
         let mut data = zeroed_vec::<T>(size / element)?;
         // SAFETY: the variable lies in the image.
-        unsafe { self.device().read(address, data.as_mut_bytes()) }?;
+        unsafe { self.device().read(address, data.as_mut_bytes()) }
+            .inspect_err(|_| self.loaded.image.keep_after_failed_copy(self.device()))?;
         Ok(data)
     }
 
-    /// Overwrites a whole global variable, after all submitted work of this module. It blocks.
+    /// Overwrites a whole global variable, after all work of this module, as [`Self::read_global`].
     pub fn write_global<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
         let (address, symbol) = self.global(name)?;
         check_lengths(symbol.size as usize, size_of_val(data))?;
         // SAFETY: the variable lies in the image.
         unsafe { self.device().write(address, data.as_bytes()) }
+            .inspect_err(|_| self.loaded.image.keep_after_failed_copy(self.device()))
     }
 
     fn global(&self, name: &str) -> Result<(u64, Symbol<'_>)> {
-        let object = &self.0.object;
+        let object = &self.loaded.object;
         let in_image = |symbol: &Symbol<'_>| {
             let end = symbol.offset.and_then(|offset| offset.checked_add(symbol.size));
             symbol.kind == SymbolKind::Variable && end.is_some_and(|end| end <= object.image_size())
@@ -111,13 +135,9 @@ impl Module {
         let symbol = (object.symbol(name).filter(in_image)).ok_or_else(|| {
             not_found("variable", name, object.symbols().filter(in_image).map(|symbol| symbol.name))
         })?;
-        // Every dispatch counts as a read of the image, and any of them may change a variable. A
-        // module is shared, so one that is not submitted yet may be another thread's, and is later.
-        self.device().gpu().render.check_owner()?;
-        for (timeline, number) in self.0.image.uses.conflicts(Access::Write) {
-            timeline.wait_forever(number.min(timeline.submitted()))?;
-        }
-        Ok((self.0.image.address + symbol.offset.unwrap_or(0), symbol))
+        // Every dispatch counts as a read of the image, and any of them may change a variable.
+        self.loaded.image.wait_for_all_shared()?;
+        Ok((self.loaded.image.address + symbol.offset.unwrap_or(0), symbol))
     }
 }
 

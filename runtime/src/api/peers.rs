@@ -37,8 +37,14 @@ impl<T: Element> DeviceBuffer<T> {
             from.grant(&to.device)?;
         }
         let raw = to.device.runtime().raw();
+        let keep_both = |_: &Error| {
+            for mover in [&to.device, &from.device] {
+                to.keep_after_failed_copy(mover);
+                from.keep_after_failed_copy(mover);
+            }
+        };
         let (to, from) = (raw.place(to.address, bytes)?, raw.place(from.address, bytes)?);
         // SAFETY: both buffers are that long and idle, and no reference covers a GPU's memory.
-        unsafe { raw.copy(&to, &from, bytes) }
+        unsafe { raw.copy(&to, &from, bytes) }.inspect_err(keep_both)
     }
 }

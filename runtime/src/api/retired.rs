@@ -1,15 +1,21 @@
 //! Keeps what the program has dropped, and the GPU may still use.
 //!
 //! Any thread may call anything here. The dispatch path never does. Things are freed by the next
-//! sweep after their last submission ends, and every allocation but a kernel's sweeps first.
+//! sweep after their last submission ends, and every allocation sweeps first.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::timeline::{Point, Timeline};
+use crate::Error;
+use crate::raw::explain::log::say;
 use crate::raw::process::Process;
 use crate::raw::queue::ComputeQueue;
 use crate::raw::sync::lock;
+
+/// How long a drop waits for work that shows no progress.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Retired {
     process: Arc<Process>,
@@ -64,14 +70,47 @@ impl Retired {
         let things: Vec<_> = lock(&self.state).things.extract_if(.., settled).collect();
         drop(things);
     }
-}
 
-impl Drop for Retired {
-    fn drop(&mut self) {
-        let state = mem::take(self.state.get_mut().unwrap_or_else(|poison| poison.into_inner()));
-        if self.process.kfd.is_inherited() {
-            return mem::forget(state);
+    /// Lets the queues finish, for as long as one moves on every [`PATIENCE`].
+    fn wait_for_queues(&self) {
+        let last = |(_, timeline): &(_, Arc<Timeline>)| Point {
+            timeline: timeline.clone(),
+            number: timeline.submitted(),
+        };
+        let mut pending: Vec<Point> = lock(&self.state).queues.iter().map(last).collect();
+        pending.retain(|point| point.timeline.ending(point.number).is_none());
+        // The read index also moves within a batch.
+        let progress = || -> Vec<_> {
+            let of = |(queue, timeline): &(ComputeQueue, Arc<Timeline>)| {
+                (queue.ring().room_until(), timeline.completed())
+            };
+            lock(&self.state).queues.iter().map(of).collect()
+        };
+        loop {
+            let (before, deadline) = (progress(), Instant::now() + PATIENCE);
+            let ends = |point: &Point| point.timeline.wait(point.number, Some(deadline)).is_some();
+            if pending.iter().all(ends) || progress() == before {
+                break;
+            }
         }
+        for Point { timeline, number } in pending {
+            if timeline.ending(number).is_none() {
+                let cause = format!("it made no progress for {PATIENCE:?}, and was ended");
+                timeline.fail(Error::invalid(cause).advice("wait for its fence to let it finish"));
+            }
+            if let Some(Err(error)) = timeline.ending(number) {
+                say(format_args!("work was still running when its runtime was dropped: {error}"));
+            }
+        }
+    }
+
+    /// Ends the queues and frees everything, as the runtime goes.
+    pub fn finish(self: &Arc<Self>) {
+        if self.process.kfd.is_inherited() {
+            return mem::forget(self.clone());
+        }
+        self.wait_for_queues();
+        let state = mem::take(&mut *lock(&self.state));
         for (queue, timeline) in state.queues {
             if queue.stop().is_ok() {
                 timeline.abandon();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use kfd_sys::Driver;
 
@@ -14,8 +15,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// A connection to the GPU driver.
 ///
-/// Clones are cheap, and everything made from a runtime keeps it alive. When the last of them is
-/// dropped, work that is still running is ended.
+/// Clones are cheap, and everything made from a runtime keeps it alive. Dropping the last of them
+/// waits for work that is still running. If that makes no progress for ten seconds, the rest is ended, and
+/// a line on standard error says so.
 ///
 /// ```
 /// # let runtime = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?;
@@ -31,11 +33,18 @@ use crate::{Error, ErrorKind, Result};
 pub struct Runtime(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    // Declared first: it holds queues, which must go before the rest.
-    pub retired: Retired,
+    pub retired: Arc<Retired>,
     /// One for each visible GPU.
     pub heaps: Vec<Lazy<Arc<DeviceHeap>>>,
     pub raw: raw::Runtime,
+    /// Declared last: it goes once the runtime has let go of the driver.
+    presence: Arc<()>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.retired.finish();
+    }
 }
 
 impl Runtime {
@@ -44,13 +53,17 @@ impl Runtime {
     /// It fails with [`ErrorKind::NoDriver`] or [`ErrorKind::NoGpu`], and the reason, on a machine
     /// that has no usable GPU.
     pub fn new() -> Result<Self> {
-        static SYSTEM: ProcessLock<Weak<Shared>> = ProcessLock::new();
+        static SYSTEM: ProcessLock<(Weak<Shared>, Weak<()>)> = ProcessLock::new();
         let mut system = SYSTEM.lock();
-        if let Some(shared) = system.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
+        if let Some(shared) = system.0.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
             return Ok(Self(shared));
         }
+        // A connection serves one runtime at a time, and another thread may be dropping the last.
+        while system.0.strong_count() == 0 && system.1.strong_count() > 0 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let runtime = Self::with_config(Connection::system()?, Config::from_env())?;
-        *system = Arc::downgrade(&runtime.0);
+        *system = (Arc::downgrade(&runtime.0), Arc::downgrade(&runtime.0.presence));
         Ok(runtime)
     }
 
@@ -79,7 +92,8 @@ impl Runtime {
             return Err(Error::new(ErrorKind::NoGpu, reason));
         }
         let heaps = raw.visible().map(|_| Lazy::default()).collect();
-        Ok(Self(Arc::new(Shared { retired: Retired::new(raw.process().clone()), heaps, raw })))
+        let retired = Arc::new(Retired::new(raw.process().clone()));
+        Ok(Self(Arc::new(Shared { retired, heaps, raw, presence: Arc::default() })))
     }
 
     #[doc(hidden)]

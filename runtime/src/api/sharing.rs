@@ -20,11 +20,13 @@ impl Device {
         let (memory, alignment) = (self.runtime().raw().memory(), align_of::<T>().max(GRANULE));
         let allocation = memory.allocate_shareable(self.gpu(), usage, bytes, alignment)?;
         let (to, bytes) = (allocation.address(), allocation.object().bytes() as u64);
+        let storage = Storage::new(self, allocation).shareable();
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
         unsafe {
             self.engines().run(Route::ToDevice, Transfer::Fill { to, pattern: [0; 16], bytes })
-        }?;
-        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
+        }
+        .inspect_err(|_| storage.keep_after_failed_copy(self))?;
+        Ok(DeviceBuffer::from_storage(storage, len))
     }
 
     /// The first `len` elements of a dmabuf, which [`DeviceBuffer::export`] or a graphics driver
@@ -57,7 +59,8 @@ impl<T: Element> DeviceBuffer<T> {
                 "cannot export a buffer that may share its pages with others; use alloc_shareable",
             ));
         }
-        storage.wait(Access::Write)?;
+        storage.wait_for_all_shared()?;
+        storage.wait(Access::Read)?;
         let exported = self.device().runtime().raw().memory().export(storage.address);
         exported.map(|(dmabuf, _)| dmabuf).map_err(|error| error.context("cannot export a buffer"))
     }

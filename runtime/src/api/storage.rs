@@ -1,9 +1,15 @@
 //! Memory that is freed only when no queue uses it.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::Device;
 use super::uses::{Access, Uses};
 use crate::raw::memory::{Allocation, Location};
 use crate::{Error, Result};
+
+/// How long another thread may take to submit what it has staged.
+const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
 
 #[allow(missing_debug_implementations, reason = "only a sealed trait names it")]
 pub struct Storage {
@@ -13,7 +19,7 @@ pub struct Storage {
     pub(super) is_shareable: bool,
     location: Location,
     /// Present until it is dropped.
-    allocation: Option<Allocation>,
+    allocation: Option<Arc<Allocation>>,
     pub(super) device: Device,
 }
 
@@ -25,7 +31,7 @@ impl Storage {
             uses: Uses::default(),
             is_shareable: false,
             location,
-            allocation: Some(allocation),
+            allocation: Some(Arc::new(allocation)),
             device: device.clone(),
         }
     }
@@ -39,6 +45,22 @@ impl Storage {
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         self.device.gpu().render.check_owner()?;
         self.uses.wait(access)
+    }
+
+    /// Blocks until no work uses it. The caller has only a shared borrow, so another thread may be
+    /// just between staging a use and submitting it.
+    pub(super) fn wait_for_all_shared(&self) -> Result<()> {
+        self.device.gpu().render.check_owner()?;
+        self.uses.unsettled().iter().try_for_each(|point| {
+            (point.wait_for_end(TIME_TO_SUBMIT))
+                .unwrap_or_else(|| point.timeline.wait_forever(point.number))
+        })
+    }
+
+    /// A copy or fill by `mover` that returned an error may still use the memory.
+    #[cold]
+    pub(super) fn keep_after_failed_copy(&self, mover: &Device) {
+        mover.engines().keep_until_shutdown(self.allocation.clone());
     }
 
     /// Whether this is host memory of `device`'s runtime, or its own.

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::raw::signal::{Notify, Signal, SignalPool};
 use crate::{Error, ErrorKind, Result};
@@ -72,12 +72,15 @@ impl Timeline {
 
     /// Whether the point was reached, or why it never will be. `None` while it is pending.
     #[inline]
+    pub fn ending(&self, number: u64) -> Option<Result<()>> {
+        if self.completed() >= number { Some(Ok(())) } else { self.check().err().map(Err) }
+    }
+
+    /// As [`Self::ending`], for a caller that may itself be holding the point's batch open.
+    #[inline]
     pub fn outcome(&self, number: u64) -> Option<Result<()>> {
-        if self.completed() >= number {
-            return Some(Ok(()));
-        }
-        if let Err(error) = self.check() {
-            return Some(Err(error));
+        if let Some(ending) = self.ending(number) {
+            return Some(ending);
         }
         (number > self.submitted()).then(|| {
             let message =
@@ -99,6 +102,13 @@ impl Timeline {
 }
 
 impl Point {
+    /// Waits even if it has not been submitted. `None` if the limit passes.
+    pub fn wait_for_end(&self, limit: Duration) -> Option<Result<()>> {
+        let (counter, deadline) = (&self.timeline.counter, Some(Instant::now() + limit));
+        let ending = || self.timeline.ending(self.number);
+        counter.pool().events.wait([counter.get().event_id()], deadline, ending)
+    }
+
     /// Whether the GPU has let go of what the submission used.
     pub fn is_settled(&self) -> bool {
         self.timeline.completed() >= self.number || self.timeline.is_abandoned()

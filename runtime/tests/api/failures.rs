@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hsa::{ErrorKind, Out};
 
+use crate::output::output_of;
 use crate::rig::{CODE, Rig, assert_fails, single};
 
 #[test]
@@ -143,11 +144,30 @@ fn a_full_queue_reports_a_failure_instead_of_blocking() {
 }
 
 #[test]
-fn dropping_everything_ends_a_kernel_that_never_would() {
+fn dropping_everything_ends_a_kernel_that_never_would_and_says_so() {
+    let (_, errors) = output_of(|| {
+        let rig = Rig::default();
+        let gpu = rig.gpu.clone();
+        let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
+        drop((fence, rig, gate));
+        assert_eq!(gpu.counters().live_queues, 0);
+        assert_eq!(gpu.objections(), []);
+    });
+    assert!(errors.contains("still running when its runtime was dropped"), "{errors}");
+}
+
+#[test]
+fn memory_is_kept_after_a_copy_that_failed() {
     let rig = Rig::default();
-    let gpu = rig.gpu.clone();
-    let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
-    drop((fence, rig, gate));
-    assert_eq!(gpu.counters().live_queues, 0);
-    assert_eq!(gpu.objections(), []);
+    let (used, unused) = (rig.device.alloc::<u8>(3 << 20), rig.device.alloc::<u8>(3 << 20));
+    let (_gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
+    rig.gpu.reset(0);
+    assert_fails(fence.wait(), ErrorKind::Reset, "");
+    assert_fails(used.as_ref().unwrap().to_vec(), ErrorKind::Reset, "");
+    let freed_by_dropping = |buffer| {
+        let before = rig.gpu.counters().live_buffers;
+        drop(buffer);
+        before - rig.gpu.counters().live_buffers
+    };
+    assert_eq!([used, unused].map(freed_by_dropping), [0, 1]);
 }

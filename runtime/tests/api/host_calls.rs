@@ -58,6 +58,26 @@ fn device_memory_outlives_the_queue_and_can_run_out() {
 }
 
 #[test]
+fn device_memory_takes_the_room_of_a_buffer_that_was_dropped_in_use() {
+    let rig = Rig::default();
+    let module = rig.device.load(include_bytes!("../kernels/host_call.bundle")).unwrap();
+    let kernel = module.kernel::<(u32, Out<u64>, u32)>("call_host").unwrap();
+    let (mut queue, mut slot) = (rig.queue(), rig.device.alloc_host(8).unwrap());
+    let mut take = |queue: &mut Queue| {
+        slot.write().unwrap().copy_from_slice(&memory(0, 4096));
+        // SAFETY: one work-item uses the eight words.
+        unsafe { queue.dispatch(&kernel, single(), (DEVICE_MEMORY, &mut slot, 0)) }.unwrap();
+        slot.read().unwrap()[0]
+    };
+    take(&mut queue);
+    let (gate, _) = rig.gated(&mut queue, &mut rig.device.alloc(1 << 20).unwrap());
+    let before = rig.gpu.counters().live_buffers;
+    gate.open();
+    assert_ne!(take(&mut queue), 0);
+    assert_eq!(rig.gpu.counters().live_buffers, before - 1);
+}
+
+#[test]
 fn a_service_that_is_not_offered_costs_only_its_queue() {
     let rig = Rig::default();
     let refused = call(&rig, &mut rig.queue(), 1, [0; 8], false);

@@ -4,11 +4,12 @@
 //! state, and asks the host for slabs and for large blocks. What it is given outlives any kernel.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::refusal;
 use crate::Result;
 use crate::api::Device;
+use crate::api::retired::Retired;
 use crate::raw::builtins::Transfer;
 use crate::raw::copy::Route;
 use crate::raw::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
@@ -24,6 +25,7 @@ pub struct DeviceHeap {
     state: Allocation,
     given: Mutex<HashMap<u64, Allocation>>,
     memory: Arc<Memory>,
+    retired: Weak<Retired>,
 }
 
 impl DeviceHeap {
@@ -35,8 +37,12 @@ impl DeviceHeap {
         let fill =
             Transfer::Fill { to: state.address(), pattern: [0; 16], bytes: STATE_BYTES as u64 };
         // SAFETY: the memory is new.
-        unsafe { device.engines().run(Route::ToDevice, fill) }?;
-        Ok(Self { state, given: Mutex::default(), memory })
+        if let Err(error) = unsafe { device.engines().run(Route::ToDevice, fill) } {
+            device.engines().keep_until_shutdown(state);
+            return Err(error);
+        }
+        let retired = Arc::downgrade(&device.runtime().0.retired);
+        Ok(Self { state, given: Mutex::default(), memory, retired })
     }
 
     pub fn address(&self) -> u64 {
@@ -47,6 +53,9 @@ impl DeviceHeap {
     pub fn allocate(&self, bytes: u64) -> u64 {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
         let alignment = if bytes >= SLAB_BYTES { SLAB_BYTES } else { BLOCK_ALIGNMENT };
+        if let Some(retired) = self.retired.upgrade() {
+            retired.sweep();
+        }
         self.memory.allocate_aligned(self.state.pool(), bytes, alignment).map_or(0, |block| {
             let address = block.address();
             lock(&self.given).insert(address, block);

@@ -19,10 +19,10 @@ pub type Slot = [u64; 8];
 const READY: u32 = 1;
 
 #[repr(C, align(64))]
-struct Root {
-    headers: AtomicU64,
-    payloads: AtomicU64,
-    doorbell: AtomicU64,
+pub struct Root {
+    pub headers: AtomicU64,
+    pub payloads: AtomicU64,
+    pub doorbell: AtomicU64,
     /// A link is a packet's index, with a tag above `index_mask`. Zero ends a stack.
     free: AtomicU64,
     ready: AtomicU64,
@@ -30,14 +30,14 @@ struct Root {
 }
 
 #[repr(C)]
-struct Header {
+pub struct Header {
     next: AtomicU64,
     lanes: AtomicU64,
     service: AtomicU32,
     control: AtomicU32,
 }
 
-type Payload = [[AtomicU64; 8]; 64];
+pub type Payload = [[AtomicU64; 8]; 64];
 
 pub struct Mailbox {
     /// The root, the payloads, then the headers.

@@ -6,20 +6,28 @@
 mod heap;
 mod mailbox;
 mod messages;
+mod opencl_format;
+mod printer;
 mod printf;
+mod records;
+mod unanswered;
 
 use std::fs::File;
 use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 pub use self::heap::DeviceHeap;
 use self::mailbox::{Mailbox, Slot};
 use self::messages::Messages;
+pub use self::printer::Printer;
+pub use self::records::Formats;
 use super::Device;
 use super::timeline::Timeline;
 use crate::raw::events::{Next, Watcher};
+use crate::raw::explain::log::say;
 use crate::raw::signal::Notify;
 use crate::raw::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -41,44 +49,64 @@ pub struct Services {
 pub struct HostCalls {
     pub services: Services,
     _thread: Watcher,
-    _mailbox: Arc<Mailbox>,
+    _mailbox: Box<dyn Send + Sync>,
     _heap: Arc<DeviceHeap>,
 }
 
+/// A call needs atomics on host memory.
+pub fn can_call_host(device: &Device) -> Result<bool> {
+    let link = device.gpu().host_link(device.runtime().raw().process())?;
+    Ok(link.is_some_and(|link| link.has_64_bit_atomics()))
+}
+
 impl HostCalls {
-    /// `None` if the GPU has no atomics on host memory, without which no call can be made.
     pub fn start(
         device: &Device,
         timeline: &Arc<Timeline>,
         last_words: &LastWords,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Self> {
         let (raw, gpu) = (device.runtime().raw(), device.gpu());
-        if !gpu.host_link(raw.process())?.is_some_and(|link| link.has_64_bit_atomics()) {
-            return Ok(None);
-        }
         let heap = device.heap()?;
         let doorbell = raw.signals().create(0, Notify::Interrupt)?;
-        let waves = gpu.shape.compute_units * gpu.node.waves_per_cu();
-        let mailbox = Arc::new(Mailbox::new(raw, waves as usize, doorbell.clone())?);
         let thread = Watcher::start("hsa-host-calls", raw.signals(), ())?;
-
-        let mut server = Server {
-            heap: heap.clone(),
-            messages: Messages::default(),
-            last_words: last_words.clone(),
+        let (address, mailbox): (_, Box<dyn Send + Sync>) = if can_call_host(device)? {
+            let waves = gpu.shape.compute_units * gpu.node.waves_per_cu();
+            let mailbox = Arc::new(Mailbox::new(raw, waves as usize, doorbell.clone())?);
+            let (messages, last_words) = (Messages::default(), last_words.clone());
+            let mut server = Server { heap: heap.clone(), messages, last_words };
+            let watched = mailbox.clone();
+            let answer = move |_| watched.answer(|service, slot| server.serve(service, slot));
+            thread.watch(doorbell, failing_on_error(timeline, answer));
+            (mailbox.address(), Box::new(mailbox))
+        } else {
+            let mailbox = unanswered::mailbox(device, &doorbell)?;
+            let refuse = |called| match called {
+                0 => Ok(()),
+                _ => Err(refusal(
+                    "printf, assert and malloc need PCIe atomics, which this GPU's link lacks",
+                )),
+            };
+            thread.watch(doorbell.clone(), failing_on_error(timeline, refuse));
+            (mailbox.address(), Box::new((mailbox, doorbell)))
         };
-        let (watched, timeline) = (mailbox.clone(), timeline.clone());
-        thread.watch(doorbell, move |_| {
-            match watched.answer(|service, slot| server.serve(service, slot)) {
-                Ok(()) => Next::Wait,
-                Err(error) => {
-                    timeline.fail(error.context("a kernel's call to the host failed"));
-                    Next::Done
-                }
-            }
-        });
-        let services = Services { mailbox: mailbox.address(), heap: heap.address() };
-        Ok(Some(Self { services, _thread: thread, _mailbox: mailbox, _heap: heap }))
+        let services = Services { mailbox: address, heap: heap.address() };
+        Ok(Self { services, _thread: thread, _mailbox: mailbox, _heap: heap })
+    }
+}
+
+/// A watch that fails the queue after an error or a panic. Its kernel would otherwise wait for ever.
+fn failing_on_error<F: FnMut(i64) -> Result<()>>(
+    timeline: &Arc<Timeline>,
+    mut look: F,
+) -> impl FnMut(i64) -> Next + use<F> {
+    let timeline = timeline.clone();
+    move |value| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| look(value)));
+        let Err(error) = outcome.unwrap_or_else(|_| Err(refusal("the runtime panicked"))) else {
+            return Next::Wait;
+        };
+        timeline.fail(error.context("a kernel's call to the host failed"));
+        Next::Done
     }
 }
 
@@ -106,18 +134,28 @@ impl Server {
     /// What `printf` returns: the number of bytes written, unless it failed.
     fn print(&self, message: &[u64]) -> Option<usize> {
         let (&stream, rest) = message.split_first()?;
-        let text = printf::format(rest)?;
-        let descriptor = match stream {
-            0 => libc::STDOUT_FILENO,
-            1 => {
-                let words = String::from_utf8_lossy(text.trim_ascii_end()).into_owned();
-                *lock(&self.last_words) = Some(words);
-                libc::STDERR_FILENO
-            }
-            _ => return None,
-        };
-        write_unlocked(descriptor, &text).ok().map(|()| text.len())
+        let text = text_of(rest)?;
+        // Only the lowest bit names the stream.
+        if stream & 1 == 0 {
+            return print(libc::STDOUT_FILENO, &text);
+        }
+        *lock(&self.last_words) = Some(String::from_utf8_lossy(text.trim_ascii_end()).into_owned());
+        print(libc::STDERR_FILENO, &text)
     }
+}
+
+/// Few kernels look at `printf`'s result, so a failure also goes to standard error.
+fn text_of(message: &[u64]) -> Option<Vec<u8>> {
+    let text = printf::format(message);
+    if text.is_none() {
+        say(format_args!("a kernel's printf printed nothing: {}", printf::complaint(message)));
+    }
+    text
+}
+
+fn print(standard: RawFd, text: &[u8]) -> Option<usize> {
+    let complain = |cause: &_| say(format_args!("cannot write what a kernel printed: {cause}"));
+    write_unlocked(standard, text).inspect_err(complain).ok().map(|()| text.len())
 }
 
 /// Passes by `std::io::stdout`, whose lock a thread may hold while it waits for the kernel.

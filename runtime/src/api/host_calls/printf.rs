@@ -27,6 +27,13 @@ pub fn format(message: &[u64]) -> Option<Vec<u8>> {
     }
 }
 
+/// Says why [`format`] gave nothing.
+pub fn complaint(message: &[u64]) -> String {
+    let format = Arguments(message).string().unwrap_or_default().to_string_lossy();
+    let start: String = format.chars().take(80).collect();
+    format!("the format {start:?} is malformed, lacks an argument or gives more than 1 MiB")
+}
+
 struct Arguments<'a>(&'a [u64]);
 
 impl<'a> Arguments<'a> {
@@ -56,7 +63,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-fn take_while<'a>(text: &mut &'a [u8], wanted: impl Fn(u8) -> bool) -> &'a [u8] {
+pub fn take_while<'a>(text: &mut &'a [u8], wanted: impl Fn(u8) -> bool) -> &'a [u8] {
     let taken;
     (taken, *text) = text.split_at(text.iter().take_while(|&&byte| wanted(byte)).count());
     taken
@@ -118,22 +125,18 @@ fn measured(snprintf: impl Fn(*mut u8, usize) -> c_int) -> Option<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::records::string;
     use super::*;
 
-    fn string(text: &str) -> Vec<u64> {
-        let mut words = vec![0; text.len() / 8 + 1];
-        words.as_mut_bytes()[..text.len()].copy_from_slice(text.as_bytes());
-        words
-    }
-
     fn printed(text: &str, arguments: &[u64]) -> Option<String> {
-        format(&[&string(text), arguments].concat()).map(|text| String::from_utf8(text).unwrap())
+        format(&[&string(text.as_bytes()), arguments].concat())
+            .map(|text| String::from_utf8(text).unwrap())
     }
 
     #[test]
     fn conversions_take_the_kernels_types() {
         let (minus_seven, half) = (u64::from(-7_i32 as u32), 0.5_f64.to_bits());
-        let long_string = [string("sixteen letters!"), vec![5]].concat();
+        let long_string = [string(b"sixteen letters!"), vec![5]].concat();
         for (text, arguments, expected) in [
             ("100%% plain", &[][..], "100% plain"),
             ("%d %ld %hhu %#06x", &[minus_seven, minus_seven, 258, 255], "-7 4294967289 2 0x00ff"),

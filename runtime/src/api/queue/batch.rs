@@ -11,6 +11,7 @@ use super::stream::Stream;
 use crate::api::args::{Given, sealed::Token};
 use crate::api::buffer::check_lengths;
 use crate::api::entry::{Entry, QueueArguments};
+use crate::api::host_calls::Formats;
 use crate::api::storage::Storage;
 use crate::api::timeline::Point;
 use crate::api::uses::Access;
@@ -105,7 +106,7 @@ impl Batch<'_> {
         args: &impl Args<P>,
     ) -> Result<()> {
         self.stream.check()?;
-        kernel.module.0.image.check_local(self.device, "the kernel")?;
+        kernel.module.loaded.image.check_local(self.device, "the kernel")?;
         let packet = args.erase(
             Token,
             #[inline(always)]
@@ -118,6 +119,12 @@ impl Batch<'_> {
             |args| self.are_settled(args),
         ) {
             args.erase(Token, |args| self.order_arguments(args))?;
+        }
+        if let Some(formats) = &kernel.printf_formats {
+            // SAFETY: the caller vouches for the kernel, and its buffers are in order.
+            return args.erase(Token, |args| unsafe {
+                self.stage_printing(kernel, formats, *launch, args)
+            });
         }
         // SAFETY: the caller's promise, and the packet is this launch's.
         args.erase(
@@ -159,11 +166,31 @@ impl Batch<'_> {
             self.stream.stage_dispatch(kernel.argument_bytes, kernel.argument_alignment, encode)
         }?;
         let (timeline, number) = (&self.stream.timeline, self.stream.latest());
-        kernel.module.0.image.uses.record(timeline, number, Access::Read);
+        kernel.module.loaded.image.uses.record(timeline, number, Access::Read);
         for arg in args {
             if let Given::Buffer(storage, access) = arg.0 {
                 storage.uses.record(timeline, number, access);
             }
+        }
+        Ok(())
+    }
+
+    /// As [`Self::stage`], and the host then prints. It plans anew, which keeps the usual path's
+    /// packet in registers.
+    #[cold]
+    #[inline(never)]
+    unsafe fn stage_printing(
+        &mut self,
+        kernel: &Entry,
+        formats: &Arc<Formats>,
+        launch: Launch,
+        args: &[AnyArg<'_>],
+    ) -> Result<()> {
+        self.stream.prepare_to_print(self.device)?;
+        // SAFETY: the caller vouches for the kernel, whose dispatch is then the last packet.
+        unsafe {
+            self.stage(kernel, kernel.plan(&launch, args)?, &launch, args)?;
+            self.stream.stage_printing(formats);
         }
         Ok(())
     }
@@ -275,7 +302,7 @@ impl Batch<'_> {
     /// Waits for another queue. A barrier packet can only wait for zero, so it waits for a signal
     /// of its own, which the event thread clears. If the other queue fails instead, so does this one.
     #[cold]
-    fn bridge(&mut self, awaited: Point) -> Result<()> {
+    pub(in crate::api) fn bridge(&mut self, awaited: Point) -> Result<()> {
         let shared = &self.device.runtime().0;
         // A program that only ever waits on the GPU would otherwise never reuse these signals.
         shared.retired.sweep();
@@ -286,7 +313,7 @@ impl Batch<'_> {
         shared.retired.keep(vec![self.stream.latest_point()], gate.clone());
         let waiting = self.stream.timeline.clone();
         monitor.watch(awaited.timeline.counter.clone(), move |_| {
-            match awaited.timeline.outcome(awaited.number) {
+            match awaited.timeline.ending(awaited.number) {
                 None => return Next::Wait,
                 Some(Ok(())) => gate.get().store(0),
                 Some(Err(error)) => {

@@ -20,8 +20,8 @@ use crate::raw::signal::Notify;
 /// must wait for another. Work waits for other queues' conflicting uses of its buffers by itself.
 ///
 /// A trap or a fault fails the queue: its unfinished fences and all later calls return that error.
-/// Drop it to release the buffers that it was reading. Dropping a queue never blocks, and its
-/// work still runs.
+/// Drop it to release the buffers that it was reading. Dropping a queue does not wait for its
+/// work, which still runs.
 ///
 /// ```
 /// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
@@ -98,7 +98,7 @@ impl Queue {
             // SAFETY: the caller's promise. Then a dispatch is held, and the signal is kept below.
             unsafe {
                 batch.dispatch(kernel, launch, args)?;
-                batch.stream.complete_with(stamps.handle());
+                batch.stream.complete_with(&kernel.entry, stamps.handle());
             }
             shared.retired.keep(vec![batch.stream.latest_point()], stamps.clone());
             Ok(())

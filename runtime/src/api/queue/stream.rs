@@ -16,7 +16,7 @@ use crate::Result;
 use crate::api::Device;
 use crate::api::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::fence::Origin;
-use crate::api::host_calls::{HostCalls, LastWords};
+use crate::api::host_calls::{Formats, HostCalls, LastWords, Printer};
 use crate::api::timeline::{Point, Timeline};
 use crate::raw::failure::Failure;
 use crate::raw::memory::{Allocation, Location, Pool, Usage};
@@ -26,6 +26,8 @@ use crate::raw::sync::{lock, prepare_to_store};
 use crate::raw::target::aql::{Header, Packet, Scope};
 
 const PACKETS: u32 = 4096;
+/// The barriers that give the host its turn to print.
+const PRINTING_PACKETS: u64 = 2;
 /// An idle ring has room for the largest block, wherever its head is.
 const KERNARG_BYTES: u64 = 4 * MAX_ARGUMENT_BYTES as u64;
 
@@ -45,8 +47,10 @@ pub struct Stream {
     held_earlier: Vec<Header>,
     /// The host and other queues can have written only before a submission or a barrier.
     acquire: Scope,
-    /// Set by the first kernel that may call the host. It is empty if no call can be served.
-    host_calls: Option<Option<HostCalls>>,
+    /// Set by the first kernel that may call the host.
+    host_calls: Option<HostCalls>,
+    /// Set by the first kernel that may print through a buffer.
+    printer: Option<Printer>,
     last_words: LastWords,
     arguments: QueueArguments,
 }
@@ -75,7 +79,11 @@ impl Stream {
         hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
         let descriptor = std::ptr::from_ref(hardware.ring().abi()) as u64;
         Ok(Self {
-            arguments: QueueArguments { descriptor, services: Default::default() },
+            arguments: QueueArguments {
+                descriptor,
+                services: Default::default(),
+                printf_buffer: 0,
+            },
             hardware,
             mark: device.gpu().render.fork_mark(),
             origin: Arc::new(Origin {
@@ -91,6 +99,7 @@ impl Stream {
             held_earlier: Vec::with_capacity(PACKETS as usize),
             acquire: Scope::System,
             host_calls: None,
+            printer: None,
             last_words,
         })
     }
@@ -112,11 +121,34 @@ impl Stream {
     #[cold]
     fn start_host_calls(&mut self, device: &Device) -> Result<()> {
         let host_calls = HostCalls::start(device, &self.timeline, &self.last_words)?;
-        self.arguments.services = host_calls.as_ref().map(|it| it.services).unwrap_or_default();
+        self.arguments.services = host_calls.services;
         self.host_calls = Some(host_calls);
         // The heap may be new.
         self.acquire = Scope::System;
         Ok(())
+    }
+
+    /// Gives the queue its `printf` buffer.
+    pub fn prepare_to_print(&mut self, device: &Device) -> Result<()> {
+        if self.printer.is_none() {
+            let printer = self.printer.insert(Printer::start(device, &self.timeline)?);
+            self.arguments.printf_buffer = printer.address();
+        }
+        Ok(())
+    }
+
+    /// Holds up later packets until the host has printed what the last one left in the buffer.
+    ///
+    /// # Safety
+    ///
+    /// The packet that was staged last is a dispatch, which has reserved room for this.
+    pub unsafe fn stage_printing(&mut self, formats: &Arc<Formats>) {
+        let Some(printer) = &self.printer else { return };
+        printer.expect(formats.clone());
+        let turn = printer.turn.handle();
+        self.hold(Packet::barrier(&[]).release(Scope::System).completing(turn));
+        self.hold(Packet::barrier(&[turn]));
+        self.acquire = Scope::System;
     }
 
     /// The number of the submission that the newest packet belongs to.
@@ -171,14 +203,15 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// A dispatch is held, and the signal is kept until [`Self::latest`] has settled.
-    pub unsafe fn complete_with(&mut self, signal: u64) {
+    /// A dispatch of `kernel` was the last step, and the signal is kept until [`Self::latest`] has settled.
+    pub unsafe fn complete_with(&mut self, kernel: &Entry, signal: u64) {
+        let dispatch = self.newest - kernel.printf_formats.as_ref().map_or(0, |_| PRINTING_PACKETS);
         // SAFETY: the caller promises a held dispatch, so its header is not written.
-        unsafe { self.hardware.ring().write_completion(self.newest, signal) };
+        unsafe { self.hardware.ring().write_completion(dispatch, signal) };
         self.hold(Packet::barrier(&[]));
     }
 
-    /// Makes room for a packet, the barrier that may follow it and a block of arguments, and returns
+    /// Makes room for a packet, the barriers that may follow it and a block of arguments, and returns
     /// the block's address.
     #[inline(always)]
     fn reserve(&mut self, bytes: u64, alignment: u64) -> Result<u64> {
@@ -196,7 +229,7 @@ impl Stream {
 
     #[inline]
     fn packets_needed(&self) -> u64 {
-        self.newest + u64::from(self.held.is_some()) + 2
+        self.newest + u64::from(self.held.is_some()) + 2 + PRINTING_PACKETS
     }
 
     /// Only this looks at what the GPU writes, whose cache lines are slow to fetch.
@@ -260,7 +293,8 @@ impl Stream {
     pub fn retire(mut self, device: &Device) {
         self.submit();
         let retired = &device.runtime().0.retired;
-        retired.keep(vec![self.latest_point()], (self.kernarg_memory, self.host_calls));
+        retired
+            .keep(vec![self.latest_point()], (self.kernarg_memory, self.host_calls, self.printer));
         retired.keep_queue(self.hardware, self.timeline);
         retired.sweep();
     }

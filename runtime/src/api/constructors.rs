@@ -1,0 +1,90 @@
+//! Runs the constructors and destructors of a module's global variables.
+//!
+//! The compiler gathers them into kernels of the kinds init and fini, which walk `.init_array` and
+//! `.fini_array` themselves. Each runs once, as one work-item, on a queue of its own.
+
+use std::collections::HashSet;
+
+use hsa_loader::{CodeObject, KernelKind};
+
+use super::retired::PATIENCE;
+use super::timeline::Point;
+use super::{Device, Fence, Kernel, Launch, Module};
+use crate::raw::explain::log::say;
+use crate::{Error, Result};
+
+/// Runs the module's constructors and waits for them. Returns its destructors, if it has any.
+pub(super) fn construct(module: &Module) -> Result<Option<Destructors>> {
+    let object = &module.loaded.object;
+    if !may_name_a_kind(object) {
+        return Ok(None);
+    }
+    let mut kernels = object.metadata()?.kernels;
+    // Each object that was linked in describes its own copy, and the linker has kept one.
+    let mut seen = HashSet::new();
+    kernels
+        .retain(|kernel| kernel.kind != KernelKind::Normal && seen.insert(kernel.symbol.clone()));
+    let of_kind = |kind| -> Result<Vec<Kernel<()>>> {
+        kernels.iter().filter(|it| it.kind == kind).map(|it| module.kernel(&it.symbol)).collect()
+    };
+    let (constructors, mut destructors) = (of_kind(KernelKind::Init)?, of_kind(KernelKind::Fini)?);
+    destructors.reverse();
+    if !constructors.is_empty() {
+        let outcome = start(module.device(), &constructors, &[]).and_then(|fence| fence.wait());
+        module.device().collect()?;
+        outcome.map_err(|error| error.context("its global constructors failed"))?;
+    }
+    Ok((!destructors.is_empty()).then(|| Destructors(destructors)))
+}
+
+/// Only init and fini kernels have this key. Looking for it costs far less than decoding the metadata.
+fn may_name_a_kind(object: &CodeObject<'_>) -> bool {
+    let (file, key) = (object.bytes(), b".kind");
+    // SAFETY: it reads the two slices.
+    !unsafe { libc::memmem(file.as_ptr().cast(), file.len(), key.as_ptr().cast(), key.len()) }
+        .is_null()
+}
+
+fn start(device: &Device, kernels: &[Kernel<()>], after: &[Point]) -> Result<Fence> {
+    let mut queue = device.queue()?;
+    let mut batch = queue.batch();
+    after.iter().try_for_each(|point| batch.bridge(point.clone()))?;
+    for kernel in kernels {
+        // SAFETY: the code is trusted as a shared library's is, and is launched as its compiler asks.
+        unsafe { batch.dispatch(kernel, Launch::new(1, 1), ()) }?;
+    }
+    Ok(batch.submit())
+}
+
+/// Dropping it runs these kernels, after all work of their module. There is at least one.
+pub(super) struct Destructors(Vec<Kernel<()>>);
+
+impl Drop for Destructors {
+    fn drop(&mut self) {
+        let module = &self.0[0].entry.module;
+        let device = module.device();
+        if device.gpu().render.is_inherited() {
+            return;
+        }
+        let in_flight = module.loaded.image.uses.unsettled();
+        match start(device, &self.0, &in_flight) {
+            Ok(fence) => device.runtime().0.retired.keep(in_flight, Ending(fence.point())),
+            Err(error) => report(&error),
+        }
+    }
+}
+
+/// Dropping it waits for destructors that nothing holds up any more. Slow ones are left to run.
+struct Ending(Point);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.0.wait_for_end(PATIENCE) {
+            report(&error);
+        }
+    }
+}
+
+fn report(error: &Error) {
+    say(format_args!("a module's global destructors did not finish: {error}"));
+}

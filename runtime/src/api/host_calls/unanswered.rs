@@ -1,0 +1,48 @@
+//! The mailbox of a GPU that has no atomics on host memory, and so cannot call the host.
+//!
+//! A kernel that only may call the host runs there too. If it does call, a null mailbox would lose
+//! the GPU. This one lies in VRAM, where atomics work, and its doorbell reaches the host with the
+//! plain store that announces an interrupt. The wave then waits until its queue is ended.
+
+use std::mem::offset_of;
+
+use kfd_sys::amd::{self, signal_kind};
+use zerocopy::IntoBytes;
+
+use super::mailbox::{Header, Payload, Root};
+use crate::Result;
+use crate::api::Device;
+use crate::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
+use crate::raw::signal::Signal;
+
+const DOORBELL: usize = size_of::<Root>();
+const PAYLOAD: usize = DOORBELL + size_of::<amd::Signal>();
+const HEADER: usize = PAYLOAD + size_of::<Payload>();
+const BYTES: usize = HEADER + size_of::<Header>();
+
+/// A call makes `called` nonzero. Every link is zero, so all waves share the one packet.
+pub fn mailbox(device: &Device, called: &Signal) -> Result<Allocation> {
+    let location = Location::Gpu(device.gpu().index);
+    let pool = Pool { location, usage: Usage::data(Coherence::Coarse) };
+    let memory = device.runtime().raw().memory().allocate(pool, BYTES)?;
+    let (start, called) = (memory.address(), called.get());
+    let mut words = [0_u64; BYTES / 8];
+    for (offset, value) in [
+        (offset_of!(Root, headers), start + HEADER as u64),
+        (offset_of!(Root, payloads), start + PAYLOAD as u64),
+        (offset_of!(Root, doorbell), start + DOORBELL as u64),
+        (DOORBELL + offset_of!(amd::Signal, kind), signal_kind::USER as u64),
+        (DOORBELL + offset_of!(amd::Signal, event_mailbox_ptr), called.abi().value.as_ptr() as u64),
+        (DOORBELL + offset_of!(amd::Signal, event_id), called.event_id().max(1).into()),
+    ] {
+        words[offset / 8] = value;
+    }
+    // SAFETY: the memory is new, and this long.
+    match unsafe { device.write(start, words.as_bytes()) } {
+        Ok(()) => Ok(memory),
+        Err(error) => {
+            device.engines().keep_until_shutdown(memory);
+            Err(error)
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Refuses a kernel that uses a hidden argument for which there is no value.
+//!
+//! A compiler lists every hidden argument unless it can see which a kernel reads, and it cannot
+//! without optimisation or past an indirect call. Such a list says nothing, so that kernel is accepted.
+
+use hsa_loader::{KernelMetadata, ValueKind};
+
+use super::Module;
+use super::host_calls::can_call_host;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
+    // Before version 5 there is no heap, and older compilers always list the grid's barrier.
+    let is_old = module.loaded.object.version() < 5;
+    let lists = |kind| metadata.arguments.iter().any(|argument| argument.kind == kind);
+    let lists_everything = lists(ValueKind::HiddenMultigridSyncArg)
+        && (lists(ValueKind::HiddenHostcallBuffer) || lists(ValueKind::HiddenPrintfBuffer))
+        && (is_old || lists(ValueKind::HiddenHeapV1));
+    if lists_everything {
+        return Ok(());
+    }
+    for argument in &metadata.arguments {
+        let reason = match argument.kind {
+            ValueKind::HiddenMultigridSyncArg if !is_old => {
+                "a grid-wide barrier needs a cooperative launch, which only the C library has"
+            }
+            ValueKind::HiddenDefaultQueue | ValueKind::HiddenCompletionAction => {
+                "there is no device queue on which it could enqueue kernels"
+            }
+            ValueKind::HiddenHostcallBuffer if !can_call_host(module.device())? => {
+                "printf, assert and malloc need PCIe atomics, which this GPU's link lacks; \
+                 compile with -DNDEBUG and -mprintf-kind=buffered"
+            }
+            ValueKind::HiddenUnknown => "its compiler is newer than this runtime",
+            _ => continue,
+        };
+        let (name, kind) = (&metadata.name, argument.kind);
+        return Err(Error::new(ErrorKind::CodeObject, format!("{name:?} uses {kind}: {reason}")));
+    }
+    Ok(())
+}
