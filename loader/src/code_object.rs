@@ -1,7 +1,6 @@
 //! A checked code object.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::descriptor::DESCRIPTOR_SUFFIX;
@@ -51,6 +50,8 @@ impl<'a> CodeObject<'a> {
         let target = TargetId::from_elf_flags(header.flags, version)?;
         let generic_version = if version >= 6 { (header.flags >> 24) as u8 } else { 0 };
         let layout = Layout::parse(&header)?;
+        let padding = layout.initialized_size().saturating_sub(file.len() as u64);
+        limits::check("the padding between the segments", padding, limits::IMAGE_PADDING)?;
         let dynamic = Dynamic::parse(&file, &header, &layout)?;
         let check_kernel =
             |name: &str, offset| Kernel::read(&file, &layout, name, offset).map(drop);
@@ -204,8 +205,10 @@ impl<'a> CodeObject<'a> {
 
     /// The undefined symbols that relocations use. All but the weak ones are needed to load.
     pub fn imports(&self) -> impl Iterator<Item = Symbol<'_>> {
-        let used: BTreeSet<_> = self.relocations.symbols(&self.file, &self.layout).collect();
-        used.into_iter().filter_map(|index| self.symbol_at(index as u32)).filter(|s| !s.defined)
+        let mut is_used = vec![false; self.symbols.count()];
+        self.relocations.symbols(&self.file, &self.layout).for_each(|index| is_used[index] = true);
+        let used = (0..).zip(is_used).filter(|&(_, is_used)| is_used);
+        used.filter_map(|(index, _)| self.symbol_at(index)).filter(|symbol| !symbol.defined)
     }
 
     /// Every kernel, in the order of the symbol table.

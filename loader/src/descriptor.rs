@@ -1,7 +1,7 @@
 //! Kernel descriptors: the 64 bytes from which the command processor starts a kernel.
 
 use crate::elf::Layout;
-use crate::error::ensure;
+use crate::error::{Quoted, ensure};
 use crate::{Error, Result};
 
 /// What a kernel's name is followed by in the symbol of its descriptor.
@@ -78,23 +78,24 @@ impl<'a> Kernel<'a> {
     #[inline]
     pub(crate) fn read(file: &[u8], layout: &Layout, symbol: &'a str, offset: u64) -> Result<Self> {
         let name = symbol.strip_suffix(DESCRIPTOR_SUFFIX).unwrap_or(symbol);
+        let quoted = Quoted(name);
         ensure!(
             offset.is_multiple_of(DESCRIPTOR_SIZE),
-            "the descriptor of kernel {name:?} is not aligned to {DESCRIPTOR_SIZE} bytes"
+            "the descriptor of kernel {quoted} is not aligned to {DESCRIPTOR_SIZE} bytes"
         );
         let descriptor = (layout.stored_from(offset).and_then(|range| file[range].first_chunk()))
             .map(KernelDescriptor::from_bytes)
             .ok_or_else(|| {
-                Error::Damaged(format!("the descriptor of kernel {name:?} is cut off"))
+                Error::Damaged(format!("the descriptor of kernel {quoted} is cut off"))
             })?;
         let entry = offset.wrapping_add_signed(descriptor.entry_offset);
         ensure!(
             layout.segment_at(entry, 4).is_some_and(|segment| segment.executable),
-            "the entry point of kernel {name:?} lies outside the executable segments"
+            "the entry point of kernel {quoted} lies outside the executable segments"
         );
         ensure!(
             entry.is_multiple_of(ENTRY_ALIGNMENT),
-            "the entry point of kernel {name:?} is not aligned to {ENTRY_ALIGNMENT} bytes"
+            "the entry point of kernel {quoted} is not aligned to {ENTRY_ALIGNMENT} bytes"
         );
         Ok(Self { name, offset, descriptor })
     }

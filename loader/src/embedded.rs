@@ -9,8 +9,10 @@ use object::elf::{self, FileHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
+use crate::bundle::unpacking_tally;
 use crate::error::file_range;
-use crate::{Bundle, ElfLength, Error, Result, elf_length};
+use crate::limits::Tally;
+use crate::{Bundle, ElfLength, Error, Result, elf_length, limits};
 
 /// A 64-bit little-endian ELF file for the AMDHSA ABI.
 const CODE_OBJECT_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
@@ -46,6 +48,7 @@ pub enum Embedded<'a> {
 pub struct EmbeddedCode<'a> {
     file: &'a [u8],
     unread: VecDeque<(Holds, Range<usize>)>,
+    unpacked: Tally,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +64,7 @@ enum Holds {
 impl<'a> EmbeddedCode<'a> {
     /// Reads the headers that say where to look.
     pub fn find(file: &'a [u8]) -> Result<Self> {
-        let mut found = Self { file, unread: VecDeque::new() };
+        let mut found = Self { file, unread: VecDeque::new(), unpacked: unpacking_tally(file) };
         if Bundle::is_bundle(file) {
             found.unread.push_back((Holds::Bundles, 0..file.len()));
         } else if file.starts_with(b"!<arch>\n") {
@@ -88,10 +91,15 @@ impl<'a> EmbeddedCode<'a> {
         let endian = header.endian().map_err(damaged)?;
         let sections = header.sections(endian, data).map_err(damaged)?;
         let mut parts = Vec::new();
+        // Sections may share one long name, so reading names must not take quadratic time.
+        let limit = data.len() as u64 * limits::NAME_SHARING;
+        let mut name_bytes = Tally::new("the total length of the sections' names", limit);
         for section in sections.iter() {
             let Some((offset, size)) = section.file_range(endian) else { continue };
             let range = file_range(data, "a section of the host file", offset, size)?;
-            let holds = match sections.section_name(endian, section).map_err(damaged)? {
+            let name = sections.section_name(endian, section).map_err(damaged)?;
+            name_bytes.add(name.len() as u64)?;
+            let holds = match name {
                 b".hip_fatbin" => Holds::Bundles,
                 name if name.starts_with(b".text") || name.starts_with(b".debug") => continue,
                 _ => Holds::Data,
@@ -118,7 +126,9 @@ impl<'a> Iterator for EmbeddedCode<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let (holds, range) = self.unread.pop_front()?;
-            let Some((skipped, found)) = first_in(&self.file[range.clone()], holds) else {
+            let Some((skipped, found)) =
+                first_in(&self.file[range.clone()], holds, &mut self.unpacked)
+            else {
                 continue;
             };
             let start = range.start + skipped;
@@ -134,12 +144,16 @@ impl<'a> Iterator for EmbeddedCode<'a> {
     }
 }
 
-fn first_in(bytes: &[u8], holds: Holds) -> Option<(usize, Result<Embedded<'_>>)> {
+fn first_in<'a>(
+    bytes: &'a [u8],
+    holds: Holds,
+    unpacked: &mut Tally,
+) -> Option<(usize, Result<Embedded<'a>>)> {
     match holds {
         Holds::CodeObject => (!bytes.is_empty()).then_some((0, Ok(Embedded::CodeObject(bytes)))),
         Holds::Bundles => {
             let start = bytes.iter().position(|&byte| byte != 0)?;
-            Some((start, Bundle::parse(&bytes[start..]).map(Embedded::Bundle)))
+            Some((start, Bundle::parse_counted(&bytes[start..], unpacked).map(Embedded::Bundle)))
         }
         Holds::Data => {
             let start = memmem::find_iter(bytes, CODE_OBJECT_MAGIC)

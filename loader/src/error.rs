@@ -1,4 +1,6 @@
-//! Why a file was refused. Text from a file is shown with `{:?}`, which escapes control characters.
+//! Why a file was refused. Text from a file is shown through [`Quoted`].
+
+use std::fmt;
 
 use crate::{Mismatch, TargetId};
 
@@ -66,7 +68,7 @@ pub enum Error {
     },
 
     /// No entry of a bundle runs on the GPU.
-    #[error("the bundle has no code for {gpu}; its entries are {entries:?}")]
+    #[error("the bundle has no code for {gpu}; its entries are {}", quoted_list(entries))]
     #[non_exhaustive]
     NoBundleEntry {
         /// The GPU's target.
@@ -76,16 +78,45 @@ pub enum Error {
     },
 
     /// A relocation needs this symbol, and nothing defines it.
-    #[error("the code object needs the symbol {0:?}, which is not defined")]
+    #[error("the code object needs the symbol {}, which is not defined", Quoted(.0))]
     UndefinedSymbol(String),
 
     /// The metadata does not describe a kernel of this name.
-    #[error("the code object has no metadata for a kernel named {0:?}")]
+    #[error("the code object has no metadata for a kernel named {}", Quoted(.0))]
     NoKernelMetadata(String),
 
     /// The buffer or address given for the image does not suit it.
     #[error("cannot place the code object's image: {0}")]
     Placement(String),
+}
+
+/// Text from a file, for a message: in quotes, with control characters escaped, and cut if long.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN_BYTES: usize = 300;
+        let Self(text) = self;
+        match text.floor_char_boundary(SHOWN_BYTES) {
+            end if end == text.len() => write!(f, "{text:?}"),
+            end => write!(f, "{:?}... ({} bytes)", &text[..end], text.len()),
+        }
+    }
+}
+
+/// As many of the texts as suit a message. The ids of any real bundle do.
+fn quoted_list(texts: &[String]) -> String {
+    const ENOUGH_BYTES: usize = 2000;
+    let (mut shown, mut bytes) = (Vec::new(), 0);
+    for text in texts {
+        if bytes > ENOUGH_BYTES {
+            return format!("[{}] and {} more", shown.join(", "), texts.len() - shown.len());
+        }
+        let quoted = Quoted(text).to_string();
+        bytes += quoted.len();
+        shown.push(quoted);
+    }
+    format!("[{}]", shown.join(", "))
 }
 
 /// Returns [`Error::Damaged`] with a formatted reason unless the condition holds.
@@ -105,9 +136,19 @@ pub(crate) fn file_range(
     offset: u64,
     size: u64,
 ) -> Result<std::ops::Range<usize>> {
+    range_within(file.len() as u64, part, offset, size)
+}
+
+/// As [`file_range`], for a file of which only the length is known so far.
+pub(crate) fn range_within(
+    length: u64,
+    part: &'static str,
+    offset: u64,
+    size: u64,
+) -> Result<std::ops::Range<usize>> {
     let end = offset.saturating_add(size);
-    if end > file.len() as u64 {
-        return Err(Error::Truncated { part, end, size: file.len() as u64 });
+    if end > length {
+        return Err(Error::Truncated { part, end, size: length });
     }
     Ok(offset as usize..end as usize)
 }

@@ -6,10 +6,17 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use crate::error::{ensure, file_range};
-use crate::{Error, Result, TargetId};
+pub(crate) use compressed::unpacking_tally;
+
+use crate::error::{ensure, file_range, range_within};
+use crate::limits::Tally;
+use crate::{Error, Result, TargetId, limits};
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
+/// The magic, the number of entries, and for each its three integers and its id.
+const LONGEST_HEADER: u64 =
+    MAGIC.len() as u64 + 8 + limits::BUNDLE_ENTRIES * (24 + limits::ENTRY_ID_SIZE);
 
 /// A checked offload bundle. A plain one borrows the file; a compressed one is unpacked.
 ///
@@ -56,12 +63,15 @@ impl<'a> Bundle<'a> {
 
     /// Reads the bundle at the start of `file`. Other bytes may follow it.
     pub fn parse(file: &'a [u8]) -> Result<Self> {
+        Self::parse_counted(file, &mut unpacking_tally(file))
+    }
+
+    /// For one of several bundles in a file, which share the limit on what it unpacks to.
+    pub(crate) fn parse_counted(file: &'a [u8], unpacked: &mut Tally) -> Result<Self> {
         if file.starts_with(compressed::MAGIC) {
-            let (contents, file_size) = compressed::unpack(file)?;
-            let (entries, _) = read_entries(&contents)?;
-            Ok(Self { contents: contents.into(), entries, file_size })
+            compressed::unpack(file, unpacked)
         } else {
-            let (entries, file_size) = read_entries(file)?;
+            let (entries, file_size) = read_entries(file, file.len() as u64)?;
             Ok(Self { contents: file.into(), entries, file_size })
         }
     }
@@ -91,7 +101,12 @@ impl<'a> Bundle<'a> {
         let range = self.best(gpu)?.bytes.clone();
         Ok(match self.contents {
             Cow::Borrowed(file) => file[range].into(),
-            Cow::Owned(unpacked) => unpacked[range].to_vec().into(),
+            Cow::Owned(mut unpacked) => {
+                unpacked.truncate(range.end);
+                unpacked.drain(..range.start);
+                unpacked.shrink_to_fit();
+                unpacked.into()
+            }
         })
     }
 
@@ -125,25 +140,32 @@ fn target_in(id: &str) -> Option<TargetId> {
     rest[rest.find("gfx")?..].parse().ok()
 }
 
-/// Returns the entries and where the last of them ends.
-fn read_entries(file: &[u8]) -> Result<(Vec<EntryRanges>, usize)> {
+/// Returns the entries and where the last of them ends. Of the bundle's `length` bytes, `file` needs
+/// to hold only the header.
+fn read_entries(file: &[u8], length: u64) -> Result<(Vec<EntryRanges>, usize)> {
     let mut header = Fields { file, position: 0 };
     if file[header.bytes(MAGIC.len() as u64)?] != *MAGIC {
         return Err(Error::WrongFormat("it lacks the magic string of an offload bundle".into()));
     }
     let mut entries = Vec::new();
-    let mut end = 0;
-    for index in 0..header.integer(8)? {
+    let (mut end, mut total) = (0, 0_u64);
+    let count = header.integer(8)?;
+    limits::check("the number of the bundle's entries", count, limits::BUNDLE_ENTRIES)?;
+    for index in 0..count {
         let (offset, size, id_size) = (header.integer(8)?, header.integer(8)?, header.integer(8)?);
+        limits::check("the length of an entry's id", id_size, limits::ENTRY_ID_SIZE)?;
         let id = header.bytes(id_size)?;
         ensure!(
             str::from_utf8(&file[id.clone()]).is_ok_and(|id| !id.is_empty()),
             "the id of bundle entry {index} is empty or not UTF-8"
         );
-        let bytes = file_range(file, "an entry of the bundle", offset, size)?;
+        let bytes = range_within(length, "an entry of the bundle", offset, size)?;
+        total += size;
         end = end.max(bytes.end);
         entries.push(EntryRanges { id, bytes });
     }
+    // Entries that repeat one object would make a small file take long to read.
+    ensure!(total <= end as u64, "the bundle's entries overlap");
     Ok((entries, end.max(header.position)))
 }
 

@@ -8,7 +8,7 @@ use object::{LittleEndian, U32};
 use super::hash::GnuHash;
 use super::{Dynamic, LE, Layout, records};
 use crate::descriptor::DESCRIPTOR_SUFFIX;
-use crate::error::ensure;
+use crate::error::{Quoted, ensure};
 use crate::{Error, Result, limits};
 
 pub(super) type Entry = Sym64<LittleEndian>;
@@ -85,6 +85,7 @@ impl SymbolTable {
         check_kernel: impl Fn(&str, u64) -> Result<()>,
     ) -> Result<Self> {
         let (hash, count) = read_hash_tables(file, dynamic)?;
+        limits::check("the number of symbols", count as u64, limits::SYMBOLS)?;
         dynamic.check_entry_size::<Entry>("symbols", elf::DT_SYMENT)?;
         let size = (count * size_of::<Entry>()) as u64;
         let table = Self {
@@ -94,7 +95,7 @@ impl SymbolTable {
         };
 
         let mut name_bytes = 0;
-        let name_limit = table.strings.len() as u64 * limits::NAME_SHARING;
+        let name_limit = (table.strings.len() as u64 * limits::NAME_SHARING).min(limits::TEXT_SIZE);
         // Checking all names at once is far quicker. Only bytes that no symbol uses may be bad.
         let text = str::from_utf8(&file[table.strings.clone()]);
         for (index, entry) in table.entries(file).iter().enumerate() {
@@ -106,6 +107,7 @@ impl SymbolTable {
             let name = name.ok_or_else(|| {
                 Error::Damaged(format!("symbol {index} has no UTF-8 name in the string table"))
             })?;
+            limits::check("the length of a symbol's name", name.len() as u64, limits::NAME_SIZE)?;
             name_bytes += name.len() as u64;
             limits::check("the total length of the symbols' names", name_bytes, name_limit)?;
             if let Value::Image(offset) = Value::of(entry, layout) {
@@ -114,7 +116,7 @@ impl SymbolTable {
                     elf::STT_NOTYPE => offset <= layout.size,
                     _ => layout.segment_at(offset, entry.st_size.get(LE)).is_some(),
                 };
-                ensure!(inside, "the symbol {name:?} lies outside the segments");
+                ensure!(inside, "the symbol {} lies outside the segments", Quoted(name));
                 if entry.st_bind() != elf::STB_LOCAL && kind(entry, name) == SymbolKind::Kernel {
                     check_kernel(name, offset)?;
                 }

@@ -1,7 +1,8 @@
 //! The metadata of one kernel.
 
 use super::{Argument, Reader};
-use crate::{Error, Result};
+use crate::error::Quoted;
+use crate::{Error, Result, limits};
 
 /// When a kernel is meant to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,10 +72,13 @@ impl KernelMetadata {
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let mut kernel = Self { kernarg_segment_align: 1, ..Self::default() };
+        let before = reader.rest().len();
         reader.map(|key, reader| kernel.read_field(key, reader))?;
-        kernel
-            .check()
-            .map_err(|reason| Error::Metadata(format!("kernel {:?} {reason}", kernel.name)))?;
+        let size = (before - reader.rest().len()) as u64;
+        limits::check("the size of a kernel's metadata", size, limits::KERNEL_METADATA_SIZE)?;
+        kernel.check().map_err(|reason| {
+            Error::Metadata(format!("kernel {} {reason}", Quoted(&kernel.name)))
+        })?;
         Ok(kernel)
     }
 
@@ -91,7 +95,13 @@ impl KernelMetadata {
                 }
             }
             ".language" => self.language = Some(reader.string()?),
-            ".args" => self.arguments = reader.list(Argument::read)?,
+            ".args" => {
+                self.arguments.clear();
+                reader.array(|reader| {
+                    reader.arguments.add(1)?;
+                    Argument::read(reader).map(|argument| self.arguments.push(argument))
+                })?;
+            }
             ".kernarg_segment_size" => self.kernarg_segment_size = reader.integer()?,
             // GCC writes 0 for a kernel without arguments.
             ".kernarg_segment_align" => self.kernarg_segment_align = reader.integer()?.max(1),

@@ -18,7 +18,8 @@ use reader::Reader;
 
 use crate::elf::Header;
 use crate::error::ensure;
-use crate::{Error, Result};
+use crate::limits::Tally;
+use crate::{Error, Result, limits};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 
@@ -50,6 +51,7 @@ impl Notes {
             |error: read::Error| Error::Damaged(format!("its notes are invalid: {error}"));
         let mut documents = Vec::new();
         let mut total = 0;
+        let mut count = Tally::new("the number of metadata notes", limits::METADATA_ITEMS);
         for segment in header.program_headers {
             if segment.p_type(LittleEndian) != PT_NOTE {
                 continue;
@@ -63,6 +65,7 @@ impl Notes {
                 let note = note.map_err(damaged)?;
                 if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
                     ensure!(!note.desc().is_empty(), "its metadata note is empty");
+                    count.add(1)?;
                     documents.push(range_in(file, note.desc()));
                 }
             }
@@ -72,12 +75,20 @@ impl Notes {
 
     pub fn all(&self, file: &[u8]) -> Result<Metadata> {
         let mut all = Metadata::default();
+        let mut kernels = kernel_tally();
+        let mut formats = Tally::new("the number of printf formats", limits::METADATA_ITEMS);
         self.visit(file, |key, reader| {
             match key {
                 "amdhsa.version" => all.version = Some(reader.integers()?),
                 "amdhsa.target" => all.target = Some(reader.string()?),
-                "amdhsa.printf" => all.printf.append(&mut reader.list(Reader::string)?),
-                "amdhsa.kernels" => all.kernels.append(&mut reader.list(KernelMetadata::read)?),
+                "amdhsa.printf" => reader.array(|reader| {
+                    formats.add(1)?;
+                    reader.string().map(|format| all.printf.push(format))
+                })?,
+                "amdhsa.kernels" => reader.array(|reader| {
+                    kernels.add(1)?;
+                    KernelMetadata::read(reader).map(|kernel| all.kernels.push(kernel))
+                })?,
                 _ => reader.skip()?,
             }
             Ok(())
@@ -94,17 +105,21 @@ impl Notes {
 
     fn index(&self, file: &[u8]) -> Result<HashMap<String, Range<usize>>> {
         let mut index = HashMap::new();
+        let mut kernels = kernel_tally();
         self.visit(file, |key, reader| match key {
             "amdhsa.kernels" => reader.array(|reader| {
+                kernels.add(1)?;
                 let range = range_in(file, reader.rest());
+                let mut symbol = None;
                 reader.map(|key, reader| match key {
-                    ".symbol" => {
-                        // Of several weak definitions the linker keeps the first.
-                        index.entry(reader.string()?).or_insert(range.clone());
-                        Ok(())
-                    }
+                    ".symbol" => reader.string().map(|text| symbol = Some(text)),
                     _ => reader.skip(),
-                })
+                })?;
+                if let Some(symbol) = symbol {
+                    // Of several weak definitions the linker keeps the first.
+                    index.entry(symbol).or_insert(range);
+                }
+                Ok(())
             }),
             _ => reader.skip(),
         })?;
@@ -117,10 +132,16 @@ impl Notes {
         file: &'a [u8],
         mut field: impl FnMut(&'a str, &mut Reader<'a>) -> Result<()>,
     ) -> Result<()> {
-        self.documents
-            .iter()
-            .try_for_each(|range| Reader::new(&file[range.clone()]).map(&mut field))
+        let mut reader = Reader::new(&[]);
+        self.documents.iter().try_for_each(|range| {
+            reader.continue_with(&file[range.clone()]);
+            reader.map(&mut field)
+        })
     }
+}
+
+fn kernel_tally() -> Tally {
+    Tally::new("the number of kernels", limits::METADATA_ITEMS)
 }
 
 /// Where `part`, which was sliced from `file`, lies in it.

@@ -2,6 +2,8 @@
 
 use rmp::{Marker, decode};
 
+use crate::error::Quoted;
+use crate::limits::Tally;
 use crate::{Error, Result, limits};
 
 pub(super) struct Reader<'a> {
@@ -9,11 +11,21 @@ pub(super) struct Reader<'a> {
     depth: u64,
     /// The key that was read last, for messages.
     key: &'a str,
+    /// What has been decoded, which can take far more memory than its encoding.
+    text: Tally,
+    pub arguments: Tally,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes, depth: 0, key: "" }
+        let text = Tally::new("the total length of the metadata's strings", limits::TEXT_SIZE);
+        let arguments = Tally::new("the number of the kernels' arguments", limits::ARGUMENTS);
+        Self { rest: bytes, depth: 0, key: "", text, arguments }
+    }
+
+    /// Moves to another document, which counts towards the same limits.
+    pub fn continue_with(&mut self, bytes: &'a [u8]) {
+        (self.rest, self.key) = (bytes, "");
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -23,7 +35,7 @@ impl<'a> Reader<'a> {
     pub fn expected(&self, what: &str) -> Error {
         Error::Metadata(match self.key {
             "" => format!("expected {what} at its start"),
-            key => format!("expected {what} after the key {key:?}"),
+            key => format!("expected {what} after the key {}", Quoted(key)),
         })
     }
 
@@ -42,7 +54,15 @@ impl<'a> Reader<'a> {
 
     /// Owned text. A `printf` format may be in any encoding, which is no reason to refuse a file.
     pub fn string(&mut self) -> Result<String> {
-        Ok(String::from_utf8_lossy(self.str_bytes()?).into_owned())
+        let bytes = self.str_bytes()?;
+        limits::check(
+            "the length of a string in the metadata",
+            bytes.len() as u64,
+            limits::NAME_SIZE,
+        )?;
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        self.text.add(text.len() as u64)?;
+        Ok(text)
     }
 
     pub fn integer(&mut self) -> Result<u32> {
@@ -59,13 +79,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn integers<const N: usize>(&mut self) -> Result<[u32; N]> {
-        self.list(Self::integer)?.try_into().map_err(|_| self.expected(&format!("{N} integers")))
-    }
-
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        self.array(|reader| item(reader).map(|item| items.push(item)))?;
-        Ok(items)
+        if decode::read_array_len(&mut self.rest).ok() != Some(N as u32) {
+            return Err(self.expected(&format!("{N} integers")));
+        }
+        let mut integers = [0; N];
+        for integer in &mut integers {
+            *integer = self.integer()?;
+        }
+        Ok(integers)
     }
 
     /// Calls `item` to read each element.

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 pub use processor::Processor;
 
+use crate::error::Quoted;
 use crate::{Error, Result};
 
 /// What precedes a target id in the name of an HSA ISA.
@@ -176,7 +177,7 @@ impl TargetId {
         if before.is_set() {
             Err(Error::InvalidTarget(format!("{name} is given twice")))
         } else if before == Feature::Unsupported && setting.is_set() {
-            Err(Error::InvalidTarget(format!("{} has no feature {name:?}", self.processor)))
+            Err(Error::InvalidTarget(format!("{} has no feature {}", self.processor, Quoted(name))))
         } else {
             Ok(changed)
         }
@@ -191,7 +192,7 @@ impl FromStr for TargetId {
         let processor = parts.next().unwrap_or_default().parse()?;
         parts.try_fold(Self::new(processor), |target, part| {
             let name = part.strip_suffix(['+', '-']).ok_or_else(|| {
-                Error::InvalidTarget(format!("the feature {part:?} must end in + or -"))
+                Error::InvalidTarget(format!("the feature {} must end in + or -", Quoted(part)))
             })?;
             target.with_named(name, part.ends_with('+').into())
         })

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::error::Quoted;
 use crate::{Error, Result};
 
 const XNACK: u8 = 1;
@@ -146,9 +147,9 @@ impl FromStr for Processor {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::all()
-            .find(|p| p.0.name == name)
-            .ok_or_else(|| Error::InvalidTarget(format!("{name:?} is not a known processor")))
+        Self::all().find(|p| p.0.name == name).ok_or_else(|| {
+            Error::InvalidTarget(format!("{} is not a known processor", Quoted(name)))
+        })
     }
 }
 

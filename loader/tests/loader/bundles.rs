@@ -10,6 +10,7 @@ pub fn compressed_bundles() -> Vec<Vec<u8>> {
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::default());
     zlib.write_all(PLAIN_BUNDLE).unwrap();
     let streams = [zlib.finish().unwrap(), ZSTD_BUNDLE[24..].to_vec()];
+    let hash = &ZSTD_BUNDLE[16..24];
     let size = PLAIN_BUNDLE.len().to_le_bytes();
     let mut bundles = Vec::new();
     for (method, stream) in (0..).zip(&streams) {
@@ -19,13 +20,13 @@ pub fn compressed_bundles() -> Vec<Vec<u8>> {
             (2, [&total(24)[..4], &size[..4]].concat()),
             (3, [total(32), size].concat()),
         ] {
-            bundles.push([b"CCOB", &[version, 0, method, 0][..], &sizes, &[0; 8], stream].concat());
+            bundles.push([b"CCOB", &[version, 0, method, 0][..], &sizes, hash, stream].concat());
         }
     }
     bundles
 }
 
-fn bundle_of(ids: &[&str]) -> Vec<u8> {
+pub fn bundle_of(ids: &[&str]) -> Vec<u8> {
     let mut file = [&PLAIN_BUNDLE[..24], &ids.len().to_le_bytes()].concat();
     for id in ids {
         file.extend([&[0; 16], &id.len().to_le_bytes()[..], id.as_bytes()].concat());
@@ -83,8 +84,12 @@ fn an_entry_is_judged_by_its_own_header() {
 fn false_sizes_are_refused_in_little_memory() {
     let bundles = compressed_bundles();
     for version_3 in [&bundles[2], &bundles[5]] {
-        for (size, reason) in [(1u64 << 40, "over the limit"), (1 << 31, "states"), (100, "states")]
-        {
+        for (size, reason) in [
+            (1u64 << 40, "over the limit"),
+            (1 << 31, "over the limit"),
+            (1 << 27, "states"),
+            (100, "states"),
+        ] {
             let file = patched(version_3, 16, &size.to_le_bytes());
             let (_, bytes) = allocations(|| {
                 let message = Bundle::parse(&file).unwrap_err().to_string();
@@ -97,5 +102,22 @@ fn false_sizes_are_refused_in_little_memory() {
     for field in [4, 6] {
         let file = patched(ZSTD_BUNDLE, field, &[9]);
         assert!(matches!(Bundle::parse(&file), Err(Error::Unsupported(_))));
+    }
+}
+
+#[test]
+fn no_changed_bit_of_a_compressed_bundle_changes_its_code() {
+    let plain = Bundle::parse(PLAIN_BUNDLE).unwrap();
+    let mut caught_by_hash = 0;
+    for at in (24..ZSTD_BUNDLE.len()).step_by(5) {
+        match Bundle::parse(&patched(ZSTD_BUNDLE, at, &[ZSTD_BUNDLE[at] ^ 1 << (at % 8)])) {
+            Ok(bundle) => assert!(bundle.entries().eq(plain.entries()), "byte {at}"),
+            Err(error) => caught_by_hash += usize::from(error.to_string().contains("hash")),
+        }
+    }
+    assert!(caught_by_hash > 0);
+    for (file, hash) in compressed_bundles().iter().zip([12, 16, 24].repeat(2)) {
+        let error = Bundle::parse(&patched(file, hash, &[!file[hash]])).unwrap_err();
+        assert!(error.to_string().contains("do not match the hash"), "{error}");
     }
 }

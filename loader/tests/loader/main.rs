@@ -2,6 +2,7 @@
 //! `objects/` and from `llvm-readelf`.
 
 mod bundles;
+mod costs;
 mod damage;
 mod images;
 mod metadata;

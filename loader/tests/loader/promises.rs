@@ -4,6 +4,7 @@ use hsa_loader::{CodeObject, Error};
 
 pub fn assert_printable(error: Error) {
     assert!(!error.to_string().contains(char::is_control), "{error:?}");
+    assert!(error.to_string().len() < 5000);
 }
 
 /// Uses all that an object offers, and checks the promises that a runtime relies on.
