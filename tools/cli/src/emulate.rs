@@ -41,7 +41,13 @@ impl Emulate {
     }
 
     pub fn runtime(&self, config: Config) -> Result<Runtime> {
+        self.runtime_for(|_| config)
+    }
+
+    /// For settings that depend on the GPUs.
+    pub fn runtime_for(&self, config: impl FnOnce(&Connection) -> Config) -> Result<Runtime> {
         let connection = Connection::open(self.driver()?).map_err(|error| self.explain(error))?;
+        let config = config(&connection);
         let runtime = Runtime::with_config(connection, config)?;
         runtime.warnings().for_each(|warning| eprintln!("hsa: warning: {warning}"));
         Ok(runtime)

@@ -1,5 +1,6 @@
 //! The `hsa` command.
 
+mod destination;
 mod doctor;
 mod emulate;
 mod files;
@@ -10,6 +11,7 @@ mod manuals;
 mod names;
 mod run;
 mod selftest;
+mod signals;
 mod survey;
 mod table;
 mod terminal;
@@ -76,7 +78,7 @@ fn main() -> ExitCode {
         // Whoever read the output has seen enough.
         if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe)
         {
-            eprintln!("hsa: {error:#}");
+            eprintln!("hsa: {}", terminal::shorten(&format!("{error:#}")));
         }
         ExitCode::FAILURE
     })

@@ -1,6 +1,6 @@
 //! Demangles and matches the names of kernels.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
@@ -9,7 +9,7 @@ const LONGEST_NAME: usize = 64 << 10;
 
 struct Bounded(String);
 
-impl fmt::Write for Bounded {
+impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
@@ -18,16 +18,20 @@ impl fmt::Write for Bounded {
 
 /// The name as in the source, or the symbol itself if it is not one of C++ or Rust.
 pub fn demangle(symbol: &str) -> String {
-    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
-        return format!("{name:#}");
-    }
+    demangle_counted(symbol).0
+}
+
+/// Also gives how many bytes were spelt out, which a name that stays mangled does not show.
+pub fn demangle_counted(symbol: &str) -> (String, usize) {
     let mut name = Bounded(String::new());
-    // Without the prefix it would read a name such as `f` as a type.
-    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    match parsed.map(|parsed| parsed.structured_demangle(&mut name, &DemangleOptions::new())) {
-        Some(Ok(())) => name.0,
-        _ => symbol.to_owned(),
-    }
+    let written = match rustc_demangle::try_demangle(symbol) {
+        Ok(parsed) => write!(name, "{parsed:#}").ok(),
+        // Without the prefix it would read a name such as `f` as a type.
+        Err(_) => (symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten())
+            .and_then(|parsed| parsed.structured_demangle(&mut name, &DemangleOptions::new()).ok()),
+    };
+    let bytes = name.0.len();
+    (written.map_or_else(|| symbol.to_owned(), |()| name.0), bytes)
 }
 
 /// Pieces of text that a name must contain in order.

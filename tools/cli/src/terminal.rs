@@ -31,6 +31,17 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     replace(text, is_active, char::escape_default)
 }
 
+/// A message without its middle if it is long, as names from a file can make it.
+pub fn shorten(message: &str) -> Cow<'_, str> {
+    const KEPT: usize = 2000;
+    if message.len() <= 3 * KEPT {
+        return message.into();
+    }
+    let start = &message[..message.floor_char_boundary(KEPT)];
+    let end = &message[message.ceil_char_boundary(message.len() - KEPT)..];
+    format!("{start} [{} bytes left out] {end}", message.len() - start.len() - end.len()).into()
+}
+
 pub fn print(text: &str) -> Result<()> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
@@ -65,6 +76,12 @@ pub fn count(number: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_message_keeps_its_ends() {
+        let expected = format!("a{} [16004 bytes left out] {}z", "é".repeat(999), "é".repeat(999));
+        assert_eq!(shorten(&format!("a{}z", "é".repeat(10_000))), expected);
+    }
 
     #[test]
     fn only_what_a_terminal_acts_on_is_escaped() {

@@ -194,3 +194,16 @@ fn names_are_demangled_and_stay_text() {
     assert_eq!(outcome.json()["objects"][0]["kernels"][0]["name"], "\x1b\n\u{9b}\x7f");
     assert!(!outcome.stdout.contains(['\x1b', '\u{9b}', '\x7f']));
 }
+
+#[test]
+fn many_unreadable_parts_are_counted() {
+    let id = b"hipv4-amdgcn-amd-amdhsa--gfx1100";
+    let entry = [&[0; 16], &id.len().to_le_bytes()[..], id].concat();
+    let empty =
+        [b"__CLANG_OFFLOAD_BUNDLE__", &1000_u64.to_le_bytes()[..], &entry.repeat(1000)].concat();
+    let folder = Folder::new();
+    let file = folder.write("many", [fs::read(sample("plain.bundle")).unwrap(), empty].concat());
+    let report = inspect(&file, &["--json"]).json();
+    assert_eq!(report["errors"].as_array().unwrap().len(), 100);
+    assert_eq!(report["unlisted_errors"], 900);
+}

@@ -184,3 +184,16 @@ fn cargo_builds_are_found_and_stale_ones_pointed_out() {
     source.set_modified(built_at + std::time::Duration::from_secs(1)).unwrap();
     assert_refused(hsa.run(&["--", "./client"]), 0, "is older than");
 }
+
+#[test]
+fn a_trace_is_written_through_streams_and_links() {
+    let installation = Installation::new("prefix");
+    let script = r#"echo old > log; "$0" trace -o /dev/stdout -- true >> log
+        echo old > first; ln first second; "$0" trace -o first -- true
+        ln -s new dangling; "$0" trace -o dangling -- ./absent || test ! -e new
+        "$0" trace -o dangling -- true; cat log second new"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).arg(installation.prefix.join("bin/hsa"));
+    let output = shell.current_dir(&installation.root).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "old\n[\n]\n[\n]\n[\n]\n", "{output:?}");
+}

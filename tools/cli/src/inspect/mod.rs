@@ -1,27 +1,26 @@
 //! `hsa inspect`: describes the GPU code in a file, and says whether it would load.
 
+mod printer;
 mod report;
 mod text;
 mod verdict;
 
+use std::collections::HashMap;
+use std::mem::take;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hsa_loader::{Embedded, EmbeddedCode, TargetId};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use hsa_loader::{CodeObject, Embedded, EmbeddedCode, Metadata, TargetId};
 
-use self::report::{ObjectReport, Summary};
+use self::printer::Printer;
+use self::report::{KernelReport, ObjectReport, Summary};
 use self::verdict::Judge;
 use crate::emulate::Emulate;
-use crate::names::Pattern;
-use crate::{files, terminal};
+use crate::files;
+use crate::names::{Pattern, demangle_counted};
 
 const EXIT_WOULD_NOT_LOAD: u8 = 3;
-
-/// Work that ends sooner shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(300);
 
 /// Describes the kernels in a code object, bundle, program or library, and whether they would load.
 #[derive(clap::Args)]
@@ -70,37 +69,30 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(target) => Judge::for_target(target),
         None => Judge::for_machine(&args.emulate.driver()?),
     };
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;
-    let progress = ProgressBar::new(file.len() as u64).with_style(style);
     let mut inspection = Inspection {
         args,
         pattern: Pattern::new(args.kernel.as_deref().unwrap_or_default()),
-        progress: progress.with_finish(ProgressFinish::AndClear),
+        printer: Printer::new(args.json, file.len())?,
         judge,
         summary: Summary::default(),
-        printed: 0,
     };
     for (offset, found) in code {
-        inspection.piece(offset, found)?;
+        inspection.piece(offset, found).with_context(context)?;
     }
     inspection.finish().with_context(context)
 }
 
-/// Prints each code object as it is read, since a library's would not fit in memory together.
 struct Inspection<'a> {
     args: &'a Args,
     pattern: Pattern<'a>,
-    progress: ProgressBar,
+    printer: Printer,
     judge: Judge,
     summary: Summary,
-    printed: usize,
 }
 
 impl Inspection<'_> {
     fn piece(&mut self, offset: usize, found: hsa_loader::Result<Embedded>) -> Result<()> {
-        if self.progress.elapsed() > PATIENCE {
-            self.progress.set_position(offset as u64);
-        }
+        self.printer.reach(offset);
         let objects = match &found {
             Ok(Embedded::Bundle(bundle)) => {
                 self.judge.bundle(bundle);
@@ -128,36 +120,62 @@ impl Inspection<'_> {
             self.summary.add(target, None);
             return Ok(());
         }
-        let gpu = self.args.target.map(TargetId::processor);
-        match ObjectReport::read(offset, bytes, &self.pattern, gpu) {
+        match CodeObject::parse(bytes).and_then(|object| Ok((object.metadata()?, object))) {
             Err(error) => self.summary.add_error(offset, &error),
-            Ok(object) if !is_wanted(object.target) => self.summary.add(object.target, None),
-            Ok(object) => {
-                self.summary.add(object.target, Some(object.kernels.len()));
-                if !object.kernels.is_empty() || self.args.kernel.is_none() {
-                    self.print(&object)?;
-                }
+            Ok((_, object)) if !is_wanted(object.target()) => {
+                self.summary.add(object.target(), None)
+            }
+            Ok((metadata, object)) => {
+                let shown = self.describe(offset, &object, metadata)?;
+                self.summary.add(object.target(), Some(shown));
             }
         }
         Ok(())
     }
 
-    fn print(&mut self, object: &ObjectReport) -> Result<()> {
-        let text = match (self.args.json, self.printed) {
-            (false, _) => text::object(object),
-            (true, 0) => format!("{{\"objects\":[\n{}", terminal::json_line(object)?),
-            (true, _) => format!(",\n{}", terminal::json_line(object)?),
-        };
-        self.printed += 1;
-        if self.progress.position() == 0 {
-            return terminal::print(&text);
+    /// Returns how many kernels it showed.
+    fn describe(
+        &mut self,
+        offset: usize,
+        object: &CodeObject,
+        metadata: Metadata,
+    ) -> Result<usize> {
+        let target = object.target();
+        let processor = self.args.target.unwrap_or(target).processor();
+        // Of several weak definitions the linker keeps the first.
+        let described = metadata.kernels.into_iter().rev();
+        let mut metadata: HashMap<_, _> =
+            described.map(|mut it| (take(&mut it.symbol), it)).collect();
+        let mut kernels: Vec<_> = object.kernels().collect();
+        kernels.sort_by_key(|kernel| kernel.offset);
+
+        let size_bytes = object.bytes().len() as u64;
+        let report = ObjectReport { offset, target, version: object.version(), size_bytes };
+        let mut shown = 0;
+        for kernel in kernels {
+            let (name, work) = demangle_counted(kernel.name);
+            self.printer.count(work)?;
+            if self.pattern.matches(&name) || self.pattern.matches(kernel.name) {
+                if shown == 0 {
+                    self.printer.start_object(&report, object.imports())?;
+                }
+                let metadata = metadata.remove(&format!("{}.kd", kernel.name));
+                self.printer
+                    .kernel(&KernelReport::new(name, kernel, metadata, processor), shown)?;
+                shown += 1;
+            }
         }
-        self.progress.suspend(|| terminal::print(&text))
+        match (shown, &self.args.kernel) {
+            (0, Some(_)) => return Ok(0),
+            (0, None) => self.printer.start_object(&report, object.imports())?,
+            _ => {}
+        }
+        self.printer.end_object().map(|()| shown)
     }
 
     fn finish(self) -> Result<ExitCode> {
-        let Self { args, mut summary, judge, printed, progress, .. } = self;
-        drop(progress);
+        let Self { args, mut summary, judge, printer, .. } = self;
+        let printed = printer.objects();
         if summary.targets.is_empty() {
             match summary.errors.first() {
                 Some(first) => bail!("{}", first.error),
@@ -165,13 +183,7 @@ impl Inspection<'_> {
             }
         }
         (summary.verdicts, summary.no_verdict) = judge.finish();
-        terminal::print(&if args.json {
-            let start = if printed == 0 { "{\"objects\":[" } else { "" };
-            // The summary's fields continue the object that `print` opened.
-            format!("{start}\n],\n{}\n", &terminal::json_line(&summary)?[1..])
-        } else {
-            text::summary(&summary, terminal::width())
-        })?;
+        printer.finish(&summary)?;
         if let Some(first) = summary.errors.first() {
             bail!("at byte {:#x}, {}", first.offset, first.error);
         }

@@ -1,14 +1,15 @@
 //! What `hsa inspect` reports. The field names are those of `--json`.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 
 use hsa::raw::target::occupancy::{Demand, Limit, Occupancy, occupancy};
-use hsa_loader::{Argument, CodeObject, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
+use hsa_loader::{Argument, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
 use serde::{Serialize, Serializer};
 
 use super::verdict::Verdict;
-use crate::names::{Pattern, demangle};
+
+/// Past this many, unreadable parts are only counted.
+const LISTED_ERRORS: usize = 100;
 
 #[derive(Serialize)]
 #[serde(remote = "Occupancy")]
@@ -32,6 +33,7 @@ fn displayed<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok
     serializer.collect_str(value)
 }
 
+/// Its `undefined` symbols and its `kernels` follow.
 #[derive(Serialize)]
 pub struct ObjectReport {
     /// Where it, or the bundle that holds it, starts in the file.
@@ -40,13 +42,11 @@ pub struct ObjectReport {
     pub target: TargetId,
     pub version: u8,
     pub size_bytes: u64,
-    pub undefined: Vec<Undefined>,
-    pub kernels: Vec<KernelReport>,
 }
 
 #[derive(Serialize)]
-pub struct Undefined {
-    pub symbol: String,
+pub struct Undefined<'a> {
+    pub symbol: &'a str,
     pub weak: bool,
 }
 
@@ -92,43 +92,14 @@ pub struct ArgumentReport {
     pub read_only: bool,
 }
 
-impl ObjectReport {
-    /// Occupancy is that on `gpu`, which matters for generic code.
-    pub fn read(
-        offset: usize,
-        bytes: &[u8],
-        pattern: &Pattern,
-        gpu: Option<Processor>,
-    ) -> hsa_loader::Result<Self> {
-        let object = CodeObject::parse(bytes)?;
-        let processor = gpu.unwrap_or(object.target().processor());
-        // Of several weak definitions the linker keeps the first.
-        let described = object.metadata()?.kernels.into_iter().rev();
-        let mut metadata: HashMap<_, _> = described.map(|it| (it.symbol.clone(), it)).collect();
-        let mut kernels: Vec<Kernel> = object.kernels().collect();
-        kernels.sort_by_key(|kernel| kernel.offset);
-        let kernels = kernels.into_iter().filter_map(|kernel| {
-            let name = demangle(kernel.name);
-            (pattern.matches(&name) || pattern.matches(kernel.name)).then(|| {
-                let metadata = metadata.remove(&format!("{}.kd", kernel.name));
-                KernelReport::new(name, kernel, metadata, processor)
-            })
-        });
-        let undefined =
-            object.imports().map(|it| Undefined { symbol: it.name.into(), weak: it.weak });
-        Ok(Self {
-            offset,
-            target: object.target(),
-            version: object.version(),
-            size_bytes: bytes.len() as u64,
-            undefined: undefined.collect(),
-            kernels: kernels.collect(),
-        })
-    }
-}
-
 impl KernelReport {
-    fn new(name: String, kernel: Kernel, metadata: Option<KernelMetadata>, on: Processor) -> Self {
+    /// Occupancy is that `on` a processor, which matters for generic code.
+    pub fn new(
+        name: String,
+        kernel: Kernel,
+        metadata: Option<KernelMetadata>,
+        on: Processor,
+    ) -> Self {
         let descriptor = kernel.descriptor;
         Self {
             name,
@@ -177,6 +148,7 @@ impl Details {
 pub struct Summary {
     pub targets: Vec<TargetReport>,
     pub errors: Vec<Unreadable>,
+    pub unlisted_errors: usize,
     pub verdicts: Vec<Verdict>,
     /// Why there is no GPU to give a verdict for.
     pub no_verdict: Option<String>,
@@ -209,6 +181,9 @@ impl Summary {
     }
 
     pub fn add_error(&mut self, offset: usize, error: &hsa_loader::Error) {
-        self.errors.push(Unreadable { offset, error: error.to_string() });
+        match self.errors.len() {
+            LISTED_ERRORS => self.unlisted_errors += 1,
+            _ => self.errors.push(Unreadable { offset, error: error.to_string() }),
+        }
     }
 }

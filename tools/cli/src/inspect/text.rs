@@ -4,25 +4,27 @@ use console::style;
 use hsa::raw::explain::Size;
 use hsa::raw::target::occupancy::Limit;
 
-use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary};
+use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary, Undefined};
 use crate::table::{self, Column};
 use crate::terminal::{count, escape};
 
 pub fn object(object: &ObjectReport) -> String {
-    let ObjectReport { offset, target, version, size_bytes, .. } = object;
+    let ObjectReport { offset, target, version, size_bytes } = object;
     let heading = format!("{target}: code object v{version}, {}", Size(*size_bytes));
-    let mut text = format!("{}, at byte {offset:#x}\n", style(heading).bold());
-    for undefined in &object.undefined {
-        let weak = if undefined.weak { " (weak, so it may stay undefined)" } else { "" };
-        text += &format!("  undefined symbol: {}{weak}\n", escape(&undefined.symbol));
+    format!("{}, at byte {offset:#x}\n", style(heading).bold())
+}
+
+pub fn undefined(undefined: &Undefined) -> String {
+    let weak = if undefined.weak { " (weak, so it may stay undefined)" } else { "" };
+    format!("  undefined symbol: {}{weak}\n", escape(undefined.symbol))
+}
+
+pub fn kernel(kernel: &KernelReport) -> String {
+    let mut text = format!("\n  {}\n", style(escape(&kernel.name)).cyan());
+    for (label, value) in fields(kernel) {
+        text += &format!("    {label:<12}{}\n", escape(&value));
     }
-    for kernel in &object.kernels {
-        text += &format!("\n  {}\n", style(escape(&kernel.name)).cyan());
-        for (label, value) in fields(kernel) {
-            text += &format!("    {label:<12}{}\n", escape(&value));
-        }
-    }
-    text + "\n"
+    text
 }
 
 fn fields(kernel: &KernelReport) -> Vec<(&'static str, String)> {
@@ -98,10 +100,16 @@ pub fn summary(summary: &Summary, width: usize) -> String {
     ];
     let mut text = table::render(&columns, width) + "\n";
     if !summary.errors.is_empty() {
-        text += &format!("{} cannot be read:\n", count(summary.errors.len(), "piece"));
+        text += &format!(
+            "{} cannot be read:\n",
+            count(summary.errors.len() + summary.unlisted_errors, "piece")
+        );
     }
     for unreadable in &summary.errors {
         text += &format!("  at byte {:#x}: {}\n", unreadable.offset, escape(&unreadable.error));
+    }
+    if summary.unlisted_errors > 0 {
+        text += &format!("  and {} more\n", summary.unlisted_errors);
     }
     for verdict in &summary.verdicts {
         let place = match verdict.gpu {

@@ -1,5 +1,6 @@
 //! Decides whether a file's code would load on each GPU, by the loader's own checks.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hsa::Driver;
@@ -63,7 +64,9 @@ impl Judge {
     }
 
     pub fn bundle(&mut self, bundle: &Bundle) {
-        let built: Vec<TargetId> = bundle.entries().filter_map(|entry| entry.target).collect();
+        let mut built: Vec<TargetId> = bundle.entries().filter_map(|entry| entry.target).collect();
+        let mut seen = HashSet::new();
+        built.retain(|&target| seen.insert(target));
         // Many GPUs take the same entry, and checking it once is enough.
         let mut checked: Vec<(&str, hsa_loader::Result<CodeObject>)> = Vec::new();
         for trial in self.trials.iter_mut().filter(|trial| trial.failure.is_none()) {

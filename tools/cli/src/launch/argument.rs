@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
-use hsa::Extent;
+use super::npy::{self, Scalar};
+use super::numbers::{self, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
@@ -13,7 +13,14 @@ pub enum Argument {
     Local(usize),
     In(PathBuf),
     InOut(PathBuf),
-    Out(PathBuf, usize),
+    Out(PathBuf, NewContents),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewContents {
+    pub bytes: usize,
+    /// The shape and type to record, for a `.npy` file.
+    pub array: Option<(Vec<usize>, Scalar)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,24 +39,24 @@ impl Argument {
         let text = String::from_utf8_lossy(rest);
         let value = |value: Result<Value, String>| value.map(Self::Value);
         let parsed = match kind {
-            b"i32" => value(parse_integer(&text).map(|n: i32| Value::Bits32(n as u32))),
-            b"u32" => value(parse_integer(&text).map(Value::Bits32)),
-            b"i64" => value(parse_integer(&text).map(|n: i64| Value::Bits64(n as u64))),
-            b"u64" => value(parse_integer(&text).map(Value::Bits64)),
-            b"f32" => value(parse_float(&text).map(Value::F32)),
-            b"f64" => value(parse_float(&text).map(Value::F64)),
+            b"i32" => value(numbers::integer(&text).map(|n: i32| Value::Bits32(n as u32))),
+            b"u32" => value(numbers::integer(&text).map(Value::Bits32)),
+            b"i64" => value(numbers::integer(&text).map(|n: i64| Value::Bits64(n as u64))),
+            b"u64" => value(numbers::integer(&text).map(Value::Bits64)),
+            b"f32" => value(numbers::float(&text).map(Value::F32)),
+            b"f64" => value(numbers::float(&text).map(Value::F64)),
             b"bytes" => value(hex::decode(&*text).map(Value::Bytes).map_err(|error| format!("{error}"))),
-            b"local" => parse_bytes(&text).map(Self::Local),
+            b"local" => numbers::bytes(&text).map(Self::Local),
             b"in" => parse_path(rest).map(Self::In),
             b"inout" => parse_path(rest).map(Self::InOut),
-            b"out" => match split(rest, |bytes| bytes.iter().rposition(|&byte| byte == b':')) {
-                (_, []) => Err("it needs a size, as in out:PATH:BYTES".to_owned()),
-                (path, size) => parse_path(path)
-                    .and_then(|path| Ok(Self::Out(path, parse_bytes(&String::from_utf8_lossy(size))?))),
-            },
+            b"out" => parse_out(rest),
             _ => Err("it must start with i32:, u32:, i64:, u64:, f32:, f64:, bytes:, local:, in:, inout: or out:".to_owned()),
         };
         parsed.map_err(|reason| format!("bad argument {word:?}: {reason}"))
+    }
+
+    pub fn is_buffer(&self) -> bool {
+        !matches!(self, Self::Value(_) | Self::Local(_))
     }
 
     /// The file that gets the buffer afterwards.
@@ -74,37 +81,32 @@ fn parse_path(bytes: &[u8]) -> Result<PathBuf, String> {
     }
 }
 
-fn parse_integer<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
-    let lowered = text.trim().to_ascii_lowercase();
-    let number = match lowered.split_once("0x") {
-        Some((sign @ ("" | "-"), digits)) => i128::from_str_radix(&format!("{sign}{digits}"), 16),
-        _ => lowered.parse(),
-    };
-    let number = number.map_err(|_| format!("{text:?} is not a whole number"))?;
-    T::try_from(number)
-        .map_err(|_| format!("{number} does not fit in {}", std::any::type_name::<T>()))
-}
-
-fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, String> {
-    let number: T = text.trim().parse().map_err(|_| format!("{text:?} is not a number"))?;
-    // Parsing rounds a number that is too large to infinity.
-    if number.into().is_infinite() && text.contains(|c: char| c.is_ascii_digit()) {
-        return Err(format!("{text} does not fit in {}", std::any::type_name::<T>()));
+/// `PATH:BYTES` or `PATH:SHAPE:TYPE`. It is read from the end, since a path may hold colons.
+fn parse_out(word: &[u8]) -> Result<Argument, String> {
+    fn last_field(bytes: &[u8]) -> Result<(&[u8], String), String> {
+        match split(bytes, |bytes| bytes.iter().rposition(|&byte| byte == b':')) {
+            (_, []) => Err("it needs a size, as in out:PATH:BYTES or out:PATH:SHAPE:TYPE".into()),
+            (rest, field) => Ok((rest, String::from_utf8_lossy(field).into())),
+        }
     }
-    Ok(number)
-}
-
-pub fn parse_bytes<T: TryFrom<i128>>(text: &str) -> Result<T, String> {
-    parse_integer(text).map_err(|reason| format!("a size counts bytes: {reason}"))
-}
-
-pub fn parse_extent(text: &str) -> Result<Extent, String> {
-    match text.split(',').map(parse_integer).collect::<Result<Vec<u32>, _>>()?[..] {
-        [x] => Ok(x.into()),
-        [x, y] => Ok([x, y].into()),
-        [x, y, z] => Ok([x, y, z].into()),
-        _ => Err("there are at most three dimensions".to_owned()),
+    let is_array = |path: &Path| npy::is_array_name(path).map_err(|error| error.to_string());
+    let (rest, last) = last_field(word)?;
+    if !last.trim().starts_with(char::is_alphabetic) {
+        let path = parse_path(rest)?;
+        if is_array(&path)? {
+            return Err("a .npy file needs a shape and a type, as in out:PATH:3x4:f32".into());
+        }
+        return Ok(Argument::Out(path, NewContents { bytes: numbers::bytes(&last)?, array: None }));
     }
+    let (path, shape) = last_field(rest)?;
+    let (path, scalar) = (parse_path(path)?, last.parse::<Scalar>()?);
+    let Sizes { sizes: shape, ambiguity } = numbers::sizes(&shape)?;
+    ambiguity.map_or(Ok(()), Err)?;
+    let bytes =
+        npy::array_bytes(&shape, scalar.bytes).filter(|_| shape.len() <= npy::MOST_DIMENSIONS);
+    let bytes = bytes.ok_or("the array is too large")?;
+    let array = is_array(&path)?.then_some((shape, scalar));
+    Ok(Argument::Out(path, NewContents { bytes, array }))
 }
 
 #[cfg(test)]
@@ -132,7 +134,10 @@ mod tests {
 
     #[test]
     fn a_path_may_hold_colons() {
-        assert_eq!(parse("out:a:b:16"), Ok(Argument::Out("a:b".into(), 16)));
+        assert_eq!(
+            parse("out:a:b:16"),
+            Ok(Argument::Out("a:b".into(), NewContents { bytes: 16, array: None }))
+        );
         assert_eq!(parse("in:a:b"), Ok(Argument::In("a:b".into())));
     }
 
@@ -147,6 +152,11 @@ mod tests {
             ("bytes:123", "Odd number"),
             ("out:file", "needs a size"),
             ("out::4", "needs a path"),
+            ("out:z.npy:12", "as in out:PATH:3x4:f32"),
+            ("out:z.npy:3:f3", "not one of the types"),
+            ("out:z.npy:65,536:f32", "ambiguous"),
+            ("out:z.npz:3:f32", "archive"),
+            ("out:z:1,024", "write one as 1024"),
             ("5", "must start with"),
         ] {
             let message = parse(word).unwrap_err();

@@ -1,9 +1,22 @@
 //! Buffers that show a write past their end. A fault shows only those that leave the last page.
 
 use anyhow::{Result, bail, ensure};
+use hsa::raw::Connection;
 use hsa::{Device, DeviceBuffer};
 
 const PAGE: usize = 4096;
+
+/// How many addresses on each side of a buffer fault: all that a 32-bit index into doubles reaches,
+/// or fewer if a quarter of the GPU's addresses would not do. Before gfx9 it may have only 64 GiB.
+pub fn guard_bytes(connection: &Connection, buffers: usize) -> usize {
+    /// Queues, code and the like, which get guards too.
+    const RUNTIME_BUFFERS: u64 = 32;
+    const WIDEST: u64 = 32 << 30;
+    let limits = connection.signals.process().gpus.iter().map(|gpu| gpu.apertures.gpuvm_limit);
+    let addresses = limits.fold(1 << 47, u64::min);
+    let share = addresses / 4 / (2 * (buffers as u64 + RUNTIME_BUFFERS));
+    1 << share.clamp(PAGE as u64, WIDEST).ilog2()
+}
 
 pub struct GuardedBuffer {
     pub memory: DeviceBuffer<u8>,
@@ -31,7 +44,7 @@ impl GuardedBuffer {
         Self::upload(device, vec![0; bytes])
     }
 
-    pub fn into_contents(self) -> Result<Vec<u8>> {
+    pub fn contents(&self) -> Result<Vec<u8>> {
         let mut contents = self.memory.to_vec()?;
         if let Some(offset) = (self.bytes..contents.len()).find(|&at| contents[at] != canary(at)) {
             bail!(

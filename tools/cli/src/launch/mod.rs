@@ -2,7 +2,10 @@
 
 mod argument;
 mod buffer;
+mod npy;
+mod numbers;
 mod outputs;
+mod shape;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,15 +13,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use hsa::raw::Config;
-use hsa::{AnyArg, Device, Extent, Launch, Untyped};
+use hsa::{AnyArg, Device, Launch, Untyped};
+use hsa_loader::CodeObject;
 
-use self::argument::{Argument, Value, parse_bytes, parse_extent};
-use self::buffer::GuardedBuffer;
+use self::argument::{Argument, NewContents, Value};
+use self::buffer::{GuardedBuffer, guard_bytes};
+use self::npy::Header;
+use self::outputs::Outputs;
+use self::shape::Shape;
 use crate::emulate::Emulate;
 use crate::files;
-
-/// The addresses on each side of a buffer that fault: all that a 32-bit index into doubles reaches.
-const GUARD_BYTES: usize = 32 << 30;
 
 /// Runs one kernel of a code object or offload bundle, on the first GPU.
 #[derive(clap::Args)]
@@ -31,10 +35,12 @@ Each ARG is one of:
   in:PATH                      a buffer that holds the file
   inout:PATH                   the same, written back afterwards
   out:PATH:BYTES               a zeroed buffer, written to the file afterwards
-Files are raw bytes, and are written only if the kernel succeeds.
+  out:PATH:SHAPE:TYPE          the same for an array, such as 3x4 of f32
+Files are NumPy's .npy or raw bytes, and are written only if the kernel succeeds.
 
-Example:
-  hsa launch --emulate saxpy.hsaco saxpy --grid 1000 --group 64 f32:2 in:x.bin inout:y.bin")]
+Examples:
+  hsa launch --emulate saxpy.hsaco saxpy --grid 1000 --group 64 f32:2 in:x.bin inout:y.bin
+  hsa launch saxpy.hsaco saxpy --groups 16 --group 64 f32:2 in:x.npy out:y.npy:1024:f32")]
 pub struct Args {
     #[command(flatten)]
     emulate: Emulate,
@@ -45,21 +51,8 @@ pub struct Args {
     /// The kernel's name. A C++ name is given mangled.
     kernel: String,
 
-    /// The number of work-items.
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_extent)]
-    grid: Extent,
-
-    /// The number of work-items in a work-group.
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_extent)]
-    group: Extent,
-
-    /// LDS for each work-group, beyond the kernel's own.
-    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = parse_bytes::<u32>)]
-    lds: u32,
-
-    /// The call stack of each work-item, for a kernel that needs one [default: 16384].
-    #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<u32>)]
-    stack: Option<u32>,
+    #[command(flatten)]
+    shape: Shape,
 
     /// The kernel's arguments.
     #[arg(value_name = "ARG", value_parser = OsStringValueParser::new().map(|text| Argument::parse(&text)))]
@@ -70,26 +63,51 @@ pub struct Args {
 enum Prepared<'a> {
     Value(&'a Value),
     Local(usize),
-    Buffer(GuardedBuffer),
+    Buffer(Box<GuardedBuffer>, Header),
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let launch = args.shape.launch().unwrap_or_else(|error| error.exit());
+    let outputs = Outputs::find(args.arguments.iter().flatten().filter_map(Argument::output))?;
+    outputs.write(&compute(args, launch)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The contents of each output. The module is unloaded on return, which runs its destructors.
+fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     let path = &args.file;
     let code = files::read(path)?;
-    let config = Config { suballocate: false, guard_bytes: GUARD_BYTES, ..Config::from_env() };
-    let device = args.emulate.runtime(config)?.device(0)?;
-    let module = device.load(&code).with_context(|| format!("{path:?}"))?;
+    let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
+    let runtime = args.emulate.runtime_for(|connection| Config {
+        suballocate: false,
+        guard_bytes: guard_bytes(connection, buffers),
+        ..Config::from_env()
+    })?;
+    let device = runtime.device(0)?;
+    let gpu = runtime.raw().visible().next().context("there is no GPU")?;
+    let object = CodeObject::for_gpu(&code, runtime.raw().target(gpu));
+    // If the file is refused, the device says why and what to do.
+    let module = device.load(object.as_ref().map_or(&code, CodeObject::bytes));
+    let module = module.with_context(|| format!("{path:?}"))?;
     let kernel = module.kernel::<Untyped>(&args.kernel)?;
+    let metadata = object?.kernel_metadata(&args.kernel)?;
+    args.shape.check_whole_groups(&metadata)?;
 
     let arguments = (args.arguments.iter())
         .map(|parsed| parsed.as_ref().map_err(|reason| anyhow!("{reason}; the kernel is {kernel}")))
         .collect::<Result<Vec<&Argument>>>()?;
-    let destinations = outputs::Destinations::open(arguments.iter().filter_map(|it| it.output()))?;
     let mut prepared =
         arguments.iter().map(|it| prepare(&device, it)).collect::<Result<Vec<_>>>()?;
+    for (position, (given, parameter)) in
+        (1..).zip(prepared.iter().zip(metadata.explicit_arguments()))
+    {
+        if let Prepared::Buffer(_, Header { scalar: Some(scalar), .. }) = given
+            && let Some(type_name) = &parameter.type_name
+        {
+            scalar.check_against(type_name).with_context(|| format!("argument {position}"))?;
+        }
+    }
 
-    let launch = Launch::new(args.grid, args.group).lds(args.lds);
-    let launch = args.stack.map_or(launch, |bytes| launch.stack(bytes));
     let passed: Vec<AnyArg<'_>> = prepared.iter_mut().map(Prepared::pass).collect();
     // SAFETY: the user vouches for the kernel. Guards make most strays fault, and the process
     // keeps nothing of its own in memory that the kernel is given.
@@ -97,15 +115,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     fence.wait().with_context(|| format!("{:?} failed", args.kernel))?;
 
     let mut results = Vec::new();
-    for (position, (argument, prepared)) in (1..).zip(arguments.iter().zip(prepared)) {
-        if let Prepared::Buffer(buffer) = prepared {
-            let contents =
-                buffer.into_contents().with_context(|| format!("argument {position}"))?;
-            results.extend(argument.output().map(|_| contents));
+    for (position, (argument, prepared)) in (1..).zip(arguments.iter().zip(&prepared)) {
+        if let Prepared::Buffer(buffer, header) = prepared {
+            let mut contents = buffer.contents().with_context(|| format!("argument {position}"))?;
+            if argument.output().is_some() {
+                contents.splice(..0, header.bytes.iter().copied());
+                results.push(contents);
+            }
         }
     }
-    destinations.write(&results)?;
-    Ok(ExitCode::SUCCESS)
+    // A destructor may use a buffer whose address the kernel kept, so those are freed last.
+    drop((kernel, module));
+    Ok(results)
 }
 
 fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> {
@@ -113,9 +134,18 @@ fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> 
         Argument::Value(value) => Prepared::Value(value),
         Argument::Local(bytes) => Prepared::Local(*bytes),
         Argument::In(path) | Argument::InOut(path) => {
-            Prepared::Buffer(GuardedBuffer::upload(device, files::read(path)?)?)
+            let mut contents = files::read(path)?;
+            let header = Header::split_off(path, &mut contents);
+            let header = header.with_context(|| format!("cannot use {path:?}"))?;
+            Prepared::Buffer(GuardedBuffer::upload(device, contents)?.into(), header)
         }
-        Argument::Out(_, bytes) => Prepared::Buffer(GuardedBuffer::zeroed(device, *bytes)?),
+        Argument::Out(_, NewContents { bytes, array }) => {
+            let header = array.as_ref().map(|(shape, scalar)| Header::new(shape, *scalar));
+            Prepared::Buffer(
+                GuardedBuffer::zeroed(device, *bytes)?.into(),
+                header.unwrap_or_default(),
+            )
+        }
     })
 }
 
@@ -129,7 +159,7 @@ impl Prepared<'_> {
             Self::Value(Value::Bytes(bytes)) => AnyArg::value(bytes.as_slice()),
             Self::Local(bytes) => AnyArg::local(*bytes),
             // A kernel may use an input as working space. Its file is left alone all the same.
-            Self::Buffer(buffer) => AnyArg::output(&mut buffer.memory),
+            Self::Buffer(buffer, _) => AnyArg::output(&mut buffer.memory),
         }
     }
 }

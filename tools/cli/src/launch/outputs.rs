@@ -1,76 +1,64 @@
-//! Writes result files, so that a failure leaves the old ones as they were.
+//! Writes a launch's results, so that a failure or an interruption leaves the old files.
 
-use std::fs::{self, File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
 
-enum Destination {
-    /// A new file beside the old one, which it will replace.
-    Replace(NamedTempFile, PathBuf),
-    /// A pipe or a device, such as `/dev/stdout`.
-    Stream(File, PathBuf),
+use crate::destination::Destination;
+use crate::signals;
+
+/// Found before the kernel runs, so that a wrong path shows early.
+pub struct Outputs<'a>(Vec<(&'a Path, Destination)>);
+
+fn unwritable(path: &Path) -> String {
+    format!("cannot write {path:?}")
 }
 
-/// Opened before the kernel runs, so that a wrong path is found early.
-pub struct Destinations(Vec<Destination>);
-
-impl Destinations {
-    pub fn open<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Self> {
-        let mut destinations: Vec<Destination> = Vec::new();
+impl<'a> Outputs<'a> {
+    pub fn find(paths: impl Iterator<Item = &'a Path>) -> Result<Self> {
+        let mut outputs = Self(Vec::new());
         for path in paths {
-            let destination =
-                Destination::open(path).with_context(|| format!("cannot write {path:?}"))?;
-            let taken = |other: &Destination| matches!(other, Destination::Replace(_, file) if file == destination.path());
-            ensure!(!destinations.iter().any(taken), "{path:?} is the output of two arguments");
-            destinations.push(destination);
+            let destination = Destination::find(path).with_context(|| unwritable(path))?;
+            let is_taken = outputs.0.iter().any(|(_, other)| other.collides_with(&destination));
+            ensure!(!is_taken, "{path:?} is the output of two arguments");
+            outputs.0.push((path, destination));
         }
-        Ok(Self(destinations))
+        Ok(outputs)
     }
 
-    /// Takes the contents in the order of the paths. No file is replaced until all are written.
+    /// Takes the contents in the order of the paths. No file changes until all are written.
     pub fn write(mut self, contents: &[Vec<u8>]) -> Result<()> {
-        for (destination, bytes) in self.0.iter_mut().zip(contents) {
-            let written = match destination {
-                Destination::Replace(file, _) => file.write_all(bytes),
-                Destination::Stream(file, _) => file.write_all(bytes),
-            };
-            written.with_context(|| format!("cannot write {:?}", destination.path()))?;
-        }
-        for destination in self.0 {
-            if let Destination::Replace(file, path) = destination {
-                file.persist(&path).with_context(|| format!("cannot write {path:?}"))?;
+        // Streams come first. They may block, and so must stay open to interruption.
+        let mut files = Vec::new();
+        for bytes in contents {
+            match self.0.remove(0) {
+                (path, Destination::Plain(file)) => files.push((path, file, bytes)),
+                (path, Destination::Stream(stream)) => {
+                    let written = stream.open().and_then(|mut file| file.write_all(bytes));
+                    written.with_context(|| unwritable(path))?;
+                }
             }
         }
-        Ok(())
+        signals::deferred(|| {
+            let mut staged = Vec::new();
+            for (path, file, bytes) in &files {
+                staged.push((path, file.stage(bytes).with_context(|| unwritable(path))?));
+                ensure!(!signals::is_pending(), "interrupted");
+            }
+            staged.into_iter().try_for_each(|(path, file)| {
+                file.commit().map(drop).with_context(|| unwritable(path))
+            })
+        })
     }
 }
 
-impl Destination {
-    fn open(path: &Path) -> Result<Self> {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            return Ok(Self::Stream(File::options().write(true).open(path)?, path.to_owned()));
+impl Drop for Outputs<'_> {
+    fn drop(&mut self) {
+        for (_, destination) in &self.0 {
+            if let Destination::Stream(stream) = destination {
+                stream.abandon();
+            }
         }
-        // A link stays, and the file behind it is replaced.
-        let path =
-            if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-        let (folder, name) = path.parent().zip(path.file_name()).context("it names no file")?;
-        let folder = folder.canonicalize()?;
-        let file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(&folder)?;
-        if let Some(metadata) = existing {
-            file.as_file().set_permissions(metadata.permissions())?;
-        }
-        Ok(Self::Replace(file, folder.join(name)))
-    }
-
-    fn path(&self) -> &Path {
-        let (Self::Replace(_, path) | Self::Stream(_, path)) = self;
-        path
     }
 }

@@ -1,10 +1,13 @@
 //! Finds this project's shared libraries relative to the command, or inside it.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+
+use crate::signals;
 
 pub struct Library {
     /// Its name in `lib/hsa`, after `make install`.
@@ -66,10 +69,12 @@ fn unpack(folder: &Path, name: &str, contents: &[u8]) -> Result<PathBuf> {
     let path = folder.join(name);
     if !path.exists() {
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
+        signals::deferred(|| -> Result<File> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(contents)?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(&path)?)
+        })?;
     }
     Ok(path)
 }

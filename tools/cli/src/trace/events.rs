@@ -34,8 +34,10 @@ impl fmt::Display for Time {
 
 impl<W: Write> Events<W> {
     /// Times count from `origin`.
-    pub fn new(mut output: W, origin: u64) -> Self {
-        Self { output: output.write_all(b"[").map(|()| output), origin, separator: "\n" }
+    pub fn new(output: io::Result<W>, origin: u64) -> Self {
+        let mut events = Self { output, origin, separator: "\n" };
+        events.attempt(|output| output.write_all(b"["));
+        events
     }
 
     fn attempt(&mut self, write: impl FnOnce(&mut W) -> io::Result<()>) {

@@ -3,13 +3,12 @@
 //! The file is written here and not in the program, so a crash of the program cannot harm it.
 
 mod events;
-mod signals;
 mod summary;
 mod timeline;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -21,8 +20,10 @@ use hsa::raw::journal::{FOLDER_VARIABLE, Folder, Reader};
 
 use self::events::Events;
 use self::timeline::{Process, Timeline};
+use crate::destination::Destination;
 use crate::emulate::Emulate;
 use crate::run::{EXIT_NOT_PREPARED, not_started, redirect};
+use crate::signals;
 
 /// A ring has room for what the busiest program records in this time.
 const PAUSE: Duration = Duration::from_millis(4);
@@ -64,35 +65,39 @@ pub fn run(args: &Args) -> ExitCode {
 
 /// Unlike `eprint`, it does not mind if the reader has gone.
 fn report(text: &str) {
-    _ = std::io::stderr().write_all(text.as_bytes());
+    _ = io::stderr().write_all(text.as_bytes());
 }
 
 fn trace(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
     redirect(command.args(&args.command[1..]), &args.emulate, None)?;
+    let unwritable = || format!("cannot write {:?}", args.output);
+    let destination = Destination::find(&args.output).with_context(unwritable)?;
+    // Opening a pipe waits for its reader, so signals must still end the command then.
+    let start_file: Box<dyn FnOnce() -> io::Result<File>> = match &destination {
+        Destination::Stream(stream) => {
+            let file = stream.open().with_context(unwritable)?;
+            signals::catch();
+            Box::new(|| Ok(file))
+        }
+        Destination::Plain(file) => {
+            signals::catch();
+            let staged = file.stage(&[]).with_context(unwritable)?;
+            Box::new(|| staged.commit())
+        }
+    };
     let temporary = tempfile::Builder::new().prefix("hsa-trace-").tempdir();
     let temporary = temporary.context("cannot make a temporary folder; set TMPDIR")?;
     let folder = Folder::new(temporary.path()).context("cannot lock the temporary folder")?;
-    let unwritable = || format!("cannot write {:?}", args.output);
-    // An earlier trace is kept until the program has started.
-    let is_new = args.output.symlink_metadata().is_err();
-    let file = File::options().write(true).create(true).truncate(false).open(&args.output);
-    let file = file.with_context(unwritable)?;
 
-    signals::catch();
     let origin = clock::now();
     let mut child = match command.env(FOLDER_VARIABLE, temporary.path()).spawn() {
         Ok(child) => child,
-        Err(error) => {
-            if is_new {
-                _ = std::fs::remove_file(&args.output);
-            }
-            return Ok(not_started(&command, &error));
-        }
+        Err(error) => return Ok(not_started(&command, &error)),
     };
-    // A pipe or a device has no length.
-    _ = file.set_len(0);
-    let mut timeline = Timeline::new(Events::new(BufWriter::new(file), origin));
+    // An earlier trace is kept until now. The new one has its name from the start, so that it
+    // survives if the command is killed.
+    let mut timeline = Timeline::new(Events::new(start_file().map(BufWriter::new), origin));
     let status = follow(&mut child, &folder, &mut timeline)?;
     let (summary, written) = timeline.finish();
     report(&summary.render(crate::terminal::width()));

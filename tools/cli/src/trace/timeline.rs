@@ -221,7 +221,7 @@ mod tests {
 
     fn convert(records: &[Record<'_>]) -> (Vec<Value>, String) {
         let (mut timeline, mut process) =
-            (Timeline::new(Events::new(Vec::new(), 0)), Process::default());
+            (Timeline::new(Events::new(Ok(Vec::new()), 0)), Process::default());
         records.iter().for_each(|&record| timeline.add(&mut process, record));
         timeline.pause(&mut process, true);
         let (summary, file) = timeline.finish();
@@ -290,7 +290,7 @@ mod tests {
     #[test]
     fn what_is_kept_does_not_grow_with_the_run() {
         let (mut timeline, mut process) =
-            (Timeline::new(Events::new(io::sink(), 0)), Process::default());
+            (Timeline::new(Events::new(Ok(io::sink()), 0)), Process::default());
         for work in 0..2 * MOST_NAMES as u64 {
             let symbol = &format!("k{work}");
             let (grid, group) = ([1; 3], [1; 3]);
