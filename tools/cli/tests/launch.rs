@@ -13,6 +13,7 @@ const SAXPY: &str =
 const FAULTY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/tests/kernels/api.bundle");
 const UNIFORM: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/tests/kernels/uniform.bundle");
+const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/kept.bundle");
 
 struct Run {
     status: Option<i32>,
@@ -240,6 +241,14 @@ fn a_gpu_with_few_addresses_takes_several_buffers_and_still_guards_them() {
     assert_refused(&folder, run(FAULTY, "poke --grid 1 --group 1 inout:y u64:1e6"), "memory fault");
     assert_eq!(run(SAXPY, "saxpy --grid 3 --group 64 f32:2 in:x inout:y").stderr, "");
     assert_eq!(fs::read(folder.path().join("y")).unwrap(), floats(&[12.0, 24.0, 36.0]));
+}
+
+#[test]
+fn constructors_and_destructors_run_before_the_results_are_taken() {
+    let folder = inputs();
+    let run = |trap| launch(&folder, KEPT, &format!("keep --grid 1 --group 1 out:z:4 u32:{trap}"));
+    assert_eq!(run(0).stderr, "");
+    assert_eq!(fs::read(folder.path().join("z")).unwrap(), 123_u32.to_le_bytes());
 }
 
 #[test]

@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The contents of each output. The module is unloaded on return, which runs its destructors.
+/// The contents of each output.
 fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     let path = &args.file;
     let code = files::read(path)?;
@@ -113,6 +113,8 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     // keeps nothing of its own in memory that the kernel is given.
     let fence = unsafe { device.queue()?.dispatch(&kernel, launch, passed) }?;
     fence.wait().with_context(|| format!("{:?} failed", args.kernel))?;
+    // This runs the destructors, which may write to a buffer whose address the kernel kept.
+    drop((kernel, module));
 
     let mut results = Vec::new();
     for (position, (argument, prepared)) in (1..).zip(arguments.iter().zip(&prepared)) {
@@ -124,8 +126,6 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
             }
         }
     }
-    // A destructor may use a buffer whose address the kernel kept, so those are freed last.
-    drop((kernel, module));
     Ok(results)
 }
 
