@@ -20,6 +20,10 @@ CRATES = {
 }
 # Whoever sees another crate's type in a signature depends on that crate's version too.
 PUBLIC_DEPENDENCIES = {"core", "alloc", "std", "kfd_sys", "zerocopy"}
+# No program can rely on a trait that a type lacks, or on an unstable one.
+NO_PROMISE = re.compile(r"impl.* (!core::\S+|core::marker::(Freeze|UnsafeUnpin)) for ")
+# Where an item is defined is a crate's own affair. `limits` is the only public module.
+PRIVATE_MODULES = re.compile(rf"\b({'|'.join(CRATES.values())})(::(?!limits)[a-z_]+)+(?=::[A-Z])")
 
 pytestmark = pytest.mark.xdist_group("baselines")
 
@@ -36,11 +40,10 @@ def descriptions(tmp_path_factory):
     return target_folder() / "doc"
 
 
-def closed_sets(crate):
+def closed_sets(index, public):
     """What a program must name in full. As one line each, they cannot grow unnoticed."""
-    index = crate["index"]
-    for item in index.values():
-        if item["crate_id"] != 0 or "non_exhaustive" in item["attrs"]:
+    for item in (index[it] for it in public if it in index):
+        if "non_exhaustive" in item["attrs"]:
             continue
         match item["inner"]:
             case {"enum": {"variants": ids, "has_stripped_variants": False}}:
@@ -67,8 +70,11 @@ def has_default(item):
 
 def listing(description):
     lister = [f"--manifest-path={HERE}/lister/Cargo.toml", f"--target-dir={target_folder()}/lister"]
-    items = cargo("run", "--locked", *lister, "--", description).splitlines()
-    return items + sorted(closed_sets(json.loads(description.read_bytes())))
+    output = cargo("run", "--locked", *lister, "--", description)
+    items = [line.split(" ", 1) for line in output.splitlines()]
+    lines = [PRIVATE_MODULES.sub(r"\1::_", line) for _, line in items if not NO_PROMISE.match(line)]
+    index = json.loads(description.read_bytes())["index"]
+    return lines + sorted(closed_sets(index, {number for number, _ in items}))
 
 
 @pytest.mark.parametrize("package", CRATES)
