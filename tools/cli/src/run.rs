@@ -2,6 +2,7 @@
 
 mod libraries;
 mod links;
+mod program;
 mod runtime;
 
 use std::ffi::{OsStr, OsString};
@@ -85,6 +86,13 @@ pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>
     preload.push(links::listable(runtime.path())?);
     prepend(command, "LD_PRELOAD", &preload);
     prepend(command, "LD_LIBRARY_PATH", &[links::listable(&runtime.search_folder()?)?]);
+    // It is no error, since such a program may only start others.
+    if let Some(kind) = program::escapes_preload(command.get_program().as_ref()) {
+        eprintln!(
+            "hsa: warning: {:?} is {kind}, so neither the runtime nor a software GPU is loaded into it",
+            command.get_program()
+        );
+    }
     Ok(())
 }
 

@@ -197,3 +197,19 @@ fn a_trace_is_written_through_streams_and_links() {
     let output = shell.current_dir(&installation.root).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "old\n[\n]\n[\n]\n[\n]\n", "{output:?}");
 }
+
+#[test]
+fn what_escapes_the_command_is_reported() {
+    let installation = Installation::new("prefix");
+    compile("int main(void) { return 3; }", &installation.path("static"), &["-static"]);
+    let output = installation.run(&["--emulate", "./static"]);
+    assert_eq!(output.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("is statically linked"), "{output:?}");
+
+    let mut trace = Command::new(installation.prefix.join("bin/hsa"));
+    fs::create_dir(installation.path("temporary")).unwrap();
+    trace.args(["trace", "-o", "/dev/null", "--", "sh", "-c", "rm -r temporary/*"]);
+    trace.env("TMPDIR", installation.path("temporary")).current_dir(&installation.root);
+    let errors = String::from_utf8(trace.output().unwrap().stderr).unwrap();
+    assert_eq!(errors.matches("later processes are not traced").count(), 1, "{errors}");
+}

@@ -9,6 +9,7 @@ mod timeline;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -116,10 +117,16 @@ fn follow(
     timeline: &mut Timeline<impl Write>,
 ) -> Result<ExitStatus> {
     let mut sources: Vec<(Reader, Process)> = Vec::new();
+    let mut has_lost_folder = false;
     loop {
         let status = child.try_wait().context("cannot wait for the program")?;
-        // A program that empties the temporary folder loses only its later processes.
-        for reader in folder.take_new().unwrap_or_default() {
+        let new = folder.take_new().unwrap_or_else(|error| {
+            if !mem::replace(&mut has_lost_folder, true) {
+                report(&format!("hsa: later processes are not traced, since the temporary folder is lost: {error}\n"));
+            }
+            Vec::new()
+        });
+        for reader in new {
             match reader {
                 Ok(reader) => sources.push((reader, Process::default())),
                 Err(error) => report(&format!("hsa: a process is not traced: {error}\n")),
@@ -127,7 +134,13 @@ fn follow(
         }
         let mut records = 0;
         sources.retain_mut(|(reader, process)| {
-            let is_last = status.is_some() || reader.has_ended();
+            let has_ended = reader.has_ended();
+            let is_last = status.is_some() || has_ended;
+            if is_last && !has_ended {
+                report(
+                    "hsa: a process outlives the program, and the rest of its work is not traced\n",
+                );
+            }
             match reader.read(|record| timeline.add(process, record)) {
                 Ok(count) => records += count,
                 Err(_) => report("hsa: the program has overwritten a part of its trace\n"),
