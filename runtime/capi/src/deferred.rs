@@ -31,20 +31,20 @@ impl Library {
         work: impl FnOnce(&Runtime) -> hsa::Result<()> + Send + 'static,
     ) -> Outcome {
         let Deferred { name, gpus, after, done } = deferred;
+        let blamed = *gpus.iter().chain(&self.core.context().view.gpus).next().unwrap_or(&0);
+        let handles = (after, done);
         let after = after.iter().map(|&it| self.share_signal(it)).collect::<Outcome<_>>()?;
         let done = done.map(|it| self.share_signal(it)).transpose()?;
         let core = self.core.clone();
         gpus.iter().try_for_each(|&gpu| core.process().gpus[gpu].check())?;
+        self.report_if_abandoned(name, blamed, handles.0, handles.1)?;
         let run = move || match work(&core) {
             Ok(()) => {
                 done.iter().for_each(|it| _ = it.get().update(|word| word.fetch_sub(1, AcqRel)))
             }
             // That failure has been reported.
             Err(_) if gpus.iter().any(|&gpu| core.process().gpus[gpu].check().is_err()) => {}
-            Err(error) => {
-                let gpu = *gpus.iter().chain(&core.context().view.gpus).next().unwrap_or(&0);
-                core.context().report(gpu, &Failure::abandoned(name, error));
-            }
+            Err(error) => core.context().report(blamed, &Failure::abandoned(name, error)),
         };
         self.copier.with(&self.core, |thread| {
             thread.run_after(after, move || {

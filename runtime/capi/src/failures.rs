@@ -3,7 +3,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use hsa::raw::events::FaultListener;
@@ -14,8 +14,10 @@ use hsa::raw::sync::lock;
 use kfd_sys::kfd::{MemoryException, exception, memory_error, reset_cause};
 
 use crate::agent::gpu_handle;
+use crate::boundary::client;
 use crate::ffi::Address;
 use crate::handle::Handle;
+use crate::patience;
 use crate::status::Status;
 
 /// `hsa_amd_event_t`.
@@ -28,7 +30,7 @@ pub struct Event {
     fault_reasons: u32,
 }
 
-pub type SystemHandler = extern "C" fn(&Event, Address) -> Status;
+pub type SystemHandler = extern "C-unwind" fn(&Event, Address) -> Status;
 
 #[derive(Default)]
 pub struct SystemHandlers(Mutex<Vec<(SystemHandler, Address)>>);
@@ -51,8 +53,9 @@ impl SystemHandlers {
                 say(&error);
             }
             call_client(move || {
-                let answers = handlers.iter().map(|(handler, data)| handler(&event, *data));
-                if answers.filter(|&answer| answer == Status::SUCCESS).count() == 0 {
+                let answers = handlers.iter().map(|(it, data)| client::call(|| it(&event, *data)));
+                if answers.filter(|&answer| answer == Some(Status::SUCCESS)).count() == 0 {
+                    client::finish_on_own_thread();
                     abort(error);
                 }
             });
@@ -60,26 +63,48 @@ impl SystemHandlers {
     }
 }
 
-pub type ErrorCallback = extern "C" fn(Status, Address, Address);
+pub type ErrorCallback = extern "C-unwind" fn(Status, Address, Address);
 
-/// Calls a queue's error callback, but never after `hsa_queue_destroy` has returned.
+/// Calls a queue's error callbacks once, but never after `hsa_queue_destroy` has returned.
+#[derive(Default)]
 pub struct Reporter {
     /// The queue as its creator knows it.
     address: AtomicU64,
-    /// Locked while the callback runs.
-    callback: Mutex<Option<(ErrorCallback, Address)>>,
-    has_callback: bool,
-    calling_thread: OnceLock<ThreadId>,
+    state: Mutex<Reporting>,
+}
+
+#[derive(Default)]
+struct Reporting {
+    /// The different ones that the queue's users gave. Only a cooperative queue has several users.
+    callbacks: Vec<(ErrorCallback, Address)>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    NoError,
+    Due,
+    Running(ThreadId),
+    Over,
 }
 
 impl Reporter {
-    pub fn new(callback: Option<(ErrorCallback, Address)>) -> Arc<Self> {
-        Arc::new(Self {
-            address: AtomicU64::new(0),
-            callback: Mutex::new(callback),
-            has_callback: callback.is_some(),
-            calling_thread: OnceLock::new(),
-        })
+    pub fn add_user(&self, callback: Option<(ErrorCallback, Address)>) {
+        let callbacks = &mut lock(&self.state).callbacks;
+        let is_new = |(new, data): &(ErrorCallback, Address)| {
+            !callbacks.iter().any(|old| std::ptr::fn_addr_eq(old.0, *new) && old.1 == *data)
+        };
+        let new = callback.filter(is_new);
+        callbacks.extend(new);
+    }
+
+    /// Users share an address, so we cannot tell whose data is gone, unless all gave the same.
+    pub fn remove_user(&self) {
+        let callbacks = &mut lock(&self.state).callbacks;
+        if callbacks.len() > 1 {
+            callbacks.clear();
+        }
     }
 
     pub fn set_address(&self, queue: Address) {
@@ -89,29 +114,55 @@ impl Reporter {
 
     pub fn handler(self: &Arc<Self>) -> FailureHandler {
         let this = self.clone();
-        Box::new(move |failure| match queue_status(failure) {
-            Some(status) if this.has_callback => this.report(status, failure),
-            Some(_) => abort(&failure.error),
-            None => {}
+        Box::new(move |failure| {
+            if let Some(status) = queue_status(failure) {
+                this.report(status, &failure.error);
+            }
         })
     }
 
-    fn report(self: Arc<Self>, status: Status, failure: &Failure) {
-        say(&failure.error);
+    pub fn has_reported(&self) -> bool {
+        lock(&self.state).stage != Stage::NoError
+    }
+
+    pub fn report(self: Arc<Self>, status: Status, reason: impl std::fmt::Display) {
+        let mut state = lock(&self.state);
+        if state.stage != Stage::NoError {
+            drop(state);
+            return say(reason);
+        }
+        if state.callbacks.is_empty() {
+            abort(reason)
+        }
+        state.stage = Stage::Due;
+        drop(state);
+        say(reason);
         call_client(move || {
-            self.calling_thread.get_or_init(|| thread::current().id());
-            let mut callback = lock(&self.callback);
-            if let Some((callback, data)) = callback.take() {
-                callback(status, self.address.load(Relaxed), data);
+            let mut state = lock(&self.state);
+            let callbacks = std::mem::take(&mut state.callbacks);
+            state.stage = Stage::Running(thread::current().id());
+            drop(state);
+            for (callback, data) in callbacks {
+                client::call(|| callback(status, self.address.load(Relaxed), data));
             }
+            lock(&self.state).stage = Stage::Over;
         });
     }
 
-    /// Waits for a callback that is running, and lets none begin.
-    pub fn cancel(&self) {
-        // The callback itself may destroy its queue.
-        if self.calling_thread.get().is_none_or(|&id| id != thread::current().id()) {
-            *lock(&self.callback) = None;
+    /// Waits for the callbacks if an error has come, and then lets none begin.
+    pub fn close(&self) {
+        let try_to_close = || {
+            let mut state = lock(&self.state);
+            match state.stage {
+                Stage::Due => return false,
+                // The callback itself may destroy its queue.
+                Stage::Running(thread) => return thread == thread::current().id(),
+                Stage::NoError | Stage::Over => state.stage = Stage::Over,
+            }
+            true
+        };
+        if !patience::wait_for("a queue's error callback", try_to_close) {
+            lock(&self.state).callbacks.clear();
         }
     }
 }
@@ -120,7 +171,11 @@ impl Reporter {
 /// other queues, and the handlers' thread may be waiting for the work that failed.
 fn call_client(callback: impl FnOnce() + Send + 'static) {
     let callback = Arc::new(Mutex::new(Some(callback)));
-    let run = move || lock(&callback).take().map_or((), |callback| callback());
+    let run = move || {
+        let callback = lock(&callback).take();
+        callback.into_iter().for_each(|callback| callback());
+        client::finish_on_own_thread();
+    };
     if kfd_sys::thread::named("hsa-failure").spawn(run.clone()).is_err() {
         run();
     }

@@ -3,7 +3,7 @@
 //! A call holds the state until it returns, so a shutdown never takes it from under another thread.
 //! Whoever lets go last tears it down, and the next `hsa_init` waits for that.
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
 use crate::images::Images;
 use crate::imports::Imports;
+use crate::patience;
 use crate::prefetches::Prefetches;
 use crate::published::{Held, Published};
 use crate::queue::Queues;
@@ -90,6 +91,8 @@ impl Drop for Presence {
         if runaway.exists() {
             say("a queue cannot be stopped, so its memory, code and signals are kept");
         }
+        GENERATION.fetch_add(1, Ordering::Relaxed);
+        pool.events.wake_all();
         pool.adopted().for_each(|handle| drop(runaway.guard(pool.take(handle))));
         USERS.lock().present = false;
         GONE.notify_all();
@@ -110,6 +113,11 @@ static RUNNING: AtomicPtr<Published<Library>> = AtomicPtr::new(std::ptr::null_mu
 /// It is never freed, since signal operations use it with no lock.
 static SIGNALS: AtomicPtr<SignalPool> = AtomicPtr::new(std::ptr::null_mut());
 
+/// It is odd while a library exists, and never comes back to a value.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// How long the GPUs go on at a shutdown, for a handler that may be waiting for their work.
+const TIME_FOR_A_HANDLER: Duration = Duration::from_secs(1);
 /// How long `hsa_init` waits for calls that began before the last shutdown.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -126,6 +134,19 @@ pub fn running() -> Outcome<Held<'static, Library>> {
     let is_own = signals().is_some_and(|pool| !pool.mark.is_inherited());
     let held = published().filter(|_| is_own).and_then(Published::hold);
     held.ok_or_else(|| Status::NOT_INITIALIZED.into())
+}
+
+/// As [`running`], but also after a shutdown, while calls from before it still run.
+pub fn latest() -> Option<Arc<Library>> {
+    published()?.latest()
+}
+
+/// Gives a test of whether the library of this moment is gone, and all of its work with it.
+/// Sleeping threads are woken when that happens.
+pub fn watch_for_its_end() -> impl Fn() -> bool {
+    // Relaxed: waking and going to sleep both have a fence.
+    let generation = GENERATION.load(Ordering::Relaxed);
+    move || GENERATION.load(Ordering::Relaxed) != generation || generation.is_multiple_of(2)
 }
 
 /// As [`running`], for a call that needs only the signals. Those outlast a shutdown.
@@ -165,6 +186,7 @@ pub fn init() -> Outcome {
             ..Status::OUT_OF_RESOURCES.because(error)
         })?;
         let published = published().unwrap_or_else(|| Box::leak(Box::default()));
+        GENERATION.store((GENERATION.load(Ordering::Relaxed) + 1) | 1, Ordering::Relaxed);
         published.publish(library);
         RUNNING.store(std::ptr::from_ref(published).cast_mut(), Ordering::Release);
         users.present = true;
@@ -178,19 +200,25 @@ pub fn shut_down() -> Outcome {
     let mut users = USERS.lock();
     Status::NOT_INITIALIZED.unless(users.count > 0)?;
     users.count -= 1;
-    let last = published().filter(|_| users.count == 0).and_then(Published::withdraw);
+    let ending = published().filter(|_| users.count == 0);
+    let (held, last) = (ending.and_then(Published::hold), ending.and_then(Published::withdraw));
     drop(users);
     if let Some(library) = last {
-        // A handler that is running may need the library gone, if it calls `hsa_init`. So its
-        // thread is told to stop first, and waited for last.
+        // A handler that is running may need the GPUs for a moment more. Or it may need the library
+        // gone, which ends its waits and lets its `hsa_init` go on. So it gets time before and after.
         let handlers = lock(&library.handlers.watcher).take();
         handlers.iter().for_each(Watcher::stop);
+        let has_returned = || !handlers.as_ref().is_some_and(Watcher::runs_elsewhere);
+        patience::poll(TIME_FOR_A_HANDLER, has_returned);
+        drop(held);
         // `hsa-intercept` and `hsa-trace` must let go, or the queues would run on after this call.
         // Stopping those here would strand a blocking copy that is queued behind their work.
         library.queues.close_fronts(|_| true);
         library.traced.wait_for_thread();
         drop(library);
-        drop(handlers);
+        if !patience::wait_for("a signal's handler", has_returned) {
+            handlers.into_iter().for_each(Watcher::detach);
+        }
     }
     Ok(())
 }

@@ -69,6 +69,11 @@ impl<T> Published<T> {
         value
     }
 
+    /// The value, even if it is withdrawn, for as long as anyone holds it.
+    pub fn latest(&self) -> Option<Arc<T>> {
+        lock(&self.owner).clone()
+    }
+
     #[cold]
     fn let_go_if_unheld(&self) {
         let mut owner = lock(&self.owner);

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use hsa::raw::events::Watcher;
+use hsa::raw::events::{Next, Watcher};
 use hsa::raw::process::Gpu;
 use hsa::raw::queue::{ComputeQueue, QueueOptions, SoftQueue};
-use hsa::raw::sync::{Lazy, lock};
+use hsa::raw::signal::SignalPool;
+use hsa::raw::sync::lock;
 use kfd_sys::amd;
 
+use crate::dead_peers::{self, Pace};
 use crate::failures::{ErrorCallback, Reporter};
 use crate::ffi::Address;
 use crate::library::Library;
@@ -23,11 +26,10 @@ const COOPERATIVE_PACKETS: u32 = 16384;
 
 #[derive(Default)]
 pub struct Queues {
-    live: Mutex<BTreeMap<Address, Held>>,
+    live: Arc<Mutex<BTreeMap<Address, Held>>>,
     /// Held while a cooperative queue is created or destroyed, since a GPU has only one (Q15).
     cooperative: Mutex<()>,
-    /// Serves the intercepted queues.
-    interceptor: Lazy<Watcher>,
+    barriers_are_watched: OnceLock<()>,
 }
 
 struct Held {
@@ -127,6 +129,32 @@ impl Queues {
         }
     }
 
+    /// Reports each queue that has come to a barrier which only dead processes could lift.
+    fn watch_barriers(&self, monitor: &Watcher, signals: &Arc<SignalPool>) {
+        let (live, signals, mut pace) = (self.live.clone(), signals.clone(), Pace::start());
+        let stuck = move |held: &Held| match &*held.queue {
+            Queue::Hardware(Hardware { queue, reporter, .. }) => {
+                let is_running = !queue.is_stopped() && !reporter.has_reported();
+                (is_running && dead_peers::has_hopeless_barrier(queue.ring(), &signals))
+                    .then(|| (reporter.clone(), queue.gpu().to_string()))
+            }
+            _ => None,
+        };
+        monitor.watch_regularly(move || {
+            if pace.is_due() {
+                let found: Vec<_> = lock(&live).values().filter_map(&stuck).collect();
+                for (reporter, gpu) in found {
+                    let why = SignalPool::ABANDONED;
+                    reporter.report(
+                        Status::ERROR,
+                        format_args!("a queue on {gpu} cannot pass a barrier: {why}"),
+                    );
+                }
+            }
+            Next::Wait
+        });
+    }
+
     pub fn destroy(&self, address: Address) -> Outcome {
         let queue = self.get(address)?;
         if let Queue::Intercepted(intercepted) = &*queue {
@@ -141,6 +169,7 @@ impl Queues {
         let held = live.get_mut(&address).ok_or(Status::INVALID_QUEUE)?;
         held.users -= 1;
         if held.users > 0 {
+            hardware.inspect(|it| it.reporter.remove_user());
             return Ok(());
         }
         let held = live.remove(&address);
@@ -152,7 +181,7 @@ impl Queues {
             return Err(Status::RESOURCE_FREE.because(error));
         }
         drop(cooperative);
-        hardware.reporter.cancel();
+        hardware.reporter.close();
         if trace::is_on() {
             trace::queue_has_stopped(&hardware.queue);
         }
@@ -165,7 +194,7 @@ impl Drop for Queues {
         let live = std::mem::take(&mut *lock(&self.live));
         live.values()
             .filter_map(|held| held.queue.hardware().ok())
-            .for_each(|it| it.reporter.cancel());
+            .for_each(|it| it.reporter.close());
     }
 }
 
@@ -179,15 +208,24 @@ impl Library {
         Ok(self.queues.add(Queue::Hardware(self.hardware_queue(gpu, packets, callback)?)))
     }
 
+    /// Lets the event thread serve an error that the queue has met, which stopping it would discard.
+    pub fn collect_error(&self, queue: &Queue) {
+        const LIMIT: Duration = Duration::from_secs(1);
+        let was_used = |it: &&Hardware| it.queue.ring().abi().write_dispatch_id.load(Relaxed) != 0;
+        let Some(hardware) = queue.hardware().ok().filter(was_used) else { return };
+        if let Ok(monitor) = self.core.context().monitor()
+            && !hardware.reporter.has_reported()
+        {
+            monitor.catch_up(LIMIT);
+        }
+    }
+
     /// Puts a ring for the client in front of a new queue, or else destroys that.
     pub fn intercept(&self, back: Address) -> Outcome<Address> {
         let wrap = || {
-            let start = || Watcher::start("hsa-intercept", self.core.signals(), ());
-            let thread = self.queues.interceptor.get_or_build(start)?;
             let back = self.queues.get(back)?;
             let (reporter, queue) =
                 (&back.hardware()?.reporter, Intercepted::new(self, back.clone())?);
-            queue.watch(thread);
             if trace::is_on() {
                 back.hardware()?.queue.set_profiling(true)?;
             }
@@ -198,8 +236,12 @@ impl Library {
         wrap().inspect_err(|_| _ = self.queues.destroy(back))
     }
 
-    /// All of a GPU's users share one queue, so none of them gets its errors.
-    pub fn share_cooperative_queue(&self, gpu: &Gpu) -> Outcome<Address> {
+    /// All of a GPU's users share one queue.
+    pub fn share_cooperative_queue(
+        &self,
+        gpu: &Gpu,
+        callback: Option<(ErrorCallback, Address)>,
+    ) -> Outcome<Address> {
         Status::INVALID_QUEUE_CREATION.unless(gpu.node.properties.num_gws != 0)?;
         let _cooperative = lock(&self.queues.cooperative);
         let mut live = lock(&self.queues.live);
@@ -207,10 +249,11 @@ impl Library {
             live.iter_mut().find(|(_, it)| it.queue.is_cooperative_on(gpu))
         {
             held.users += 1;
+            held.queue.hardware()?.reporter.add_user(callback);
             return Ok(address);
         }
         drop(live);
-        let hardware = self.hardware_queue(gpu, COOPERATIVE_PACKETS, None)?;
+        let hardware = self.hardware_queue(gpu, COOPERATIVE_PACKETS, callback)?;
         hardware.queue.make_cooperative()?;
         Ok(self.queues.add(Queue::Hardware(Hardware { is_cooperative: true, ..hardware })))
     }
@@ -221,12 +264,17 @@ impl Library {
         packets: u32,
         callback: Option<(ErrorCallback, Address)>,
     ) -> Outcome<Hardware> {
-        let reporter = Reporter::new(callback);
+        let reporter = Arc::<Reporter>::default();
+        reporter.add_user(callback);
         let options =
             QueueOptions { on_failure: Some(reporter.handler()), ..QueueOptions::new(packets) };
         let queue = self.core.create_queue(gpu, options)?;
         queue.share(self.core.context())?;
         reporter.set_address(std::ptr::from_ref(queue.ring().abi()) as Address);
+        let (monitor, signals) = (self.core.context().monitor()?, self.core.signals());
+        self.queues
+            .barriers_are_watched
+            .get_or_init(|| self.queues.watch_barriers(monitor, signals));
         let (cu_mask, is_stopping) = Default::default();
         Ok(Hardware { queue, cu_mask, is_cooperative: false, is_stopping, reporter })
     }

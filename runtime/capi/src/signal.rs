@@ -4,6 +4,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use hsa::raw::events::Next;
 use hsa::raw::explain::log::say;
 use hsa::raw::queue::Doorbell;
 use hsa::raw::signal::{Signal, SignalPool, SignalRef};
@@ -11,6 +12,7 @@ use kfd_sys::amd::signal_kind;
 use kfd_sys::aql::condition;
 
 use crate::boundary::survive_panic;
+use crate::dead_peers::{self, Pace};
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::{Outcome, Status};
@@ -25,9 +27,6 @@ const ACTIVE: u32 = 1;
 /// How long an active wait spins before it sleeps like any other. HIP asks for such waits with no
 /// timeout, and past this a wake-up adds about a hundredth.
 const ACTIVE_SPIN: Duration = Duration::from_millis(2);
-
-/// The nanoseconds between two looks at whether the other holders of a shared signal live.
-const VIGIL: u64 = 1_000_000_000;
 
 impl Trusted {
     /// Nothing for the null handle, and in a forked child, which lacks the signals' memory.
@@ -96,6 +95,10 @@ impl Trusted {
         };
         let look = || Some(signal.load()).filter(|&value| condition.holds(value));
         if !condition.is_valid() {
+            static SAID: Once = Once::new();
+            SAID.call_once(|| {
+                say(format_args!("a wait ends at once: {} is no condition", condition.0))
+            });
             return signal.load();
         }
         let is_hopeless = signal.is_shared().then_some(|| pool.is_abandoned(signal));
@@ -135,7 +138,8 @@ impl Condition {
 pub struct Patience(pub u64, pub u32);
 
 impl Patience {
-    /// As [`Self::wait`], but it ends once the processes that it may be waiting for have died.
+    /// As [`Self::wait`], but it ends with the runtime, and once the processes that it may be
+    /// waiting for have died.
     fn wait_unless<T>(
         self,
         pool: &SignalPool,
@@ -143,25 +147,24 @@ impl Patience {
         is_hopeless: Option<impl Fn() -> bool>,
         mut look: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        static SAID: Once = Once::new();
-        let Some(is_hopeless) = is_hopeless else { return self.wait(pool, events, look) };
-        let mut left = self.0;
-        while left > VIGIL {
-            if let found @ Some(_) = Self(VIGIL, self.1).wait(pool, events.clone(), &mut look) {
-                return found;
-            }
-            if is_hopeless() {
-                // Its last store may have come just before its end.
-                return look().or_else(|| {
-                    SAID.call_once(|| {
-                        say("a wait ends unmet: every other process that held its signal has died")
-                    });
-                    None
-                });
-            }
-            left -= VIGIL;
-        }
-        Self(left, self.1).wait(pool, events, look)
+        static SAID_SHUT_DOWN: Once = Once::new();
+        static SAID_DEAD: Once = Once::new();
+        let is_shut_down = library::watch_for_its_end();
+        let mut peers = is_hopeless.map(|is_hopeless| (Pace::start(), is_hopeless));
+        self.wait(pool, events, || {
+            let end = if is_shut_down() {
+                Some((&SAID_SHUT_DOWN, "the runtime has been shut down"))
+            } else {
+                let are_dead = peers.as_mut().is_some_and(|(pace, check)| pace.is_due() && check());
+                are_dead.then_some((&SAID_DEAD, SignalPool::ABANDONED))
+            };
+            // Last, since a store may have come just before the end.
+            look().map(Some).or_else(|| {
+                let (said, reason) = end?;
+                said.call_once(|| say(format_args!("a wait ends unmet: {reason}")));
+                Some(None)
+            })
+        })?
     }
 
     fn wait<T>(
@@ -245,6 +248,30 @@ impl Library {
     #[inline(always)]
     pub fn signal(&self, handle: Handle) -> Outcome<SignalRef<'_>> {
         Ok(self.core.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+    }
+
+    /// Calls `handler` with each value that meets the condition, until it returns false. If the other
+    /// holders of a shared signal die, it is called once with a value that does not, as a wait would end.
+    pub fn add_handler(
+        &self,
+        signal: Signal,
+        condition: Condition,
+        handler: impl Fn(i64) -> bool + Send + 'static,
+    ) -> Outcome {
+        let mut peers = signal.get().is_shared().then(|| (Pace::start(), signal.clone()));
+        let are_dead = move |(pace, signal): &mut (Pace, Signal)| {
+            pace.is_due() && dead_peers::is_hopeless(signal, |value| condition.holds(value))
+        };
+        let look = move |value| {
+            if !condition.holds(value) {
+                if peers.take_if(are_dead).is_none() {
+                    return Next::Wait;
+                }
+                say(format_args!("a handler is called unmet: {}", SignalPool::ABANDONED));
+            }
+            if handler(value) { Next::Repeat } else { Next::Done }
+        };
+        self.handlers.with(&self.core, |thread| thread.watch(signal, look))
     }
 
     /// Keeps a signal, even if the client destroys it.

@@ -98,7 +98,6 @@ CASE(bad_arguments) {
     FAILS(INVALID_ARGUMENT, hsa_signal_create(0, 2, twice, &signal));
     OBSERVE(hsa_signal_create(0, 1, &nobody, &signal));
     FAILS(INVALID_ARGUMENT, hsa_amd_signal_create(0, 0, NULL, 0, NULL));
-    OBSERVE(hsa_amd_signal_create(0, 0, NULL, 1 << 20, &signal));
     FAILS(INVALID_ARGUMENT, hsa_amd_signal_value_pointer(live, NULL));
     FAILS(INVALID_SIGNAL, hsa_amd_signal_value_pointer(BOGUS(hsa_signal_t), &value));
     FAILS(INVALID_ARGUMENT, hsa_signal_destroy(NONE(hsa_signal_t)));

@@ -271,3 +271,17 @@ CASE(calls_without_a_status_survive_null, "gfx1100") {
     }
     CHECK(calls > 100);
 }
+
+CASE(unknown_flags, "gfx1100") {
+    start();
+    hsa_signal_t signal, bell = new_signal(0);
+    hsa_region_t region = {cpu.pool.handle};
+    hsa_queue_t *queue;
+    for (int bit = 0; bit < 64; bit++) {
+        uint64_t flag = 1ul << bit;
+        EXPECT(hsa_amd_signal_create(0, 0, NULL, flag, &signal), bit < 2 ? 0 : HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        EXPECT(hsa_amd_enable_logging((uint8_t *)&flag, NULL), bit < 3 ? 0 : HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        EXPECT(hsa_soft_queue_create(region, 16, HSA_QUEUE_TYPE_MULTI, flag, bell, &queue),
+               bit < 2 ? 0 : HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    }
+}

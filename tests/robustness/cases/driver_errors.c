@@ -131,6 +131,21 @@ CASE(waits_poll_if_the_driver_cannot_sleep, "gfx906") {
     CHECK(inject(NO_FAULTS));
 }
 
+CASE(signals_do_without_new_events, OLD_AND_NEW) {
+    start();
+    // With no event at all waits poll, and later they share the events that there are.
+    for (int has_events = 0; has_events < 2; has_events++) {
+        inject((struct faults){.error = ENOMEM, .request = KFD_CREATE_EVENT});
+        for (int i = 0; i < 100; i++)
+            new_signal(0);
+        OK(try_handlers(gpus, 0));
+        if (has_events)
+            expect_everything_works();
+        CHECK(inject(NO_FAULTS));
+        expect_everything_works();
+    }
+}
+
 CASE(threads_run_out, "gfx906") {
     start();
     inject((struct faults){.threads = true});

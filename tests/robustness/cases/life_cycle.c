@@ -57,6 +57,13 @@ static void use_inherited_objects(void) {
     CHECK(gate[2] == 42);
     expect_every_export_uninitialized();
     hsa_signal_store_screlease(queue.done, 5);
+    CHECK(hsa_signal_load_scacquire(queue.done) > 0 && said("cannot read its parent's signals"));
+    for (hsa_signal_value_t x = -1; x < 2; x++) {
+        CHECK(hsa_signal_wait_relaxed(queue.done, HSA_SIGNAL_CONDITION_EQ, x, UINT64_MAX, 0) != x);
+        CHECK(hsa_signal_wait_relaxed(queue.done, HSA_SIGNAL_CONDITION_NE, x, UINT64_MAX, 0) == x);
+        CHECK(hsa_signal_wait_relaxed(queue.done, HSA_SIGNAL_CONDITION_LT, x, UINT64_MAX, 0) >= x);
+        CHECK(hsa_signal_wait_relaxed(queue.done, HSA_SIGNAL_CONDITION_GTE, x, UINT64_MAX, 0) < x);
+    }
     CHECK(hsa_queue_add_write_index_relaxed(queue.handle, 1) == 0);
     EXPECT(hsa_queue_destroy(queue.handle), HSA_STATUS_ERROR_NOT_INITIALIZED);
 }
@@ -112,4 +119,60 @@ static void start_or_fork(int thread) {
 CASE(a_fork_interrupts_another_threads_init, "gfx906") {
     before_open = pause_inside_init;
     on_threads(2, start_or_fork);
+}
+
+static atomic_bool is_waiting, may_return;
+static atomic_long awaited = -1;
+
+static void await_the_kernel(void *unused) {
+    is_waiting = true;
+    awaited = await(queue.done);
+}
+
+CASE(a_shutdown_ends_the_wait_of_a_handler, OLD_AND_NEW) {
+    leave_work_in_flight();
+    OK(hsa_amd_async_function(await_the_kernel, NULL));
+    EVENTUALLY(is_waiting);
+    OK(hsa_shut_down());
+    CHECK(awaited == 1 && said("a wait ends unmet: the runtime has been shut down"));
+    expect_at_most(connection_usage());
+}
+
+static void await_the_main_thread(void *unused) {
+    is_waiting = true;
+    EVENTUALLY(may_return);
+}
+
+CASE(a_shutdown_leaves_a_handler_that_waits_for_it, "gfx906") {
+    start();
+    OK(hsa_amd_async_function(await_the_main_thread, NULL));
+    EVENTUALLY(is_waiting);
+    OK(hsa_shut_down());
+    CHECK(said("a signal's handler has not returned"));
+    may_return = true;
+    expect_at_most(connection_usage());
+}
+
+static hsa_status_t outlast_the_shutdown(hsa_agent_t agent, void *unused) {
+    is_waiting = true;
+    EVENTUALLY(may_return);
+    __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+    await_the_kernel(NULL);
+    return HSA_STATUS_INFO_BREAK;
+}
+
+static void call_or_shut_down(int thread) {
+    if (thread == 0)
+        return EXPECT(hsa_iterate_agents(outlast_the_shutdown, NULL), HSA_STATUS_INFO_BREAK);
+    EVENTUALLY(is_waiting);
+    OK(hsa_shut_down());
+    may_return = true;
+}
+
+CASE(a_call_that_outlasts_a_shutdown_sees_a_traced_kernel_finish, "gfx906") {
+    trace_from_now_on();
+    leave_work_in_flight();
+    on_threads(2, call_or_shut_down);
+    CHECK(awaited == 0);
+    expect_at_most(connection_usage());
 }

@@ -173,7 +173,7 @@ CASE(two_packet_handlers_stop_one_cooperative_queue, "gfx906") {
 static void ring_and_shut_down(const void *packets, uint64_t count, uint64_t index, void *data,
                                writer *write) {
     hsa_signal_store_screlease(own->doorbell_signal, index);
-    // The runtime's thread comes to the older queue first, so after this it has tried that.
+    // This gives the queue's own thread time to try it.
     await(submit_barrier(other));
     OK(hsa_shut_down());
 }

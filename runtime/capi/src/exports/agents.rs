@@ -57,6 +57,7 @@ exports!(
     }
 
     // Only gfx7 and gfx8 have an aperture that the type governs (V4), so it is just remembered.
+    #[state("no effect")]
     fn hsa_amd_coherency_set_type(hsa: &Library, agent: Handle, kind: u32) -> Outcome {
         let agent = hsa.agents.get(agent)?;
         Status::INVALID_ARGUMENT.unless(kind <= 1)?;
@@ -72,6 +73,7 @@ exports!(
     }
 
     // The header's answer for a GPU that cannot reclaim scratch asynchronously (S8).
+    #[state("always refused")]
     fn hsa_amd_agent_set_async_scratch_limit(
         hsa: &Library,
         agent: Handle,

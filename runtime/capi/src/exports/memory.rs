@@ -121,6 +121,7 @@ exports!(
     }
 
     // Fences hand coarse-grained memory from one agent to the next, so there is nothing to do.
+    #[state("no effect")]
     fn hsa_memory_assign_agent(
         hsa: &Library,
         address: Address,
@@ -132,15 +133,18 @@ exports!(
     }
 
     // The header makes these hints, which matter only to agents of the full profile.
+    #[state("no effect")]
     fn hsa_memory_register(_hsa: &Library, address: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(bytes != 0 || address == 0)
     }
 
+    #[state("no effect")]
     fn hsa_memory_deregister(_hsa: &Library, _address: Address, _bytes: usize) -> Outcome {
         Ok(())
     }
 
     // No memory can move between pools, and ROCr says so with this status.
+    #[state("always refused")]
     fn hsa_amd_memory_pool_can_migrate(
         hsa: &Library,
         from: Handle,
@@ -153,6 +157,7 @@ exports!(
         Err(Status::OUT_OF_RESOURCES.into())
     }
 
+    #[state("always refused")]
     fn hsa_amd_memory_migrate(
         hsa: &Library,
         address: Address,

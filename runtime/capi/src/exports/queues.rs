@@ -14,6 +14,8 @@ use crate::queue::{Queue, Trusted};
 
 /// The largest private segment that a queue's creator may announce.
 const MOST_PRIVATE_BYTES: u32 = 262_128;
+/// `hsa_queue_feature_t`: kernel dispatch and agent dispatch.
+const ALL_FEATURES: u32 = 1 | 2;
 /// The driver's priorities for `hsa_amd_queue_priority_t` (Q1).
 const PRIORITIES: [u32; 3] = [0, NORMAL_PRIORITY, 11];
 
@@ -35,7 +37,7 @@ pub fn create(
         .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
     let gpu = hsa.agents.get(agent)?.gpu(&hsa.core).or(Err(Status::INVALID_QUEUE_CREATION))?;
     if kind == queue_type::COOPERATIVE {
-        return hsa.share_cooperative_queue(gpu);
+        return hsa.share_cooperative_queue(gpu, callback);
     }
     let is_possible = private_bytes <= MOST_PRIVATE_BYTES || private_bytes == u32::MAX;
     Status::OUT_OF_RESOURCES.unless(is_possible && packets <= *PACKET_COUNTS.end())?;
@@ -71,7 +73,8 @@ exports!(
         let queue = required(queue)?;
         let has_handles = region != Handle::NULL && doorbell != Handle::NULL;
         Status::INVALID_ARGUMENT.unless(has_handles && packets.is_power_of_two())?;
-        Status::INVALID_ARGUMENT.unless(kind <= queue_type::SINGLE && features != 0)?;
+        Status::INVALID_ARGUMENT
+            .unless(kind <= queue_type::SINGLE && (1..=ALL_FEATURES).contains(&features))?;
         let region = hsa.region(region)?;
         let coherence =
             region.coherence.filter(|_| region.is_host()).ok_or(Status::INVALID_REGION)?;
@@ -85,12 +88,15 @@ exports!(
 
     fn hsa_queue_destroy(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
+        hsa.collect_error(&*hsa.queues.get(queue)?);
         hsa.queues.destroy(queue)
     }
 
     fn hsa_queue_inactivate(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        Ok(hsa.queues.stop(&*hsa.queues.get(queue)?)?)
+        let queue = hsa.queues.get(queue)?;
+        hsa.collect_error(&queue);
+        Ok(hsa.queues.stop(&queue)?)
     }
 
     fn hsa_amd_queue_get_info(

@@ -3,7 +3,6 @@
 use std::convert::identity;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use hsa::raw::events::Next;
 use hsa::raw::signal::Notify;
 
 use super::prelude::*;
@@ -32,6 +31,7 @@ fn create(
     signal: Option<Out<Handle>>,
 ) -> Outcome {
     let signal = required(signal)?;
+    Status::INVALID_ARGUMENT.unless(attributes & !(GPU_ONLY | IPC) == 0)?;
     if attributes & IPC != 0 {
         return signal.set(Handle(hsa.core.signals().create_shared(value)?));
     }
@@ -292,12 +292,7 @@ exports!(
         let (handler, condition) = (required(handler)?, Condition(condition, value));
         let signal = hsa.share_signal(signal)?;
         Status::INVALID_ARGUMENT.unless(condition.is_valid())?;
-        let look = move |value| match condition.holds(value) {
-            false => Next::Wait,
-            true if handler(value, data) => Next::Repeat,
-            true => Next::Done,
-        };
-        hsa.handlers.with(&hsa.core, |thread| thread.watch(signal, look))
+        hsa.add_handler(signal, condition, move |value| handler(value, data))
     }
 
     fn hsa_amd_async_function(

@@ -15,8 +15,18 @@ A client may import a function and call it only for a feature that the runtime r
 `UPDATE_DOCS=1 cargo test -p hsa-capi --lib` writes this page.
 ";
 
-const STATES: [(&str, &str); 3] = [
+const STATES: [(&str, &str); 5] = [
     ("implemented", "Does what the header says"),
+    (
+        "no effect",
+        "A hint that changes nothing here. Checks its arguments and succeeds. \
+         `hsa_amd_coherency_get_type` gives back the type that was set",
+    ),
+    (
+        "always refused",
+        "Checks its arguments, then fails as ROCr does where the feature is absent. No memory moves \
+         between pools, and no scratch is reclaimed asynchronously",
+    ),
     (
         "not in Linux",
         "Needs an ioctl that the mainline kernel lacks. Checks its arguments, then says so and \

@@ -1,7 +1,5 @@
 //! What only profilers and tracers call.
 
-use hsa::raw::explain::log;
-
 use super::prelude::*;
 use super::queues::create;
 use crate::failures::ErrorCallback;
@@ -51,16 +49,12 @@ exports!(
         set_notifier(hsa, required(notifier)?, data)
     }
 
-    fn hsa_amd_enable_logging(_hsa: &Library, flags: In<u8>, stream: Address) -> Outcome {
-        let write = move |line: &str| {
-            let stream = stream as *mut libc::FILE;
-            // SAFETY: the header's promise.
-            unsafe {
-                libc::fwrite(line.as_ptr().cast(), 1, line.len(), stream);
-                libc::fflush(stream);
-            }
+    fn hsa_amd_enable_logging(_hsa: &Library, flags: In<[u8; 8]>, stream: Address) -> Outcome {
+        // `hsa_amd_log_flag_t` numbers three bits.
+        let [topics @ 0..8, 0, 0, 0, 0, 0, 0, 0] = flags.get()? else {
+            return Err(Status::INVALID_ARGUMENT.because("a flag names no topic"));
         };
-        log::choose_topics(flags.get()?, (stream != 0).then(|| Box::new(write) as _));
+        crate::log_stream::choose(topics, stream);
         Ok(())
     }
 );

@@ -5,9 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
-use hsa::raw::explain::log::say;
 use hsa::raw::sync::lock;
 
 use crate::agent::gpu_handle;
@@ -18,10 +16,6 @@ use crate::library::{self, Library};
 use crate::status::{Outcome, Status};
 
 pub type Notifier = extern "C-unwind" fn(Address, Handle, Address);
-
-/// The wait has a limit, since a callback may itself be waiting for its tool to stop.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(1);
 
 thread_local! {
     /// How many calls of the notifier this thread is in.
@@ -56,31 +50,18 @@ fn notify(queue: Address, gpu: usize) {
     }
 }
 
-/// Lets no further callback begin.
-pub(super) fn forget() {
-    forget_within(Duration::ZERO);
-}
-
-/// As [`forget`], and waits for those that other threads are in.
-pub(super) fn forget_and_wait() {
-    if !forget_within(PATIENCE) {
-        say(format_args!("tools are stopped while a callback has run for over {PATIENCE:?}"));
-    }
-}
-
-/// Returns whether no other thread is in one.
-fn forget_within(patience: Duration) -> bool {
-    let Ok(hsa) = library::running() else { return true };
-    let (start, notifier) = (Instant::now(), lock(&hsa.queue_notifier.0).take());
-    loop {
-        let busy_queues = hsa.queues.intercepted().filter(|it| !it.forget_handlers()).count();
+/// Lets no further callback begin. Gives a test of whether no other thread is in one.
+pub(super) fn forget() -> impl Fn() -> bool {
+    let hsa = library::running().ok();
+    let notifier = hsa.as_ref().and_then(|hsa| lock(&hsa.queue_notifier.0).take());
+    let are_done = move || {
+        let queues = hsa.iter().flat_map(|hsa| hsa.queues.intercepted());
+        let busy_queues = queues.filter(|it| !it.forget_handlers()).count();
         let calls = notifier.as_ref().map_or(0, |it| Arc::strong_count(it) - 1);
-        let are_done = busy_queues == 0 && calls <= NOTIFYING.get();
-        if are_done || start.elapsed() >= patience {
-            // Pairs with the release of the notifier's references.
-            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-            return are_done;
-        }
-        std::thread::sleep(PAUSE);
-    }
+        // Pairs with the release of the notifier's references.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        busy_queues == 0 && calls <= NOTIFYING.get()
+    };
+    are_done();
+    are_done
 }

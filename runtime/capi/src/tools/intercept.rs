@@ -1,9 +1,10 @@
 //! Queues whose packets pass through tools on their way to the GPU.
 //!
 //! The client writes into a ring in host memory. Ringing its doorbell runs the handlers, newest
-//! first, on the client's thread, and what the oldest writes goes into the GPU's ring. A thread of
-//! ours does the same when a kernel rings, and when the GPU's ring was full. A queue's lock is held
-//! while its handlers run, so they see its packets in order.
+//! first, on the client's thread, and what the oldest writes goes into the GPU's ring. The queue's
+//! own thread does the same when a kernel or a handler rings, and when the GPU's ring was full.
+//! One thread at a time runs a queue's handlers, so they see its packets in order. No other thread
+//! waits for its turn: it leaves its packets to that one, or to the queue's own.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -24,6 +25,7 @@ use kfd_sys::aql::packet_type;
 use crate::boundary::client;
 use crate::ffi::{Address, In};
 use crate::library::{self, Library};
+use crate::patience;
 use crate::queue::Queue;
 use crate::status::{Outcome, Status};
 use crate::trace;
@@ -44,14 +46,18 @@ const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(
 struct Aligned(Words);
 
 pub struct Intercepted {
+    thread: Watcher,
     front: SoftQueue,
     doorbell: Signal,
     /// The GPU's queue, which is in the library's list too.
     pub back: Arc<Queue>,
     /// Apart from the progress, so that a handler can add another.
     handlers: Mutex<Arc<[(Handler, Address)]>>,
+    /// Whoever has it runs the handlers. It is only ever tried.
     progress: Mutex<Progress>,
-    /// Relaxed: whoever sets it then takes `progress`, which orders it before later packets.
+    /// Held while the GPU's doorbell is rung.
+    ringing: Mutex<()>,
+    /// Relaxed: whoever sets it then takes `ringing`, which orders it before later doorbells.
     is_closed: AtomicBool,
 }
 
@@ -124,14 +130,26 @@ impl Intercepted {
         abi.doorbell_signal.store(doorbell.handle(), Relaxed);
         // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
         doorbell.get().abi().queue_ptr.store(std::ptr::from_ref(abi) as Address, Relaxed);
-        let (handlers, progress, is_closed) = Default::default();
-        Ok(Arc::new(Self { front, doorbell, back, handlers, progress, is_closed }))
+        let thread = Watcher::start("hsa-intercept", hsa.core.signals(), ())?;
+        let (handlers, progress, ringing, is_closed) = Default::default();
+        let this = Arc::new(Self {
+            thread,
+            front,
+            doorbell,
+            back,
+            handlers,
+            progress,
+            ringing,
+            is_closed,
+        });
+        this.watch();
+        Ok(this)
     }
 
     /// Has the thread serve the doorbells that are not rung through the library.
-    pub fn watch(self: &Arc<Self>, thread: &Watcher) {
+    fn watch(self: &Arc<Self>) {
         let (queue, mut pause) = (Arc::downgrade(self), PAUSES[0]);
-        thread.watch(self.doorbell.clone(), move |_| {
+        self.thread.watch(self.doorbell.clone(), move |_| {
             let Some(queue) = queue.upgrade().filter(|it| !it.has_ended()) else {
                 return Next::Done;
             };
@@ -171,20 +189,22 @@ impl Intercepted {
         FRAME.get().is_some_and(|frame| frame.queue == self)
     }
 
-    /// After this no handler runs and no packet reaches the GPU.
+    /// After this no handler begins and no packet reaches the GPU. The first call waits for a handler.
     pub fn close(&self) {
-        self.is_closed.store(true, Relaxed);
+        let is_first = !self.is_closed.swap(true, Relaxed);
         self.doorbell.get().abi().queue_ptr.store(0, Relaxed);
+        drop(lock(&self.ringing));
+        self.thread.stop();
         // A handler may destroy its own queue.
-        if !self.is_in_own_handler() {
-            drop(lock(&self.progress));
+        if is_first && !self.is_in_own_handler() {
+            let is_idle = || !self.thread.runs_elsewhere() && self.try_progress().is_some();
+            patience::wait_for("a tool's packet handler", is_idle);
         }
-        self.doorbell.get().wake();
     }
 
     fn ring(&self) {
-        // A handler that rings may hold this queue's lock, or one that this queue's handlers want.
-        if is_in_a_handler() || !self.advance(lock(&self.progress)) {
+        // A handler that rings may hold a lock of its tool's, which this queue's handlers want.
+        if is_in_a_handler() || !self.try_to_advance() {
             self.doorbell.get().store(0);
         }
     }
@@ -194,7 +214,7 @@ impl Intercepted {
         self.is_closed.load(Relaxed) || self.back.hardware().is_ok_and(|it| it.queue.is_stopped())
     }
 
-    /// Gives false at once while a handler runs, since that may be waiting for our thread.
+    /// Gives false at once while a handler runs, since that may be waiting for this thread.
     fn try_to_advance(&self) -> bool {
         self.try_progress().is_some_and(|progress| self.advance(progress))
     }
@@ -272,6 +292,7 @@ impl Intercepted {
                     index += 1;
                 }
             }
+            let _ringing = lock(&self.ringing);
             if end > first && !self.has_ended() {
                 // SAFETY: the GPU's queue is destroyed only after this one is closed.
                 unsafe { ring.doorbell().ring(end - 1) };

@@ -11,27 +11,29 @@ mod table;
 pub use table::{FUNCTIONS, Function};
 
 use std::cell::Cell;
+use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::raw::explain::log;
 use hsa::raw::sync::ProcessLock;
 
 use self::loading::{Candidates, Tools};
 use crate::boundary::client;
 use crate::status::Outcome;
-use crate::{library, trace};
+use crate::{library, log_stream, patience, trace};
 
 static PRESENT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Session {
     users: usize,
-    tools: Tools,
+    /// Present between their start and their stop.
+    tools: Option<Tools>,
+    /// Whether a thread is starting or stopping them.
+    is_changing: bool,
 }
 
-/// Held while tools start and stop, so that no `hsa_init` returns before they are ready.
-/// We never call the dynamic loader under it: a constructor that calls `hsa_init` has that one's lock.
+/// Neither a tool nor the dynamic loader is called under it.
 static SESSION: ProcessLock<Session> = ProcessLock::new();
 
 thread_local! {
@@ -55,7 +57,7 @@ fn as_a_tool<T>(action: impl FnOnce() -> T) -> T {
 }
 
 fn forget_tools() {
-    callbacks::forget();
+    drop(callbacks::forget());
     reset_table();
 }
 
@@ -73,25 +75,15 @@ pub fn init() -> Outcome {
     if IS_IN_A_TOOL.get() {
         return Ok(());
     }
-    let (mut session, mut candidates) = (SESSION.lock(), None);
-    if session.users == 0 {
+    let (mut session, mut candidates) = (steady_session(), None);
+    if session.users == 0 && !session.is_changing {
+        // Before others must wait for us: a constructor that calls `hsa_init` has the loader's lock.
         drop(session);
-        candidates = as_a_tool(Candidates::find);
-        session = SESSION.lock();
+        candidates = Some(as_a_tool(Candidates::find));
+        session = steady_session();
     }
     session.users += 1;
-    if session.users == 1 {
-        // A forked child has its parent's table.
-        reset_table();
-        if let Some(candidates) = candidates {
-            PRESENT.store(true, Relaxed);
-            session.tools = as_a_tool(|| candidates.start(table::address()));
-            if session.tools.is_empty() {
-                forget_tools();
-            }
-        }
-    }
-    drop(session);
+    start_or_stop(session, candidates);
     // A caller that gets an exception has no reference to give back.
     if client::has_thrown() { shut_down() } else { Ok(()) }
 }
@@ -99,18 +91,61 @@ pub fn init() -> Outcome {
 pub fn shut_down() -> Outcome {
     drop(library::running()?);
     if !IS_IN_A_TOOL.get() {
-        let mut session = SESSION.lock();
+        let mut session = steady_session();
         session.users = session.users.saturating_sub(1);
-        if session.users == 0 {
-            if !session.tools.is_empty() {
-                // `OnUnload` may free what the callbacks are given.
-                callbacks::forget_and_wait();
-                as_a_tool(|| std::mem::take(&mut session.tools).stop());
-                forget_tools();
-            }
-            // The client may close its stream next.
-            log::choose_topics(0, None);
-        }
+        start_or_stop(session, None);
     }
     library::shut_down()
+}
+
+/// Waits while another thread starts or stops tools, so that they miss none of this one's calls.
+fn steady_session() -> MutexGuard<'static, Session> {
+    let mut steady = None;
+    patience::wait_for("a tool that starts or stops", || {
+        steady = Some(SESSION.lock()).filter(|session| !session.is_changing);
+        steady.is_some()
+    });
+    steady.unwrap_or_else(|| SESSION.lock())
+}
+
+/// Has tools run if and only if there are users. A thread that is at it already does that for us.
+/// `found` is the result of a search for tools, if the caller has made one.
+fn start_or_stop(mut session: MutexGuard<'static, Session>, mut found: Option<Option<Candidates>>) {
+    while !session.is_changing && session.tools.is_some() != (session.users > 0) {
+        session.is_changing = true;
+        let running = session.tools.take();
+        drop(session);
+        let tools = as_a_tool(|| match running {
+            None => Some(start(found.take().unwrap_or_else(Candidates::find))),
+            Some(tools) => {
+                stop(tools);
+                None
+            }
+        });
+        session = SESSION.lock();
+        (session.tools, session.is_changing) = (tools, false);
+    }
+}
+
+fn start(candidates: Option<Candidates>) -> Tools {
+    // A forked child has its parent's table.
+    reset_table();
+    let Some(candidates) = candidates else { return Tools::default() };
+    PRESENT.store(true, Relaxed);
+    let tools = candidates.start(table::address());
+    if tools.is_empty() {
+        forget_tools();
+    }
+    tools
+}
+
+fn stop(tools: Tools) {
+    if !tools.is_empty() {
+        // `OnUnload` may free what the callbacks are given.
+        patience::wait_for("a tool's packet handler or notifier", callbacks::forget());
+        tools.stop();
+        forget_tools();
+    }
+    // The client may close its stream next.
+    log_stream::choose(0, 0);
 }

@@ -233,7 +233,8 @@ impl Library {
                     return Next::Wait;
                 }
                 let _settling = lock(&settling);
-                settle();
+                // A call that outlasts the last shutdown may be waiting for this work.
+                library::latest().inspect(|hsa| hsa.settle_work());
                 Next::Done
             });
         }

@@ -72,7 +72,7 @@ pub fn call(name: &str, arguments: &[u64]) -> u64 {
 }
 
 pub fn call_at(function: *mut c_void, arguments: &[u64]) -> u64 {
-    type Any = extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+    type Any = extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
     // SAFETY: the caller cleans up the arguments, so a function may take fewer.
     let function = unsafe { std::mem::transmute::<*mut c_void, Any>(function) };
     let [a, b, c, d, e, f, g, h, i, j] =

@@ -75,3 +75,20 @@ fn a_callback_may_destroy_its_queue_and_the_gpu_works_on() {
         compute(agents[0], agents[1]);
     });
 }
+
+#[test]
+fn the_cooperative_queue_tells_its_users_of_an_error() {
+    extern "C" fn add(status: u32, _: u64, weight: u64) {
+        HEARD.fetch_add(u64::from(status) * weight, SeqCst);
+    }
+    isolated(&[], || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        let share =
+            |weight: u64| get!(hsa_queue_create(gpu, 64, 2, add as *const (), weight, 0, 0));
+        let [queue, ..] = [1, 2, 2].map(share);
+        saxpy(cpu, queue, load(gpu).1, [0x5000; 2], 0);
+        eventually(|| HEARD.load(SeqCst) == 3 * 0x100D);
+        ok!(hsa_shut_down());
+        assert_eq!(HEARD.load(SeqCst), 3 * 0x100D);
+    });
+}

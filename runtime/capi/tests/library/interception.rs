@@ -12,23 +12,23 @@ use crate::client::*;
 use crate::tools::{AMD_EXT, StandIn};
 
 const CREATE: usize = 37;
-const REGISTER: usize = 38;
-const REGISTER_NOTIFIER: usize = 41;
+pub const REGISTER: usize = 38;
+pub const REGISTER_NOTIFIER: usize = 41;
 const INVALID_QUEUE: u32 = 0x1007;
 const MULTI: u64 = 0;
 const COOPERATIVE: u64 = 2;
 
-type Writer = extern "C" fn(*const Barrier, u64);
+pub type Writer = extern "C" fn(*const Barrier, u64);
 type Handler = extern "C" fn(&Barrier, u64, u64, u64, Writer);
 
-struct Rig {
-    tool: StandIn,
-    cpu: u64,
-    gpu: u64,
+pub struct Rig {
+    pub tool: StandIn,
+    pub cpu: u64,
+    pub gpu: u64,
 }
 
 /// Gives what the library printed.
-fn with_rig(body: impl FnOnce(&Rig)) -> String {
+pub fn with_rig(body: impl FnOnce(&Rig)) -> String {
     let tool = StandIn::new("tool", &[]);
     let printed = isolated(&[("HSA_TOOLS_LIB", &tool.listed())], || {
         let [cpu, gpu] = start()[..] else { panic!() };
@@ -38,7 +38,7 @@ fn with_rig(body: impl FnOnce(&Rig)) -> String {
 }
 
 impl Rig {
-    fn call(&self, slot: usize, arguments: &[u64]) -> u32 {
+    pub fn call(&self, slot: usize, arguments: &[u64]) -> u32 {
         call_at(self.tool.slot(AMD_EXT, slot).load(SeqCst) as *mut _, arguments) as u32
     }
 
@@ -50,7 +50,7 @@ impl Rig {
         queue
     }
 
-    fn plain(&self, handler: Handler, data: u64) -> u64 {
+    pub fn plain(&self, handler: Handler, data: u64) -> u64 {
         self.queue(MULTI, std::ptr::null(), handler, data)
     }
 }
@@ -60,11 +60,11 @@ fn barrier(after: u64, done: u64) -> Barrier {
     Barrier { header, dep_signal, completion_signal: done, ..Barrier::default() }
 }
 
-fn submit_barrier(queue: u64, after: u64, done: u64) {
+pub fn submit_barrier(queue: u64, after: u64, done: u64) {
     submit(queue, zerocopy::transmute!(barrier(after, done)));
 }
 
-extern "C" fn repeat(packet: &Barrier, _: u64, _: u64, times: u64, write: Writer) {
+pub extern "C" fn repeat(packet: &Barrier, _: u64, _: u64, times: u64, write: Writer) {
     (0..times).for_each(|_| write(packet, 1));
 }
 
@@ -256,4 +256,69 @@ fn misuse_gets_a_status_or_a_line() {
     });
     let reasons = ["the pointer is bad", "it works only while its handler runs"];
     assert_eq!(printed, reasons.map(|it| format!("hsa: a tool's packet writer: {it}")).join("\n"));
+}
+
+#[test]
+fn a_notifier_may_use_the_executable_that_is_being_loaded() {
+    static FROZEN: AtomicU64 = AtomicU64::new(u64::MAX);
+    extern "C" fn notifier(_: u64, _: u64, executable: u64) {
+        FROZEN.store(get!(hsa_executable_get_info(executable, 2)), SeqCst);
+    }
+    with_rig(|rig| {
+        let reader = get!(hsa_code_object_reader_create_from_memory(SAXPY.as_ptr(), SAXPY.len()));
+        let executable = get!(hsa_executable_create_alt(1, 0, 0));
+        assert_eq!(rig.call(REGISTER_NOTIFIER, &[notifier as *const () as u64, executable]), 0);
+        ok!(hsa_executable_load_agent_code_object(executable, rig.gpu, reader, 0, 0));
+        assert_eq!(FROZEN.load(SeqCst), 0);
+    });
+}
+
+#[test]
+fn a_notifier_may_share_the_cooperative_queue_that_is_being_made() {
+    static QUEUE: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn notifier(_: u64, gpu: u64, _: u64) {
+        QUEUE.store(get!(hsa_queue_create(gpu, 64, COOPERATIVE, 0, 0, 0, 0)), SeqCst);
+    }
+    with_rig(|rig| {
+        assert_eq!(rig.call(REGISTER_NOTIFIER, &[notifier as *const () as u64, 0]), 0);
+        let queue = get!(hsa_queue_create(rig.gpu, 64, COOPERATIVE, 0, 0, 0, 0));
+        assert_eq!(QUEUE.load(SeqCst), queue);
+    });
+}
+
+#[test]
+fn a_handler_may_wait_for_a_thread_that_rings_its_queue_and_destroys_it() {
+    extern "C" fn handler(_: &Barrier, _: u64, _: u64, gate: u64, _: Writer) {
+        CALLBACKS[0].fetch_add(1, SeqCst);
+        wait_for_zero(gate);
+    }
+    let printed = with_rig(|rig| {
+        let gate = signal(1);
+        let queue = rig.plain(handler, gate);
+        thread::scope(|scope| {
+            scope.spawn(|| submit_barrier(queue, 0, 0));
+            eventually(|| CALLBACKS[0].load(SeqCst) == 1);
+            submit_barrier(queue, 0, 0);
+            ok!(hsa_queue_destroy(queue));
+            value!(hsa_signal_store_screlease(gate, 0));
+        });
+        assert_eq!(CALLBACKS[0].load(SeqCst), 1);
+    });
+    assert!(printed.starts_with("hsa: a tool's packet handler has not returned"), "{printed}");
+}
+
+#[test]
+fn a_handler_on_our_thread_may_wait_for_another_intercepted_queue() {
+    extern "C" fn handler(packet: &Barrier, _: u64, _: u64, other: u64, write: Writer) {
+        let done = signal(1);
+        submit_barrier(other, 0, done);
+        wait_for_zero(done);
+        write(packet, 1);
+    }
+    with_rig(|rig| {
+        let (intercepted, done) = (rig.plain(handler, rig.plain(repeat, 1)), signal(1));
+        let (_, doorbell) = write_packet(intercepted, zerocopy::transmute!(barrier(0, done)));
+        submit_barrier(queue(rig.gpu, std::ptr::null(), 0), 0, doorbell);
+        wait_for_zero(done);
+    });
 }

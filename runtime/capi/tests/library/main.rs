@@ -16,4 +16,5 @@ mod memory;
 mod profiling;
 mod threads;
 mod tools;
+mod unwinding;
 mod variables;

@@ -187,3 +187,23 @@ fn rocprofiler_register_is_offered_the_table_before_any_other_tool() {
         assert_eq!(printed, expected, "{variable}");
     }
 }
+
+#[test]
+fn a_starting_tool_may_wait_for_a_thread_that_starts_the_runtime() {
+    extern "C" fn start_elsewhere() {
+        std::thread::spawn(|| ok!(hsa_init())).join().unwrap();
+    }
+    let tool = StandIn::new("tool", &[]);
+    let printed = isolated(&[("HSA_TOOLS_LIB", &tool.listed())], || {
+        tool.variable(c"while_loading").store(start_elsewhere as *const () as u64, SeqCst);
+        ok!(hsa_init());
+        ok!(hsa_shut_down());
+        eprintln!("last");
+        ok!(hsa_shut_down());
+    });
+    let lines: Vec<_> = printed.lines().collect();
+    let ["load tool after 0", complaint, "last", "unload tool"] = lines[..] else {
+        panic!("{printed}")
+    };
+    assert!(complaint.starts_with("hsa: a tool that starts or stops has not returned"));
+}

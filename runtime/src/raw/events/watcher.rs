@@ -87,6 +87,32 @@ impl Watcher {
         self.shared.stop.get().store(1);
     }
 
+    /// Whether the thread has yet to end, and is not the caller's.
+    pub fn runs_elsewhere(&self) -> bool {
+        let is_another = |it: &thread::JoinHandle<()>| it.thread().id() != thread::current().id();
+        Arc::strong_count(&self.shared) > 1 && self.thread.as_ref().is_some_and(is_another)
+    }
+
+    /// Stops the thread, and does not wait for the watch that is running.
+    pub fn detach(mut self) {
+        self.thread = None;
+    }
+
+    /// Waits, for at most `limit`, until the watches have seen every wake that came before this call.
+    pub fn catch_up(&self, limit: Duration) {
+        // The thread may have been past its sleep at the first request, so it takes a second.
+        for _ in 0..2 {
+            let (done, is_done) = std::sync::mpsc::channel();
+            self.run_after(Vec::new(), move || _ = done.send(()));
+            _ = is_done.recv_timeout(limit / 2);
+        }
+    }
+
+    /// Calls `look` once a second, and at other times.
+    pub fn watch_regularly(&self, mut look: impl FnMut() -> Next + Send + 'static) {
+        self.watch(self.shared.stop.clone(), move |_| look());
+    }
+
     /// Runs `action` on the thread, once each of `signals` has been seen to be zero.
     pub fn run_after(&self, signals: Vec<Signal>, action: impl FnOnce() + Send + 'static) {
         let action = Arc::new(Mutex::new((signals.len() + 1, Some(action))));

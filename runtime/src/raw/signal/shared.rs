@@ -73,6 +73,13 @@ impl SignalRef<'_> {
 }
 
 impl SignalPool {
+    /// What is said of work that waits for a signal which [`Self::is_abandoned`].
+    pub const ABANDONED: &str = "every other process that held its signal has died";
+
+    pub fn abandonment() -> Error {
+        Error::new(ErrorKind::System, Self::ABANDONED)
+    }
+
     /// As [`Self::create_for_client`], for a signal that can be given to other processes.
     pub fn create_shared(&self, value: i64) -> Result<u64> {
         let gpu = &self.process().gpus[0];

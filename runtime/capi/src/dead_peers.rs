@@ -1,0 +1,104 @@
+//! Notices work that waits for a shared signal whose other holders have all died.
+//!
+//! Nothing wakes us when a process ends, so such work is looked at once a second.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::{Duration, Instant};
+
+use hsa::raw::events::Next;
+use hsa::raw::failure::Failure;
+use hsa::raw::queue::Ring;
+use hsa::raw::signal::{Signal, SignalPool};
+use kfd_sys::aql::{Barrier, BarrierValue, condition, packet_type, vendor_format};
+use zerocopy::transmute;
+
+use crate::handle::Handle;
+use crate::library::Library;
+use crate::signal::Condition;
+use crate::status::Outcome;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const IS_ZERO: Condition = Condition(condition::EQ, 0);
+
+/// Spaces out the looks, which take system calls.
+pub struct Pace(Instant);
+
+impl Pace {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.0.elapsed() >= INTERVAL;
+        if is_due {
+            *self = Self::start();
+        }
+        is_due
+    }
+}
+
+/// Whether only the dead could have given the signal a value that `is_met` accepts.
+pub fn is_hopeless(signal: &Signal, is_met: impl Fn(i64) -> bool) -> bool {
+    // In this order, since a last store may have come just before the end.
+    signal.pool().is_abandoned(signal.get()) && !is_met(signal.get().load())
+}
+
+/// Whether the queue has come to a barrier packet that it will never pass.
+pub fn has_hopeless_barrier(ring: &Ring, pool: &Arc<SignalPool>) -> bool {
+    let place = || ring.abi().read_dispatch_id.load(Acquire);
+    let index = place();
+    let words = ring.read(index).0;
+    let (barrier, by_value): (Barrier, BarrierValue) = (transmute!(words), transmute!(words));
+    let is_lost = |handle, mask: i64, wanted: Condition| {
+        pool.share(handle).is_some_and(|it| is_hopeless(&it, |value| wanted.holds(value & mask)))
+    };
+    let signals = barrier.dep_signal.into_iter().filter(|&handle| handle != 0);
+    let lost: Vec<bool> = match barrier.header & 0xff {
+        packet_type::BARRIER_AND | packet_type::BARRIER_OR => {
+            signals.map(|handle| is_lost(handle, !0, IS_ZERO)).collect()
+        }
+        packet_type::VENDOR_SPECIFIC if by_value.format == vendor_format::BARRIER_VALUE => {
+            vec![is_lost(by_value.signal, by_value.mask, Condition(by_value.cond, by_value.value))]
+        }
+        _ => return false,
+    };
+    let has_another_way = barrier.header & 0xff == packet_type::BARRIER_OR && lost.contains(&false);
+    lost.contains(&true) && !has_another_way && place() == index
+}
+
+impl Library {
+    /// Reports accepted work as a GPU's failure if a signal of `after` is abandoned before it has
+    /// been zero. `name` is what the report calls the work, and `done` what that decrements.
+    pub fn report_if_abandoned(
+        &self,
+        name: &'static str,
+        gpu: usize,
+        after: &[Handle],
+        done: Option<Handle>,
+    ) -> Outcome {
+        for &handle in after {
+            if !self.signal(handle)?.is_shared() {
+                continue;
+            }
+            let signal = self.share_signal(handle)?;
+            let done = done.map(|it| self.share_signal(it)).transpose()?;
+            let progress = move || done.as_ref().map(|it| it.get().load());
+            let (at_first, mut pace) = (progress(), Pace::start());
+            let context = Arc::downgrade(self.core.context());
+            self.core.context().monitor()?.watch(signal.clone(), move |value| {
+                // The GPU may have seen a zero that this thread missed.
+                if value == 0 || progress() < at_first {
+                    return Next::Done;
+                }
+                if !(pace.is_due() && is_hopeless(&signal, |value| value == 0)) {
+                    return Next::Wait;
+                }
+                let failure = Failure::abandoned(name, SignalPool::abandonment());
+                context.upgrade().inspect(|context| context.report(gpu, &failure));
+                Next::Done
+            });
+        }
+        Ok(())
+    }
+}
