@@ -11,7 +11,7 @@ use super::retired::PATIENCE;
 use super::timeline::Point;
 use super::{Device, Fence, Kernel, Launch, Module};
 use crate::raw::explain::log::say;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Runs the module's constructors and waits for them. Returns its destructors, if it has any.
 pub(super) fn construct(module: &Module) -> Result<Option<Destructors>> {
@@ -19,11 +19,20 @@ pub(super) fn construct(module: &Module) -> Result<Option<Destructors>> {
     if !may_name_a_kind(object) {
         return Ok(None);
     }
-    let mut kernels = object.metadata()?.kernels;
+    let all = object.metadata()?.kernels.into_iter().filter(|it| it.kind != KernelKind::Normal);
+    let (mut kernels, unexported): (Vec<_>, Vec<_>) =
+        all.partition(|it| object.kernel(&it.symbol).is_some());
+    // HIP makes each source's initialisers a kernel that is not exported. The exported one calls it
+    // as a function, and it never returns.
+    if let [_, second, ..] = &unexported[..] {
+        let cause =
+            format!("the compiler's code would end before the constructor {:?}", second.name);
+        let cure = "keep the variables that need -fgpu-allow-device-init in one source file";
+        return Err(Error::new(ErrorKind::CodeObject, cause).advice(cure));
+    }
     // Each object that was linked in describes its own copy, and the linker has kept one.
     let mut seen = HashSet::new();
-    kernels
-        .retain(|kernel| kernel.kind != KernelKind::Normal && seen.insert(kernel.symbol.clone()));
+    kernels.retain(|kernel| seen.insert(kernel.symbol.clone()));
     let of_kind = |kind| -> Result<Vec<Kernel<()>>> {
         kernels.iter().filter(|it| it.kind == kind).map(|it| module.kernel(&it.symbol)).collect()
     };

@@ -67,6 +67,15 @@ fn a_constructor_that_traps_fails_the_load_and_nothing_else() {
 }
 
 #[test]
+fn hips_initialisers_can_come_from_one_source_only() {
+    let rig = Rig::default();
+    let one = rig.device.load(include_bytes!("../kernels/globals-hip-1.bundle")).unwrap();
+    assert_eq!(one.read_global::<u32>("steps").unwrap(), [13]);
+    let two = rig.device.load(include_bytes!("../kernels/globals-hip-2.bundle"));
+    assert_fails(two, ErrorKind::CodeObject, "in one source file");
+}
+
+#[test]
 fn destructors_that_cannot_run_are_reported() {
     let (_, errors) = output_of(|| {
         let rig = Rig::default();
