@@ -134,6 +134,7 @@ c_constants! {
         ACCEL_WORKING = 0x00,
         READ_MMR_REG = 0x15,
         DEV_INFO = 0x16,
+        NUM_EVICTIONS = 0x18,
         MEMORY = 0x19,
     }
     /// Bits of [`DeviceInfo::ids_flags`].

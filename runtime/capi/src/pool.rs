@@ -146,9 +146,9 @@ impl<'a> Pool<'a> {
         })
     }
 
-    /// Returns the address. Host memory is zeroed: ROCr's is always fresh, and programs count on that.
+    /// How `bytes` of it are to be made, with these values of `hsa_amd_memory_pool_flag_t`.
     #[inline(always)]
-    pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
+    pub fn usage(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<Usage> {
         let known = PCIE_FLAG | CONTIGUOUS_FLAG | EXECUTABLE_FLAG | UNCACHED_FLAG;
         Status::INVALID_ARGUMENT.unless(bytes != 0 && flags & !known == 0)?;
         let coherence = match self.coherence.ok_or(Status::INVALID_ALLOCATION)? {
@@ -157,16 +157,34 @@ impl<'a> Pool<'a> {
             coherence => coherence,
         };
         Status::INVALID_ALLOCATION.unless(bytes as u64 <= self.largest_allocation(hsa))?;
-        let contiguous = flags & CONTIGUOUS_FLAG != 0 && !self.is_host();
-        if contiguous && !hsa.core.process().has_contiguous_vram() {
-            return Err(Status::OUT_OF_RESOURCES.because("this kernel has no contiguous VRAM"));
+        let contiguous = flags & CONTIGUOUS_FLAG != 0;
+        if contiguous {
+            self.check_contiguous(hsa)?;
         }
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
         let usage = Usage::code(coherence);
         let on_node = || usage.on_node(hsa.core.process(), self.owner.node.id).numa_node;
-        let usage =
-            Usage { contiguous, numa_node: self.is_host().then(on_node).flatten(), ..usage };
-        let source = Source { location: self.owner.location(), usage };
+        Ok(Usage { contiguous, numa_node: self.is_host().then(on_node).flatten(), ..usage })
+    }
+
+    #[cold]
+    fn check_contiguous(&self, hsa: &Library) -> Outcome {
+        let reason = match self.owner.gpu(&hsa.core) {
+            Err(_) => return Err(Status::INVALID_ARGUMENT.because("only VRAM can be contiguous")),
+            Ok(_) if !hsa.core.process().has_contiguous_vram() => {
+                "this kernel has no contiguous VRAM"
+            }
+            Ok(gpu) if gpu.vram_is_system_memory() => "this APU's memory cannot be contiguous",
+            Ok(_) => return Ok(()),
+        };
+        Err(Status::OUT_OF_RESOURCES.because(reason))
+    }
+
+    /// Returns the address. Host memory is zeroed: ROCr's is always fresh, and programs count on that.
+    #[inline(always)]
+    pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
+        let source =
+            Source { location: self.owner.location(), usage: self.usage(hsa, bytes, flags)? };
         Ok(hsa.memory.allocate_for_client(source, bytes, self.owner.handle.0)?)
     }
 }

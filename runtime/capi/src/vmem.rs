@@ -21,25 +21,26 @@ pub struct Held {
     pub memory: Arc<Physical>,
     /// An `hsa_amd_memory_type_t`, which the driver ignores.
     pub kind: u32,
+    pub pool: Handle,
     references: u64,
 }
 
 impl Held {
     pub fn label(&self, handle: Handle) -> Label {
-        [handle.0, self.kind.into()]
+        [handle.0, self.kind.into(), self.pool.0]
     }
 }
 
 impl PhysicalHandles {
-    pub fn add(&self, memory: Physical, kind: u32) -> Handle {
+    pub fn add(&self, memory: Physical, kind: u32, pool: Handle) -> Handle {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let handle = Handle::new(Kind::PhysicalMemory, NEXT.fetch_add(1, Ordering::Relaxed), 0);
-        self.retain(Arc::new(memory), [handle.0, kind.into()])
+        self.retain(Arc::new(memory), [handle.0, kind.into(), pool.0])
     }
 
-    pub fn retain(&self, memory: Arc<Physical>, [handle, kind]: Label) -> Handle {
+    pub fn retain(&self, memory: Arc<Physical>, [handle, kind, pool]: Label) -> Handle {
         let mut all = lock(&self.0);
-        let first = Held { memory, kind: kind as u32, references: 0 };
+        let first = Held { memory, kind: kind as u32, pool: Handle(pool), references: 0 };
         all.entry(Handle(handle)).or_insert(first).references += 1;
         Handle(handle)
     }

@@ -6,15 +6,16 @@ use hsa_loader::TargetId;
 use kfd_sys::{Driver, Linux};
 
 use super::Config;
+use super::builtins::Transfer;
 use super::context::Context;
-use super::copy::Engines;
+use super::copy::{Engines, Route};
 use super::events::FaultListener;
 use super::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
 use super::process::{Gpu, Process};
 use super::queue::{ComputeQueue, CuMask, QueueOptions};
 use super::signal::SignalPool;
 use super::sync::ProcessLock;
-use crate::Result;
+use crate::{Error, Result};
 
 /// What the driver keeps for as long as the process lives (P2, E1). One runtime after another can
 /// use it, but not two at once.
@@ -44,13 +45,13 @@ impl Connection {
 
 /// One runtime, from start to shutdown.
 pub struct Runtime {
-    engines: Vec<Engines>,
+    engines: Arc<[Engines]>,
     context: Arc<Context>,
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.engines.clear();
+        self.engines = Arc::default();
         if self.context.runaway.exists() && !self.process().kfd.is_inherited() {
             self.context.stop_monitor();
         }
@@ -62,7 +63,20 @@ impl Runtime {
         let context = Context::new(connection.signals, config, on_fault);
         let engines =
             context.process.gpus.iter().map(|gpu| Engines::new(context.clone(), gpu.index));
-        Self { engines: engines.collect(), context }
+        let engines: Arc<[Engines]> = engines.collect();
+        // The engines keep the allocator, which must not keep them.
+        let clearers = Arc::downgrade(&engines);
+        context.memory.clear_with(Box::new(move |gpu, object, range| {
+            let engines =
+                clearers.upgrade().ok_or_else(|| Error::invalid("the runtime has ended"))?;
+            let (to, bytes) = (range.start, range.end - range.start);
+            // SAFETY: the range lies in `object`, which is mapped there, and no allocation has it.
+            unsafe {
+                engines[gpu].run(Route::Shader, Transfer::Fill { to, pattern: [0; 16], bytes })
+            }
+            .inspect_err(|_| engines[gpu].keep_until_shutdown(object.clone()))
+        }));
+        Self { engines, context }
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -20,6 +20,8 @@ fn a_child_reads_host_memory_and_gets_errors_and_the_parent_goes_on() {
         let checks = catch_unwind(AssertUnwindSafe(|| {
             // SAFETY: a host buffer has the same address for the CPU.
             assert_eq!(unsafe { (host.address() as *const u32).read() }, 42);
+            // SAFETY: as above, and nothing borrows it.
+            unsafe { (host.address() as *mut u32).write(7) };
             let (forked, words) = (ErrorKind::Forked, "parent process");
             assert_fails(fence.wait(), forked, words);
             assert_fails(fence.is_done(), forked, words);
@@ -40,6 +42,7 @@ fn a_child_reads_host_memory_and_gets_errors_and_the_parent_goes_on() {
     let mut status = -1;
     // SAFETY: the child is ours, and `status` is writable.
     assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
+    assert_eq!(host.write().unwrap()[0], 42);
     gate.open();
     rig.mix(&mut queue, &mut state, 2).unwrap();
     assert_eq!(state.to_vec().unwrap(), [31 + 2]);

@@ -54,6 +54,14 @@ CASE(host_memory_comes_from_the_pools_node, "gfx906,gfx906 numa=2") {
     expect_everything_works();
 }
 
+// NUMA balancing would move it, and stop every queue for that.
+CASE(the_memory_of_signals_has_a_node_too, "gfx906,gfx906 numa=2") {
+    is_watching = true;
+    start();
+    long signal = new_signal(0).handle;
+    CHECK(latest.nodes == 1 && latest.address <= signal && signal < latest.address + latest.bytes);
+}
+
 CASE(with_one_node_nothing_is_asked, "gfx906") {
     is_watching = true;
     start();

@@ -1,9 +1,12 @@
 // Memory and signals that other processes hold, when those processes or the driver fail.
 #include "suite.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define TRY(call) (status = status ? status : (call))
@@ -206,34 +209,229 @@ CASE(stale_and_damaged_handles, "gfx1100") {
     expect_refusal(&handle, "shut down");
 }
 
-// The whole driver buffer is read, as an importer could.
-CASE(nothing_new_is_placed_in_an_exported_buffer, "gfx1100") {
+#define BLOCK (2 << 20)
+enum { OWN = 1, LIVE, FREED, LATER };
+
+static char *filled(size_t bytes, int value) { return memset(allocate(gpus, bytes), value, bytes); }
+
+struct dmabuf {
+    char *start, *own;
+    size_t bytes;
+};
+
+// The whole driver buffer is mapped, as an importer could.
+static struct dmabuf exported(void *memory, size_t bytes) {
+    int fd;
+    uint64_t offset;
+    OK(hsa_amd_portable_export_dmabuf(memory, bytes, &fd, &offset));
+    size_t whole = lseek(fd, 0, SEEK_END);
+    char *start = mmap(NULL, whole, PROT_READ, MAP_SHARED, fd, 0);
+    OK(hsa_amd_portable_close_dmabuf(fd));
+    return (struct dmabuf){start, start + offset, whole};
+}
+
+static size_t count_in(struct dmabuf dmabuf, int value) {
+    size_t count = 0;
+    for (size_t i = 0; i < dmabuf.bytes; i++)
+        count += dmabuf.start[i] == value;
+    return count;
+}
+
+static void *attached(void *memory, size_t bytes) {
+    hsa_amd_ipc_memory_t handle;
+    OK(hsa_amd_ipc_memory_create(memory, bytes, &handle));
+    OK(hsa_amd_ipc_memory_attach(&handle, bytes, 1, &gpus->handle, &memory));
+    return memory;
+}
+
+CASE(a_dmabuf_holds_nothing_freed_and_nothing_new, "gfx1100|gfx906 kfd=1.17") {
     start();
-    const size_t sizes[] = {PAGE, 3 << 19};
-    for (int i = 0; i < 4; i++) {
-        size_t bytes = sizes[i / 2];
-        char *neighbour = allocate(gpus, PAGE), *exported = allocate(gpus, bytes), *whole;
-        hsa_amd_ipc_memory_t handle;
-        uint64_t offset = bytes == PAGE ? (uintptr_t)exported % (2 << 20) : 0;
-        size_t length = bytes == PAGE ? 2 << 20 : bytes;
-        int fd;
-        if (i % 2) {
-            OK(hsa_amd_ipc_memory_create(exported, bytes, &handle));
-            OK(hsa_amd_ipc_memory_attach(&handle, bytes, 0, NULL, (void **)&whole));
-            whole -= offset;
-        } else {
-            OK(hsa_amd_portable_export_dmabuf(exported, bytes, &fd, &offset));
-            whole = mmap(NULL, length, PROT_READ, MAP_SHARED, fd, 0);
-            OK(hsa_amd_portable_close_dmabuf(fd));
-        }
-        memset(exported, 1, bytes);
-        for (int round = 0; round < 3; round++) {
-            memset(allocate(gpus, bytes), 2 + i, bytes);
-            OK(hsa_amd_memory_pool_free(round == 0 ? exported : round == 1 ? neighbour : NULL));
-        }
-        CHECK(whole[offset] == 1 && !memchr(whole, 2 + i, length));
-    }
+    OK(hsa_amd_memory_pool_free(filled(16 * PAGE, FREED)));
+    char *before = filled(101, LIVE), *own = filled(PAGE + 3, OWN), *after = filled(PAGE, LIVE);
+    struct dmabuf dmabuf = exported(own, PAGE + 3);
+    CHECK(*dmabuf.own == OWN && count_in(dmabuf, OWN) == PAGE + 3);
+    CHECK(count_in(dmabuf, LIVE) == 101 + PAGE && !count_in(dmabuf, FREED));
+    OK(hsa_amd_memory_pool_free(before));
+    CHECK(count_in(dmabuf, LIVE) == PAGE);
+    // The importer keeps what it was given.
+    OK(hsa_amd_memory_pool_free(own));
+    filled(101, LATER), filled(PAGE + 3, LATER);
+    OK(hsa_amd_memory_pool_free(after));
+    CHECK(count_in(dmabuf, OWN) == PAGE + 3 && count_in(dmabuf, 0) == BLOCK - PAGE - 3);
+
+    OK(hsa_amd_memory_pool_free(filled(3 << 19, FREED)));
+    own = filled((3 << 19) - 5, OWN);
+    dmabuf = exported(own, 1);
+    OK(hsa_amd_memory_pool_free(own));
+    filled(3 << 19, LATER);
+    CHECK(count_in(dmabuf, OWN) == (3 << 19) - 5 && count_in(dmabuf, 0) == dmabuf.bytes - (3 << 19) + 5);
     shut_down_without_leaks(0);
+}
+
+CASE(an_export_says_what_else_it_gives_away, "gfx1100") {
+    start();
+    exported(filled(PAGE, OWN), PAGE);
+    CHECK(!said("whoever"));
+    // That size has buffers of its own from now on.
+    filled(PAGE, LIVE);
+    CHECK(exported(filled(PAGE, OWN), PAGE).bytes == PAGE && !said("whoever"));
+    filled(2 * PAGE, LIVE);
+    exported(filled(2 * PAGE, OWN), PAGE);
+    CHECK(said("the other allocations in its block"));
+    OK(hsa_amd_memory_pool_free(filled(4 * PAGE, FREED)));
+    exported(allocate(gpus, 4 * PAGE), PAGE);
+    CHECK(said("wherever it has not been overwritten"));
+    filled(8 * PAGE, LIVE);
+    struct dmabuf passed_on = exported(attached(filled(8 * PAGE, OWN), 8 * PAGE), PAGE);
+    CHECK(said("its owner's block") && *passed_on.own == OWN && passed_on.own[-1] == LIVE);
+}
+
+CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast") {
+    start();
+    for (int by_handle = 1; by_handle >= 0; by_handle--) {
+        uint64_t before, after, offset;
+        long buffers = usage().buffers;
+        OK(hsa_agent_get_info(gpus->handle, (int)HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &before));
+        for (int i = 0, fd; i < repeats(1000); i++) {
+            void *memory = allocate(gpus, PAGE);
+            if (by_handle)
+                OK(hsa_amd_ipc_memory_create(memory, PAGE, &(hsa_amd_ipc_memory_t){0}));
+            else
+                OK(hsa_amd_portable_export_dmabuf(memory, PAGE, &fd, &offset) ?: hsa_amd_portable_close_dmabuf(fd));
+        }
+        OK(hsa_agent_get_info(gpus->handle, (int)HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &after));
+        CHECK(before - after <= 16 << 20 && (!by_handle || usage().buffers <= buffers + 2));
+    }
+}
+
+static bool is_readable(const void *address) {
+    int ends[2];
+    CHECK(!pipe(ends));
+    bool was_read = write(ends[1], address, 1) == 1;
+    CHECK(!close(ends[0]) && !close(ends[1]));
+    return was_read;
+}
+
+static int count_users(void *address) {
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    hsa_agent_t *users;
+    uint32_t count;
+    OK(hsa_amd_pointer_info(address, &info, malloc, &count, &users));
+    CHECK(info.type == HSA_EXT_POINTER_TYPE_IPC && info.agentBaseAddress == address);
+    free(users);
+    return count;
+}
+
+CASE(an_attachment_is_the_allocations_pages_alone, "gfx1100,gfx906") {
+    start();
+    OK(hsa_amd_memory_pool_free(filled(16 * PAGE, FREED)));
+    filled(PAGE, LIVE);
+    char *own = filled(PAGE + 3, OWN), *first = attached(own, PAGE + 3), *second = attached(first, PAGE + 3);
+    CHECK(filled(PAGE, LIVE) == own + 2 * PAGE);
+    OK(hsa_amd_memory_pool_free(own));
+    filled(PAGE + 3, LATER);
+    OK(hsa_amd_ipc_memory_detach(first));
+    struct dmabuf pages = {second, second, 2 * PAGE};
+    CHECK(count_in(pages, OWN) == PAGE + 3 && count_in(pages, 0) == PAGE - 3);
+    CHECK(!is_readable(second + 2 * PAGE) && first_word(second) == 0x01010101);
+
+    CHECK(count_users(second) == 1);
+    OK(hsa_amd_agents_allow_access(1, &gpus[1].handle, NULL, second));
+    CHECK(count_users(second) == 2 && !unflushed_gpus());
+    uint32_t *on_peer = allocate(&gpus[1], 4);
+    hsa_signal_t done = new_signal(1);
+    OK(hsa_amd_memory_async_copy(on_peer, gpus[1].handle, second, gpus[1].handle, 4, 0, NULL, done));
+    CHECK(await(done) == 0 && *on_peer == 0x01010101);
+    shut_down_without_leaks(0);
+    CHECK(!unflushed_gpus() && !unflushed_frees);
+}
+
+CASE(a_kernel_runs_past_an_attachment, "gfx906", "memory fault") {
+    start_with_kernels();
+    struct queue queue;
+    OK(open_queue(gpus, &queue));
+    char *own = allocate(gpus, PAGE);
+    allocate(gpus, PAGE);
+    launch(&queue, "poke", (char *)attached(own, PAGE) + PAGE, 0);
+    finish(&queue);
+}
+
+// The parent goes on, and only then lets the child look.
+static int in_late_child(void (*in_parent)(void), void (*in_child)(void)) {
+    int ends[2], status;
+    CHECK(!pipe(ends));
+    pid_t child = fork();
+    if (!child) {
+        CHECK(read(ends[0], &(char){0}, 1) == 1);
+        in_child();
+        _exit(0);
+    }
+    in_parent();
+    CHECK(write(ends[1], "", 1) == 1 && waitpid(child, &status, 0) == child);
+    return status;
+}
+
+static char *kept, *large, *pieces[80];
+
+static void change_and_reuse(void) {
+    *kept = LATER;
+    for (size_t i = 0; i < COUNT(pieces); i++) {
+        OK(hsa_amd_memory_pool_free(pieces[i]));
+        *(char *)allocate(&cpu, BLOCK / 4) = LATER;
+    }
+    OK(hsa_amd_memory_pool_free(large));
+}
+
+static void expect_own_in_kept(void) { CHECK(*kept == OWN); }
+
+static void read_and_store(void) {
+    CHECK(*large == OWN && in_child(expect_own_in_kept) == 0);
+    for (size_t i = 0; i < COUNT(pieces); i++)
+        CHECK(*pieces[i] == OWN), *pieces[i] = FREED;
+    kept[1] = large[1] = FREED;
+}
+
+// There are more blocks than a fork copies.
+CASE(a_child_keeps_the_host_pool_as_it_was, "gfx906") {
+    start();
+    int lowest_free = dup(0);
+    CHECK(!close(lowest_free));
+    for (size_t i = 0; i < COUNT(pieces); i++)
+        *(pieces[i] = allocate(&cpu, BLOCK / 4)) = OWN;
+    *(kept = allocate(&cpu, BLOCK)) = *(large = allocate(&cpu, 32 * BLOCK)) = OWN;
+    CHECK(dup(0) == lowest_free);
+    CHECK(in_late_child(change_and_reuse, read_and_store) == 0 && said("fork does not copy"));
+    CHECK(kept[0] == LATER && kept[1] == 0);
+    shut_down_without_leaks(0);
+}
+
+static void store_in_kept(void) { kept[1] = FREED; }
+
+CASE(each_fork_sees_the_host_pool_anew, "gfx906") {
+    start();
+    kept = allocate(&cpu, 2);
+    CHECK(in_child(store_in_kept) == 0);
+    *kept = OWN;
+    CHECK(in_child(expect_own_in_kept) == 0 && kept[1] == 0 && !said("fork"));
+    pid_t raw = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (!raw)
+        _exit(is_readable(kept));
+    int status;
+    CHECK(waitpid(raw, &status, 0) == raw && status == 0);
+}
+
+static void expect_read_only(void) {
+    int ends[2];
+    CHECK(*kept == OWN && !pipe(ends) && write(ends[1], "", 1) == 1 && read(ends[0], kept, 1) < 0);
+}
+
+CASE(without_a_file_a_child_only_reads_the_host_pool, "gfx906") {
+    start();
+    allocate(&cpu, 1);
+    struct rlimit limit;
+    CHECK(!getrlimit(RLIMIT_FSIZE, &limit) && !setrlimit(RLIMIT_FSIZE, &(struct rlimit){BLOCK, limit.rlim_max}));
+    *(kept = allocate(&cpu, 2 * BLOCK)) = OWN;
+    CHECK(!setrlimit(RLIMIT_FSIZE, &limit) && in_child(expect_read_only) == 0);
 }
 
 // As a job with one GPU for each rank has it.
@@ -350,6 +548,78 @@ CASE(changed_mappings_are_flushed, "gfx1100,gfx906") {
     mapped_page(HSA_ACCESS_PERMISSION_RW);
     shut_down_without_leaks(0);
     CHECK(!unflushed_gpus() && !unflushed_frees);
+}
+
+// A graphics program asks for more VRAM than is free.
+static void evict(void) {
+    uint64_t create[4] = {60 << 20, PAGE, 4};
+    CHECK(!ioctl(open("/dev/dri/renderD128", O_RDWR), _IOWR('d', 0x40, create), create));
+}
+
+CASE(memory_is_mapped_during_an_eviction, "gfx1100 vram=64M") {
+    start();
+    allocate(gpus, 8 << 20);
+    char *page = mapped_page(HSA_ACCESS_PERMISSION_RW), *own = filled(PAGE, OWN);
+    OK(hsa_amd_memory_fill(page, 9, 1));
+    attached(own, PAGE);
+    evict();
+    OK(allow(page, PAGE, gpus->handle, HSA_ACCESS_PERMISSION_RO));
+    CHECK(first_word(page) == 9);
+    evict();
+    CHECK(first_word(attached(own, PAGE)) == 0x01010101);
+}
+
+// As HIP 7 makes managed memory.
+CASE(an_unregistered_reservation_is_ordinary_memory, "gfx1100|gfx906 kfd=1.11") {
+    start();
+    char *range, *vram = allocate(gpus, 100);
+    OK(hsa_amd_vmem_address_reserve_align((void **)&range, 100, 0, BLOCK, HSA_AMD_VMEM_ADDRESS_NO_REGISTER));
+    CHECK((uintptr_t)range % BLOCK == 0 && range[99] == 0);
+    range[99] = OWN;
+    OK(hsa_memory_copy(vram, range, 100));
+    OK(hsa_memory_copy(range, vram + 99, 1));
+    CHECK(range[0] == OWN);
+    OK(hsa_amd_vmem_address_free(range, 100));
+    CHECK(!is_readable(range));
+    shut_down_without_leaks(0);
+}
+
+CASE(flags_of_sharing_are_honoured_or_refused, "gfx1100 small-bar") {
+    start();
+    char *range;
+    int fd;
+    hsa_amd_vmem_alloc_handle_t handle;
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    EXPECT(hsa_amd_vmem_address_reserve((void **)&range, PAGE, 0, 2), INVALID);
+    EXPECT(hsa_amd_vmem_handle_create(gpus->pool, PAGE, MEMORY_TYPE_NONE, 16, &handle), INVALID);
+    EXPECT(hsa_amd_vmem_handle_create(gpus->pool, PAGE, MEMORY_TYPE_NONE, 1ul << 32, &handle), INVALID);
+    EXPECT(hsa_amd_memory_pool_allocate(cpu.pool, PAGE, HSA_AMD_MEMORY_POOL_CONTIGUOUS_FLAG, (void **)&range), INVALID);
+    OK(hsa_amd_vmem_address_reserve((void **)&range, 3 * PAGE, 0, HSA_AMD_VMEM_ADDRESS_NO_REGISTER));
+    OK(hsa_amd_vmem_handle_create(gpus->pool, PAGE, MEMORY_TYPE_NONE, HSA_AMD_MEMORY_POOL_UNCACHED_FLAG, &handle));
+    EXPECT(hsa_amd_vmem_export_shareable_handle(&fd, handle, 1), INVALID);
+    EXPECT(hsa_amd_vmem_map(range, PAGE, 0, handle, 1), INVALID);
+    EXPECT(hsa_amd_vmem_map(range, PAGE, PAGE, handle, 0), INVALID);
+
+    char *middle = range + PAGE;
+    OK(hsa_amd_vmem_map(middle, PAGE, PAGE, handle, 0));
+    OK(hsa_amd_pointer_info(middle, &info, NULL, NULL, NULL));
+    CHECK(info.global_flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED);
+    CHECK(is_readable(range) && !is_readable(middle));
+    EXPECT(hsa_memory_copy(allocate(gpus, 2), middle - 1, 2), INVALID);
+    OK(hsa_amd_vmem_unmap(middle, PAGE));
+    CHECK(first_word(middle) == 0);
+
+    size_t bytes;
+    hsa_amd_ipc_memory_t offer;
+    void *own = allocate(gpus, PAGE);
+    OK(hsa_amd_ipc_memory_create(own, PAGE, &offer));
+    EXPECT(hsa_amd_ipc_memory_attach(&offer, PAGE, 1, &cpu.handle, (void **)&range), INVALID);
+    EXPECT(hsa_amd_interop_unmap_buffer(attached(own, PAGE)), INVALID);
+    OK(hsa_amd_vmem_export_shareable_handle(&fd, handle, 0));
+    EXPECT(hsa_amd_interop_map_buffer(1, &cpu.handle, fd, 0, &bytes, (void **)&range, NULL, NULL), HSA_STATUS_ERROR_INVALID_AGENT);
+    OK(hsa_amd_interop_map_buffer(1, &gpus->handle, fd, 0, &bytes, (void **)&range, NULL, NULL));
+    OK(hsa_amd_interop_unmap_buffer(range + 8) ?: hsa_amd_pointer_info(range, &info, NULL, NULL, NULL));
+    CHECK(info.type == HSA_EXT_POINTER_TYPE_UNKNOWN);
 }
 
 CASE(a_kernel_writes_to_read_only_memory, "gfx906", "a write that is not allowed.*\\n.* mapping of 4096 .*may only read") {

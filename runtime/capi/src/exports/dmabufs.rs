@@ -32,7 +32,7 @@ fn export(
         return Err(Status::NOT_SUPPORTED.because(reason));
     }
     // UCX and RCCL try an export to learn whether the kernel has them.
-    let exported = hsa.core.memory().export(address);
+    let exported = hsa.core.memory().export_range(address..address + bytes as u64);
     let (dmabuf, found) = exported.map_err(|error| match hsa.core.process().exports_dmabufs() {
         true => error.into(),
         false => Status::OUT_OF_RESOURCES.because(error).routine(),
@@ -86,6 +86,9 @@ exports!(
         let (size, address) = (required(size)?, required(address)?);
         Status::INVALID_ARGUMENT.unless(count != 0 && flags == 0)?;
         let users = &hsa.gpus_among(agents.list(count as usize)?)?;
+        if users.len() != count as usize {
+            return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
+        }
         let dmabuf = Dmabuf::describe(hsa.core.process(), fd)?;
         let (bytes, coherence) = (dmabuf.bytes, Coherence::Coarse);
         let whole = Import { offset: 0, bytes, coherence, users, for_cpu: false };
@@ -105,7 +108,11 @@ exports!(
 
     // The header has no status for memory that is not mapped, and ROCr's clients pass such.
     fn hsa_amd_interop_unmap_buffer(hsa: &Library, address: Address) -> Outcome {
-        hsa.end_import(address, Origin::Graphics);
-        Ok(())
+        match hsa.core.memory().with_entry(address, |it| (it.record.address, it.notes.origin)) {
+            Some((start, origin)) if origin != 0 && !hsa.end_import(start, Origin::Graphics) => {
+                Err(Status::INVALID_ARGUMENT.because("an attachment is detached, not unmapped"))
+            }
+            _ => Ok(()),
+        }
     }
 );

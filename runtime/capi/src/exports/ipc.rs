@@ -21,7 +21,7 @@ exports!(
         if record.pool.location == Location::Host {
             return Err(Status::INVALID_ARGUMENT.because("only a GPU's memory can be shared"));
         }
-        handle.set(hsa.core.context().ipc.share(memory, address)?)
+        handle.set(hsa.core.context().ipc.share(memory, address, bytes)?)
     }
 
     fn hsa_amd_ipc_memory_attach(
@@ -35,6 +35,13 @@ exports!(
         let (address, handle) = (required(address)?, handle.get()?);
         let users = hsa.gpus_among(agents.list(count as usize)?)?;
         let allocation = hsa.core.memory().attach(&handle, bytes, &users)?;
+        let names_cpu = users.len() != count as usize;
+        if let Location::Gpu(gpu) = allocation.pool().location
+            && names_cpu
+            && !hsa.core.process().gpus[gpu].node.has_large_bar()
+        {
+            return Err(Status::INVALID_ARGUMENT.because("the CPU cannot reach that GPU's memory"));
+        }
         address.set(hsa.keep_import(allocation, Origin::Process, Box::default()))
     }
 

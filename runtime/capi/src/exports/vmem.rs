@@ -1,4 +1,4 @@
-//! Virtual memory. The header marks every `flags` as unsupported or as a hint, so all are ignored.
+//! Virtual memory.
 
 use std::ffi::c_int;
 use std::os::fd::IntoRawFd;
@@ -9,11 +9,15 @@ use hsa::raw::process::page_size;
 
 use super::prelude::*;
 use crate::agent::gpu_handle;
+use crate::status::Refusal;
 use crate::vmem::refusal;
 
 /// `hsa_amd_memory_type_t`.
 const UNPINNED: u32 = 0;
 const PINNED: u32 = 1;
+
+/// `HSA_AMD_VMEM_ADDRESS_NO_REGISTER`.
+const NO_REGISTER: u64 = 1;
 
 /// By their values in `hsa_access_permission_t`.
 const ACCESSES: [Access; 4] = [Access::None, Access::Read, Access::Write, Access::ReadWrite];
@@ -32,9 +36,23 @@ fn reserve(
     bytes: usize,
     wanted: u64,
     alignment: u64,
+    flags: u64,
 ) -> Outcome {
     let address = required(address.filter(|_| bytes != 0))?;
-    address.set(hsa.core.context().virtual_memory.reserve(bytes, wanted, alignment as usize)?)
+    let (memory, alignment) = (&hsa.core.context().virtual_memory, alignment as usize);
+    address.set(match flags {
+        0 => memory.reserve(bytes, wanted, alignment)?,
+        NO_REGISTER => memory.reserve_pageable(bytes, wanted, alignment)?,
+        _ => return Err(unknown(flags)),
+    })
+}
+
+fn unknown(flags: u64) -> Refusal {
+    Status::INVALID_ARGUMENT.because(format_args!("the flags {flags:#x} are not supported"))
+}
+
+fn no_flags(flags: u64) -> Outcome {
+    if flags == 0 { Ok(()) } else { Err(unknown(flags)) }
 }
 
 exports!(
@@ -43,9 +61,9 @@ exports!(
         address: Option<Out<Address>>,
         bytes: usize,
         wanted: u64,
-        _flags: u64,
+        flags: u64,
     ) -> Outcome {
-        reserve(hsa, address, bytes, wanted, 0)
+        reserve(hsa, address, bytes, wanted, 0, flags)
     }
 
     fn hsa_amd_vmem_address_reserve_align(
@@ -54,9 +72,9 @@ exports!(
         bytes: usize,
         wanted: u64,
         alignment: u64,
-        _flags: u64,
+        flags: u64,
     ) -> Outcome {
-        reserve(hsa, address, bytes, wanted, alignment)
+        reserve(hsa, address, bytes, wanted, alignment, flags)
     }
 
     fn hsa_amd_vmem_address_free(hsa: &Library, address: Address, bytes: usize) -> Outcome {
@@ -67,12 +85,13 @@ exports!(
         }
     }
 
+    // The flags are a pool's: HIP 7 asks for uncached memory with them.
     fn hsa_amd_vmem_handle_create(
         hsa: &Library,
         pool: Handle,
         bytes: usize,
         kind: u32,
-        _flags: u64,
+        flags: u64,
         handle: Option<Out<Handle>>,
     ) -> Outcome {
         let (handle, pool) = (required(handle)?, required(hsa.pool(pool).ok())?);
@@ -80,9 +99,9 @@ exports!(
         Status::INVALID_ARGUMENT.unless(is_whole_pages && [UNPINNED, PINNED].contains(&kind))?;
         let gpu = (pool.owner.gpu(&hsa.core))
             .map_err(|_| Status::INVALID_ARGUMENT.because("virtual memory needs a GPU's pool"))?;
-        let coherence = pool.coherence.filter(|_| bytes as u64 <= pool.largest_allocation(hsa));
-        let usage = Usage::code(coherence.ok_or(Status::INVALID_ALLOCATION)?);
-        handle.set(hsa.physical.add(Physical::create(hsa.core.memory(), gpu, bytes, usage)?, kind))
+        let usage = pool.usage(hsa, bytes, flags.try_into().map_err(|_| unknown(flags))?)?;
+        let memory = Physical::create(hsa.core.memory(), gpu, bytes, usage)?;
+        handle.set(hsa.physical.add(memory, kind, pool.handle))
     }
 
     fn hsa_amd_vmem_handle_release(hsa: &Library, handle: Handle) -> Outcome {
@@ -94,13 +113,18 @@ exports!(
         hsa: &Library,
         address: Address,
         bytes: usize,
-        _offset: usize,
+        offset: usize,
         handle: Handle,
-        _flags: u64,
+        flags: u64,
     ) -> Outcome {
         let held = required(hsa.physical.get(handle))?;
-        let label = held.label(handle);
-        Ok(hsa.core.context().virtual_memory.map(address, bytes, held.memory, label)?)
+        let (memory, label) = (&hsa.core.context().virtual_memory, held.label(handle));
+        no_flags(flags)?;
+        if offset != 0 && memory.reservation_start(address) != address.checked_sub(offset as u64) {
+            let reason = "a mapping starts at the start of its memory, so the offset must be 0";
+            return Err(Status::INVALID_ARGUMENT.because(reason));
+        }
+        Ok(memory.map(address, bytes, held.memory, label)?)
     }
 
     fn hsa_amd_vmem_unmap(hsa: &Library, address: Address, bytes: usize) -> Outcome {
@@ -138,9 +162,10 @@ exports!(
         hsa: &Library,
         fd: Option<Out<c_int>>,
         handle: Handle,
-        _flags: u64,
+        flags: u64,
     ) -> Outcome {
         let fd = required(fd)?;
+        no_flags(flags)?;
         let held = hsa.physical.get(handle).ok_or(Status::INVALID_ALLOCATION)?;
         fd.set(held.memory.export()?.into_raw_fd())
     }
@@ -153,7 +178,11 @@ exports!(
         let (handle, process) = (required(handle)?, hsa.core.process());
         let usage = Usage::code(Coherence::Coarse);
         let memory = Physical::import(process, &Dmabuf::describe(process, fd)?, usage)?;
-        handle.set(hsa.physical.add(memory, UNPINNED))
+        // A hidden GPU has no pools.
+        let pools = hsa.agents.get(gpu_handle(memory.gpu)).map(|owner| hsa.pools(owner));
+        let pool = pools.into_iter().flatten().find(|it| it.coherence == Some(usage.coherence));
+        let pool = pool.map_or(Handle::NULL, |it| it.handle);
+        handle.set(hsa.physical.add(memory, UNPINNED, pool))
     }
 
     fn hsa_amd_vmem_retain_alloc_handle(
@@ -175,12 +204,6 @@ exports!(
     ) -> Outcome {
         let (pool, kind) = (required(pool)?, required(kind)?);
         let held = hsa.physical.get(handle).ok_or(Status::INVALID_ALLOCATION)?;
-        // A hidden GPU has no pools.
-        let pools = hsa.agents.get(gpu_handle(held.memory.gpu)).map(|owner| hsa.pools(owner));
-        let found = pools
-            .into_iter()
-            .flatten()
-            .find(|it| it.coherence == Some(held.memory.usage.coherence));
-        pool.set(found.map_or(Handle::NULL, |it| it.handle)).and(kind.set(held.kind))
+        pool.set(held.pool).and(kind.set(held.kind))
     }
 );

@@ -5,12 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
+use super::export::Surroundings;
 use super::heap::{BLOCK, GRANULE, GRANULES, Heap, Place};
+use super::table::Sharing;
 use super::{BufferObject, Entry, Location, Notes, Pool, Record};
 
 /// Empty blocks that a pool keeps, so that allocating and freeing in turn makes no driver call.
 const SPARE_BLOCKS: usize = 2;
 const NO_PIECE: u16 = u16::MAX;
+/// A freed piece that another process may still use.
+const RETIRED: u16 = u16::MAX - 1;
 
 #[derive(Default)]
 pub(super) struct Blocks {
@@ -19,10 +23,18 @@ pub(super) struct Blocks {
     index_of: HashMap<u64, usize, BuildHasherDefault<Scatter>>,
     heaps: Vec<Heap>,
     heap_of: BTreeMap<Pool, usize>,
+    /// For each pool, the [`size_class`] of each allocation that has been exported.
+    exported_sizes: BTreeMap<Pool, usize>,
     /// Programs mostly go on with the pool that they used last.
-    latest: Option<(Pool, usize)>,
+    latest: Option<(Pool, Latest)>,
     /// The number and index of the block that a piece was last freed in.
     latest_block: Option<(u64, usize)>,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    heap: usize,
+    exported_sizes: usize,
 }
 
 pub(super) struct Block {
@@ -35,6 +47,11 @@ pub(super) struct Block {
     /// The entry of a freed piece stays, for the next.
     pieces: Vec<Entry>,
     vacant: Vec<u16>,
+    /// Whether any piece has been freed, so that a later one may have begun with its data.
+    is_reused: bool,
+    has_retired: bool,
+    /// Whether it is sealed, and all but its pieces has been cleared.
+    is_cleared: bool,
 }
 
 /// What a freed piece leaves, to be dropped after the lock.
@@ -71,6 +88,12 @@ fn granules(bytes: usize) -> usize {
     bytes.max(1).div_ceil(GRANULE)
 }
 
+/// A bit that sizes within a factor of two have in common.
+#[inline]
+fn size_class(bytes: usize) -> usize {
+    granules(bytes).next_power_of_two()
+}
+
 impl Block {
     #[inline]
     fn mark(&mut self, first: usize, length: usize, piece: u16) {
@@ -84,6 +107,32 @@ impl Block {
     fn add_entry(&mut self, pool: Pool) -> u16 {
         self.pieces.push(Entry::new(Record { address: 0, bytes: 0, pool }, self.object.clone()));
         self.pieces.len() as u16 - 1
+    }
+
+    /// Marks the other pieces as neighbours of the one at `address`, whose bytes end at `kept` or later.
+    fn surround(&mut self, address: u64, kept: u64) -> Surroundings {
+        let (mut stale, mut has_neighbours) = (Vec::new(), self.has_retired);
+        let mut end = self.address;
+        for run in self.piece_at.chunk_by(|first, second| first == second) {
+            let range = end..end + (run.len() * GRANULE) as u64;
+            end = range.end;
+            match self.pieces.get_mut(usize::from(run[0])) {
+                Some(entry) => {
+                    let is_neighbour = range.start != address;
+                    has_neighbours |= is_neighbour;
+                    if is_neighbour && entry.sharing == Sharing::Private {
+                        entry.sharing = Sharing::Neighbour;
+                    }
+                    let kept = if is_neighbour { 0 } else { kept };
+                    // Another process may be using the tail of a shared piece, which was cleared then.
+                    let is_stale = self.is_reused && entry.sharing != Sharing::Shared;
+                    stale.extend(is_stale.then(|| entry.record.tail(kept)));
+                }
+                None => stale.extend((run[0] == NO_PIECE).then_some(range)),
+            }
+        }
+        stale.retain(|_| !self.is_cleared);
+        Surroundings { stale, has_neighbours, is_reused: self.is_reused && !self.is_cleared }
     }
 }
 
@@ -106,6 +155,9 @@ impl Blocks {
             piece_at: [NO_PIECE; GRANULES],
             pieces: Vec::new(),
             vacant: Vec::new(),
+            is_reused: false,
+            has_retired: false,
+            is_cleared: false,
         }));
         self
     }
@@ -113,18 +165,39 @@ impl Blocks {
     /// A new piece, if some block has room.
     #[inline(always)]
     pub fn cut(&mut self, pool: Pool, bytes: usize) -> Option<&mut Entry> {
-        let heap = match self.latest {
-            Some((latest, heap)) if latest == pool => heap,
-            _ => self.latest.insert((pool, *self.heap_of.get(&pool)?)).1,
+        let Latest { heap, exported_sizes } = match self.latest {
+            Some((latest, found)) if latest == pool => found,
+            _ => self.turn_to(pool)?,
         };
+        if exported_sizes != 0 && exported_sizes & size_class(bytes) != 0 {
+            return None;
+        }
         let (index, first) = self.heaps[heap].take(granules(bytes))?;
         let block = self.blocks[index].as_mut()?;
         let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
         block.mark(first, granules(bytes), piece);
         let entry = &mut block.pieces[usize::from(piece)];
         entry.record.address = block.address + (first * GRANULE) as u64;
-        (entry.record.bytes, entry.adopted) = (bytes, false);
+        (entry.record.bytes, entry.adopted, entry.sharing) = (bytes, false, Sharing::Private);
         Some(entry)
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, pool: Pool) -> Option<Latest> {
+        let exported_sizes = self.exported_sizes.get(&pool).copied().unwrap_or(0);
+        let found = Latest { heap: *self.heap_of.get(&pool)?, exported_sizes };
+        Some(self.latest.insert((pool, found)).1)
+    }
+
+    /// Gives later allocations of about this size new buffers of their own. A program that has
+    /// exported one is likely to export the next, and each would otherwise seal a block.
+    pub fn set_apart(&mut self, pool: Pool, bytes: usize) {
+        *self.exported_sizes.entry(pool).or_default() |= size_class(bytes);
+        self.latest = None;
+    }
+
+    pub fn is_set_apart(&self, pool: Pool, bytes: usize) -> bool {
+        self.exported_sizes.get(&pool).is_some_and(|sizes| sizes & size_class(bytes) != 0)
     }
 
     #[inline(always)]
@@ -155,14 +228,17 @@ impl Blocks {
             return None;
         }
         let (length, notes) = (granules(entry.record.bytes), entry.notes.clear());
-        block.mark(first, length, NO_PIECE);
+        let retires = entry.sharing == Sharing::Shared || block.object.is_read_by_child();
+        block.mark(first, length, if retires { RETIRED } else { NO_PIECE });
         block.vacant.push(piece);
-        let heap = block.home.map(|(heap, place)| {
+        block.is_reused |= !retires;
+        block.has_retired |= retires;
+        let heap = block.home.filter(|_| !retires).map(|(heap, place)| {
             self.heaps[heap].give(place, first, length);
             &self.heaps[heap]
         });
         let is_surplus = block.vacant.len() == block.pieces.len()
-            && heap.is_none_or(
+            && heap.filter(|_| !block.has_retired).is_none_or(
                 #[inline(always)]
                 |it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some(),
             );
@@ -170,9 +246,21 @@ impl Blocks {
     }
 
     /// Places nothing more in the block of a live piece, and lets it go with its last one.
-    pub fn seal(&mut self, address: u64) {
-        if let Some(&index) = self.index_of.get(&split(address).0) {
-            self.withdraw(index);
+    pub fn seal(&mut self, address: u64, kept: u64) -> Option<Surroundings> {
+        let index = *self.index_of.get(&split(address).0)?;
+        self.withdraw(index);
+        Some(self.blocks[index].as_mut()?.surround(address, kept))
+    }
+
+    pub fn is_reused(&self, address: u64) -> bool {
+        let index = self.index_of.get(&split(address).0);
+        index.and_then(|&index| self.blocks[index].as_ref()).is_some_and(|block| block.is_reused)
+    }
+
+    pub fn note_cleared(&mut self, address: u64) {
+        let index = self.index_of.get(&split(address).0);
+        if let Some(block) = index.and_then(|&index| self.blocks[index].as_mut()) {
+            block.is_cleared = true;
         }
     }
 

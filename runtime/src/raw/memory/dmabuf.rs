@@ -2,13 +2,15 @@
 //!
 //! Any thread may call anything here.
 
+use std::ops::Range;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use kfd_sys::kfd::{ExportDmabuf, GetDmabufInfo, ImportDmabuf, alloc_flag};
 
-use super::{Allocation, BufferObject, Coherence, Location, Memory, Pool, Record, Usage};
-use crate::raw::process::{Gpu, Process, Region};
+use super::vmem::{Part, Physical, User};
+use super::{Allocation, BufferObject, Coherence, GRANULE, Location, Memory, Pool, Record, Usage};
+use crate::raw::process::{Gpu, Process, Region, page_size};
 use crate::{Error, Result};
 
 /// The most that the driver keeps with a buffer.
@@ -88,7 +90,7 @@ impl Dmabuf {
     /// Puts it in `region`, which is as long. No GPU has it mapped yet.
     pub fn place(&self, mut region: Region, for_cpu: bool) -> Result<BufferObject> {
         if for_cpu {
-            region.map_dmabuf(self.fd, true)?;
+            region.map_dmabuf(self.fd, 0, true)?;
         }
         let handle = self.open(region.process(), region.address())?;
         Ok(BufferObject::imported(region, handle, self.is_vram.then_some(self.owner)))
@@ -96,17 +98,6 @@ impl Dmabuf {
 }
 
 impl Memory {
-    /// A descriptor of the buffer that holds `address`, and the address's offset in it. The buffer
-    /// may hold other allocations, and takes no new ones.
-    pub fn export(&self, address: u64) -> Result<(OwnedFd, u64)> {
-        let gone = || Error::invalid(format!("no allocation holds {address:#x}"));
-        // A failure must not cost the rest of the block, so sealing comes second.
-        let object = self.find(address).ok_or_else(gone)?.object;
-        let fd = object.export()?;
-        self.seal(address).filter(|it| Arc::ptr_eq(&it.object, &object)).ok_or_else(gone)?;
-        Ok((fd, address - object.address()))
-    }
-
     /// VRAM with a buffer that has held nothing else, and never will.
     pub fn allocate_shareable(
         self: &Arc<Self>,
@@ -123,17 +114,56 @@ impl Memory {
         Ok(self.enter(Arc::new(object), record))
     }
 
+    /// Whether an import can leave out the pages around a piece of a block.
+    pub(super) fn maps_pieces_alone(&self) -> bool {
+        self.process.has_virtual_memory() && page_size() == GRANULE
+    }
+
+    /// `pages` of a dmabuf, and none of its others. No GPU has them mapped yet.
+    fn place_part(
+        &self,
+        dmabuf: &Dmabuf,
+        pages: Range<usize>,
+        usage: Usage,
+        for_cpu: bool,
+    ) -> Result<BufferObject> {
+        let region = Region::reserve_in(usage.zone(), &self.process, pages.len(), 0, 0)?;
+        let memory = Physical::import(&self.process, dmabuf, usage)?;
+        // SAFETY: the object keeps the region until the part is closed, and maps nothing itself.
+        let place = unsafe { region.part(0, pages.len()) };
+        let part = Part::new(place, memory, pages.start as u64, self.flushes.clone());
+        if for_cpu {
+            part.open_to(User::Cpu)?;
+        }
+        Ok(BufferObject::of_part(region, part, dmabuf.is_vram.then_some(dmabuf.owner)))
+    }
+
     /// Maps the whole of a dmabuf, and enters a part of it in the table.
     pub fn import(self: &Arc<Self>, dmabuf: &Dmabuf, wanted: &Import<'_>) -> Result<Allocation> {
+        self.import_pages(dmabuf, wanted, false)
+    }
+
+    /// As [`Self::import`]. If it is to be `alone`, only the part's pages are mapped.
+    pub(super) fn import_pages(
+        self: &Arc<Self>,
+        dmabuf: &Dmabuf,
+        wanted: &Import<'_>,
+        alone: bool,
+    ) -> Result<Allocation> {
         let Import { offset, bytes, coherence, users, for_cpu } = *wanted;
         if offset.checked_add(bytes).is_none_or(|end| end > dmabuf.bytes) {
             let held = dmabuf.bytes;
             return Err(Error::invalid(format!("{bytes} bytes do not fit in a buffer of {held}")));
         }
         let usage = Usage::code(coherence);
-        let region =
-            Region::reserve_in(usage.zone(), &self.process, dmabuf.bytes, IMPORT_ALIGNMENT, 0)?;
-        let object = dmabuf.place(region, for_cpu)?;
+        let pages = offset - offset % GRANULE..(offset + bytes).next_multiple_of(GRANULE);
+        let (object, first) = if alone && pages.len() < dmabuf.bytes {
+            (self.place_part(dmabuf, pages.clone(), usage, for_cpu)?, pages.start)
+        } else {
+            let (zone, process) = (usage.zone(), &self.process);
+            let region = Region::reserve_in(zone, process, dmabuf.bytes, IMPORT_ALIGNMENT, 0)?;
+            (dmabuf.place(region, for_cpu)?, 0)
+        };
         let owner = &self.process.gpus[dmabuf.owner];
         let out_of_reach =
             |user: &str| Error::invalid(format!("{user} reach the memory of {owner}"));
@@ -150,7 +180,7 @@ impl Memory {
         // Copies run on an allocation's GPU, and the owner may be hidden from this process.
         let home = [owner].into_iter().chain(self.host_users()).find(|it| object.is_mapped_on(it));
         let location = Location::Gpu(home.ok_or_else(|| out_of_reach("no visible GPU can"))?.index);
-        let address = object.address() + offset as u64;
+        let address = object.address() + (offset - first) as u64;
         Ok(self.enter(Arc::new(object), Record { address, bytes, pool: Pool { location, usage } }))
     }
 }

@@ -4,6 +4,7 @@
 
 mod blocks;
 mod dmabuf;
+mod export;
 mod handle;
 mod heap;
 mod history;
@@ -25,12 +26,14 @@ pub use pin::Pinned;
 pub use spares::Purpose;
 pub use table::{Entry, Found, FreeNotice, Notes, Record};
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use self::export::{Clear, Warnings};
 use self::heap::LARGEST_PIECE;
 use self::locks::Locks;
 use self::spares::LARGEST_SPARE;
 use self::table::State;
+use self::vmem::Flushes;
 use super::process::{ForkMark, Gpu, Process, Region};
 use super::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -70,6 +73,12 @@ pub struct Memory {
     guard_bytes: usize,
     /// The GPUs that reach host memory.
     host_users: Vec<usize>,
+    clear: OnceLock<Clear>,
+    /// Held while a buffer is made ready for export, which waits for a GPU.
+    exporting: Mutex<()>,
+    warnings: Warnings,
+    /// For the attachments that are parts of buffers.
+    flushes: Arc<Mutex<Flushes>>,
     state: Mutex<State>,
     locks: Mutex<Locks>,
 }
@@ -92,6 +101,10 @@ impl Memory {
             retire_addresses,
             guard_bytes,
             host_users,
+            clear: OnceLock::new(),
+            exporting: Mutex::default(),
+            warnings: Warnings::default(),
+            flushes: Arc::default(),
             state,
             locks,
         })
@@ -163,6 +176,7 @@ impl Memory {
         is_ordinary: bool,
         visit: impl Fn(&mut Entry) -> T,
     ) -> Result<T> {
+        let is_ordinary = is_ordinary && !lock(&self.state).blocks.is_set_apart(pool, bytes);
         if is_ordinary && bytes <= LARGEST_PIECE {
             match self.new_object(pool, BLOCK, BLOCK) {
                 Ok(block) => {
@@ -178,18 +192,18 @@ impl Memory {
         }
         // Host memory of this size is zero because it is new.
         let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
-        let enter = |state: &mut State, object: Arc<BufferObject>| {
+        let enter = |state: &mut State, object: Arc<BufferObject>, is_reused| {
             let record = Record { address: object.address(), bytes, pool };
-            visit(state.add_whole(Entry { reusable, ..Entry::new(record, object) }))
+            visit(state.add_whole(Entry { reusable, is_reused, ..Entry::new(record, object) }))
         };
         if reusable {
             let mut state = lock(&self.state);
             if let Some(spare) = state.spares.take(Purpose::Allocation(pool), bytes) {
-                return Ok(enter(&mut state, spare));
+                return Ok(enter(&mut state, spare, true));
             }
         }
         let object = self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment))?;
-        Ok(enter(&mut lock(&self.state), Arc::new(object)))
+        Ok(enter(&mut lock(&self.state), Arc::new(object), false))
     }
 
     fn new_object(&self, pool: Pool, bytes: usize, alignment: usize) -> Result<BufferObject> {

@@ -32,9 +32,13 @@ impl Usage {
     }
 }
 
-/// Asks that a region's pages, of which it has none yet, come from a node. Containers often forbid
-/// the call, and the memory is then only slower.
-pub(super) fn prefer(region: &Region, node: u32) {
+/// Asks that a region's pages, of which it has none yet, come from a node, or else from the first.
+/// Memory with no such wish is moved about by NUMA balancing, which stops all queues each time (M8).
+/// Containers often forbid the call, and the memory is then only slower.
+pub(super) fn prefer(region: &Region, node: Option<u32>) {
+    let process = region.process();
+    let first = || process.topology.nodes.iter().find(|it| it.is_cpu()).map(|it| it.id);
+    let Some(node) = node.or_else(first).filter(|_| has_choice(process)) else { return };
     let mut mask = [0 as c_ulong; MOST_NODES / WORD_BITS];
     let Some(word) = mask.get_mut(node as usize / WORD_BITS) else { return };
     *word = 1 << (node as usize % WORD_BITS);

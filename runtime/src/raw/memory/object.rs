@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kfd_sys::kfd::{AllocMemory, FreeMemory, alloc_flag};
 
 use super::handle::Handle;
+use super::vmem::{Part, User};
 use crate::raw::process::{Device, Gpu, HUGE_PAGE, Process, Region, Zone, page_size};
 use crate::{Error, ErrorKind, Result};
 
@@ -84,6 +85,8 @@ pub struct BufferObject {
     region: Region,
     /// One, but for a userptr that is longer than [`LONGEST_USERPTR`]. They are mapped in order.
     handles: Vec<Handle>,
+    /// In the place of handles, if it is only some pages of the driver's buffer.
+    part: Option<Box<Part>>,
     is_userptr: bool,
     /// The index of the GPU that holds it, if only those with a link to that one reach it (M13).
     holder: Option<usize>,
@@ -94,9 +97,7 @@ impl BufferObject {
     /// A forked child can read it if it is `inherited`.
     pub fn host(mut region: Region, usage: Usage, inherited: bool) -> Result<Self> {
         region.map_anonymous(inherited)?;
-        if let Some(node) = usage.numa_node {
-            super::numa::prefer(&region, node);
-        }
+        super::numa::prefer(&region, usage.numa_node);
         let (process, pages) = (region.process().clone(), region.address());
         Ok(Self::new(region, &process.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
     }
@@ -111,6 +112,7 @@ impl BufferObject {
     pub fn doubled_ring(process: &Arc<Process>, gpu: &Gpu, bytes: usize) -> Result<Self> {
         let mut region = Region::reserve(process, 2 * bytes, 0)?;
         region.map_anonymous(false)?;
+        super::numa::prefer(&region, Usage::COMMANDS.near(process, gpu).numa_node);
         let flags = alloc_flag::USERPTR | alloc_flag::AQL_QUEUE_MEM | Usage::COMMANDS.flags();
         let pages = region.address();
         Self::new(region, gpu, flags, pages)?.0.mapped([gpu])
@@ -204,7 +206,7 @@ impl BufferObject {
         let vram = if owner.chip.is_apu { 0 } else { alloc_flag::VRAM };
         let is_local = flags & (vram | alloc_flag::DOORBELL | alloc_flag::MMIO_REMAP) != 0;
         let holder = is_local.then_some(owner.index);
-        let mut object = Self { region, handles: Vec::new(), is_userptr, holder };
+        let mut object = Self { region, handles: Vec::new(), part: None, is_userptr, holder };
         let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };
         let mut offset = 0;
         loop {
@@ -230,21 +232,52 @@ impl BufferObject {
 
     /// Takes over the handle of a dmabuf that was imported at `region`.
     pub(super) fn imported(region: Region, handle: u64, holder: Option<usize>) -> Self {
-        Self { region, handles: vec![Handle::new(handle)], is_userptr: false, holder }
+        Self { region, handles: vec![Handle::new(handle)], part: None, is_userptr: false, holder }
+    }
+
+    /// `part` lies at `region`'s addresses.
+    pub(super) fn of_part(region: Region, part: Part, holder: Option<usize>) -> Self {
+        Self { region, handles: Vec::new(), part: Some(Box::new(part)), is_userptr: false, holder }
+    }
+
+    /// Whether the driver's buffer has more pages than this maps.
+    pub(super) fn is_part(&self) -> bool {
+        self.part.is_some()
+    }
+
+    /// Where one of its addresses lies in the dmabuf.
+    pub(super) fn offset_of(&self, address: u64) -> u64 {
+        address - self.address() + self.part.as_ref().map_or(0, |part| part.offset)
+    }
+
+    /// Whether a forked child would see what is put in it next.
+    #[inline]
+    pub(super) fn is_read_by_child(&self) -> bool {
+        self.region.is_read_by_child()
+    }
+
+    /// Ends it without asking the driver to free it, for a buffer that the driver keeps (E1).
+    pub fn leave_to_driver(mut self) {
+        if !self.kfd().is_inherited() && self.unmap().is_ok() {
+            self.handles.clear();
+        }
     }
 
     fn kfd(&self) -> &Device {
         &self.region.process().kfd
     }
 
-    /// A new dmabuf of the whole object (I2).
+    /// A new dmabuf of the driver's whole buffer (I2).
     pub fn export(&self) -> Result<OwnedFd> {
         if self.is_userptr {
             return Err(Error::invalid(
                 "the driver cannot share what lies in ordinary host memory",
             ));
         }
-        super::dmabuf::export(self.region.process(), self.handle())
+        match &self.part {
+            Some(part) => part.memory.export(),
+            None => super::dmabuf::export(self.region.process(), self.handle()),
+        }
     }
 
     pub fn address(&self) -> u64 {
@@ -261,7 +294,10 @@ impl BufferObject {
 
     #[inline]
     pub fn is_mapped_on(&self, gpu: &Gpu) -> bool {
-        self.handles.last().is_some_and(|handle| handle.is_mapped_on(gpu))
+        match self.handles.last() {
+            Some(handle) => handle.is_mapped_on(gpu),
+            None => self.part.as_ref().is_some_and(|part| part.is_mapped_on(gpu)),
+        }
     }
 
     /// Whether a GPU can map it. Trying is no way to find out: the kernel logs an error, or lets an
@@ -283,7 +319,10 @@ impl BufferObject {
                 let message = format!("{gpu} has no link to the memory at {:#x}", self.address());
                 return Err(Error::new(ErrorKind::System, message));
             }
-            ids.push(gpu.gpu_id());
+            match &self.part {
+                Some(part) => part.open_to(User::Gpu(gpu.index))?,
+                None => ids.push(gpu.gpu_id()),
+            }
         }
         ids.sort_unstable();
         ids.dedup();
@@ -292,6 +331,7 @@ impl BufferObject {
 
     /// Takes it from every GPU.
     pub(super) fn unmap(&self) -> Result<()> {
+        self.part.iter().try_for_each(|part| part.close())?;
         self.handles.iter().try_for_each(|handle| handle.unmap(self.kfd()))
     }
 }
@@ -312,6 +352,7 @@ impl Drop for BufferObject {
         // Unmapping the pages of a live userptr would stall every queue (M8).
         if !unmapped || (self.is_userptr && !freed) {
             self.region.abandon();
+            std::mem::forget(self.part.take());
         }
     }
 }

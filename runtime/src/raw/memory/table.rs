@@ -62,6 +62,16 @@ pub struct FreeNotice {
     pub data: u64,
 }
 
+/// Whether other processes or devices reach an allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Private,
+    /// It lies in the dmabuf of another allocation, and is cleared when it is freed.
+    Neighbour,
+    /// Others may go on using it after it is freed, so its place is neither cleared nor used again.
+    Shared,
+}
+
 /// What the table knows of a live allocation.
 pub struct Entry {
     pub record: Record,
@@ -69,6 +79,9 @@ pub struct Entry {
     pub notes: Notes,
     /// Whether its buffer, which it has to itself, may serve a later allocation.
     pub(super) reusable: bool,
+    /// Whether that buffer has served an earlier one, and has not been cleared for an export.
+    pub(super) is_reused: bool,
+    pub(super) sharing: Sharing,
     /// Whether the table owns it, and no [`Allocation`].
     pub(super) adopted: bool,
 }
@@ -76,7 +89,8 @@ pub struct Entry {
 impl Entry {
     #[inline]
     pub(super) fn new(record: Record, object: Arc<BufferObject>) -> Self {
-        Self { record, object, notes: Notes::default(), reusable: false, adopted: false }
+        let (notes, sharing) = (Notes::default(), Sharing::Private);
+        Self { record, object, notes, reusable: false, is_reused: false, sharing, adopted: false }
     }
 }
 
@@ -97,12 +111,20 @@ impl State {
 
     /// The allocation that holds `address`.
     #[inline(always)]
-    fn get(&mut self, address: u64) -> Option<&mut Entry> {
+    pub fn get(&mut self, address: u64) -> Option<&mut Entry> {
         let entry = match self.blocks.get(address) {
             Some(piece) => piece,
             None => last_before(&mut self.wholes, address)?,
         };
         entry.record.covers(address, 1).then_some(entry)
+    }
+
+    /// Spares the next export of the buffer that holds `address` the clearing.
+    pub fn note_cleared(&mut self, address: u64) {
+        self.blocks.note_cleared(address);
+        if let Some(entry) = self.get(address) {
+            entry.is_reused = false;
+        }
     }
 
     #[inline(always)]
@@ -176,7 +198,9 @@ impl Memory {
     pub fn free(self: &Arc<Self>, address: u64) -> bool {
         tracing::trace!("freeing {address:#x}");
         let mut state = lock(&self.state);
-        let is_plain = |entry: &Entry| entry.adopted && entry.notes.on_free.is_empty();
+        let is_plain = |entry: &Entry| {
+            entry.adopted && entry.notes.on_free.is_empty() && entry.sharing != Sharing::Neighbour
+        };
         let Some(remains) = state.remove_piece(address, is_plain) else {
             return self.free_other(state, address);
         };
@@ -207,21 +231,18 @@ impl Memory {
         Allocation { memory: self.clone(), object, record }
     }
 
-    /// As [`Self::find`], for a buffer that others are about to be given: no later allocation is
-    /// placed in it.
-    pub fn seal(&self, address: u64) -> Option<Found> {
-        let mut state = lock(&self.state);
-        let entry = state.get(address)?;
-        entry.reusable = false;
-        let found = Found { record: entry.record, object: entry.object.clone() };
-        state.blocks.seal(address);
-        Some(found)
-    }
-
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
     pub(super) fn remove(&self, mut state: MutexGuard<'_, State>, address: u64) {
-        if let Some(_remains) = state.remove_piece(address, |_| true) {
-            return drop(state);
+        let mut neighbour = None;
+        let note = |entry: &Entry| {
+            let is_neighbour = entry.sharing == Sharing::Neighbour;
+            neighbour = is_neighbour.then(|| (entry.record, entry.object.clone()));
+            true
+        };
+        if let Some(_remains) = state.remove_piece(address, note) {
+            drop(state);
+            // Its block is sealed, so nothing takes its place meanwhile.
+            return neighbour.iter().for_each(|(record, it)| self.clear_neighbour(*record, it));
         }
         let Some(entry) = state.wholes.remove(&address) else { return };
         let pool = entry.record.pool;

@@ -59,6 +59,11 @@ impl Gpu {
         self.chip.is_apu && host::available_memory().is_none_or(|free| bytes as u64 <= free)
     }
 
+    /// Whether the driver serves its VRAM from system memory, and so never as one physical range.
+    pub fn vram_is_system_memory(&self) -> bool {
+        self.chip.is_apu && self.carve_out_in_use().is_none()
+    }
+
     fn available_vram(&self, process: &Process) -> Result<u64> {
         if !process.reports_available_memory() {
             let heap: HeapInfo = self.render.query(query::MEMORY)?;

@@ -1,7 +1,8 @@
 //! A GPU whose address space this process has acquired.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use hsa_loader::TargetId;
 use kfd_sys::drm::{DeviceInfo, query};
@@ -27,6 +28,9 @@ pub struct Gpu {
     pub target: TargetId,
     pub apertures: Apertures,
     pub render: Device,
+    /// How many mappings use each handle of the render node. The kernel gives a buffer one handle
+    /// however often it is imported, and closing that ends all of its mappings (I3).
+    pub gem_handles: Mutex<BTreeMap<u32, usize>>,
     /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
     pub failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
@@ -84,6 +88,11 @@ impl Gpu {
     /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).
     pub fn device_info(&self) -> Result<&DeviceInfo> {
         self.device_info.get_or_build(|| self.render.query(query::DEV_INFO))
+    }
+
+    /// How often the driver has moved a buffer of any process out of the way, if it says.
+    pub fn evictions(&self) -> Option<u64> {
+        self.render.query(query::NUM_EVICTIONS).ok()
     }
 
     /// The name under which it is sold, if that is known.

@@ -6,6 +6,7 @@ mod device;
 mod enable;
 mod fork;
 mod gpu;
+mod inherited;
 mod interface;
 mod low_addresses;
 mod region;
@@ -205,6 +206,7 @@ fn acquire(
         target,
         apertures,
         render,
+        gem_handles: Mutex::default(),
         failure: OnceLock::new(),
         host_link: Lazy::default(),
         links: Lazy::default(),

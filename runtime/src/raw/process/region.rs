@@ -2,10 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock};
 
 use kfd_sys::Mapping;
 
+use super::inherited::{self, Inherited};
 use super::low_addresses::FULL_LIMIT;
 use super::{Device, Process, Zone};
 use crate::{Error, Result};
@@ -13,7 +15,7 @@ use crate::{Error, Result};
 /// The GPU's large page. Ranges this long are aligned to it, so that they can use such pages.
 pub const HUGE_PAGE: usize = 2 << 20;
 
-const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub(super) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 /// The host's page size.
 pub fn page_size() -> usize {
@@ -30,6 +32,7 @@ pub struct Region {
     address: usize,
     length: usize,
     retires: bool,
+    inherited: Option<Inherited>,
 }
 
 fn reservation(address: usize, length: usize, flags: c_int) -> Mapping {
@@ -95,6 +98,7 @@ impl Region {
             address,
             length,
             retires: false,
+            inherited: None,
         };
         let (first, last) = (address as u64, (address + length - 1) as u64);
         match (process.gpus.iter())
@@ -115,7 +119,14 @@ impl Region {
         });
         (suits && claim_at(process, address, length).ok()?).then(|| {
             let (process, address) = (process.clone(), address as usize);
-            Self { process, reserved: (address, length), address, length, retires: false }
+            Self {
+                process,
+                reserved: (address, length),
+                address,
+                length,
+                retires: false,
+                inherited: None,
+            }
         })
     }
 
@@ -127,7 +138,7 @@ impl Region {
     pub unsafe fn part(&self, offset: usize, length: usize) -> Self {
         assert!(offset + length <= self.length);
         let (process, address) = (self.process.clone(), self.address + offset);
-        Self { process, reserved: (address, 0), address, length, retires: false }
+        Self { process, reserved: (address, 0), address, length, retires: false, inherited: None }
     }
 
     pub fn process(&self) -> &Arc<Process> {
@@ -142,16 +153,41 @@ impl Region {
         self.length
     }
 
-    /// Backs the range with zeroed memory. Neither kind can become copy-on-write (M9): a child
-    /// shares `inherited` memory, and does not get the other.
+    /// Backs the range with zeroed memory. Neither kind can become copy-on-write (M9): a forked
+    /// child gets its own mapping of `inherited` memory, and does not get the other.
     pub fn map_anonymous(&mut self, inherited: bool) -> Result<()> {
+        let file = inherited.then(|| inherited::new_file(self.length)).flatten();
         let sharing = if inherited { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
-        self.map(READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0)?;
+        match &file {
+            Some(file) => self.map(READ_WRITE, sharing, file.as_raw_fd(), 0),
+            None => self.map(READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0),
+        }?;
+        self.ask_for_huge_pages();
+        self.advise(libc::MADV_DONTFORK)?;
+        // SAFETY: it has just been mapped so, and this drops the entry before it changes that.
+        let list = || unsafe { Inherited::new(self.address, self.length, file.as_ref()) };
+        self.inherited = inherited.then(list);
+        Ok(())
+    }
+
+    /// Backs the range with memory like `malloc`'s, whose pages come when they are touched.
+    pub fn map_pageable(&mut self) -> Result<()> {
+        self.map(READ_WRITE, reservation(self.address, self.length, 0).flags, -1, 0)?;
+        self.ask_for_huge_pages();
+        Ok(())
+    }
+
+    fn ask_for_huge_pages(&self) {
         if self.length >= HUGE_PAGE {
             // Only a hint, which kernels without transparent huge pages refuse.
             _ = self.advise(libc::MADV_HUGEPAGE);
         }
-        if inherited { Ok(()) } else { self.advise(libc::MADV_DONTFORK) }
+    }
+
+    /// Whether a forked child would see what is put in it next.
+    #[inline]
+    pub fn is_read_by_child(&self) -> bool {
+        self.inherited.as_ref().is_some_and(Inherited::is_read_by_child)
     }
 
     /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
@@ -160,9 +196,10 @@ impl Region {
         self.advise(libc::MADV_DONTFORK)
     }
 
-    /// As [`Self::map_device`], for the start of a dmabuf (I2).
-    pub fn map_dmabuf(&mut self, fd: c_int, writable: bool) -> Result<()> {
-        self.map(if writable { READ_WRITE } else { libc::PROT_READ }, libc::MAP_SHARED, fd, 0)?;
+    /// As [`Self::map_device`], for a dmabuf from `offset` on (I2).
+    pub fn map_dmabuf(&mut self, fd: c_int, offset: u64, writable: bool) -> Result<()> {
+        let protection = if writable { READ_WRITE } else { libc::PROT_READ };
+        self.map(protection, libc::MAP_SHARED, fd, offset)?;
         self.advise(libc::MADV_DONTFORK)
     }
 
@@ -174,6 +211,7 @@ impl Region {
 
     fn map(&mut self, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
         self.process.kfd.check_owner()?;
+        self.inherited = None;
         let mapping = Mapping {
             address: self.address,
             length: self.length,
@@ -209,6 +247,7 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
+        self.inherited = None;
         let (start, length) = self.reserved;
         if length != 0 && !self.process.kfd.is_inherited() {
             let driver = self.process.kfd.driver();

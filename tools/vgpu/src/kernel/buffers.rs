@@ -317,6 +317,7 @@ pub(super) fn unmap(
 fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Result<(), Errno> {
     process.bound_gpu(system, gpu.id, libc::ENODEV)?;
     let buffer = process.buffers.get(&handle).ok_or(libc::ENOMEM)?;
+    process.gem.evicted.remove(&gpu.index);
     if buffer.mapped >> gpu.index & 1 != 0 {
         return Ok(());
     }

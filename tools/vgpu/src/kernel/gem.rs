@@ -3,7 +3,7 @@
 //! Each open file has handles and an address space of its own. Only the one that was acquired has
 //! the address space that the process's queues use.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,11 +33,17 @@ struct Client {
 }
 
 #[derive(Default)]
-pub(super) struct Clients(HashMap<FileId, Client>);
+pub(super) struct Clients {
+    by_file: HashMap<FileId, Client>,
+    /// How often each GPU's memory has been evicted.
+    pub evictions: HashMap<usize, u64>,
+    /// The GPUs whose page tables are evicted, until KFD next maps something there.
+    pub evicted: HashSet<usize>,
+}
 
 impl Clients {
     pub fn object_in(&self, file: FileId, wanted: impl Fn(&Backing) -> bool) -> Option<&Object> {
-        self.0.get(&file)?.objects.values().find(|object| wanted(&object.backing))
+        self.by_file.get(&file)?.objects.values().find(|object| wanted(&object.backing))
     }
 }
 
@@ -51,7 +57,7 @@ pub(super) struct Caller<'a> {
 
 impl Caller<'_> {
     fn client(self, process: &mut Process) -> &mut Client {
-        process.gem.0.entry(self.file).or_default()
+        process.gem.by_file.entry(self.file).or_default()
     }
 
     fn object(self, process: &mut Process, handle: u32) -> Result<&mut Object, Errno> {
@@ -75,6 +81,7 @@ impl Caller<'_> {
     }
 
     /// How a graphics driver allocates. KFD's count of available memory leaves such buffers out.
+    /// One that finds no room evicts the page tables, which nothing but `GEM_VA` notices.
     pub fn create(self, process: &mut Process, args: &mut drm::GemCreate) -> Result<(), Errno> {
         let known = create_flag::CPU_ACCESS_REQUIRED
             | create_flag::CPU_GTT_USWC
@@ -89,6 +96,10 @@ impl Caller<'_> {
         let most =
             if is_vram { self.gpu.chip.vram_bytes } else { self.system.options().gtt_bytes() };
         ensure(bytes < most, libc::ENOMEM)?;
+        if is_vram && bytes > most - process.devices[self.gpu.index].vram_used {
+            *process.gem.evictions.entry(self.gpu.index).or_default() += 1;
+            process.gem.evicted.insert(self.gpu.index);
+        }
         let flags = if is_vram { alloc_flag::VRAM } else { alloc_flag::GTT };
         let backing = process.allocate_pages(bytes)?;
         if is_vram && args.domain_flags & create_flag::VRAM_CLEARED == 0 {
@@ -207,6 +218,10 @@ impl Caller<'_> {
             self.system.stop(self.gpu, objection!("I3", "{message}"));
         }
         check_addresses(self.system, self.gpu, &range);
+        // The call succeeds, and the end of the eviction does not write the entries either (I3).
+        if process.gem.evicted.contains(&self.gpu.index) {
+            return Ok(());
+        }
         let policy = process.devices[self.gpu.index].policy.as_ref();
         let entry = Entry {
             pages: object.pages(),

@@ -218,6 +218,22 @@ fn i3_a_mapping_is_whole_free_pages_with_the_rights_it_was_given() {
 }
 
 #[test]
+fn i3_a_mapping_made_during_an_eviction_is_never_written() {
+    let process = Process::start("gfx1100", "vram=64M");
+    let (render, dmabuf) = (Render::acquired(&process, 0), physical_memory(&process, 8 << 20));
+    let (handle, [during, after]) =
+        (render.import(&dmabuf), [(); 2].map(|()| process.host_memory(PAGE)));
+    let hog = drm::GemCreate { bo_size: 60 << 20, domains: domain::VRAM, ..Default::default() };
+    render.call(hog).unwrap();
+    render.map(handle, during, 0, READ_WRITE).unwrap();
+    // KFD's mapping of any buffer brings the page tables back.
+    process.buffer(COARSE, PAGE);
+    render.map(handle, after, 0, READ_WRITE).unwrap();
+    assert_eq!(process.gpu_store(after.address, 7), Done);
+    assert_eq!(process.gpu_store(during.address, 8), NotPresent(during.address));
+}
+
+#[test]
 fn i3_one_close_ends_every_import_of_a_buffer() {
     let process = Process::start("gfx906", "");
     let (render, place) = (Render::acquired(&process, 0), process.host_memory(PAGE));

@@ -15,6 +15,8 @@ use std::sync::{Arc, Mutex, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use self::endpoint::{Answer, Key, PATIENCE, own_user};
+use super::export::no_allocation;
+use super::table::Sharing;
 use super::{Allocation, BufferObject, Coherence, Dmabuf, GRANULE, Import, Memory};
 use crate::raw::process::Gpu;
 use crate::raw::sync::{Lazy, lock};
@@ -112,21 +114,31 @@ impl Ipc {
     }
 
     /// The handle of the allocation that holds `address`. It stays the same until that is freed.
-    pub fn share(&self, memory: &Memory, address: u64) -> Result<IpcHandle> {
+    /// Its first `bytes` are in use, which may go on into the rest of its last page.
+    pub fn share(&self, memory: &Memory, address: u64, bytes: usize) -> Result<IpcHandle> {
         let known = memory.with_entry(address, |it| it.notes.offer.as_ref().map(|it| it.handle));
         if let Some(handle) = known.flatten() {
             return Ok(handle);
         }
-        let gone = || Error::invalid(format!("no allocation holds {address:#x}"));
+        let gone = || no_allocation(address);
         let found = memory.find(address).ok_or_else(gone)?;
         let record = found.record;
-        let part = (record.address - found.object.address(), record.bytes);
+        let part = (found.object.offset_of(record.address), record.bytes);
         // This shows a failure here, and not in the other process.
-        let _dmabuf = memory.export(record.address)?;
+        let end = record.address + bytes as u64;
+        if memory.maps_pieces_alone() {
+            found.object.export()?;
+            memory.prepare_pages(&found, end)?;
+        } else {
+            memory.export_range(record.address..end)?;
+        }
         let offer = self.offer(Subject::Memory, found.object, part, record.pool.usage.coherence)?;
         let noted = memory.with_entry(record.address, |entry| {
             let is_same = Arc::ptr_eq(&entry.object, &offer.object);
-            is_same.then(|| entry.notes.offer.get_or_insert_with(|| offer.clone()).handle)
+            is_same.then(|| {
+                (entry.sharing, entry.reusable) = (Sharing::Shared, false);
+                entry.notes.offer.get_or_insert_with(|| offer.clone()).handle
+            })
         });
         noted.flatten().ok_or_else(gone)
     }
@@ -188,6 +200,7 @@ impl Memory {
         let dmabuf = Dmabuf::describe(&self.process, fd.as_raw_fd())?;
         // As for the owner's allocation. The driver's PUBLIC flag does not tell (I2).
         let for_cpu = self.process.gpus[dmabuf.owner].node.has_large_bar();
-        self.import(&dmabuf, &Import { offset, bytes, coherence, users, for_cpu })
+        let wanted = Import { offset, bytes, coherence, users, for_cpu };
+        self.import_pages(&dmabuf, &wanted, self.maps_pieces_alone())
     }
 }

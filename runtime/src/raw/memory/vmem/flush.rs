@@ -2,6 +2,9 @@
 //!
 //! No call only flushes. KFD's mapping of any buffer waits for the page tables and then flushes the
 //! TLB, so each GPU has a page that is unmapped and mapped again for that alone.
+//!
+//! That mapping also brings back page tables that were evicted. While they are away `GEM_VA` succeeds
+//! and writes nothing, and the end of the eviction does not make up for it.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -19,6 +22,16 @@ pub struct Flushes(BTreeMap<usize, Flush>);
 struct Flush {
     page: BufferObject,
     is_due: bool,
+    /// The GPU's count of evictions from before the page was last mapped.
+    evictions: Option<u64>,
+}
+
+impl Flush {
+    fn run(&mut self, gpu: &Gpu) -> Result<()> {
+        let flushed = twice(|| self.page.unmap().and_then(|()| self.page.map([gpu])));
+        self.is_due = flushed.is_err();
+        flushed.map_err(|error| error.context("cannot flush a GPU's address translations"))
+    }
 }
 
 impl Flushes {
@@ -27,23 +40,34 @@ impl Flushes {
         match self.0.entry(gpu.index) {
             Entry::Occupied(known) => known.into_mut().is_due = true,
             Entry::Vacant(place) => {
+                let evictions = gpu.evictions();
                 // Not a userptr, whose mapping the driver may put off.
                 let region = Region::reserve(process, page_size(), 0)?;
                 let page = BufferObject::gtt(region, gpu, Usage::CONTROL)?.mapped([gpu])?;
-                place.insert(Flush { page, is_due: true });
+                place.insert(Flush { page, is_due: true, evictions });
             }
         }
         Ok(())
     }
 
+    /// Whether the page tables have been in place since the last flush, so that `GEM_VA` has written
+    /// them. If they may not have been, this brings them back. Where the driver gives no count, that
+    /// is done once, unless it `has_been` already.
+    pub fn confirm_page_tables(&mut self, gpu: &Gpu, has_been: bool) -> Result<bool> {
+        let (Some(flush), now) = (self.0.get_mut(&gpu.index), gpu.evictions()) else {
+            return Ok(false);
+        };
+        if now.map_or(has_been, |_| now == flush.evictions) {
+            return Ok(true);
+        }
+        flush.run(gpu)?;
+        (flush.evictions, flush.is_due) = (now, true);
+        Ok(false)
+    }
+
     /// Flushes every GPU that is due. One that fails stays due.
     pub fn run(&mut self, process: &Process) -> Result<()> {
-        let mut outcome = Ok(());
-        for (&index, Flush { page, is_due }) in self.0.iter_mut().filter(|(_, it)| it.is_due) {
-            let flushed = twice(|| page.unmap().and_then(|()| page.map([&process.gpus[index]])));
-            *is_due = flushed.is_err();
-            outcome = outcome.and(flushed);
-        }
-        outcome.map_err(|error| error.context("cannot flush a GPU's address translations"))
+        let due = self.0.iter_mut().filter(|(_, it)| it.is_due);
+        due.map(|(&index, flush)| flush.run(&process.gpus[index])).fold(Ok(()), Result::and)
     }
 }

@@ -1,27 +1,29 @@
 //! Virtual memory: addresses and memory that are made apart, and then joined (I3).
 //!
-//! Any thread may call anything here. One lock covers it all, also across driver calls: the kernel
-//! does not count its handles, so opening and closing them must not interleave.
+//! Any thread may call anything here. One lock covers it all, also across driver calls.
 
 mod flush;
 mod gem;
 mod mapping;
+mod part;
 mod physical;
 
+pub(super) use flush::Flushes;
 pub use mapping::{Access, User};
+pub(super) use part::Part;
 pub use physical::Physical;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::mapping::{Mapping, PageTables};
+use self::mapping::Mapping;
 use crate::raw::process::{Process, Region, page_size};
 use crate::raw::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// The client's words for the memory in a mapping.
-pub type Label = [u64; 2];
+pub type Label = [u64; 3];
 
 pub struct VirtualMemory {
     process: Arc<Process>,
@@ -34,7 +36,10 @@ pub struct VirtualMemory {
 struct State {
     reservations: BTreeMap<u64, Region>,
     mappings: BTreeMap<u64, Mapping<Label>>,
-    tables: PageTables,
+    /// The reservations that are ordinary memory wherever nothing is mapped, each with the size that
+    /// was asked for.
+    pageable: BTreeMap<u64, usize>,
+    flushes: Flushes,
 }
 
 /// What lies at a reserved address.
@@ -43,6 +48,8 @@ pub struct Span {
     pub address: u64,
     pub bytes: usize,
     pub memory: Option<(Arc<Physical>, Label)>,
+    /// Whether its reservation was made as ordinary memory.
+    pub is_pageable: bool,
 }
 
 fn unmapped(address: u64) -> Error {
@@ -65,6 +72,15 @@ impl State {
     fn reservation(&self, address: u64) -> Option<&Region> {
         let (start, region) = self.reservations.range(..=address).next_back()?;
         (address - start < region.length() as u64).then_some(region)
+    }
+
+    fn is_pageable(&self, address: u64) -> bool {
+        self.reservation(address).is_some_and(|it| self.pageable.contains_key(&it.address()))
+    }
+
+    fn has_mapping_in(&self, address: u64, bytes: u64) -> bool {
+        let last = self.mappings.range(..address.saturating_add(bytes)).next_back();
+        last.is_some_and(|(_, it)| it.end() > address)
     }
 
     fn holding(&self, address: u64, bytes: usize) -> Result<&Region> {
@@ -101,7 +117,7 @@ impl State {
         for start in starts {
             let mapping = self.mappings.get_mut(start).ok_or_else(|| unmapped(*start))?;
             for &(user, access) in grants {
-                mapping.set_access(&mut self.tables, user, access)?;
+                mapping.set_access(&mut self.flushes, user, access)?;
             }
         }
         Ok(())
@@ -117,17 +133,35 @@ impl VirtualMemory {
     pub fn reserve(&self, bytes: usize, wanted: u64, alignment: usize) -> Result<u64> {
         self.process.check_virtual_memory()?;
         check_pages("size", bytes as u64)?;
+        let region = self.claim(bytes, wanted, alignment)?;
+        Ok(self.add(region, None))
+    }
+
+    /// As [`Self::reserve`], for ordinary memory of any size, of which the driver is told nothing.
+    /// HIP makes managed memory of it.
+    pub fn reserve_pageable(&self, bytes: usize, wanted: u64, alignment: usize) -> Result<u64> {
+        let mut region = self.claim(bytes, wanted, alignment)?;
+        region.map_pageable()?;
+        Ok(self.add(region, Some(bytes)))
+    }
+
+    fn claim(&self, bytes: usize, wanted: u64, alignment: usize) -> Result<Region> {
         if alignment != 0 && !alignment.is_power_of_two() {
             return Err(Error::invalid(format!("the alignment {alignment} is no power of two")));
         }
         let suits = wanted != 0 && wanted.is_multiple_of(alignment.max(page_size()) as u64);
-        let there = suits.then(|| Region::reserve_at(&self.process, wanted, bytes)).flatten();
-        let region = there.map_or_else(|| Region::reserve(&self.process, bytes, alignment), Ok)?;
-        let address = region.address();
+        let pages = bytes.checked_next_multiple_of(page_size()).filter(|_| suits);
+        let there = pages.and_then(|bytes| Region::reserve_at(&self.process, wanted, bytes));
+        there.map_or_else(|| Region::reserve(&self.process, bytes, alignment), Ok)
+    }
+
+    fn add(&self, region: Region, pageable_bytes: Option<usize>) -> u64 {
+        let (address, mut state) = (region.address(), lock(&self.state));
         // Relaxed: whoever is given the address is given it after this.
         self.is_used.store(true, Ordering::Relaxed);
-        lock(&self.state).reservations.insert(address, region);
-        Ok(address)
+        state.reservations.insert(address, region);
+        state.pageable.extend(pageable_bytes.map(|bytes| (address, bytes)));
+        address
     }
 
     /// Returns false, and frees nothing, while something is mapped in it.
@@ -135,11 +169,21 @@ impl VirtualMemory {
         let mut state = lock(&self.state);
         let unknown = || Error::new(ErrorKind::NotFound, format!("{address:#x} was not reserved"));
         let reserved = state.reservations.get(&address).ok_or_else(unknown)?.length();
-        if reserved != bytes {
-            return Err(Error::invalid(format!("{reserved} bytes were reserved, not {bytes}")));
+        let asked = state.pageable.get(&address).copied().unwrap_or(reserved);
+        if bytes != asked && bytes != reserved {
+            return Err(Error::invalid(format!("{asked} bytes were reserved, not {bytes}")));
         }
-        let is_empty = state.mappings.range(address..address + bytes as u64).next().is_none();
-        Ok(is_empty && state.reservations.remove(&address).is_some())
+        let is_empty = !state.has_mapping_in(address, reserved as u64);
+        if is_empty {
+            state.reservations.remove(&address);
+            state.pageable.remove(&address);
+        }
+        Ok(is_empty)
+    }
+
+    /// Where the reservation that holds `address` starts.
+    pub fn reservation_start(&self, address: u64) -> Option<u64> {
+        lock(&self.state).reservation(address).map(Region::address)
     }
 
     /// Puts the first `bytes` of `memory` at `address`. Nobody has access yet.
@@ -161,8 +205,12 @@ impl VirtualMemory {
             return Err(Error::invalid(format!("the range overlaps the mapping at {other:#x}")));
         }
         // SAFETY: no other mapping has these pages, and their reservation outlasts this one.
-        let region = unsafe { reservation.part((address - reservation.address()) as usize, bytes) };
-        state.mappings.insert(address, Mapping::new(region, memory, label));
+        let mut region =
+            unsafe { reservation.part((address - reservation.address()) as usize, bytes) };
+        if state.is_pageable(address) {
+            region.clear()?;
+        }
+        state.mappings.insert(address, Mapping::new(region, memory, 0, label));
         Ok(())
     }
 
@@ -171,10 +219,16 @@ impl VirtualMemory {
         let state = &mut *lock(&self.state);
         let starts = state.tiling(address, bytes)?;
         let mut mappings = state.mappings.range_mut(address..address + bytes as u64);
-        let closed = mappings.try_for_each(|(_, mapping)| mapping.close(&mut state.tables));
+        let closed = mappings.try_for_each(|(_, mapping)| mapping.close(&mut state.flushes));
         // Until the flush a GPU may still reach the memory, which the mappings keep.
-        closed.and(state.tables.flushes.run(&self.process))?;
-        starts.iter().for_each(|start| drop(state.mappings.remove(start)));
+        closed.and(state.flushes.run(&self.process))?;
+        for start in starts {
+            let is_pageable = state.is_pageable(start);
+            if let Some(mapping) = state.mappings.get_mut(&start).filter(|_| is_pageable) {
+                twice(|| mapping.region.map_pageable())?;
+            }
+            state.mappings.remove(&start);
+        }
         Ok(())
     }
 
@@ -193,7 +247,7 @@ impl VirtualMemory {
             given.try_for_each(|&(user, _)| check(user, &mapping.memory))?;
         }
         let changed = state.set_access(&starts, grants);
-        changed.and(state.tables.flushes.run(&self.process))
+        changed.and(state.flushes.run(&self.process))
     }
 
     /// The mapping that holds `address` and those that follow it in its reservation, as one range.
@@ -215,14 +269,22 @@ impl VirtualMemory {
         let mapping = state.mapping(address);
         let region = mapping.map(|it| &it.region).or_else(|| state.reservation(address))?;
         let memory = mapping.map(|it| (it.memory.clone(), it.label));
-        Some(Span { address: region.address(), bytes: region.length(), memory })
+        Some(Span {
+            address: region.address(),
+            bytes: region.length(),
+            memory,
+            is_pageable: state.is_pageable(address),
+        })
     }
 
     /// Who may read all of a range, or `write` it. The GPU that holds its start comes first. It is
-    /// `None` if the address is not reserved.
+    /// `None` if the address is not reserved, or the range is ordinary memory.
     pub fn users(&self, address: u64, bytes: u64, write: bool) -> Option<Vec<User>> {
         let state = self.is_used.load(Ordering::Relaxed).then(|| lock(&self.state))?;
         state.reservation(address)?;
+        if state.is_pageable(address) && !state.has_mapping_in(address, bytes) {
+            return None;
+        }
         let mut users: Vec<_> = (0..self.process.gpus.len()).map(User::Gpu).collect();
         users.rotate_left(state.mapping(address).map_or(0, |first| first.memory.gpu));
         users.push(User::Cpu);
@@ -239,12 +301,12 @@ impl VirtualMemory {
 impl Drop for VirtualMemory {
     fn drop(&mut self) {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let closed = state.mappings.values_mut().map(|it| it.close(&mut state.tables).is_ok());
+        let closed = state.mappings.values_mut().map(|it| it.close(&mut state.flushes).is_ok());
         if closed.filter(|closed| !closed).count() != 0 {
             // A GPU still has some of these addresses (V2).
             state.reservations.values_mut().for_each(Region::abandon);
         }
         // If this fails, whatever is next mapped at these addresses flushes for itself.
-        _ = state.tables.flushes.run(&self.process);
+        _ = state.flushes.run(&self.process);
     }
 }
