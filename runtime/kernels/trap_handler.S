@@ -1,4 +1,7 @@
-// The second-level trap handler (X3-X6). It reports why a wave trapped, and halts the wave.
+// The trap handler (X3-X7). It reports why a wave trapped, and halts the wave.
+//
+// The kernel's first-level handler jumps to `trap_handler`. With amdgpu.cwsr_enable=0 there is none,
+// and the hardware enters `direct_trap_handler`, which first does the same work.
 //
 // On entry ttmp0-1 hold the PC and the trap id. TABLE is the address that the runtime installed with
 // the handler, which is 0 if the kernel reports errors (X2). Otherwise the table has a 16-byte entry
@@ -93,7 +96,14 @@
 // Stores one word for the host. The wave never resumes, so its registers are free.
 .macro store_word value, address, low, high
     v_mov_b32 v0, 0
+.if GENERATION >= 12
+    // Once a vector instruction has read a scalar register, gfx12 can miss later writes to it
+    // unless a wait follows each (L9). m0 is exempt.
+    s_mov_b32 m0, \value
+    v_mov_b32 v1, m0
+.else
     v_mov_b32 v1, \value
+.endif
 .if GENERATION >= 12
     global_store_b32 v0, v1, \address scope:SCOPE_SYS
     s_wait_storecnt 0
@@ -112,6 +122,20 @@
     flat_store_dword v[2:3], v1
     s_waitcnt vmcnt(0) lgkmcnt(0)
 .endif
+.endm
+
+// Loads the table's address, for code that no first-level handler has given it.
+.macro load_table pair, low, high, table
+    s_getpc_b64 \pair
+.Lfrom\@:
+    s_add_u32 \low, \low, .Ltable_address - .Lfrom\@
+    s_addc_u32 \high, \high, 0
+.if GENERATION >= 11
+    s_load_b64 \table, \pair, 0
+.else
+    s_load_dwordx2 \table, \pair, 0
+.endif
+    wait_for_scalars
 .endm
 
 // The hardware may not have cleared the debugger's id for the wave. A mark says who has.
@@ -339,6 +363,95 @@ trap_handler:
     s_trap ABORT_ID
     s_branch .Lparked
 .size trap_handler, . - trap_handler
+
+// The hardware drops the low eight bits of a handler's address.
+.p2align 8
+.globl direct_trap_handler
+.protected direct_trap_handler
+.type direct_trap_handler, @function
+direct_trap_handler:
+    // First, since almost anything else changes SCC.
+.if GENERATION >= 12
+    s_getreg_b32 STATUS, hwreg(HW_REG_STATE_PRIV)
+.else
+    s_getreg_b32 STATUS, hwreg(HW_REG_STATUS)
+.endif
+#ifndef __GFX8__
+    // Only a first-level handler could say that a debugger is attached.
+  .if IS_GFX94
+    s_bitset0_b32 ttmp13, DEBUGGED_BIT
+  .else
+    s_bitset0_b32 ttmp11, DEBUGGED_BIT
+  .endif
+#endif
+    // The replay state would apply to our own loads. It waits where .Lleave expects it.
+.if GENERATION == 9
+    s_getreg_b32 ttmp2, hwreg(HW_REG_IB_STS, 15, 6)
+    s_lshl_b32 ttmp2, ttmp2, 26
+  .if IS_GFX94
+    s_andn2_b32 ttmp13, ttmp13, 0x3f << 26
+    s_or_b32 ttmp13, ttmp13, ttmp2
+  .else
+    s_andn2_b32 ttmp11, ttmp11, 0x3f << 26
+    s_or_b32 ttmp11, ttmp11, ttmp2
+  .endif
+.elseif GENERATION == 10 && MINOR < 3
+    s_getreg_b32 ttmp2, hwreg(HW_REG_IB_STS, 15, 7)
+    s_getreg_b32 ttmp3, hwreg(HW_REG_IB_STS, 25, 1)
+    s_lshl_b32 ttmp3, ttmp3, 7
+    s_or_b32 ttmp2, ttmp2, ttmp3
+    s_lshl_b32 ttmp2, ttmp2, 24
+    s_andn2_b32 ttmp11, ttmp11, 0xff << 24
+    s_or_b32 ttmp11, ttmp11, ttmp2
+.endif
+.if GENERATION == 9 || (GENERATION == 10 && MINOR < 3)
+    s_mov_b32 ttmp2, 0
+    s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+.endif
+    load_table ttmp[2:3], ttmp2, ttmp3, TABLE
+    s_branch trap_handler
+.size direct_trap_handler, . - direct_trap_handler
+
+.if GENERATION == 11
+// Where s_trap does nothing and the kernel relays nothing, a compiled abort is sent here (X3). It
+// reports as the handler does. This is no trap, so it uses the registers of the wave, which is lost.
+.globl report_abort
+.protected report_abort
+.type report_abort, @function
+report_abort:
+    s_waitcnt vmcnt(0) lgkmcnt(0)
+    load_table s[2:3], s2, s3, s[0:1]
+    s_sendmsg_rtn_b32 s4, sendmsg(MSG_RTN_GET_DOORBELL)
+    wait_for_scalars
+    s_and_b32 s4, s4, DOORBELL_MASK
+    s_lshl_b32 s4, s4, 4
+    s_add_u32 s0, s0, s4
+    s_addc_u32 s1, s1, 0
+    s_load_b32 s4, s[0:1], 4 glc
+    s_load_b64 s[2:3], s[0:1], 8 glc
+    s_mov_b32 exec_lo, 1
+    s_mov_b32 exec_hi, 0
+    wait_for_scalars
+    store_word ABORT, s[0:1]
+    store_word s4, s[2:3]
+    s_mov_b32 m0, s4
+    s_nop 0
+    s_sendmsg sendmsg(MSG_INTERRUPT)
+.Lhalt:
+    s_sethalt 5
+    s_branch .Lhalt
+.size report_abort, . - report_abort
+.endif
+
+// The runtime writes TABLE's value here.
+.p2align 3
+.globl trap_table_address
+.protected trap_table_address
+.type trap_table_address, @object
+trap_table_address:
+.Ltable_address:
+    .quad 0
+.size trap_table_address, 8
 
 // Instruction prefetch reads ahead, and must find code.
 .if GENERATION >= 10
