@@ -9,6 +9,9 @@ use std::path::Path;
 /// Where Linux publishes the KFD topology tree.
 pub const TOPOLOGY_ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 
+/// Where Linux publishes the parameters of the amdgpu module.
+pub(crate) const PARAMETER_ROOT: &str = "/sys/module/amdgpu/parameters";
+
 /// A device file of the driver. It displays as its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -61,6 +64,13 @@ pub unsafe trait Driver: Send + Sync + 'static {
 
     /// Names the entries of a folder of the topology tree, in no particular order.
     fn list_topology(&self, path: &Path) -> io::Result<Vec<OsString>>;
+
+    /// Reads a parameter of the amdgpu module, such as `cwsr_enable`. One that it does not have is
+    /// `ENOENT`, which is all that the default answers.
+    fn read_parameter(&self, name: &str) -> io::Result<String> {
+        _ = name;
+        Err(io::Error::from_raw_os_error(libc::ENOENT))
+    }
 
     /// Opens a device for reading and writing, close-on-exec. One that it does not know is `ENOENT`.
     fn open(&self, device: DeviceFile) -> io::Result<RawFd>;

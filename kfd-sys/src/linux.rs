@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{IntoRawFd, RawFd};
 use std::path::Path;
 
-use crate::driver::{DeviceFile, Driver, Mapping, TOPOLOGY_ROOT};
+use crate::driver::{DeviceFile, Driver, Mapping, PARAMETER_ROOT, TOPOLOGY_ROOT};
 
 /// The amdgpu driver of the running kernel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +26,10 @@ unsafe impl Driver for Linux {
         fs::read_dir(Path::new(TOPOLOGY_ROOT).join(path))?
             .map(|entry| Ok(entry?.file_name()))
             .collect()
+    }
+
+    fn read_parameter(&self, name: &str) -> io::Result<String> {
+        fs::read_to_string(Path::new(PARAMETER_ROOT).join(name))
     }
 
     fn open(&self, device: DeviceFile) -> io::Result<RawFd> {

@@ -33,7 +33,7 @@ c_structs! {
         16 gpu_id: u32,
         20 default_policy: u32,
         24 alternate_policy: u32,
-        28 pad: u32,
+        28 misc_process_flag as "pad": u32,
     }
     GetClockCounters = "struct kfd_ioctl_get_clock_counters_args", 40 {
         0 gpu_clock_counter: u64,
@@ -85,4 +85,9 @@ c_constants! {
         ENABLE_MASK = 1,
         TTMP_SAVE_MASK = 2,
     }
+}
+
+impl SetMemoryPolicy {
+    /// A bit of `misc_process_flag`, from interface 1.18. The headers that are checked are older.
+    pub const MFMA_HIGH_PRECISION: u32 = 1;
 }

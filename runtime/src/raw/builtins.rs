@@ -81,7 +81,11 @@ pub struct Builtins {
     copy: u64,
     fill: u64,
     most_groups: u64,
+    /// Where the kernel's first-level handler goes on, and where the hardware enters without one (X7).
     pub trap_handler: u64,
+    pub direct_trap_handler: u64,
+    /// Where a compiled abort can go to be reported, on a chip that may skip traps (X3).
+    pub report_abort: Option<u64>,
     /// The address of [`ARGUMENT_BYTES`], in pages of their own.
     pub arguments: u64,
     /// Makes the GPU forget all cached code (L5), in the form of [`Packet::pm4`].
@@ -89,7 +93,8 @@ pub struct Builtins {
 }
 
 impl Builtins {
-    pub fn load(process: &Arc<Process>, gpu: &Gpu) -> Result<Self> {
+    /// `trap_table` is the address of the table in which waves report, or 0 if the kernel does that.
+    pub fn load(process: &Arc<Process>, gpu: &Gpu, trap_table: u64) -> Result<Self> {
         let object = CodeObject::for_gpu(gpu.chip.family.builtins, gpu.target)?;
         let commands = pm4::invalidate_code(gpu.chip.family.cache_control);
         let commands_offset = (object.image_size() as usize).next_multiple_of(256);
@@ -107,17 +112,22 @@ impl Builtins {
                 || Error::new(ErrorKind::CodeObject, format!("the built-in code lacks {name}"));
             offset.map(|offset| base + offset).ok_or_else(missing)
         };
+        let place = (address("trap_table_address")? - base) as usize;
+        contents[place..][..8].copy_from_slice(trap_table.as_bytes());
+        let family = gpu.chip.family;
+        let invalidate_code = match gpu.node.firmware_versions()[0] {
+            firmware if firmware < family.caches_code_from_firmware => (None, Packet::barrier(&[])),
+            _ => Packet::pm4(family.queues, base + commands_offset as u64, commands.len() as u32),
+        };
         Ok(Self {
             copy: address("copy.kd")?,
             fill: address("fill.kd")?,
             most_groups: u64::from(gpu.shape.compute_units) * GROUPS_PER_CU,
             trap_handler: address("trap_handler")?,
+            direct_trap_handler: address("direct_trap_handler")?,
+            report_abort: address("report_abort").ok(),
             arguments: base + arguments as u64,
-            invalidate_code: Packet::pm4(
-                gpu.chip.family.queues,
-                base + commands_offset as u64,
-                commands.len() as u32,
-            ),
+            invalidate_code,
             _image: image,
         })
     }

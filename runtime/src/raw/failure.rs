@@ -9,11 +9,12 @@ use crate::{Error, ErrorKind};
 pub enum Cause {
     /// It stops every queue on the GPU (E8).
     MemoryFault(MemoryException),
-    /// It stops every queue on the GPU (E9).
+    /// It stops every queue on the GPU (E9). A bad command is reported in the same way (E10).
     Reset(HwException),
     /// One of [`exception`]'s codes, or another that the kernel raised. It stops one queue (X2).
     Exception(u32),
-    /// A dispatch could not be given its scratch. It stops one queue (S9).
+    /// A dispatch could not be given its scratch (S9), or the driver could not put the queue back
+    /// on the GPU (A6). It stops one queue.
     NoScratch,
     /// The host cannot finish work that it had accepted for the GPU. No queue is stopped.
     Abandoned,
@@ -70,6 +71,12 @@ impl Failure {
         Self { cause: Cause::Reset(reset), error: Error::new(ErrorKind::Reset, message) }
     }
 
+    pub fn bad_opcode(gpu: &str) -> Self {
+        let message = format!("{gpu} stopped at a command that it does not know, in some queue");
+        let cause = Cause::Reset(HwException::default());
+        Self { cause, error: Error::new(ErrorKind::InvalidPacket, message) }
+    }
+
     pub fn exception(gpu: &str, code: u32) -> Self {
         use ErrorKind::{IllegalInstruction, InvalidPacket, MemoryFault, Trap};
         use exception::*;
@@ -114,6 +121,11 @@ impl Failure {
     pub fn abandoned(work: &str, error: Error) -> Self {
         let error = error.context(format_args!("{work} was accepted, and cannot be finished"));
         Self { cause: Cause::Abandoned, error }
+    }
+
+    pub fn left_suspended(gpu: &str) -> Self {
+        let why = "the driver took it off the GPU to change its profiling, and cannot put it back";
+        Self::no_scratch(gpu, Error::new(ErrorKind::OutOfMemory, why))
     }
 
     pub fn no_scratch(gpu: &str, error: Error) -> Self {

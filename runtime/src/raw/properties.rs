@@ -1,5 +1,6 @@
 //! What HSA reports of a node, beyond the topology's own fields. It needs no open device.
 
+use hsa_loader::Processor;
 use kfd_sys::sysfs::{cache_type, capability, heap_type};
 
 use super::memory::Coherence;
@@ -14,6 +15,15 @@ pub const AMD_EXTENSION_VERSION: [u16; 2] = [1, 14];
 pub const MOST_QUEUES: u32 = 128;
 pub const WORKGROUP_SIZE: u32 = 1024;
 pub const FBARRIERS: u32 = 32;
+
+/// The most work-items that a grid may have along each axis, whatever the size of its groups.
+///
+/// gfx12 numbers its groups along y and z in 16 bits (A7). The figure for those is that of AMD's newer
+/// runtimes, and holds too for a client that takes it as a count of groups, as HIP does.
+pub fn grid_limits(processor: Processor) -> [u32; 3] {
+    let across = if processor.version().0 >= 12 { u16::MAX.into() } else { u32::MAX };
+    [u32::MAX, across, across]
+}
 
 /// A node's data caches, one entry for each instance.
 pub struct Caches {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use hsa_loader::CodeObject;
+use kfd_sys::Driver;
 use kfd_sys::kfd::{SetMemoryPolicy, SetScratchBackingVa, SetTrapHandler, cache_policy};
+use zerocopy::IntoBytes;
 
 use super::builtins::Builtins;
 use super::memory::{BufferObject, Usage};
 use super::process::{Gpu, Process, Zone};
 use super::signal::SignalRef;
-use super::target::DOORBELLS;
+use super::target::{DOORBELLS, abort};
 use crate::Result;
 
 /// Where the handler reports for one queue, if the kernel does not. `trap_handler.S` has the layout.
@@ -41,17 +44,40 @@ pub struct Traps {
 }
 
 impl Traps {
-    pub fn install(process: &Arc<Process>, gpu: &Gpu, kernel_reports_errors: bool) -> Result<Self> {
-        describe_addresses(process, gpu)?;
-        let builtins = Builtins::load(process, gpu)?;
+    pub fn install(
+        process: &Arc<Process>,
+        gpu: &Gpu,
+        kernel_reports_errors: bool,
+        precise_matrices: bool,
+    ) -> Result<Self> {
+        describe_process(process, gpu, precise_matrices)?;
         let table = || BufferObject::host_for(process, gpu, size_of::<Reports>(), Usage::CONTROL);
         let reports = (!kernel_reports_errors).then(table).transpose()?;
         let (gpu_id, tma_addr) = (gpu.gpu_id(), reports.as_ref().map_or(0, BufferObject::address));
-        let mut request =
-            SetTrapHandler { tba_addr: builtins.trap_handler, tma_addr, gpu_id, pad: 0 };
+        let builtins = Builtins::load(process, gpu, tma_addr)?;
+        let tba_addr = match kernel_saves_waves(gpu.render.driver()) {
+            true => builtins.trap_handler,
+            false => builtins.direct_trap_handler,
+        };
+        let mut request = SetTrapHandler { tba_addr, tma_addr, gpu_id, pad: 0 };
         // SAFETY: both buffers outlive every queue.
         unsafe { process.kfd.call(&mut request) }?;
         Ok(Self { builtins, reports, doorbell_bytes: gpu.chip.family.queues.doorbell_bytes() })
+    }
+
+    /// Sends the aborts in an object's code to the built-in reporter, on a GPU that would otherwise
+    /// hang at them (X3). `image` is only written, since it may be VRAM, which is slow to read.
+    pub fn redirect_aborts(&self, object: &CodeObject<'_>, image: &mut [u8]) {
+        let Some(reporter) = self.builtins.report_abort else { return };
+        let jump = abort::jump(reporter);
+        for segment in object.segments().iter().filter(|segment| segment.executable) {
+            let code =
+                &object.bytes()[segment.file_offset as usize..][..segment.file_size as usize];
+            for offset in abort::reports(code) {
+                let report = &mut image[segment.offset as usize + offset..];
+                report[..size_of_val(&jump)].copy_from_slice(jump.as_bytes());
+            }
+        }
     }
 
     /// Clears the report of the queue whose doorbell is at this address, and has the next one wake
@@ -80,8 +106,15 @@ impl Traps {
     }
 }
 
+/// Whether the kernel saves and restores waves, and so has a trap handler of its own (X7). It does
+/// unless it was booted with `amdgpu.cwsr_enable=0`.
+pub fn kernel_saves_waves(driver: &dyn Driver) -> bool {
+    !driver.read_parameter("cwsr_enable").is_ok_and(|value| value.trim() == "0")
+}
+
 /// The GPU reads these when it next takes up the process, so they precede every queue (V4, S6).
-fn describe_addresses(process: &Process, gpu: &Gpu) -> Result<()> {
+fn describe_process(process: &Process, gpu: &Gpu, precise_matrices: bool) -> Result<()> {
+    let is_precise = precise_matrices && gpu.chip.family.has_precise_matrices;
     let gpu_id = gpu.gpu_id();
     let coherent = process.low_addresses.as_ref().map_or(0..0, |low| low.zone(Zone::Coherent));
     // This also sets the alignment mode that compiled code expects.
@@ -91,7 +124,7 @@ fn describe_addresses(process: &Process, gpu: &Gpu) -> Result<()> {
         alternate_policy: cache_policy::COHERENT,
         alternate_aperture_base: coherent.start,
         alternate_aperture_size: coherent.end - coherent.start,
-        ..SetMemoryPolicy::default()
+        misc_process_flag: if is_precise { SetMemoryPolicy::MFMA_HIGH_PRECISION } else { 0 },
     })?;
     if let Some(base) = gpu.scratch_base(process) {
         let mut request = SetScratchBackingVa { va_addr: base >> 16, gpu_id, pad: 0 };

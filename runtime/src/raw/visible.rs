@@ -23,6 +23,7 @@ impl View {
     /// Adds to the configuration's complaints what cannot be had.
     pub fn new(process: &Process, config: &mut Config) -> Self {
         let xnack = xnack(process, config);
+        check_precision(process, config);
         let gpus = chosen(process, config);
         let targets = process.gpus.iter().map(|gpu| target(process, gpu, config).with_xnack(xnack));
         let view = Self { targets: targets.collect(), gpus, xnack };
@@ -63,6 +64,18 @@ fn xnack(process: &Process, config: &mut Config) -> bool {
             false
         }
         Ok(answer) => answer.xnack_enabled > 0,
+    }
+}
+
+/// An older driver takes the flag for padding.
+fn check_precision(process: &Process, config: &mut Config) {
+    const PROCESS_FLAGS: u32 = 18;
+    if config.precise_matrices
+        && process.interface < PROCESS_FLAGS
+        && process.gpus.iter().any(|gpu| gpu.chip.family.has_precise_matrices)
+    {
+        let needed = format!("it needs the driver's interface 1.{PROCESS_FLAGS}");
+        config.complaints.push(format!("HSA_HIGH_PRECISION_MODE is ignored: {needed}"));
     }
 }
 

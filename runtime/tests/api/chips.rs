@@ -1,10 +1,14 @@
 //! What sets families, APUs, partitions and old kernels apart.
 
 use std::ffi::c_void;
-use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::{fs, io};
 
+use hsa::raw::{Config, Connection};
 use hsa::{Device, ErrorKind, Out, Runtime};
+use hsa_loader::{CodeObject, TargetId};
+use hsa_vgpu::{Machine, SoftwareGpu};
 use kfd_sys::Ioctl;
 use kfd_sys::kfd::{AvailableMemory, CreateQueue, GetVersion, SetXnackMode};
 
@@ -42,7 +46,10 @@ fn run_to_failure(device: &Device, name: &str) -> hsa::Result<()> {
 
 #[test]
 fn each_trap_handler_resumes_a_breakpoint_and_reports_the_rest() {
-    for (target, options) in OTHER_FAMILIES {
+    let without_cwsr = ["gfx803", "gfx906", "gfx942", "gfx1010", "gfx1030", "gfx1151", "gfx1201"]
+        .into_iter()
+        .flat_map(|target| [(target, "no-cwsr"), (target, "no-cwsr,kfd=1.11")]);
+    for (target, options) in OTHER_FAMILIES.into_iter().chain(without_cwsr) {
         let rig = Rig::new(target, options);
         let (mut bystander, mut out) = (rig.queue(), rig.word());
         assert_fails(run_to_failure(&rig.device, "trap"), ErrorKind::Trap, "aborted");
@@ -151,4 +158,79 @@ fn a_kernel_that_refuses_gfx1151s_save_area_is_offered_the_one_that_it_expects()
     assert!(device.queue().is_err());
     // 40 compute units with 384 KiB of vector registers each, and then with 256 KiB.
     assert_eq!(*sizes.lock().unwrap(), [0x124_c000, 0xd4_c000]);
+}
+
+#[test]
+fn old_firmware_on_gfx803_is_not_told_to_invalidate_code() {
+    for (options, is_told) in [("firmware=684", false), ("firmware=685", true)] {
+        let rig = Rig::new("gfx803", options);
+        assert_eq!(mix_on(&rig.device, 1, 2), 33);
+        assert_eq!(rig.gpu.counters().code_invalidations > 0, is_told, "{options}");
+    }
+}
+
+#[test]
+fn a_bad_opcode_fails_the_gfx803_and_no_other_gpu() {
+    let rig = Rig::new("gfx803,gfx1100", "");
+    let (mut queue, mut out) = (rig.queue(), rig.word());
+    let (_gate, fence) = rig.gated(&mut queue, &mut out);
+    rig.gpu.report_bad_opcode();
+    assert_fails(fence.wait(), ErrorKind::InvalidPacket, "a command that it does not know");
+    assert_eq!(mix_on(&rig.device.runtime().device(1).unwrap(), 1, 2), 33);
+}
+
+#[test]
+fn the_precise_mode_reaches_gfx950_or_gets_a_warning() {
+    let start = |target: &str, options| {
+        let machine = target.parse::<Machine>().unwrap().with_options(options).unwrap();
+        let gpu = SoftwareGpu::new(machine.keep_log());
+        let config = Config::from_variables([("HSA_HIGH_PRECISION_MODE".into(), "1".into())]);
+        let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
+        let runtime = Runtime::with_config(connection, config).unwrap();
+        runtime.device(0).unwrap().queue().unwrap();
+        let is_passed = gpu.log().iter().any(|line| line.contains("misc_process_flag: 1"));
+        (is_passed, runtime.warnings().count())
+    };
+    assert_eq!(start("gfx950:cpx", ""), (true, 0));
+    assert_eq!(start("gfx950:cpx", "kfd=1.17").1, 1);
+    assert_eq!(start("gfx90a", "kfd=1.17"), (false, 0));
+}
+
+/// The instructions of a file's gfx12 code.
+fn gfx12_words(path: &Path) -> Vec<u32> {
+    let file = fs::read(path).unwrap();
+    let object = CodeObject::for_gpu(&file, TargetId::new("gfx1201".parse().unwrap())).unwrap();
+    let text = object.segments().iter().find(|segment| segment.executable).unwrap();
+    let bytes = &object.bytes()[text.file_offset as usize..][..text.file_size as usize];
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+/// Clang 19 emits no such wait at all, and the software GPU does not miss them (L9).
+#[test]
+fn the_gfx12_kernels_that_ship_wait_for_writes_of_scalar_registers() {
+    const S_WAIT_ALU: u32 = 0xbf88;
+    /// The counters of scalar results: from a scalar instruction, in VCC, and from a vector one.
+    const COUNTERS: [u32; 3] = [1, 1 << 1, 7 << 9];
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let examples =
+        fs::read_dir(root.join("examples/kernels")).unwrap().map(|it| it.unwrap().path());
+    let bundles = examples.filter(|path| path.extension().is_some_and(|it| it == "bundle"));
+    let own = ["kernels/gfx12.hsaco", "../tools/cli/kernels/selftest.bundle"];
+    for path in own.map(|path| root.join(path)).into_iter().chain(bundles) {
+        let is_wait = |word: &u32| {
+            word >> 16 == S_WAIT_ALU && COUNTERS.iter().any(|counter| word & counter == 0)
+        };
+        assert!(gfx12_words(&path).iter().any(is_wait), "{path:?} has no s_wait_alu");
+    }
+}
+
+/// So the hazard of L9 cannot arise in the trap handler, which has no waits for it.
+#[test]
+fn no_vector_move_in_the_gfx12_trap_handler_reads_a_trap_register() {
+    const V_MOV_B32: u32 = 0x7e00_0200;
+    const TTMP: std::ops::Range<u32> = 108..124;
+    let words = gfx12_words(&Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels/gfx12.hsaco"));
+    let moves = words.iter().filter(|&word| word & 0xfe01_fe00 == V_MOV_B32);
+    let sources: Vec<u32> = moves.map(|word| word & 0x1ff).collect();
+    assert!(!sources.is_empty() && !sources.iter().any(|it| TTMP.contains(it)), "{sources:?}");
 }

@@ -105,6 +105,12 @@ impl SoftwareGpu {
         self.system().reset(&gpus[gpu]);
     }
 
+    /// Does what the kernel does when a gfx8 GPU meets a command that it does not know (E10).
+    #[doc(hidden)]
+    pub fn report_bad_opcode(&self) {
+        self.system().events.signal_bad_opcode();
+    }
+
     /// The device behind a descriptor that this machine opened, or behind a duplicate of one.
     #[doc(hidden)]
     pub fn device_of(&self, fd: RawFd) -> Option<DeviceFile> {
@@ -151,6 +157,13 @@ unsafe impl Driver for SoftwareGpu {
 
     fn list_topology(&self, path: &Path) -> io::Result<Vec<OsString>> {
         self.system().topology.list(path).map_err(io::Error::from_raw_os_error)
+    }
+
+    fn read_parameter(&self, name: &str) -> io::Result<String> {
+        match name {
+            "cwsr_enable" => Ok(format!("{}\n", u8::from(!self.system().options().no_cwsr))),
+            _ => Err(io::Error::from_raw_os_error(libc::ENOENT)),
+        }
     }
 
     fn open(&self, device: DeviceFile) -> io::Result<RawFd> {

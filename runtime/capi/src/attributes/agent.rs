@@ -2,7 +2,7 @@
 
 use hsa::raw::clock;
 use hsa::raw::process::Gpu;
-use hsa::raw::properties::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE};
+use hsa::raw::properties::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE, grid_limits};
 use hsa::raw::queue::PACKET_COUNTS;
 use kfd_sys::drm::ids_flag;
 use kfd_sys::kfd::mmio;
@@ -28,7 +28,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
         7 WORKGROUP_MAX_DIM => [on_gpu(WORKGROUP_SIZE) as u16; 3],
         8 WORKGROUP_MAX_SIZE => on_gpu(WORKGROUP_SIZE),
-        9 GRID_MAX_DIM => [on_gpu(u32::MAX); 3],
+        9 GRID_MAX_DIM => agent.gpu(&hsa.core).map_or([0; 3], |gpu| grid_limits(gpu.target.processor())),
         10 GRID_MAX_SIZE => on_gpu(u32::MAX),
         11 FBARRIER_MAX_SIZE => on_gpu(FBARRIERS),
         12 QUEUES_MAX => on_gpu(MOST_QUEUES),

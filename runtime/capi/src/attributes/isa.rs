@@ -1,6 +1,6 @@
 //! Instruction sets. A handle spells out its target, so equal targets have equal handles.
 
-use hsa::raw::properties::{FBARRIERS, WORKGROUP_SIZE};
+use hsa::raw::properties::{FBARRIERS, WORKGROUP_SIZE, grid_limits};
 use hsa::raw::target::Chip;
 use hsa_loader::{Feature, Processor, TargetId};
 
@@ -57,7 +57,7 @@ pub fn get(target: TargetId, attribute: u32, value: &Answer) -> Outcome {
         9 FAST_F16_OPERATION => Chip::has_fast_f16(target.processor()),
         12 WORKGROUP_MAX_DIM => [WORKGROUP_SIZE as u16; 3],
         13 WORKGROUP_MAX_SIZE => WORKGROUP_SIZE,
-        14 GRID_MAX_DIM => [u32::MAX; 3],
+        14 GRID_MAX_DIM => grid_limits(target.processor()),
         16 GRID_MAX_SIZE => u64::MAX,
         17 FBARRIER_MAX_SIZE => FBARRIERS,
     })

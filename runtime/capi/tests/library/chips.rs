@@ -118,3 +118,24 @@ fn each_family_lists_its_own_isa_and_pools() {
         }
     });
 }
+
+fn grid_limits_on(machine: &str, expected: [u32; 3]) {
+    isolated(&[("HSA_VGPU", machine)], || {
+        let (gpu, mut isa) = (start()[1], 0_u64);
+        let (mut of_agent, mut of_isa) = ([0_u32; 3], [0_u32; 3]);
+        ok!(hsa_agent_get_info(gpu, 9, of_agent.as_mut_ptr()));
+        ok!(hsa_agent_get_info(gpu, 19, &raw mut isa));
+        ok!(hsa_isa_get_info_alt(isa, 14, of_isa.as_mut_ptr()));
+        assert_eq!([of_agent, of_isa], [expected; 2]);
+    });
+}
+
+#[test]
+fn gfx12_promises_only_grids_whose_groups_it_can_number() {
+    grid_limits_on("gfx1201", [u32::MAX, 65_535, 65_535]);
+}
+
+#[test]
+fn earlier_chips_take_any_grid() {
+    grid_limits_on("gfx1100", [u32::MAX; 3]);
+}

@@ -1,6 +1,7 @@
 //! The settings of one runtime, and the environment variables that give them.
 
 mod cu_masks;
+mod unsupported;
 mod visibility;
 
 pub use visibility::Visibility;
@@ -22,6 +23,10 @@ pub struct Config {
     pub cu_masks: BTreeMap<usize, Vec<u32>>,
     /// Whether to ask that the GPUs retry faulting accesses, or that they do not (P5).
     pub xnack: Option<bool>,
+    /// Whether the driver's shared virtual memory is used, where it has that (M15, M17).
+    pub use_svm: bool,
+    /// Whether matrix instructions run in their more precise mode, on a chip that has one (V4).
+    pub precise_matrices: bool,
     /// Whether small allocations share driver buffers. Without that, overrunning one faults.
     pub suballocate: bool,
     /// Whether no allocation shares a buffer or reuses an address, so that each use after free faults.
@@ -55,6 +60,8 @@ impl Default for Config {
             overrides: BTreeMap::new(),
             cu_masks: BTreeMap::new(),
             xnack: None,
+            use_svm: true,
+            precise_matrices: false,
             suballocate: true,
             debug_allocations: false,
             guard_bytes: 0,
@@ -95,7 +102,10 @@ impl Config {
                 }
                 _ if text.is_empty() => Ok(()),
                 "HSA_NO_SCRATCH_RECLAIM" => switch(text).map(|on| keeps_all_scratch = on),
-                name => config.set(name, text),
+                name => {
+                    config.complaints.extend(unsupported::complaint(name, &value));
+                    config.set(name, text)
+                }
             };
             if let Err(expected) = outcome {
                 config.complaints.push(complaint(&name, &value, expected));
@@ -116,6 +126,8 @@ impl Config {
         match name {
             "HSA_CU_MASK" => self.cu_masks = cu_masks::parse(text)?,
             "HSA_XNACK" => self.xnack = Some(switch(text)?),
+            "HSA_USE_SVM" => self.use_svm = switch(text)?,
+            "HSA_HIGH_PRECISION_MODE" => self.precise_matrices = switch(text)?,
             "HSA_ENABLE_SDMA" => self.use_sdma = switch(text)?,
             "HSA_ENABLE_PEER_SDMA" => self.use_peer_sdma = switch(text)?,
             "HSA_ENABLE_INTERRUPT" => {
@@ -199,6 +211,20 @@ mod tests {
             let complaint = found.complaints.pop().unwrap();
             assert!(complaint.starts_with(name) && !complaint.contains('\x1b'), "{complaint}");
             assert_eq!(format!("{found:?}"), format!("{:?}", Config::default()));
+        }
+    }
+
+    #[test]
+    fn a_variable_without_effect_is_named_unless_it_asks_for_nothing() {
+        let complaints = |name, value| config(&[(name, value)]).complaints;
+        assert_eq!(
+            complaints("HSA_DISABLE_CACHE", "1"),
+            ["HSA_DISABLE_CACHE=\"1\" is ignored: each pool is cached as its kind says"]
+        );
+        assert_eq!(complaints("HSA_SVM_GUARD_PAGES", "16").len(), 1);
+        assert_eq!(complaints("HSA_ENABLE_SRAMECC", "0").len(), 1);
+        for (name, value) in [("HSA_DISABLE_CACHE", " off"), ("HSA_ENABLE_SRAMECC", "")] {
+            assert_eq!(complaints(name, value), [""; 0]);
         }
     }
 

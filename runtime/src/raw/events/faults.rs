@@ -1,4 +1,4 @@
-//! Turns the driver's fault and reset events into failures of GPUs (E8, E9).
+//! Turns the driver's fault and reset events into failures of GPUs (E8 to E10).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,8 @@ pub struct Faults {
     memory: Alarm,
     reset: Alarm,
     ids: [u32; 2],
+    /// Whether `reset` can be set without data, so that only asking for it shows that it is.
+    reset_may_be_blank: bool,
 }
 
 impl Faults {
@@ -31,7 +33,11 @@ impl Faults {
     ) -> Result<Self> {
         let memory = Alarm::new(signals.process(), event_type::MEMORY)?;
         let reset = Alarm::new(signals.process(), event_type::HW_EXCEPTION)?;
-        Ok(Self { ids: [memory.id, reset.id], signals, scene, listener, memory, reset })
+        let process = signals.process();
+        let reset_may_be_blank = !process.describes_resets()
+            || process.gpus.iter().any(|gpu| gpu.chip.family.reports_bad_opcodes);
+        let ids = [memory.id, reset.id];
+        Ok(Self { ids, reset_may_be_blank, signals, scene, listener, memory, reset })
     }
 
     fn report_fault(&self, data: &EventData) {
@@ -41,11 +47,15 @@ impl Faults {
         self.fail(fault.gpu_id, page, |gpu| Failure::memory_fault(gpu, fault));
     }
 
-    /// An old driver does not say which GPU it reset, so none can be trusted.
+    /// An old driver does not say which GPU it reset, so none can be trusted. From a newer one, an
+    /// event without data is a bad command, on any of the GPUs that report those.
     fn report_reset(&self, data: &EventData) {
-        let reset = data.hw_exception();
-        for gpu in &self.signals.process().gpus {
-            if [0, gpu.gpu_id()].contains(&reset.gpu_id) {
+        let (reset, process) = (data.hw_exception(), self.signals.process());
+        let is_bad_opcode = reset.gpu_id == 0 && process.describes_resets();
+        for gpu in &process.gpus {
+            if is_bad_opcode && gpu.chip.family.reports_bad_opcodes {
+                self.fail(gpu.gpu_id(), None, Failure::bad_opcode);
+            } else if !is_bad_opcode && [0, gpu.gpu_id()].contains(&reset.gpu_id) {
                 self.fail(gpu.gpu_id(), None, |gpu| Failure::reset(gpu, reset));
             }
         }
@@ -76,8 +86,8 @@ impl Alarms for Faults {
             rearm(&mut self.memory).inspect(|latest| self.report_fault(latest));
         }
         let reset = match reset.hw_exception().gpu_id {
-            0 if self.signals.process().describes_resets() => None,
-            0 => self.reset.poll(),
+            0 if self.reset_may_be_blank => self.reset.poll(),
+            0 => None,
             _ => Some(*reset),
         };
         if let Some(reset) = reset {

@@ -79,6 +79,14 @@ pub fn say(line: impl fmt::Display) {
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
 }
 
+/// As [`say`], unless `said` is set, which it is afterwards.
+pub fn say_once(said: &AtomicBool, line: impl fmt::Display) {
+    // Relaxed: it guards no data.
+    if !said.swap(true, Ordering::Relaxed) {
+        say(line);
+    }
+}
+
 struct Printer {
     level: LevelFilter,
     start: Instant,

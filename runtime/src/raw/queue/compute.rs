@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::amd::{self, queue_feature, queue_property, signal_kind};
@@ -14,6 +15,7 @@ use super::ring::Ring;
 use super::scratch;
 use super::service::{FailureHandler, Service};
 use crate::raw::context::Context;
+use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Coherence, Purpose, Usage};
 use crate::raw::process::{Gpu, Process};
 use crate::raw::signal::{Notify, Signal};
@@ -62,7 +64,12 @@ impl ComputeQueue {
         build(gpu.save_area())
             .or_else(|error| match (error.raw_os_error(), gpu.mistaken_save_area()) {
                 (Some(libc::EINVAL), Some(smaller)) => build(smaller).inspect(|_| {
-                    tracing::warn!("this kernel saves too little of {gpu}'s registers: update it");
+                    static SAID: AtomicBool = AtomicBool::new(false);
+                    let line = format_args!(
+                        "this Linux kernel saves too little of {gpu}'s registers, so a GPU kernel \
+                         that is preempted can compute wrong results or crash; update Linux"
+                    );
+                    log::say_once(&SAID, line);
                 }),
                 _ => Err(error),
             })
@@ -132,7 +139,7 @@ impl ComputeQueue {
                 .map(|purpose| purpose(gpu.index))
                 .into(),
             _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
-            scratch: None,
+            ..Belongings::default()
         };
         // SAFETY: every buffer and signal named above is among the belongings.
         let queue = unsafe { DriverQueue::create(context, gpu, request, belongings) }?;
@@ -211,6 +218,8 @@ impl ComputeQueue {
                 _ => queue.reload().inspect_err(|_| flip()),
             }
         })
+        // If the queue was left off the GPU, the event thread reports that as its failure.
+        .inspect_err(|_| self.service.wake())
     }
 
     /// Lets kernels on every visible GPU submit to the queue, as HSA has any agent do.

@@ -2,11 +2,14 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
 
+use super::scratch::QueueScratch;
 use crate::Result;
 use crate::raw::context::Context;
+use crate::raw::explain::log;
 use crate::raw::memory::{BufferObject, Purpose, Usage};
 use crate::raw::process::{Gpu, Region, page_size};
 use crate::raw::signal::Signal;
@@ -22,7 +25,7 @@ pub struct Belongings {
     /// What the first of them can be used for again, once the queue is gone.
     pub purposes: Vec<Purpose>,
     pub _signals: Vec<Signal>,
-    pub scratch: Option<BufferObject>,
+    pub scratch: QueueScratch,
 }
 
 pub struct DriverQueue {
@@ -102,6 +105,7 @@ impl DriverQueue {
 
     /// Takes the queue off the GPU, for good (Q13).
     pub fn suspend(&mut self) -> Result<()> {
+        self.belongings.scratch.abandon();
         let ring_base_address = if self.doubled_ring { 0 } else { self.settings.ring_base_address };
         self.update(UpdateQueue { queue_percentage: 0, ring_base_address, ..self.settings })
     }
@@ -110,21 +114,31 @@ impl DriverQueue {
         match self.update(UpdateQueue { queue_priority, ..self.settings }) {
             // A priority is only a hint to the scheduler, and HIP gives up a stream that lacks it.
             Err(error) if self.doubled_ring && error.raw_os_error() == Some(libc::EFAULT) => {
-                tracing::warn!("this kernel cannot change the priority of a queue on gfx8");
+                static SAID: AtomicBool = AtomicBool::new(false);
+                let line = "a queue keeps its priority, which this kernel cannot change on gfx803";
+                log::say_once(&SAID, line);
                 Ok(())
             }
             result => result,
         }
     }
 
-    /// Makes the GPU read the queue's struct again. Any change takes the queue off and back on (A6).
+    /// Makes the GPU read the queue's struct again, by taking the queue off and back on (A6). After
+    /// an error it may be [suspended](Self::is_suspended).
     pub fn reload(&mut self) -> Result<()> {
-        if !self.doubled_ring {
-            return self.update(self.settings);
+        if self.doubled_ring {
+            // A mask has the same effect. No such chip has more than 64 compute units.
+            let mask = self.cu_mask.clone().unwrap_or_else(|| vec![!0; 2]);
+            return self.set_cu_mask(&mask);
         }
-        // No such chip has more than 64 compute units.
-        let mask = self.cu_mask.clone().unwrap_or_else(|| vec![!0; 2]);
-        self.set_cu_mask(&mask)
+        let settings = self.settings;
+        self.update(UpdateQueue { queue_percentage: 0, ..settings })?;
+        // The queue is lost if this fails, so a passing shortage gets a second try.
+        self.update(settings).or_else(|_| self.update(settings))
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.settings.queue_percentage == 0
     }
 
     fn update(&mut self, mut settings: UpdateQueue) -> Result<()> {
@@ -177,6 +191,10 @@ impl DriverQueue {
         // After any other error the queue is gone too, and using its id can crash the kernel (Q11).
         if !result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY)) {
             self.end = Some(result.clone());
+        }
+        match result {
+            Ok(()) => self.belongings.scratch = QueueScratch::default(),
+            Err(_) => self.belongings.scratch.abandon(),
         }
         result
     }

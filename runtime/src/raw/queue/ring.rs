@@ -1,7 +1,9 @@
 //! Writes packets into an AQL ring.
 //!
-//! One producer at a time. It writes packets, then publishes them all with one doorbell. The order
-//! that the GPU needs is: body, header, write index, doorbell (D4, D5).
+//! A slot has one producer, and the GPU may read it at any time. The order that the GPU needs is: body,
+//! write index, header, doorbell. The header's store releases the body. The GPU may take a packet as soon
+//! as its header is valid, so the write index must cover it by then (A8). A queue that returns to the
+//! GPU resumes from that index, so it also precedes the doorbell (D4, D5).
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -106,19 +108,22 @@ impl Ring {
         self.slot(index).header.store(packet_type::INVALID.into(), Ordering::Relaxed);
     }
 
+    /// Writes a whole packet, and moves the write index past it if it is not there yet.
+    ///
     /// # Safety
     ///
-    /// The caller is the only producer, there is room for `index`, and the packet is safe to run.
+    /// The caller is the slot's only producer, there is room for `index`, and the packet is safe to run.
     #[inline]
     pub unsafe fn write(&self, index: u64, packet: Packet) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.write_body(index, packet);
-            self.write_header(index, packet.header());
-        }
+        // SAFETY: the caller promises that the slot is free and its own.
+        unsafe { self.write_body(index, packet) };
+        // Relaxed: the header's store releases it.
+        self.abi().write_dispatch_id.fetch_max(index + 1, Ordering::Relaxed);
+        // SAFETY: the body is written, and the caller promises that it is safe to run.
+        unsafe { self.write_header(index, packet.header()) };
     }
 
-    /// All of [`Self::write`] but the header, so the slot stays invalid.
+    /// Writes all of a packet but its header, so the slot stays invalid.
     ///
     /// # Safety
     ///
@@ -144,20 +149,19 @@ impl Ring {
 
     /// # Safety
     ///
-    /// The caller has written this packet's body, and the packet is safe to run.
+    /// The caller has written this packet's body, the write index is past it, and it is safe to run.
     #[inline]
     pub unsafe fn write_header(&self, index: u64, header: Header) {
         self.slot(index).header.store(header.0, Ordering::Release);
     }
 
-    /// Hands over every packet before `end`.
+    /// Rings for every packet before `end`.
     ///
     /// # Safety
     ///
-    /// The caller is the only producer, and has written them.
+    /// The caller has given them to [`Self::write`].
     #[inline]
     pub unsafe fn publish(&self, end: u64) {
-        self.abi().write_dispatch_id.store(end, Ordering::Release);
         // SAFETY: the ring's queue exists. The doorbell takes the last packet's index (D2).
         unsafe { self.doorbell.ring(end - 1) };
     }

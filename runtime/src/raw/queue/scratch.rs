@@ -1,4 +1,6 @@
 //! Gives a queue the scratch memory that its dispatches ask for, and takes it back (section S).
+//!
+//! Only the event thread does this, while the queue is stalled.
 
 use std::sync::atomic::Ordering;
 
@@ -6,65 +8,162 @@ use kfd_sys::amd::{self, queue_property};
 use kfd_sys::aql::{Dispatch, packet_type};
 use zerocopy::transmute;
 
-use super::driver_queue::DriverQueue;
 use super::ring::Ring;
+use crate::raw::context::{Context, Loan};
 use crate::raw::memory::{BufferObject, Coherence, Usage};
 use crate::raw::process::{Gpu, Process, Zone};
+use crate::raw::properties::WORKGROUP_SIZE;
+use crate::raw::signal::Signal;
 use crate::raw::target::aql::Scope;
-use crate::raw::target::scratch::Scratch;
+use crate::raw::target::scratch::{Scratch, Waves};
 use crate::{Error, ErrorKind, Result};
 
-/// Replaces a queue's scratch, which is `current`, with enough for the dispatch that lacks it.
-/// The command processor is stalled and its earlier dispatches are done, so the old scratch is idle.
-pub fn grow(
-    queue: &mut DriverQueue,
-    ring: &Ring,
-    gpu: &Gpu,
-    current: Scratch,
-    lanes: u32,
-) -> Result<Scratch> {
-    let context = queue.context.clone();
-    let rules = gpu.chip.family.scratch;
-    let (index, dispatch) = stalled_dispatch(ring, gpu, current, lanes).ok_or_else(|| {
-        Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
-    })?;
-    free(queue, ring, gpu);
-    // A cooperative grid would wait for ever for the groups that are left out (S9).
-    let needs_every_wave = !context.config.scratch_limits_waves
-        || ring.abi().queue_type.load(Ordering::Relaxed) == amd::queue_type::COOPERATIVE;
-    let zone = if rules.is_relative { Zone::Scratch } else { Zone::Cached };
-    let usage = Usage::data(Coherence::Coarse);
-    let mut refusal = Error::new(ErrorKind::OutOfMemory, "that is more than the hardware allows");
-    for scratch in rules.candidates(gpu.shape, &dispatch, lanes, context.config.scratch_keep_limit)
-    {
-        let bytes = scratch.total_bytes(gpu.shape) as usize;
-        let allocate = || BufferObject::vram_in(zone, &context.process, gpu, bytes, usage);
-        match context.memory.reclaiming(allocate) {
-            Ok(buffer) => {
-                tracing::debug!(bytes, once = scratch.use_once, "gave scratch to a queue on {gpu}");
-                describe(ring.abi(), &context.process, gpu, scratch, buffer.address());
-                if scratch.use_once {
-                    ask_for_return(ring, gpu, index);
-                }
-                queue.belongings.scratch = Some(buffer);
-                return Ok(scratch);
-            }
-            Err(error) if scratch.use_once && needs_every_wave => {
-                refusal = error;
-                break;
-            }
-            Err(error) => refusal = error,
-        }
-    }
-    let bytes = dispatch.private_segment_size;
-    Err(refusal
-        .context(format_args!("cannot give a kernel {bytes} bytes of scratch for each work-item")))
+/// The reserve grows beyond this only for a kernel that cannot run with less.
+const RESERVE_LIMIT: u64 = 140 << 20;
+
+/// A queue's scratch.
+#[derive(Default)]
+pub struct QueueScratch {
+    /// What the GPU has been told of.
+    described: Scratch,
+    /// It stays until a larger one exists, or the queue ends.
+    kept: Option<BufferObject>,
+    /// For one dispatch there is a buffer of its own, or the GPU's reserve.
+    single_use: Option<BufferObject>,
+    loan: Option<Loan>,
 }
 
-/// The command processor is stalled, and no dispatch uses the scratch.
-pub fn free(queue: &mut DriverQueue, ring: &Ring, gpu: &Gpu) {
-    describe_none(ring.abi(), &queue.context.process, gpu);
-    queue.belongings.scratch = None;
+/// A queue that is stalled for lack of scratch. Its earlier dispatches are done, so what it has is idle.
+pub struct Stalled<'a> {
+    pub context: &'a Context,
+    pub gpu: &'a Gpu,
+    pub ring: &'a Ring,
+    /// Of a wave of the dispatch that waits.
+    pub lanes: u32,
+    pub inactive: &'a Signal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    Given,
+    /// Another queue has the only memory that would do. The inactive signal is woken when it is back.
+    Later,
+}
+
+impl QueueScratch {
+    /// Gives the dispatch that lacks scratch the best that can be had.
+    pub fn grow(&mut self, queue: &Stalled<'_>) -> Result<Supply> {
+        let &Stalled { context, gpu, ring, lanes, .. } = queue;
+        let stalled = stalled_dispatch(ring, gpu, self.described, lanes);
+        let (index, dispatch) = stalled.ok_or_else(|| {
+            Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
+        })?;
+        let waves = match ring.abi().queue_type.load(Ordering::Relaxed) {
+            amd::queue_type::COOPERATIVE => Waves::All,
+            _ if context.config.scratch_limits_waves => Waves::Any,
+            _ => Waves::Most,
+        };
+        let (rules, keep_limit) = (gpu.chip.family.scratch, context.config.scratch_keep_limit);
+        let candidates = rules.candidates(gpu.shape, &dispatch, lanes, keep_limit, waves);
+        let found = self.find_memory(queue, &candidates).map_err(|refusal| {
+            let bytes = dispatch.private_segment_size;
+            refusal.context(format_args!(
+                "cannot give a kernel {bytes} bytes of scratch for each work-item"
+            ))
+        })?;
+        let Some((scratch, address)) = found else { return Ok(Supply::Later) };
+        let bytes = scratch.total_bytes(gpu.shape);
+        tracing::debug!(bytes, once = scratch.use_once, "gave scratch to a queue on {gpu}");
+        describe(ring.abi(), &context.process, gpu, scratch, address);
+        self.described = scratch;
+        if scratch.use_once {
+            ask_for_return(ring, gpu, index);
+        }
+        Ok(Supply::Given)
+    }
+
+    /// Takes back single-use scratch, whose dispatch is done.
+    pub fn take_back(&mut self, ring: &Ring, process: &Process, gpu: &Gpu) {
+        describe_none(ring.abi(), process, gpu);
+        *self = Self { kept: self.kept.take(), ..Self::default() };
+    }
+
+    /// The queue will run no more, and may still have waves on the GPU.
+    pub fn abandon(&mut self) {
+        self.loan.iter_mut().for_each(Loan::write_off);
+    }
+
+    /// The first candidate that there is memory for, with its address. There is none for now if the
+    /// queue should wait for the reserve.
+    fn find_memory(
+        &mut self,
+        queue: &Stalled<'_>,
+        candidates: &[Scratch],
+    ) -> Result<Option<(Scratch, u64)>> {
+        let mut refusal =
+            Error::new(ErrorKind::OutOfMemory, "that is more than the hardware allows");
+        let Some(&least) = candidates.last() else { return Err(refusal) };
+        let (context, gpu) = (queue.context, queue.gpu);
+        let (reserve, least_bytes) = (context.scratch_reserve(gpu), queue.bytes(least));
+        // First, since the dispatch may take all that is left. If this fails it may still run.
+        _ = (reserve.grow(queue.reserve_bytes(least), |bytes| queue.allocate(bytes)))
+            .or_else(|_| reserve.grow(least_bytes, |bytes| queue.allocate(bytes)));
+        for &scratch in candidates {
+            match self.place(queue, scratch) {
+                Ok(address) => return Ok(Some((scratch, address))),
+                Err(error) => refusal = error,
+            }
+        }
+        if reserve.promises(least_bytes, queue.inactive) {
+            return Ok(None);
+        }
+        // What is held is too small. It goes only if that makes room for something larger.
+        let held = reserve.idle_bytes() + self.kept.as_ref().map_or(0, BufferObject::bytes);
+        let free = gpu.available_memory(&context.process).unwrap_or(0);
+        if free + (held as u64) < least_bytes as u64 {
+            return Err(refusal);
+        }
+        self.kept = None;
+        reserve.release();
+        reserve.grow(least_bytes, |bytes| queue.allocate(bytes))?;
+        Ok(Some((least, self.place(queue, least)?)))
+    }
+
+    /// The address of memory for `scratch`, which this then holds.
+    fn place(&mut self, queue: &Stalled<'_>, scratch: Scratch) -> Result<u64> {
+        let bytes = queue.bytes(scratch);
+        if let Some(kept) = self.kept.as_ref().filter(|kept| kept.bytes() >= bytes) {
+            return Ok(kept.address());
+        }
+        if !scratch.use_once {
+            return Ok(self.kept.insert(queue.allocate(bytes)?).address());
+        }
+        Ok(match queue.context.scratch_reserve(queue.gpu).borrow(bytes) {
+            Some(loan) => self.loan.insert(loan).address,
+            None => self.single_use.insert(queue.allocate(bytes)?).address(),
+        })
+    }
+}
+
+impl Stalled<'_> {
+    fn bytes(&self, scratch: Scratch) -> usize {
+        scratch.total_bytes(self.gpu.shape) as usize
+    }
+
+    /// Enough for `least`, and within the limits for the same kernel in groups of any size.
+    fn reserve_bytes(&self, least: Scratch) -> usize {
+        let largest_groups = Scratch { waves_per_engine: WORKGROUP_SIZE / self.lanes, ..least };
+        let limit = self.context.config.scratch_keep_limit.min(RESERVE_LIMIT) as usize;
+        self.bytes(largest_groups).min(limit).max(self.bytes(least))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<BufferObject> {
+        let &Self { context, gpu, .. } = self;
+        let zone = if gpu.chip.family.scratch.is_relative { Zone::Scratch } else { Zone::Cached };
+        let usage = Usage::data(Coherence::Coarse);
+        let allocate = || BufferObject::vram_in(zone, &context.process, gpu, bytes, usage);
+        context.memory.reclaiming(allocate)
+    }
 }
 
 /// Has the GPU give the scratch back after the dispatch with this index (S7).

@@ -4,24 +4,30 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use kfd_sys::amd::queue_property;
 use kfd_sys::kfd::exception;
 
 use super::driver_queue::DriverQueue;
+use super::in_flight;
 use super::ring::Ring;
-use super::{in_flight, scratch};
+use super::scratch::{Stalled, Supply};
 use crate::Result;
 use crate::raw::events::{Next, Witness};
+use crate::raw::explain::log;
 use crate::raw::failure::{Cause, Failure};
+use crate::raw::process::Gpu;
 use crate::raw::signal::Signal;
 use crate::raw::sync::lock;
-use crate::raw::target::scratch::Scratch;
 
 /// Values of the inactive signal (S1, S7).
 const WANTS_WAVE64_SCRATCH: i64 = 1;
 const WANTS_WAVE32_SCRATCH: i64 = 0x400;
 const RETURNS_SCRATCH: i64 = 0x200;
+
+/// After this long the user is told that a queue waits for another's scratch.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Called once, on the event thread, when a queue or its GPU fails. It must not wait for the GPU.
 pub type FailureHandler = Box<dyn FnOnce(&Failure) + Send>;
@@ -36,7 +42,8 @@ struct Live {
     ring: Ring,
     queue: DriverQueue,
     gpu: usize,
-    scratch: Scratch,
+    /// When to say again that the queue waits for scratch, while it does.
+    next_notice: Option<Instant>,
     error_word: Signal,
     on_failure: Option<FailureHandler>,
 }
@@ -50,7 +57,7 @@ impl Service {
         error_word: Signal,
         on_failure: Option<FailureHandler>,
     ) -> Arc<Self> {
-        let live = Live { ring, queue, gpu, scratch: Scratch::default(), error_word, on_failure };
+        let live = Live { ring, queue, gpu, next_notice: None, error_word, on_failure };
         Arc::new(Self { failure: OnceLock::new(), inactive, live: Mutex::new(Some(live)) })
     }
 
@@ -58,11 +65,16 @@ impl Service {
         lock(&self.live).as_mut().map_or(Ok(()), |live| action(&mut live.queue))
     }
 
+    /// Has the event thread look at the queue.
+    pub fn wake(&self) {
+        self.inactive.get().wake();
+    }
+
     /// Destroys the queue, and lets the event thread forget it.
     pub fn end(&self) {
         let live = lock(&self.live).take();
         drop(live);
-        self.inactive.get().wake();
+        self.wake();
     }
 
     /// `request` is the value of the inactive signal.
@@ -107,11 +119,26 @@ impl Live {
         context.scene.of_kernels(&context.process.gpus[self.gpu], self.kernels())
     }
 
+    /// A kernel that runs for long looks the same as one that waits for this queue, so it goes on.
+    fn note_waiting(&mut self, gpu: &Gpu) {
+        let now = Instant::now();
+        if now >= *self.next_notice.get_or_insert(now + PATIENCE) {
+            self.next_notice = Some(now + 30 * PATIENCE);
+            log::say(format_args!(
+                "a kernel on {gpu} waits for another to end, since the memory is too full for both \
+                 to have scratch; free some of it"
+            ));
+        }
+    }
+
     fn serve(&mut self, request: i64, inactive: &Signal) -> Result<(), Failure> {
         let context = self.queue.context.clone();
         let gpu = &context.process.gpus[self.gpu];
         if let Some(failure) = gpu.failure.get() {
             return Err(failure.clone());
+        }
+        if self.queue.is_suspended() {
+            return Err(Failure::left_suspended(&gpu.to_string()));
         }
         let trapped = context.traps(gpu).map_or(0, |traps| traps.errors(self.queue.doorbell));
         let errors = self.error_word.get().load() as u64 | u64::from(trapped);
@@ -124,16 +151,21 @@ impl Live {
         // Release: the command processor then reads what was written into the queue.
         let resume = || inactive.get().abi().value.store(0, Ordering::Release);
         if request == RETURNS_SCRATCH {
-            scratch::free(&mut self.queue, &self.ring, gpu);
-            self.scratch = Scratch::default();
+            self.queue.belongings.scratch.take_back(&self.ring, &context.process, gpu);
             resume();
             let properties = &self.ring.abi().queue_properties;
             properties.fetch_and(!queue_property::USE_SCRATCH_ONCE, Ordering::Release);
         } else if request & (WANTS_WAVE64_SCRATCH | WANTS_WAVE32_SCRATCH) != 0 {
             let lanes = if request & WANTS_WAVE32_SCRATCH != 0 { 32 } else { 64 };
-            self.scratch = scratch::grow(&mut self.queue, &self.ring, gpu, self.scratch, lanes)
-                .map_err(|error| Failure::no_scratch(&gpu.to_string(), error))?;
-            resume();
+            let stalled = Stalled { context: &context, gpu, ring: &self.ring, lanes, inactive };
+            let supply = self.queue.belongings.scratch.grow(&stalled);
+            match supply.map_err(|error| Failure::no_scratch(&gpu.to_string(), error))? {
+                Supply::Given => {
+                    self.next_notice = None;
+                    resume();
+                }
+                Supply::Later => self.note_waiting(gpu),
+            }
         } else if request != 0 && context.kernel_reports_errors_of(gpu) {
             // The kernel's own report follows (X1).
             resume();

@@ -40,7 +40,8 @@ impl Packet {
     }
 
     /// Runs `dwords` words of PM4 commands at `address` (A5). Only the second packet can carry a
-    /// signal. The first, if there is one, goes before it.
+    /// signal. The first, if there is one, goes before it. The commands do not wait for earlier
+    /// packets, as AMD's runtime never sets their barrier bit.
     pub fn pm4(rules: QueueRules, address: u64, dwords: u32) -> (Option<Self>, Self) {
         if !rules.pm4_packet {
             return (Some(Self(pm4::slot(address, dwords))), Self::barrier(&[]));
@@ -48,7 +49,7 @@ impl Packet {
         const FORMAT_PM4: u32 = 1;
         const DWORDS_REMAINING: u32 = 10;
         let mut words = [0; 16];
-        words[0] = u32::from(ordered(packet_type::VENDOR_SPECIFIC)) | FORMAT_PM4 << 16;
+        words[0] = u32::from(packet_type::VENDOR_SPECIFIC) | FORMAT_PM4 << 16;
         words[1..5].copy_from_slice(&pm4::indirect_buffer(address, dwords));
         words[5] = DWORDS_REMAINING;
         (None, Self(words))

@@ -15,6 +15,12 @@ pub struct Family {
     pub sdma: SdmaRules,
     /// L5.
     pub cache_control: CacheControl,
+    /// The first firmware that must be told to invalidate code. Earlier ones do it unasked (L5).
+    pub caches_code_from_firmware: u32,
+    /// Whether a bad command sets the event for resets, and leaves it without data (E10).
+    pub reports_bad_opcodes: bool,
+    /// Whether a process can choose a more precise mode for matrix instructions (V4).
+    pub has_precise_matrices: bool,
     /// Whether the kernel can pass a wave's report on to its queue (X5).
     pub kernel_relays_traps: bool,
     /// Whether the kernel lets `s_trap` enter the trap handler (X3).
@@ -70,6 +76,8 @@ pub(super) static GCN3: Family = Family {
     },
     scratch: ScratchRules { is_relative: true, flushes_from_firmware: 729, ..GCN5.scratch },
     sdma: SdmaRules { usable: false, ..GCN5.sdma },
+    caches_code_from_firmware: 685,
+    reports_bad_opcodes: true,
     kernel_relays_traps: false,
     images: Some(Generation::Gfx8),
     builtins: builtins!("gfx803"),
@@ -111,6 +119,9 @@ pub(super) static GCN5: Family = Family {
         upload_engine: None,
     },
     cache_control: CacheControl::Coherency,
+    caches_code_from_firmware: 0,
+    reports_bad_opcodes: false,
+    has_precise_matrices: false,
     kernel_relays_traps: true,
     enables_traps: true,
     paired_cus: false,
@@ -145,8 +156,12 @@ pub(super) static CDNA3: Family = Family {
     ..VEGA20
 };
 
-pub(super) static CDNA4: Family =
-    Family { queues: VEGA20.queues, builtins: builtins!("gfx950"), ..CDNA3 };
+pub(super) static CDNA4: Family = Family {
+    queues: VEGA20.queues,
+    has_precise_matrices: true,
+    builtins: builtins!("gfx950"),
+    ..CDNA3
+};
 
 pub(super) static RDNA1: Family = Family {
     sdma: SdmaRules { max_copy: 0x3f_ffff, flushes_host_writes: false, ..RDNA2.sdma },

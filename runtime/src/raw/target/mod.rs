@@ -1,5 +1,6 @@
 //! What differs between chips, and the pure encoders and size rules that depend on it.
 
+pub mod abort;
 pub mod aql;
 mod chips;
 mod families;

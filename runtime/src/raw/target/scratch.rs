@@ -43,6 +43,17 @@ pub struct ScratchFields {
     pub wave64_lane_bytes: u32,
 }
 
+/// How many of a dispatch's waves must have scratch at once (S9).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waves {
+    /// One group's on each shader engine will do, if memory is short.
+    Any,
+    /// As many as the hardware can give scratch to.
+    Most,
+    /// Its groups wait for each other, so it would hang without one of them.
+    All,
+}
+
 const MAX_WAVES_FIELD: u32 = 0xfff;
 
 impl Scratch {
@@ -64,13 +75,15 @@ impl ScratchRules {
     }
 
     /// The ways to serve a dispatch, best first. Scratch for every wave that the GPU can hold is
-    /// kept if it fits in `keep_limit`. The others serve one dispatch, with ever fewer groups.
+    /// kept if it fits in `keep_limit`. The others serve one dispatch, with ever fewer groups as far
+    /// as `waves` allows.
     pub fn candidates(
         &self,
         shape: Shape,
         dispatch: &Dispatch,
         lanes: u32,
         keep_limit: u64,
+        waves: Waves,
     ) -> Vec<Scratch> {
         let Some(wave_bytes @ 1..) = self.wave_bytes(dispatch.private_segment_size, lanes) else {
             return Vec::new();
@@ -80,7 +93,6 @@ impl ScratchRules {
         let addressable = u32::MAX / wave_bytes / engines_per_xcc;
         let resident =
             shape.compute_units.div_ceil(shape.shader_engines) * shape.scratch_waves_per_cu;
-        let most_waves = resident.min(addressable);
 
         let mut candidates = Vec::new();
         let kept = Scratch { wave_bytes, waves_per_engine: resident, use_once: false };
@@ -95,15 +107,20 @@ impl ScratchRules {
             .fold(1, |groups: u64, (&grid, group)| {
                 groups.saturating_mul(u64::from(grid).div_ceil(group))
             });
-        let mut groups_per_engine = groups.div_ceil(shape.shader_engines.into());
+        let mut groups_per_engine = groups_on_largest_engine(shape, groups);
         if self.interleaves_groups {
             groups_per_engine = groups_per_engine.max(256_u64.div_ceil(group_lanes).min(16));
         }
-        groups_per_engine = groups_per_engine.min(u64::from(most_waves) / group_waves);
+        groups_per_engine = groups_per_engine.min(u64::from(resident) / group_waves);
+        let addressable_groups = u64::from(addressable) / group_waves;
+        if waves == Waves::All && groups_per_engine > addressable_groups {
+            return candidates;
+        }
+        groups_per_engine = groups_per_engine.min(addressable_groups);
         while groups_per_engine > 0 {
             let waves_per_engine = (groups_per_engine * group_waves) as u32;
             candidates.push(Scratch { wave_bytes, waves_per_engine, use_once: true });
-            groups_per_engine /= 2;
+            groups_per_engine = if waves == Waves::Any { groups_per_engine / 2 } else { 0 };
         }
         candidates
     }
@@ -126,6 +143,13 @@ impl ScratchRules {
             wave64_lane_bytes: scratch.wave_bytes / 64,
         }
     }
+}
+
+/// Every engine gets the same scratch, but some may have a compute unit more than others. Each time
+/// that all units take a group, those engines take one more (S11).
+fn groups_on_largest_engine(shape: Shape, groups: u64) -> u64 {
+    let (units, engines) = (u64::from(shape.compute_units), u64::from(shape.shader_engines));
+    (groups / units * units.div_ceil(engines)).saturating_add((groups % units).div_ceil(engines))
 }
 
 #[cfg(test)]
@@ -151,7 +175,7 @@ mod tests {
         ] {
             let (chip, shape) = example(name);
             let rules = chip.family.scratch;
-            let kept = rules.candidates(shape, &dispatch(100, 64, 64), lanes, KEEP)[0];
+            let kept = rules.candidates(shape, &dispatch(100, 64, 64), lanes, KEEP, Waves::Any)[0];
             let fields = rules.fields(shape, kept, 0x7f12_3400_0000);
             assert!(!kept.use_once);
             assert_eq!((fields.tmpring_size, fields.descriptor[2]), (tmpring, bytes), "{name}");
@@ -161,10 +185,29 @@ mod tests {
     #[test]
     fn large_scratch_serves_one_dispatch_and_shrinks_by_whole_groups() {
         let (chip, shape) = example("gfx1100");
-        let all = chip.family.scratch.candidates(shape, &dispatch(16448, 36 * 96, 96), 32, KEEP);
+        let all = chip.family.scratch.candidates(
+            shape,
+            &dispatch(16448, 36 * 96, 96),
+            32,
+            KEEP,
+            Waves::Any,
+        );
         assert!(all.iter().all(|scratch| scratch.use_once));
         let waves: Vec<u32> = all.iter().map(|scratch| scratch.waves_per_engine).collect();
         assert_eq!(waves, [18, 9, 3]);
+    }
+
+    #[test]
+    fn a_cooperative_grid_gets_room_for_the_largest_engine_or_none() {
+        let (chip, shape) = example("gfx942");
+        let waves = |lane_bytes, groups: u32| {
+            let dispatch = dispatch(lane_bytes, groups * 64, 64);
+            let all = chip.family.scratch.candidates(shape, &dispatch, 64, KEEP, Waves::All);
+            all.iter().map(|scratch| scratch.waves_per_engine).collect::<Vec<_>>()
+        };
+        // Half of its 32 engines have ten compute units, and half have nine.
+        assert_eq!([31, 304, 305, 608].map(|groups| waves(1024, groups)), [[1], [10], [11], [20]]);
+        assert_eq!(waves(100_000, 304 * 20), [0; 0]);
     }
 
     #[test]
@@ -172,8 +215,9 @@ mod tests {
         let (chip, shape) = example("gfx1030");
         let rules = chip.family.scratch;
         assert_eq!(rules.max_wave_bytes(), 8_387_584);
-        assert_eq!(rules.candidates(shape, &dispatch(262_144, 64, 64), 32, KEEP), []);
-        let largest = rules.candidates(shape, &dispatch(262_112, u32::MAX, 64), 32, u64::MAX)[0];
+        assert_eq!(rules.candidates(shape, &dispatch(262_144, 64, 64), 32, KEEP, Waves::Any), []);
+        let largest =
+            rules.candidates(shape, &dispatch(262_112, u32::MAX, 64), 32, u64::MAX, Waves::Any)[0];
         assert!(largest.use_once && largest.total_bytes(shape) <= u32::MAX.into());
     }
 }

@@ -8,6 +8,7 @@ use hsa::raw::process::{Device, Process};
 use hsa::raw::signal::SignalPool;
 use hsa::raw::target::Chip;
 use hsa::raw::topology::Node;
+use hsa::raw::traps::kernel_saves_waves;
 use hsa::{Error, ErrorKind, Runtime};
 use kfd_sys::DeviceFile;
 
@@ -31,6 +32,15 @@ pub(super) fn check(machine: &Machine, survey: &hsa::Result<Survey>, report: &mu
             report.add(Level::Error, closed_driver(machine, error));
         }
         _ => {}
+    }
+    if !kernel_saves_waves(&*machine.driver) {
+        report.warn(
+            "no-cwsr",
+            "the driver was loaded with amdgpu.cwsr_enable=0, so it cannot preempt a kernel: one \
+             that runs for long or traps can get the GPU reset, and debuggers do not work"
+                .to_owned(),
+            "remove it from the kernel's command line or /etc/modprobe.d, unless the GPU needs it",
+        );
     }
     let mut runtime = None;
     for gpu in &survey.gpus {

@@ -369,3 +369,16 @@ fn a_rocm_library_needs_a_newer_cxx_library() {
         .set("LD_LIBRARY_PATH", "/new")
         .expect(1, &[], &[]);
 }
+
+#[test]
+fn a_driver_that_saves_no_waves() {
+    let root = TempDir::new().unwrap();
+    let report = examine(&Machine {
+        driver: Arc::new(hsa_vgpu::SoftwareGpu::new(hsa_vgpu::Machine::default().no_cwsr())),
+        emulated: true,
+        host: Host::at(root.path()),
+        variables: BTreeMap::new(),
+    });
+    let wrong = report.findings.iter().filter(|finding| finding.level != Level::Ok);
+    assert_eq!((report.usable_gpus, wrong.map(|it| it.id).collect()), (1, vec!["no-cwsr"]));
+}

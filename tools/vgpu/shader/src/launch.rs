@@ -61,6 +61,8 @@ pub struct TrapHandler {
     pub memory: u64,
     /// Whether it is told that a debugger is attached.
     pub is_debugged: bool,
+    /// Whether the kernel has no first-level handler. The hardware then gives it only the PC.
+    pub is_direct: bool,
 }
 
 /// Why the hardware would not start a dispatch.

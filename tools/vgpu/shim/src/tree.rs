@@ -123,9 +123,11 @@ fn kfd_class(rest: &Path) -> io::Result<Node> {
 /// rocminfo 6 reads `initstate`. rocminfo 5 runs `lsmod`, which wants the others.
 fn kernel_module(rest: &Path) -> io::Result<Node> {
     match names(rest)[..] {
-        [] => Ok(Node::folder(&["holders", "initstate", "refcnt"])),
+        [] => Ok(Node::folder(&["holders", "initstate", "parameters", "refcnt"])),
         ["holders"] => Ok(Node::folder(&[])),
         ["initstate"] => Ok(Node::text("live\n")),
+        ["parameters"] => Ok(Node::folder(&["cwsr_enable"])),
+        ["parameters", name] => instance::start().read_parameter(name).map(|it| Node::text(&it)),
         ["refcnt"] => Ok(Node::text("0\n")),
         _ => failure(libc::ENOENT),
     }

@@ -24,6 +24,10 @@ const PACKETS_PER_STEP: usize = 64;
 const LAG: u64 = 3;
 const LAG_TIME: Duration = Duration::from_micros(50);
 
+/// How long one valid header may be ahead of the write index. Many programs store the two in that order,
+/// one right after the other, and a GPU that is idle waits for their doorbell (A8).
+const EARLY_HEADER_TIME: Duration = Duration::from_millis(20);
+
 /// The inactive signal's value that gives single-use scratch back (S7).
 const RECLAIM_SCRATCH: i64 = 512;
 
@@ -53,6 +57,8 @@ pub(super) struct Aql {
     published: u64,
     /// The profiling bit as the first dispatch found it, since the queue last came onto the GPU (A6).
     is_profiled: Option<bool>,
+    /// The write index, if its own slot has been seen valid, and when that was first.
+    early_header: Option<(u64, Instant)>,
 }
 
 fn slot(context: &Context<'_>, index: u64) -> u64 {
@@ -84,6 +90,7 @@ impl Aql {
             past_scratch: 0,
             published: 0,
             is_profiled: None,
+            early_header: None,
         };
 
         signal::check(context, queue.inactive_signal(context)?)?;
@@ -140,6 +147,9 @@ impl Aql {
 
     pub fn step(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
         let mut progressed = self.answer_doorbell(context)?;
+        if !context.system.options().fast {
+            self.check_no_early_header(context)?;
+        }
         for _ in 0..PACKETS_PER_STEP {
             if !(self.complete_oldest(context)?
                 || self.resume(context)?
@@ -206,6 +216,37 @@ impl Aql {
         );
         self.check_slot_was_free(context, count - 1)?;
         self.limit = count;
+        Ok(())
+    }
+
+    /// The GPU may take any packet whose header is valid, so its slot must have been reserved (A8).
+    /// It takes them in order, so only a run of them that starts at the write index is within reach.
+    fn check_no_early_header(&mut self, context: &Context<'_>) -> Result<(), Stop> {
+        let write_index = || self.read(context, |fields| fields.write_dispatch_id.load(SeqCst));
+        let written = write_index()?;
+        // Later slots still hold packets from the ring's last round.
+        let free_slots = written..self.published + slots(context);
+        let mut early = 0;
+        for index in free_slots.take(2) {
+            if !is_valid(context, index)? {
+                break;
+            }
+            early += 1;
+        }
+        // A correct producer may have moved the index and written its headers meanwhile.
+        if early == 0 || write_index()? != written {
+            self.early_header = None;
+            return Ok(());
+        }
+        let now = Instant::now();
+        let seen = self.early_header.filter(|&(index, _)| index == written);
+        let &mut (_, since) = self.early_header.insert(seen.unwrap_or((written, now)));
+        require!(
+            "A8",
+            early == 1 && now - since < EARLY_HEADER_TIME,
+            "packet {written} of queue {} has a valid header, and the write index has not passed it",
+            context.setup.id
+        );
         Ok(())
     }
 

@@ -101,6 +101,7 @@ pub(super) fn start(
             Supply::Enough { scratch, slots } => (scratch, slots),
             Supply::TooLittle { request } => return Ok(Start::NeedsScratch(request)),
         };
+        scratch::check_groups_fit(context, &launch, slots)?;
         resident_waves = resident_waves.min(slots);
         launch = Launch::new(Dispatch { scratch, ..launch.dispatch().clone() })
             .map_err(|error| Stop::unruled(error.to_string()))?;
@@ -128,6 +129,9 @@ fn check_code(context: &Context<'_>, entry: u64) -> Result<(), Stop> {
         entry.is_multiple_of(256),
         "the kernel's entry at {entry:#x} is not 256-byte aligned"
     );
+    if context.gpu.chip.invalidates_code_unasked() {
+        context.gpu.code.invalidate(0..u64::MAX);
+    }
     let space = context.space()?;
     space.check_executable(entry)?;
     let stale = context.gpu.code.find_stale(&space, entry);

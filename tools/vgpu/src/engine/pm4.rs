@@ -85,6 +85,11 @@ fn run_commands(context: &Context<'_>, mut rest: &[u32], is_in_ring: bool) -> Re
 
 /// Invalidates and writes back caches (L5).
 fn acquire_memory(context: &Context<'_>, command: &[u32]) -> Result<(), Stop> {
+    require!(
+        "L5",
+        !context.gpu.chip.invalidates_code_unasked(),
+        "this firmware invalidates code by itself, and is not known to take ACQUIRE_MEM"
+    );
     let has_gcr = context.gpu.chip.is_rdna();
     let words = if has_gcr { 8 } else { 7 };
     require!(

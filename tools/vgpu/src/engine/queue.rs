@@ -35,6 +35,8 @@ pub(super) struct QueueStatus {
     has_wave_sync: AtomicBool,
     /// Whether a trap handler of one of its waves has sent any interrupt.
     pub interrupted: AtomicBool,
+    /// Whether its waves' last interrupt named an event of the process.
+    pub named_an_event: AtomicBool,
     active: AtomicBool,
     destroyed: AtomicBool,
     /// Whether an exception has been passed to the runtime (X2).

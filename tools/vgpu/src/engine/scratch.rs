@@ -1,4 +1,4 @@
-//! Decides whether a queue's scratch serves a dispatch, and checks how it is described (S1 to S9).
+//! Decides whether a queue's scratch serves a dispatch, and checks how it is described (S1 to S11).
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -123,4 +123,29 @@ pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Resu
     let descriptor = [low, high, size.saturating_mul(chip.xccs), format];
     let scratch = Scratch { descriptor, backing_address: fields.backing_location, wave_bytes };
     Ok(Supply::Enough { scratch, slots: slots * chip.xccs })
+}
+
+/// A cooperative grid's groups wait for each other, so scratch must not keep any of them out. Each
+/// shader engine has an equal share of the `slots`, and cannot use another's (S11).
+pub(super) fn check_groups_fit(
+    context: &Context<'_>,
+    launch: &Launch,
+    slots: u32,
+) -> Result<(), Stop> {
+    if context.status.wave_sync().is_none() {
+        return Ok(());
+    }
+    let (chip, waves) = (&context.gpu.chip, launch.waves_per_group());
+    let by_lds = (chip.lds_kib << 10).checked_div(launch.dispatch().lds_bytes).unwrap_or(u32::MAX);
+    let per_unit = (chip.waves_per_unit() / waves).min(by_lds);
+    let per_engine = slots / chip.engines / waves;
+    let resident: u32 = chip.units_of_engines().map(|it| (it * per_unit).min(per_engine)).sum();
+    let groups = launch.group_count().into_iter().fold(1, u32::saturating_mul);
+    // A grid that is too large for the GPU itself is no fault of its scratch.
+    require!(
+        "S11",
+        groups <= resident || groups > chip.compute_units * per_unit,
+        "each shader engine has scratch for {per_engine} groups, so only {resident} of a cooperative grid's {groups} are resident"
+    );
+    Ok(())
 }

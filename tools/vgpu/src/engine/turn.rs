@@ -36,6 +36,10 @@ pub(super) fn take_turn(system: &System, seat: &mut Seat, code: &mut DecodedCode
     if interrupts.iter().any(|interrupt| interrupt.is_privileged) {
         seat.job.queue.interrupted.store(true, Ordering::SeqCst);
     }
+    if let Some(last) = interrupts.last() {
+        let is_event = system.events.has_signal_event(last.data);
+        seat.job.queue.named_an_event.store(is_event, Ordering::SeqCst);
+    }
     let delivered =
         interrupts.into_iter().try_for_each(|interrupt| deliver(system, gpu, interrupt));
     let outcome = delivered.and(ran).and_then(|(outcome, halt)| {
@@ -156,6 +160,12 @@ fn check_halt(system: &System, job: &Job, Halt { pc, cause }: Halt) -> Result<()
         HaltCause::MemoryViolation => "a memory violation".to_owned(),
         // Where traps are disabled, compiled code reports an abort for itself and then halts.
         _ if job.queue.has_reported() || job.queue.is_destroyed() => return Ok(()),
+        // Where the kernel relays nothing, that takes an event of the runtime's.
+        _ if job.queue.named_an_event.load(Ordering::SeqCst)
+            && !system.reports_exceptions(&system.gpus[job.gpu]) =>
+        {
+            return Ok(());
+        }
         _ => {
             return Err(objection!(
                 "X3",

@@ -125,6 +125,17 @@ impl Events {
         self.broadcast(event_type::HW_EXCEPTION, reset_payload(gpu_id));
     }
 
+    /// Sets every hardware-exception event, and leaves its data as it is (E10).
+    pub fn signal_bad_opcode(&self) {
+        let events = &mut self.0.lock().events;
+        events.values_mut().filter(|it| it.kind == event_type::HW_EXCEPTION).for_each(Event::set);
+    }
+
+    /// Whether an interrupt with this id is meant for a signal event.
+    pub fn has_signal_event(&self, id: u32) -> bool {
+        self.0.lock().signal_event(id).is_ok()
+    }
+
     fn broadcast(&self, kind: u32, payload: [u64; 4]) -> bool {
         let mut heard = false;
         for event in self.0.lock().events.values_mut().filter(|event| event.kind == kind) {

@@ -217,6 +217,7 @@ pub(super) fn set_trap_handler(
         address: args.tba_addr,
         memory: args.tma_addr,
         is_debugged: system.options().debugger,
+        is_direct: system.options().no_cwsr,
     };
     *gpu.trap_handler.lock() = (args.tba_addr != 0).then_some(handler);
     Ok(())

@@ -163,6 +163,7 @@ fn chip_of(node: &Node) -> Result<Chip, String> {
         ("num_sdma_xgmi_engines", &mut chip.sdma.xgmi_engines, 0..=16),
         ("num_sdma_queues_per_engine", &mut chip.sdma.queues_per_engine, 0..=16),
         ("device_id", &mut chip.device_id, 0..=0xffff),
+        ("fw_version", &mut chip.firmware, 0..=u32::MAX),
         ("capability", &mut chip.capability, 0..=u32::MAX),
         ("max_engine_clk_fcompute", &mut chip.clock_mhz, 0..=100_000),
     ] {

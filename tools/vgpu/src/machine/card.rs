@@ -89,6 +89,7 @@ impl Card {
         let chip = &mut self.chip;
         chip.vram_bytes = options.vram.unwrap_or(chip.vram_bytes);
         self.own_vram_bytes = chip.vram_bytes;
+        chip.firmware = options.firmware.map_or(chip.firmware, |version| version as u32);
         // An APU reaches memory without PCIe.
         chip.has_small_bar |= options.small_bar && !chip.is_apu;
         self.has_atomics &= !options.no_atomics || chip.is_apu || self.has_xgmi_host_link;

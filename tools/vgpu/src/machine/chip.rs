@@ -142,6 +142,17 @@ impl Chip {
         self.generation() < 9
     }
 
+    /// Whether its firmware invalidates code before each dispatch, and so is never told to (L5).
+    pub fn invalidates_code_unasked(&self) -> bool {
+        self.is_legacy() && self.firmware & 0x3ff < 685
+    }
+
+    /// The compute units of each shader engine. Where they do not divide evenly, some have one more.
+    pub fn units_of_engines(&self) -> impl Iterator<Item = u32> {
+        let (units, engines) = (self.compute_units, self.engines);
+        (0..engines).map(move |engine| units / engines + u32::from(engine < units % engines))
+    }
+
     pub fn waves_per_unit(&self) -> u32 {
         self.simds_per_unit * self.waves_per_simd
     }

@@ -222,6 +222,20 @@ impl Machine {
         self
     }
 
+    /// Boots the kernel with `amdgpu.cwsr_enable=0`: it then has no trap handler of its own, and
+    /// waves enter the process's directly (X7). Text: `no-cwsr`.
+    pub fn no_cwsr(mut self) -> Self {
+        self.options.no_cwsr = true;
+        self
+    }
+
+    /// Sets the version of the command processors' firmware, from 1 to 1023. Only gfx803 acts on
+    /// it (L5). Text: `firmware=684`.
+    #[track_caller]
+    pub fn firmware(self, version: u32) -> Self {
+        self.with_option_or_panic(&format!("firmware={version}"))
+    }
+
     /// Leaves `gfx_target_version` out of the topology, as Linux did before 5.15 (Y2).
     /// Text: `no-target-version`.
     pub fn no_target_version(mut self) -> Self {

@@ -6,9 +6,9 @@ use std::fmt;
 use super::{KfdVersion, Problem};
 use crate::host::{self, errno_name};
 
-pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, retry, \
+pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
     no-target-version, late-read-index, early-polls, debugger, fast, xgmi, numa=N, ram=SIZE, \
-    vram=SIZE, gtt=SIZE, fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
 /// The most CPU nodes.
@@ -22,6 +22,7 @@ pub(crate) struct Options {
     pub no_atomics: bool,
     pub no_svm: bool,
     pub no_hdp: bool,
+    pub no_cwsr: bool,
     pub retry: bool,
     pub no_target_version: bool,
     pub late_read_index: bool,
@@ -33,6 +34,7 @@ pub(crate) struct Options {
     pub fast: bool,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
+    pub firmware: Option<u64>,
     pub failed_calls: BTreeMap<u64, i32>,
     pub eintr: Option<u64>,
     pub reset_at: Option<u64>,
@@ -90,6 +92,7 @@ impl Options {
                 "no-atomics" => self.no_atomics = flag?,
                 "no-svm" => self.no_svm = flag?,
                 "no-hdp" => self.no_hdp = flag?,
+                "no-cwsr" => self.no_cwsr = flag?,
                 "retry" => self.retry = flag?,
                 "late-read-index" => self.late_read_index = flag?,
                 "early-polls" => self.early_polls = flag?,
@@ -104,6 +107,10 @@ impl Options {
                 "fast" => self.fast = flag?,
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
+                "firmware" => {
+                    let version = at_least(1, value).filter(|&version| version < 1024);
+                    self.firmware = Some(version.ok_or(bad("a number from 1 to 1023"))?);
+                }
                 "fail-call" => self.failed_calls.extend([with_errno(value, |n| at_least(1, n))
                     .ok_or(bad("a call's number from 1 and an errno, such as 12:ENOMEM"))?]),
                 "eintr" => self.eintr = Some(at_least(2, value).ok_or(bad("a number from 2"))?),
@@ -129,6 +136,7 @@ impl fmt::Display for Options {
             ("no-atomics", self.no_atomics),
             ("no-svm", self.no_svm),
             ("no-hdp", self.no_hdp),
+            ("no-cwsr", self.no_cwsr),
             ("retry", self.retry),
             ("no-target-version", self.no_target_version),
             ("late-read-index", self.late_read_index),
@@ -142,6 +150,7 @@ impl fmt::Display for Options {
             ("ram", self.ram),
             ("vram", self.vram),
             ("gtt", self.gtt),
+            ("firmware", self.firmware),
             ("eintr", self.eintr),
             ("reset-at", self.reset_at),
         ];
@@ -172,6 +181,8 @@ mod tests {
             .no_atomics()
             .no_svm()
             .no_hdp()
+            .no_cwsr()
+            .firmware(684)
             .retry()
             .no_target_version()
             .late_read_index()

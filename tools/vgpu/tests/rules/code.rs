@@ -98,3 +98,15 @@ fn l5_new_code_needs_the_instruction_cache_invalidated() {
         assert_eq!(change_to(2000, &mistake(own, other)), Err(Objected("L5")));
     }
 }
+
+#[test]
+fn l5_old_firmware_on_gfx8_invalidates_code_unasked() {
+    let process = Process::start("gfx803", "firmware=684");
+    let code = process.code();
+    let kernel = code.symbol("constant");
+    let number = (0..256).step_by(4).find(|&at| kernel.read::<u32>(at) == 0x600d_c0de).unwrap();
+    let _keeps_the_cache = process.queue();
+    assert_eq!(result(&process, &code, "constant"), Ok(0x600d_c0de));
+    kernel.write(number, 1000_u32);
+    assert_eq!(result(&process, &code, "constant"), Ok(1000));
+}

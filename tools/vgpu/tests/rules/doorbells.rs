@@ -81,8 +81,11 @@ fn d5_the_write_index_advances_before_the_doorbell() {
     for target in TARGETS {
         let process = Process::start(target, "");
         let queue = process.queue();
+        // Off the GPU meanwhile, which could otherwise see the header first and object to that (A8).
+        queue.update(|update| update.queue_percentage = 0).unwrap();
         let signal = queue.fill_slot(1, barrier());
         queue.ring_doorbell(1);
+        queue.update(|_| {}).unwrap();
         assert_eq!(process.completion(signal), Objected("D5"));
     }
 }

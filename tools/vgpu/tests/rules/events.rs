@@ -217,3 +217,12 @@ fn e9_a_copy_engine_touches_nothing_after_the_reset() {
     process.let_queues_run_beside_a_stopped_gpu();
     assert_eq!(written(), at_the_reset);
 }
+
+#[test]
+fn e10_a_bad_opcode_sets_the_event_for_resets_without_data() {
+    let process = Process::start("gfx803", "");
+    let event = process.create_event(event_type::HW_EXCEPTION, false).unwrap();
+    assert_eq!(process.poll_event(event), None);
+    process.driver.report_bad_opcode();
+    assert_eq!(process.poll_event(event).unwrap().hw_exception().gpu_id, 0);
+}

@@ -204,3 +204,17 @@ fn a_barrier_or_needs_a_signal() {
     assert_eq!(queue.run(aql::Barrier { dep_signal: [0, met.address(), 0, 0, 0], ..any }), Done);
     assert_eq!(queue.run(any), Objected(""));
 }
+
+#[test]
+fn a8_a_header_is_valid_only_once_the_write_index_has_passed_it() {
+    for (target, packets) in [("gfx803", 1), ("gfx906", 2), ("gfx1100", 1)] {
+        let process = Process::start(target, "");
+        let queue = process.queue();
+        let (_, reserved) = queue.enqueue(barrier());
+        process.let_queues_run();
+        assert_eq!((queue.run(barrier()), reserved.get()), (Done, 0));
+
+        let early: Vec<_> = (3..3 + packets).map(|at| queue.fill_slot(at, barrier())).collect();
+        assert_eq!(process.completion(early[0]), Objected("A8"));
+    }
+}

@@ -213,3 +213,27 @@ fn s4_waves_are_those_of_one_xcc_or_from_gfx11_of_one_engine() {
         scratch.waves *= process.shader_engines();
     });
 }
+
+#[test]
+fn s11_a_cooperative_grid_needs_scratch_for_the_largest_engines_groups() {
+    let run = |waves_per_engine: u32| {
+        // Its 38 compute units lie in engines of 10, 10, 9 and 9, and each has LDS for two groups.
+        let process = Process::start("gfx942:cpx", "");
+        let (queue, (dispatch, _)) = (process.queue(), spill(&process));
+        let queue_id = queue.args.queue_id;
+        process.call(kfd::AllocQueueGws { queue_id, num_gws: 1, ..Default::default() }).unwrap();
+        let mut scratch = Scratch::new(&process, dispatch.private_segment_size);
+        scratch.waves = 4 * waves_per_engine;
+        scratch.descriptor[2] = scratch.descriptor[2] / 2 * waves_per_engine;
+        scratch.set_memory(process.buffer(VRAM | WRITABLE, scratch.descriptor[2].into()));
+        scratch.install(&queue);
+        let (workgroup_size, grid_size) = ([1; 3], [76, 1, 1]);
+        queue.run(aql::Dispatch {
+            workgroup_size,
+            grid_size,
+            group_segment_size: 32 << 10,
+            ..dispatch
+        })
+    };
+    assert_eq!([run(20), run(19)], [Done, Objected("S11")]);
+}

@@ -175,6 +175,12 @@ fn b8_a_fence_is_uncached_from_gfx10_on() {
         process.sdma().run(&packet::fence(process.buffer(SYSTEM, PAGE), 1, 0))
     };
     assert_eq!(TARGETS.map(fence_with_type_0), [Done, Objected("B8"), Objected("B8")]);
+
+    let process = Process::start("gfx1201", "");
+    let word = process.buffer(SYSTEM, PAGE);
+    let mut with_system_bit = packet::fence(word, 7, 3);
+    with_system_bit[0] |= 1 << 20;
+    assert_eq!((process.sdma().run(&with_system_bit), word.read(0)), (Done, 7_u32));
 }
 
 #[test]

@@ -172,3 +172,16 @@ fn x6_the_handler_restores_the_status() {
         assert_eq!([condition_code(true), condition_code(false)], [0, 1]);
     }
 }
+
+#[test]
+fn x7_without_cwsr_the_handler_is_not_given_its_memory() {
+    for target in TRAPPING {
+        let resume = |options| {
+            let process = Process::start(target, options);
+            let (code, after) = (process.code(), process.buffer(SYSTEM, PAGE));
+            code.install_trap_handler(TrapOrders::RESUME);
+            process.queue().run(code.dispatch("trap", &[after.address]))
+        };
+        assert_eq!([resume(""), resume("no-cwsr")], [Done, NotPresent(0x1000)], "{target}");
+    }
+}

@@ -9,6 +9,9 @@ use crate::target::Family;
 use crate::wave::{Activity, status};
 use crate::{Halt, HaltCause};
 
+/// It is neither 0 nor mapped.
+const UNSET_ADDRESS: u64 = 0x1db0;
+
 impl Executor<'_> {
     /// The program counter is that of the instruction that trapped.
     pub(super) fn enter_trap(&mut self, cause: HaltCause) {
@@ -37,6 +40,15 @@ impl Executor<'_> {
                 let [at_state, at_address, at_memory] =
                     if family == Family::Gfx8 { [4, 8, 10] } else { [12, 2, 14] };
                 self.wave.set_pair(TTMP, pc & ones(48) | u64::from(id) << id_low);
+                if handler.is_direct {
+                    // X7: what a first-level handler would have set holds anything.
+                    let flags = if self.launch.design().packet_index_in_ttmp11 { 13 } else { 11 };
+                    self.wave.sgprs[usize::from(TTMP + flags)] |= 1 << 23;
+                    self.wave.set_sgpr(TTMP + at_state, u32::MAX);
+                    self.wave.set_pair(TTMP + at_memory, UNSET_ADDRESS);
+                    self.jump(handler.address & !0xff);
+                    return;
+                }
                 self.wave.set_sgpr(TTMP + at_state, state);
                 self.wave.set_pair(TTMP + at_address, handler.address);
                 self.wave.set_pair(TTMP + at_memory, handler.memory);

@@ -25,6 +25,7 @@ fn with_handler(machine: &Machine, kernel: &str) -> Dispatch {
         address: machine.address_of("handler"),
         memory: 0x7777,
         is_debugged: false,
+        is_direct: false,
     });
     Dispatch { trap_handler, ..machine.dispatch(kernel) }
 }

@@ -91,7 +91,7 @@ impl Process {
             gpu_id: self.gpus[gpu].id,
             default_policy: kfd::cache_policy::NONCOHERENT,
             alternate_policy: kfd::cache_policy::COHERENT,
-            pad: 0,
+            misc_process_flag: 0,
         })
         .map(drop)
     }

@@ -1,6 +1,10 @@
 //! What all the queues of one runtime share. The parts that cost driver calls are built when the
 //! first queue needs them.
 
+mod scratch_reserve;
+
+pub use scratch_reserve::{Loan, ScratchReserve};
+
 use std::sync::{Arc, Mutex};
 
 use super::Config;
@@ -47,6 +51,7 @@ struct PerGpu {
     traps: Lazy<Traps>,
     hdp_registers: Lazy<BufferObject>,
     clock: Clock,
+    scratch_reserve: Arc<ScratchReserve>,
 }
 
 impl Context {
@@ -117,7 +122,8 @@ impl Context {
         self.kernel_reports_errors && gpu.reports_exceptions()
     }
 
-    /// Whether a kernel that aborts is noticed. Otherwise its wave halts, and its queue hangs (X3).
+    /// Whether a kernel that aborts is noticed as it was compiled. Otherwise its wave would halt and
+    /// its queue hang, so its code needs [`Traps::redirect_aborts`] (X3).
     pub fn notices_aborts_on(&self, gpu: &Gpu) -> bool {
         gpu.chip.family.enables_traps || self.kernel_reports_errors
     }
@@ -126,8 +132,12 @@ impl Context {
     pub fn traps(&self, gpu: &Gpu) -> Result<&Traps> {
         // The kernel passes on what waves report even where the firmware reports nothing (X5).
         let relayed = self.kernel_reports_errors && gpu.chip.family.kernel_relays_traps;
-        let install = || Traps::install(&self.process, gpu, relayed);
+        let install = || Traps::install(&self.process, gpu, relayed, self.config.precise_matrices);
         self.gpus[gpu.index].traps.get_or_build(install)
+    }
+
+    pub fn scratch_reserve(&self, gpu: &Gpu) -> &Arc<ScratchReserve> {
+        &self.gpus[gpu.index].scratch_reserve
     }
 
     /// Tells the listener that work which nobody waits for in the runtime will never finish.
