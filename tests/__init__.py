@@ -1,1 +1,1 @@
-"""Every test that is not `cargo test`. `tests/run` runs them; see docs/testing.md."""
+"""Every test that is not `cargo test`. `tests/run` runs them; see docs/internals/testing.md."""

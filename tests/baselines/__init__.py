@@ -1,1 +1,1 @@
-"""Records of the promised interfaces. See docs/stability.md."""
+"""Records of the promised interfaces. See docs/reference/stability.md."""

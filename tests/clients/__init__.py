@@ -1,1 +1,1 @@
-"""Real HIP, OpenMP and OpenCL stacks on the software GPU. See docs/clients.md."""
+"""Real HIP, OpenMP and OpenCL stacks on the software GPU. See docs/internals/clients.md."""

@@ -1,4 +1,4 @@
-"""piglit's OpenCL tests, on both runtimes. See docs/images.md."""
+"""piglit's OpenCL tests, on both runtimes. See docs/reference/images.md."""
 
 import pytest
 

@@ -1,1 +1,1 @@
-"""C cases that run on our runtime and on AMD's. See docs/conformance.md."""
+"""C cases that run on our runtime and on AMD's. See docs/internals/conformance.md."""

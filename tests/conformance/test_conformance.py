@@ -69,8 +69,9 @@ def test_older_rocr(plan, case, machine, rocr):
 
 def test_every_implemented_function_is_called(plan, results):
     implemented = r"^\| `(hsa_\w+)` \| (?:implemented|not in Linux|no finalizer) \|"
-    wanted = re.findall(implemented, (ROOT / "docs/symbols.md").read_text(), re.MULTILINE)
-    assert wanted, "docs/symbols.md lists no implemented function"
+    page = (ROOT / "docs/reference/symbols.md").read_text()
+    wanted = re.findall(implemented, page, re.MULTILINE)
+    assert wanted, "docs/reference/symbols.md lists no implemented function"
     called = {name for run in plan.runs for name in plan.outcomes(results, *run)[0].called}
     expect_none([f"no case calls {name}" for name in wanted if name not in called])
 

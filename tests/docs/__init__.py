@@ -1,1 +1,1 @@
-"""The manual's own commands. See docs/testing.md."""
+"""The manual's own commands. See docs/internals/testing.md."""

@@ -4,7 +4,7 @@ use std::{env, fs};
 
 fn main() {
     let mut blocks = String::new();
-    for page in ["README.md", "docs/rust-guide.md"] {
+    for page in ["README.md", "docs/guide/rust.md"] {
         println!("cargo::rerun-if-changed=../../{page}");
         let text = fs::read_to_string(format!("../../{page}")).expect("the page is text");
         for (rest, number) in text.split("\n```rust\n").skip(1).zip(1..) {

@@ -13,7 +13,7 @@ from tests.harness.builds import CLIENTS, HIP_6, build
 from tests.harness.parts import ROOT
 
 # The README comes first, since it installs the command.
-PAGES = ["README.md", "docs/rust-guide.md"]
+PAGES = ["README.md", "docs/guide/rust.md"]
 KERNELS = ROOT / "runtime/examples/kernels"
 FENCED = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.MULTILINE)
 OTHER_CODE = re.compile(r"^[ >]*(```|~~~|<pre).*|(?<=\n\n)( {4}|\t).*", re.MULTILINE)

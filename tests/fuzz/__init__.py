@@ -1,1 +1,1 @@
-"""The parsers under libFuzzer. See docs/reliability.md."""
+"""The parsers under libFuzzer. See docs/internals/robustness.md."""

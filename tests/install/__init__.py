@@ -1,1 +1,1 @@
-"""Installing, and building for other hosts. See docs/testing.md."""
+"""Installing, and building for other hosts. See docs/internals/testing.md."""

@@ -1,1 +1,1 @@
-"""C cases that misuse and starve our runtime. See docs/reliability.md."""
+"""C cases that misuse and starve our runtime. See docs/internals/robustness.md."""

@@ -1,4 +1,4 @@
-//! Holds the core to the order of modules that `docs/architecture.md` gives.
+//! Holds the core to the order of modules that `docs/internals/architecture.md` gives.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// Each module's row in the page's table.
 fn rows() -> BTreeMap<String, usize> {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/architecture.md");
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/internals/architecture.md");
     let page = fs::read_to_string(page).unwrap();
     let table = page.lines().skip_while(|&line| line != "| Module | Job |");
     let cells = table.map_while(|line| line.split('|').nth(1)).enumerate();

@@ -1,1 +1,1 @@
-"""The conformance suite's runner. See docs/conformance.md."""
+"""The conformance suite's runner. See docs/internals/conformance.md."""

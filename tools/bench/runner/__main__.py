@@ -19,7 +19,7 @@ from .measure import Bench, Failure
 from .report import Comparison, Scaling, replace_section
 from .rows import GROWTH, ROWS, Case, Growth, Row
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/results/performance.md"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--reference", metavar="PATH", type=Path, help="a libhsa-runtime64.so.1 (default: 6.3.3)")
     add("--built", metavar="FOLDER", type=Path, help="a release build (default: make one)")
     add("--readings", metavar="FILE", type=Path, help="write every comparison's readings, as JSON")
-    add("--update-docs", action="store_true", help="rewrite the figures in docs/performance.md")
+    add("--update-docs", action="store_true", help="rewrite the figures in docs/results")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")

@@ -1,4 +1,4 @@
-"""Turns readings into figures, and those into the tables of docs/performance.md."""
+"""Turns readings into figures, and those into the tables of docs/results/performance.md."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -229,16 +229,19 @@ fn documented_variables_options_and_findings() {
     ];
     let code = folders.map(sources).concat();
     let mut facts = Facts::new();
-    for name in ["configuration", "software-gpu"].iter().flat_map(|it| offered(it, "Variable")) {
+    for name in ["reference/configuration", "reference/software-gpu"]
+        .iter()
+        .flat_map(|it| offered(it, "Variable"))
+    {
         let stem = name.trim_end_matches("_<node>");
         assert!(code.contains(&format!("\"{stem}\"")), "nothing reads {name}");
         facts.insert(format!("variable {name}"));
     }
-    for id in offered("troubleshooting", "Id") {
+    for id in offered("guide/troubleshooting", "Id") {
         assert!(code.contains(&format!("\"{id}\"")), "the doctor never finds {id}");
         facts.insert(format!("doctor's finding {id}"));
     }
-    for option in offered("software-gpu", "Option") {
+    for option in offered("reference/software-gpu", "Option") {
         let values = [("SIZE", "1G"), ("ERRNO", "EIO"), ("GPU", "0"), ("=N", "=9")];
         let example = values.iter().fold(option.clone(), |it, (from, to)| it.replace(from, to));
         let outcome = hsa(&[("HSA_VGPU_OPTIONS", &example)], &["info", "--emulate=gfx906,gfx906"]);

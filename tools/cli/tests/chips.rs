@@ -77,7 +77,7 @@ fn a_future_chip_is_listed_and_skipped_with_a_reason() {
 
 #[test]
 fn the_manual_has_a_row_for_each_chip() {
-    let manual = include_str!("../../../docs/supported-gpus.md");
+    let manual = include_str!("../../../docs/reference/supported-gpus.md");
     for chip in Chip::all() {
         assert!(manual.contains(&format!("\n| {} |", chip.name)), "{}", chip.name);
     }

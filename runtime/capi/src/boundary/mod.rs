@@ -12,7 +12,7 @@ use crate::library::{Library, running};
 use crate::status::{Outcome, Refusal, Status};
 
 /// Declares exported functions: the symbol and its version, the panic boundary, the place in the
-/// tools' API table, and the row in `docs/symbols.md`.
+/// tools' API table, and the row in `docs/reference/symbols.md`.
 ///
 /// - Every parameter of the C prototype is declared, used or not, since tools are passed them all.
 /// - A first parameter `&Library` is not C's. It is the running library, and without one the

@@ -1,4 +1,4 @@
-//! Generates `docs/symbols.md` from what `exports!` has declared.
+//! Generates `docs/reference/symbols.md` from what `exports!` has declared.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -52,7 +52,7 @@ fn the_page_of_symbols_is_current() -> std::fmt::Result {
         let (symbol, clients) = line.split_once(' ').unwrap_or((line, ""));
         writeln!(page, "| `{symbol}` | {} | {} |", states[symbol], clients.replace(' ', ", "))?;
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/symbols.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/symbols.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }

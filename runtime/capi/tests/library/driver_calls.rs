@@ -1,4 +1,4 @@
-//! Pins the ioctls of the operations in `docs/performance.md`. On a card they are most of the cost.
+//! Pins the ioctls of the operations that the benchmark times. On a card they are most of the cost.
 
 use std::collections::BTreeMap;
 

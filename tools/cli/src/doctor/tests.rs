@@ -113,7 +113,7 @@ impl Setup {
             assert!(output.contains(text), "no {text:?} in\n{output}");
         }
         for id in ids {
-            let manual = include_str!("../../../../docs/troubleshooting.md");
+            let manual = include_str!("../../../../docs/guide/troubleshooting.md");
             assert!(manual.contains(&format!("| `{id}` |")), "{id} is not in the manual");
         }
         self

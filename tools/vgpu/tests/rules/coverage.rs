@@ -1,10 +1,10 @@
-//! Keeps the table of `docs/rule-coverage.md` in step with the contract and with these tests.
+//! Keeps the table of `docs/internals/rule-coverage.md` in step with the contract and with these tests.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-const CONTRACT: &str = include_str!("../../../../docs/hardware-contract.md");
-const COVERAGE: &str = include_str!("../../../../docs/rule-coverage.md");
+const CONTRACT: &str = include_str!("../../../../docs/internals/hardware-contract.md");
+const COVERAGE: &str = include_str!("../../../../docs/internals/rule-coverage.md");
 
 const STATES: [&str; 4] = ["broken", "shown", "unobservable", "not yet"];
 

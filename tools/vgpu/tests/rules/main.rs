@@ -1,6 +1,6 @@
 //! Breaks each rule of the hardware contract on the software GPU, through the driver interface alone.
 //!
-//! A test whose name starts with a rule's id has a row in `docs/rule-coverage.md`. It shows the right
+//! A test whose name starts with a rule's id has a row in `docs/internals/rule-coverage.md`. It shows the right
 //! sequence working before it shows the wrong one refused.
 
 mod harness;
