@@ -10,14 +10,17 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use super::twice;
+use super::{Physical, twice};
 use crate::Result;
 use crate::raw::memory::{BufferObject, Usage};
 use crate::raw::process::{Gpu, Process, Region, page_size};
 
-/// By GPU.
 #[derive(Default)]
-pub struct Flushes(BTreeMap<usize, Flush>);
+pub struct Flushes {
+    by_gpu: BTreeMap<usize, Flush>,
+    /// Memory that has been unmapped, and that a GPU may reach until it is flushed.
+    held: Vec<Arc<Physical>>,
+}
 
 struct Flush {
     page: BufferObject,
@@ -37,7 +40,7 @@ impl Flush {
 impl Flushes {
     /// Must precede each change. Only a GPU's first allocates, so unmapping never does.
     pub fn schedule(&mut self, process: &Arc<Process>, gpu: &Gpu) -> Result<()> {
-        match self.0.entry(gpu.index) {
+        match self.by_gpu.entry(gpu.index) {
             Entry::Occupied(known) => known.into_mut().is_due = true,
             Entry::Vacant(place) => {
                 let evictions = gpu.evictions();
@@ -54,7 +57,7 @@ impl Flushes {
     /// them. If they may not have been, this brings them back. Where the driver gives no count, that
     /// is done once, unless it `has_been` already.
     pub fn confirm_page_tables(&mut self, gpu: &Gpu, has_been: bool) -> Result<bool> {
-        let (Some(flush), now) = (self.0.get_mut(&gpu.index), gpu.evictions()) else {
+        let (Some(flush), now) = (self.by_gpu.get_mut(&gpu.index), gpu.evictions()) else {
             return Ok(false);
         };
         if now.map_or(has_been, |_| now == flush.evictions) {
@@ -67,7 +70,24 @@ impl Flushes {
 
     /// Flushes every GPU that is due. One that fails stays due.
     pub fn run(&mut self, process: &Process) -> Result<()> {
-        let due = self.0.iter_mut().filter(|(_, it)| it.is_due);
-        due.map(|(&index, flush)| flush.run(&process.gpus[index])).fold(Ok(()), Result::and)
+        let due = self.by_gpu.iter_mut().filter(|(_, it)| it.is_due);
+        due.map(|(&index, flush)| flush.run(&process.gpus[index])).fold(Ok(()), Result::and)?;
+        self.held.clear();
+        Ok(())
+    }
+
+    /// Keeps unmapped memory until a flush succeeds, and tries one now.
+    pub fn release(&mut self, memory: Arc<Physical>) {
+        let process = memory.process.clone();
+        self.held.push(memory);
+        _ = self.run(&process);
+    }
+}
+
+impl Drop for Flushes {
+    fn drop(&mut self) {
+        if let Some(memory) = self.held.pop() {
+            self.release(memory);
+        }
     }
 }

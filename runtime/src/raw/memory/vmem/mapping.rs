@@ -122,11 +122,16 @@ impl<Label> Mapping<Label> {
         Ok(())
     }
 
-    /// Takes it from everyone. It must not be dropped until this has succeeded.
-    pub fn close(&mut self, flushes: &mut Flushes) -> Result<()> {
+    pub fn close_to_gpus(&mut self, flushes: &mut Flushes) -> Result<()> {
         while let Some((&index, _)) = self.gpus.first_key_value() {
             self.set_for_gpu(flushes, index, Access::None)?;
         }
+        Ok(())
+    }
+
+    /// Takes it from everyone. It must not be dropped until this has succeeded.
+    pub fn close(&mut self, flushes: &mut Flushes) -> Result<()> {
+        self.close_to_gpus(flushes)?;
         twice(|| self.set_access(flushes, User::Cpu, Access::None))
     }
 }

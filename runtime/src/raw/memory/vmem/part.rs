@@ -46,10 +46,10 @@ impl Part {
         Ok(())
     }
 
-    /// Takes it from everyone. After a failure a GPU may still reach the memory.
+    /// Takes it from the GPUs. After a failure one still has it mapped.
     pub fn close(&self) -> Result<()> {
         let (mut mapping, mut flushes) = (lock(&self.mapping), lock(&self.flushes));
         lock(&self.users).clear();
-        mapping.close(&mut flushes).and(flushes.run(mapping.region.process()))
+        mapping.close_to_gpus(&mut flushes).map(|()| flushes.release(self.memory.clone()))
     }
 }

@@ -11,7 +11,7 @@ use crate::raw::process::{Gpu, Process};
 
 /// It is freed once this, its mappings and its dmabufs are gone.
 pub struct Physical {
-    process: Arc<Process>,
+    pub(super) process: Arc<Process>,
     handle: u64,
     /// The index of the GPU that holds it.
     pub gpu: usize,
