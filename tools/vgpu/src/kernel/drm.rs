@@ -39,6 +39,10 @@ pub(super) fn info(system: &System, gpu: &Gpu, args: &mut Info) -> Result<(), Er
         (query::ACCEL_WORKING, _) => answer(1u32.as_bytes()),
         (query::DEV_INFO, _) => answer(device_info(system, gpu).as_bytes()),
         (query::MEMORY, _) => answer(vram_heap(system, gpu).as_bytes()),
+        (query::NUM_EVICTIONS, _) => {
+            let count = system.process.lock().gem.evictions.get(&gpu.index).copied();
+            answer(count.unwrap_or(0).as_bytes())
+        }
         (query::READ_MMR_REG, [first, count, ..]) => {
             ensure(count <= 128, libc::EINVAL)?;
             let read = |place| tiling::register(&gpu.chip, first.checked_add(place)?);
