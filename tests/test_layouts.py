@@ -15,7 +15,7 @@ def test_against_linux_6_12_and_rocr_6_3(tmp_path):
     for header in (DEBIAN_13 / "usr/include/linux").glob("kfd_*.h"):
         shutil.copy(header, tmp_path / "linux")
 
-    source = cargo("run", "--package=kfd-sys", "--example=header_check")
+    source = cargo("run", "--example=header_check")
     assert "_Static_assert" in source
     (tmp_path / "check.c").write_text(source)
     call("cc", "-fsyntax-only", f"-I{tmp_path}", f"-I{ROCM}/include", tmp_path / "check.c")

@@ -41,6 +41,6 @@ def test_launch(launcher, toolchain, target, tmp_path):
 
 def test_example():
     code = build_code_object(HIP_6, ROOT / "runtime/examples/kernels/histogram.hip")
-    output = cargo("run", "--package=hsa-runtime", "--example=hip", "--", code, "--emulate")
+    output = cargo("run", "--example=hip", "--", code, "--emulate")
     assert "the GPU counts in 4 blocks\n" in output
     assert "values[i] < 8" in output

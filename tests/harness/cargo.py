@@ -9,6 +9,7 @@ from .parts import ROOT, call
 
 
 def cargo(verb: str, *arguments: str | Path, **variables: str) -> str:
+    """Name a target and no package, to get the whole workspace's features and reuse its build."""
     settings = [f"{name}={value}" for name, value in variables.items()]
     return call("env", f"--chdir={ROOT}", *settings, "cargo", "--quiet", verb, *arguments)
 

@@ -16,11 +16,6 @@ def compilers():
     require("llvm-21")
 
 
-def run(package, *arguments):
-    """The program checks its own results."""
-    print(cargo("run", f"--package={package}", *arguments))
-
-
 def test_binaries_are_what_their_sources_build():
     call(ROOT / "tools/build-kernels", "--check")
 
@@ -37,7 +32,7 @@ def test_binaries_are_what_their_sources_build():
     ],
 )
 def test_results_equal_the_hosts(arguments):
-    run("hsa-kernel-tests", "--", *arguments.split())
+    print(cargo("run", "--bin=kernel-tests", "--", *arguments.split()))
 
 
 def test_decoder_agrees_with_llvm():
@@ -45,4 +40,4 @@ def test_decoder_agrees_with_llvm():
     require("rocsparse")
     libraries = [DEBIAN_13_LIBRARIES / name for name in ("librocrand.so.1", "librocsparse.so.0")]
     targets = ["--targets", "gfx803,gfx90a,gfx1100"]
-    run("hsa-vgpu-shader", "--example=check_decoder", "--", *targets, *libraries)
+    print(cargo("run", "--example=check_decoder", "--", *targets, *libraries))
