@@ -39,8 +39,8 @@ static void sweep(void (*before)(void), operation *swept) {
             refusals += outcome == REFUSED;
         }
         printf("%d calls failed, which gave %d errors\n", calls - 1, refusals);
-        // A sample of single failures may meet only calls that the operation can do without.
-        CHECK(refusals || (!lasting && repeats(20) < 20));
+        // The operation may get past any single failure.
+        CHECK(calls > 1 && (refusals || !lasting));
     }
 }
 
@@ -129,6 +129,16 @@ CASE(waits_poll_if_the_driver_cannot_sleep, "gfx906") {
     start();
     expect_everything_works();
     CHECK(inject(NO_FAULTS));
+}
+
+CASE(an_allocation_gets_past_one_failure, "gfx906") {
+    start();
+    long nth = 0;
+    do {
+        inject((struct faults){.error = ENOMEM, .nth = ++nth});
+        allocate(&cpu, 3 << 20), allocate(gpus, 3 << 20);
+    } while (inject(NO_FAULTS));
+    CHECK(nth > 4);
 }
 
 CASE(signals_do_without_new_events, OLD_AND_NEW) {

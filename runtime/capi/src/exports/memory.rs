@@ -16,7 +16,18 @@ fn allocate(
 ) -> Outcome {
     let address = required(address)?;
     Status::INVALID_ARGUMENT.unless(bytes != 0)?;
-    address.set(pool?.allocate(hsa, bytes, flags)?)
+    let pool = pool?;
+    match pool.allocate(hsa, bytes, flags) {
+        Ok(allocated) => address.set(allocated),
+        Err(_) => address.set(allocate_again(hsa, pool.handle, bytes, flags)?),
+    }
+}
+
+/// A shortage may have passed. HIP does not survive the refusal of its own buffers, so ROCr asks twice too.
+#[cold]
+#[inline(never)]
+fn allocate_again(hsa: &Library, pool: Handle, bytes: usize, flags: u32) -> Outcome<Address> {
+    hsa.pool(pool)?.allocate(hsa, bytes, flags)
 }
 
 exports!(
