@@ -1,1 +1,1 @@
-"""Bugs that the self-test must catch. See docs/internals/rule-coverage.md."""
+"""Bugs that the self-test must catch. See docs/internals/testing.md."""

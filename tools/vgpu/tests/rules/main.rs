@@ -1,7 +1,7 @@
 //! Breaks each rule of the hardware contract on the software GPU, through the driver interface alone.
 //!
-//! A test whose name starts with a rule's id has a row in `docs/internals/rule-coverage.md`. It shows the right
-//! sequence working before it shows the wrong one refused.
+//! A test whose name starts with a rule's id is named in `docs/internals/hardware-contract.md`. It
+//! shows the right sequence working before it shows the wrong one refused.
 
 mod harness;
 
