@@ -1,1 +1,1 @@
-"""Records of the promised interfaces. See docs/reference/stability.md."""
+"""Records of the promised interfaces. See docs/internals/testing.md."""

@@ -1,4 +1,4 @@
-"""piglit's OpenCL tests, on both runtimes. See docs/reference/images.md."""
+"""piglit's OpenCL tests, on both runtimes. See docs/internals/clients.md."""
 
 import pytest
 

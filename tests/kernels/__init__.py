@@ -1,1 +1,1 @@
-"""Compiled kernels on the software GPU. See docs/internals/testing.md."""
+"""Compiled kernels on the software GPU. See docs/internals/kernel-tests.md."""

@@ -53,7 +53,7 @@ typedef f16 f16x2 __attribute__((ext_vector_type(2)));
 #define TRACE(index, bits) (row->traces[index] = row->traces[index] * 3 + (u64)(bits))
 
 // Hides a value from the optimiser, where clang 19 would otherwise generate wrong GPU code.
-// docs/internals/testing.md lists the cases.
+// docs/internals/kernel-tests.md lists the cases.
 #define OPAQUE(T, U, value) BITS(T, U, BITS(U, T, value) ^ (U)in->zero)
 
 #define INTEGER_HELPERS(T)                                                          \
