@@ -1,10 +1,18 @@
-//! Turns each Rust block of the pages into a function. `run` refuses any other way to write one.
+//! Turns each Rust block of the pages into a function.
 
 use std::{env, fs};
 
+const PAGES: [&str; 5] = [
+    "README.md",
+    "docs/guide/multi-gpu.md",
+    "docs/guide/rust.md",
+    "docs/guide/sharing.md",
+    "docs/guide/testing-without-a-gpu.md",
+];
+
 fn main() {
     let mut blocks = String::new();
-    for page in ["README.md", "docs/guide/rust.md"] {
+    for page in PAGES {
         println!("cargo::rerun-if-changed=../../{page}");
         let text = fs::read_to_string(format!("../../{page}")).expect("the page is text");
         for (rest, number) in text.split("\n```rust\n").skip(1).zip(1..) {

@@ -1,50 +1,42 @@
-"""Runs the shell blocks of the README and the Rust guide, as they stand."""
+"""Runs the shell blocks of the README and of the guide's pages, as they stand."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
-from array import array
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.harness.builds import CLIENTS, HIP_6, build
 from tests.harness.parts import ROOT
 
+from .pages import blocks
+
 # The README comes first, since it installs the command.
-PAGES = ["README.md", "docs/guide/rust.md"]
-KERNELS = ROOT / "runtime/examples/kernels"
-FENCED = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.MULTILINE)
-OTHER_CODE = re.compile(r"^[ >]*(```|~~~|<pre).*|(?<=\n\n)( {4}|\t).*", re.MULTILINE)
+PAGES = ["README.md", "docs/guide/rust.md", "docs/guide/testing-without-a-gpu.md"]
 
 
 def commands(page):
-    """Leaves out the Rust blocks, which `cargo test` runs."""
-    other = OTHER_CODE.search(FENCED.sub("", page))
-    assert not other, f"nothing runs code that is written like this: {other[0]}"
-    for language, code in FENCED.findall(page):
-        assert language in ("sh", "rust"), f"nothing runs a block of {language!r}"
-        if language == "sh":
-            lines = code.replace("\\\n", "").splitlines()
-            yield from filter(None, (re.sub(r"(^|\s+)#.*", "", line) for line in lines))
+    """Leaves out the Rust blocks, which `cargo test` runs, and the diagrams."""
+    for block in blocks(page):
+        assert block.language in ("sh", "rust", "text"), f"nothing runs {block.language!r}"
+        if block.language == "sh":
+            yield from block.commands()
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Someone who follows the pages, in a home folder that has the files that they name."""
+    """Someone who follows the pages, in a home folder that stands in for the checkout's root."""
 
     home: Path
 
     def furnish(self):
         shutil.copy(build(HIP_6, CLIENTS / "hip/saxpy.hip"), self.home / "program")
-        for name in ("saxpy.bundle", "saxpy.cl"):
-            shutil.copy(KERNELS / name, self.home)
+        (self.home / "runtime").symlink_to(ROOT / "runtime")
 
     def type(self, command):
         (self.home / "counters").unlink(missing_ok=True)
-        (self.home / "x.bin").write_bytes(array("f", range(1000)))
-        (self.home / "y.bin").write_bytes(array("f", [1] * 1000))
         rust = {"CARGO_HOME": f"{Path.home()}/.cargo", "RUSTUP_HOME": f"{Path.home()}/.rustup"}
         inherited = {name: value for name, value in os.environ.items() if "XDG_" not in name}
         own = {"HOME": str(self.home), "CHECKOUT": str(ROOT)}
@@ -89,29 +81,18 @@ def traced(reader, _):
     assert any(event.get("cat") == "kernel" for event in events), "the timeline has no kernel"
 
 
-def computed(reader, _):
-    y = array("f", (reader.home / "y.bin").read_bytes())
-    assert list(y) == [2 * x + 1 for x in range(1000)], "y.bin does not hold the result"
-
-
-def compiled(reader, _):
-    launch = "hsa launch saxpy.hsaco saxpy --grid 1000 --group 64 f32:2 in:x.bin inout:y.bin"
-    computed(reader, reader.type(launch))
-
-
 # How a command starts, and what shows that it did its job. Any other command is a failure.
 CHECKS = {
     r"cargo run .*-- selftest": prints(r"[1-9]\d* passed, 0 failed"),
     r"cargo run .*--example saxpy": prints(r"y\[999\] = 1999"),
     r"cargo test --workspace$": prints("--workspace"),
     r"make install ": installed,
-    r"clang-19 ": compiled,
-    r"hsa run ": ran_kernels,
+    r"(HSA_\w+=\S+ )?hsa run ": ran_kernels,
     r"hsa trace ": traced,
     r"hsa info": prints("gfx1100"),
     r"hsa doctor": prints(r"(?m)^ok"),
     r"hsa inspect ": prints("saxpy"),
-    r"hsa launch ": computed,
+    r"perl .* hsa launch ": prints(r" 2 +4 +6 +8\n"),
 }
 
 
@@ -119,7 +100,7 @@ def test_pages(tmp_path):
     reader = Reader(tmp_path)
     reader.furnish()
     for page in PAGES:
-        listed = list(commands((ROOT / page).read_text()))
+        listed = list(commands(ROOT / page))
         assert listed, f"{page} has no command"
         for command in listed:
             check = next((it for start, it in CHECKS.items() if re.match(start, command)), None)

@@ -25,9 +25,10 @@ fn each_rust_block_runs() {
     let test = env::current_exe().unwrap();
     for (name, _) in BLOCKS {
         let output = Command::new(&test)
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/examples/kernels"))
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
             .env_clear()
             .envs([(CHOICE, *name), ("LD_PRELOAD", "libhsa_vgpu_shim.so")])
+            .env("HSA_VGPU", "gfx1100,gfx1100")
             .env("LD_LIBRARY_PATH", test.parent().unwrap())
             .output()
             .unwrap();
