@@ -1,8 +1,6 @@
 //! The one error type.
 
 use std::fmt;
-use std::io;
-use std::sync::Arc;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -55,93 +53,69 @@ pub enum ErrorKind {
 /// # Ok::<(), hsa::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Error(Arc<Details>);
+pub struct Error(hsa_core::Error);
 
-#[derive(Clone)]
-struct Details {
-    kind: ErrorKind,
-    message: String,
-    errno: Option<i32>,
+/// The core has its own list of kinds, so that none of its types is part of this crate's promise.
+macro_rules! convert {
+    ($kind:expr, $from:ty => $to:ty) => {
+        convert!($kind, $from => $to: NoDriver NoGpu System OutOfMemory CodeObject NotFound Signature InvalidInput Unsubmitted Forked MemoryFault Trap IllegalInstruction InvalidPacket HostCall Reset)
+    };
+    ($kind:expr, $from:ty => $to:ty: $($name:ident)*) => {
+        match $kind { $(<$from>::$name => <$to>::$name,)* }
+    };
 }
 
 impl Error {
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        convert!(self.0.kind(), hsa_core::ErrorKind => ErrorKind)
     }
 
     /// The errno of the system call that failed, if one did.
     pub fn raw_os_error(&self) -> Option<i32> {
-        self.0.errno
-    }
-
-    /// Whether descriptors or memory ran out. That passes, so it says nothing about a file or a GPU.
-    pub(crate) fn is_shortage(&self) -> bool {
-        matches!(self.0.errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
-    }
-
-    /// Whether a file is hidden, as a container hides a GPU on purpose (Y1).
-    #[doc(hidden)]
-    pub fn is_hiding(&self) -> bool {
-        matches!(self.0.errno, Some(libc::ENOENT | libc::EPERM))
+        self.0.raw_os_error()
     }
 
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), errno: None }))
+        Self(hsa_core::Error::new(convert!(kind, ErrorKind => hsa_core::ErrorKind), message))
     }
 
     #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidInput, message)
-    }
-
-    #[cold]
-    pub(crate) fn system(call: impl fmt::Display, cause: &io::Error) -> Self {
-        let errno = cause.raw_os_error();
-        let kind =
-            if errno == Some(libc::ENOMEM) { ErrorKind::OutOfMemory } else { ErrorKind::System };
-        Self(Arc::new(Details { kind, message: format!("{call}: {cause}"), errno }))
+        Self(hsa_core::Error::invalid(message))
     }
 
     /// Puts what was attempted before the cause.
-    pub(crate) fn context(mut self, attempt: impl fmt::Display) -> Self {
-        let details = Arc::make_mut(&mut self.0);
-        details.message = format!("{attempt}: {}", details.message);
-        self
+    pub(crate) fn context(self, attempt: impl fmt::Display) -> Self {
+        Self(self.0.context(attempt))
     }
 
     /// Puts what the user can do after the cause.
-    pub(crate) fn advice(mut self, advice: impl fmt::Display) -> Self {
-        let details = Arc::make_mut(&mut self.0);
-        details.message = format!("{}; {advice}", details.message);
-        self
-    }
-
-    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        Arc::make_mut(&mut self.0).kind = kind;
-        self
+    pub(crate) fn advice(self, advice: impl fmt::Display) -> Self {
+        Self(self.0.advice(advice))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        self.0.fmt(f)
     }
 }
 
 /// Readable, since it is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {self}", self.kind())
+        fmt::Debug::fmt(&self.0, f)
     }
 }
 
+/// The message holds the whole cause, so there is no source for a reporter to print again.
 impl std::error::Error for Error {}
 
 #[doc(hidden)]
-impl From<hsa_loader::Error> for Error {
-    fn from(cause: hsa_loader::Error) -> Self {
-        Self::new(ErrorKind::CodeObject, cause.to_string())
+impl From<hsa_core::Error> for Error {
+    fn from(cause: hsa_core::Error) -> Self {
+        Self(cause)
     }
 }

@@ -25,16 +25,12 @@
 //! each submission. Only dispatching is `unsafe`, since nothing proves that a kernel stays in bounds.
 //!
 //! Without a card, pass `hsa-vgpu`'s software GPU to [`Runtime::with_driver`]. Every example here
-//! runs on it. Hidden items, such as the module `raw`, serve this project's other crates and may
-//! change in any release.
+//! runs on it.
 
 #![warn(missing_debug_implementations)]
 
 mod api;
 mod error;
-#[doc(hidden)]
-#[allow(missing_debug_implementations, reason = "not part of the public interface")]
-pub mod raw;
 
 pub use api::*;
 pub use error::{Error, ErrorKind, Result};

@@ -21,7 +21,7 @@ pytestmark = [
     pytest.mark.timeout(2 * 3600),
 ]
 
-LIBRARY_CRATES = ["kfd-sys", "hsa-loader", "hsa-runtime", "hsa-vgpu", "hsa-vgpu-shader"]
+LIBRARY_CRATES = ["kfd-sys", "hsa-loader", "hsa-core", "hsa-runtime", "hsa-vgpu", "hsa-vgpu-shader"]
 
 MANIFEST = """
 [package]

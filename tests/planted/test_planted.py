@@ -77,7 +77,7 @@ def sound_copy(request):
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=list(BUGS))
 def test_caught(sound_copy, bug):
-    source = sound_copy / "runtime/src" / bug["file"]
+    source = sound_copy / "runtime" / bug["file"]
     text = source.read_text()
     count = text.count(bug["old"])
     assert count == 1, f"{bug['old']!r} stands {count} times in {bug['file']}: update bugs.toml"

@@ -67,6 +67,18 @@ static void exceptions(const char *path) {
     OK(hsa_code_object_deserialize(code.data(), code.size(), nullptr, &object));
     expect_exception([&] { hsa_code_object_iterate_symbols(object, fail, nullptr); });
     expect_exception([&] { hsa_code_object_serialize(object, fail, {}, nullptr, &memory, &bytes); });
+
+    OK(hsa_amd_memory_pool_allocate(vram, 4096, 0, &memory));
+    hsa_amd_pointer_info_t info = {sizeof info};
+    uint32_t count;
+    hsa_agent_t *agents;
+    expect_exception([&] { hsa_amd_pointer_info(memory, &info, fail, &count, &agents); });
+    // The memory is freed all the same, and the next callback is called.
+    int frees = 0;
+    OK(hsa_amd_register_deallocation_callback(memory, fail, nullptr));
+    OK(hsa_amd_register_deallocation_callback(memory, [](void *, void *it) { ++*(int *)it; }, &frees));
+    expect_exception([&] { hsa_amd_memory_pool_free(memory); });
+    CHECK(frees == 1 && hsa_amd_memory_pool_free(memory) == HSA_STATUS_ERROR_INVALID_ALLOCATION);
 }
 
 static void thread_exit() {

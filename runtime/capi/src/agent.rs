@@ -4,12 +4,12 @@ use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-use hsa::raw::Runtime;
-use hsa::raw::memory::{Coherence, Location};
-use hsa::raw::process::{Gpu, Process};
-use hsa::raw::properties::Caches;
-use hsa::raw::sync::Lazy;
-use hsa::raw::topology::{Cache, Link, Node, host};
+use hsa_core::driver::Connection;
+use hsa_core::machine::topology::{Cache, Link, Node, host};
+use hsa_core::machine::{Caches, Coherence, GpuIndex};
+use hsa_core::memory::Location;
+use hsa_core::sync::Lazy;
+use hsa_core::{Gpu, Session};
 use hsa_loader::TargetId;
 
 use crate::handle::{Handle, Kind};
@@ -20,8 +20,8 @@ pub struct Agents(Vec<Agent>);
 pub struct Agent {
     pub handle: Handle,
     pub node: Node,
-    /// For a GPU, its place in the process's list and what it is reported as.
-    pub device: Option<(usize, TargetId)>,
+    /// Present for a GPU.
+    device: Option<Device>,
     /// What `hsa_amd_coherency_set_type` was told last. Nothing depends on it, so it is relaxed.
     pub coherent: AtomicBool,
     /// The same for each of its pools. Finding it may take a driver call.
@@ -34,13 +34,19 @@ pub struct Agent {
     cache_names: OnceLock<Vec<CString>>,
 }
 
-/// The handle of the GPU at this place in the process's list.
-pub fn gpu_handle(index: usize) -> Handle {
-    Handle::new(Kind::Agent, (index as u64) << 1 | 1, 0)
+#[derive(Clone, Copy)]
+struct Device {
+    index: GpuIndex,
+    number: usize,
+    target: TargetId,
+}
+
+pub fn gpu_handle(index: GpuIndex) -> Handle {
+    Handle::new(Kind::Agent, (index.place() as u64) << 1 | 1, 0)
 }
 
 impl Agents {
-    pub fn new(core: &Runtime) -> Self {
+    pub fn new(session: &Session) -> Self {
         let agent = |handle, node: &Node, device| Agent {
             handle,
             node: node.clone(),
@@ -53,8 +59,14 @@ impl Agents {
             caches: Lazy::default(),
             cache_names: OnceLock::new(),
         };
-        let mut cpus: Vec<Node> =
-            core.process().topology.nodes.iter().filter(|node| node.is_cpu()).cloned().collect();
+        let mut cpus: Vec<Node> = session
+            .connection()
+            .topology
+            .nodes
+            .iter()
+            .filter(|node| node.is_cpu())
+            .cloned()
+            .collect();
         if cpus.is_empty() {
             cpus.push(host::stand_in_cpu());
         }
@@ -65,9 +77,11 @@ impl Agents {
         let cpus = (0..).zip(&cpus);
         let cpus =
             cpus.map(|(place, cpu)| agent(Handle::new(Kind::Agent, place << 1, 0), cpu, None));
-        let gpus = core.visible();
+        let gpus = session.gpus().iter();
         let gpus = gpus.map(|gpu| {
-            agent(gpu_handle(gpu.index), &gpu.node, Some((gpu.index, core.target(gpu))))
+            let device =
+                Device { index: gpu.index, number: gpu.number(), target: gpu.shown_target() };
+            agent(gpu_handle(gpu.index), &gpu.node, Some(device))
         });
         Self(cpus.chain(gpus).collect())
     }
@@ -104,54 +118,59 @@ impl Agent {
         self.device.is_none()
     }
 
-    pub fn gpu<'a>(&self, core: &'a Runtime) -> Outcome<&'a Gpu> {
-        Ok(&core.process().gpus[self.device.ok_or(Status::INVALID_AGENT)?.0])
+    pub fn gpu<'a>(&self, session: &'a Session) -> Outcome<&'a Gpu> {
+        Ok(&session.gpus()[self.device.ok_or(Status::INVALID_AGENT)?.number])
+    }
+
+    #[inline]
+    pub fn gpu_index(&self) -> Option<GpuIndex> {
+        self.device.map(|gpu| gpu.index)
     }
 
     /// Where its memory is.
     #[inline]
     pub fn location(&self) -> Location {
-        self.device.map_or(Location::Host, |(gpu, _)| Location::Gpu(gpu))
+        self.device.map_or(Location::Host, |gpu| Location::Gpu(gpu.index))
     }
 
     pub fn target(&self) -> Option<TargetId> {
-        self.device.map(|(_, target)| target)
+        self.device.map(|gpu| gpu.target)
     }
 
     pub fn part(&self, kind: Kind, part: u32) -> Handle {
         Handle::new(kind, self.handle.number(Kind::Agent).unwrap_or(0), part)
     }
 
-    pub fn name(&self, core: &Runtime) -> &str {
-        self.target().map_or_else(|| self.product_name(core), |target| target.processor().name())
+    pub fn name(&self, session: &Session) -> &str {
+        self.target().map_or_else(|| self.product_name(session), |target| target.processor().name())
     }
 
-    pub fn product_name(&self, core: &Runtime) -> &str {
-        self.product_name.get_or_init(|| match self.gpu(core) {
+    pub fn product_name(&self, session: &Session) -> &str {
+        self.product_name.get_or_init(|| match self.gpu(session) {
             Ok(gpu) => gpu.product_name().unwrap_or_else(|| "AMD Radeon Graphics".to_owned()),
             Err(_) => host::cpu_name().unwrap_or_else(|| "CPU".to_owned()),
         })
     }
 
     /// The link over which it reaches another agent's memory.
-    pub fn link_to(&self, other: &Self, process: &Process) -> Outcome<Option<&Link>> {
+    pub fn link_to(&self, other: &Self, process: &Connection) -> Outcome<Option<&Link>> {
         let links = self.links.get_or_build(|| self.node.links(process.kfd.driver()))?;
         Ok(links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic()))
     }
 
-    pub fn caches(&self, core: &Runtime) -> hsa::Result<&Caches> {
+    pub fn caches(&self, session: &Session) -> hsa_core::Result<&Caches> {
         self.caches.get_or_build(|| match self.device {
             None => Ok(Caches::of_cpu(&self.node)),
-            Some(_) => Caches::of_gpu(&self.node, core.process().kfd.driver()),
+            Some(_) => Caches::of_gpu(&self.node, session.connection().kfd.driver()),
         })
     }
 
     /// It lasts as long as the agent, since clients are given a pointer to it.
-    pub fn cache_name(&self, core: &Runtime, place: usize) -> Outcome<&CStr> {
+    pub fn cache_name(&self, session: &Session, place: usize) -> Outcome<&CStr> {
         let name = |cache: &Cache| {
-            CString::new(format!("{} L{}", self.name(core), cache.level)).unwrap_or_default()
+            CString::new(format!("{} L{}", self.name(session), cache.level)).unwrap_or_default()
         };
-        let caches = &self.caches(core)?.all;
+        let caches = &self.caches(session)?.all;
         Ok(&self.cache_names.get_or_init(|| caches.iter().map(name).collect())[place])
     }
 }

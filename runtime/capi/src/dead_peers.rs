@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use hsa::raw::events::Next;
-use hsa::raw::failure::Failure;
-use hsa::raw::queue::Ring;
-use hsa::raw::signal::{Signal, SignalPool};
+use hsa_core::machine::GpuIndex;
+use hsa_core::queue::Ring;
+use hsa_core::report::Failure;
+use hsa_core::signal::{Next, SharedSignals, Signal, SignalPool};
 use kfd_sys::aql::{Barrier, BarrierValue, condition, packet_type, vendor_format};
 use zerocopy::transmute;
 
@@ -41,7 +41,7 @@ impl Pace {
 /// Whether only the dead could have given the signal a value that `is_met` accepts.
 pub fn is_hopeless(signal: &Signal, is_met: impl Fn(i64) -> bool) -> bool {
     // In this order, since a last store may have come just before the end.
-    signal.pool().is_abandoned(signal.get()) && !is_met(signal.get().load())
+    signal.pool().shared.is_abandoned(signal.get()) && !is_met(signal.get().load())
 }
 
 /// Whether the queue has come to a barrier packet that it will never pass.
@@ -73,7 +73,7 @@ impl Library {
     pub fn report_if_abandoned(
         &self,
         name: &'static str,
-        gpu: usize,
+        gpu: GpuIndex,
         after: &[Handle],
         done: Option<Handle>,
     ) -> Outcome {
@@ -85,8 +85,8 @@ impl Library {
             let done = done.map(|it| self.share_signal(it)).transpose()?;
             let progress = move || done.as_ref().map(|it| it.get().load());
             let (at_first, mut pace) = (progress(), Pace::start());
-            let context = Arc::downgrade(self.core.context());
-            self.core.context().monitor()?.watch(signal.clone(), move |value| {
+            let report = self.session.reporter();
+            self.session.monitor()?.watch(signal.clone(), move |value| {
                 // The GPU may have seen a zero that this thread missed.
                 if value == 0 || progress() < at_first {
                     return Next::Done;
@@ -94,8 +94,8 @@ impl Library {
                 if !(pace.is_due() && is_hopeless(&signal, |value| value == 0)) {
                     return Next::Wait;
                 }
-                let failure = Failure::abandoned(name, SignalPool::abandonment());
-                context.upgrade().inspect(|context| context.report(gpu, &failure));
+                let failure = Failure::abandoned(name, SharedSignals::abandonment());
+                report(gpu, &failure);
                 Next::Done
             });
         }

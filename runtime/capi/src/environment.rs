@@ -1,10 +1,10 @@
 //! The variables that bring tools and traces into a process. They are read outside a runtime's
 //! configuration, since a set-user-ID program must not load or write what its user names.
 
+use hsa_core::machine::config::{complaint, switch};
 use std::os::unix::ffi::OsStringExt;
 
-use hsa::raw::config;
-use hsa::raw::explain::log::say;
+use hsa_core::report::say;
 
 pub fn variable(name: &str) -> Option<Vec<u8>> {
     // SAFETY: it has no preconditions.
@@ -17,8 +17,8 @@ pub fn is_on(name: &str) -> bool {
     let value = variable(name).unwrap_or_default();
     let value = String::from_utf8_lossy(&value);
     let complain = |expected| {
-        say(config::complaint(name, &value, expected));
+        say(complaint(name, &value, expected));
         false
     };
-    !value.trim().is_empty() && config::switch(value.trim()).unwrap_or_else(complain)
+    !value.trim().is_empty() && switch(value.trim()).unwrap_or_else(complain)
 }

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-use hsa::raw::events::FaultListener;
-use hsa::raw::explain::log::say;
-use hsa::raw::failure::{Cause, Failure};
-use hsa::raw::queue::FailureHandler;
-use hsa::raw::sync::lock;
+use hsa_core::context::FaultListener;
+use hsa_core::machine::GpuIndex;
+use hsa_core::queue::FailureHandler;
+use hsa_core::report::{Cause, Failure, say};
+use hsa_core::sync::lock;
 use kfd_sys::kfd::{MemoryException, exception, memory_error, reset_cause};
 
 use crate::agent::gpu_handle;
@@ -187,7 +187,7 @@ fn abort(report: impl std::fmt::Display) -> ! {
 }
 
 /// Work of the runtime's own that will never finish is reported as a hang.
-fn event(gpu: usize, cause: Cause) -> Event {
+fn event(gpu: GpuIndex, cause: Cause) -> Event {
     const HANG: u32 = 1;
     const ECC: u32 = 2;
     let agent = gpu_handle(gpu);

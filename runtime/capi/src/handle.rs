@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use hsa::raw::sync::lock;
+use hsa_core::sync::lock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::status::{Outcome, Refusal, Status};

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use hsa::raw::image::{Image, Slot, Slots, Unsupported};
-use hsa::raw::sync::lock;
-use hsa::raw::target::image::Generation;
+use hsa_core::image::{DescriptorSlot, DescriptorSlots, Image, Unsupported};
+use hsa_core::machine::{Generation, GpuIndex};
+use hsa_core::sync::lock;
 
 use crate::handle::Handle;
 use crate::library::Library;
@@ -14,8 +14,8 @@ use crate::status::{Outcome, Refusal, Status};
 
 #[derive(Default)]
 pub struct Images {
-    objects: Mutex<BTreeMap<Handle, (Object, Slot)>>,
-    slots: Slots,
+    objects: Mutex<BTreeMap<Handle, (Object, DescriptorSlot)>>,
+    slots: DescriptorSlots,
 }
 
 #[derive(Clone, Copy)]
@@ -26,13 +26,13 @@ pub enum Object {
 
 impl Library {
     /// The agent's place in the process's list and its generation, if it is a GPU that has images.
-    pub fn texture_unit(&self, agent: Handle) -> Outcome<Option<(usize, Generation)>> {
-        let gpu = self.agents.get(agent)?.gpu(&self.core).ok();
+    pub fn texture_unit(&self, agent: Handle) -> Outcome<Option<(GpuIndex, Generation)>> {
+        let gpu = self.agents.get(agent)?.gpu(&self.session).ok();
         Ok(gpu.and_then(|gpu| Some((gpu.index, gpu.chip.family.images?))))
     }
 
     pub fn add_descriptor(&self, object: Object, descriptor: &[u32]) -> Outcome<Handle> {
-        let slot = self.images.slots.store(self.core.memory(), descriptor)?;
+        let slot = self.images.slots.store(self.session.memory(), descriptor)?;
         let handle = Handle(slot.address());
         lock(&self.images.objects).insert(handle, (object, slot));
         Ok(handle)

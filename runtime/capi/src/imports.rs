@@ -3,20 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use hsa::raw::memory::Allocation;
-use hsa::raw::process::Gpu;
-use hsa::raw::sync::lock;
+use hsa_core::driver::Adapter;
+use hsa_core::memory::Allocation;
+use hsa_core::sync::lock;
 
 use crate::handle::Handle;
 use crate::library::Library;
+use crate::notes::{ClientNotes, Origin};
 use crate::status::Outcome;
-
-/// Values of `hsa_amd_pointer_type_t`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Graphics = 3,
-    Process = 4,
-}
 
 #[derive(Default)]
 pub struct Imports(Mutex<BTreeMap<u64, Imported>>);
@@ -36,13 +30,20 @@ impl Imports {
 
 impl Library {
     /// The GPUs in a list of agents.
-    pub fn gpus_among(&self, agents: &[Handle]) -> Outcome<Vec<&Gpu>> {
-        Ok(self.agents.list(agents)?.iter().filter_map(|it| it.gpu(&self.core).ok()).collect())
+    pub fn gpus_among(&self, agents: &[Handle]) -> Outcome<Vec<&Adapter>> {
+        Ok(self
+            .agents
+            .list(agents)?
+            .iter()
+            .filter_map(|it| it.gpu(&self.session).ok().map(|gpu| &**gpu))
+            .collect())
     }
 
     pub fn keep_import(&self, allocation: Allocation, origin: Origin, metadata: Box<[u64]>) -> u64 {
         let address = allocation.address();
-        self.core.memory().with_entry(address, |entry| entry.notes.origin = origin as u8);
+        self.session
+            .memory()
+            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.origin = origin));
         let imported = Imported { origin, _allocation: allocation, _metadata: metadata };
         lock(&self.imports.0).insert(address, imported);
         address
@@ -53,10 +54,10 @@ impl Library {
         let is_meant = |_: &u64, it: &mut Imported| it.origin == origin;
         let ended = lock(&self.imports.0).extract_if(address..=address, is_meant).next();
         let Some(_imported) = ended else { return false };
-        let notes = self.core.memory().with_entry(address, |it| std::mem::take(&mut it.notes));
-        for notice in notes.iter().flat_map(|notes| &notes.on_free) {
-            (notice.callback)(notice.address, notice.data);
-        }
+        self.session
+            .memory()
+            .with_entry(address, ClientNotes::take)
+            .inspect(ClientNotes::announce_free);
         true
     }
 }

@@ -8,7 +8,6 @@ mod boundary;
 mod code;
 mod copies;
 mod dead_peers;
-mod deferred;
 mod environment;
 mod exports;
 mod failures;
@@ -18,6 +17,7 @@ mod images;
 mod imports;
 mod library;
 mod log_stream;
+mod notes;
 mod patience;
 mod pool;
 mod prefetches;
@@ -31,7 +31,7 @@ mod trace;
 mod vmem;
 
 /// Lets `hsa doctor` know this library without loading it. The section is
-/// [`hsa::raw::explain::VERSION_SECTION`].
+/// [`hsa_core::report::VERSION_SECTION`].
 #[used]
 #[unsafe(link_section = ".hsa_runtime_version")]
 static VERSION: [u8; env!("CARGO_PKG_VERSION").len()] =

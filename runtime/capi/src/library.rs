@@ -4,17 +4,19 @@
 //! Whoever lets go last tears it down, and the next `hsa_init` waits for that.
 
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use hsa::raw::events::Watcher;
-use hsa::raw::explain::log::say;
-use hsa::raw::memory::Memory;
-use hsa::raw::process::machine_lacks_amd_gpu;
-use hsa::raw::runaway::{Guarded, Runaway};
-use hsa::raw::signal::SignalPool;
-use hsa::raw::sync::{ProcessLock, lock};
-use hsa::raw::{Config, Connection, Runtime};
+use hsa_core::context::Hooks;
+use hsa_core::driver::machine_lacks_amd_gpu;
+use hsa_core::machine::GpuIndex;
+use hsa_core::machine::config::Config;
+use hsa_core::memory::{DeferredFrees, Memory, UntilStopped};
+use hsa_core::report::say;
+use hsa_core::signal::{SignalPool, Watcher};
+use hsa_core::sync::{ProcessLock, lock, rank};
+use hsa_core::transfer::AsyncCopies;
+use hsa_core::{Gpu, Session};
 
 use crate::agent::Agents;
 use crate::code::{Code, debugger};
@@ -34,17 +36,16 @@ use crate::vmem::PhysicalHandles;
 pub struct Library {
     /// Runs clients' signal handlers.
     pub handlers: Worker,
-    /// Makes the asynchronous copies that no GPU can make by itself, and prefetches.
-    pub copier: Worker,
+    pub copies: AsyncCopies,
     pub prefetches: Arc<Prefetches>,
     pub queues: Queues,
     pub traced: crate::trace::Work,
     /// The core's, which allocating and freeing then reach in one load.
     pub memory: Arc<Memory>,
-    pub core: Arc<Runtime>,
-    pub code: Guarded<Code>,
-    pub images: Guarded<Images>,
-    pub imports: Guarded<Imports>,
+    pub session: Arc<Session>,
+    pub code: UntilStopped<Code>,
+    pub images: UntilStopped<Images>,
+    pub imports: UntilStopped<Imports>,
     pub physical: PhysicalHandles,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
@@ -73,27 +74,24 @@ impl Worker {
         Self { name, watcher: Mutex::new(None) }
     }
 
-    pub fn with(&self, core: &Runtime, add: impl FnOnce(&Watcher)) -> Outcome {
+    pub fn with(&self, session: &Session, add: impl FnOnce(&Watcher)) -> Outcome {
         match &mut *lock(&self.watcher) {
             Some(watcher) => add(watcher),
-            absent => add(absent.insert(Watcher::start(self.name, core.signals(), ())?)),
+            absent => add(absent.insert(Watcher::start(self.name, session.signals(), ())?)),
         }
         Ok(())
     }
 }
 
 /// Dropped last of all that a library has. It destroys the signals that clients left in the pool.
-struct Presence(Arc<SignalPool>, Runaway);
+struct Presence(Arc<SignalPool>, DeferredFrees);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        let Self(pool, runaway) = self;
-        if runaway.exists() {
-            say("a queue cannot be stopped, so its memory, code and signals are kept");
-        }
+        let Self(pool, deferred) = self;
         GENERATION.fetch_add(1, Ordering::Relaxed);
         pool.events.wake_all();
-        pool.adopted().for_each(|handle| drop(runaway.guard(pool.take(handle))));
+        pool.held_by_handle().for_each(|handle| drop(deferred.guard(pool.take(handle))));
         USERS.lock().present = false;
         GONE.notify_all();
     }
@@ -106,7 +104,7 @@ struct Users {
     present: bool,
 }
 
-static USERS: ProcessLock<Users> = ProcessLock::new();
+static USERS: ProcessLock<Users, { rank::START }> = ProcessLock::new();
 static GONE: Condvar = Condvar::new();
 /// It is never freed. A forked child gets a new one, since its parent's threads are counted there.
 static RUNNING: AtomicPtr<Published<Library>> = AtomicPtr::new(std::ptr::null_mut());
@@ -174,8 +172,7 @@ pub fn init() -> Outcome {
         *users = Users::default();
     }
     let ending = |users: &mut Users| users.count == 0 && users.present;
-    (users, _) =
-        GONE.wait_timeout_while(users, PATIENCE, ending).unwrap_or_else(PoisonError::into_inner);
+    users = users.wait_while(&GONE, PATIENCE, ending);
     if ending(&mut users) {
         return Err(Status::OUT_OF_RESOURCES.because("a call from before hsa_shut_down still runs"));
     }
@@ -224,46 +221,52 @@ pub fn shut_down() -> Outcome {
 }
 
 impl Library {
-    fn start() -> hsa::Result<Self> {
-        let connection = Connection::system()?;
-        let pool = connection.signals.clone();
+    pub fn gpu(&self, index: GpuIndex) -> Outcome<&Gpu> {
+        Ok(self.session.gpu(index).ok_or(Status::INVALID_AGENT)?)
+    }
+
+    fn start() -> hsa_core::Result<Self> {
+        let system_handlers = Arc::new(SystemHandlers::default());
+        let hooks = Hooks {
+            on_failure: Some(system_handlers.listener()),
+            debugger_list: debugger::address(),
+        };
+        let session = Session::system(Config::from_env(), hooks)?;
+        let pool = session.signals().clone();
         if signals().is_none() {
             SIGNALS.store(Arc::into_raw(pool.clone()).cast_mut(), Ordering::Release);
         }
-        let system_handlers = Arc::new(SystemHandlers::default());
-        let config = Config { r_debug: debugger::address(), ..Config::from_env() };
-        let core = Runtime::start(connection, config, Some(system_handlers.listener()));
-        core.complaints().iter().for_each(say);
+        session.config().complaints.iter().for_each(say);
         // An empty list is how people turn the GPUs off, but a program then finds none in silence.
-        if core.visible().len() == 0 {
+        if session.gpus().is_empty() {
             tracing::warn!("ROCR_VISIBLE_DEVICES hides every usable GPU");
         }
-        for (node, error) in &pool.process().unusable {
+        for (node, error) in &pool.connection().unusable {
             if error.is_hiding() {
                 tracing::info!("node {node} is left out: {error}");
             } else {
                 say(format_args!("node {node} is left out: {error}"));
             }
         }
-        let runaway = core.context().runaway.clone();
+        let deferred = session.deferred().clone();
         Ok(Self {
             handlers: Worker::new("hsa-handlers"),
-            copier: Worker::new("hsa-copies"),
+            copies: AsyncCopies::new(session.transfers().clone()),
             prefetches: Arc::default(),
             queues: Queues::default(),
             traced: Default::default(),
-            agents: Agents::new(&core),
-            memory: core.memory().clone(),
-            core: Arc::new(core),
-            code: runaway.guard(Code::new()),
-            images: runaway.guard(Images::default()),
-            imports: runaway.guard(Imports::default()),
+            agents: Agents::new(&session),
+            memory: session.memory().clone(),
+            session: Arc::new(session),
+            code: deferred.guard(Code::new()),
+            images: deferred.guard(Images::default()),
+            imports: deferred.guard(Imports::default()),
             physical: PhysicalHandles::default(),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             queue_notifier: QueueNotifier::default(),
             times_copies: AtomicBool::new(false),
-            _presence: Presence(pool, runaway),
+            _presence: Presence(pool, deferred),
         })
     }
 }

@@ -10,8 +10,8 @@ use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::sync::Arc;
 
-use hsa::raw::explain::log;
-use hsa::raw::sync::ProcessLock;
+use hsa_core::report::log;
+use hsa_core::sync::ProcessLock;
 
 use crate::boundary::client;
 use crate::ffi::Address;

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use hsa::raw::explain::log::say;
+use hsa_core::report::say;
 
 const LIMIT: Duration = Duration::from_secs(3);
 /// The first and the longest pause between two looks.

@@ -1,9 +1,9 @@
 //! Memory pools, which core HSA calls regions.
 
-use hsa::raw::memory::{Coherence, Pool as Source, Usage};
-use hsa::raw::process::page_size;
-use hsa::raw::properties::CPU_POOLS;
-use hsa::raw::topology::{Bank, Link};
+use hsa_core::driver::page_size;
+use hsa_core::machine::topology::{Bank, Link};
+use hsa_core::machine::{CPU_POOLS, Coherence};
+use hsa_core::memory::{Pool as Source, Usage};
 
 use crate::agent::Agent;
 use crate::handle::{Handle, Kind};
@@ -57,7 +57,7 @@ impl Library {
     fn global_pools(&self, owner: &Agent) -> &'static [Coherence] {
         owner.global_pools.get_or_init(|| match owner.is_cpu() {
             true => &CPU_POOLS,
-            false => owner.node.vram_pools(self.core.context().config.fine_grained_pcie),
+            false => owner.node.vram_pools(self.session.config().fine_grained_pcie),
         })
     }
 
@@ -103,9 +103,10 @@ impl<'a> Pool<'a> {
         match self.coherence {
             None => u64::from(self.owner.node.properties.lds_size_in_kb) << 10,
             Some(_) if self.is_host() => self.bank().map_or(0, |bank| bank.size_in_bytes),
-            Some(_) => {
-                self.owner.gpu(&hsa.core).map_or(0, |it| it.total_memory(hsa.core.process()))
-            }
+            Some(_) => self
+                .owner
+                .gpu(&hsa.session)
+                .map_or(0, |it| it.total_memory(hsa.session.connection())),
         }
     }
 
@@ -131,7 +132,7 @@ impl<'a> Pool<'a> {
         if agent.handle == self.owner.handle {
             return Ok((Access::ByDefault, None));
         }
-        let link = agent.link_to(self.owner, hsa.core.process())?;
+        let link = agent.link_to(self.owner, hsa.session.connection())?;
         let same_hive = agent.node.properties.hive_id == self.owner.node.properties.hive_id;
         Ok(match self.coherence {
             _ if self.is_host() && agent.is_cpu() => (Access::ByDefault, link),
@@ -163,15 +164,15 @@ impl<'a> Pool<'a> {
         }
         // Up to ROCr 6.3 all of it is executable, so older clients never pass that flag.
         let usage = Usage::code(coherence);
-        let on_node = || usage.on_node(hsa.core.process(), self.owner.node.id).numa_node;
+        let on_node = || usage.on_node(hsa.session.connection(), self.owner.node.id).numa_node;
         Ok(Usage { contiguous, numa_node: self.is_host().then(on_node).flatten(), ..usage })
     }
 
     #[cold]
     fn check_contiguous(&self, hsa: &Library) -> Outcome {
-        let reason = match self.owner.gpu(&hsa.core) {
+        let reason = match self.owner.gpu(&hsa.session) {
             Err(_) => return Err(Status::INVALID_ARGUMENT.because("only VRAM can be contiguous")),
-            Ok(_) if !hsa.core.process().has_contiguous_vram() => {
+            Ok(_) if !hsa.session.connection().interface.has_contiguous_vram() => {
                 "this kernel has no contiguous VRAM"
             }
             Ok(gpu) if gpu.vram_is_system_memory() => "this APU's memory cannot be contiguous",
@@ -185,6 +186,6 @@ impl<'a> Pool<'a> {
     pub fn allocate(&self, hsa: &Library, bytes: usize, flags: u32) -> Outcome<u64> {
         let source =
             Source { location: self.owner.location(), usage: self.usage(hsa, bytes, flags)? };
-        Ok(hsa.memory.allocate_for_client(source, bytes, self.owner.handle.0)?)
+        Ok(hsa.memory.allocate_by_address(source, bytes)?)
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use hsa::raw::memory::Location;
-use hsa::raw::process::Process;
-use hsa::raw::sync::lock;
+use hsa_core::memory::Location;
+use hsa_core::memory::Svm;
+use hsa_core::sync::lock;
 
 #[derive(Default)]
 pub struct Prefetches(Mutex<State>);
@@ -50,18 +50,14 @@ impl Prefetches {
     }
 
     /// Where the latest prefetch of each page goes or went, if that is one place for them all.
-    pub fn destination(
-        &self,
-        process: &Process,
-        pages: Range<u64>,
-    ) -> hsa::Result<Option<Location>> {
+    pub fn destination(&self, svm: &Svm, pages: Range<u64>) -> hsa_core::Result<Option<Location>> {
         let overlaps = |it: &&Part| it.pages.start < pages.end && pages.start < it.pages.end;
         let waiting: Vec<Part> = lock(&self.0).parts.iter().filter(overlaps).cloned().collect();
         let mut places: Vec<_> = waiting.iter().map(|part| Some(part.to)).collect();
         let starts = [pages.start].into_iter().chain(waiting.iter().map(|part| part.pages.end));
         let ends = waiting.iter().map(|part| part.pages.start).chain([pages.end]);
         for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
-            places.push(process.svm_attributes(start..end)?.prefetched);
+            places.push(svm.attributes(start..end)?.prefetched);
         }
         places.dedup();
         Ok(if let [place] = places[..] { place } else { None })

@@ -8,8 +8,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use hsa::raw::sync::modelled::{AtomicBool, AtomicPtr, AtomicUsize, Mutex};
-use hsa::raw::sync::{LANES, Padded, lock, own_lane};
+use crossbeam_utils::CachePadded;
+use hsa_core::sync::modelled::{AtomicBool, AtomicPtr, AtomicUsize};
+use hsa_core::sync::{Mutex, SHARDS, own_shard};
 
 pub struct Published<T> {
     current: AtomicPtr<T>,
@@ -17,7 +18,7 @@ pub struct Published<T> {
     owner: Mutex<Option<Arc<T>>>,
     /// Changes under the lock.
     is_withdrawn: AtomicBool,
-    holders: [Padded<AtomicUsize>; LANES],
+    holders: [CachePadded<AtomicUsize>; SHARDS],
 }
 
 pub struct Held<'a, T> {
@@ -39,7 +40,7 @@ impl<T> Published<T> {
     ///
     /// If an earlier value has not been let go.
     pub fn publish(&self, value: T) {
-        let mut owner = lock(&self.owner);
+        let mut owner = self.owner.lock();
         assert!(owner.is_none());
         self.current.store(Arc::as_ptr(owner.insert(Arc::new(value))).cast_mut(), SeqCst);
     }
@@ -53,14 +54,14 @@ impl<T> Published<T> {
     pub fn hold(&self) -> Option<Held<'_, T>> {
         // Calls that come too late must not keep the counts from reaching zero.
         self.is_present().then_some(())?;
-        let count = Count(self, &self.holders[own_lane()].0);
+        let count = Count(self, &self.holders[own_shard()]);
         count.1.fetch_add(1, SeqCst);
         Some(Held { value: NonNull::new(self.current.load(SeqCst))?, _count: count })
     }
 
     /// Lets nobody else hold the value. It lives on until the result and every holder are gone.
     pub fn withdraw(&self) -> Option<Arc<T>> {
-        let owner = lock(&self.owner);
+        let owner = self.owner.lock();
         let value = owner.clone();
         self.current.store(ptr::null_mut(), SeqCst);
         self.is_withdrawn.store(value.is_some(), SeqCst);
@@ -71,13 +72,13 @@ impl<T> Published<T> {
 
     /// The value, even if it is withdrawn, for as long as anyone holds it.
     pub fn latest(&self) -> Option<Arc<T>> {
-        lock(&self.owner).clone()
+        self.owner.lock().clone()
     }
 
     #[cold]
     fn let_go_if_unheld(&self) {
-        let mut owner = lock(&self.owner);
-        if self.is_withdrawn.load(SeqCst) && self.holders.iter().all(|it| it.0.load(SeqCst) == 0) {
+        let mut owner = self.owner.lock();
+        if self.is_withdrawn.load(SeqCst) && self.holders.iter().all(|it| it.load(SeqCst) == 0) {
             self.is_withdrawn.store(false, SeqCst);
             let _value = owner.take();
             drop(owner);

@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use hsa::raw::events::{Next, Watcher};
-use hsa::raw::process::Gpu;
-use hsa::raw::queue::{ComputeQueue, QueueOptions, SoftQueue};
-use hsa::raw::signal::SignalPool;
-use hsa::raw::sync::lock;
+use hsa_core::Gpu;
+use hsa_core::queue::{ComputeQueue, QueueOptions, SoftQueue};
+use hsa_core::signal::{Next, SharedSignals, SignalPool, Watcher};
+use hsa_core::sync::lock;
 use kfd_sys::amd;
 
 use crate::dead_peers::{self, Pace};
@@ -107,7 +106,7 @@ impl Queues {
     }
 
     /// Ends a queue's work, and that of all who share the GPU's queue with it.
-    pub fn stop(&self, queue: &Queue) -> hsa::Result<()> {
+    pub fn stop(&self, queue: &Queue) -> hsa_core::Result<()> {
         let Ok(hardware) = queue.hardware() else { return Ok(()) };
         // Whoever began first waits for every handler, so a handler leaves the rest to that thread.
         // Relaxed: the flag orders nothing.
@@ -144,7 +143,7 @@ impl Queues {
             if pace.is_due() {
                 let found: Vec<_> = lock(&live).values().filter_map(&stuck).collect();
                 for (reporter, gpu) in found {
-                    let why = SignalPool::ABANDONED;
+                    let why = SharedSignals::ABANDONED;
                     reporter.report(
                         Status::ERROR,
                         format_args!("a queue on {gpu} cannot pass a barrier: {why}"),
@@ -213,7 +212,7 @@ impl Library {
         const LIMIT: Duration = Duration::from_secs(1);
         let was_used = |it: &&Hardware| it.queue.ring().abi().write_dispatch_id.load(Relaxed) != 0;
         let Some(hardware) = queue.hardware().ok().filter(was_used) else { return };
-        if let Ok(monitor) = self.core.context().monitor()
+        if let Ok(monitor) = self.session.monitor()
             && !hardware.reporter.has_reported()
         {
             monitor.catch_up(LIMIT);
@@ -268,10 +267,10 @@ impl Library {
         reporter.add_user(callback);
         let options =
             QueueOptions { on_failure: Some(reporter.handler()), ..QueueOptions::new(packets) };
-        let queue = self.core.create_queue(gpu, options)?;
-        queue.share(self.core.context())?;
+        let queue = gpu.create_queue(options)?;
+        queue.share()?;
         reporter.set_address(std::ptr::from_ref(queue.ring().abi()) as Address);
-        let (monitor, signals) = (self.core.context().monitor()?, self.core.signals());
+        let (monitor, signals) = (self.session.monitor()?, self.session.signals());
         self.queues
             .barriers_are_watched
             .get_or_init(|| self.queues.watch_barriers(monitor, signals));
@@ -288,7 +287,7 @@ impl Trusted {
     /// Gives 0 for a null pointer, and in a forked child, which lacks the queues' memory.
     #[inline]
     pub fn with<T: Default>(&self, operation: impl FnOnce(&amd::Queue) -> T) -> T {
-        if crate::library::signals().is_some_and(|pool| pool.process().kfd.is_inherited()) {
+        if crate::library::signals().is_some_and(|pool| pool.connection().kfd.is_inherited()) {
             return T::default();
         }
         // SAFETY: the header's promise, and the struct is all atomics.

@@ -4,10 +4,9 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use hsa::raw::events::Next;
-use hsa::raw::explain::log::say;
-use hsa::raw::queue::Doorbell;
-use hsa::raw::signal::{Signal, SignalPool, SignalRef};
+use hsa_core::queue::Doorbell;
+use hsa_core::report::say;
+use hsa_core::signal::{Next, SharedSignals, Signal, SignalPool, SignalRef};
 use kfd_sys::amd::signal_kind;
 use kfd_sys::aql::condition;
 
@@ -34,7 +33,7 @@ impl Trusted {
     fn resolve(self) -> Option<(&'static SignalPool, SignalRef<'static>)> {
         let pool = library::signals().filter(|it| self.0 != 0 && !it.mark.is_inherited())?;
         // SAFETY: the header's promise, and every signal of this process is from that pool.
-        Some((pool, unsafe { SignalRef::from_handle(pool, self.0) }))
+        Some((pool, unsafe { pool.at(self.0) }))
     }
 
     /// Stands for a value that cannot be read. Clients take zero, and less, for finished work.
@@ -101,7 +100,7 @@ impl Trusted {
             });
             return signal.load();
         }
-        let is_hopeless = signal.is_shared().then_some(|| pool.is_abandoned(signal));
+        let is_hopeless = signal.is_shared().then_some(|| pool.shared.is_abandoned(signal));
         (look().or_else(|| patience.wait_unless(pool, [signal.event_id()], is_hopeless, look)))
             .unwrap_or_else(|| signal.load())
     }
@@ -156,7 +155,7 @@ impl Patience {
                 Some((&SAID_SHUT_DOWN, "the runtime has been shut down"))
             } else {
                 let are_dead = peers.as_mut().is_some_and(|(pace, check)| pace.is_due() && check());
-                are_dead.then_some((&SAID_DEAD, SignalPool::ABANDONED))
+                are_dead.then_some((&SAID_DEAD, SharedSignals::ABANDONED))
             };
             // Last, since a store may have come just before the end.
             look().map(Some).or_else(|| {
@@ -217,7 +216,7 @@ impl<'a> Conditions<'a> {
     /// The place and value of a signal that meets its condition. Others than signals never do.
     pub fn wait_for_any(&self, patience: Patience) -> Option<(usize, i64)> {
         self.events().next()?;
-        let all_abandoned = || self.signals().all(|(it, _)| self.pool.is_abandoned(it));
+        let all_abandoned = || self.signals().all(|(it, _)| self.pool.shared.is_abandoned(it));
         let is_hopeless = self.signals().all(|(it, _)| it.is_shared()).then_some(all_abandoned);
         patience.wait_unless(self.pool, self.events(), is_hopeless, || {
             self.entries.iter().enumerate().find_map(|(place, (signal, condition))| {
@@ -230,7 +229,7 @@ impl<'a> Conditions<'a> {
     pub fn wait_for_all(&self, patience: Patience) -> Option<Vec<i64>> {
         let mut seen = vec![None; self.entries.len()];
         let is_stuck = |(it, condition): (SignalRef, Condition)| {
-            !condition.holds(it.load()) && self.pool.is_abandoned(it)
+            !condition.holds(it.load()) && self.pool.shared.is_abandoned(it)
         };
         let any_stuck = || self.signals().any(is_stuck);
         let is_hopeless = self.signals().any(|(it, _)| it.is_shared()).then_some(any_stuck);
@@ -247,7 +246,7 @@ impl<'a> Conditions<'a> {
 impl Library {
     #[inline(always)]
     pub fn signal(&self, handle: Handle) -> Outcome<SignalRef<'_>> {
-        Ok(self.core.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+        Ok(self.session.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
     }
 
     /// Calls `handler` with each value that meets the condition, until it returns false. If the other
@@ -267,15 +266,15 @@ impl Library {
                 if peers.take_if(are_dead).is_none() {
                     return Next::Wait;
                 }
-                say(format_args!("a handler is called unmet: {}", SignalPool::ABANDONED));
+                say(format_args!("a handler is called unmet: {}", SharedSignals::ABANDONED));
             }
             if handler(value) { Next::Repeat } else { Next::Done }
         };
-        self.handlers.with(&self.core, |thread| thread.watch(signal, look))
+        self.handlers.with(&self.session, |thread| thread.watch(signal, look))
     }
 
     /// Keeps a signal, even if the client destroys it.
     pub fn share_signal(&self, handle: Handle) -> Outcome<Signal> {
-        Ok(self.core.signals().share(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+        Ok(self.session.signals().share(handle.0).ok_or(Status::INVALID_SIGNAL)?)
     }
 }

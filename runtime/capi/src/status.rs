@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use hsa::ErrorKind;
+use hsa_core::ErrorKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -90,6 +90,16 @@ statuses! {
 }
 
 impl Status {
+    fn of_loader(error: &hsa_loader::Error) -> Self {
+        use hsa_loader::Error::{Incompatible, InvalidTarget, NoBundleEntry, UndefinedSymbol};
+        match error {
+            Incompatible { .. } | NoBundleEntry { .. } => Self::INCOMPATIBLE_ARGUMENTS,
+            InvalidTarget(_) => Self::INVALID_ISA_NAME,
+            UndefinedSymbol(_) => Self::VARIABLE_UNDEFINED,
+            _ => Self::INVALID_CODE_OBJECT,
+        }
+    }
+
     pub const ERROR: Self = Self(0x1000);
 
     /// A refusal whose reason is printed, since the status alone would leave the user guessing.
@@ -143,13 +153,15 @@ impl From<Status> for Refusal {
     }
 }
 
-impl From<hsa::Error> for Refusal {
-    fn from(error: hsa::Error) -> Self {
+impl From<hsa_core::Error> for Refusal {
+    fn from(error: hsa_core::Error) -> Self {
         let status = match error.kind() {
             ErrorKind::NoDriver | ErrorKind::NoGpu | ErrorKind::OutOfMemory | ErrorKind::System => {
                 Status::OUT_OF_RESOURCES
             }
-            ErrorKind::CodeObject => Status::INVALID_CODE_OBJECT,
+            ErrorKind::CodeObject => {
+                error.loader_error().map_or(Status::INVALID_CODE_OBJECT, Status::of_loader)
+            }
             ErrorKind::InvalidInput => Status::INVALID_ARGUMENT,
             ErrorKind::Forked => Status::NOT_INITIALIZED,
             _ => Status::ERROR,
@@ -160,12 +172,6 @@ impl From<hsa::Error> for Refusal {
 
 impl From<hsa_loader::Error> for Refusal {
     fn from(error: hsa_loader::Error) -> Self {
-        use hsa_loader::Error::{Incompatible, InvalidTarget, NoBundleEntry};
-        let status = match error {
-            Incompatible { .. } | NoBundleEntry { .. } => Status::INCOMPATIBLE_ARGUMENTS,
-            InvalidTarget(_) => Status::INVALID_ISA_NAME,
-            _ => Status::INVALID_CODE_OBJECT,
-        };
-        status.because(error)
+        hsa_core::Error::from(error).into()
     }
 }

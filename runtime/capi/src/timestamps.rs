@@ -2,9 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::raw::signal::SignalRef;
+use hsa_core::signal::{SignalRef, StampClock};
 
-use crate::handle::Handle;
 use crate::library::Library;
 use crate::status::{Outcome, Status};
 
@@ -14,13 +13,12 @@ pub fn stamps(signal: SignalRef<'_>) -> [u64; 2] {
 }
 
 impl Library {
-    /// A signal's stamps in system time, if its note names the agent whose clock they are from.
+    /// A signal's stamps in system time, if it knows whose clock they are from.
     pub fn times_by_note(&self, signal: SignalRef<'_>) -> Outcome<[u64; 2]> {
-        let untimed = |_| Status::ERROR.because("no timed copy has used the signal").routine();
-        let agent = self.agents.get(Handle(signal.note().load(Relaxed))).map_err(untimed)?;
-        Ok(match agent.gpu(&self.core) {
-            Ok(gpu) => self.core.context().system_time(gpu, stamps(signal))?,
-            Err(_) => stamps(signal),
-        })
+        match signal.stamp_clock() {
+            None => Err(Status::ERROR.because("no timed copy has used the signal").routine()),
+            Some(StampClock::Host) => Ok(stamps(signal)),
+            Some(StampClock::Gpu(gpu)) => Ok(self.gpu(gpu)?.system_time(stamps(signal))?),
+        }
     }
 }

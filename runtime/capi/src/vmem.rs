@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use hsa::ErrorKind;
-use hsa::raw::memory::vmem::{Access, Label, Physical, User};
-use hsa::raw::sync::lock;
+use hsa_core::ErrorKind;
+use hsa_core::memory::vmem::{Accessor, Label, Permission, Physical};
+use hsa_core::sync::lock;
 
 use crate::handle::{Handle, Kind};
 use crate::library::Library;
@@ -60,7 +60,7 @@ impl PhysicalHandles {
 }
 
 /// The header has its own status for an address or a handle that names nothing.
-pub fn refusal(error: hsa::Error) -> Refusal {
+pub fn refusal(error: hsa_core::Error) -> Refusal {
     match error.kind() {
         ErrorKind::NotFound => Status::INVALID_ALLOCATION.because(error),
         _ => error.into(),
@@ -68,19 +68,18 @@ pub fn refusal(error: hsa::Error) -> Refusal {
 }
 
 impl Library {
-    pub fn user(&self, agent: Handle) -> Outcome<User> {
-        Ok(self.agents.get(agent)?.device.map_or(User::Cpu, |(index, _)| User::Gpu(index)))
+    pub fn user(&self, agent: Handle) -> Outcome<Accessor> {
+        Ok(self.agents.get(agent)?.gpu_index().map_or(Accessor::Cpu, Accessor::Gpu))
     }
 
-    pub fn set_access(&self, range: (u64, usize), grants: &[(User, Access)]) -> Outcome {
-        let check = |user, memory: &Physical| self.core.check_reach(user, memory);
-        self.core.context().virtual_memory.set_access(range, grants, check).map_err(refusal)
+    pub fn set_access(&self, range: (u64, usize), grants: &[(Accessor, Permission)]) -> Outcome {
+        self.session.virtual_memory().set_access(range, grants).map_err(refusal)
     }
 
     /// What `hsa_amd_agents_allow_access` means for an address that is no allocation's.
     pub fn allow_virtual(&self, address: u64, agents: &[Handle]) -> Outcome {
-        let range = self.core.context().virtual_memory.mapped_from(address);
-        let grants = agents.iter().map(|&agent| Ok((self.user(agent)?, Access::ReadWrite)));
+        let range = self.session.virtual_memory().mapped_from(address);
+        let grants = agents.iter().map(|&agent| Ok((self.user(agent)?, Permission::ReadWrite)));
         self.set_access(
             range.ok_or(Status::INVALID_ALLOCATION)?,
             &grants.collect::<Outcome<Vec<_>>>()?,

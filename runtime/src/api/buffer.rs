@@ -3,14 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{GRANULE, Location, Pool, Usage};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Device;
 use super::storage::Storage;
 use super::uses::Access;
-use crate::raw::builtins::Transfer;
-use crate::raw::copy::Route;
-use crate::raw::memory::{Coherence, GRANULE, Location, Pool, Usage};
 use crate::{Error, ErrorKind, Result};
 
 /// A type that is plain bytes: it has no padding, and every bit pattern is valid.
@@ -134,12 +133,12 @@ fn allocate<T>(
 ) -> Result<Storage> {
     let bytes = byte_length::<T>(len)?;
     device.collect()?;
-    let raw = device.runtime().raw();
+    let session = device.runtime().session();
     let usage = match location {
-        Location::Host => Usage::data(coherence).near(raw.process(), device.gpu()),
+        Location::Host => Usage::data(coherence).near(session.connection(), device.gpu()),
         Location::Gpu(_) => Usage::data(coherence),
     };
-    let (pool, memory) = (Pool { location, usage }, raw.memory());
+    let (pool, memory) = (Pool { location, usage }, session.memory());
     Ok(Storage::new(device, memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?))
 }
 
@@ -169,12 +168,8 @@ impl<T: Element> DeviceBuffer<T> {
 
     pub(super) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
         let buffer = Self::dirty(device, len, coherence)?;
-        // An allocation is whole granules, so rounding up to what a copy engine can fill is safe.
-        let bytes = buffer.bytes().next_multiple_of(4) as u64;
-        let fill = Transfer::Fill { to: buffer.storage.address, pattern: [0; 16], bytes };
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
-        unsafe { device.engines().run(Route::ToDevice, fill) }
-            .inspect_err(|_| buffer.storage.keep_after_failed_copy(device))?;
+        unsafe { device.gpu().clear(buffer.storage.address, buffer.bytes() as u64) }?;
         Ok(buffer)
     }
 
@@ -194,8 +189,7 @@ impl<T: Element> DeviceBuffer<T> {
         check_lengths(self.bytes(), size_of_val(data))?;
         self.storage.wait(Access::Write)?;
         // SAFETY: the buffer is that long.
-        unsafe { self.device().write(self.storage.address, data.as_bytes()) }
-            .inspect_err(|_| self.storage.keep_after_failed_copy(self.device()))
+        Ok(unsafe { self.device().gpu().write(self.storage.address, data.as_bytes()) }?)
     }
 
     /// Copies it into `data`, of the same length, after all earlier work that writes it. It blocks.
@@ -203,8 +197,7 @@ impl<T: Element> DeviceBuffer<T> {
         check_lengths(size_of_val(data), self.bytes())?;
         self.storage.wait(Access::Read)?;
         // SAFETY: the buffer is that long.
-        unsafe { self.device().read(self.storage.address, data.as_mut_bytes()) }
-            .inspect_err(|_| self.storage.keep_after_failed_copy(self.device()))
+        Ok(unsafe { self.device().gpu().read(self.storage.address, data.as_mut_bytes()) }?)
     }
 
     /// As [`Self::copy_to_slice`], into a new vector.

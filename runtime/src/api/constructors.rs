@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
+use hsa_core::report::say;
 use hsa_loader::{CodeObject, KernelKind};
 
 use super::retired::PATIENCE;
 use super::timeline::Point;
 use super::{Device, Fence, Kernel, Launch, Module};
-use crate::raw::explain::log::say;
 use crate::{Error, ErrorKind, Result};
 
 /// Runs the module's constructors and waits for them. Returns its destructors, if it has any.
@@ -19,7 +19,12 @@ pub(super) fn construct(module: &Module) -> Result<Option<Destructors>> {
     if !may_name_a_kind(object) {
         return Ok(None);
     }
-    let all = object.metadata()?.kernels.into_iter().filter(|it| it.kind != KernelKind::Normal);
+    let all = object
+        .metadata()
+        .map_err(hsa_core::Error::from)?
+        .kernels
+        .into_iter()
+        .filter(|it| it.kind != KernelKind::Normal);
     let (mut kernels, unexported): (Vec<_>, Vec<_>) =
         all.partition(|it| object.kernel(&it.symbol).is_some());
     // HIP makes each source's initialisers a kernel that is not exported. The exported one calls it
@@ -65,12 +70,25 @@ fn start(device: &Device, kernels: &[Kernel<()>], after: &[Point]) -> Result<Fen
     Ok(batch.submit())
 }
 
-/// Dropping it runs these kernels, after all work of their module. There is at least one.
+/// Dropping it runs these kernels, after all work of their module. There is at least one
+/// until they have run.
 pub(super) struct Destructors(Vec<Kernel<()>>);
+
+impl Destructors {
+    /// Runs them now, and waits however long they take.
+    pub fn run(mut self) -> Result<()> {
+        let kernels = std::mem::take(&mut self.0);
+        let module = &kernels[0].entry.module;
+        let outcome = start(module.device(), &kernels, &module.loaded.image.uses.unsettled());
+        outcome
+            .and_then(|fence| fence.wait())
+            .map_err(|error| error.context("the global destructors failed"))
+    }
+}
 
 impl Drop for Destructors {
     fn drop(&mut self) {
-        let module = &self.0[0].entry.module;
+        let Some(module) = self.0.first().map(|kernel| &kernel.entry.module) else { return };
         let device = module.device();
         if device.gpu().render.is_inherited() {
             return;

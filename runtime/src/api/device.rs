@@ -4,16 +4,13 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use hsa_core::Gpu;
+use hsa_core::machine::Coherence;
+use hsa_core::transfer::Transfers;
+
 use super::host_calls::DeviceHeap;
 use super::{DeviceBuffer, Element, HostBuffer, Module, Queue, Runtime};
 use crate::Result;
-use crate::raw::builtins::Transfer;
-use crate::raw::copy::{Engines, Route};
-use crate::raw::memory::Coherence;
-use crate::raw::process::Gpu;
-
-/// Blocking copies pass through host memory in pieces of this size.
-const STAGING_BYTES: usize = 4 << 20;
 
 /// A GPU. Clones are cheap.
 ///
@@ -49,7 +46,7 @@ impl Device {
 
     /// The processor to compile for, such as `gfx1100`.
     pub fn target(&self) -> &str {
-        self.runtime.raw().target(self.gpu()).processor().name()
+        self.gpu().shown_target().processor().name()
     }
 
     /// The number of compute units.
@@ -59,13 +56,13 @@ impl Device {
 
     /// The size of its memory in bytes.
     pub fn total_memory(&self) -> u64 {
-        self.gpu().total_memory(self.runtime.raw().process())
+        self.gpu().total_bytes()
     }
 
     /// The bytes of its memory that could still be allocated.
     pub fn available_memory(&self) -> Result<u64> {
         self.collect()?;
-        self.runtime.raw().available_memory(self.gpu())
+        Ok(self.gpu().available_bytes()?)
     }
 
     /// Loads a code object, or the entry of an offload bundle that suits this GPU.
@@ -105,12 +102,11 @@ impl Device {
 
     #[inline]
     pub(super) fn gpu(&self) -> &Gpu {
-        let raw = self.runtime.raw();
-        &raw.process().gpus[raw.context().view.gpus[self.index]]
+        &self.runtime.session().gpus()[self.index]
     }
 
-    pub(super) fn engines(&self) -> &Engines {
-        self.runtime.raw().engines(self.gpu())
+    pub(super) fn transfers(&self) -> &Transfers {
+        self.runtime.session().transfers()
     }
 
     /// The heap of its kernels' `malloc`.
@@ -125,57 +121,6 @@ impl Device {
         self.gpu().render.check_owner()?;
         self.runtime.0.retired.sweep();
         Ok(())
-    }
-
-    /// Copies from the host, and waits.
-    ///
-    /// # Safety
-    ///
-    /// This GPU has that many bytes at `address`, which no Rust reference covers.
-    pub(super) unsafe fn write(&self, address: u64, data: &[u8]) -> Result<()> {
-        self.staged(data.len(), |staging, done, bytes| {
-            // SAFETY: the staging memory is idle and has room. The caller vouches for the rest.
-            unsafe {
-                staging.copy_from_nonoverlapping(data[done..].as_ptr(), bytes);
-                let (to, from) = (address + done as u64, staging as u64);
-                self.engines()
-                    .run(Route::ToDevice, Transfer::Copy { to, from, bytes: bytes as u64 })
-            }
-        })
-    }
-
-    /// Copies to the host, and waits.
-    ///
-    /// # Safety
-    ///
-    /// This GPU has that many bytes at `address`.
-    pub(super) unsafe fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
-        self.staged(data.len(), |staging, done, bytes| {
-            let (to, from) = (staging as u64, address + done as u64);
-            // SAFETY: as in `write`.
-            unsafe {
-                self.engines()
-                    .run(Route::ToHost, Transfer::Copy { to, from, bytes: bytes as u64 })?;
-                staging.copy_to_nonoverlapping(data[done..].as_mut_ptr(), bytes);
-            }
-            Ok(())
-        })
-    }
-
-    /// Calls `step` with staging memory, and the offset and length of each piece of `total` bytes.
-    fn staged(
-        &self,
-        total: usize,
-        mut step: impl FnMut(*mut u8, usize, usize) -> Result<()>,
-    ) -> Result<()> {
-        self.gpu().check()?;
-        let staging = self.runtime.raw().allocate_staging(self.gpu(), total.min(STAGING_BYTES))?;
-        (0..total)
-            .step_by(STAGING_BYTES)
-            .try_for_each(|done| {
-                step(staging.address() as *mut u8, done, STAGING_BYTES.min(total - done))
-            })
-            .inspect_err(|_| self.engines().keep_until_shutdown(staging))
     }
 }
 

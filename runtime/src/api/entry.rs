@@ -116,7 +116,8 @@ impl Entry {
         kernel: hsa_loader::Kernel<'_>,
         passings: Option<Vec<Passing>>,
     ) -> Result<Self> {
-        let metadata = module.loaded.object.kernel_metadata(kernel.name)?;
+        let metadata =
+            module.loaded.object.kernel_metadata(kernel.name).map_err(hsa_core::Error::from)?;
         let argument_bytes = metadata.kernarg_segment_size.max(kernel.descriptor.kernarg_size);
         if argument_bytes > MAX_ARGUMENT_BYTES
             || metadata.kernarg_segment_align > MAX_ARGUMENT_ALIGNMENT

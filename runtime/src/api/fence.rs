@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use hsa_core::signal::Next;
+use hsa_core::sync::lock;
+
 use super::Runtime;
 use super::timeline::{Point, Timeline};
 use crate::Result;
-use crate::raw::events::Next;
-use crate::raw::sync::lock;
 
 /// The end of a submission, and of everything before it on its queue.
 ///
@@ -64,7 +65,7 @@ impl Fence {
     }
 
     fn check_owner(&self) -> Result<()> {
-        self.origin.runtime.raw().process().kfd.check_owner()
+        Ok(self.origin.runtime.session().connection().kfd.check_owner()?)
     }
 }
 
@@ -99,7 +100,7 @@ impl FenceFuture {
             let _old = std::mem::replace(&mut *lock(stored), new);
             return Ok(());
         }
-        let monitor = self.fence.origin.runtime.raw().context().monitor()?;
+        let monitor = self.fence.origin.runtime.session().monitor()?;
         let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
         let point = self.fence.point();
         monitor.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {

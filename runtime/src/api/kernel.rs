@@ -4,11 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use hsa_core::machine::{Demand, occupancy};
+
 use super::entry::Entry;
 use super::signature::signature;
 use super::{Launch, Module, Params};
 use crate::Result;
-use crate::raw::target::occupancy::{Demand, occupancy};
 
 /// A kernel whose parameters are `P`. Clones are cheap, and keep its module loaded.
 ///

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hsa_core::code::{Imports, LoadedCode};
+use hsa_core::sync::Lazy;
 use hsa_loader::{CodeObject, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
@@ -11,8 +13,6 @@ use super::constructors::{Destructors, construct};
 use super::host_calls::Formats;
 use super::storage::Storage;
 use super::{Device, Element, Kernel, Params};
-use crate::raw::explain::overrides::explain_refusal;
-use crate::raw::sync::Lazy;
 use crate::{Error, ErrorKind, Result};
 
 /// The most names that an error suggests.
@@ -39,7 +39,7 @@ const SUGGESTIONS: usize = 8;
 pub struct Module {
     pub(super) loaded: Arc<Loaded>,
     /// The destructors' own kernels have a module without this.
-    _destructors: Option<Arc<Destructors>>,
+    destructors: Option<Arc<Destructors>>,
 }
 
 pub(super) struct Loaded {
@@ -50,32 +50,38 @@ pub(super) struct Loaded {
 
 impl Module {
     pub(super) fn load(device: &Device, file: &[u8]) -> Result<Self> {
-        let (raw, gpu) = (device.runtime().raw(), device.gpu());
+        let gpu = device.gpu();
         let load = || {
-            let object = CodeObject::for_gpu(file, raw.target(gpu)).map_err(|error| {
-                Error::new(ErrorKind::CodeObject, explain_refusal(&error, gpu.target.processor()))
-            })?;
-            let object = Arc::new(object.into_owned());
+            let object = gpu.select_code(file)?;
+            let imports = Imports::link(&object, |_| None)?;
             device.collect()?;
-            let place = raw.place_code(gpu, &object)?;
-            // SAFETY: the place is new.
-            if let Err(error) = unsafe { raw.upload_code(gpu, &object, &place, |_| None) } {
-                device.engines().keep_until_shutdown(place);
-                return Err(error);
-            }
-            place.note_code(&object);
+            let LoadedCode { object, image: place, .. } = gpu.load(object, imports)?;
             let (image, printf_formats) = (Storage::new(device, place), Lazy::default());
             let loaded = Arc::new(Loaded { object, image, printf_formats });
-            let module = Self { loaded, _destructors: None };
-            Ok(Self { _destructors: construct(&module)?.map(Arc::new), ..module })
+            let module = Self { loaded, destructors: None };
+            Ok(Self { destructors: construct(&module)?.map(Arc::new), ..module })
         };
         load()
             .map_err(|error: Error| error.context(format_args!("cannot load the code on {device}")))
     }
 
     pub(super) fn printf_formats(&self) -> Result<Arc<Formats>> {
-        let read = || Ok(Arc::new(Formats::new(&self.loaded.object.metadata()?.printf)));
+        let read = || {
+            Ok(Arc::new(Formats::new(
+                &self.loaded.object.metadata().map_err(hsa_core::Error::from)?.printf,
+            )))
+        };
         self.loaded.printf_formats.get_or_build(read).cloned()
+    }
+
+    /// Drops the module, waits for its destructors, and reports their failure.
+    ///
+    /// If it has destructors, its clones and kernels must be dropped first. Otherwise this fails,
+    /// and they run when the last of those goes.
+    pub fn unload(self) -> Result<()> {
+        let Some(destructors) = self.destructors else { return Ok(()) };
+        let in_use = || Error::invalid("the module still has clones or kernels");
+        Arc::into_inner(destructors).ok_or_else(in_use)?.run()
     }
 
     /// The GPU that it is loaded on.
@@ -112,8 +118,7 @@ impl Module {
         }
         let mut data = zeroed_vec::<T>(size / element)?;
         // SAFETY: the variable lies in the image.
-        unsafe { self.device().read(address, data.as_mut_bytes()) }
-            .inspect_err(|_| self.loaded.image.keep_after_failed_copy(self.device()))?;
+        unsafe { self.device().gpu().read(address, data.as_mut_bytes()) }?;
         Ok(data)
     }
 
@@ -122,8 +127,7 @@ impl Module {
         let (address, symbol) = self.global(name)?;
         check_lengths(symbol.size as usize, size_of_val(data))?;
         // SAFETY: the variable lies in the image.
-        unsafe { self.device().write(address, data.as_bytes()) }
-            .inspect_err(|_| self.loaded.image.keep_after_failed_copy(self.device()))
+        Ok(unsafe { self.device().gpu().write(address, data.as_bytes()) }?)
     }
 
     fn global(&self, name: &str) -> Result<(u64, Symbol<'_>)> {

@@ -1,5 +1,7 @@
 //! Memory of one GPU in the hands of another.
 
+use hsa_core::transfer::Request;
+
 use super::buffer::{Sealed, check_lengths};
 use super::uses::Access;
 use super::{Device, DeviceBuffer, Element};
@@ -15,7 +17,7 @@ impl Device {
         if !self.runtime().is(other.runtime()) {
             return Ok(false);
         }
-        self.gpu().reaches(other.gpu())
+        Ok(self.gpu().reaches(other.gpu())?)
     }
 }
 
@@ -36,15 +38,9 @@ impl<T: Element> DeviceBuffer<T> {
         } else if to.device.can_access(&from.device)? {
             from.grant(&to.device)?;
         }
-        let raw = to.device.runtime().raw();
-        let keep_both = |_: &Error| {
-            for mover in [&to.device, &from.device] {
-                to.keep_after_failed_copy(mover);
-                from.keep_after_failed_copy(mover);
-            }
-        };
-        let (to, from) = (raw.place(to.address, bytes)?, raw.place(from.address, bytes)?);
+        let transfers = to.device.transfers();
+        let [to, from] = [to, from].map(|it| transfers.place(it.address, bytes, false));
         // SAFETY: both buffers are that long and idle, and no reference covers a GPU's memory.
-        unsafe { raw.copy(&to, &from, bytes) }.inspect_err(keep_both)
+        Ok(unsafe { transfers.copy(&Request::line(to?, from?, bytes)) }?)
     }
 }

@@ -7,18 +7,19 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use hsa_core::driver::Connection;
+use hsa_core::queue::ComputeQueue;
+use hsa_core::report::say;
+use hsa_core::sync::lock;
+
 use super::timeline::{Point, Timeline};
 use crate::Error;
-use crate::raw::explain::log::say;
-use crate::raw::process::Process;
-use crate::raw::queue::ComputeQueue;
-use crate::raw::sync::lock;
 
 /// How long a drop waits for work that shows no progress.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Retired {
-    process: Arc<Process>,
+    process: Arc<Connection>,
     state: Mutex<State>,
 }
 
@@ -30,7 +31,7 @@ struct State {
 }
 
 impl Retired {
-    pub fn new(process: Arc<Process>) -> Self {
+    pub fn new(process: Arc<Connection>) -> Self {
         Self { process, state: Mutex::default() }
     }
 

@@ -4,13 +4,16 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use hsa_core::Session;
+use hsa_core::context::Hooks;
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
+use hsa_core::sync::{Lazy, ProcessLock, rank};
 use kfd_sys::Driver;
 
 use super::Device;
 use super::host_calls::DeviceHeap;
 use super::retired::Retired;
-use crate::raw::sync::{Lazy, ProcessLock};
-use crate::raw::{self, Config, Connection};
 use crate::{Error, ErrorKind, Result};
 
 /// A connection to the GPU driver.
@@ -35,8 +38,8 @@ pub struct Runtime(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub retired: Arc<Retired>,
     /// One for each visible GPU.
-    pub heaps: Vec<Lazy<Arc<DeviceHeap>>>,
-    pub raw: raw::Runtime,
+    pub heaps: Vec<Lazy<Arc<DeviceHeap>, { rank::CLEARING }>>,
+    pub session: Session,
     /// Declared last: it goes once the runtime has let go of the driver.
     presence: Arc<()>,
 }
@@ -53,16 +56,18 @@ impl Runtime {
     /// It fails with [`ErrorKind::NoDriver`] or [`ErrorKind::NoGpu`], and the reason, on a machine
     /// that has no usable GPU.
     pub fn new() -> Result<Self> {
-        static SYSTEM: ProcessLock<(Weak<Shared>, Weak<()>)> = ProcessLock::new();
+        static SYSTEM: ProcessLock<(Weak<Shared>, Weak<()>), { rank::START }> = ProcessLock::new();
         let mut system = SYSTEM.lock();
-        if let Some(shared) = system.0.upgrade().filter(|it| !it.raw.process().kfd.is_inherited()) {
+        if let Some(shared) =
+            system.0.upgrade().filter(|it| !it.session.connection().kfd.is_inherited())
+        {
             return Ok(Self(shared));
         }
         // A connection serves one runtime at a time, and another thread may be dropping the last.
         while system.0.strong_count() == 0 && system.1.strong_count() > 0 {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let runtime = Self::with_config(Connection::system()?, Config::from_env())?;
+        let runtime = Self::on(Session::system(Config::from_env(), Hooks::default())?)?;
         *system = (Arc::downgrade(&runtime.0), Arc::downgrade(&runtime.0.presence));
         Ok(runtime)
     }
@@ -83,33 +88,41 @@ impl Runtime {
     }
 
     #[doc(hidden)]
-    pub fn with_config(connection: Connection, config: Config) -> Result<Self> {
-        let raw = raw::Runtime::start(connection, config, None);
-        if raw.visible().len() == 0 {
-            let reason = raw.complaints().iter().find(|it| it.starts_with("ROCR_VISIBLE_DEVICES"));
+    pub fn with_config(connection: impl Into<Arc<Connection>>, config: Config) -> Result<Self> {
+        Self::on(Session::start(connection, config, Hooks::default()))
+    }
+
+    fn on(session: Session) -> Result<Self> {
+        if session.gpus().is_empty() {
+            let reason = session
+                .config()
+                .complaints
+                .iter()
+                .find(|it| it.starts_with("ROCR_VISIBLE_DEVICES"));
             let reason =
                 reason.map_or("ROCR_VISIBLE_DEVICES hides every usable GPU", String::as_str);
             return Err(Error::new(ErrorKind::NoGpu, reason));
         }
-        let heaps = raw.visible().map(|_| Lazy::default()).collect();
-        let retired = Arc::new(Retired::new(raw.process().clone()));
-        Ok(Self(Arc::new(Shared { retired, heaps, raw, presence: Arc::default() })))
+        let heaps = session.gpus().iter().map(|_| Lazy::default()).collect();
+        let retired = Arc::new(Retired::new(session.connection().clone()));
+        Ok(Self(Arc::new(Shared { retired, heaps, session, presence: Arc::default() })))
     }
 
     #[doc(hidden)]
-    pub fn raw(&self) -> &raw::Runtime {
-        &self.0.raw
+    pub fn session(&self) -> &Session {
+        &self.0.session
     }
 
     /// The usable GPUs, in the order of `ROCR_VISIBLE_DEVICES` or else the driver's. There is at least one.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> + use<> {
         let runtime = self.clone();
-        (0..self.raw().visible().len()).map(move |index| Device::new(runtime.clone(), index))
+        (0..self.session().gpus().iter().len())
+            .map(move |index| Device::new(runtime.clone(), index))
     }
 
     /// What was wrong with the environment variables that it read. Each line names one.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.raw().complaints().iter().map(String::as_str)
+        self.session().config().complaints.iter().map(String::as_str)
     }
 
     /// The GPU at this place in [`Self::devices`].

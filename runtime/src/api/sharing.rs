@@ -2,13 +2,13 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{Dmabuf, GRANULE, ImportRequest, Usage};
+
 use super::buffer::{Sealed, byte_length};
 use super::storage::Storage;
 use super::uses::Access;
 use super::{Device, DeviceBuffer, Element};
-use crate::raw::builtins::Transfer;
-use crate::raw::copy::Route;
-use crate::raw::memory::{Coherence, Dmabuf, GRANULE, Import, Usage};
 use crate::{Error, Result};
 
 impl Device {
@@ -17,16 +17,11 @@ impl Device {
     pub fn alloc_shareable<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let (bytes, usage) = (byte_length::<T>(len)?, Usage::data(Coherence::Coarse));
         self.collect()?;
-        let (memory, alignment) = (self.runtime().raw().memory(), align_of::<T>().max(GRANULE));
+        let (memory, alignment) = (self.runtime().session().memory(), align_of::<T>().max(GRANULE));
         let allocation = memory.allocate_shareable(self.gpu(), usage, bytes, alignment)?;
-        let (to, bytes) = (allocation.address(), allocation.object().bytes() as u64);
-        let storage = Storage::new(self, allocation).shareable();
-        // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
-        unsafe {
-            self.engines().run(Route::ToDevice, Transfer::Fill { to, pattern: [0; 16], bytes })
-        }
-        .inspect_err(|_| storage.keep_after_failed_copy(self))?;
-        Ok(DeviceBuffer::from_storage(storage, len))
+        // SAFETY: the buffer is new, and the allocation has all of it.
+        unsafe { self.gpu().clear(allocation.address(), allocation.object().bytes() as u64) }?;
+        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
     }
 
     /// The first `len` elements of a dmabuf, which [`DeviceBuffer::export`] or a graphics driver
@@ -35,12 +30,13 @@ impl Device {
     ///
     /// The runtime orders only this buffer's own uses. Wait for one side's work before the other's.
     pub fn import<T: Element>(&self, dmabuf: impl AsFd, len: usize) -> Result<DeviceBuffer<T>> {
-        let (raw, bytes) = (self.runtime().raw(), byte_length::<T>(len)?);
+        let (session, bytes) = (self.runtime().session(), byte_length::<T>(len)?);
         self.collect()?;
-        let (users, coherence) = (&[self.gpu()], Coherence::Coarse);
-        let wanted = Import { offset: 0, bytes: bytes.max(1), coherence, users, for_cpu: false };
-        let allocation = Dmabuf::describe(raw.process(), dmabuf.as_fd().as_raw_fd())
-            .and_then(|dmabuf| raw.memory().import(&dmabuf, &wanted))
+        let (users, coherence) = (&[&**self.gpu()], Coherence::Coarse);
+        let wanted =
+            ImportRequest { offset: 0, bytes: bytes.max(1), coherence, users, for_cpu: false };
+        let allocation = Dmabuf::describe(session.connection(), dmabuf.as_fd().as_raw_fd())
+            .and_then(|dmabuf| session.importer().import(&dmabuf, &wanted))
             .map_err(|error| error.context("cannot import a buffer"))?;
         Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
     }
@@ -61,7 +57,7 @@ impl<T: Element> DeviceBuffer<T> {
         }
         storage.wait_for_all_shared()?;
         storage.wait(Access::Read)?;
-        let exported = self.device().runtime().raw().memory().export(storage.address);
-        exported.map(|(dmabuf, _)| dmabuf).map_err(|error| error.context("cannot export a buffer"))
+        let exported = self.device().runtime().session().exporter().export(storage.address);
+        Ok(exported.map_err(|error| error.context("cannot export a buffer"))?.0)
     }
 }

@@ -1,11 +1,11 @@
 //! Memory that is freed only when no queue uses it.
 
-use std::sync::Arc;
 use std::time::Duration;
+
+use hsa_core::memory::{Allocation, Location};
 
 use super::Device;
 use super::uses::{Access, Uses};
-use crate::raw::memory::{Allocation, Location};
 use crate::{Error, Result};
 
 /// How long another thread may take to submit what it has staged.
@@ -19,7 +19,7 @@ pub struct Storage {
     pub(super) is_shareable: bool,
     location: Location,
     /// Present until it is dropped.
-    allocation: Option<Arc<Allocation>>,
+    allocation: Option<Allocation>,
     pub(super) device: Device,
 }
 
@@ -31,7 +31,7 @@ impl Storage {
             uses: Uses::default(),
             is_shareable: false,
             location,
-            allocation: Some(Arc::new(allocation)),
+            allocation: Some(allocation),
             device: device.clone(),
         }
     }
@@ -55,12 +55,6 @@ impl Storage {
             (point.wait_for_end(TIME_TO_SUBMIT))
                 .unwrap_or_else(|| point.timeline.wait_forever(point.number))
         })
-    }
-
-    /// A copy or fill by `mover` that returned an error may still use the memory.
-    #[cold]
-    pub(super) fn keep_after_failed_copy(&self, mover: &Device) {
-        mover.engines().keep_until_shutdown(self.allocation.clone());
     }
 
     /// Whether this is host memory of `device`'s runtime, or its own.
@@ -93,9 +87,11 @@ impl Storage {
     #[cold]
     fn grant_peer(&self, peer: &Device) -> Result<()> {
         match &self.allocation {
-            Some(allocation) if peer.can_access(&self.device)? => (allocation.object())
-                .map([peer.gpu()])
-                .map_err(|error| error.context(format_args!("cannot open a buffer to {peer}"))),
+            Some(allocation) if peer.can_access(&self.device)? => {
+                (allocation.object()).map([&**peer.gpu()]).map_err(|error| {
+                    error.context(format_args!("cannot open a buffer to {peer}")).into()
+                })
+            }
             _ => self.check_local(peer, "a buffer").map_err(|error| {
                 error.advice("it has no access to that memory, so copy the data to its own")
             }),

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::raw::signal::{Notify, Signal, SignalPool};
+use hsa_core::signal::{Notify, Signal, SignalPool};
+
 use crate::{Error, ErrorKind, Result};
 
 /// The signal's value at point 0. It is positive, as firmware expects of a completion signal.

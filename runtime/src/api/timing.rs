@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use hsa_core::signal::Signal;
+
 use super::{Device, Fence};
 use crate::Result;
-use crate::raw::signal::Signal;
 
 /// A dispatch that the GPU's own clock times, from [`Queue::dispatch_timed`](super::Queue::dispatch_timed).
 ///
@@ -40,8 +41,7 @@ impl Timing {
         // Relaxed: the wait has acquired them.
         let stamps = self.stamps.get().abi();
         let ticks = [stamps.start_ts.load(Relaxed), stamps.end_ts.load(Relaxed)];
-        let context = self.device.runtime().raw().context();
-        let [start, end] = context.system_time(self.device.gpu(), ticks)?;
+        let [start, end] = self.device.gpu().system_time(ticks)?;
         Ok(Duration::from_nanos(end.saturating_sub(start)))
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use hsa::raw::{Config, Connection};
 use hsa::{Device, ErrorKind, Out, Runtime};
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
 use hsa_loader::{CodeObject, TargetId};
 use hsa_vgpu::{Machine, SoftwareGpu};
 use kfd_sys::Ioctl;
@@ -215,7 +216,7 @@ fn the_gfx12_kernels_that_ship_wait_for_writes_of_scalar_registers() {
     let examples =
         fs::read_dir(root.join("examples/kernels")).unwrap().map(|it| it.unwrap().path());
     let bundles = examples.filter(|path| path.extension().is_some_and(|it| it == "bundle"));
-    let own = ["kernels/gfx12.hsaco", "../tools/cli/kernels/selftest.bundle"];
+    let own = ["core/kernels/gfx12.hsaco", "../tools/cli/kernels/selftest.bundle"];
     for path in own.map(|path| root.join(path)).into_iter().chain(bundles) {
         let is_wait = |word: &u32| {
             word >> 16 == S_WAIT_ALU && COUNTERS.iter().any(|counter| word & counter == 0)
@@ -229,7 +230,8 @@ fn the_gfx12_kernels_that_ship_wait_for_writes_of_scalar_registers() {
 fn no_vector_move_in_the_gfx12_trap_handler_reads_a_trap_register() {
     const V_MOV_B32: u32 = 0x7e00_0200;
     const TTMP: std::ops::Range<u32> = 108..124;
-    let words = gfx12_words(&Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels/gfx12.hsaco"));
+    let words =
+        gfx12_words(&Path::new(env!("CARGO_MANIFEST_DIR")).join("core/kernels/gfx12.hsaco"));
     let moves = words.iter().filter(|&word| word & 0xfe01_fe00 == V_MOV_B32);
     let sources: Vec<u32> = moves.map(|word| word & 0x1ff).collect();
     assert!(!sources.is_empty() && !sources.iter().any(|it| TTMP.contains(it)), "{sources:?}");

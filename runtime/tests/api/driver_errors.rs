@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use hsa::raw::Connection;
-use hsa::raw::signal::Notify;
 use hsa::{Device, Out, Runtime};
+use hsa_core::driver::Connection;
+use hsa_core::signal::{Notify, SignalPool};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 use crate::rig::{CODE, single};
@@ -96,7 +96,7 @@ fn creating_a_queue_and_growing_its_scratch() {
 #[test]
 fn no_event_is_asked_for_past_the_last_that_interrupts_reach() {
     let gpu = SoftwareGpu::new(Machine::default().keep_log());
-    let signals = Connection::open(Arc::new(gpu.clone())).unwrap().signals;
+    let signals = SignalPool::new(Connection::open(Arc::new(gpu.clone())).unwrap().into());
     let _all: Vec<_> = (0..4100).map(|_| signals.create(0, Notify::Interrupt).unwrap()).collect();
     assert_eq!(gpu.log().iter().filter(|line| line.contains("CREATE_EVENT")).count(), 4095);
 }

@@ -39,7 +39,7 @@ fn a_fault_leaves_other_gpus_working() {
 
 #[test]
 fn a_trap_or_an_illegal_instruction_loses_only_its_queue() {
-    for rig in Rig::each_that_traps() {
+    for rig in Rig::each() {
         for (name, kind, words) in [
             ("trap", ErrorKind::Trap, "trap"),
             ("illegal", ErrorKind::IllegalInstruction, "illegal instruction"),
@@ -158,16 +158,14 @@ fn dropping_everything_ends_a_kernel_that_never_would_and_says_so() {
 
 #[test]
 fn memory_is_kept_after_a_copy_that_failed() {
-    let rig = Rig::default();
-    let (used, unused) = (rig.device.alloc::<u8>(3 << 20), rig.device.alloc::<u8>(3 << 20));
-    let (_gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
-    rig.gpu.reset(0);
-    assert_fails(fence.wait(), ErrorKind::Reset, "");
-    assert_fails(used.as_ref().unwrap().to_vec(), ErrorKind::Reset, "");
+    // Each allocation is zeroed by a dispatch, and the copy is the next.
+    let rig = Rig::new("gfx1100", "reset-at=4");
+    let [mut to, from, unused] = [(); 3].map(|()| rig.device.alloc::<u8>(3 << 20).unwrap());
+    assert_fails(to.copy_from_buffer(&from), ErrorKind::Reset, "");
     let freed_by_dropping = |buffer| {
         let before = rig.gpu.counters().live_buffers;
         drop(buffer);
         before - rig.gpu.counters().live_buffers
     };
-    assert_eq!([used, unused].map(freed_by_dropping), [0, 1]);
+    assert_eq!([to, from, unused].map(freed_by_dropping), [0, 0, 1]);
 }

@@ -9,7 +9,6 @@ mod globals;
 mod hidden;
 mod host_calls;
 mod intercepted;
-mod layers;
 mod memory;
 mod ordering;
 mod output;

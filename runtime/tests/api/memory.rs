@@ -1,13 +1,15 @@
 //! Buffers, copies and fills.
 
 use hsa::ErrorKind;
-use hsa::raw::builtins::{Pitched, Transfer};
-use hsa::raw::copy::Route;
-use hsa::raw::memory::{Coherence, Location, Pinned, Pool, Usage};
+use hsa_core::context::Pitched;
+use hsa_core::machine::{Coherence, GpuIndex};
+use hsa_core::memory::{Location, Pinned, Pool, Usage};
+use hsa_core::transfer::{BoxSize, End, Place, Request};
 
 use crate::rig::{Rig, TARGETS, assert_fails};
 
-const VRAM: Pool = Pool { location: Location::Gpu(0), usage: Usage::data(Coherence::Coarse) };
+const VRAM: Pool =
+    Pool { location: Location::Gpu(GpuIndex::FIRST), usage: Usage::data(Coherence::Coarse) };
 
 fn pattern(len: usize) -> Vec<u8> {
     (0..len).map(|index| (index % 251) as u8).collect()
@@ -61,17 +63,20 @@ fn a_fill_repeats_elements_of_each_width() {
 #[test]
 fn pinned_memory_takes_rows_at_any_alignment() {
     let rig = Rig::default();
-    let raw = rig.device.runtime().raw();
+    let raw = rig.device.runtime().session();
     let (source, mut target) = (rig.device.upload(&pattern(200)).unwrap(), vec![0_u8; 100]);
     // SAFETY: the vector outlives the pin, and the rows lie within both sides.
     unsafe {
         let pin =
-            Pinned::new(raw.process(), target.as_mut_ptr().add(1) as u64, 99, Coherence::Fine)
+            Pinned::new(raw.connection(), target.as_mut_ptr().add(1) as u64, 99, Coherence::Fine)
                 .unwrap();
-        let to = Pitched { address: pin.gpu_address(), row: 20, slice: 50 };
-        let from = Pitched { address: source.address() + 3, row: 30, slice: 100 };
-        let rows = Transfer::CopyRows { to, from, bytes: 18, rows: 2, slices: 2 };
-        raw.engines(&raw.process().gpus[0]).run(Route::ToHost, rows).unwrap();
+        let to = End::unknown(Pitched { address: 0, row: 20, slice: 50 });
+        let to =
+            End { place: Place::Shared { address: pin.gpu_address(), gpu: GpuIndex::FIRST }, ..to };
+        let from = End::unknown(Pitched { address: source.address() + 3, row: 30, slice: 100 });
+        let mut request = Request { to, from, extent: BoxSize { bytes: 18, rows: 2, slices: 2 } };
+        raw.transfers().locate(&mut request).unwrap();
+        raw.transfers().copy(&request).unwrap();
     }
     let mut expected = vec![0; 100];
     for (to, from) in [(1, 3), (21, 33), (51, 103), (71, 133)] {
@@ -83,12 +88,14 @@ fn pinned_memory_takes_rows_at_any_alignment() {
 #[test]
 fn gfx12_copies_more_rows_than_it_has_group_ids_in_parts() {
     let rig = Rig::new("gfx1201", "fast");
-    let (raw, buffer) = (rig.device.runtime().raw(), rig.device.alloc::<u8>(1 << 20).unwrap());
+    let (raw, buffer) = (rig.device.runtime().session(), rig.device.alloc::<u8>(1 << 20).unwrap());
     let [to, from] = [0, 1].map(|at| Pitched { address: buffer.address() + at, row: 2, slice: 0 });
-    let rows = Transfer::CopyRows { to, from, bytes: 1, rows: 140_000, slices: 1 };
+    let extent = BoxSize { bytes: 1, rows: 140_000, slices: 1 };
+    let mut request = Request { to: End::unknown(to), from: End::unknown(from), extent };
+    raw.transfers().locate(&mut request).unwrap();
     let before = rig.gpu.counters().dispatches;
     // SAFETY: the rows lie within the buffer, and apart.
-    unsafe { raw.engines(&raw.process().gpus[0]).run(Route::Shader, rows) }.unwrap();
+    unsafe { raw.transfers().copy(&request) }.unwrap();
     assert_eq!(rig.gpu.counters().dispatches - before, 3);
 }
 
@@ -121,7 +128,7 @@ fn memory_that_was_dropped_in_use_or_kept_spare_is_available_again() {
 #[test]
 fn small_allocations_share_a_driver_buffer() {
     let rig = Rig::default();
-    let first = rig.word();
+    let first = rig.device.upload(&[0_u32]).unwrap();
     let before = rig.gpu.counters().live_buffers;
     let words: Vec<_> = (0..200).map(|value| rig.device.upload(&[value]).unwrap()).collect();
     assert!(rig.gpu.counters().live_buffers <= before + 1);
@@ -133,7 +140,7 @@ fn small_allocations_share_a_driver_buffer() {
 fn spare_buffers_neither_hide_memory_nor_make_an_allocation_fail() {
     let rig = Rig::new("gfx1100", "vram=64M");
     let free = rig.device.available_memory().unwrap();
-    let memory = rig.device.runtime().raw().memory();
+    let memory = rig.device.runtime().session().memory();
     let fill_the_spares =
         || drop([1, 2, 3, 4].map(|it| memory.allocate(VRAM, (4 + it) << 18).unwrap()));
     fill_the_spares();
@@ -145,12 +152,13 @@ fn spare_buffers_neither_hide_memory_nor_make_an_allocation_fail() {
 #[test]
 fn a_sealed_buffer_takes_nothing_new_and_goes_with_its_last_allocation() {
     let rig = Rig::default();
-    let (memory, live) = (rig.device.runtime().raw().memory(), || rig.gpu.counters().live_buffers);
+    let (memory, live) =
+        (rig.device.runtime().session().memory(), || rig.gpu.counters().live_buffers);
     for bytes in [4096, 2 << 20] {
         let sealed = memory.allocate(VRAM, bytes).unwrap();
-        memory.seal(sealed.address()).unwrap();
+        rig.device.runtime().session().exporter().seal(sealed.address()).unwrap();
         let later = memory.allocate(VRAM, bytes).unwrap();
-        assert_ne!(later.object().handle(), sealed.object().handle());
+        assert!(!std::sync::Arc::ptr_eq(later.object(), sealed.object()));
         let before = live();
         drop((sealed, later));
         assert_eq!(live(), before - 1);

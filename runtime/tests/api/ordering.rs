@@ -140,7 +140,7 @@ impl Wake for Unpark {
 
 #[test]
 fn an_awaited_fence_wakes_its_latest_task() {
-    for rig in Rig::each_that_traps() {
+    for rig in Rig::each() {
         for fails in [false, true] {
             let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());
             let mut future = pin!(fence.into_future());

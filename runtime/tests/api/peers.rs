@@ -46,7 +46,7 @@ fn a_queue_copies_to_and_from_a_peer_and_keeps_what_is_dropped() {
 
 #[test]
 fn a_blocking_copy_crosses_between_any_two_gpus() {
-    for (options, dispatches) in [("", 1), ("small-bar", 4)] {
+    for (options, crossings) in [("", 1), ("small-bar", 2)] {
         let rig = Rig::new("gfx1100,gfx906", options);
         let peer = rig.device.runtime().device(1).unwrap();
         assert_eq!(rig.device.can_access(&peer).unwrap(), options.is_empty());
@@ -54,9 +54,9 @@ fn a_blocking_copy_crosses_between_any_two_gpus() {
         let data: Vec<u32> = (0..(2 << 18) + 1).collect();
         let (source, mut target) =
             (rig.device.upload(&data).unwrap(), peer.alloc(data.len()).unwrap());
-        let before = rig.gpu.counters().dispatches;
+        let before = rig.gpu.counters().sdma_bytes;
         target.copy_from_buffer(&source).unwrap();
-        assert_eq!(rig.gpu.counters().dispatches - before, dispatches);
+        assert_eq!(rig.gpu.counters().sdma_bytes - before, crossings * 4 * data.len() as u64);
         assert!(target.to_vec().unwrap() == data);
         peer.alloc::<u8>(0).unwrap().copy_from_buffer(&rig.device.alloc(0).unwrap()).unwrap();
     }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hsa::raw::{Config, Connection};
 use hsa::{ErrorKind, Out, Runtime};
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
 use hsa_loader::CodeObject;
 
 use crate::rig::{CODE, Rig, assert_fails, single, software_gpu};
@@ -91,7 +92,7 @@ fn a_stray_access_names_the_nearest_live_allocation() {
 
 #[test]
 fn a_trap_names_its_kernel() {
-    for rig in Rig::each_that_traps() {
+    for rig in Rig::each() {
         let (kernel, mut queue) = (rig.module.kernel::<()>("trap").unwrap(), rig.queue());
         // SAFETY: it touches no memory.
         let fence = unsafe { queue.dispatch(&kernel, single(), ()) }.unwrap();

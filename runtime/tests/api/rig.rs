@@ -41,13 +41,6 @@ impl Rig {
             .flat_map(|target| ["kfd=1.11", ""].map(|options| Self::new(target, options)))
     }
 
-    /// The same, with gfx1150 for gfx1100 on the oldest driver, where an abort hangs (X3).
-    pub fn each_that_traps() -> impl Iterator<Item = Self> {
-        let oldest = ["gfx906", "gfx1030", "gfx1150"].map(|target| (target, "kfd=1.11"));
-        let machines = oldest.into_iter().chain(TARGETS.map(|target| (target, "")));
-        machines.map(|(target, options)| Self::new(target, options))
-    }
-
     pub fn queue(&self) -> Queue {
         self.device.queue().unwrap()
     }

@@ -1,13 +1,15 @@
 //! The runtime's AQL and SDMA rings, filled to the brim and wrapped at arbitrary places.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
 
-use hsa::raw::builtins::Transfer;
-use hsa::raw::copy::{Completion, Route};
-use hsa::raw::signal::Notify;
-use hsa::raw::{Config, Connection, Runtime};
+use hsa_core::Session;
+use hsa_core::context::Hooks;
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
+use hsa_core::machine::{Coherence, GpuIndex};
+use hsa_core::memory::{Location, Pool, Usage};
+use hsa_core::signal::Notify;
+use hsa_core::transfer::{AsyncCopies, Order, Place, Request, Route};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -25,41 +27,47 @@ fn copies(most_signals: usize) -> impl Strategy<Value = Vec<(usize, usize, usize
 fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
     let gpu = software_gpu(target, "");
     let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
-    let runtime = Runtime::start(connection, Config::default(), None);
-    let engines = runtime.engines(runtime.visible().next().unwrap());
+    let runtime = Session::start(connection, Config::default(), Hooks::default());
+    let queue = AsyncCopies::new(runtime.transfers().clone());
     let signal = |value| runtime.signals().create(value, Notify::Interrupt).unwrap();
-    let (gate, done) = (signal(1), signal(copies.len() as i64));
+    let (gate, done) = (signal(0), signal(0));
 
     let mut expected: [u32; WORDS] = std::array::from_fn(|word| word as u32);
-    let memory =
-        runtime.allocate_staging(&runtime.process().gpus[0], size_of_val(&expected)).unwrap();
+    let memory = runtime
+        .memory()
+        .allocate(Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) }, 4 * WORDS)
+        .unwrap();
     let words = memory.address() as *mut [u32; WORDS];
     // SAFETY: the memory is new, and this large.
     unsafe { words.write(expected) };
 
-    thread::scope(|scope| {
-        // Until then the ring fills up, and the producer has to wait for room.
-        scope.spawn(|| {
-            thread::sleep(Duration::from_millis(200));
-            gate.get().store(0);
-        });
+    // The ring fills up, and the rest wait in the backlog. In the second round the ring wraps.
+    for _ in 0..2 {
+        gate.get().store(1);
+        done.get().store(copies.len() as i64);
         for &(from, to, signals) in copies {
             expected[to] = expected[from];
-            let [from, to] = [from, to].map(|word| memory.address() + 4 * word as u64);
-            let after = vec![gate.get(); signals];
-            let completion = Completion { after: &after, done: done.get(), timestamps: false };
+            let [from, to] = [from, to].map(|word| Place::of(&memory).offset(4 * word as u64));
+            let after = &vec![gate.get(); signals];
+            let order = Order {
+                gpu: Some(GpuIndex::FIRST),
+                route: Some(route),
+                after,
+                done: done.get(),
+                timed: false,
+            };
             // SAFETY: the memory and the signals outlive the wait below.
-            unsafe { engines.start(route, Transfer::Copy { to, from, bytes: 4 }, &completion) }
-                .unwrap();
+            unsafe { queue.start(&mut Request::line(to, from, 4), &order) }.unwrap();
         }
-    });
-    runtime.signals().events.wait_forever([done.get().event_id()], || {
-        assert_eq!(gpu.objections(), []);
-        (done.get().load() <= 0).then_some(())
-    });
-    // SAFETY: the GPU is done with it.
-    assert_eq!(unsafe { words.read() }, expected);
-    assert_eq!(done.get().load(), 0);
+        gate.get().store(0);
+        runtime.signals().events.wait_forever([done.get().event_id()], || {
+            assert_eq!(gpu.objections(), []);
+            (done.get().load() <= 0).then_some(())
+        });
+        // SAFETY: the GPU is done with it.
+        assert_eq!(unsafe { words.read() }, expected);
+        assert_eq!(done.get().load(), 0);
+    }
 
     // A ring has 1,024 packets, or 1 MiB, in which a poll takes 24 bytes.
     let counters = gpu.counters();
@@ -80,8 +88,9 @@ proptest! {
         copy_in_order(target, Route::Shader, &copies);
     }
 
+    // gfx906's engines cannot wait for signals, so nothing would fill their rings.
     #[test]
-    fn an_sdma_ring_keeps_its_order(target in select(&TARGETS[..]), copies in copies(1600)) {
+    fn an_sdma_ring_keeps_its_order(target in select(&TARGETS[1..]), copies in copies(1600)) {
         copy_in_order(target, Route::ToDevice, &copies);
     }
 }

@@ -7,9 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use hsa::raw::signal::Notify;
-use hsa::raw::{Config, Connection};
 use hsa::{Driver, Out, Runtime};
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
+use hsa_core::signal::Notify;
 use hsa_vgpu::SoftwareGpu;
 use kfd_sys::kfd::DestroyQueue;
 use kfd_sys::{DeviceFile, Ioctl, Mapping};
@@ -61,10 +62,11 @@ unsafe impl Driver for Unstoppable {
 fn a_queue_that_cannot_be_stopped_completes_no_later_signal() {
     let gpu = software_gpu("gfx1100", "");
     let connection = Connection::open(Arc::new(Unstoppable(gpu.clone()))).unwrap();
-    let runtime = Runtime::with_config(connection.clone(), Config::from_env()).unwrap();
+    let runtime = Runtime::with_config(connection, Config::from_env()).unwrap();
+    let signals = runtime.session().signals().clone();
     let device = runtime.device(0).unwrap();
     let rig = Rig { module: device.load(CODE).unwrap(), device, gpu };
-    let gate = connection.signals.create(0, Notify::Never).unwrap();
+    let gate = signals.create(0, Notify::Never).unwrap();
     let (mut queue, mut word) = (rig.queue(), rig.word());
     let gated = rig.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
     let mut last = rig.device.alloc_host::<u32>(1).unwrap();
@@ -74,7 +76,7 @@ fn a_queue_that_cannot_be_stopped_completes_no_later_signal() {
     queue.fill(&mut last, 1).unwrap();
     drop((queue, word, last, gated, rig, runtime));
 
-    let later = [(); 32].map(|()| connection.signals.create(5, Notify::Interrupt).unwrap());
+    let later = [(); 32].map(|()| signals.create(5, Notify::Interrupt).unwrap());
     gate.get().store(1);
     // SAFETY: what the queue uses is kept for good.
     let ended = unsafe { AtomicU32::from_ptr(ended as *mut u32) };

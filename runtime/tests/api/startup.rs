@@ -39,7 +39,7 @@ fn kernels_run_without_svm_or_an_hdp_page_and_under_interrupted_calls() {
 #[test]
 fn code_for_another_gpu_and_other_files_are_refused() {
     let rig = Rig::default();
-    let for_gfx9 = include_bytes!("../../kernels/gfx9.hsaco");
+    let for_gfx9 = include_bytes!("../../core/kernels/gfx9.hsaco");
     assert_fails(rig.device.load(for_gfx9), ErrorKind::CodeObject, "gfx9-generic");
     assert_fails(rig.device.load(b"kernel void f() {}"), ErrorKind::CodeObject, "cannot load");
 }

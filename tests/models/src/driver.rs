@@ -6,17 +6,21 @@ use std::any::Any;
 use kfd_sys::kfd::{CreateEvent, EventData, SetEvent, WaitEvents};
 use loom::sync::{Condvar, Mutex};
 
-use crate::Result;
+use crate::error::Result;
 
 pub const EVENT_SLOTS: usize = 3;
 
-pub struct Process {
+pub struct Connection {
     pub kfd: Driver,
     pub gpus: [(); 1],
+    pub interface: Interface,
+}
+
+pub struct Interface {
     pub ages: bool,
 }
 
-impl Process {
+impl Interface {
     pub fn has_event_ages(&self) -> bool {
         self.ages
     }
@@ -25,7 +29,7 @@ impl Process {
 pub struct Region;
 
 impl Region {
-    pub fn reserve(_: &Process, _: usize, _: usize) -> Result<Self> {
+    pub fn reserve(_: &Connection, _: usize, _: usize) -> Result<Self> {
         Ok(Self)
     }
 }

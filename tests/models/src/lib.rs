@@ -4,13 +4,16 @@
 //! driver's events. Each scenario also runs without each ordering that it needs, and must then fail.
 
 #![cfg(test)]
+#![allow(unused, reason = "the scenarios use only part of what the runtime's files offer")]
 
-// The C library's file knows the runtime by this name.
-extern crate self as hsa;
+// The C library's file knows the core by this name.
+extern crate self as hsa_core;
 
+mod driver;
+mod error;
+mod memory;
 mod published;
-#[allow(unused, reason = "the scenarios use only part of what the runtime's files offer")]
-mod raw;
 mod scenarios;
-
-use raw::error::{Error, Result};
+mod sequential;
+mod signal;
+mod sync;

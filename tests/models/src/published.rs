@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread::{JoinHandle, spawn, yield_now};
 
 use self::real::Published;
-use crate::raw::sync::LANE;
-use crate::raw::sync::modelled::UNFENCED;
+use crate::sync::SHARD;
+use crate::sync::modelled::UNFENCED;
 
 /// Loom runs one thread at a time, so these are exact, and add no ordering of their own.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Rig {
     fn call(&self, lane: usize) -> JoinHandle<()> {
         let (published, tally) = (self.published.clone(), self.tally.clone());
         spawn(move || {
-            LANE.with(|own| own.set(lane));
+            SHARD.with(|own| own.set(lane));
             if let Some(_held) = published.hold() {
                 yield_now();
                 tally.dropped_while_held.fetch_or(tally.alive.load(Relaxed) == 0, Relaxed);

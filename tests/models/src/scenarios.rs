@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::raw::process::{Driver, Process};
-use crate::raw::signal::{Events, Notify, SignalPool};
-use crate::raw::sync::modelled::UNFENCED;
-use crate::raw::watcher::{Next, Watcher};
+use crate::driver::{Connection, Driver, Interface};
+use crate::signal::events::Events;
+use crate::signal::pool::{Notify, SignalPool};
+use crate::signal::watcher::{Next, Watcher};
+use crate::sync::modelled::UNFENCED;
 
 /// Whether any interleaving with up to `preemptions` forced switches loses a wake-up.
 fn can_lose(
@@ -21,8 +22,12 @@ fn can_lose(
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
-        let process = Arc::new(Process { kfd: Driver::default(), gpus: [()], ages });
-        seen.fetch_or(scenario(&Arc::new(SignalPool { events: Events::new(process) })), Relaxed);
+        let connection = Arc::new(Connection {
+            kfd: Driver::default(),
+            gpus: [()],
+            interface: Interface { ages },
+        });
+        seen.fetch_or(scenario(&Arc::new(SignalPool { events: Events::new(connection) })), Relaxed);
     });
     lost.load(Relaxed)
 }
@@ -44,12 +49,12 @@ fn waiters<const WAITERS: usize, const STORES: i64>(pool: &Arc<SignalPool>) -> b
             let pool = signal.pool();
             pool.events
                 .wait_forever([signal.event_id()], || (signal.load() == STORES).then_some(()));
-            pool.process().kfd.finish();
+            pool.connection().kfd.finish();
         })
     });
     (1..=STORES).for_each(|value| signal.store(value));
-    let lost = pool.process().kfd.settle(WAITERS) > 0;
-    pool.process().kfd.time_out();
+    let lost = pool.connection().kfd.settle(WAITERS) > 0;
+    pool.connection().kfd.time_out();
     threads.into_iter().for_each(|thread| thread.join().unwrap());
     lost
 }
@@ -65,10 +70,10 @@ fn handler(pool: &Arc<SignalPool>) -> bool {
         if value == 1 { Next::Done } else { Next::Wait }
     });
     signal.store(1);
-    pool.process().kfd.settle(1);
+    pool.connection().kfd.settle(1);
     let lost = !ran.load(Relaxed);
     watcher.stop();
-    pool.process().kfd.time_out();
+    pool.connection().kfd.time_out();
     lost
 }
 

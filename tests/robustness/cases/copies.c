@@ -58,21 +58,22 @@ CASE(a_copy_whose_gpu_is_lost_completes_nothing, APART) {
     expect_at_most(connection_usage());
 }
 
-CASE(a_copy_engine_is_asked_for_again, "gfx906") {
-    start();
-    void *host = allocate(&cpu, 8), *vram = allocate(gpus, 8);
-    hsa_signal_t open = new_signal(0);
-    // This creates the queue of the kernels that stand in.
-    CHECK(await(copy_after(open, vram, vram + 4, 4)) == 0);
-    long queues = usage().queues;
-    inject((struct faults){.error = ENOMEM, .request = KFD_CREATE_QUEUE});
-    for (int i = 0; i < 64; i++)
-        CHECK(await(copy_after(open, vram, host, 4)) == 0);
-    // At the 1st copy, the 2nd, the 4th and so on.
-    CHECK(inject(NO_FAULTS) == 7 && usage().queues == queues);
-    for (int i = 0; i < 64; i++)
-        CHECK(await(copy_after(open, vram, host, 4)) == 0);
-    CHECK(usage().queues == queues + 1);
+// Each of the first copy's calls fails in turn. Where that is the engine's queue, the copy goes on.
+CASE(kernels_stand_in_for_a_copy_engine_that_cannot_be_had, "gfx906") {
+    int stand_ins = 0;
+    for (long nth = 1, failed = 1; failed; nth++) {
+        start();
+        uint32_t *host = allocate(&cpu, 4), *vram = allocate(gpus, 4);
+        hsa_signal_t done = new_signal(1);
+        OK(hsa_amd_memory_fill(vram, 9, 1));
+        inject((struct faults){.error = ENOMEM, .nth = nth});
+        bool accepted = !hsa_amd_memory_async_copy(host, cpu.handle, vram, gpus->handle, 4, 0, NULL, done);
+        failed = inject(NO_FAULTS);
+        CHECK(!accepted || (await(done) == 0 && *host == 9));
+        stand_ins += accepted && failed;
+        OK(hsa_shut_down());
+    }
+    CHECK(stand_ins);
 }
 
 CASE(the_hdp_page_is_asked_for_again, "gfx906") {

@@ -93,3 +93,9 @@ CASE(a_copy_is_reported_when_the_peers_have_died, "gfx906", "cannot be finished:
     OK(hsa_amd_memory_async_copy(to, cpu.handle, from, cpu.handle, 64, 1, &signal, done));
     await(done);
 }
+
+CASE(a_gpus_copy_is_reported_when_the_peers_have_died, "gfx906|gfx1100", "cannot be finished: every other process") {
+    hsa_signal_t signal = attach_and_kill_the_owner(), done = new_signal(1);
+    OK(hsa_amd_memory_async_copy(allocate(gpus, 64), gpus->handle, allocate(&cpu, 64), cpu.handle, 64, 1, &signal, done));
+    await(done);
+}

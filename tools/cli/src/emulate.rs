@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hsa::raw::{Config, Connection};
 use hsa::{Driver, ErrorKind, Runtime};
+use hsa_core::driver::Connection;
+use hsa_core::machine::config::Config;
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 #[derive(clap::Args)]
@@ -46,7 +47,8 @@ impl Emulate {
 
     /// For settings that depend on the GPUs.
     pub fn runtime_for(&self, config: impl FnOnce(&Connection) -> Config) -> Result<Runtime> {
-        let connection = Connection::open(self.driver()?).map_err(|error| self.explain(error))?;
+        let connection =
+            Connection::open(self.driver()?).map_err(|error| self.explain(error.into()))?;
         let config = config(&connection);
         let runtime = Runtime::with_config(connection, config)?;
         runtime.warnings().for_each(|warning| eprintln!("hsa: warning: {warning}"));

@@ -3,7 +3,7 @@
 mod common;
 
 use common::hsa;
-use hsa::raw::target::Chip;
+use hsa_core::machine::Chip;
 
 fn self_test(gpus: &str, variables: &[(&str, &str)]) {
     let run = hsa(variables, &["selftest", &format!("--emulate={gpus}"), "--json"]);

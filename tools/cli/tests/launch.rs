@@ -247,6 +247,7 @@ fn a_gpu_with_few_addresses_takes_several_buffers_and_still_guards_them() {
 fn constructors_and_destructors_run_before_the_results_are_taken() {
     let folder = inputs();
     let run = |trap| launch(&folder, KEPT, &format!("keep --grid 1 --group 1 out:z:4 u32:{trap}"));
+    assert_refused(&folder, run(1), "destructors");
     assert_eq!(run(0).stderr, "");
     assert_eq!(fs::read(folder.path().join("z")).unwrap(), 123_u32.to_le_bytes());
 }
@@ -322,9 +323,7 @@ fn the_self_test_passes_on_every_target_with_the_oldest_driver_and_the_newest() 
         );
         assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
         let report: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
-        let skipped = report["gpus"][2]["skipped"].as_array().unwrap().len();
-        assert_eq!(skipped, usize::from(!options.is_empty()), "gfx1100's trap on the oldest");
-        assert_eq!((&report["passed"], &report["failed"]), (&(45 - skipped).into(), &0.into()));
+        assert_eq!((&report["passed"], &report["failed"]), (&45.into(), &0.into()));
         assert_eq!(report["gpus"][2]["pci_id"], "1002:744c");
         assert_eq!(report["gpus"][0]["large_bar"], options.is_empty());
     }

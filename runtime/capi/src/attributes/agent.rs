@@ -1,9 +1,9 @@
 //! The attributes of agents and their caches.
 
-use hsa::raw::clock;
-use hsa::raw::process::Gpu;
-use hsa::raw::properties::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE, grid_limits};
-use hsa::raw::queue::PACKET_COUNTS;
+use hsa_core::driver::gpu_clock;
+use hsa_core::machine::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE, grid_limits};
+use hsa_core::queue::PACKET_COUNTS;
+use hsa_core::{Gpu, time};
 use kfd_sys::drm::ids_flag;
 use kfd_sys::kfd::mmio;
 use kfd_sys::sysfs::capability;
@@ -28,16 +28,16 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
         7 WORKGROUP_MAX_DIM => [on_gpu(WORKGROUP_SIZE) as u16; 3],
         8 WORKGROUP_MAX_SIZE => on_gpu(WORKGROUP_SIZE),
-        9 GRID_MAX_DIM => agent.gpu(&hsa.core).map_or([0; 3], |gpu| grid_limits(gpu.target.processor())),
+        9 GRID_MAX_DIM => agent.gpu(&hsa.session).map_or([0; 3], |gpu| grid_limits(gpu.target.processor())),
         10 GRID_MAX_SIZE => on_gpu(u32::MAX),
         11 FBARRIER_MAX_SIZE => on_gpu(FBARRIERS),
         12 QUEUES_MAX => on_gpu(MOST_QUEUES),
         13 QUEUE_MIN_SIZE => on_gpu(*PACKET_COUNTS.start()),
         14 QUEUE_MAX_SIZE => on_gpu(*PACKET_COUNTS.end()),
         15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
-        16 NODE | 0xA004 DRIVER_NODE_ID => hsa.core.process().node_number(node),
+        16 NODE | 0xA004 DRIVER_NODE_ID => hsa.session.connection().node_number(node),
         17 DEVICE => on_gpu(1),
-        18 CACHE_SIZE => agent.caches(&hsa.core)?.sizes(),
+        18 CACHE_SIZE => agent.caches(&hsa.session)?.sizes(),
         19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
         21 VERSION_MAJOR => HSA_VERSION[0],
         22 VERSION_MINOR => HSA_VERSION[1],
@@ -46,7 +46,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA000 CHIP_ID => properties.device_id,
         0xA005 MAX_ADDRESS_WATCH_POINTS => node.watch_points(),
         0xA006 BDFID => properties.location_id,
-        0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(&hsa.core)),
+        0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(&hsa.session)),
         0xA00A MAX_WAVES_PER_CU => node.waves_per_cu(),
         0xA00B NUM_SIMDS_PER_CU => properties.simd_per_cu,
         0xA00D NUM_SHADER_ARRAYS_PER_SE => properties.simd_arrays_per_engine,
@@ -59,7 +59,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA110 IOMMU_SUPPORT => 0,
         0xA112 DRIVER_UID => on_gpu(node.gpu_id),
         0xA115 AQL_EXTENSIONS => [0_u8; 8],
-        _ => match agent.gpu(&hsa.core) {
+        _ => match agent.gpu(&hsa.session) {
             _ if images::ATTRIBUTES.contains(&attribute) => images::get(hsa, agent.handle, attribute, value),
             Ok(gpu) => of_gpu(hsa, agent, gpu, attribute, value),
             Err(_) => of_cpu(hsa, agent, attribute, value),
@@ -70,7 +70,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
 fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
     let properties = &agent.node.properties;
     answer!(attribute, value, {
-        0 NAME => padded::<64>(agent.name(&hsa.core)),
+        0 NAME => padded::<64>(agent.name(&hsa.session)),
         1 VENDOR_NAME => padded::<64>("CPU"),
         4 PROFILE => PROFILE_FULL,
         20 EXTENSIONS => [0_u8; 128],
@@ -81,7 +81,7 @@ fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outco
         0xA00E HDP_FLUSH => [0_u64; 2],
         0xA011 UUID => *b"CPU-XX\0",
         0xA013 SVM_DIRECT_HOST_ACCESS => true,
-        0xA016 TIMESTAMP_FREQUENCY => clock::FREQUENCY,
+        0xA016 TIMESTAMP_FREQUENCY => time::FREQUENCY,
         0xA113 NEAREST_CPU => Handle::NULL,
         0xA114 MEMORY_PROPERTIES => [0_u8; 8],
         0xA116 SCRATCH_LIMIT_MAX | 0xA117 SCRATCH_LIMIT_CURRENT => 0_u64,
@@ -90,39 +90,39 @@ fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outco
 }
 
 fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answer) -> Outcome {
-    let (core, properties) = (&*hsa.core, &gpu.node.properties);
+    let (session, properties) = (&*hsa.session, &gpu.node.properties);
     let vram = || gpu.node.bank(false).cloned().unwrap_or_default();
     // The scratch descriptor's size field has 32 bits (S5).
     let most_scratch = u64::from(gpu.shape.xccs) << 32;
     answer!(attribute, value, {
-        0 NAME => padded::<63>(agent.name(core)),
+        0 NAME => padded::<63>(agent.name(session)),
         1 VENDOR_NAME => padded::<63>("AMD"),
         4 PROFILE => PROFILE_BASE,
         // As in ROCr, a chip without images has their bit too. HIP has no pitch alignment otherwise.
         20 EXTENSIONS => mask(&EXTENSIONS),
-        0xA001 CACHELINE_SIZE => agent.caches(core)?.line_bytes(),
+        0xA001 CACHELINE_SIZE => agent.caches(session)?.line_bytes(),
         0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
         0xA007 MEMORY_WIDTH => vram().width,
         0xA008 MEMORY_MAX_FREQUENCY => vram().mem_clk_max,
         0xA00C NUM_SHADER_ENGINES => gpu.shape.shader_engines,
-        0xA00E HDP_FLUSH => core.context().hdp_registers(gpu).map_or([0; 2], |page| {
+        0xA00E HDP_FLUSH => gpu.hdp_registers().map_or([0; 2], |page| {
             [mmio::HDP_MEM_FLUSH_CNTL, mmio::HDP_REG_FLUSH_CNTL].map(|offset| page + offset as u64)
         }),
         0xA010 COOPERATIVE_QUEUES => properties.num_gws != 0,
         0xA011 UUID => *terminated(gpu.node.uuid().as_deref().unwrap_or("GPU-XX")),
         0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(capability::FLAGS_COHERENTHOSTACCESS),
         0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
-        0xA015 MEMORY_AVAIL => core.available_memory(gpu)?,
-        0xA016 TIMESTAMP_FREQUENCY => clock::gpu_frequency(gpu)?,
+        0xA015 MEMORY_AVAIL => gpu.available_bytes()?,
+        0xA016 TIMESTAMP_FREQUENCY => gpu_clock::gpu_frequency(gpu)?,
         0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
         0xA111 NUM_XCC => gpu.shape.xccs,
         0xA113 NEAREST_CPU => nearest_cpu(hsa, agent)?.handle,
         // The header's value for the flag is 1, and clients use that as the bit's number.
         0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags & ids_flag::FUSION != 0) << 1,
         0xA116 SCRATCH_LIMIT_MAX => most_scratch,
-        0xA117 SCRATCH_LIMIT_CURRENT => core.context().config.scratch_keep_limit.min(most_scratch),
-        0xA118 CLOCK_COUNTERS => clock::sample(core.process(), gpu).map(|it| {
+        0xA117 SCRATCH_LIMIT_CURRENT => session.config().scratch_keep_limit.min(most_scratch),
+        0xA118 CLOCK_COUNTERS => gpu_clock::sample(session.connection(), gpu).map(|it| {
             [it.gpu_clock_counter, it.cpu_clock_counter, it.system_clock_counter, it.system_clock_freq]
         })?,
     })
@@ -136,7 +136,8 @@ pub fn of_cache(
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    let (cache, name) = (&agent.caches(&hsa.core)?.all[place], agent.cache_name(&hsa.core, place)?);
+    let (cache, name) =
+        (&agent.caches(&hsa.session)?.all[place], agent.cache_name(&hsa.session, place)?);
     answer!(attribute, value, {
         0 NAME_LENGTH => name.count_bytes() as u32,
         1 NAME => name.as_ptr() as u64,
@@ -148,7 +149,7 @@ pub fn of_cache(
 fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> Outcome<&'a Agent> {
     let mut nearest = (u32::MAX, hsa.agents.first_cpu());
     for cpu in hsa.agents.cpus() {
-        if let Some(link) = agent.link_to(cpu, hsa.core.process())?
+        if let Some(link) = agent.link_to(cpu, hsa.session.connection())?
             && link.weight < nearest.0
         {
             nearest = (link.weight, cpu);

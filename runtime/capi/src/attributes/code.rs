@@ -40,10 +40,10 @@ pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
         3 AGENT if has_agent => loaded.agent,
         4 CODE_OBJECT_STORAGE_TYPE => STORAGE_MEMORY,
         5 CODE_OBJECT_STORAGE_MEMORY_BASE => loaded.storage,
-        6 CODE_OBJECT_STORAGE_MEMORY_SIZE => loaded.object.bytes().len(),
+        6 CODE_OBJECT_STORAGE_MEMORY_SIZE => loaded.code.object.bytes().len(),
         8 LOAD_DELTA => loaded.delta(),
         9 LOAD_BASE => loaded.address(),
-        10 LOAD_SIZE => loaded.object.image_size(),
+        10 LOAD_SIZE => loaded.code.object.image_size(),
         11 URI_LENGTH => loaded.uri().len() as u32,
         12 URI => *loaded.uri(),
     })
@@ -52,12 +52,12 @@ pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
 /// An attribute of the symbol with this index.
 #[inline]
 pub fn of_loaded_symbol(loaded: &Loaded, index: u32, attribute: u32, value: &Answer) -> Outcome {
-    let offset = loaded.object.data_offset(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
+    let offset = loaded.code.object.data_offset(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
     answer!(attribute, value, {
         21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
         _ => {
-            let symbol = loaded.object.symbol_at(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
-            Described::new(&loaded.object, symbol, Some(loaded)).get(attribute, value)
+            let symbol = loaded.code.object.symbol_at(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
+            Described::new(&loaded.code.object, symbol, Some(loaded)).get(attribute, value)
         },
     })
 }

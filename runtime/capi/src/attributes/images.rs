@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use hsa::raw::image::{ALIGNMENT, Geometry};
+use hsa_core::image::{ALIGNMENT, Geometry};
 
 use crate::ffi::{Answer, answer};
 use crate::handle::Handle;

@@ -1,7 +1,6 @@
 //! Instruction sets. A handle spells out its target, so equal targets have equal handles.
 
-use hsa::raw::properties::{FBARRIERS, WORKGROUP_SIZE, grid_limits};
-use hsa::raw::target::Chip;
+use hsa_core::machine::{Chip, FBARRIERS, WORKGROUP_SIZE, grid_limits};
 use hsa_loader::{Feature, Processor, TargetId};
 
 use crate::ffi::{Answer, answer, terminated};

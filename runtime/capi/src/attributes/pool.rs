@@ -1,7 +1,7 @@
 //! The attributes of regions and memory pools, and of an agent's way to a pool.
 
-use hsa::raw::memory::{BLOCK, GRANULE};
-use hsa::raw::topology::Link;
+use hsa_core::machine::topology::Link;
+use hsa_core::memory::{BLOCK, GRANULE};
 use kfd_sys::sysfs::{link_flag, link_type};
 use zerocopy::{Immutable, IntoBytes};
 
@@ -15,7 +15,7 @@ const SEGMENT_GLOBAL: u32 = 0;
 const SEGMENT_GROUP: u32 = 3;
 
 pub fn of_region(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) -> Outcome {
-    let group_base = || pool.owner.gpu(&hsa.core).map(|gpu| gpu.apertures.lds_base);
+    let group_base = || pool.owner.gpu(&hsa.session).map(|gpu| gpu.apertures.lds_base);
     answer!(attribute, value, {
         4 ALLOC_MAX_SIZE => pool.largest_allocation(hsa),
         // No region is of the private segment.
@@ -30,7 +30,7 @@ pub fn of_region(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) 
 
 pub fn of_pool(hsa: &Library, pool: Pool<'_>, attribute: u32, value: &Answer) -> Outcome {
     let is_global = pool.coherence.is_some();
-    let shares_blocks = is_global && !pool.is_host() && hsa.core.context().config.suballocate;
+    let shares_blocks = is_global && !pool.is_host() && hsa.session.config().suballocate;
     answer!(attribute, value, {
         15 ACCESSIBLE_BY_ALL => pool.is_host(),
         16 ALLOC_MAX_SIZE => pool.largest_allocation(hsa),

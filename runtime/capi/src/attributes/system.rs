@@ -1,7 +1,7 @@
 //! The system's attributes and extensions.
 
-use hsa::raw::clock;
-use hsa::raw::properties::{AMD_EXTENSION_VERSION, HSA_VERSION};
+use hsa_core::machine::{AMD_EXTENSION_VERSION, HSA_VERSION};
+use hsa_core::time;
 
 use super::MACHINE_MODEL_LARGE;
 use crate::ffi::{Answer, answer};
@@ -29,20 +29,20 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
         0 VERSION_MAJOR => HSA_VERSION[0],
         1 VERSION_MINOR => HSA_VERSION[1],
-        2 TIMESTAMP => clock::now(),
-        3 TIMESTAMP_FREQUENCY => clock::FREQUENCY,
+        2 TIMESTAMP => time::now(),
+        3 TIMESTAMP_FREQUENCY => time::FREQUENCY,
         4 SIGNAL_MAX_WAIT => u64::MAX,
         5 ENDIANNESS => u32::from(cfg!(target_endian = "big")),
         6 MACHINE_MODEL => MACHINE_MODEL_LARGE,
         7 EXTENSIONS => mask(&EXTENSIONS),
         0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
-        0x201 SVM_SUPPORTED => hsa.core.process().has_svm(),
-        0x202 SVM_ACCESSIBLE_BY_DEFAULT => hsa.core.context().view.xnack
-            && hsa.core.visible().all(|gpu| gpu.target.processor().supports_xnack()),
+        0x201 SVM_SUPPORTED => hsa.session.locks().svm.is_available(),
+        0x202 SVM_ACCESSIBLE_BY_DEFAULT => hsa.session.xnack()
+            && hsa.session.gpus().iter().all(|gpu| gpu.target.processor().supports_xnack()),
         0x203 MWAITX_ENABLED => false,
-        0x204 DMABUF_SUPPORTED => hsa.core.process().exports_dmabufs(),
-        0x205 VIRTUAL_MEM_API_SUPPORTED => hsa.core.process().has_virtual_memory(),
-        0x206 XNACK_ENABLED => hsa.core.context().view.xnack,
+        0x204 DMABUF_SUPPORTED => hsa.session.connection().interface.exports_dmabufs(),
+        0x205 VIRTUAL_MEM_API_SUPPORTED => hsa.session.connection().interface.has_virtual_memory(),
+        0x206 XNACK_ENABLED => hsa.session.xnack(),
         0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
         0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],
     })

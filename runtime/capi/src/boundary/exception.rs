@@ -7,7 +7,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
-use hsa::raw::explain::log::say;
+use hsa_core::report::say;
 
 /// An `_Unwind_Exception` that has been caught. Dropping it destroys the thrown object.
 #[repr(transparent)]

@@ -6,7 +6,7 @@ mod exception;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use hsa::raw::explain::log::say;
+use hsa_core::report::say;
 
 use crate::library::{Library, running};
 use crate::status::{Outcome, Refusal, Status};

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 
-use hsa::raw::sync::ProcessLock;
+use hsa_core::sync::ProcessLock;
 
 use crate::boundary::exports;
 

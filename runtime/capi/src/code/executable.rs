@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use hsa::raw::sync::lock;
+use hsa_core::code::Imports;
+use hsa_core::sync::lock;
 
 use super::debugger::{self, Listing};
 use super::loaded::{Candidate, Loaded};
@@ -119,19 +120,10 @@ impl Executable {
             let reason = format_args!("the executable has a symbol {:?} already", twice.name);
             return Err(Status::VARIABLE_ALREADY_DEFINED.because(reason));
         }
-        let mut imports = BTreeMap::new();
-        for symbol in candidate.object.imports() {
-            let function = || contents.function(agent, symbol.name);
-            let variable = find(agent, symbol.name).or_else(|| find(Handle::NULL, symbol.name));
-            match variable.map(|(_, address)| address).or_else(function) {
-                Some(address) => _ = imports.insert(symbol.name.to_owned(), address),
-                None if symbol.weak => {}
-                None => {
-                    let reason = hsa_loader::Error::UndefinedSymbol(symbol.name.to_owned());
-                    return Err(Status::VARIABLE_UNDEFINED.because(reason));
-                }
-            }
-        }
+        let imports = Imports::link(&candidate.object, |name| {
+            let variable = find(agent, name).or_else(|| find(Handle::NULL, name));
+            variable.map(|(_, address)| address).or_else(|| contents.function(agent, name))
+        })?;
         let loaded = Arc::new(candidate.load(hsa, self.handle, imports)?);
         hsa.code.loaded.insert(loaded.handle, loaded.clone());
         contents.objects.push(loaded.clone());
@@ -158,9 +150,10 @@ impl Executable {
             return Some((handle, contents.definitions[place as usize].address));
         }
         contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
-            let index = loaded.object.symbol_index(name).filter(|&index| index < Handle::PARTS)?;
+            let index =
+                loaded.code.object.symbol_index(name).filter(|&index| index < Handle::PARTS)?;
             let handle = hsa.code.loaded.part(loaded.handle, Kind::Symbol, index);
-            Some((handle, loaded.address() + loaded.object.data_offset(index)?))
+            Some((handle, loaded.address() + loaded.code.object.data_offset(index)?))
         })
     }
 
@@ -172,7 +165,7 @@ impl Executable {
             .map(|(place, _)| hsa.code.executables.part(self.handle, Kind::Definition, place));
         let objects = contents.objects.iter().filter(|loaded| wanted(loaded.agent));
         let own = objects.flat_map(|loaded| {
-            (loaded.object.symbols().filter(is_listed))
+            (loaded.code.object.symbols().filter(is_listed))
                 .map(|symbol| hsa.code.loaded.part(loaded.handle, Kind::Symbol, symbol.index))
         });
         definitions.chain(own).collect()
@@ -183,6 +176,6 @@ impl Contents {
     /// Clients are shown no device functions, but a later object may call an earlier one's.
     fn function(&self, agent: Handle, name: &str) -> Option<u64> {
         let mut objects = self.objects.iter().filter(|loaded| loaded.agent == agent);
-        objects.find_map(|loaded| Some(loaded.address() + loaded.object.symbol(name)?.offset?))
+        objects.find_map(|loaded| loaded.code.export(name))
     }
 }

@@ -1,10 +1,8 @@
 //! A code object in the memory of its agent.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use hsa::raw::explain::overrides::explain_refusal;
-use hsa::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
+use hsa_core::code::{Imports, LoadedCode};
 use hsa_loader::{Bundle, CodeObject};
 
 use super::reader::Reader;
@@ -12,21 +10,19 @@ use super::uri;
 use crate::agent::Agent;
 use crate::handle::Handle;
 use crate::library::Library;
-use crate::status::{Outcome, Refusal, Status};
+use crate::status::{Outcome, Status};
 
 pub struct Loaded {
     pub handle: Handle,
     pub executable: Handle,
     /// Null for a program code object, whose variables all agents share.
     pub agent: Handle,
-    pub object: Arc<CodeObject<'static>>,
+    pub code: LoadedCode,
     /// The address of the ELF file that clients and debuggers are shown.
     pub storage: u64,
     /// The URI in the debugger's list, which must be there before anyone asks.
     pub listed_uri: String,
     mapped_uri: OnceLock<Option<String>>,
-    image: Allocation,
-    imports: BTreeMap<String, u64>,
     host_image: OnceLock<Vec<u8>>,
 }
 
@@ -45,11 +41,8 @@ impl<'a> Candidate<'a> {
         bytes: &'a [u8],
         reader: Option<&'a Reader>,
     ) -> Outcome<Self> {
-        let object = match agent.map(|agent| agent.gpu(&hsa.core)) {
-            Some(Ok(gpu)) => CodeObject::for_gpu(bytes, hsa.core.target(gpu)).map_err(|error| {
-                let reason = explain_refusal(&error, gpu.target.processor());
-                Refusal::from(error).status.because(reason)
-            })?,
+        let object = match agent.map(|agent| agent.gpu(&hsa.session)) {
+            Some(Ok(gpu)) => gpu.select_code(bytes)?,
             Some(Err(_)) => {
                 return Err(Status::INCOMPATIBLE_ARGUMENTS.because("a CPU runs no kernels"));
             }
@@ -69,37 +62,13 @@ impl<'a> Candidate<'a> {
     }
 
     /// Puts it into memory, with these addresses for its external symbols.
-    pub fn load(
-        self,
-        hsa: &Library,
-        executable: Handle,
-        imports: BTreeMap<String, u64>,
-    ) -> Outcome<Loaded> {
-        let resolve = |name: &str| imports.get(name).copied();
-        let image = match self.agent {
-            Some(agent) => {
-                let gpu = agent.gpu(&hsa.core)?;
-                let image = hsa.core.place_code(gpu, &self.object)?;
-                // SAFETY: the place is new, and made for this GPU and object.
-                unsafe { hsa.core.upload_code(gpu, &self.object, &image, resolve) }?;
-                image
-            }
-            None => {
-                let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
-                let (bytes, alignment) = (self.object.image_size(), self.object.image_alignment());
-                let image =
-                    hsa.core.memory().allocate_aligned(pool, bytes as usize, alignment as usize)?;
-                // SAFETY: it is new host memory of this length.
-                let contents = unsafe {
-                    std::slice::from_raw_parts_mut(image.address() as *mut u8, bytes as usize)
-                };
-                self.object.write_image(contents, image.address(), resolve)?;
-                image
-            }
-        };
+    pub fn load(self, hsa: &Library, executable: Handle, imports: Imports) -> Outcome<Loaded> {
         let agent = self.agent_handle();
-        let object = Arc::new(self.object.into_owned());
-        image.note_code(&object);
+        let code = match self.agent {
+            Some(agent) => agent.gpu(&hsa.session)?.load(self.object, imports)?,
+            None => LoadedCode::on_host(hsa.session.memory(), self.object, imports)?,
+        };
+        let object = &code.object;
         let storage = match self.reader {
             Some(Reader::Memory(bytes)) => bytes.as_ptr(),
             _ => object.bytes().as_ptr(),
@@ -113,12 +82,10 @@ impl<'a> Candidate<'a> {
             handle,
             executable,
             agent,
-            object,
+            code,
             storage,
             listed_uri,
             mapped_uri: OnceLock::new(),
-            image,
-            imports,
             host_image,
         })
     }
@@ -126,19 +93,20 @@ impl<'a> Candidate<'a> {
 
 impl Loaded {
     pub fn address(&self) -> u64 {
-        self.image.address()
+        self.code.image.address()
     }
 
     /// It names a file if the client's memory is one's mapping, so that it outlasts the process.
     pub fn uri(&self) -> &str {
         let is_clients = self.listed_uri.starts_with("memory:");
-        let find = || is_clients.then(|| uri::of_mapping(self.storage, self.object.bytes()))?;
+        let find =
+            || is_clients.then(|| uri::of_mapping(self.storage, self.code.object.bytes()))?;
         self.mapped_uri.get_or_init(find).as_ref().unwrap_or(&self.listed_uri)
     }
 
     /// What was added to the addresses in the file.
     pub fn delta(&self) -> u64 {
-        self.address().wrapping_sub(self.object.link_address())
+        self.address().wrapping_sub(self.code.object.link_address())
     }
 
     /// Where the CPU can read what an address in the image held after loading.
@@ -148,11 +116,10 @@ impl Loaded {
             None => {
                 // Zeroed pages cost nothing until they are touched, so the tail is left alone.
                 let mut image =
-                    zerocopy::FromZeros::new_vec_zeroed(self.object.image_size() as usize)
+                    zerocopy::FromZeros::new_vec_zeroed(self.code.object.image_size() as usize)
                         .or(Err(Status::OUT_OF_RESOURCES))?;
-                let initialized = &mut image[..self.object.initialized_size() as usize];
-                let resolve = |name: &str| self.imports.get(name).copied();
-                self.object.write_image(initialized, self.address(), resolve)?;
+                let initialized = &mut image[..self.code.object.initialized_size() as usize];
+                self.code.imports.write_image(&self.code.object, initialized, self.address())?;
                 self.host_image.get_or_init(|| image)
             }
         };

@@ -45,7 +45,7 @@ impl Code {
 
     /// The loaded object whose image holds an address.
     pub fn loaded_at(&self, address: u64) -> Outcome<Arc<Loaded>> {
-        let holds = |it: &Loaded| address.wrapping_sub(it.address()) < it.object.image_size();
+        let holds = |it: &Loaded| address.wrapping_sub(it.address()) < it.code.object.image_size();
         Ok(self.loaded.find(holds).ok_or(Status::INVALID_ARGUMENT)?)
     }
 }

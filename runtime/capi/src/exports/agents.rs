@@ -40,7 +40,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let agent = hsa.agents.get(agent)?;
-        let places = 0..agent.caches(&hsa.core)?.all.len() as u32;
+        let places = 0..agent.caches(&hsa.session)?.all.len() as u32;
         visit_all(places.map(|place| agent.part(Kind::Cache, place)), visit, data)
     }
 
@@ -52,7 +52,7 @@ exports!(
     ) -> Outcome {
         let found = hsa.agents.owner_of(cache, Kind::Cache).map(|(it, place)| (it, place as usize));
         let (owner, place) = found.ok_or(Status::INVALID_CACHE)?;
-        Status::INVALID_CACHE.unless(place < owner.caches(&hsa.core)?.all.len())?;
+        Status::INVALID_CACHE.unless(place < owner.caches(&hsa.session)?.all.len())?;
         agent::of_cache(hsa, owner, place, attribute, &required(value)?)
     }
 
@@ -61,14 +61,14 @@ exports!(
     fn hsa_amd_coherency_set_type(hsa: &Library, agent: Handle, kind: u32) -> Outcome {
         let agent = hsa.agents.get(agent)?;
         Status::INVALID_ARGUMENT.unless(kind <= 1)?;
-        agent.gpu(&hsa.core)?;
+        agent.gpu(&hsa.session)?;
         agent.coherent.store(kind == 0, Relaxed);
         Ok(())
     }
 
     fn hsa_amd_coherency_get_type(hsa: &Library, agent: Handle, kind: Option<Out<u32>>) -> Outcome {
         let (agent, kind) = (hsa.agents.get(agent)?, required(kind)?);
-        agent.gpu(&hsa.core)?;
+        agent.gpu(&hsa.session)?;
         kind.set(u32::from(!agent.coherent.load(Relaxed)))
     }
 
@@ -79,7 +79,7 @@ exports!(
         agent: Handle,
         _bytes: usize,
     ) -> Outcome {
-        hsa.agents.get(agent)?.gpu(&hsa.core)?;
+        hsa.agents.get(agent)?.gpu(&hsa.session)?;
         Err(Status::INVALID_ARGUMENT.into())
     }
 

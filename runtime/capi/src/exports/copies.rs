@@ -1,12 +1,11 @@
 //! Copies and fills.
 
-use hsa::raw::builtins::Pitched;
-use hsa::raw::copy::Route;
-use hsa::raw::process::Gpu;
-use hsa::raw::transfers::Place;
+use hsa_core::Gpu;
+use hsa_core::context::Pitched;
+use hsa_core::transfer::{BoxSize, End, Place, Request, Route};
 
 use super::prelude::*;
-use crate::copies::{Order, Shape};
+use crate::copies::ClientOrder;
 
 /// `hsa_pitched_ptr_t`: a base, and the distances between rows and between slices.
 type PitchedPointer = [u64; 3];
@@ -18,7 +17,7 @@ const GPU_DIRECTIONS: std::ops::RangeInclusive<u32> = 1..=3;
 /// The GPU that makes a copy between two agents: the source if that is one.
 fn copying_gpu(hsa: &Library, to: Handle, from: Handle) -> Outcome<Option<&Gpu>> {
     let (to, from) = (hsa.agents.get(to)?, hsa.agents.get(from)?);
-    Ok(from.gpu(&hsa.core).or_else(|_| to.gpu(&hsa.core)).ok())
+    Ok(from.gpu(&hsa.session).or_else(|_| to.gpu(&hsa.session)).ok())
 }
 
 /// The engines that a client may name, a bit each. Kernels stand in for those that cannot be had,
@@ -35,9 +34,9 @@ fn bit(route: Route) -> u32 {
 /// The GPU that copies between two different agents, and its best engine for that.
 fn best_route(hsa: &Library, to: Handle, from: Handle) -> Outcome<(&Gpu, Route)> {
     let gpu = copying_gpu(hsa, to, from)?.filter(|_| to != from).ok_or(Status::INVALID_AGENT)?;
-    let route = match hsa.agents.get(to)?.gpu(&hsa.core) {
+    let route = match hsa.agents.get(to)?.gpu(&hsa.session) {
         Ok(to) if to.index == gpu.index => Route::ToDevice,
-        Ok(peer) => hsa.core.engines(gpu).route_to(peer)?,
+        Ok(peer) => Route::between(gpu, peer)?,
         Err(_) => Route::ToHost,
     };
     Ok((gpu, if all_engines(gpu) & bit(route) == 0 { Route::ToDevice } else { route }))
@@ -48,15 +47,18 @@ fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
     let (gpu, best) = best_route(hsa, to, from)?;
     let unsuitable = match best {
         Route::Xgmi(_) => bit(Route::ToDevice) | bit(Route::ToHost),
-        Route::ToHost if hsa.core.engines(gpu).not_uploading(Route::ToDevice) == best => {
-            bit(Route::ToDevice)
-        }
+        Route::ToHost if Route::ToDevice.unless_upload_only(gpu) == best => bit(Route::ToDevice),
         _ => 0,
     };
     let suitable = all_engines(gpu) & !unsuitable;
     let routes = (0..Route::count(&gpu.node)).map(Route::of_engine);
-    let idle: u32 = routes.filter(|&it| hsa.core.engines(gpu).is_idle(it)).map(bit).sum();
+    let idle: u32 = routes.filter(|&it| hsa.copies.is_idle(gpu, it)).map(bit).sum();
     Ok(if suitable & idle == 0 { suitable } else { suitable & idle })
+}
+
+#[inline(always)]
+fn line(to: Address, from: Address, bytes: usize) -> Request {
+    Request::line(Place::Pageable { address: to }, Place::Pageable { address: from }, bytes as u64)
 }
 
 fn start_line(
@@ -64,11 +66,11 @@ fn start_line(
     to: Address,
     from: Address,
     bytes: usize,
-    order: &Order<'_>,
+    order: &ClientOrder<'_>,
 ) -> Outcome {
     Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
     // SAFETY: the header's promise.
-    unsafe { hsa.start_copy(Shape::line(to, from, bytes as u64), order) }
+    unsafe { hsa.start_copy(&mut line(to, from, bytes), order) }
 }
 
 /// One end of a box, which must fit in its rows and slices.
@@ -90,11 +92,13 @@ fn corner(
 exports!(
     fn hsa_memory_copy(hsa: &Library, to: Address, from: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
-        if let bytes @ 1.. = bytes as u64 {
-            let (to, from) = (hsa.core.destination(to, bytes)?, hsa.core.place(from, bytes)?);
-            // SAFETY: the header's promise.
-            let copy = || Ok(unsafe { hsa.core.copy(&to, &from, bytes) }?);
-            crate::trace::blocking_copy(bytes, [&to, &from], copy)?;
+        if bytes != 0 {
+            let (transfers, mut request) = (hsa.session.transfers(), line(to, from, bytes));
+            transfers.locate(&mut request)?;
+            // SAFETY: the header has the client vouch for both ranges.
+            let copy = || Ok(unsafe { transfers.copy(&request) }?);
+            let ends = [&request.to.place, &request.from.place];
+            crate::trace::blocking_copy(&hsa.session, bytes as u64, ends, copy)?;
         }
         Ok(())
     }
@@ -104,11 +108,15 @@ exports!(
         if count == 0 {
             return Ok(());
         }
-        match hsa.core.destination(address, (count as u64).saturating_mul(4)) {
-            Ok(Place::Pageable { .. }) | Err(_) => Err(Status::INVALID_ALLOCATION.into()),
-            // SAFETY: the range lies in memory that the client has allocated or locked.
-            Ok(place) => Ok(unsafe { hsa.core.fill(&place, value, count) }?),
-        }
+        let (transfers, bytes) = (hsa.session.transfers(), (count as u64).saturating_mul(4));
+        let is_known = |place: &Place| {
+            !matches!(place, Place::Pageable { .. })
+                || hsa.session.locks().with_lock(address, bytes, |_, _| ()).is_some()
+        };
+        let place = transfers.place(address, bytes, true).ok().filter(is_known);
+        let place = place.ok_or(Status::INVALID_ALLOCATION)?;
+        // SAFETY: the range lies in memory that the client has allocated or locked.
+        Ok(unsafe { transfers.fill(&place, zerocopy::transmute!([value; 4]), bytes) }?)
     }
 
     fn hsa_amd_memory_async_copy(
@@ -124,7 +132,7 @@ exports!(
     ) -> Outcome {
         let after = after.list_or_null(count as usize)?;
         let gpu = copying_gpu(hsa, to_agent, from_agent)?.map(|gpu| gpu.index);
-        start_line(hsa, to, from, bytes, &Order { gpu, route: None, after, done })
+        start_line(hsa, to, from, bytes, &ClientOrder { gpu, route: None, after, done })
     }
 
     fn hsa_amd_memory_async_copy_on_engine(
@@ -153,7 +161,7 @@ exports!(
             to,
             from,
             bytes,
-            &Order { gpu: Some(gpu.index), route: Some(route), after, done },
+            &ClientOrder { gpu: Some(gpu.index), route: Some(route), after, done },
         )
     }
 
@@ -193,10 +201,11 @@ exports!(
         let (range @ [bytes, rows, slices], after) =
             (range.get()?, after.list_or_null(count as usize)?);
         Status::INVALID_ARGUMENT.unless(GPU_DIRECTIONS.contains(&direction))?;
-        let gpu = Some(hsa.agents.get(agent)?.gpu(&hsa.core)?.index);
+        let gpu = Some(hsa.agents.get(agent)?.gpu(&hsa.session)?.index);
         let (to, from) = (corner(&to, &to_offset, range)?, corner(&from, &from_offset, range)?);
-        let shape = Shape { to, from, bytes: bytes.into(), rows, slices };
+        let extent = BoxSize { bytes: bytes.into(), rows, slices };
+        let mut request = Request { to: End::unknown(to), from: End::unknown(from), extent };
         // SAFETY: the header's promise.
-        unsafe { hsa.start_copy(shape, &Order { gpu, route: None, after, done }) }
+        unsafe { hsa.start_copy(&mut request, &ClientOrder { gpu, route: None, after, done }) }
     }
 );

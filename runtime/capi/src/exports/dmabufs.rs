@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 use std::os::fd::IntoRawFd;
 
-use hsa::ErrorKind;
-use hsa::raw::memory::{Coherence, Dmabuf, Import, Location};
+use hsa_core::ErrorKind;
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{Dmabuf, ImportRequest, Location};
 
 use super::prelude::*;
-use crate::imports::Origin;
+use crate::notes::Origin;
 
 /// `HSA_AMD_DMABUF_MAPPING_TYPE_PCIE`.
 const FOR_PCIE_DEVICE: u64 = 1;
@@ -21,22 +22,23 @@ fn export(
 ) -> Outcome {
     let (fd, offset) = (required(fd)?, required(offset)?);
     Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0 && flags & !FOR_PCIE_DEVICE == 0)?;
-    let record = hsa.core.memory().find(address).map(|found| found.record);
+    let record = hsa.session.memory().find(address).map(|found| found.record);
     let record = record.filter(|it| it.covers(address, bytes as u64));
     let Location::Gpu(gpu) = record.ok_or(Status::INVALID_ALLOCATION)?.pool.location else {
         return Err(Status::INVALID_AGENT.into());
     };
-    let gpu = &hsa.core.process().gpus[gpu];
+    let gpu = &hsa.session.connection().gpus[gpu];
     if flags & FOR_PCIE_DEVICE != 0 && !gpu.node.has_large_bar() {
         let reason = format_args!("other devices cannot reach {gpu}, which has a small BAR");
         return Err(Status::NOT_SUPPORTED.because(reason));
     }
     // UCX and RCCL try an export to learn whether the kernel has them.
-    let exported = hsa.core.memory().export_range(address..address + bytes as u64);
-    let (dmabuf, found) = exported.map_err(|error| match hsa.core.process().exports_dmabufs() {
-        true => error.into(),
-        false => Status::OUT_OF_RESOURCES.because(error).routine(),
-    })?;
+    let exported = hsa.session.exporter().export_range(address..address + bytes as u64);
+    let (dmabuf, found) =
+        exported.map_err(|error| match hsa.session.connection().interface.exports_dmabufs() {
+            true => error.into(),
+            false => Status::OUT_OF_RESOURCES.because(error).routine(),
+        })?;
     fd.set(dmabuf.into_raw_fd()).and(offset.set(found))
 }
 
@@ -64,7 +66,7 @@ exports!(
 
     fn hsa_amd_portable_close_dmabuf(hsa: &Library, fd: c_int) -> Outcome {
         // A zeroed variable, or a second call, would otherwise close some other file.
-        let described = Dmabuf::describe(hsa.core.process(), fd);
+        let described = Dmabuf::describe(hsa.session.connection(), fd);
         if let Some(error) = described.err().filter(|it| it.kind() == ErrorKind::InvalidInput) {
             return Err(Status::RESOURCE_FREE.because(error));
         }
@@ -89,10 +91,10 @@ exports!(
         if users.len() != count as usize {
             return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
         }
-        let dmabuf = Dmabuf::describe(hsa.core.process(), fd)?;
+        let dmabuf = Dmabuf::describe(hsa.session.connection(), fd)?;
         let (bytes, coherence) = (dmabuf.bytes, Coherence::Coarse);
-        let whole = Import { offset: 0, bytes, coherence, users, for_cpu: false };
-        let allocation = hsa.core.memory().import(&dmabuf, &whole)?;
+        let whole = ImportRequest { offset: 0, bytes, coherence, users, for_cpu: false };
+        let allocation = hsa.session.importer().import(&dmabuf, &whole)?;
         metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata.len()))?;
         // Clients read it as words.
         let words = dmabuf.metadata.chunks(8).map(|bytes| {
@@ -108,8 +110,8 @@ exports!(
 
     // The header has no status for memory that is not mapped, and ROCr's clients pass such.
     fn hsa_amd_interop_unmap_buffer(hsa: &Library, address: Address) -> Outcome {
-        match hsa.core.memory().with_entry(address, |it| (it.record.address, it.notes.origin)) {
-            Some((start, origin)) if origin != 0 && !hsa.end_import(start, Origin::Graphics) => {
+        match hsa.session.memory().with_entry(address, |it| it.placement().address) {
+            Some(start) if hsa.imports.holds(start) && !hsa.end_import(start, Origin::Graphics) => {
                 Err(Status::INVALID_ARGUMENT.because("an attachment is detached, not unmapped"))
             }
             _ => Ok(()),

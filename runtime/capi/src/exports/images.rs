@@ -1,11 +1,11 @@
 //! The images extension.
 
-use hsa::raw::builtins::Pitched;
-use hsa::raw::image::{
-    ALIGNMENT, Addressing, Description, Format, Geometry, Image, Layout, Region, Sampler,
+use hsa_core::context::Pitched;
+use hsa_core::image::{
+    ALIGNMENT, Addressing, Description, Format, Geometry, Image, ImageRegion, Layout, Sampler,
     Unsupported, foreign_layout,
 };
-use hsa::raw::target::image::Generation;
+use hsa_core::machine::{Generation, GpuIndex};
 
 use super::prelude::*;
 use crate::attributes::images as attributes;
@@ -70,7 +70,7 @@ fn capabilities(
 
 /// An image that a client asks about, or for.
 struct Request {
-    gpu: usize,
+    gpu: GpuIndex,
     generation: Generation,
     description: Description,
 }
@@ -109,7 +109,7 @@ impl Request {
         handle: Option<Out<Handle>>,
     ) -> Outcome {
         let handle = required(handle)?;
-        let image = Image::new(&hsa.core, layout, data, self.gpu)?;
+        let image = Image::new(hsa.session.transfers(), layout, data, self.gpu)?;
         handle.set(hsa.add_descriptor(Object::Image(image), &layout.descriptor(data))?)
     }
 }
@@ -120,8 +120,8 @@ fn image(hsa: &Library, agent: Handle, handle: Handle) -> Outcome<Image> {
     hsa.images.image(handle)
 }
 
-fn region(region: &In<[Dimensions; 2]>) -> Outcome<Region> {
-    region.get().map(|[offset, range]| Region { offset, range })
+fn region(region: &In<[Dimensions; 2]>) -> Outcome<ImageRegion> {
+    region.get().map(|[offset, range]| ImageRegion { offset, range })
 }
 
 fn rows(address: Address, row: u64, slice: u64) -> Outcome<Pitched> {
@@ -285,7 +285,7 @@ exports!(
     ) -> Outcome {
         let (to, part, from) = (image(hsa, agent, to)?, region(&part)?, rows(from, row, slice)?);
         // SAFETY: the header's promise.
-        Ok(unsafe { to.import(&hsa.core, part, from) }?)
+        Ok(unsafe { to.import(hsa.session.transfers(), part, from) }?)
     }
 
     fn hsa_ext_image_export(
@@ -299,7 +299,7 @@ exports!(
     ) -> Outcome {
         let (from, part, to) = (image(hsa, agent, from)?, region(&part)?, rows(to, row, slice)?);
         // SAFETY: the header's promise.
-        Ok(unsafe { from.export(&hsa.core, part, to) }?)
+        Ok(unsafe { from.export(hsa.session.transfers(), part, to) }?)
     }
 
     fn hsa_ext_image_copy(
@@ -312,13 +312,13 @@ exports!(
         range: In<Dimensions>,
     ) -> Outcome {
         let (from, to) = (image(hsa, agent, from)?, image(hsa, agent, to)?);
-        let part = Region { offset: from_offset.get()?, range: range.get()? };
+        let part = ImageRegion { offset: from_offset.get()?, range: range.get()? };
         let to_offset = to_offset.get()?;
         if from.gpu != to.gpu {
             return Err(Status::INVALID_ARGUMENT.because("the images belong to different GPUs"));
         }
         // SAFETY: the header's promise.
-        Ok(unsafe { from.copy(&hsa.core, part, &to, to_offset) }?)
+        Ok(unsafe { from.copy(hsa.session.transfers(), part, &to, to_offset) }?)
     }
 
     fn hsa_ext_image_clear(
@@ -331,7 +331,7 @@ exports!(
         let (target, part) = (image(hsa, agent, target)?, region(&part)?);
         let colour = colour.list(target.layout.description.format.channels())?;
         // SAFETY: the header's promise.
-        Ok(unsafe { target.clear(&hsa.core, part, colour) }?)
+        Ok(unsafe { target.clear(hsa.session.transfers(), part, colour) }?)
     }
 
     fn hsa_ext_sampler_create(

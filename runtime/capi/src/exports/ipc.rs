@@ -1,10 +1,9 @@
 //! Memory and signals that several processes hold.
 
-use hsa::raw::memory::ipc::IpcHandle;
-use hsa::raw::memory::{GRANULE, Location};
+use hsa_core::memory::{GRANULE, IpcHandle, Location};
 
 use super::prelude::*;
-use crate::imports::Origin;
+use crate::notes::Origin;
 
 exports!(
     fn hsa_amd_ipc_memory_create(
@@ -13,7 +12,7 @@ exports!(
         bytes: usize,
         handle: Option<Out<IpcHandle>>,
     ) -> Outcome {
-        let (handle, memory) = (required(handle)?, hsa.core.memory());
+        let (handle, memory) = (required(handle)?, hsa.session.memory());
         let record = required(memory.find(address))?.record;
         // Older versions of HIP round the length up.
         let is_whole = [record.bytes, record.bytes.next_multiple_of(GRANULE)].contains(&bytes);
@@ -21,7 +20,7 @@ exports!(
         if record.pool.location == Location::Host {
             return Err(Status::INVALID_ARGUMENT.because("only a GPU's memory can be shared"));
         }
-        handle.set(hsa.core.context().ipc.share(memory, address, bytes)?)
+        handle.set(hsa.session.ipc().share(hsa.session.exporter(), address, bytes)?)
     }
 
     fn hsa_amd_ipc_memory_attach(
@@ -34,11 +33,11 @@ exports!(
     ) -> Outcome {
         let (address, handle) = (required(address)?, handle.get()?);
         let users = hsa.gpus_among(agents.list(count as usize)?)?;
-        let allocation = hsa.core.memory().attach(&handle, bytes, &users)?;
+        let allocation = hsa.session.importer().attach(&handle, bytes, &users)?;
         let names_cpu = users.len() != count as usize;
         if let Location::Gpu(gpu) = allocation.pool().location
             && names_cpu
-            && !hsa.core.process().gpus[gpu].node.has_large_bar()
+            && !hsa.session.connection().gpus[gpu].node.has_large_bar()
         {
             return Err(Status::INVALID_ARGUMENT.because("the CPU cannot reach that GPU's memory"));
         }
@@ -55,7 +54,7 @@ exports!(
         handle: Option<Out<IpcHandle>>,
     ) -> Outcome {
         let (handle, signal) = (required(handle)?, hsa.signal(signal)?);
-        handle.set(hsa.core.signals().offer(&hsa.core.context().ipc, signal)?)
+        handle.set(hsa.session.signals().shared.offer(hsa.session.ipc(), signal)?)
     }
 
     fn hsa_amd_ipc_signal_attach(
@@ -64,6 +63,6 @@ exports!(
         signal: Option<Out<Handle>>,
     ) -> Outcome {
         let (signal, handle) = (required(signal)?, handle.get()?);
-        signal.set(Handle(hsa.core.signals().attach(&hsa.core.context().ipc, &handle)?))
+        signal.set(Handle(hsa.session.signals().shared.attach(hsa.session.ipc(), &handle)?))
     }
 );

@@ -46,10 +46,15 @@ impl Segment {
             storage_type: STORAGE_MEMORY,
             padding: 0,
             storage_base: loaded.storage,
-            storage_size: loaded.object.bytes().len(),
-            storage_offset: loaded.object.segments().first().map_or(0, |first| first.file_offset),
+            storage_size: loaded.code.object.bytes().len(),
+            storage_offset: loaded
+                .code
+                .object
+                .segments()
+                .first()
+                .map_or(0, |first| first.file_offset),
             base: loaded.address(),
-            size: loaded.object.image_size(),
+            size: loaded.code.object.image_size(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Regions and pools, and allocating from them.
 
-use hsa::raw::memory::Location;
+use hsa_core::memory::{Freed, Location};
 
 use super::prelude::*;
 use crate::attributes::pool as attributes;
+use crate::notes::ClientNotes;
 use crate::pool::Pool;
 
 #[inline(always)]
@@ -101,11 +102,17 @@ exports!(
 
     #[also(hsa_amd_memory_pool_free)]
     fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
-        match address == 0 || hsa.memory.free(address) {
-            true => Ok(()),
-            false if hsa.imports.holds(address) => Err(Status::INVALID_ARGUMENT
+        match hsa.memory.free(address) {
+            Freed::Done => Ok(()),
+            Freed::Noted(noted) => {
+                let (notes, _allocation) = *noted;
+                ClientNotes::from_core(notes).announce_free();
+                Ok(())
+            }
+            Freed::Unknown if address == 0 => Ok(()),
+            Freed::Unknown if hsa.imports.holds(address) => Err(Status::INVALID_ARGUMENT
                 .because("imported memory is detached or unmapped, not freed")),
-            false => Err(Status::INVALID_ALLOCATION.into()),
+            Freed::Unknown => Err(Status::INVALID_ALLOCATION.into()),
         }
     }
 
@@ -121,14 +128,16 @@ exports!(
         Status::INVALID_ARGUMENT.unless(count != 0 && flags.is_null() && address != 0)?;
         let handles = agents.list(count as usize)?;
         let agents = hsa.agents.list(handles)?;
-        let Some(found) = hsa.core.memory().find(address) else {
-            let is_locked = hsa.core.memory().with_lock(address, 1, |_, _| ()).is_some();
+        let Some(found) = hsa.session.memory().find(address) else {
+            let is_locked = hsa.session.locks().with_lock(address, 1, |_, _| ()).is_some();
             return if is_locked { Ok(()) } else { hsa.allow_virtual(address, handles) };
         };
         if found.record.pool.location == Location::Host {
             return Ok(());
         }
-        Ok(found.object.map(agents.iter().filter_map(|agent| agent.gpu(&hsa.core).ok()))?)
+        Ok(found.object.map(
+            agents.iter().filter_map(|agent| agent.gpu(&hsa.session).ok().map(|gpu| &**gpu)),
+        )?)
     }
 
     // Fences hand coarse-grained memory from one agent to the next, so there is nothing to do.

@@ -16,7 +16,7 @@ fn lacking(feature: &str) -> Outcome {
 }
 
 fn check_gpu(hsa: &Library, agent: Handle) -> Outcome {
-    hsa.agents.get(agent)?.gpu(&hsa.core).map(drop)
+    hsa.agents.get(agent)?.gpu(&hsa.session).map(drop)
 }
 
 fn stream_counters(hsa: &Library, agent: Handle) -> Outcome {

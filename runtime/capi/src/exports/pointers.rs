@@ -1,15 +1,17 @@
 //! Locking the client's own memory, and what is known of an address.
 
-use hsa::raw::memory::vmem::User;
-use hsa::raw::memory::{Coherence, FreeNotice, Location};
+use hsa_core::machine::Coherence;
+use hsa_core::memory::vmem::Accessor;
+use hsa_core::memory::{Location, Placement};
 use zerocopy::{Immutable, IntoBytes};
 
 use super::prelude::*;
-use crate::agent::gpu_handle;
+use crate::agent::{Agent, gpu_handle};
+use crate::boundary::client;
+use crate::notes::{ClientNotes, FreeNotice, OnFree};
 use crate::pool::global_flags;
 
 /// `hsa_amd_pointer_type_t`.
-const ALLOCATED: u32 = 1;
 const LOCKED: u32 = 2;
 const RESERVED: u32 = 5;
 const VIRTUAL: u32 = 6;
@@ -30,29 +32,32 @@ struct PointerInfo {
     padding: [u8; 3],
 }
 
-type OnFree = extern "C" fn(Address, Address);
-
 fn describe(hsa: &Library, address: Address) -> PointerInfo {
     // ROCr reports the extended scope as plain fine grain here.
     let flags = |it| global_flags(if it == Coherence::ExtendedFine { Coherence::Fine } else { it });
-    let (memory, host) = (hsa.core.memory(), hsa.agents.first_cpu().handle);
-    let allocated = memory.with_entry(address, |entry| PointerInfo {
-        kind: ALLOCATED.max(entry.notes.origin.into()),
-        agent_base: entry.record.address,
-        host_base: entry.record.address,
-        bytes: entry.record.bytes,
-        user_data: entry.notes.user_data,
-        owner: match (entry.record.pool.location, entry.notes.owner) {
-            (Location::Gpu(gpu), _) => gpu_handle(gpu),
-            (Location::Host, 0) => host,
-            (Location::Host, cpu) => Handle(cpu),
-        },
-        global_flags: flags(entry.record.pool.usage.coherence),
-        registered: true,
-        ..PointerInfo::default()
+    let (memory, host) = (hsa.session.memory(), hsa.agents.first_cpu().handle);
+    let allocated = memory.with_entry(address, |entry| {
+        let Placement { address, bytes, pool } = entry.placement();
+        let (origin, user_data) =
+            ClientNotes::of(entry).map_or_else(Default::default, |it| (it.origin, it.user_data));
+        let on_node = |cpu: &&Agent| Some(cpu.node.id) == pool.usage.numa_node;
+        PointerInfo {
+            kind: origin as u32,
+            agent_base: address,
+            host_base: address,
+            bytes,
+            user_data,
+            owner: match pool.location {
+                Location::Gpu(gpu) => gpu_handle(gpu),
+                Location::Host => hsa.agents.cpus().find(on_node).map_or(host, |cpu| cpu.handle),
+            },
+            global_flags: flags(pool.usage.coherence),
+            registered: true,
+            ..PointerInfo::default()
+        }
     });
     let locked = || {
-        memory.with_lock(address, 1, |lock, _| PointerInfo {
+        hsa.session.locks().with_lock(address, 1, |lock, _| PointerInfo {
             kind: LOCKED,
             agent_base: lock.gpu_address,
             host_base: lock.host,
@@ -65,7 +70,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
         })
     };
     let reserved = || {
-        let span = hsa.core.context().virtual_memory.find(address)?;
+        let span = hsa.session.virtual_memory().find(address)?;
         let memory = span.memory.map(|(memory, _)| memory);
         let owner = memory.as_ref().and_then(|it| hsa.agents.get(gpu_handle(it.gpu)).ok());
         Some(PointerInfo {
@@ -75,7 +80,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
             bytes: span.bytes,
             owner: owner.map_or(Handle::NULL, |it| it.handle),
             global_flags: memory.as_ref().map_or(0, |it| flags(it.usage.coherence)),
-            registered: memory.is_some(),
+            registered: !span.is_pageable,
             ..PointerInfo::default()
         })
     };
@@ -86,7 +91,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
         .unwrap_or_default()
 }
 
-/// Every visible GPU gets to reach the range, whichever the client names.
+/// Every visible GPU gets to reach the range, whichever the client names, unless it is managed.
 fn lock(
     hsa: &Library,
     host: Address,
@@ -99,12 +104,11 @@ fn lock(
     let gpu_address = required(gpu_address)?;
     Status::INVALID_ARGUMENT.unless(host != 0 && bytes != 0)?;
     gpu_address.set(0)?;
-    hsa.agents.list(agents.list_or_null(required(count.try_into().ok())?)?)?;
+    let agents = hsa.agents.list(agents.list_or_null(required(count.try_into().ok())?)?)?;
+    let named: Vec<_> =
+        agents.iter().filter_map(|it| Some(it.gpu(&hsa.session).ok()?.index)).collect();
     // SAFETY: the client asks for this, and keeps the range until it unlocks it.
-    let exposed = unsafe { hsa.core.memory().expose(host, bytes, coherence?) }?;
-    gpu_address.set(exposed.gpu_address)?;
-    hsa.core.memory().record_lock(exposed);
-    Ok(())
+    gpu_address.set(unsafe { hsa.session.locks().lock(host, bytes, coherence?, &named) }?)
 }
 
 exports!(
@@ -139,7 +143,7 @@ exports!(
 
     // The header has no status for memory that is not locked, and ROCr's clients pass such.
     fn hsa_amd_memory_unlock(hsa: &Library, host: Address) -> Outcome {
-        hsa.core.memory().unlock(host);
+        hsa.session.locks().unlock(host);
         Ok(())
     }
 
@@ -147,7 +151,7 @@ exports!(
         hsa: &Library,
         address: Address,
         info: Option<Out<u32>>,
-        allocate: Option<extern "C" fn(usize) -> Option<Out<Handle>>>,
+        allocate: Option<extern "C-unwind" fn(usize) -> Option<Out<Handle>>>,
         count: Option<Out<u32>>,
         agents: Option<Out<Option<Out<Handle>>>>,
     ) -> Outcome {
@@ -163,14 +167,14 @@ exports!(
         if found.kind == 0 {
             return count.set(0).and(agents.set(None));
         }
-        let object = hsa.core.memory().find(address).map(|found| found.object);
-        let allowed = hsa.core.context().virtual_memory.users(address, 1, false);
-        let users = hsa.core.visible().filter(|gpu| {
+        let object = hsa.session.memory().find(address).map(|found| found.object);
+        let allowed = hsa.session.virtual_memory().users(address, 1, false);
+        let users = hsa.session.gpus().iter().filter(|gpu| {
             object.as_ref().is_none_or(|it| it.is_mapped_on(gpu))
-                && allowed.as_ref().is_none_or(|it| it.contains(&User::Gpu(gpu.index)))
+                && allowed.as_ref().is_none_or(|it| it.contains(&Accessor::Gpu(gpu.index)))
         });
         let users: Vec<Handle> = users.map(|gpu| gpu_handle(gpu.index)).collect();
-        let list = allocate(size_of_val(users.as_slice()));
+        let list = client::call(|| allocate(size_of_val(users.as_slice()))).flatten();
         match &list {
             Some(list) => list.put(users.as_slice())?,
             None => Status::OUT_OF_RESOURCES.unless(users.is_empty())?,
@@ -183,9 +187,14 @@ exports!(
         address: Address,
         data: Address,
     ) -> Outcome {
-        let memory = hsa.core.memory();
-        let set = memory.with_entry(address, |entry| entry.notes.user_data = data);
-        required(set.or_else(|| memory.with_lock(address, 1, |lock, _| lock.user_data = data)))
+        let memory = hsa.session.memory();
+        let set = memory
+            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.user_data = data));
+        required(
+            set.or_else(|| {
+                hsa.session.locks().with_lock(address, 1, |lock, _| lock.user_data = data)
+            }),
+        )
     }
 
     fn hsa_amd_register_deallocation_callback(
@@ -196,7 +205,10 @@ exports!(
     ) -> Outcome {
         let notice = FreeNotice { address, callback: required(callback)?, data };
         Status::INVALID_ARGUMENT.unless(address != 0)?;
-        let added = hsa.core.memory().with_entry(address, |entry| entry.notes.on_free.push(notice));
+        let added = hsa
+            .session
+            .memory()
+            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.on_free.push(notice)));
         Status::INVALID_ALLOCATION.unless(added.is_some())
     }
 
@@ -209,10 +221,9 @@ exports!(
         let is_meant = |it: &mut FreeNotice| {
             it.address == address && std::ptr::fn_addr_eq(it.callback, callback)
         };
-        let removed = hsa
-            .core
-            .memory()
-            .with_entry(address, |entry| entry.notes.on_free.extract_if(.., is_meant).count());
+        let removed = hsa.session.memory().with_entry(address, |entry| {
+            ClientNotes::change(entry, |it| it.on_free.extract_if(.., is_meant).count())
+        });
         Status::INVALID_ARGUMENT.unless(removed > Some(0))
     }
 );

@@ -16,7 +16,9 @@ exports!(
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
         // A trace always needs the times.
         let on = enable != 0 || crate::trace::is_on();
-        if let Some(own) = hsa.core.visible().find_map(|it| hsa.core.engines(it).own_queue(queue)) {
+        if let Some(own) =
+            hsa.copies.own_queues().find(|it| std::ptr::from_ref(it.ring().abi()) as u64 == queue)
+        {
             return Ok(own.set_profiling(on)?);
         }
         let queue = hsa.queues.get(queue)?;
@@ -45,7 +47,7 @@ exports!(
         time: Option<Out<[u64; 2]>>,
     ) -> Outcome {
         let (time, agent, signal) = (required(time)?, hsa.agents.get(agent)?, hsa.signal(signal)?);
-        time.set(hsa.core.context().system_time(agent.gpu(&hsa.core)?, stamps(signal))?)
+        time.set(agent.gpu(&hsa.session)?.system_time(stamps(signal))?)
     }
 
     fn hsa_amd_profiling_get_async_copy_time(
@@ -63,7 +65,6 @@ exports!(
         tick: u64,
         time: Option<Out<[u64; 1]>>,
     ) -> Outcome {
-        required(time)?
-            .set(hsa.core.context().system_time(hsa.agents.get(agent)?.gpu(&hsa.core)?, [tick])?)
+        required(time)?.set(hsa.agents.get(agent)?.gpu(&hsa.session)?.system_time([tick])?)
     }
 );

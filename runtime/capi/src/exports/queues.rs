@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use hsa::raw::queue::{NORMAL_PRIORITY, PACKET_COUNTS, SoftQueue};
-use hsa::raw::sync::lock;
+use hsa_core::queue::{NORMAL_PRIORITY, PACKET_COUNTS, SoftQueue};
+use hsa_core::sync::lock;
 use kfd_sys::amd::queue_type;
 
 use super::prelude::*;
@@ -35,7 +35,7 @@ pub fn create(
 ) -> Outcome<Address> {
     Status::INVALID_ARGUMENT
         .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
-    let gpu = hsa.agents.get(agent)?.gpu(&hsa.core).or(Err(Status::INVALID_QUEUE_CREATION))?;
+    let gpu = hsa.agents.get(agent)?.gpu(&hsa.session).or(Err(Status::INVALID_QUEUE_CREATION))?;
     if kind == queue_type::COOPERATIVE {
         return hsa.share_cooperative_queue(gpu, callback);
     }
@@ -79,7 +79,7 @@ exports!(
         let coherence =
             region.coherence.filter(|_| region.is_host()).ok_or(Status::INVALID_REGION)?;
         hsa.signal(doorbell)?;
-        let soft = SoftQueue::new(hsa.core.memory(), packets, coherence)?;
+        let soft = SoftQueue::new(hsa.session.memory(), packets, coherence)?;
         soft.abi().queue_type.store(kind, Relaxed);
         soft.abi().features.store(features, Relaxed);
         soft.abi().doorbell_signal.store(doorbell.0, Relaxed);
@@ -128,7 +128,7 @@ exports!(
     ) -> Outcome {
         let queue = hsa.queues.get(queue)?;
         let (hardware, wanted) = (queue.hardware()?, mask.list(mask_words(bits)?)?);
-        let mask = hsa.core.cu_mask(hardware.queue.gpu(), (bits != 0).then_some(wanted))?;
+        let mask = hsa.gpu(hardware.queue.gpu().index)?.cu_mask((bits != 0).then_some(wanted))?;
         let mut current = lock(&hardware.cu_mask);
         hardware.queue.set_cu_mask(&mask.words)?;
         *current = Some(mask.words);
@@ -146,7 +146,7 @@ exports!(
         let hardware = queue.hardware()?;
         let mut words = match lock(&hardware.cu_mask).clone() {
             Some(words) => words,
-            None => hsa.core.cu_mask(hardware.queue.gpu(), None)?.words,
+            None => hsa.gpu(hardware.queue.gpu().index)?.cu_mask(None)?.words,
         };
         words.resize(mask_words(bits)?, 0);
         mask.put(words.as_slice())

@@ -3,7 +3,7 @@
 use std::convert::identity;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use hsa::raw::signal::Notify;
+use hsa_core::signal::Notify;
 
 use super::prelude::*;
 use crate::boundary::survive_panic;
@@ -33,13 +33,13 @@ fn create(
     let signal = required(signal)?;
     Status::INVALID_ARGUMENT.unless(attributes & !(GPU_ONLY | IPC) == 0)?;
     if attributes & IPC != 0 {
-        return signal.set(Handle(hsa.core.signals().create_shared(value)?));
+        return signal.set(Handle(hsa.session.signals().shared.create(value)?));
     }
     Status::INVALID_ARGUMENT.unless(consumers.len() < 2 || !has_duplicates(consumers))?;
     let only_gpus = attributes & GPU_ONLY != 0
         || (!consumers.is_empty() && !hsa.agents.list(consumers)?.iter().any(|it| it.is_cpu()));
-    let notify = if only_gpus { Notify::Never } else { hsa.core.context().config.notify };
-    signal.set(Handle(hsa.core.signals().create_for_client(value, notify)?))
+    let notify = if only_gpus { Notify::Never } else { hsa.session.notify() };
+    signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?))
 }
 
 fn conditions(
@@ -301,6 +301,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let function = required(function)?;
-        hsa.handlers.with(&hsa.core, |thread| thread.run_after(Vec::new(), move || function(data)))
+        hsa.handlers
+            .with(&hsa.session, |thread| thread.run_after(Vec::new(), move || function(data)))
     }
 );

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use hsa::raw::memory::Location;
-use hsa::raw::memory::svm::{self, Attributes, Change, Reach};
+use hsa_core::machine::GpuIndex;
+use hsa_core::memory::{Attributes, Change, Location, Reach, svm};
 use kfd_sys::kfd::svm_flag;
 
 use super::prelude::*;
 use crate::agent::gpu_handle;
-use crate::deferred::Deferred;
 
 /// `hsa_amd_svm_attribute_pair_t`.
 type Pair = [u64; 2];
@@ -44,7 +43,7 @@ fn flag(attribute: u64) -> Outcome<u32> {
 
 fn pages(hsa: &Library, address: Address, bytes: usize) -> Outcome<Range<u64>> {
     Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0)?;
-    if !hsa.core.process().has_svm() {
+    if !hsa.session.locks().svm.is_available() {
         return Err(Status::NOT_SUPPORTED.because("the driver has no shared virtual memory"));
     }
     Ok(svm::pages(address, bytes as u64)?)
@@ -106,7 +105,7 @@ fn answer(hsa: &Library, pages: &Range<u64>, found: &Attributes, question: Pair)
         MIGRATION_GRANULARITY => found.granularity.into(),
         PREFERRED_LOCATION => agent_at(hsa, found.preferred),
         PREFETCH_LOCATION => {
-            agent_at(hsa, hsa.prefetches.destination(hsa.core.process(), pages.clone())?)
+            agent_at(hsa, hsa.prefetches.destination(&hsa.session.locks().svm, pages.clone())?)
         }
         ACCESS_QUERY => {
             let access = match location(hsa, Handle(value))? {
@@ -135,7 +134,7 @@ exports!(
     ) -> Outcome {
         let changes = changes(hsa, pairs.list(count)?)?;
         // SAFETY: the client asks for this.
-        Ok(unsafe { hsa.core.process().change_svm(pages(hsa, address, bytes)?, &changes) }?)
+        Ok(unsafe { hsa.session.locks().manage(pages(hsa, address, bytes)?, &changes) }?)
     }
 
     fn hsa_amd_svm_attributes_get(
@@ -146,7 +145,7 @@ exports!(
         count: usize,
     ) -> Outcome {
         let pages = pages(hsa, address, bytes)?;
-        let found = hsa.core.process().svm_attributes(pages.clone())?;
+        let found = hsa.session.locks().svm.attributes(pages.clone())?;
         if count == 0 {
             return Ok(());
         }
@@ -168,21 +167,19 @@ exports!(
         let (to, after) = (location(hsa, agent)?, after.list(count as usize)?);
         let pages = pages(hsa, address, bytes)?;
         // This refuses what is not ordinary memory, while there is a status to give.
-        hsa.core.process().svm_attributes(pages.clone())?;
-        let deferred = Deferred {
-            name: "a prefetch",
-            gpus: if let Location::Gpu(gpu) = to { vec![gpu] } else { vec![] },
-            after,
-            done: Some(done).filter(|&it| it != Handle::NULL),
-        };
+        hsa.session.locks().svm.attributes(pages.clone())?;
+        let gpu = if let Location::Gpu(gpu) = to { Some(gpu) } else { None };
         // A call that is refused must not displace the prefetches that are listed.
-        after.iter().chain(&deferred.done).try_for_each(|&it| hsa.signal(it).map(drop))?;
-        let listed = hsa.prefetches.list(pages.clone(), to);
-        hsa.defer(deferred, move |core| {
+        let to_complete = Some(done).filter(|&it| it != Handle::NULL);
+        hsa.report_if_abandoned("a prefetch", gpu.unwrap_or(GpuIndex::FIRST), after, to_complete)?;
+        let after = after.iter().map(|&it| hsa.share_signal(it)).collect::<Outcome<_>>()?;
+        let done = to_complete.map(|it| hsa.share_signal(it)).transpose()?;
+        let (listed, session) = (hsa.prefetches.list(pages.clone(), to), hsa.session.clone());
+        Ok(hsa.copies.run_after(("a prefetch", gpu), after, done, move || {
             // SAFETY: moving the pages gives no GPU more access to them.
-            let outcome = unsafe { core.process().change_svm(pages, &[Change::Prefetch(to)]) };
+            let outcome = unsafe { session.locks().manage(pages, &[Change::Prefetch(to)]) };
             drop(listed);
             outcome
-        })
+        })?)
     }
 );

@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 use std::os::fd::IntoRawFd;
 
-use hsa::raw::memory::vmem::{Access, Physical};
-use hsa::raw::memory::{Coherence, Dmabuf, Usage};
-use hsa::raw::process::page_size;
+use hsa_core::driver::page_size;
+use hsa_core::machine::Coherence;
+use hsa_core::memory::vmem::{Permission, Physical};
+use hsa_core::memory::{Dmabuf, Usage};
 
 use super::prelude::*;
 use crate::agent::gpu_handle;
@@ -20,7 +21,8 @@ const PINNED: u32 = 1;
 const NO_REGISTER: u64 = 1;
 
 /// By their values in `hsa_access_permission_t`.
-const ACCESSES: [Access; 4] = [Access::None, Access::Read, Access::Write, Access::ReadWrite];
+const ACCESSES: [Permission; 4] =
+    [Permission::None, Permission::Read, Permission::Write, Permission::ReadWrite];
 
 /// `hsa_amd_memory_access_desc_t`.
 #[derive(Clone, Copy)]
@@ -39,7 +41,7 @@ fn reserve(
     flags: u64,
 ) -> Outcome {
     let address = required(address.filter(|_| bytes != 0))?;
-    let (memory, alignment) = (&hsa.core.context().virtual_memory, alignment as usize);
+    let (memory, alignment) = (hsa.session.virtual_memory(), alignment as usize);
     address.set(match flags {
         0 => memory.reserve(bytes, wanted, alignment)?,
         NO_REGISTER => memory.reserve_pageable(bytes, wanted, alignment)?,
@@ -79,7 +81,7 @@ exports!(
 
     fn hsa_amd_vmem_address_free(hsa: &Library, address: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0)?;
-        match hsa.core.context().virtual_memory.unreserve(address, bytes).map_err(refusal)? {
+        match hsa.session.virtual_memory().unreserve(address, bytes).map_err(refusal)? {
             true => Ok(()),
             false => Err(Status::RESOURCE_FREE.because("memory is still mapped in the range")),
         }
@@ -97,10 +99,10 @@ exports!(
         let (handle, pool) = (required(handle)?, required(hsa.pool(pool).ok())?);
         let is_whole_pages = bytes != 0 && bytes.is_multiple_of(page_size());
         Status::INVALID_ARGUMENT.unless(is_whole_pages && [UNPINNED, PINNED].contains(&kind))?;
-        let gpu = (pool.owner.gpu(&hsa.core))
+        let gpu = (pool.owner.gpu(&hsa.session))
             .map_err(|_| Status::INVALID_ARGUMENT.because("virtual memory needs a GPU's pool"))?;
         let usage = pool.usage(hsa, bytes, flags.try_into().map_err(|_| unknown(flags))?)?;
-        let memory = Physical::create(hsa.core.memory(), gpu, bytes, usage)?;
+        let memory = Physical::create(hsa.session.memory(), gpu, bytes, usage)?;
         handle.set(hsa.physical.add(memory, kind, pool.handle))
     }
 
@@ -118,7 +120,7 @@ exports!(
         flags: u64,
     ) -> Outcome {
         let held = required(hsa.physical.get(handle))?;
-        let (memory, label) = (&hsa.core.context().virtual_memory, held.label(handle));
+        let (memory, label) = (hsa.session.virtual_memory(), held.label(handle));
         no_flags(flags)?;
         if offset != 0 && memory.reservation_start(address) != address.checked_sub(offset as u64) {
             let reason = "a mapping starts at the start of its memory, so the offset must be 0";
@@ -129,7 +131,7 @@ exports!(
 
     fn hsa_amd_vmem_unmap(hsa: &Library, address: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0)?;
-        hsa.core.context().virtual_memory.unmap(address, bytes).map_err(refusal)
+        hsa.session.virtual_memory().unmap(address, bytes).map_err(refusal)
     }
 
     fn hsa_amd_vmem_set_access(
@@ -153,7 +155,7 @@ exports!(
         agent: Handle,
     ) -> Outcome {
         let (access, user) = (required(access.filter(|_| address != 0))?, hsa.user(agent)?);
-        let found = hsa.core.context().virtual_memory.access(address, user);
+        let found = hsa.session.virtual_memory().access(address, user);
         let value = ACCESSES.iter().position(|&it| Some(it) == found);
         access.set(value.ok_or(Status::INVALID_ALLOCATION)? as u32)
     }
@@ -175,7 +177,7 @@ exports!(
         fd: c_int,
         handle: Option<Out<Handle>>,
     ) -> Outcome {
-        let (handle, process) = (required(handle)?, hsa.core.process());
+        let (handle, process) = (required(handle)?, hsa.session.connection());
         let usage = Usage::code(Coherence::Coarse);
         let memory = Physical::import(process, &Dmabuf::describe(process, fd)?, usage)?;
         // A hidden GPU has no pools.
@@ -191,7 +193,7 @@ exports!(
         address: Address,
     ) -> Outcome {
         let handle = required(handle.filter(|_| address != 0))?;
-        let span = hsa.core.context().virtual_memory.find(address);
+        let span = hsa.session.virtual_memory().find(address);
         let (memory, label) = span.and_then(|it| it.memory).ok_or(Status::INVALID_ALLOCATION)?;
         handle.set(hsa.physical.retain(memory, label))
     }

@@ -6,7 +6,8 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
-use hsa::raw::sync::lock;
+use hsa_core::machine::GpuIndex;
+use hsa_core::sync::lock;
 
 use crate::agent::gpu_handle;
 use crate::boundary::client;
@@ -34,15 +35,16 @@ pub fn set_notifier(hsa: &Library, notifier: Notifier, data: Address) -> Outcome
     *registered = Some(Arc::new((notifier, data)));
     // The call that needs a queue may hold any lock, and the notifier may call anything.
     let put_off = |queue, gpu| client::before_returning(move || notify(queue, gpu));
-    *lock(&hsa.core.context().on_own_queue) = Some(Arc::new(put_off));
+    hsa.session.announce_own_queues(Arc::new(put_off));
     Ok(())
 }
 
-fn notify(queue: Address, gpu: usize) {
+fn notify(queue: Address, gpu: GpuIndex) {
     let Ok(hsa) = library::running() else { return };
     let registered = lock(&hsa.queue_notifier.0).clone();
     // The runtime may have been started anew in the meantime.
-    let exists = hsa.core.visible().any(|it| hsa.core.engines(it).own_queue(queue).is_some());
+    let exists =
+        hsa.copies.own_queues().any(|it| std::ptr::from_ref(it.ring().abi()) as u64 == queue);
     if let Some(&(notifier, data)) = registered.as_deref().filter(|_| exists) {
         NOTIFYING.set(NOTIFYING.get() + 1);
         client::call(|| notifier(queue, gpu_handle(gpu), data));

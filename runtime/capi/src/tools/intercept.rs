@@ -13,12 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
-use hsa::raw::events::{Next, Watcher};
-use hsa::raw::memory::Coherence;
-use hsa::raw::queue::{Ring, SoftQueue};
-use hsa::raw::signal::{Notify, Signal};
-use hsa::raw::sync::lock;
-use hsa::raw::target::aql::Packet;
+use hsa_core::machine::{Coherence, Packet};
+use hsa_core::queue::{Ring, SoftQueue};
+use hsa_core::signal::{Next, Notify, Signal, Watcher};
+use hsa_core::sync::lock;
 use kfd_sys::amd;
 use kfd_sys::aql::packet_type;
 
@@ -119,8 +117,9 @@ extern "C-unwind" fn write(packets: In<Words>, count: u64) {
 impl Intercepted {
     pub fn new(hsa: &Library, back: Arc<Queue>) -> Outcome<Arc<Self>> {
         let model = back.abi();
-        let front = SoftQueue::new(hsa.core.memory(), model.size.load(Relaxed), Coherence::Fine)?;
-        let doorbell = hsa.core.signals().create(SILENT, Notify::Interrupt)?;
+        let front =
+            SoftQueue::new(hsa.session.memory(), model.size.load(Relaxed), Coherence::Fine)?;
+        let doorbell = hsa.session.signals().create(SILENT, Notify::Interrupt)?;
         let abi = front.abi();
         // Relaxed: nobody else knows of the queue yet.
         abi.id.store(model.id.load(Relaxed), Relaxed);
@@ -130,7 +129,7 @@ impl Intercepted {
         abi.doorbell_signal.store(doorbell.handle(), Relaxed);
         // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
         doorbell.get().abi().queue_ptr.store(std::ptr::from_ref(abi) as Address, Relaxed);
-        let thread = Watcher::start("hsa-intercept", hsa.core.signals(), ())?;
+        let thread = Watcher::start("hsa-intercept", hsa.session.signals(), ())?;
         let (handlers, progress, ringing, is_closed) = Default::default();
         let this = Arc::new(Self {
             thread,

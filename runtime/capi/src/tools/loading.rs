@@ -1,9 +1,8 @@
 //! Finds the tools of this process, and gives each the API table.
 
+use hsa_core::report::say;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::NonNull;
-
-use hsa::raw::explain::log::say;
 
 use super::libraries::SharedLibrary;
 use super::table;

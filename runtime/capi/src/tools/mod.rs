@@ -11,11 +11,10 @@ mod table;
 pub use table::{FUNCTIONS, Function};
 
 use std::cell::Cell;
-use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::raw::sync::ProcessLock;
+use hsa_core::sync::{MutexGuard, ProcessLock};
 
 use self::loading::{Candidates, Tools};
 use crate::boundary::client;
@@ -25,7 +24,7 @@ use crate::{library, log_stream, patience, trace};
 static PRESENT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
-struct Session {
+struct Users {
     users: usize,
     /// Present between their start and their stop.
     tools: Option<Tools>,
@@ -34,7 +33,7 @@ struct Session {
 }
 
 /// Neither a tool nor the dynamic loader is called under it.
-static SESSION: ProcessLock<Session> = ProcessLock::new();
+static USERS: ProcessLock<Users> = ProcessLock::new();
 
 thread_local! {
     /// Whether this thread is in a tool's constructor, `OnLoad` or `OnUnload`. A tool's own
@@ -75,12 +74,12 @@ pub fn init() -> Outcome {
     if IS_IN_A_TOOL.get() {
         return Ok(());
     }
-    let (mut session, mut candidates) = (steady_session(), None);
+    let (mut session, mut candidates) = (steady_users(), None);
     if session.users == 0 && !session.is_changing {
         // Before others must wait for us: a constructor that calls `hsa_init` has the loader's lock.
         drop(session);
         candidates = Some(as_a_tool(Candidates::find));
-        session = steady_session();
+        session = steady_users();
     }
     session.users += 1;
     start_or_stop(session, candidates);
@@ -91,7 +90,7 @@ pub fn init() -> Outcome {
 pub fn shut_down() -> Outcome {
     drop(library::running()?);
     if !IS_IN_A_TOOL.get() {
-        let mut session = steady_session();
+        let mut session = steady_users();
         session.users = session.users.saturating_sub(1);
         start_or_stop(session, None);
     }
@@ -99,18 +98,18 @@ pub fn shut_down() -> Outcome {
 }
 
 /// Waits while another thread starts or stops tools, so that they miss none of this one's calls.
-fn steady_session() -> MutexGuard<'static, Session> {
+fn steady_users() -> MutexGuard<'static, Users> {
     let mut steady = None;
     patience::wait_for("a tool that starts or stops", || {
-        steady = Some(SESSION.lock()).filter(|session| !session.is_changing);
+        steady = Some(USERS.lock()).filter(|session| !session.is_changing);
         steady.is_some()
     });
-    steady.unwrap_or_else(|| SESSION.lock())
+    steady.unwrap_or_else(|| USERS.lock())
 }
 
 /// Has tools run if and only if there are users. A thread that is at it already does that for us.
 /// `found` is the result of a search for tools, if the caller has made one.
-fn start_or_stop(mut session: MutexGuard<'static, Session>, mut found: Option<Option<Candidates>>) {
+fn start_or_stop(mut session: MutexGuard<'static, Users>, mut found: Option<Option<Candidates>>) {
     while !session.is_changing && session.tools.is_some() != (session.users > 0) {
         session.is_changing = true;
         let running = session.tools.take();
@@ -122,7 +121,7 @@ fn start_or_stop(mut session: MutexGuard<'static, Session>, mut found: Option<Op
                 None
             }
         });
-        session = SESSION.lock();
+        session = USERS.lock();
         (session.tools, session.is_changing) = (tools, false);
     }
 }

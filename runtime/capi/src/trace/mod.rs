@@ -10,10 +10,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa::raw::clock;
-use hsa::raw::explain::log::say;
-use hsa::raw::journal::{FOLDER_VARIABLE, Record, Writer};
-use hsa::raw::sync::ProcessLock;
+use hsa_core::report::journal::{FOLDER_VARIABLE, Record, Writer};
+use hsa_core::report::say;
+use hsa_core::sync::ProcessLock;
+use hsa_core::time;
 
 /// Relaxed: a client orders its calls after the `hsa_init` that sets it.
 static ON: AtomicBool = AtomicBool::new(false);
@@ -93,7 +93,7 @@ impl Call {
     pub fn begin(function: &'static str) -> Option<Self> {
         is_on().then(|| {
             work::settle();
-            Self { function, is_nested: IS_IN_A_CALL.replace(true), start: clock::now() }
+            Self { function, is_nested: IS_IN_A_CALL.replace(true), start: time::now() }
         })
     }
 }
@@ -101,7 +101,7 @@ impl Call {
 impl Drop for Call {
     #[inline(never)]
     fn drop(&mut self) {
-        let (&mut Self { function, start, is_nested }, end) = (self, clock::now());
+        let (&mut Self { function, start, is_nested }, end) = (self, time::now());
         IS_IN_A_CALL.set(is_nested);
         with_journal(|journal| {
             let thread = journal.thread();

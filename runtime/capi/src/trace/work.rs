@@ -4,24 +4,23 @@
 //! the decrement on to the client's. Every call looks for finished work as it starts and returns, so
 //! a client that has seen later work complete also finds the earlier complete, and recorded.
 
+use hsa_core::sync::rank;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use hsa::raw::clock;
-use hsa::raw::events::{Next, Watcher};
-use hsa::raw::journal::{Record, Side};
-use hsa::raw::queue::ComputeQueue;
-use hsa::raw::signal::{Notify, Signal};
-use hsa::raw::sync::{Lazy, lock};
-use hsa::raw::target::aql::Packet;
-use hsa::raw::transfers::Place;
+use hsa_core::machine::Packet;
+use hsa_core::queue::ComputeQueue;
+use hsa_core::report::journal::{Record, Side};
+use hsa_core::signal::{Next, Notify, Signal, StampClock, Watcher};
+use hsa_core::sync::{Lazy, lock};
+use hsa_core::transfer::Place;
+use hsa_core::{Session, time};
 use kfd_sys::aql::{Dispatch, header_shift, packet_type};
 use zerocopy::transmute;
 
 use super::record;
-use crate::agent::gpu_handle;
 use crate::handle::Handle;
 use crate::library::{self, Library};
 use crate::status::Outcome;
@@ -31,7 +30,7 @@ const MOST_SYMBOLS: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct Work {
-    thread: Lazy<Watcher>,
+    thread: Lazy<Watcher, { rank::FIRST_USE }>,
     /// Locked while the thread holds the library.
     settling: Arc<Mutex<()>>,
     /// By queue id. Copies are under `None`.
@@ -68,21 +67,32 @@ fn new_work() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
-fn copy_record(work: u64, time: u64, bytes: u64, [to, from]: [&Place; 2]) -> Record<'static> {
-    let side = |place: &Place| -> Side { place.owner().map(|gpu| gpu as u32) };
+fn copy_record(
+    session: &Session,
+    work: u64,
+    time: u64,
+    bytes: u64,
+    [to, from]: [&Place; 2],
+) -> Record<'static> {
+    let side = |place: &Place| -> Side { Some(session.gpu(place.owner()?)?.number() as u32) };
     Record::Copy { work, time, bytes, from: side(from), to: side(to) }
 }
 
 /// Makes a copy that this thread waits for.
-pub fn blocking_copy(bytes: u64, ends: [&Place; 2], copy: impl FnOnce() -> Outcome) -> Outcome {
+pub fn blocking_copy(
+    session: &Session,
+    bytes: u64,
+    ends: [&Place; 2],
+    copy: impl FnOnce() -> Outcome,
+) -> Outcome {
     if !super::is_on() {
         return copy();
     }
-    let (work, start) = (new_work(), clock::now());
-    record(copy_record(work, start, bytes, ends));
+    let (work, start) = (new_work(), time::now());
+    record(copy_record(session, work, start, bytes, ends));
     let outcome = copy();
     record(match outcome {
-        Ok(()) => Record::Finished { work, start, end: clock::now() },
+        Ok(()) => Record::Finished { work, start, end: time::now() },
         Err(_) => Record::Abandoned { work },
     });
     outcome
@@ -107,7 +117,7 @@ pub fn queue_has_stopped(queue: &ComputeQueue) {
         record(Record::Abandoned { work: item.work });
         // This ends its watch.
         item.own.get().store(0);
-        hsa.core.signals().take(item.own.handle());
+        hsa.session.signals().take(item.own.handle());
     }
 }
 
@@ -127,10 +137,10 @@ impl Library {
         start: impl FnOnce(Handle) -> Outcome,
     ) -> Outcome {
         let (item, time) =
-            (self.new_item(new_work(), Some(self.share_signal(done)?), false)?, clock::now());
+            (self.new_item(new_work(), Some(self.share_signal(done)?), false)?, time::now());
         let own = item.own.handle();
-        start(Handle(own)).inspect_err(|_| _ = self.core.signals().take(own))?;
-        record(copy_record(item.work, time, bytes, ends));
+        start(Handle(own)).inspect_err(|_| _ = self.session.signals().take(own))?;
+        record(copy_record(&self.session, item.work, time, bytes, ends));
         self.add_item(None, item);
         Ok(())
     }
@@ -141,11 +151,12 @@ impl Library {
         packet: Dispatch,
         output: &mut VecDeque<[u32; 16]>,
     ) {
-        let (gpu, id) = (queue.gpu().index, queue.ring().abi().id.load(Relaxed));
+        let (gpu, id) =
+            (queue.gpu().number().unwrap_or_default(), queue.ring().abi().id.load(Relaxed));
         let work = new_work();
         record(Record::Kernel {
             work,
-            time: clock::now(),
+            time: time::now(),
             gpu: gpu as u32,
             queue: id,
             grid: packet.grid_size,
@@ -160,7 +171,7 @@ impl Library {
             record(Record::Abandoned { work });
             return output.push_back(transmute!(packet));
         };
-        item.own.get().note().store(gpu_handle(gpu).0, Relaxed);
+        item.own.get().set_stamp_clock(StampClock::Gpu(queue.gpu().index));
         output.push_back(transmute!(Dispatch { completion_signal: item.own.handle(), ..packet }));
         if is_foreign {
             // A kernel may lay out a signal itself, and only the GPU may be able to reach that.
@@ -178,14 +189,14 @@ impl Library {
         }
         let find = || {
             let found =
-                loaded.object.kernels().find(|it| loaded.address() + it.offset == descriptor);
+                loaded.code.object.kernels().find(|it| loaded.address() + it.offset == descriptor);
             found.map_or_else(unknown, |kernel| kernel.name.into())
         };
         symbols.entry((loaded.handle.0, descriptor)).or_insert_with(find).clone()
     }
 
     fn new_item(&self, work: u64, clients: Option<Signal>, is_ordered: bool) -> Outcome<Item> {
-        let signals = self.core.signals();
+        let signals = self.session.signals();
         self.traced.thread.get_or_build(|| Watcher::start("hsa-trace", signals, ()))?;
         let own = signals.create(1, Notify::Interrupt)?;
         own.clone().into_handle();
@@ -254,9 +265,9 @@ impl Library {
         if let Some(clients) = item.clients.as_ref().map(Signal::get) {
             clients.abi().start_ts.store(own.abi().start_ts.load(Relaxed), Relaxed);
             clients.abi().end_ts.store(own.abi().end_ts.load(Relaxed), Relaxed);
-            clients.note().store(own.note().load(Relaxed), Relaxed);
+            own.stamp_clock().into_iter().for_each(|clock| clients.set_stamp_clock(clock));
             clients.update(|value| value.fetch_sub(1, AcqRel));
         }
-        self.core.signals().take(own.handle());
+        self.session.signals().take(own.handle());
     }
 }

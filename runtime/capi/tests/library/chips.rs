@@ -139,3 +139,15 @@ fn gfx12_promises_only_grids_whose_groups_it_can_number() {
 fn earlier_chips_take_any_grid() {
     grid_limits_on("gfx1100", [u32::MAX; 3]);
 }
+
+#[test]
+fn svm_can_be_turned_off_and_locks_still_work() {
+    isolated(&[("HSA_USE_SVM", "0")], || {
+        let (gpu, mut has_svm) = (start()[1], true);
+        ok!(hsa_system_get_info(0x201, &raw mut has_svm));
+        let (mut host, mut for_gpu) = (vec![0_u32; 4096], 0_u64);
+        ok!(hsa_amd_memory_lock(host.as_mut_ptr(), 4 * 4096, &raw const gpu, 1, &raw mut for_gpu));
+        // Through SVM the GPU would use the host's own address.
+        assert!(!has_svm && ![0, host.as_ptr() as u64].contains(&for_gpu));
+    });
+}

@@ -60,8 +60,8 @@ fn the_host_waits_for_an_engine_whose_polls_pass_early() {
     let printed = isolated(&variables, || {
         let [cpu, gpu] = start()[..] else { panic!() };
         let (host, device, mut word) = (allocate(cpu, 8), allocate(gpu, 8), 0_u32);
-        let [gate, uploaded, downloaded, passed] = [1; 4].map(signal);
-        // The first copy waits for a later one, and the last passes both on the same engine.
+        let [gate, uploaded, downloaded, last] = [1; 4].map(signal);
+        // The first copy waits for a later one, and the last stays behind that on their engine.
         ok!(hsa_amd_memory_async_copy(
             host + 4,
             cpu,
@@ -73,11 +73,10 @@ fn the_host_waits_for_an_engine_whose_polls_pass_early() {
             downloaded
         ));
         ok!(hsa_amd_memory_async_copy(device, gpu, host, cpu, 4, 1, &raw const gate, uploaded));
-        ok!(hsa_amd_memory_async_copy(device + 4, gpu, host, cpu, 4, 0, 0, passed));
-        wait_for_zero(passed);
+        ok!(hsa_amd_memory_async_copy(device + 4, gpu, host, cpu, 4, 0, 0, last));
         ok!(hsa_amd_memory_fill(host, 7, 1));
         value!(hsa_signal_store_screlease(gate, 0));
-        wait_for_zero(downloaded);
+        [downloaded, last].into_iter().for_each(wait_for_zero);
         ok!(hsa_memory_copy(&raw mut word, host + 4, 4));
         assert_eq!(word, 7);
     });

@@ -6,14 +6,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{Allocation, Location, Memory, Pool, Usage};
+use hsa_core::sync::lock;
+
 use super::refusal;
 use crate::Result;
 use crate::api::Device;
 use crate::api::retired::Retired;
-use crate::raw::builtins::Transfer;
-use crate::raw::copy::Route;
-use crate::raw::memory::{Allocation, Coherence, Location, Memory, Pool, Usage};
-use crate::raw::sync::lock;
 
 const STATE_BYTES: usize = 128 << 10;
 /// The allocator finds a slab by rounding an address down to this.
@@ -30,17 +30,12 @@ pub struct DeviceHeap {
 
 impl DeviceHeap {
     pub fn new(device: &Device) -> Result<Self> {
-        let memory = device.runtime().raw().memory().clone();
+        let memory = device.runtime().session().memory().clone();
         let location = Location::Gpu(device.gpu().index);
         let pool = Pool { location, usage: Usage::data(Coherence::Coarse) };
         let state = memory.allocate(pool, STATE_BYTES)?;
-        let fill =
-            Transfer::Fill { to: state.address(), pattern: [0; 16], bytes: STATE_BYTES as u64 };
         // SAFETY: the memory is new.
-        if let Err(error) = unsafe { device.engines().run(Route::ToDevice, fill) } {
-            device.engines().keep_until_shutdown(state);
-            return Err(error);
-        }
+        unsafe { device.gpu().clear(state.address(), STATE_BYTES as u64) }?;
         let retired = Arc::downgrade(&device.runtime().0.retired);
         Ok(Self { state, given: Mutex::default(), memory, retired })
     }

@@ -7,11 +7,12 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use hsa_core::Session;
+use hsa_core::memory::{Allocation, Location, Pool, Usage};
+use hsa_core::signal::Signal;
+
 use super::refusal;
 use crate::Result;
-use crate::raw::Runtime;
-use crate::raw::memory::{Allocation, Location, Pool, Usage};
-use crate::raw::signal::Signal;
 
 /// One lane's request, which its answer overwrites.
 pub type Slot = [u64; 8];
@@ -48,13 +49,13 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// A wave assumes that it finds a free packet, so there is one for each wave that can run.
-    pub fn new(runtime: &Runtime, waves: usize, doorbell: Signal) -> Result<Self> {
+    pub fn new(session: &Session, waves: usize, doorbell: Signal) -> Result<Self> {
         let packets = waves.max(2);
         let bytes = size_of::<Root>() + packets * (size_of::<Payload>() + size_of::<Header>());
         let pool = Pool { location: Location::Host, usage: Usage::CONTROL };
         let handle = doorbell.handle();
         let mailbox =
-            Self { memory: runtime.memory().allocate(pool, bytes)?, packets, _doorbell: doorbell };
+            Self { memory: session.memory().allocate(pool, bytes)?, packets, _doorbell: doorbell };
 
         // Relaxed: the doorbell of the first dispatch publishes all of it.
         let (root, payloads, headers) = mailbox.parts();

@@ -19,18 +19,19 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-pub use self::heap::DeviceHeap;
+use hsa_core::report::say;
+use hsa_core::signal::{Next, Notify, Watcher};
+use hsa_core::sync::lock;
+
 use self::mailbox::{Mailbox, Slot};
 use self::messages::Messages;
-pub use self::printer::Printer;
-pub use self::records::Formats;
 use super::Device;
 use super::timeline::Timeline;
-use crate::raw::events::{Next, Watcher};
-use crate::raw::explain::log::say;
-use crate::raw::signal::Notify;
-use crate::raw::sync::lock;
 use crate::{Error, ErrorKind, Result};
+
+pub use self::heap::DeviceHeap;
+pub use self::printer::Printer;
+pub use self::records::Formats;
 
 const PRINTF: u32 = 2;
 const DEVICE_MEMORY: u32 = 3;
@@ -55,7 +56,7 @@ pub struct HostCalls {
 
 /// A call needs atomics on host memory.
 pub fn can_call_host(device: &Device) -> Result<bool> {
-    let link = device.gpu().host_link(device.runtime().raw().process())?;
+    let link = device.gpu().host_link()?;
     Ok(link.is_some_and(|link| link.has_64_bit_atomics()))
 }
 
@@ -65,13 +66,13 @@ impl HostCalls {
         timeline: &Arc<Timeline>,
         last_words: &LastWords,
     ) -> Result<Self> {
-        let (raw, gpu) = (device.runtime().raw(), device.gpu());
+        let (session, gpu) = (device.runtime().session(), device.gpu());
         let heap = device.heap()?;
-        let doorbell = raw.signals().create(0, Notify::Interrupt)?;
-        let thread = Watcher::start("hsa-host-calls", raw.signals(), ())?;
+        let doorbell = session.signals().create(0, Notify::Interrupt)?;
+        let thread = Watcher::start("hsa-host-calls", session.signals(), ())?;
         let (address, mailbox): (_, Box<dyn Send + Sync>) = if can_call_host(device)? {
             let waves = gpu.shape.compute_units * gpu.node.waves_per_cu();
-            let mailbox = Arc::new(Mailbox::new(raw, waves as usize, doorbell.clone())?);
+            let mailbox = Arc::new(Mailbox::new(session, waves as usize, doorbell.clone())?);
             let (messages, last_words) = (Messages::default(), last_words.clone());
             let mut server = Server { heap: heap.clone(), messages, last_words };
             let watched = mailbox.clone();

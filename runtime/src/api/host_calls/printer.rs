@@ -7,18 +7,18 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{Allocation, Location, Pool, Usage};
+use hsa_core::report::{Size, say};
+use hsa_core::signal::{Notify, Signal, Watcher};
+use hsa_core::sync::lock;
+
 use super::opencl_format::UNWRITTEN;
 use super::records::Formats;
 use super::{failing_on_error, print, text_of};
 use crate::Result;
 use crate::api::Device;
 use crate::api::timeline::Timeline;
-use crate::raw::events::Watcher;
-use crate::raw::explain::Size;
-use crate::raw::explain::log::say;
-use crate::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
-use crate::raw::signal::{Notify, Signal};
-use crate::raw::sync::lock;
 
 const BUFFER_BYTES: u32 = 16 << 20;
 /// The buffer starts with two words: the bytes of records that follow, and its own size.
@@ -42,15 +42,15 @@ struct Buffer {
 
 impl Printer {
     pub fn start(device: &Device, timeline: &Arc<Timeline>) -> Result<Self> {
-        let raw = device.runtime().raw();
+        let session = device.runtime().session();
         // Coarse, so that the kernel's atomics stay in the GPU's cache and need none on the link.
         let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Coarse) };
-        let memory = raw.memory().allocate(pool, BUFFER_BYTES as usize)?;
+        let memory = session.memory().allocate(pool, BUFFER_BYTES as usize)?;
         let buffer = Arc::new(Buffer { memory, formats: Mutex::default() });
         // SAFETY: no kernel knows of it yet.
         unsafe { buffer.empty((BUFFER_BYTES - HEADER_BYTES) as usize) };
-        let turn = raw.signals().create(0, Notify::Interrupt)?;
-        let thread = Watcher::start("hsa-printf", raw.signals(), ())?;
+        let turn = session.signals().create(0, Notify::Interrupt)?;
+        let thread = Watcher::start("hsa-printf", session.signals(), ())?;
         let (watched, signal) = (buffer.clone(), turn.clone());
         let look = failing_on_error(timeline, move |value| {
             if value != 0 {

@@ -6,14 +6,15 @@
 
 use std::mem::offset_of;
 
+use hsa_core::machine::Coherence;
+use hsa_core::memory::{Allocation, Location, Pool, Usage};
+use hsa_core::signal::Signal;
 use kfd_sys::amd::{self, signal_kind};
 use zerocopy::IntoBytes;
 
 use super::mailbox::{Header, Payload, Root};
 use crate::Result;
 use crate::api::Device;
-use crate::raw::memory::{Allocation, Coherence, Location, Pool, Usage};
-use crate::raw::signal::Signal;
 
 const DOORBELL: usize = size_of::<Root>();
 const PAYLOAD: usize = DOORBELL + size_of::<amd::Signal>();
@@ -24,7 +25,7 @@ const BYTES: usize = HEADER + size_of::<Header>();
 pub fn mailbox(device: &Device, called: &Signal) -> Result<Allocation> {
     let location = Location::Gpu(device.gpu().index);
     let pool = Pool { location, usage: Usage::data(Coherence::Coarse) };
-    let memory = device.runtime().raw().memory().allocate(pool, BYTES)?;
+    let memory = device.runtime().session().memory().allocate(pool, BYTES)?;
     let (start, called) = (memory.address(), called.get());
     let mut words = [0_u64; BYTES / 8];
     for (offset, value) in [
@@ -38,11 +39,6 @@ pub fn mailbox(device: &Device, called: &Signal) -> Result<Allocation> {
         words[offset / 8] = value;
     }
     // SAFETY: the memory is new, and this long.
-    match unsafe { device.write(start, words.as_bytes()) } {
-        Ok(()) => Ok(memory),
-        Err(error) => {
-            device.engines().keep_until_shutdown(memory);
-            Err(error)
-        }
-    }
+    unsafe { device.gpu().write(start, words.as_bytes()) }?;
+    Ok(memory)
 }

@@ -4,6 +4,9 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use hsa_core::context::{Arguments, Transfer};
+use hsa_core::machine::Packet;
+use hsa_core::signal::{Next, Notify};
 use kfd_sys::aql::Dispatch;
 use zerocopy::IntoBytes;
 
@@ -16,10 +19,6 @@ use crate::api::storage::Storage;
 use crate::api::timeline::Point;
 use crate::api::uses::Access;
 use crate::api::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch, Untyped};
-use crate::raw::builtins::{Arguments, Transfer};
-use crate::raw::events::Next;
-use crate::raw::signal::Notify;
-use crate::raw::target::aql::Packet;
 use crate::{Error, Result};
 
 /// Work that goes to the GPU together, with one doorbell and one completion.
@@ -250,7 +249,7 @@ impl Batch<'_> {
 
     fn transfer(&mut self, transfer: Transfer, buffers: &[(&Storage, Access)]) -> Result<()> {
         self.stream.check()?;
-        let builtins = &self.device.runtime().raw().context().traps(self.device.gpu())?.builtins;
+        let builtins = self.device.gpu().builtins()?;
         self.order_after_other_queues(buffers.iter().copied())?;
         let encode = |block: &mut [u8], address, _: &QueueArguments| {
             let (packet, arguments) = builtins.dispatch(transfer, address);
@@ -306,8 +305,8 @@ impl Batch<'_> {
         let shared = &self.device.runtime().0;
         // A program that only ever waits on the GPU would otherwise never reuse these signals.
         shared.retired.sweep();
-        let monitor = shared.raw.context().monitor()?;
-        let gate = shared.raw.signals().create(1, Notify::Never)?;
+        let monitor = shared.session.monitor()?;
+        let gate = shared.session.signals().create(1, Notify::Never)?;
         // SAFETY: the next line keeps the signal.
         unsafe { self.stream.stage_barrier(gate.handle()) }?;
         shared.retired.keep(vec![self.stream.latest_point()], gate.clone());

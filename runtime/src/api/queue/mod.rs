@@ -9,10 +9,11 @@ pub use batch::Batch;
 use std::fmt;
 use std::mem::ManuallyDrop;
 
+use hsa_core::signal::Notify;
+
 use self::stream::Stream;
 use super::{Args, Buffer, Device, Element, Fence, Kernel, Launch, Timing};
 use crate::Result;
-use crate::raw::signal::Notify;
 
 /// A hardware queue on one GPU. It runs its work in order, one piece at a time.
 ///
@@ -92,8 +93,8 @@ impl Queue {
         self.device.collect()?;
         let device = self.device.clone();
         let shared = &device.runtime().0;
-        shared.raw.context().start_clock(device.gpu())?;
-        let stamps = shared.raw.signals().create(1, Notify::Never)?;
+        device.gpu().start_clock()?;
+        let stamps = shared.session.signals().create(1, Notify::Never)?;
         let fence = self.submit_one(|batch| {
             // SAFETY: the caller's promise. Then a dispatch is held, and the signal is kept below.
             unsafe {

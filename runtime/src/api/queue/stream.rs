@@ -9,21 +9,21 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hsa_core::driver::ForkMark;
+use hsa_core::machine::{Header, Packet, Scope};
+use hsa_core::memory::{Allocation, Location, Pool, Usage};
+use hsa_core::queue::{ComputeQueue, QueueOptions};
+use hsa_core::report::Failure;
+use hsa_core::sync::{lock, prepare_to_store};
 use kfd_sys::amd::queue_property::ENABLE_PROFILING;
 
 use super::kernargs::KernargRing;
-use crate::Result;
 use crate::api::Device;
 use crate::api::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::api::fence::Origin;
 use crate::api::host_calls::{Formats, HostCalls, LastWords, Printer};
 use crate::api::timeline::{Point, Timeline};
-use crate::raw::failure::Failure;
-use crate::raw::memory::{Allocation, Location, Pool, Usage};
-use crate::raw::process::ForkMark;
-use crate::raw::queue::{ComputeQueue, QueueOptions};
-use crate::raw::sync::{lock, prepare_to_store};
-use crate::raw::target::aql::{Header, Packet, Scope};
+use crate::{Error, Result};
 
 const PACKETS: u32 = 4096;
 /// The barriers that give the host its turn to print.
@@ -59,22 +59,23 @@ impl Stream {
     pub fn new(device: &Device) -> Result<Self> {
         let shared = &device.runtime().0;
         let pool = Pool { location: Location::Host, usage: Usage::CONTROL };
-        let kernarg_memory = shared.raw.memory().allocate(pool, KERNARG_BYTES as usize)?;
+        let kernarg_memory = shared.session.memory().allocate(pool, KERNARG_BYTES as usize)?;
         let timeline = shared
             .retired
             .take_idle_timeline()
-            .map_or_else(|| Timeline::new(shared.raw.signals()), Ok)?;
+            .map_or_else(|| Timeline::new(shared.session.signals()), Ok)?;
         let last_words = LastWords::default();
         let (failing, words) = (timeline.clone(), last_words.clone());
         let on_failure = move |failure: &Failure| {
-            failing.fail(match lock(&words).take() {
-                Some(words) => failure.error.clone().advice(format_args!("it last said {words:?}")),
-                None => failure.error.clone(),
+            let (error, words) = (Error::from(failure.error.clone()), lock(&words).take());
+            failing.fail(match words {
+                Some(words) => error.advice(format_args!("it last said {words:?}")),
+                None => error,
             });
         };
         let options =
             QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(PACKETS) };
-        let hardware = shared.raw.create_queue(device.gpu(), options)?;
+        let hardware = device.gpu().create_queue(options)?;
         // For `complete_with`. Relaxed: the first doorbell publishes it (C2).
         hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
         let descriptor = std::ptr::from_ref(hardware.ring().abi()) as u64;

@@ -8,9 +8,8 @@ use std::hint::black_box;
 use std::io;
 use std::path::Path;
 
-use hsa::raw::target::Chip;
-use hsa::raw::target::save_area::SaveArea;
-use hsa::raw::topology::{Node, Topology, Tree};
+use hsa_core::machine::topology::{Node, Topology, Tree};
+use hsa_core::machine::{Chip, SaveArea};
 
 const ENOENT: i32 = 2;
 

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use hsa::raw::Connection;
-use hsa::raw::explain::{Cause, startup};
-use hsa::raw::process::{Device, Process};
-use hsa::raw::signal::SignalPool;
-use hsa::raw::target::Chip;
-use hsa::raw::topology::Node;
-use hsa::raw::traps::kernel_saves_waves;
 use hsa::{Error, ErrorKind, Runtime};
+use hsa_core::context::kernel_saves_waves;
+use hsa_core::driver::{Connection, DriverFile};
+use hsa_core::machine::Chip;
+use hsa_core::machine::topology::Node;
+use hsa_core::report::{Diagnosis, startup};
 use kfd_sys::DeviceFile;
 
 use super::{Level, Machine, Report};
@@ -25,7 +23,7 @@ pub(super) fn check(machine: &Machine, survey: &hsa::Result<Survey>, report: &mu
     };
     match &survey.process {
         Some(Ok(process)) => {
-            report.ok("driver", format!("the driver has KFD interface 1.{}", process.interface));
+            report.ok("driver", format!("the driver has KFD interface {}", process.interface));
         }
         // Without a readable GPU, the runtime has not tried to open it.
         Some(Err(error)) if error.kind() != ErrorKind::NoGpu => {
@@ -75,21 +73,20 @@ pub(super) fn describe(gpu: &Gpu) -> String {
     if names.is_empty() { place } else { format!("{place} ({})", names.join(", ")) }
 }
 
-fn start(process: &Arc<Process>, survey: &Survey) -> hsa::Result<Runtime> {
-    let connection = Connection { signals: SignalPool::new(process.clone()) };
-    Runtime::with_config(connection, survey.config.clone())
+fn start(process: &Arc<Connection>, survey: &Survey) -> hsa::Result<Runtime> {
+    Runtime::with_config(process.clone(), survey.config.clone())
 }
 
-fn unexplained(subject: &str, error: &Error) -> Cause {
+fn unexplained(subject: &str, error: &Error) -> Diagnosis {
     let fix = "look for the driver's reason with `sudo dmesg | grep -E 'amdgpu|kfd'`";
-    Cause::new("driver-refused", format!("{subject} does not work: {error}"), fix)
+    Diagnosis::new("driver-refused", format!("{subject} does not work: {error}"), fix)
 }
 
-fn closed_driver(machine: &Machine, error: &Error) -> Cause {
+fn closed_driver(machine: &Machine, error: &Error) -> Diagnosis {
     let known = match error.raw_os_error() {
         _ if error.kind() != ErrorKind::NoDriver => None,
         Some(errno) => startup::cannot_open(&machine.host, DeviceFile::Kfd, errno),
-        None => Some(Cause::new(
+        None => Some(Diagnosis::new(
             "unknown-interface",
             error.to_string(),
             "update this runtime, or start an older kernel; `uname -r` shows the one that runs",
@@ -110,12 +107,12 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
         let problem = format!("a device cgroup hides {name} from this process");
         let fix =
             "start the container with `--device /dev/dri`, or ask the job scheduler for the GPU";
-        return report.add(hidden, Cause::new("device-denied", problem, fix));
+        return report.add(hidden, Diagnosis::new("device-denied", problem, fix));
     };
     let before = report.findings.len();
     let render = DeviceFile::Render(node.properties.drm_render_minor);
     if let Some(errno) =
-        Device::open_render(&machine.driver, node).err().and_then(|it| it.raw_os_error())
+        DriverFile::open_render(&machine.driver, node).err().and_then(|it| it.raw_os_error())
         && let Some(mut cause) = startup::cannot_open(&machine.host, render, errno)
     {
         cause.problem = format!("{name}: {}", cause.problem);
@@ -128,7 +125,7 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
             0 => "install a newer kernel and reboot; `uname -r` shows the one that runs",
             _ => "update this runtime, or use AMD's by starting programs without `hsa run`",
         };
-        report.add(Level::Error, Cause::new("unsupported-gpu", problem, fix));
+        report.add(Level::Error, Diagnosis::new("unsupported-gpu", problem, fix));
     }
     if report.findings.len() == before && survey.open_process().is_some() {
         report.add(Level::Error, unexplained(&name, error));

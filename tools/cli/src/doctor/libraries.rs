@@ -5,6 +5,8 @@ use std::ffi::CStr;
 use std::fs;
 use std::path::PathBuf;
 
+use hsa_core::report::VERSION_SECTION;
+
 use super::linker::{Library, Linker};
 use super::{Machine, Report};
 
@@ -50,7 +52,7 @@ fn describe_runtime(runtime: Option<&Library>) -> String {
     };
     let (path, found_by) = (real_path(runtime), &runtime.found_by);
     let place = format!("{}, through {found_by}", path.display());
-    match runtime.section(hsa::raw::explain::VERSION_SECTION).map(String::from_utf8_lossy) {
+    match runtime.section(VERSION_SECTION).map(String::from_utf8_lossy) {
         Some(version) => format!("this runtime, version {version}: {place}"),
         None => format!("another HSA runtime: {place}; `hsa run -- PROGRAM` swaps it for this one"),
     }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use console::style;
 use hsa::Driver;
-use hsa::raw::Config;
-use hsa::raw::explain::{Cause, Host};
+use hsa_core::machine::config::Config;
+use hsa_core::report::{Diagnosis, HostFiles};
 use serde::Serialize;
 
 use crate::emulate::Emulate;
@@ -44,7 +44,7 @@ struct Machine {
     driver: Arc<dyn Driver>,
     /// Whether the host's PCI bus has nothing to do with the driver's GPUs.
     emulated: bool,
-    host: Host,
+    host: HostFiles,
     variables: BTreeMap<String, String>,
 }
 
@@ -78,12 +78,12 @@ impl Report {
         self.findings.push(Finding { id, level: Level::Ok, message, fix: None });
     }
 
-    fn add(&mut self, level: Level, Cause { id, problem, fix }: Cause) {
+    fn add(&mut self, level: Level, Diagnosis { id, problem, fix }: Diagnosis) {
         self.findings.push(Finding { id, level, message: problem, fix: Some(fix) });
     }
 
     fn warn(&mut self, id: &'static str, problem: String, fix: impl Into<String>) {
-        self.add(Level::Warning, Cause::new(id, problem, fix));
+        self.add(Level::Warning, Diagnosis::new(id, problem, fix));
     }
 }
 
@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let report = examine(&Machine {
         driver: args.emulate.driver()?,
         emulated: args.emulate.gpus.is_some(),
-        host: Host::this(),
+        host: HostFiles::this(),
         variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
     });
     if args.json {

@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 
+use hsa_core::report::VERSION_SECTION;
 use kfd_sys::TOPOLOGY_ROOT;
 use tempfile::TempDir;
 
@@ -42,7 +43,7 @@ impl Setup {
     }
 
     fn path(&self, path: &str) -> PathBuf {
-        let path = Host::at(self.root.path()).locate(path);
+        let path = HostFiles::at(self.root.path()).locate(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
@@ -96,7 +97,7 @@ impl Setup {
         examine(&Machine {
             driver: Altered::driver(self.gpus.clone(), self.alter),
             emulated: false,
-            host: Host::at(self.root.path()),
+            host: HostFiles::at(self.root.path()),
             variables: self.variables.clone(),
         })
     }
@@ -302,7 +303,7 @@ fn cache(name: &str, path: &str) -> Vec<u8> {
 #[test]
 fn it_says_which_runtime_would_load() {
     let name = "libhsa-runtime64.so.1";
-    let section = hsa::raw::explain::VERSION_SECTION;
+    let section = VERSION_SECTION;
     let ours = format!(r#"__attribute__((section("{section}"))) const char version[3] = "9.9";"#);
     let setup = Setup::new("gfx1100").expect(1, &[], &["would load no HSA runtime"]);
     fs::write(setup.path("/etc/ld.so.cache"), cache(name, &format!("/cached/{name}"))).unwrap();
@@ -376,7 +377,7 @@ fn a_driver_that_saves_no_waves() {
     let report = examine(&Machine {
         driver: Arc::new(hsa_vgpu::SoftwareGpu::new(hsa_vgpu::Machine::default().no_cwsr())),
         emulated: true,
-        host: Host::at(root.path()),
+        host: HostFiles::at(root.path()),
         variables: BTreeMap::new(),
     });
     let wrong = report.findings.iter().filter(|finding| finding.level != Level::Ok);

@@ -1,8 +1,8 @@
 //! Checks the variables that hide GPUs or disguise them.
 
-use hsa::raw::config::Visibility;
-use hsa::raw::explain::Cause;
-use hsa::raw::explain::overrides::{self, Safety, VARIABLE};
+use hsa_core::machine::config::Visibility;
+use hsa_core::machine::{Safety, VARIABLE, overrides};
+use hsa_core::report::Diagnosis;
 use hsa_loader::Processor;
 
 use super::gpus::describe;
@@ -30,7 +30,7 @@ fn filters(machine: &Machine, survey: &Survey, report: &mut Report) {
         let problem = format!("{name}={:?} hides every GPU from {from}", machine.variables[name]);
         let fix =
             format!("run `unset {name}`, or list indices from 0 or UUIDs as `hsa info` shows them");
-        Cause::new("all-hidden", problem, fix)
+        Diagnosis::new("all-hidden", problem, fix)
     };
     let usable = survey.usable();
     if usable.is_empty() {

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use hsa::raw::Config;
-use hsa::raw::topology::Tree;
+use hsa_core::machine::config::Config;
+use hsa_core::machine::topology::Tree;
 
 use self::report::Report;
 use crate::emulate::Emulate;

@@ -3,13 +3,14 @@
 
 use std::fmt::Display;
 
-use hsa::raw::clock;
-use hsa::raw::memory::{BLOCK, Coherence, GRANULE};
-use hsa::raw::properties::{
-    AMD_EXTENSION_VERSION, CPU_POOLS, Caches, FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE,
+use hsa_core::machine::topology::{Node, Tree, host};
+use hsa_core::machine::{
+    AMD_EXTENSION_VERSION, CPU_POOLS, Caches, Coherence, FBARRIERS, HSA_VERSION, MOST_QUEUES,
+    WORKGROUP_SIZE, grid_limits,
 };
-use hsa::raw::queue::PACKET_COUNTS;
-use hsa::raw::topology::{Node, Tree, host};
+use hsa_core::memory::{BLOCK, GRANULE};
+use hsa_core::queue::PACKET_COUNTS;
+use hsa_core::time;
 use hsa_loader::TargetId;
 use kfd_sys::sysfs::capability;
 
@@ -62,12 +63,13 @@ impl Listing<'_> {
 
     fn system(&mut self) {
         let version = |[major, minor]: [u16; 2]| format!("{major}.{minor}");
-        let has_dmabuf = self.survey.open_process().is_some_and(|it| it.exports_dmabufs());
+        let has_dmabuf =
+            self.survey.open_process().is_some_and(|it| it.interface.exports_dmabufs());
         self.text += "ROCk module is loaded\n";
         self.banner(&"=".repeat(21), "HSA System Attributes");
         self.line(0, "Runtime Version:", version(HSA_VERSION));
         self.line(0, "Runtime Ext Version:", version(AMD_EXTENSION_VERSION));
-        self.line(0, "System Timestamp Freq.:", format!("{:.6}MHz", clock::FREQUENCY as f64 / 1e6));
+        self.line(0, "System Timestamp Freq.:", format!("{:.6}MHz", time::FREQUENCY as f64 / 1e6));
         self.line(
             0,
             "Sig. Max Wait Duration:",
@@ -154,11 +156,11 @@ impl Listing<'_> {
         self.line(1, "Features:", "KERNEL_DISPATCH ");
         self.field(1, "Fast F16 Operation:", "TRUE");
         self.field(1, "Wavefront Size:", both(properties.wave_front_size));
-        self.extent(1, "Workgroup", WORKGROUP_SIZE);
+        self.extent(1, "Workgroup", [WORKGROUP_SIZE; 3]);
         self.field(1, "Max Waves Per CU:", both(node.waves_per_cu()));
         let work_items = u64::from(node.waves_per_cu()) * u64::from(properties.wave_front_size);
         self.field(1, "Max Work-item Per CU:", both(work_items));
-        self.extent(1, "Grid", u32::MAX);
+        self.extent(1, "Grid", gpu.processor().map_or([u32::MAX; 3], grid_limits));
         self.field(1, "Max fbarriers/Workgrp:", FBARRIERS);
         self.field(1, "Packet Processor uCode::", node.firmware_versions()[0]);
         self.field(1, "SDMA engine uCode::", node.firmware_versions()[1]);
@@ -181,10 +183,12 @@ impl Listing<'_> {
         }
     }
 
-    fn extent(&mut self, depth: usize, what: &str, most: u32) {
-        self.field(depth, &format!("{what} Max Size:"), both(most));
+    fn extent(&mut self, depth: usize, what: &str, most: [u32; 3]) {
+        self.field(depth, &format!("{what} Max Size:"), both(most[0]));
         self.heading(depth, &format!("{what} Max Size per Dimension:"));
-        ["x", "y", "z"].into_iter().for_each(|axis| self.field(depth + 1, axis, both(most)));
+        for (axis, most) in ["x", "y", "z"].into_iter().zip(most) {
+            self.field(depth + 1, axis, both(most));
+        }
     }
 
     /// The group segment has no coherence.
@@ -219,8 +223,8 @@ impl Listing<'_> {
         self.field(3, "Default Rounding Mode:", "NEAR");
         self.field(3, "Default Rounding Mode:", "NEAR");
         self.field(3, "Fast f16:", "TRUE");
-        self.extent(3, "Workgroup", WORKGROUP_SIZE);
-        self.extent(3, "Grid", u32::MAX);
+        self.extent(3, "Workgroup", [WORKGROUP_SIZE; 3]);
+        self.extent(3, "Grid", grid_limits(target.processor()));
         self.field(3, "FBarrier Max Size:", FBARRIERS);
     }
 }

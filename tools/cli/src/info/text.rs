@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use console::style;
-use hsa::raw::explain::Size;
+use hsa_core::report::Size;
 
 use super::report::{GpuReport, LinkKind, Report, Status};
 use crate::table::{self, Column};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use hsa::raw::target::occupancy::{Demand, Limit, Occupancy, occupancy};
+use hsa_core::machine::{Demand, Limit, Occupancy, occupancy};
 use hsa_loader::{Argument, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
 use serde::{Serialize, Serializer};
 

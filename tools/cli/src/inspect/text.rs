@@ -1,8 +1,8 @@
 //! Lays out the report for a person.
 
 use console::style;
-use hsa::raw::explain::Size;
-use hsa::raw::target::occupancy::Limit;
+use hsa_core::machine::Limit;
+use hsa_core::report::Size;
 
 use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary, Undefined};
 use crate::table::{self, Column};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use hsa::Driver;
-use hsa::raw::Config;
-use hsa::raw::explain::overrides;
+use hsa_core::machine::config::Config;
+use hsa_core::machine::overrides;
 use hsa_loader::{Bundle, CodeObject, Error, Feature, Processor, TargetId};
 use serde::Serialize;
 

@@ -1,8 +1,8 @@
 //! Buffers that show a write past their end. A fault shows only those that leave the last page.
 
 use anyhow::{Result, bail, ensure};
-use hsa::raw::Connection;
 use hsa::{Device, DeviceBuffer};
+use hsa_core::driver::Connection;
 
 const PAGE: usize = 4096;
 
@@ -12,7 +12,7 @@ pub fn guard_bytes(connection: &Connection, buffers: usize) -> usize {
     /// Queues, code and the like, which get guards too.
     const RUNTIME_BUFFERS: u64 = 32;
     const WIDEST: u64 = 32 << 30;
-    let limits = connection.signals.process().gpus.iter().map(|gpu| gpu.apertures.gpuvm_limit);
+    let limits = connection.gpus.iter().map(|gpu| gpu.apertures.gpuvm_limit);
     let addresses = limits.fold(1 << 47, u64::min);
     let share = addresses / 4 / (2 * (buffers as u64 + RUNTIME_BUFFERS));
     1 << share.clamp(PAGE as u64, WIDEST).ilog2()

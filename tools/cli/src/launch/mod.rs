@@ -12,8 +12,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use hsa::raw::Config;
 use hsa::{AnyArg, Device, Launch, Untyped};
+use hsa_core::machine::config::Config;
 use hsa_loader::CodeObject;
 
 use self::argument::{Argument, NewContents, Value};
@@ -84,8 +84,8 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
         ..Config::from_env()
     })?;
     let device = runtime.device(0)?;
-    let gpu = runtime.raw().visible().next().context("there is no GPU")?;
-    let object = CodeObject::for_gpu(&code, runtime.raw().target(gpu));
+    let gpu = runtime.session().gpus().iter().next().context("there is no GPU")?;
+    let object = CodeObject::for_gpu(&code, gpu.shown_target());
     // If the file is refused, the device says why and what to do.
     let module = device.load(object.as_ref().map_or(&code, CodeObject::bytes));
     let module = module.with_context(|| format!("{path:?}"))?;
@@ -114,7 +114,8 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     let fence = unsafe { device.queue()?.dispatch(&kernel, launch, passed) }?;
     fence.wait().with_context(|| format!("{:?} failed", args.kernel))?;
     // This runs the destructors, which may write to a buffer whose address the kernel kept.
-    drop((kernel, module));
+    drop(kernel);
+    module.unload()?;
 
     let mut results = Vec::new();
     for (position, (argument, prepared)) in (1..).zip(arguments.iter().zip(&prepared)) {

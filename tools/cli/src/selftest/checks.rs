@@ -10,9 +10,6 @@ pub struct Check {
     pub run: fn(&Device) -> Result<()>,
 }
 
-/// The check that makes a kernel abort.
-pub const TRAP: &str = "trap";
-
 /// Simple ones come first, so that the first failure points at its cause.
 pub const CHECKS: &[Check] = &[
     Check { name: "copy-engine", run: copy_engine },
@@ -29,7 +26,7 @@ pub const CHECKS: &[Check] = &[
     Check { name: "recursion", run: recursion },
     Check { name: "ring-wrap", run: ring_wrap },
     Check { name: "two-queues", run: two_queues },
-    Check { name: TRAP, run: trap },
+    Check { name: "trap", run: trap },
 ];
 
 fn load(device: &Device) -> Result<Module> {

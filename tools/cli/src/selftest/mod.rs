@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hsa::Device;
-use hsa::raw::Config;
+use hsa_core::machine::config::Config;
 
-use self::checks::{CHECKS, Check, TRAP};
-use self::report::{GpuReport, Outcome, Report, Skipped, System};
+use self::checks::{CHECKS, Check};
+use self::report::{GpuReport, Outcome, Report, System};
 use crate::emulate::Emulate;
 use crate::terminal;
 
@@ -41,7 +41,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let runtime = args.emulate.runtime(Config::from_env())?;
-    let process = runtime.raw().process();
+    let process = runtime.session().connection();
     // Lines appear as they are known, so that a machine that locks up has shown how far it got.
     let show =
         |line: &dyn Display| if args.json { Ok(()) } else { writeln!(io::stdout(), "{line}") };
@@ -49,18 +49,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let system = System::describe(process, args.emulate.gpus.is_some());
     show(&system)?;
     let mut report = Report { system, gpus: Vec::new(), passed: 0, failed: 0 };
-    for (index, (device, gpu)) in runtime.devices().zip(runtime.raw().visible()).enumerate() {
-        let mut section = GpuReport::describe(runtime.raw(), index, gpu);
+    for (index, (device, gpu)) in runtime.devices().zip(runtime.session().gpus().iter()).enumerate()
+    {
+        let mut section = GpuReport::describe(runtime.session(), index, gpu);
         show(&format_args!("\n{section}"))?;
         let mut hung = false;
         for check in CHECKS {
-            if check.name == TRAP && !runtime.raw().context().notices_aborts_on(gpu) {
-                let reason = "on this chip a kernel that aborts hangs, until driver interface 1.13";
-                let skipped = Skipped { name: check.name, reason };
-                show(&skipped)?;
-                section.skipped.push(skipped);
-                continue;
-            }
             let error = if hung {
                 Some("not run, since the GPU hangs".to_owned())
             } else {

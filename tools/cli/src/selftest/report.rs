@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use hsa::raw::process::{Gpu, Process};
+use hsa_core::driver::Connection;
+use hsa_core::{Gpu, Session};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -49,13 +50,8 @@ pub struct GpuReport {
     firmware: u32,
     sdma_firmware: u32,
     pub checks: Vec<Outcome>,
-    pub skipped: Vec<Skipped>,
-}
-
-#[derive(Serialize)]
-pub struct Skipped {
-    pub name: &'static str,
-    pub reason: &'static str,
+    /// No check is skipped. The field is part of the promised JSON.
+    skipped: [(); 0],
 }
 
 #[derive(Serialize)]
@@ -66,17 +62,19 @@ pub struct Outcome {
 }
 
 impl System {
-    pub fn describe(process: &Process, emulated: bool) -> Self {
+    pub fn describe(process: &Connection, emulated: bool) -> Self {
         let read = |path| std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
-        let unusable =
-            |(node, error): &(u32, hsa::Error)| Unusable { node: *node, reason: error.to_string() };
+        let unusable = |(node, error): &(u32, hsa_core::Error)| Unusable {
+            node: *node,
+            reason: error.to_string(),
+        };
         Self {
             version: env!("CARGO_PKG_VERSION"),
             emulated,
             linux_version: read("/proc/sys/kernel/osrelease")
                 .unwrap_or_else(|| "unknown".to_owned()),
             architecture: std::env::consts::ARCH,
-            driver_interface: format!("1.{}", process.interface),
+            driver_interface: process.interface.to_string(),
             driver_version: read("/sys/module/amdgpu/version").filter(|_| !emulated),
             unusable: process.unusable.iter().map(unusable).collect(),
         }
@@ -84,24 +82,24 @@ impl System {
 }
 
 impl GpuReport {
-    pub fn describe(runtime: &hsa::raw::Runtime, index: usize, gpu: &Gpu) -> Self {
-        let process = runtime.process();
+    pub fn describe(runtime: &Session, index: usize, gpu: &Gpu) -> Self {
+        let process = runtime.connection();
         let properties = &gpu.node.properties;
         Self {
             index,
             node: gpu.node.id,
             target: gpu.chip.name,
-            target_id: runtime.target(gpu).to_string(),
+            target_id: gpu.shown_target().to_string(),
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
             pci_address: gpu.node.pci_address(),
             compute_units: gpu.shape.compute_units,
             memory_bytes: gpu.total_memory(process),
             large_bar: gpu.node.has_large_bar(),
-            pcie_atomics: matches!(gpu.host_link(process), Ok(Some(link)) if link.has_64_bit_atomics()),
+            pcie_atomics: matches!(gpu.host_link(), Ok(Some(link)) if link.has_64_bit_atomics()),
             firmware: properties.fw_version,
             sdma_firmware: properties.sdma_fw_version,
             checks: Vec::new(),
-            skipped: Vec::new(),
+            skipped: [],
         }
     }
 }
@@ -158,11 +156,5 @@ impl fmt::Display for Outcome {
             None => write!(f, "  ok    {}", self.name),
             Some(error) => write!(f, "  FAIL  {}: {error}", self.name),
         }
-    }
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "  skip  {}: {}", self.name, self.reason)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
-use hsa::raw::topology::Tree;
+use hsa_core::machine::topology::Tree;
 use hsa_vgpu::capture_files;
 
 pub struct Capture {

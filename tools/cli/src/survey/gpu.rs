@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use hsa::Driver;
-use hsa::raw::process::{Device, Process};
-use hsa::raw::topology::{Link, Node, Tree, host};
-use hsa::raw::visible::View;
+use hsa_core::driver::{Connection, DriverFile, VisibleGpus};
+use hsa_core::machine::topology::{Link, Node, Tree, host};
 use hsa_loader::{Processor, TargetId};
 use kfd_sys::drm::{DeviceInfo, HeapInfo, ids_flag, query};
 
@@ -40,8 +39,8 @@ impl Gpu {
         Self { node_id, node, state, links, device_info: None, carve_out: None, pool_bytes: None }
     }
 
-    pub(super) fn unreadable(node_id: u32, error: &hsa::Error) -> Self {
-        let state = State::Unusable(error.clone());
+    pub(super) fn unreadable(node_id: u32, error: &hsa_core::Error) -> Self {
+        let state = State::Unusable(error.clone().into());
         Self {
             node_id,
             node: None,
@@ -55,7 +54,7 @@ impl Gpu {
 
     /// The render node answers even for a GPU that the runtime cannot drive.
     pub(super) fn ask_render_node(&mut self, driver: &Arc<dyn Driver>) {
-        let Some(Ok(render)) = self.node.as_ref().map(|node| Device::open_render(driver, node))
+        let Some(Ok(render)) = self.node.as_ref().map(|node| DriverFile::open_render(driver, node))
         else {
             return;
         };
@@ -66,13 +65,13 @@ impl Gpu {
         }
     }
 
-    pub(super) fn place_in(&mut self, process: &Process, view: &View) {
+    pub(super) fn place_in(&mut self, process: &Connection, view: &VisibleGpus) {
         if let Some(gpu) = process.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
             self.pool_bytes = Some(gpu.total_memory(process));
             let index = view.gpus.iter().position(|&index| index == gpu.index);
             self.state = index.map_or(State::Filtered, |it| State::Usable(it, view.target(gpu)));
         } else if let Some((_, why)) = process.unusable.iter().find(|(id, _)| *id == self.node_id) {
-            self.state = State::Unusable(why.clone());
+            self.state = State::Unusable(why.clone().into());
         }
     }
 

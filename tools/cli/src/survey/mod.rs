@@ -11,15 +11,14 @@ pub use gpu::{Gpu, State};
 use std::sync::Arc;
 
 use hsa::Driver;
-use hsa::raw::Config;
-use hsa::raw::process::{Process, read_topology};
-use hsa::raw::topology::{Topology, Tree};
-use hsa::raw::visible::View;
+use hsa_core::driver::{Connection, VisibleGpus, read_topology};
+use hsa_core::machine::config::Config;
+use hsa_core::machine::topology::{Topology, Tree};
 
 pub struct Survey {
     pub topology: Topology,
     /// The open driver, or why it cannot be opened. A capture has neither.
-    pub process: Option<hsa::Result<Arc<Process>>>,
+    pub process: Option<hsa::Result<Arc<Connection>>>,
     /// The environment's settings, with the runtime's complaints about them.
     pub config: Config,
     /// In the driver's order.
@@ -32,18 +31,20 @@ impl Survey {
         let topology = read_topology(&**driver)?;
         let mut gpus = listed(&topology, &**driver);
         gpus.iter_mut().for_each(|gpu| gpu.ask_render_node(driver));
-        let process = Process::probe(driver.clone())
-            .map(|process| (View::new(&process, &mut config), process));
+        let process = Connection::probe(driver.clone())
+            .map(|process| (VisibleGpus::new(&process, &mut config), process));
         for gpu in &mut gpus {
             match &process {
                 Ok((view, process)) => gpu.place_in(process, view),
-                Err(error) if gpu.node.is_some() => gpu.state = State::Unusable(error.clone()),
+                Err(error) if gpu.node.is_some() => {
+                    gpu.state = State::Unusable(error.clone().into())
+                }
                 Err(_) => {}
             }
         }
         Ok(Self {
             topology,
-            process: Some(process.map(|(_, process)| process.into())),
+            process: Some(process.map(|(_, process)| process.into()).map_err(Into::into)),
             config,
             gpus,
         })
@@ -57,7 +58,7 @@ impl Survey {
         Ok(Self { topology, process: None, config: Config::default(), gpus })
     }
 
-    pub fn open_process(&self) -> Option<&Arc<Process>> {
+    pub fn open_process(&self) -> Option<&Arc<Connection>> {
         self.process.as_ref()?.as_ref().ok()
     }
 

@@ -16,8 +16,8 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hsa::raw::clock;
-use hsa::raw::journal::{FOLDER_VARIABLE, Folder, Reader};
+use hsa_core::report::journal::{FOLDER_VARIABLE, Folder, Reader};
+use hsa_core::time;
 
 use self::events::Events;
 use self::timeline::{Process, Timeline};
@@ -91,7 +91,7 @@ fn trace(args: &Args) -> Result<ExitCode> {
     let temporary = temporary.context("cannot make a temporary folder; set TMPDIR")?;
     let folder = Folder::new(temporary.path()).context("cannot lock the temporary folder")?;
 
-    let origin = clock::now();
+    let origin = time::now();
     let mut child = match command.env(FOLDER_VARIABLE, temporary.path()).spawn() {
         Ok(child) => child,
         Err(error) => return Ok(not_started(&command, &error)),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use console::truncate_str;
-use hsa::raw::explain::Size;
+use hsa_core::report::Size;
 
 use crate::table::{self, Column};
 use crate::terminal::{count, escape};

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use hsa::raw::explain::Size;
-use hsa::raw::journal::{Record, Side};
+use hsa_core::report::Size;
+use hsa_core::report::journal::{Record, Side};
 use serde_json::{Value, json};
 
 use super::events::{Events, Track};

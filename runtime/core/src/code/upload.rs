@@ -1,0 +1,105 @@
+//! Puts a code object's image into memory (L3-L5).
+
+use std::sync::Arc;
+
+use hsa_loader::CodeObject;
+
+use super::imports::Imports;
+use crate::context::GpuContext;
+use crate::error::Result;
+use crate::machine::Coherence;
+use crate::memory::{Allocation, Location, Memory, Pool, Usage};
+use crate::sync::{device_fence, device_store_fence};
+use crate::transfer::{Place, Request, Transfers};
+
+/// A code object and its image. Its owner keeps it while a GPU may run or read it.
+pub struct LoadedCode {
+    pub object: Arc<CodeObject<'static>>,
+    pub image: Allocation,
+    pub imports: Imports,
+}
+
+impl LoadedCode {
+    pub(crate) fn on_gpu(
+        transfers: &Transfers,
+        gpu: &GpuContext,
+        object: CodeObject<'_>,
+        imports: Imports,
+    ) -> Result<Self> {
+        let pool =
+            Pool { location: Location::Gpu(gpu.index), usage: Usage::code(Coherence::Coarse) };
+        let loaded = Self::allocate(&gpu.context.memory, pool, object, imports)?;
+        loaded.upload(transfers, gpu).map(|()| loaded)
+    }
+
+    /// Loads variables that all GPUs share, into host memory.
+    pub fn on_host(memory: &Arc<Memory>, object: CodeObject<'_>, imports: Imports) -> Result<Self> {
+        let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
+        let loaded = Self::allocate(memory, pool, object, imports)?;
+        let (address, bytes) = (loaded.image.address(), loaded.image.bytes());
+        // SAFETY: it is new host memory of this length.
+        let image = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) };
+        loaded.imports.write_image(&loaded.object, image, address).map(|()| loaded)
+    }
+
+    /// The address of a function or variable that it defines, for a later object to import.
+    pub fn export(&self, name: &str) -> Option<u64> {
+        Some(self.image.address() + self.object.symbol(name)?.offset?)
+    }
+
+    fn allocate(
+        memory: &Arc<Memory>,
+        pool: Pool,
+        object: CodeObject<'_>,
+        imports: Imports,
+    ) -> Result<Self> {
+        let (bytes, alignment) = (object.image_size() as usize, object.image_alignment() as usize);
+        let image = memory.allocate_aligned(pool, bytes, alignment)?;
+        let object = Arc::new(object.into_owned());
+        image.note_code(&object);
+        Ok(Self { object, image, imports })
+    }
+
+    fn upload(&self, transfers: &Transfers, gpu: &GpuContext) -> Result<()> {
+        let (to, initialized) = (Place::of(&self.image), self.object.initialized_size());
+        let staging =
+            (!gpu.node.has_large_bar()).then(|| transfers.allocate_staging(gpu, initialized));
+        let staging = staging.transpose()?;
+        // The CPU writes past the GPU's caches, whose older stores would then land on top (M3).
+        if staging.is_none() && gpu.context.memory.table().has_freed_any() {
+            transfers.write_back(gpu)?;
+        }
+        let written = staging.as_deref().unwrap_or(&self.image).address();
+        // SAFETY: the CPU reaches either allocation, which is new and at least this long.
+        let image =
+            unsafe { std::slice::from_raw_parts_mut(written as *mut u8, initialized as usize) };
+        self.imports.write_image(&self.object, image, self.image.address())?;
+        if !gpu.notices_aborts() {
+            gpu.traps()?.redirect_aborts(&self.object, image);
+        }
+        match &staging {
+            None => flush_vram_writes(image),
+            // SAFETY: both allocations outlive the copy, and nothing else knows of them.
+            Some(staging) => unsafe {
+                transfers.copy(&Request::line(to.clone(), Place::of(staging), initialized))
+            }?,
+        }
+        if let bytes @ 1.. = self.object.image_size() - initialized {
+            // SAFETY: the range is the rest of the new image.
+            unsafe { transfers.fill(&to.offset(initialized), [0; 16], bytes) }?;
+        }
+        transfers.invalidate_code(gpu)
+    }
+}
+
+/// Waits until the CPU's writes have reached VRAM. A read cannot pass them on the bus (D7).
+fn flush_vram_writes(written: &mut [u8]) {
+    let Some(last) = written.last_mut().map(std::ptr::from_mut) else { return };
+    device_store_fence();
+    // SAFETY: it points into the slice. Volatile, since only the bus traffic matters.
+    unsafe {
+        last.write_volatile(last.read_volatile());
+        device_fence();
+        last.read_volatile();
+    }
+}

@@ -1,0 +1,134 @@
+//! A GPU whose address space this process has acquired.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering;
+
+use hsa_loader::TargetId;
+use kfd_sys::drm::{DeviceInfo, query};
+use kfd_sys::kfd::Apertures;
+use kfd_sys::sysfs::capability;
+
+use super::file::DriverFile;
+use super::pages::page_size;
+use crate::error::Result;
+use crate::machine::topology::{Link, Node, host};
+use crate::machine::{Chip, GpuIndex, SaveArea, Shape};
+use crate::report::Failure;
+use crate::sync::{Lazy, Mutex};
+
+pub(super) const HIDDEN: usize = usize::MAX;
+
+/// A GPU as the driver knows it: its facts, its render node and whether it is lost. What a session
+/// does with it is [`crate::Gpu`].
+pub struct Adapter {
+    pub index: GpuIndex,
+    /// Its place among the GPUs that the session shows, or [`HIDDEN`].
+    pub(super) number: AtomicUsize,
+    pub(super) cpu_nodes: Vec<u32>,
+    pub node: Node,
+    pub chip: &'static Chip,
+    pub shape: Shape,
+    /// The chip itself, in either xnack mode. Users' code must suit `Gpu::target` instead.
+    pub target: TargetId,
+    pub apertures: Apertures,
+    pub render: DriverFile,
+    /// How many mappings use each handle of the render node. The kernel gives a buffer one handle
+    /// however often it is imported, and closing that ends all of its mappings (I3).
+    pub gem_handles: Mutex<BTreeMap<u32, usize>>,
+    /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
+    pub failure: OnceLock<Failure>,
+    pub(super) host_link: Lazy<Option<Link>>,
+    pub(super) links: Lazy<Vec<Link>>,
+    pub(super) device_info: Lazy<DeviceInfo>,
+    pub(super) own_vram_bytes: Lazy<u64>,
+}
+
+impl Adapter {
+    /// The id that ioctls take.
+    pub fn gpu_id(&self) -> u32 {
+        self.node.gpu_id
+    }
+
+    /// Fails if the GPU is lost to this process.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.render.check_owner()?;
+        self.failure.get().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+
+    /// The kernel's own figures win where it publishes them (Q6).
+    pub fn save_area(&self) -> SaveArea {
+        let computed = SaveArea::compute(self.chip, self.shape, page_size() as u32);
+        match (self.node.properties.cwsr_size, self.node.properties.ctl_stack_size) {
+            (0, _) | (_, 0) => computed,
+            (context, control_stack) => SaveArea { context, control_stack, ..computed },
+        }
+    }
+
+    /// What to try if a kernel that publishes no figures refuses [`Self::save_area`] (Q8).
+    pub fn mistaken_save_area(&self) -> Option<SaveArea> {
+        SaveArea::mistaken(self.chip, self.shape, page_size() as u32)
+            .filter(|_| self.node.properties.cwsr_size == 0)
+    }
+
+    /// The link to the nearest CPU.
+    pub fn host_link(&self) -> Result<Option<&Link>> {
+        let to_cpu = |link: &Link| self.cpu_nodes.contains(&link.node_to);
+        let find = || Ok(self.node.direct_links(self.render.driver())?.into_iter().find(to_cpu));
+        self.host_link.get_or_build(find).map(Option::as_ref)
+    }
+
+    /// The link over which it reaches a peer's VRAM, if it does (Y5, M13).
+    pub fn link_to(&self, peer: &Self) -> Result<Option<&Link>> {
+        let mut links = self.links.get_or_build(|| self.node.links(self.render.driver()))?.iter();
+        Ok(links.find(|link| link.node_to == peer.node.id && link.carries_memory_traffic()))
+    }
+
+    /// Whether it is `owner`, or has a link to it.
+    pub fn reaches(&self, owner: &Self) -> Result<bool> {
+        Ok(self.index == owner.index || self.link_to(owner)?.is_some())
+    }
+
+    /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).
+    pub fn device_info(&self) -> Result<&DeviceInfo> {
+        self.device_info.get_or_build(|| self.render.query(query::DEV_INFO))
+    }
+
+    /// How often the driver has moved a buffer of any process out of the way, if it says.
+    pub fn evictions(&self) -> Option<u64> {
+        self.render.query(query::NUM_EVICTIONS).ok()
+    }
+
+    /// The name under which it is sold, if that is known.
+    pub fn product_name(&self) -> Option<String> {
+        host::gpu_name(self.node.properties.device_id, self.device_info().ok()?.pci_rev)
+    }
+
+    /// Whether copies may use its SDMA engines (B3). AMD's runtime never does on a node that is
+    /// also the CPU's.
+    pub fn has_copy_engines(&self) -> bool {
+        self.chip.family.sdma.usable && !self.node.is_cpu()
+    }
+
+    pub fn reports_exceptions(&self) -> bool {
+        self.node.has_capability(capability::TRAP_DEBUG_FIRMWARE_SUPPORTED)
+    }
+
+    /// The number by which users know it, unless `ROCR_VISIBLE_DEVICES` hides it.
+    pub fn number(&self) -> Option<usize> {
+        // Relaxed: it is set while a session starts, before any other thread has that session.
+        Some(self.number.load(Ordering::Relaxed)).filter(|&number| number != HIDDEN)
+    }
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.number() {
+            Some(number) => write!(f, "GPU {number} ({})", self.chip.name),
+            None => write!(f, "the hidden GPU at {} ({})", self.node.pci_address(), self.chip.name),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Host memory that a forked child can read, and whose parent never sees the child's stores (M9).
+//!
+//! The GPUs hold the parent's pages, so those must never become copy-on-write. They are therefore a
+//! shared mapping of a memfd. A private mapping of the same file waits elsewhere, and a handler of
+//! `fork` moves it over the shared one in the child. A raw `clone` runs no handler, and gets neither.
+//!
+//! A private mapping shows the file's later changes in each page that it has not copied. So the
+//! parent copies the smaller buffers just before the fork, and drops its copies just after.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use super::pages::{HUGE_PAGE, READ_WRITE, page_size};
+use crate::report::log;
+use crate::sync::{MutexGuard, ProcessLock};
+
+/// What one fork copies at most, which takes some tens of milliseconds.
+const MOST_COPIED: usize = 32 << 20;
+
+/// The order of copying: by size, and then from the newest. Blocks, whose pieces are reused, are
+/// among the first.
+type Rank = (usize, Reverse<u64>);
+type Buffers = BTreeMap<Rank, Buffer>;
+
+static BUFFERS: ProcessLock<Buffers> = ProcessLock::new();
+
+thread_local! {
+    /// The list, locked from before a fork until after it.
+    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Buffers>>>> =
+        const { Cell::new(None) };
+}
+
+struct Buffer {
+    address: usize,
+    length: usize,
+    /// The address of the private mapping. Without one, a child's memory is read-only.
+    private: Option<usize>,
+    is_read_by_child: Arc<AtomicBool>,
+}
+
+/// A buffer's place among those that a child gets.
+pub struct Inherited {
+    rank: Rank,
+    is_read_by_child: Arc<AtomicBool>,
+}
+
+/// A file of zeros. There is none if the process is out of descriptors, or may not make so long a
+/// file. A file would also escape the kernel's refusal of more memory than the machine has.
+pub(super) fn new_file(length: usize) -> Option<File> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it writes the struct.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    // SAFETY: sysconf has no preconditions.
+    let ram = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
+    if length as u64 > limit.rlim_cur.min(ram) {
+        return None;
+    }
+    // SAFETY: the name ends with a zero.
+    let fd = unsafe { libc::memfd_create(c"hsa-host-pool".as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new.
+    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
+    file.set_len(length as u64).ok().map(|()| file)
+}
+
+/// It is inaccessible, so that neither `mlockall` nor a core dump copies its pages.
+fn map_privately(file: &File, length: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
+    // SAFETY: it replaces no mapping.
+    let start =
+        unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_NONE, flags, file.as_raw_fd(), 0) };
+    let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
+    advise(start, length, libc::MADV_DONTFORK);
+    Some(start)
+}
+
+impl Inherited {
+    /// # Safety
+    ///
+    /// The range is a shared mapping, of `file` if there is one, and stays so until this is dropped.
+    pub(super) unsafe fn new(address: usize, length: usize, file: Option<&File>) -> Self {
+        static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        if !HAS_HANDLERS.swap(true, Relaxed) {
+            // SAFETY: the child's handler makes only system calls.
+            unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+        }
+        let rank = (length.max(HUGE_PAGE), Reverse(COUNT.fetch_add(1, Relaxed)));
+        let inherited = Self { rank, is_read_by_child: Arc::default() };
+        let private = file.and_then(|file| map_privately(file, length));
+        let is_read_by_child = inherited.is_read_by_child.clone();
+        BUFFERS.lock().insert(rank, Buffer { address, length, private, is_read_by_child });
+        inherited
+    }
+
+    /// Whether a child got no copy, and so would see whatever is put in the memory next.
+    #[inline]
+    pub fn is_read_by_child(&self) -> bool {
+        // Relaxed: a free that follows the fork is ordered after it by the program.
+        self.is_read_by_child.load(Relaxed)
+    }
+}
+
+impl Drop for Inherited {
+    fn drop(&mut self) {
+        // A child starts with an empty list.
+        let buffer = BUFFERS.lock().remove(&self.rank);
+        if let Some(Buffer { private: Some(private), length, .. }) = buffer {
+            // SAFETY: only the list knew of this mapping.
+            unsafe { libc::munmap(private as *mut c_void, length) };
+        }
+    }
+}
+
+fn advise(address: usize, length: usize, advice: c_int) -> bool {
+    // SAFETY: the range is a listed buffer's. Only its private mapping is ever told to drop pages.
+    unsafe { libc::madvise(address as *mut c_void, length, advice) == 0 }
+}
+
+fn protect(address: usize, length: usize, protection: c_int) -> bool {
+    // SAFETY: the range is a listed buffer's. In the parent it is the private one, which is unused.
+    unsafe { libc::mprotect(address as *mut c_void, length, protection) == 0 }
+}
+
+impl Buffer {
+    /// The shared mapping goes along, so that nothing else takes its addresses in the child.
+    fn advise_both(&self, advice: c_int) {
+        for start in [self.address].into_iter().chain(self.private) {
+            advise(start, self.length, advice);
+        }
+    }
+
+    fn copy(&self) -> bool {
+        self.private.is_some_and(|start| {
+            // SAFETY: it changes no contents. Locked pages could not be dropped again.
+            unsafe { libc::munlock(start as *const c_void, self.length) };
+            protect(start, self.length, READ_WRITE)
+                && advise(start, self.length, libc::MADV_POPULATE_WRITE)
+        })
+    }
+
+    fn drop_copy(&self) {
+        if let Some(start) = self.private {
+            protect(start, self.length, libc::PROT_NONE);
+            advise(start, self.length, libc::MADV_DONTNEED);
+        }
+    }
+
+    fn make_private(&self) {
+        let Self { address, length, .. } = *self;
+        let is_moved = self.private.is_some_and(|start| {
+            let (from, to) = (start as *mut c_void, address as *mut c_void);
+            let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+            protect(start, length, READ_WRITE)
+                // SAFETY: what replaces the buffer has its contents, and the child has one thread.
+                && unsafe { libc::mremap(from, length, length, flags, to) } == to
+        });
+        if !is_moved {
+            protect(address, length, libc::PROT_READ);
+        }
+    }
+}
+
+/// Each buffer, and whether it is among those that a fork copies.
+fn with_verdicts(buffers: &Buffers) -> impl Iterator<Item = (&Buffer, bool)> {
+    buffers.values().scan(0, |total, buffer| {
+        *total += buffer.length;
+        Some((buffer, *total <= MOST_COPIED))
+    })
+}
+
+extern "C" fn before_fork() {
+    static HAS_SAID: AtomicBool = AtomicBool::new(false);
+    let buffers = BUFFERS.lock();
+    let mut uncopied = 0;
+    for (buffer, fits) in with_verdicts(&buffers) {
+        if !(fits && buffer.copy()) {
+            buffer.is_read_by_child.store(true, Relaxed);
+            uncopied += buffer.length;
+        }
+        buffer.advise_both(libc::MADV_DOFORK);
+    }
+    if uncopied != 0 && !HAS_SAID.swap(true, Relaxed) {
+        log::say(format_args!(
+            "fork does not copy {} MiB of pinned host memory; the child can read it, and will see \
+             what this process stores there later",
+            uncopied.div_ceil(1 << 20)
+        ));
+    }
+    FORKING.set(Some(ManuallyDrop::new(buffers)));
+}
+
+extern "C" fn in_parent() {
+    let Some(buffers) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    for (buffer, fits) in with_verdicts(&buffers) {
+        buffer.advise_both(libc::MADV_DONTFORK);
+        if fits {
+            buffer.drop_copy();
+        }
+    }
+}
+
+extern "C" fn in_child() {
+    if let Some(buffers) = FORKING.take().map(ManuallyDrop::into_inner) {
+        buffers.values().for_each(Buffer::make_private);
+    }
+}

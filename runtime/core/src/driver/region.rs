@@ -1,0 +1,267 @@
+//! Ranges of addresses. A GPU address is reserved for the CPU too, so nothing else takes it (V2).
+
+use super::inherited;
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use kfd_sys::Mapping;
+
+use super::connection::Connection;
+use super::file::DriverFile;
+use super::inherited::Inherited;
+use super::low_addresses::{FULL_LIMIT, Zone};
+use super::pages::{HUGE_PAGE, READ_WRITE, page_size};
+use crate::error::{Error, Result};
+
+/// A reserved range. Unless its address was given, at least a page that is never mapped follows it,
+/// so that an overrun faults.
+pub struct Region {
+    connection: Arc<Connection>,
+    reserved: (usize, usize),
+    address: usize,
+    length: usize,
+    retires: bool,
+    inherited: Option<Inherited>,
+}
+
+fn reservation(address: usize, length: usize, flags: c_int) -> Mapping {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    Mapping { address, length, protection: libc::PROT_NONE, flags, fd: -1, offset: 0 }
+}
+
+/// Reserves `length` bytes where every GPU reaches them, if there is such a place.
+fn claim(connection: &Connection, zone: Zone, length: usize) -> io::Result<Option<usize>> {
+    let Some(low) = &connection.low_addresses else {
+        // SAFETY: the mapping is not fixed.
+        return Ok(Some(
+            unsafe { connection.kfd.driver().mmap(reservation(0, length, 0)) }? as usize
+        ));
+    };
+    let claim = |start| claim_at(connection, start, length);
+    Ok(low.take(zone, length as u64, claim)?.map(|start| start as usize))
+}
+
+/// Reserves `length` bytes at `start`, unless something is in the way.
+fn claim_at(connection: &Connection, start: u64, length: usize) -> io::Result<bool> {
+    let driver = connection.kfd.driver();
+    // SAFETY: it replaces no mapping.
+    match unsafe { driver.mmap(reservation(start as usize, length, libc::MAP_FIXED_NOREPLACE)) } {
+        Ok(mapped) if mapped as u64 == start => Ok(true),
+        // SAFETY: this has just mapped it, where the flag is taken as a mere hint.
+        Ok(elsewhere) => unsafe { driver.munmap(elsewhere, length) }.map(|()| false),
+        Err(cause) if cause.raw_os_error() == Some(libc::EEXIST) => Ok(false),
+        Err(cause) => Err(cause),
+    }
+}
+
+impl Region {
+    /// Reserves `bytes`, rounded up to pages, for any use. `alignment` is a power of two, or 0.
+    pub fn reserve(connection: &Arc<Connection>, bytes: usize, alignment: usize) -> Result<Self> {
+        Self::reserve_in(Zone::Coherent, connection, bytes, alignment, 0)
+    }
+
+    /// As [`Self::reserve`], in a zone and with `guard` more unmapped bytes on each side.
+    pub fn reserve_in(
+        zone: Zone,
+        connection: &Arc<Connection>,
+        bytes: usize,
+        alignment: usize,
+        guard: usize,
+    ) -> Result<Self> {
+        connection.kfd.check_owner()?;
+        let page = page_size();
+        let natural = bytes.min(HUGE_PAGE).next_power_of_two();
+        let alignment = alignment.max(natural).max(page);
+        let no_room = || Error::system("mmap", io::Error::from_raw_os_error(libc::ENOMEM));
+        let length = bytes.checked_next_multiple_of(page).ok_or_else(no_room)?;
+        // Aligning skips at most `alignment - page`, which leaves the guard page.
+        let padded = length
+            .checked_add(alignment.saturating_add(guard.saturating_mul(2)))
+            .ok_or_else(no_room)?;
+        let start =
+            claim(connection, zone, padded).map_err(|cause| Error::system("mmap", cause))?;
+        let start = start.ok_or_else(|| {
+            no_room().context("the low addresses that one of the GPUs needs have run out")
+        })?;
+        let address = (start + guard).next_multiple_of(alignment);
+        let region = Self {
+            connection: connection.clone(),
+            reserved: (start, padded),
+            address,
+            length,
+            retires: false,
+            inherited: None,
+        };
+        let (first, last) = (address as u64, (address + length - 1) as u64);
+        match (connection.gpus.iter())
+            .find(|gpu| first < gpu.apertures.gpuvm_base || last > gpu.apertures.gpuvm_limit)
+        {
+            Some(gpu) => Err(no_room().context(format_args!("{gpu} cannot address {first:#x}"))),
+            None => Ok(region),
+        }
+    }
+
+    /// Reserves whole pages at `address`, if they are free and suit every GPU.
+    pub fn reserve_at(connection: &Arc<Connection>, address: u64, length: usize) -> Option<Self> {
+        let last = address.checked_add(length.checked_sub(1)? as u64)?;
+        let mut apertures = connection.gpus.iter().map(|gpu| &gpu.apertures);
+        // Below the full limit, an address decides how the GPU caches it (V4).
+        let suits = apertures.all(|it| {
+            it.gpuvm_limit >= FULL_LIMIT && address >= it.gpuvm_base && last <= it.gpuvm_limit
+        });
+        (suits && claim_at(connection, address, length).ok()?).then(|| {
+            let (connection, address) = (connection.clone(), address as usize);
+            Self {
+                connection,
+                reserved: (address, length),
+                address,
+                length,
+                retires: false,
+                inherited: None,
+            }
+        })
+    }
+
+    /// Some of its pages. Dropping the part leaves them as they are.
+    ///
+    /// # Safety
+    ///
+    /// This outlasts the part, which alone maps anything there.
+    pub unsafe fn part(&self, offset: usize, length: usize) -> Self {
+        assert!(offset + length <= self.length);
+        let (connection, address) = (self.connection.clone(), self.address + offset);
+        Self {
+            connection,
+            reserved: (address, 0),
+            address,
+            length,
+            retires: false,
+            inherited: None,
+        }
+    }
+
+    pub fn connection(&self) -> &Arc<Connection> {
+        &self.connection
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address as u64
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Backs the range with zeroed memory. Neither kind can become copy-on-write (M9): a forked
+    /// child gets its own mapping of `inherited` memory, and does not get the other.
+    pub fn map_anonymous(&mut self, inherited: bool) -> Result<()> {
+        let file = inherited.then(|| inherited::new_file(self.length)).flatten();
+        let sharing = if inherited { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+        match &file {
+            Some(file) => self.map(READ_WRITE, sharing, file.as_raw_fd(), 0),
+            None => self.map(READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0),
+        }?;
+        self.ask_for_huge_pages();
+        self.advise(libc::MADV_DONTFORK)?;
+        // SAFETY: it has just been mapped so, and this drops the entry before it changes that.
+        let list = || unsafe { Inherited::new(self.address, self.length, file.as_ref()) };
+        self.inherited = inherited.then(list);
+        Ok(())
+    }
+
+    /// Backs the range with memory like `malloc`'s, whose pages come when they are touched.
+    pub fn map_pageable(&mut self) -> Result<()> {
+        self.map(READ_WRITE, reservation(self.address, self.length, 0).flags, -1, 0)?;
+        self.ask_for_huge_pages();
+        Ok(())
+    }
+
+    fn ask_for_huge_pages(&self) {
+        if self.length >= HUGE_PAGE {
+            // Only a hint, which kernels without transparent huge pages refuse.
+            _ = self.advise(libc::MADV_HUGEPAGE);
+        }
+    }
+
+    /// Whether a forked child would see what is put in it next.
+    #[inline]
+    pub fn is_read_by_child(&self) -> bool {
+        self.inherited.as_ref().is_some_and(Inherited::is_read_by_child)
+    }
+
+    /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
+    pub fn map_device(&mut self, device: &DriverFile, offset: u64) -> Result<()> {
+        self.map(READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    /// As [`Self::map_device`], for a dmabuf from `offset` on (I2).
+    pub fn map_dmabuf(&mut self, fd: c_int, offset: u64, writable: bool) -> Result<()> {
+        let protection = if writable { READ_WRITE } else { libc::PROT_READ };
+        self.map(protection, libc::MAP_SHARED, fd, offset)?;
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    /// Takes away what is mapped, and keeps the addresses.
+    pub fn clear(&mut self) -> Result<()> {
+        let Mapping { protection, flags, .. } = reservation(self.address, self.length, 0);
+        self.map(protection, flags, -1, 0)
+    }
+
+    fn map(&mut self, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
+        self.connection.kfd.check_owner()?;
+        self.inherited = None;
+        let mapping = Mapping {
+            address: self.address,
+            length: self.length,
+            protection,
+            flags: flags | libc::MAP_FIXED,
+            fd,
+            offset,
+        };
+        // SAFETY: this owns the range, and the exclusive borrow shows that nothing refers to it.
+        unsafe { self.connection.kfd.driver().mmap(mapping) }
+            .map(drop)
+            .map_err(|cause| Error::system("mmap", cause))
+    }
+
+    fn advise(&self, advice: c_int) -> Result<()> {
+        // SAFETY: this owns the range, and the advice given here keeps its contents.
+        match unsafe { libc::madvise(self.address as *mut c_void, self.length, advice) } {
+            0 => Ok(()),
+            _ => Err(Error::system("madvise", io::Error::last_os_error())),
+        }
+    }
+
+    /// Makes dropping it free the memory and keep the addresses, so that a stale pointer always faults.
+    pub fn retire_when_dropped(&mut self) {
+        self.retires = true;
+    }
+
+    /// Leaves the range reserved for good, because the driver may still use it.
+    pub fn abandon(&mut self) {
+        self.reserved.1 = 0;
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.inherited = None;
+        let (start, length) = self.reserved;
+        if length != 0 && !self.connection.kfd.is_inherited() {
+            let driver = self.connection.kfd.driver();
+            // SAFETY: this owns the range. A failure leaves it reserved, which is harmless.
+            _ = unsafe {
+                match self.retires {
+                    true => driver.mmap(reservation(start, length, libc::MAP_FIXED)).map(drop),
+                    false => driver.munmap(start as *mut c_void, length),
+                }
+            };
+            if let (Some(low), false) = (&self.connection.low_addresses, self.retires) {
+                low.give(start as u64);
+            }
+        }
+    }
+}

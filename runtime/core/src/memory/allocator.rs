@@ -1,0 +1,471 @@
+//! The allocator.
+//!
+//! Any thread may call anything here. The table's lock is never held across a driver call.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use hsa_loader::CodeObject;
+
+use super::entry::{Found, Placement, Sharing, TableEntry};
+use super::heap::{BLOCK, GRANULE, LARGEST_PIECE};
+use super::object::BufferObject;
+use super::pool::{Location, Pool, Usage};
+use super::spares::{LARGEST_SPARE, Purpose};
+use super::table::Table;
+use crate::driver::{Adapter, Connection, ForkMark, Region, page_size};
+use crate::error::{Error, ErrorKind, Result};
+use crate::machine::GpuIndex;
+use crate::report::log;
+use crate::sync::{Mutex, MutexGuard, rank};
+
+/// How allocations are laid out. The stricter it is, the more stray accesses fault.
+pub struct Policy {
+    /// Whether small allocations share driver buffers.
+    pub suballocate: bool,
+    /// Whether a freed address is never used again.
+    pub retire_addresses: bool,
+    /// Addresses that stay unmapped on each side of a driver buffer.
+    pub guard_bytes: usize,
+}
+
+/// Zeroes addresses of a buffer, on one GPU, and waits.
+pub type Clear = Box<dyn Fn(GpuIndex, &Arc<BufferObject>, Range<u64>) -> Result<()> + Send + Sync>;
+
+type LockedTable<'a> = MutexGuard<'a, Table, { rank::TABLE }>;
+
+/// What became of an address that was to be freed.
+pub enum Freed {
+    Done,
+    Unknown,
+    /// It has this note of the client's, and is freed when the allocation is dropped.
+    Noted(Box<(Box<dyn Any + Send>, Allocation)>),
+}
+
+/// The allocator of one session.
+pub struct Memory {
+    pub(super) connection: Arc<Connection>,
+    mark: ForkMark,
+    suballocate: bool,
+    retire_addresses: bool,
+    guard_bytes: usize,
+    /// The GPUs that reach host memory.
+    pub(super) host_users: Vec<GpuIndex>,
+    clear: OnceLock<Clear>,
+    state: Mutex<Table, { rank::TABLE }>,
+}
+
+/// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
+pub struct Allocation {
+    memory: Arc<Memory>,
+    object: Arc<BufferObject>,
+    record: Placement,
+}
+
+impl Memory {
+    pub fn new(
+        connection: Arc<Connection>,
+        policy: Policy,
+        host_users: Vec<GpuIndex>,
+    ) -> Arc<Self> {
+        let Policy { suballocate, retire_addresses, guard_bytes } = policy;
+        Arc::new(Self {
+            mark: connection.kfd.fork_mark(),
+            connection,
+            suballocate,
+            retire_addresses,
+            guard_bytes,
+            host_users,
+            clear: OnceLock::new(),
+            state: Mutex::default(),
+        })
+    }
+
+    pub(super) fn host_users(&self) -> impl Iterator<Item = &Adapter> {
+        self.host_users.iter().map(|&index| &self.connection.gpus[index])
+    }
+
+    /// Allocates at least one byte, aligned to [`GRANULE`].
+    pub fn allocate(self: &Arc<Self>, pool: Pool, bytes: usize) -> Result<Allocation> {
+        self.allocate_aligned(pool, bytes, GRANULE)
+    }
+
+    /// `alignment` is a power of two.
+    pub fn allocate_aligned(
+        self: &Arc<Self>,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Allocation> {
+        let (record, object) =
+            self.place(pool, bytes, alignment, |entry| (entry.record, entry.object.clone()))?;
+        tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
+        Ok(Allocation { memory: self.clone(), object, record })
+    }
+
+    /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the runtime's
+    /// end. Host memory is zeroed.
+    #[inline(always)]
+    pub fn allocate_by_address(&self, pool: Pool, bytes: usize) -> Result<u64> {
+        let address = self.place(pool, bytes, GRANULE, |entry| {
+            entry.held_by_address = true;
+            entry.record.address
+        })?;
+        tracing::trace!(bytes, ?pool, "allocated {address:#x}");
+        // SAFETY: nobody else has been given its address.
+        unsafe { clear_if_host(Placement { address, bytes, pool }) };
+        Ok(address)
+    }
+
+    /// Enters a new allocation in the table, and calls `visit` with it under the lock.
+    #[inline(always)]
+    fn place<T>(
+        &self,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+        visit: impl Fn(&mut TableEntry) -> T,
+    ) -> Result<T> {
+        self.mark.check_owner()?;
+        let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
+        if is_ordinary
+            && bytes <= LARGEST_PIECE
+            && let Some(entry) = self.state.lock().blocks.cut(pool, bytes)
+        {
+            return Ok(visit(entry));
+        }
+        self.place_in_more_memory(pool, bytes, alignment, is_ordinary, visit)
+            .map_err(|error| self.explain(error, pool, bytes))
+    }
+
+    #[inline(never)]
+    fn place_in_more_memory<T>(
+        &self,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+        is_ordinary: bool,
+        visit: impl Fn(&mut TableEntry) -> T,
+    ) -> Result<T> {
+        let is_ordinary = is_ordinary && !self.state.lock().blocks.is_set_apart(pool, bytes);
+        if is_ordinary && bytes <= LARGEST_PIECE {
+            match self.new_object(pool, BLOCK, BLOCK) {
+                Ok(block) => {
+                    if let Some(entry) = self.state.lock().blocks.add(pool, block).cut(pool, bytes)
+                    {
+                        return Ok(visit(entry));
+                    }
+                }
+                // There may still be room for less than a block.
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // Host memory of this size is zero because it is new.
+        let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
+        let enter = |state: &mut Table, object: Arc<BufferObject>, is_reused| {
+            let record = Placement { address: object.address(), bytes, pool };
+            visit(state.add_whole(TableEntry {
+                reusable,
+                is_reused,
+                ..TableEntry::new(record, object)
+            }))
+        };
+        if reusable {
+            let mut state = self.state.lock();
+            if let Some(spare) = state.spares.take(Purpose::Allocation(pool), bytes) {
+                return Ok(enter(&mut state, spare, true));
+            }
+        }
+        let object = self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment))?;
+        Ok(enter(&mut self.state.lock(), Arc::new(object), false))
+    }
+
+    pub(super) fn new_object(
+        &self,
+        pool: Pool,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<BufferObject> {
+        let reserve = || {
+            let (zone, guard) = (pool.usage.zone(), self.guard_bytes);
+            let mut region = Region::reserve_in(zone, &self.connection, bytes, alignment, guard)?;
+            if self.retire_addresses {
+                region.retire_when_dropped();
+            }
+            Ok(region)
+        };
+        match pool.location {
+            Location::Host => {
+                BufferObject::host(reserve()?, pool.usage, true)?.mapped(self.host_users())
+            }
+            Location::Gpu(index) => {
+                let gpu = &self.connection.gpus[index];
+                BufferObject::local(reserve, gpu, pool.usage, gpu.node.has_large_bar())?
+                    .mapped([gpu])
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn explain(&self, error: Error, pool: Pool, bytes: usize) -> Error {
+        match pool.location {
+            Location::Host => {
+                error.context(format_args!("cannot allocate {bytes} bytes of host memory"))
+            }
+            Location::Gpu(index) => {
+                let gpu = &self.connection.gpus[index];
+                let total = gpu.total_memory(&self.connection) >> 20;
+                error.context(format_args!(
+                    "cannot allocate {bytes} bytes on {gpu}, which has {total} MiB"
+                ))
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn table(&self) -> LockedTable<'_> {
+        self.state.lock()
+    }
+
+    /// Frees an allocation that [`Self::allocate_by_address`] made, unless it has a client's note.
+    #[inline(always)]
+    pub fn free(self: &Arc<Self>, address: u64) -> Freed {
+        tracing::trace!("freeing {address:#x}");
+        let mut state = self.state.lock();
+        let is_plain = |entry: &TableEntry| {
+            entry.held_by_address
+                && entry.notes.client.is_none()
+                && entry.sharing != Sharing::Neighbour
+        };
+        let Some(remains) = state.remove_piece(address, is_plain) else {
+            return self.free_other(state, address);
+        };
+        drop(state);
+        // Most pieces leave nothing, and dropping nothing still costs two calls.
+        if let (None, None) = remains {
+            std::mem::forget(remains);
+        }
+        Freed::Done
+    }
+
+    #[inline(never)]
+    fn free_other(self: &Arc<Self>, mut state: LockedTable<'_>, address: u64) -> Freed {
+        let Some(entry) = state.held_by_address(address) else { return Freed::Unknown };
+        let Some(note) = entry.notes.client.take() else {
+            self.remove(state, address);
+            return Freed::Done;
+        };
+        entry.held_by_address = false;
+        let (object, record) = (entry.object.clone(), entry.record);
+        Freed::Noted(Box::new((note, Allocation { memory: self.clone(), object, record })))
+    }
+
+    /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
+    #[inline(always)]
+    pub fn with_entry<T>(
+        &self,
+        address: u64,
+        visit: impl FnOnce(&mut TableEntry) -> T,
+    ) -> Option<T> {
+        self.table().get(address).map(visit)
+    }
+
+    /// The allocation that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Found> {
+        self.with_entry(address, |it| Found { record: it.record, object: it.object.clone() })
+    }
+
+    /// Enters a buffer that the caller made, or a part of it, in the table. It is never reused.
+    pub(super) fn enter(
+        self: &Arc<Self>,
+        object: Arc<BufferObject>,
+        record: Placement,
+    ) -> Allocation {
+        self.state.lock().add_whole(TableEntry::new(record, object.clone()));
+        Allocation { memory: self.clone(), object, record }
+    }
+
+    /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
+    fn remove(&self, mut state: LockedTable<'_>, address: u64) {
+        let mut neighbour = None;
+        let note = |entry: &TableEntry| {
+            let is_neighbour = entry.sharing == Sharing::Neighbour;
+            neighbour = is_neighbour.then(|| (entry.record, entry.object.clone()));
+            true
+        };
+        if let Some(_remains) = state.remove_piece(address, note) {
+            drop(state);
+            // Its block is sealed, so nothing takes its place meanwhile.
+            return neighbour.iter().for_each(|(record, it)| self.clear_neighbour(*record, it));
+        }
+        let Some(entry) = state.wholes.remove(&address) else { return };
+        let pool = entry.record.pool;
+        state.history.add(entry.record, false, self.retire_addresses);
+        let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
+            .then(|| state.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
+        drop(state);
+    }
+
+    /// Reusing such a buffer would give a peer an allocation that nobody allowed it.
+    fn is_open_to_peers(&self, entry: &TableEntry) -> bool {
+        let mut gpus = self.connection.gpus.iter();
+        gpus.any(|gpu| {
+            entry.record.pool.location != Location::Gpu(gpu.index) && entry.object.is_mapped_on(gpu)
+        })
+    }
+
+    /// A buffer that [`Self::keep_spare`] was given, with its old contents, or else a new one.
+    pub(crate) fn spare_or(
+        &self,
+        purpose: Purpose,
+        bytes: usize,
+        create: impl Fn() -> Result<BufferObject>,
+    ) -> Result<BufferObject> {
+        let spare = self.state.lock().spares.take(purpose, bytes);
+        spare.and_then(Arc::into_inner).map_or_else(|| self.reclaiming(create), Ok)
+    }
+
+    /// Takes a buffer that no GPU uses any more.
+    pub(crate) fn keep_spare(&self, purpose: Purpose, object: BufferObject) {
+        if !self.retire_addresses {
+            let _displaced = self.state.lock().spares.keep(purpose, Arc::new(object));
+        }
+    }
+
+    /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
+    pub(crate) fn reclaiming<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        allocate().or_else(|error| {
+            let retry = error.kind() == ErrorKind::OutOfMemory && self.release_spares();
+            if retry { allocate() } else { Err(error) }
+        })
+    }
+
+    fn release_spares(&self) -> bool {
+        let mut state = self.state.lock();
+        let released = [state.blocks.trim(), state.spares.trim(|_| true)];
+        drop(state);
+        released.iter().any(|objects| !objects.is_empty())
+    }
+
+    /// What to add to the driver's figure of free memory, if that is asked for next. The driver
+    /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
+    pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
+        let mut state = self.state.lock();
+        let _released = state.spares.trim(|at| at == location);
+        let blocks = state.blocks.empty_at(location);
+        drop(state);
+        (blocks * BLOCK) as u64
+    }
+
+    /// Must precede the first export. Copies lie above this module, so it is handed the means.
+    pub(crate) fn clear_with(&self, clear: Clear) {
+        _ = self.clear.set(clear);
+    }
+
+    pub(super) fn clear(
+        &self,
+        record: Placement,
+        object: &Arc<BufferObject>,
+        range: Range<u64>,
+    ) -> Result<()> {
+        match (record.pool.location, self.clear.get()) {
+            _ if range.is_empty() => Ok(()),
+            (Location::Gpu(gpu), Some(clear)) => clear(gpu, object, range),
+            _ => Err(Error::invalid("no GPU can clear the memory")),
+        }
+    }
+
+    /// Takes a freed allocation's data out of a dmabuf.
+    #[cold]
+    fn clear_neighbour(&self, record: Placement, object: &Arc<BufferObject>) {
+        let (address, end) = (record.address, record.tail(0).end);
+        if let Err(error) = self.clear(record, object, address..end) {
+            log::say(format_args!("a dmabuf still holds the freed data at {address:#x}: {error}"));
+        }
+    }
+
+    /// VRAM with a buffer that has held nothing else, and never will.
+    pub fn allocate_shareable(
+        self: &Arc<Self>,
+        gpu: &Adapter,
+        usage: Usage,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Allocation> {
+        let pool = Pool { location: Location::Gpu(gpu.index), usage };
+        let bytes = bytes.max(1);
+        let object = (self.reclaiming(|| self.new_object(pool, bytes, alignment)))
+            .map_err(|error| self.explain(error, pool, bytes))?;
+        let record = Placement { address: object.address(), bytes, pool };
+        Ok(self.enter(Arc::new(object), record))
+    }
+
+    /// Gives the place of the allocation that holds `address` to no later one, since a GPU that has
+    /// failed may still be using it.
+    pub(crate) fn never_reuse(&self, address: u64) {
+        self.with_entry(address, |it| (it.sharing, it.reusable) = (Sharing::Shared, false));
+    }
+
+    /// Whether an import can leave out the pages around a piece of a block.
+    pub(super) fn maps_pieces_alone(&self) -> bool {
+        self.connection.interface.has_virtual_memory() && page_size() == GRANULE
+    }
+
+    pub(crate) fn connection(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        self.record.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.record.bytes
+    }
+
+    pub fn pool(&self) -> Pool {
+        self.record.pool
+    }
+
+    /// Zeroes new host memory, unless it is fresh from the kernel.
+    pub(crate) fn clear_if_host(&mut self) {
+        // SAFETY: this owns the memory.
+        unsafe { clear_if_host(self.record) };
+    }
+
+    /// The driver buffer that holds it, and perhaps others.
+    pub fn object(&self) -> &Arc<BufferObject> {
+        &self.object
+    }
+
+    /// Lets a report of a fault name the kernels in it.
+    pub(crate) fn note_code(&self, object: &Arc<CodeObject<'static>>) {
+        let (target, bytes) = (object.target(), self.bytes());
+        tracing::debug!(%target, bytes, "loaded a code object at {:#x}", self.address());
+        self.memory.with_entry(self.address(), |it| it.notes.code = Arc::downgrade(object));
+    }
+}
+
+/// # Safety
+///
+/// The allocation is new, and the caller's alone.
+#[inline]
+unsafe fn clear_if_host(Placement { address, bytes, pool }: Placement) {
+    if pool.location == Location::Host && bytes <= LARGEST_PIECE {
+        // SAFETY: the caller's promise, and it is mapped for the CPU.
+        unsafe { (address as *mut u8).write_bytes(0, bytes) };
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if !self.memory.connection.kfd.is_inherited() {
+            tracing::trace!("freeing {:#x}", self.address());
+            self.memory.remove(self.memory.state.lock(), self.address());
+        }
+    }
+}

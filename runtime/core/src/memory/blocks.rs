@@ -1,0 +1,308 @@
+//! The driver buffers that small allocations share, and the pieces in them. It makes no driver
+//! call, so its owner can keep it under a lock. No operation searches the pieces.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::Arc;
+
+use super::entry::{Notes, Placement, Sharing, Surroundings, TableEntry};
+use super::heap::{BLOCK, BlockSlot, GRANULE, GRANULES, Heap};
+use super::object::BufferObject;
+use super::pool::{Location, Pool};
+
+/// Empty blocks that a pool keeps, so that allocating and freeing in turn makes no driver call.
+const SPARE_BLOCKS: usize = 2;
+const NO_PIECE: u16 = u16::MAX;
+/// A freed piece that another process may still use.
+const RETIRED: u16 = u16::MAX - 1;
+
+#[derive(Default)]
+pub(super) struct Blocks {
+    blocks: Vec<Option<Box<Block>>>,
+    vacant: Vec<usize>,
+    index_of: HashMap<u64, usize, BuildHasherDefault<Scatter>>,
+    heaps: Vec<Heap>,
+    heap_of: BTreeMap<Pool, usize>,
+    /// For each pool, the [`size_class`] of each allocation that has been exported.
+    exported_sizes: BTreeMap<Pool, usize>,
+    /// Programs mostly go on with the pool that they used last.
+    latest: Option<(Pool, Latest)>,
+    /// The number and index of the block that a piece was last freed in.
+    latest_block: Option<(u64, usize)>,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    heap: usize,
+    exported_sizes: usize,
+}
+
+pub(super) struct Block {
+    object: Arc<BufferObject>,
+    address: u64,
+    /// Its heap and its place there, unless it is sealed.
+    home: Option<(usize, BlockSlot)>,
+    /// For each granule, the index of the piece that has it.
+    piece_at: [u16; GRANULES],
+    /// The entry of a freed piece stays, for the next.
+    pieces: Vec<TableEntry>,
+    vacant: Vec<u16>,
+    /// Whether any piece has been freed, so that a later one may have begun with its data.
+    is_reused: bool,
+    has_retired: bool,
+    /// Whether it is sealed, and all but its pieces has been cleared.
+    is_cleared: bool,
+}
+
+/// What a freed piece leaves, to be dropped after the lock.
+pub(super) type Remains = (Option<Box<Notes>>, Option<Box<Block>>);
+
+/// Hashes a block's number, which the kernel chose and no client did.
+#[derive(Default)]
+struct Scatter(u64);
+
+impl Hasher for Scatter {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u64(&mut self, number: u64) {
+        let mixed = (self.0 ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = mixed ^ mixed >> 32;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+/// The number of an address's block, and of its granule in that.
+#[inline]
+fn split(address: u64) -> (u64, usize) {
+    (address / BLOCK as u64, address as usize % BLOCK / GRANULE)
+}
+
+#[inline]
+fn granules(bytes: usize) -> usize {
+    bytes.max(1).div_ceil(GRANULE)
+}
+
+/// A bit that sizes within a factor of two have in common.
+#[inline]
+fn size_class(bytes: usize) -> usize {
+    granules(bytes).next_power_of_two()
+}
+
+impl Block {
+    #[inline]
+    fn mark(&mut self, first: usize, length: usize, piece: u16) {
+        match length {
+            1 => self.piece_at[first] = piece,
+            _ => self.piece_at[first..][..length].fill(piece),
+        }
+    }
+
+    #[cold]
+    fn add_entry(&mut self, pool: Pool) -> u16 {
+        self.pieces
+            .push(TableEntry::new(Placement { address: 0, bytes: 0, pool }, self.object.clone()));
+        self.pieces.len() as u16 - 1
+    }
+
+    /// Marks the other pieces as neighbours of the one at `address`, whose bytes end at `kept` or later.
+    fn surround(&mut self, address: u64, kept: u64) -> Surroundings {
+        let (mut stale, mut has_neighbours) = (Vec::new(), self.has_retired);
+        let mut end = self.address;
+        for run in self.piece_at.chunk_by(|first, second| first == second) {
+            let range = end..end + (run.len() * GRANULE) as u64;
+            end = range.end;
+            match self.pieces.get_mut(usize::from(run[0])) {
+                Some(entry) => {
+                    let is_neighbour = range.start != address;
+                    has_neighbours |= is_neighbour;
+                    if is_neighbour && entry.sharing == Sharing::Private {
+                        entry.sharing = Sharing::Neighbour;
+                    }
+                    let kept = if is_neighbour { 0 } else { kept };
+                    // Another process may be using the tail of a shared piece, which was cleared then.
+                    let is_stale = self.is_reused && entry.sharing != Sharing::Shared;
+                    stale.extend(is_stale.then(|| entry.record.tail(kept)));
+                }
+                None => stale.extend((run[0] == NO_PIECE).then_some(range)),
+            }
+        }
+        stale.retain(|_| !self.is_cleared);
+        Surroundings { stale, has_neighbours, is_reused: self.is_reused && !self.is_cleared }
+    }
+}
+
+impl Blocks {
+    #[cold]
+    pub fn add(&mut self, pool: Pool, object: BufferObject) -> &mut Self {
+        let heap = *self.heap_of.entry(pool).or_insert_with(|| {
+            self.heaps.push(Heap::default());
+            self.heaps.len() - 1
+        });
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            self.blocks.push(None);
+            self.blocks.len() - 1
+        });
+        self.index_of.insert(split(object.address()).0, index);
+        self.blocks[index] = Some(Box::new(Block {
+            address: object.address(),
+            object: Arc::new(object),
+            home: Some((heap, self.heaps[heap].add(index))),
+            piece_at: [NO_PIECE; GRANULES],
+            pieces: Vec::new(),
+            vacant: Vec::new(),
+            is_reused: false,
+            has_retired: false,
+            is_cleared: false,
+        }));
+        self
+    }
+
+    /// A new piece, if some block has room.
+    #[inline(always)]
+    pub fn cut(&mut self, pool: Pool, bytes: usize) -> Option<&mut TableEntry> {
+        let Latest { heap, exported_sizes } = match self.latest {
+            Some((latest, found)) if latest == pool => found,
+            _ => self.turn_to(pool)?,
+        };
+        if exported_sizes != 0 && exported_sizes & size_class(bytes) != 0 {
+            return None;
+        }
+        let (index, first) = self.heaps[heap].take(granules(bytes))?;
+        let block = self.blocks[index].as_mut()?;
+        let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
+        block.mark(first, granules(bytes), piece);
+        let entry = &mut block.pieces[usize::from(piece)];
+        entry.record.address = block.address + (first * GRANULE) as u64;
+        (entry.record.bytes, entry.held_by_address, entry.sharing) =
+            (bytes, false, Sharing::Private);
+        Some(entry)
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, pool: Pool) -> Option<Latest> {
+        let exported_sizes = self.exported_sizes.get(&pool).copied().unwrap_or(0);
+        let found = Latest { heap: *self.heap_of.get(&pool)?, exported_sizes };
+        Some(self.latest.insert((pool, found)).1)
+    }
+
+    /// Gives later allocations of about this size new buffers of their own. A program that has
+    /// exported one is likely to export the next, and each would otherwise seal a block.
+    pub fn set_apart(&mut self, pool: Pool, bytes: usize) {
+        *self.exported_sizes.entry(pool).or_default() |= size_class(bytes);
+        self.latest = None;
+    }
+
+    pub fn is_set_apart(&self, pool: Pool, bytes: usize) -> bool {
+        self.exported_sizes.get(&pool).is_some_and(|sizes| sizes & size_class(bytes) != 0)
+    }
+
+    #[inline(always)]
+    fn index_of_latest(&mut self, number: u64) -> Option<usize> {
+        Some(match self.latest_block {
+            Some((latest, index)) if latest == number => index,
+            _ => self.latest_block.insert((number, *self.index_of.get(&number)?)).1,
+        })
+    }
+
+    /// The piece that has the granule of `address`.
+    #[inline(always)]
+    pub fn get(&mut self, address: u64) -> Option<&mut TableEntry> {
+        let (number, granule) = split(address);
+        let block = self.blocks[*self.index_of.get(&number)?].as_mut()?;
+        block.pieces.get_mut(usize::from(block.piece_at[granule]))
+    }
+
+    /// Frees the piece that starts at `address`, if `agree` does.
+    #[inline(always)]
+    pub fn remove(
+        &mut self,
+        address: u64,
+        agree: impl FnOnce(&TableEntry) -> bool,
+    ) -> Option<Remains> {
+        let (number, first) = split(address);
+        let index = self.index_of_latest(number)?;
+        let block = self.blocks[index].as_mut()?;
+        let piece = block.piece_at[first];
+        let entry = block.pieces.get_mut(usize::from(piece))?;
+        if entry.record.address != address || !agree(entry) {
+            return None;
+        }
+        let (length, notes) = (granules(entry.record.bytes), entry.notes.clear());
+        let retires = entry.sharing == Sharing::Shared || block.object.is_read_by_child();
+        block.mark(first, length, if retires { RETIRED } else { NO_PIECE });
+        block.vacant.push(piece);
+        block.is_reused |= !retires;
+        block.has_retired |= retires;
+        let heap = block.home.filter(|_| !retires).map(|(heap, place)| {
+            self.heaps[heap].give(place, first, length);
+            &self.heaps[heap]
+        });
+        let is_surplus = block.vacant.len() == block.pieces.len()
+            && heap.filter(|_| !block.has_retired).is_none_or(
+                #[inline(always)]
+                |it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some(),
+            );
+        Some((notes, if is_surplus { self.release(index) } else { None }))
+    }
+
+    /// Places nothing more in the block of a live piece, and lets it go with its last one.
+    pub fn seal(&mut self, address: u64, kept: u64) -> Option<Surroundings> {
+        let index = *self.index_of.get(&split(address).0)?;
+        self.withdraw(index);
+        Some(self.blocks[index].as_mut()?.surround(address, kept))
+    }
+
+    pub fn is_reused(&self, address: u64) -> bool {
+        let index = self.index_of.get(&split(address).0);
+        index.and_then(|&index| self.blocks[index].as_ref()).is_some_and(|block| block.is_reused)
+    }
+
+    pub fn note_cleared(&mut self, address: u64) {
+        let index = self.index_of.get(&split(address).0);
+        if let Some(block) = index.and_then(|&index| self.blocks[index].as_mut()) {
+            block.is_cleared = true;
+        }
+    }
+
+    fn withdraw(&mut self, index: usize) {
+        if let Some((heap, place)) = self.blocks[index].as_mut().and_then(|it| it.home.take()) {
+            self.heaps[heap].withdraw(place);
+        }
+    }
+
+    #[cold]
+    fn release(&mut self, index: usize) -> Option<Box<Block>> {
+        self.withdraw(index);
+        let block = self.blocks[index].take()?;
+        self.index_of.remove(&split(block.address).0);
+        self.latest_block = None;
+        self.vacant.push(index);
+        Some(block)
+    }
+
+    /// Gives up every empty block.
+    pub fn trim(&mut self) -> Vec<Arc<BufferObject>> {
+        let empty: Vec<usize> = self.heaps.iter_mut().flat_map(Heap::empty_blocks).collect();
+        empty.into_iter().filter_map(|index| Some(self.release(index)?.object)).collect()
+    }
+
+    pub fn empty_at(&mut self, location: Location) -> usize {
+        let heaps = self.heap_of.iter().filter(|(pool, _)| pool.location == location);
+        heaps.map(|(_, &heap)| self.heaps[heap].empty_blocks().count()).sum()
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = &TableEntry> + Clone {
+        self.blocks.iter().flatten().flat_map(|block| {
+            let is_live = |(piece, entry): &(u16, &TableEntry)| {
+                block.piece_at[split(entry.record.address).1] == *piece
+            };
+            (0..).zip(&block.pieces).filter(is_live).map(|(_, entry)| entry)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! What the table knows of one allocation.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::Weak;
+
+use hsa_loader::CodeObject;
+
+use super::heap::GRANULE;
+use super::object::BufferObject;
+use super::offer::Offer;
+use super::pool::Pool;
+
+/// Where a live allocation is.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    pub address: u64,
+    pub bytes: usize,
+    pub pool: Pool,
+}
+
+impl Placement {
+    /// Whether a range lies in it, or in the rest of its last granule, which nothing else has.
+    pub fn covers(&self, address: u64, bytes: u64) -> bool {
+        let offset = address.wrapping_sub(self.address);
+        offset.saturating_add(bytes) <= self.bytes.next_multiple_of(GRANULE) as u64
+    }
+
+    /// From its end, or from `kept` if that is later, to the end of its last granule.
+    pub(super) fn tail(&self, kept: u64) -> Range<u64> {
+        let end = self.address + self.bytes as u64;
+        end.max(kept)..end.next_multiple_of(GRANULE as u64)
+    }
+}
+
+/// What lives and dies with an allocation. Most have none of it.
+#[derive(Default)]
+pub struct Notes {
+    /// The code object whose image it holds.
+    pub(crate) code: Weak<CodeObject<'static>>,
+    /// What lets other processes attach to it.
+    pub(super) offer: Option<Arc<Offer>>,
+    /// Whatever the owner of the session wants to find by the allocation's address.
+    pub client: Option<Box<dyn Any + Send>>,
+}
+
+impl Notes {
+    /// Returns what they held, if there is anything to drop.
+    #[inline]
+    pub(super) fn clear(&mut self) -> Option<Box<Self>> {
+        let Self { code, offer, client } = self;
+        let is_bare = client.is_none() && code.ptr_eq(&Weak::new()) && offer.is_none();
+        (!is_bare).then(|| Box::new(std::mem::take(self)))
+    }
+}
+
+/// Whether other processes or devices reach an allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Private,
+    /// It lies in the dmabuf of another allocation, and is cleared when it is freed.
+    Neighbour,
+    /// Others, or a GPU that has failed, may go on using it after it is freed, so its place is neither cleared nor used again.
+    Shared,
+}
+
+/// What the table knows of a live allocation.
+pub struct TableEntry {
+    pub(crate) record: Placement,
+    pub(crate) object: Arc<BufferObject>,
+    pub notes: Notes,
+    /// Whether its buffer, which it has to itself, may serve a later allocation.
+    pub(super) reusable: bool,
+    /// Whether that buffer has served an earlier one, and has not been cleared for an export.
+    pub(super) is_reused: bool,
+    pub(super) sharing: Sharing,
+    /// Whether the table owns it, and no [`Allocation`].
+    pub(super) held_by_address: bool,
+}
+
+impl TableEntry {
+    #[inline]
+    pub(super) fn new(record: Placement, object: Arc<BufferObject>) -> Self {
+        let (notes, sharing) = (Notes::default(), Sharing::Private);
+        Self {
+            record,
+            object,
+            notes,
+            reusable: false,
+            is_reused: false,
+            sharing,
+            held_by_address: false,
+        }
+    }
+
+    #[inline]
+    pub fn placement(&self) -> Placement {
+        self.record
+    }
+}
+
+/// A live allocation's place and buffer.
+pub struct Found {
+    pub record: Placement,
+    pub object: Arc<BufferObject>,
+}
+
+/// What a buffer that has just been sealed holds beside one allocation.
+#[derive(Default)]
+pub struct Surroundings {
+    /// What is no allocation's, and may hold a freed one's data.
+    pub(super) stale: Vec<Range<u64>>,
+    pub(super) has_neighbours: bool,
+    /// Whether allocations may have begun with a freed one's data.
+    pub(super) is_reused: bool,
+}

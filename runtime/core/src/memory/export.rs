@@ -1,0 +1,134 @@
+//! Gives an allocation's driver buffer away, with as little else in it as can be (I2).
+//!
+//! A dmabuf is a whole buffer, and a live allocation cannot move to another, since a kernel or the
+//! CPU may be storing to it. So its live neighbours go with it, and the user is told. The rest of
+//! the buffer is cleared, each neighbour is cleared when it is freed, and nothing new is put there.
+//!
+//! Any thread may call anything here. One export is prepared at a time.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::allocator::Memory;
+use super::entry::{Found, Sharing, Surroundings, TableEntry};
+use super::spares::LARGEST_SPARE;
+use crate::error::{Error, Result};
+use crate::report::log;
+use crate::sync::{Mutex, rank};
+
+/// What shared memory shows that its maker may not expect. Each is said once.
+#[derive(Default)]
+struct Warnings {
+    neighbours: AtomicBool,
+    reuse: AtomicBool,
+    attachment: AtomicBool,
+}
+
+const OLD_DATA: &str = "can read a freed allocation's data wherever it has not been overwritten";
+
+fn say_once(has_said: &AtomicBool, address: u64, what: &str) {
+    let cure = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1 in its owner gives each allocation a new buffer";
+    log::say_once(
+        has_said,
+        format_args!("whoever is given the memory at {address:#x} {what}; {cure}"),
+    );
+}
+
+pub(super) fn no_allocation(address: u64) -> Error {
+    Error::invalid(format!("no allocation holds {address:#x}"))
+}
+
+pub struct Exporter {
+    pub(super) memory: Arc<Memory>,
+    /// Held while a buffer is made ready, which waits for a GPU.
+    exporting: Mutex<(), { rank::CLEARING }>,
+    warnings: Warnings,
+}
+
+impl Exporter {
+    pub(crate) fn new(memory: Arc<Memory>) -> Self {
+        Self { memory, exporting: Mutex::default(), warnings: Warnings::default() }
+    }
+
+    /// A descriptor of the buffer that holds `address`, and the address's offset in it.
+    pub fn export(&self, address: u64) -> Result<(OwnedFd, u64)> {
+        self.export_range(address..address)
+    }
+
+    /// As [`Self::export`], for a range that may go on into the rest of the allocation's last page.
+    pub fn export_range(&self, range: Range<u64>) -> Result<(OwnedFd, u64)> {
+        let address = range.start;
+        let found = self.memory.find(address).ok_or_else(|| no_allocation(address))?;
+        // A failure must not cost the rest of the block, so sealing comes second.
+        let fd = found.object.export()?;
+        let _exporting = self.exporting.lock();
+        let around = self.seal_keeping(address, range.end).ok_or_else(|| no_allocation(address))?;
+        for stale in around.stale {
+            (self.memory.clear(found.record, &found.object, stale))
+                .map_err(|error| error.context("cannot clear freed data before an export"))?;
+        }
+        let is_same = |entry: &mut TableEntry| {
+            entry.sharing = Sharing::Shared;
+            Arc::ptr_eq(&entry.object, &found.object)
+        };
+        self.memory
+            .with_entry(address, is_same)
+            .filter(|&it| it)
+            .ok_or_else(|| no_allocation(address))?;
+        let mut state = self.memory.table();
+        state.note_cleared(address);
+        if found.record.bytes <= LARGEST_SPARE && !found.object.is_part() {
+            state.blocks.set_apart(found.record.pool, found.record.bytes);
+        }
+        drop(state);
+
+        if around.has_neighbours {
+            let what = "also reaches the other allocations in its block of 2 MiB";
+            say_once(&self.warnings.neighbours, address, what);
+        }
+        if around.is_reused {
+            say_once(&self.warnings.reuse, address, OLD_DATA);
+        }
+        if found.object.is_part() {
+            let what = "also reaches the rest of its owner's block of 2 MiB, freed data included";
+            say_once(&self.warnings.attachment, address, what);
+        }
+        Ok((fd, found.object.offset_of(address)))
+    }
+
+    /// Makes an allocation ready to be attached to by its pages. Its last page is cleared from its
+    /// end, or from `kept` if that is later.
+    pub(super) fn prepare_pages(&self, found: &Found, kept: u64) -> Result<()> {
+        let (record, _exporting) = (found.record, self.exporting.lock());
+        let mut state = self.memory.table();
+        let in_reused_block = state.blocks.is_reused(record.address);
+        let entry = state.get(record.address).ok_or_else(|| no_allocation(record.address))?;
+        let is_stale = (in_reused_block || entry.is_reused) && entry.sharing != Sharing::Shared;
+        drop(state);
+        if is_stale {
+            self.memory.clear(record, &found.object, record.tail(kept))?;
+            say_once(&self.warnings.reuse, record.address, OLD_DATA);
+        }
+        Ok(())
+    }
+
+    /// Puts no later allocation in the buffer that holds `address`.
+    pub fn seal(&self, address: u64) -> Option<Surroundings> {
+        self.seal_keeping(address, address)
+    }
+
+    fn seal_keeping(&self, address: u64, kept: u64) -> Option<Surroundings> {
+        let state = &mut *self.memory.table();
+        let entry = state.get(address)?;
+        entry.reusable = false;
+        let (record, is_reused) = (entry.record, entry.is_reused);
+        let tail =
+            record.tail(if entry.sharing == Sharing::Shared { record.tail(0).end } else { kept });
+        let end = entry.object.address() + entry.object.bytes() as u64;
+        let in_block = state.blocks.seal(record.address, kept);
+        let stale = is_reused.then_some(tail.start..end).into_iter().collect();
+        in_block.or(Some(Surroundings { stale, has_neighbours: false, is_reused }))
+    }
+}

@@ -1,0 +1,245 @@
+//! Best-fit bookkeeping of the free granules in one pool's blocks, in constant time.
+//!
+//! Free runs of each length form a list, and a bitmap tells which lists have any. Both ends of a
+//! run hold its length, so a freed piece finds its neighbours without a search.
+
+use crate::driver::HUGE_PAGE;
+
+/// The size of a shared driver buffer, and its alignment.
+pub const BLOCK: usize = HUGE_PAGE;
+/// The alignment of a piece, and the unit of its size.
+pub const GRANULE: usize = 4096;
+/// Larger allocations get a driver buffer of their own.
+pub const LARGEST_PIECE: usize = BLOCK / 2;
+/// The granules in a block.
+pub const GRANULES: usize = BLOCK / GRANULE;
+
+const NONE: u32 = u32::MAX;
+
+/// A block's place in its heap. Granules are numbered through all places.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockSlot(usize);
+
+#[derive(Clone, Copy, Default)]
+struct Tag {
+    /// At both ends of a free run. Everywhere else it is 0.
+    length: u16,
+    /// At the start of a free run: its neighbours in the list.
+    previous: u32,
+    next: u32,
+}
+
+pub struct Heap {
+    /// What the owner calls the block in each place.
+    blocks: Vec<usize>,
+    vacant: Vec<BlockSlot>,
+    tags: Vec<Tag>,
+    /// The first run of each length, from 1.
+    lists: [u32; GRANULES],
+    filled: [u64; GRANULES / 64],
+    /// The start and length of the piece that was freed last. It joins the runs only when another
+    /// size is asked for, which spares a program that frees and allocates in turn all that work.
+    parked: Option<(usize, usize)>,
+}
+
+impl Default for Heap {
+    fn default() -> Self {
+        let (blocks, vacant, tags, filled) = Default::default();
+        Self { blocks, vacant, tags, lists: [NONE; GRANULES], filled, parked: None }
+    }
+}
+
+impl Heap {
+    /// Adds an empty block.
+    pub fn add(&mut self, block: usize) -> BlockSlot {
+        let place = self.vacant.pop().unwrap_or_else(|| {
+            self.blocks.push(0);
+            self.tags.resize(self.tags.len() + GRANULES, Tag::default());
+            BlockSlot(self.blocks.len() - 1)
+        });
+        self.blocks[place.0] = block;
+        self.link(place.0 * GRANULES, GRANULES);
+        place
+    }
+
+    /// Forgets a block. Its pieces are not given back.
+    pub fn withdraw(&mut self, place: BlockSlot) {
+        self.settle();
+        for granule in place.0 * GRANULES..(place.0 + 1) * GRANULES {
+            if self.tags[granule].length != 0 {
+                self.unlink(granule);
+            }
+        }
+        self.vacant.push(place);
+    }
+
+    /// Takes the piece that was freed last if it has `length` granules, and otherwise the start of
+    /// the shortest run that has them. Returns the block, and the first granule in it.
+    #[inline(always)]
+    pub fn take(&mut self, length: usize) -> Option<(usize, usize)> {
+        let start = match self.parked.take_if(|parked| parked.1 == length) {
+            Some((start, _)) => start,
+            None => self.take_best_fit(length)?,
+        };
+        Some((self.blocks[start / GRANULES], start % GRANULES))
+    }
+
+    #[inline(never)]
+    fn take_best_fit(&mut self, length: usize) -> Option<usize> {
+        self.settle();
+        let (word, bit) = ((length - 1) / 64, (length - 1) % 64);
+        let list = (word..self.filled.len()).find_map(|index| {
+            let lists = self.filled[index] & if index == word { !0 << bit } else { !0 };
+            (lists != 0).then(|| index * 64 + lists.trailing_zeros() as usize)
+        })?;
+        let start = self.lists[list] as usize;
+        if let rest @ 1.. = self.unlink(start) - length {
+            self.link(start + length, rest);
+        }
+        Some(start)
+    }
+
+    /// Frees `length` granules of a block, from its granule `first`.
+    #[inline]
+    pub fn give(&mut self, place: BlockSlot, first: usize, length: usize) {
+        self.settle();
+        self.parked = Some((place.0 * GRANULES + first, length));
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        if let Some((start, length)) = self.parked.take() {
+            self.merge(start, length);
+        }
+    }
+
+    fn merge(&mut self, mut start: usize, length: usize) {
+        let (first, mut end) = (start % GRANULES, start + length);
+        if first + length < GRANULES && self.tags[end].length != 0 {
+            end += self.unlink(end);
+        }
+        if first > 0 && self.tags[start - 1].length != 0 {
+            start -= usize::from(self.tags[start - 1].length);
+            self.unlink(start);
+        }
+        self.link(start, end - start);
+    }
+
+    /// The blocks that hold no piece.
+    pub fn empty_blocks(&mut self) -> impl Iterator<Item = usize> {
+        self.settle();
+        self.other_empty_blocks()
+    }
+
+    /// As [`Self::empty_blocks`], without the block that was just given a piece back.
+    #[inline]
+    pub fn other_empty_blocks(&self) -> impl Iterator<Item = usize> {
+        let run = |start: u32| (start != NONE).then_some(start as usize);
+        std::iter::successors(run(self.lists[GRANULES - 1]), move |&it| run(self.tags[it].next))
+            .map(|start| self.blocks[start / GRANULES])
+    }
+
+    #[inline]
+    fn link(&mut self, start: usize, length: usize) {
+        let list = length - 1;
+        let next = std::mem::replace(&mut self.lists[list], start as u32);
+        self.filled[list / 64] |= 1 << (list % 64);
+        self.tags[start + list].length = length as u16;
+        self.tags[start] = Tag { length: length as u16, previous: NONE, next };
+        if next != NONE {
+            self.tags[next as usize].previous = start as u32;
+        }
+    }
+
+    /// Returns the run's length.
+    #[inline(always)]
+    fn unlink(&mut self, start: usize) -> usize {
+        let Tag { length, previous, next } = self.tags[start];
+        let list = usize::from(length) - 1;
+        (self.tags[start].length, self.tags[start + list].length) = (0, 0);
+        match previous {
+            NONE => self.lists[list] = next,
+            _ => self.tags[previous as usize].next = next,
+        }
+        if next != NONE {
+            self.tags[next as usize].previous = previous;
+        } else if previous == NONE {
+            self.filled[list / 64] &= !(1 << (list % 64));
+        }
+        list + 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const BLOCKS: usize = 3;
+
+    /// The start and length of each free run, found the slow way.
+    fn runs(used: &[bool]) -> Vec<(usize, usize)> {
+        let stretches = used.chunks(GRANULES).flat_map(|block| block.chunk_by(|a, b| a == b));
+        let mut end = 0;
+        let free = stretches.filter_map(|stretch| {
+            end += stretch.len();
+            (!stretch[0]).then_some((end - stretch.len(), stretch.len()))
+        });
+        free.collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn pieces_take_the_best_fit_and_all_come_back(
+            steps in prop::collection::vec((0..3, prop_oneof![1..3_usize, 1..=256_usize]), 0..200),
+            withdrawn_at in 0..200_usize,
+        ) {
+            let mut heap = Heap::default();
+            let mut places: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add(it))).collect();
+            let (mut used, mut live) = (vec![false; BLOCKS * GRANULES], Vec::new());
+            let give = |heap: &mut Heap, places: &[Option<BlockSlot>], used: &mut [bool], (start, length): (usize, usize)| {
+                if let Some(place) = places[start / GRANULES] {
+                    heap.give(place, start % GRANULES, length);
+                    used[start..start + length].fill(false);
+                }
+            };
+            for (step, (action, length)) in steps.into_iter().enumerate() {
+                if step == withdrawn_at {
+                    heap.withdraw(places[1].take().unwrap());
+                    used[GRANULES..2 * GRANULES].fill(true);
+                }
+                if action == 0 && !live.is_empty() {
+                    let piece = live.swap_remove(length % live.len());
+                    give(&mut heap, &places, &mut used, piece);
+                    continue;
+                }
+                let mut free = runs(&used);
+                if let Some(parked) = heap.parked.filter(|parked| parked.1 == length) {
+                    prop_assert!(!used[parked.0..][..length].contains(&true));
+                    free = vec![parked];
+                }
+                let best = free.iter().map(|run| run.1).filter(|&run| run >= length).min();
+                let start = heap.take(length).map(|(block, first)| block * GRANULES + first);
+                prop_assert_eq!(start.is_some(), best.is_some());
+                if let Some(run @ (start, _)) = start.zip(best) {
+                    prop_assert!(free.contains(&run));
+                    used[start..start + length].fill(true);
+                    live.push((start, length));
+                }
+            }
+            for piece in live {
+                give(&mut heap, &places, &mut used, piece);
+            }
+            prop_assert_eq!(heap.empty_blocks().count(), places.iter().flatten().count());
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The ranges of its own memory that a client has locked for the GPUs (M7, M17). They may overlap,
+//! and one may be locked many times.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kfd_sys::kfd::svm_flag;
+
+use super::allocator::Memory;
+use super::managed::Managed;
+use super::pin::Pinned;
+use super::svm;
+use super::svm::{Attributes, Change, Reach, Svm};
+use crate::driver::Adapter;
+use crate::error::{Error, Result};
+use crate::machine::{Coherence, GpuIndex};
+use crate::sync::Mutex;
+
+/// A locked range.
+pub struct Lock {
+    pub host: u64,
+    pub gpu_address: u64,
+    pub bytes: usize,
+    pub coherence: Coherence,
+    pub user_data: u64,
+    _pinned: Option<Pinned>,
+}
+
+#[derive(Default)]
+struct Ranges {
+    /// The latest lock of an address is last.
+    by_host: BTreeMap<u64, Vec<Lock>>,
+    /// The host address of each lock that the GPUs see elsewhere.
+    by_gpu_address: BTreeMap<u64, u64>,
+    /// It bounds the search for a range that starts further down.
+    longest: u64,
+    managed: Managed,
+}
+
+impl Ranges {
+    /// A lock that covers `bytes` at a host or GPU address, and the address's offset in it.
+    fn find(&mut self, address: u64, bytes: u64) -> Option<(&mut Lock, u64)> {
+        let offset = |lock: &Lock| {
+            let offsets = [lock.host, lock.gpu_address].map(|start| address.wrapping_sub(start));
+            offsets.into_iter().find(|offset| offset.saturating_add(bytes) <= lock.bytes as u64)
+        };
+        let aliased = self.by_gpu_address.range(..=address).next_back().map(|(_, &host)| host);
+        let below = self.by_host.range(address.saturating_sub(self.longest)..=address).rev();
+        let host = (aliased.into_iter().chain(below.map(|(&host, _)| host)))
+            .find(|host| self.by_host[host].iter().any(|lock| offset(lock).is_some()))?;
+        let mut locks = self.by_host.get_mut(&host)?.iter_mut().rev();
+        locks.find_map(|lock| offset(lock).map(|offset| (lock, offset)))
+    }
+}
+
+/// The program's own memory, as far as GPUs reach it: locked ranges and managed pages.
+pub struct Locks {
+    pub svm: Svm,
+    memory: Arc<Memory>,
+    /// With XNACK, all of the program's memory is managed from the start.
+    xnack: bool,
+    ranges: Mutex<Ranges>,
+}
+
+impl Locks {
+    pub(crate) fn new(memory: Arc<Memory>, svm: Svm, xnack: bool) -> Self {
+        Self { svm, memory, xnack, ranges: Mutex::default() }
+    }
+
+    /// Lets the GPUs reach a range until [`Self::unlock`], and returns their address for it. Where
+    /// the driver can, that is its own address, which programs rely on, and they go on reaching it
+    /// until it is unmapped. Managed pages are opened only to the `named` GPUs, if there are any.
+    ///
+    /// # Safety
+    ///
+    /// The GPUs may read and write the range, and it stays mapped while they do.
+    pub unsafe fn lock(
+        &self,
+        host: u64,
+        bytes: usize,
+        coherence: Coherence,
+        named: &[GpuIndex],
+    ) -> Result<u64> {
+        let attempt =
+            |error: Error| error.context(format_args!("cannot lock {bytes} bytes at {host:#x}"));
+        let pages = svm::pages(host, bytes as u64).map_err(attempt)?;
+        // SAFETY: the caller lends the range to the GPUs, and the lock keeps the pin.
+        let pin = || unsafe { Pinned::new(&self.memory.connection, host, bytes, coherence) };
+        let pinned =
+            if self.memory.find(host).is_some_and(|it| it.record.covers(host, bytes as u64)) {
+                None
+            } else if !self.svm.is_available() {
+                Some(pin()?)
+            } else {
+                // SAFETY: the caller lends the range to the GPUs.
+                match unsafe { self.open_in_place(&pages, coherence, named) } {
+                    Ok(()) => None,
+                    Err(refusal) => Some(pin().map_err(|_| attempt(refusal))?),
+                }
+            };
+        let gpu_address = pinned.as_ref().map_or(host, |it| it.gpu_address());
+        let mut locks = self.ranges.lock();
+        locks.longest = locks.longest.max(bytes as u64);
+        if gpu_address != host {
+            locks.by_gpu_address.insert(gpu_address, host);
+        }
+        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0, _pinned: pinned };
+        locks.by_host.entry(host).or_default().push(new);
+        Ok(gpu_address)
+    }
+
+    unsafe fn open_in_place(
+        &self,
+        pages: &Range<u64>,
+        coherence: Coherence,
+        named: &[GpuIndex],
+    ) -> Result<()> {
+        let in_place = |&gpu: &GpuIndex| Change::Reach(gpu, Reach::InPlace);
+        for (part, managed) in self.svm_parts(pages)? {
+            let changes: Vec<Change> = match managed {
+                Some(found) => {
+                    let users = if named.is_empty() { &self.memory.host_users } else { named };
+                    users
+                        .iter()
+                        .filter(|&&it| found.reach[it] == Reach::None)
+                        .map(in_place)
+                        .collect()
+                }
+                None => {
+                    let grain = [
+                        Change::Flags(svm_flag::COHERENT, coherence != Coherence::Coarse),
+                        Change::Flags(svm_flag::EXT_COHERENT, coherence == Coherence::ExtendedFine),
+                    ];
+                    grain.into_iter().chain(self.memory.host_users.iter().map(in_place)).collect()
+                }
+            };
+            if !changes.is_empty() {
+                // SAFETY: the caller lends the pages to the GPUs.
+                unsafe { self.svm.change(part, &changes) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets one GPU read a range for a copy, or `write` it, and changes no managed page. Returns
+    /// `None` if it cannot, and otherwise the pin, unless the GPU reaches the range in place.
+    ///
+    /// # Safety
+    ///
+    /// The GPU may use the range so, and it stays mapped while the pin lives.
+    pub(crate) unsafe fn open_for_copy(
+        &self,
+        gpu: &Adapter,
+        host: u64,
+        bytes: u64,
+        write: bool,
+    ) -> Option<Option<Pinned>> {
+        let (connection, pages) = (&self.memory.connection, svm::pages(host, bytes).ok()?);
+        if !self.svm.is_available() {
+            // SAFETY: the caller lends the range for as long as the pin lives.
+            return unsafe { Pinned::new(connection, host, bytes as usize, Coherence::Fine) }
+                .ok()
+                .map(Some);
+        }
+        let in_place = [Change::Reach(gpu.index, Reach::InPlace)];
+        // SAFETY: the caller lends the range to this GPU.
+        let open = |(part, managed): (Range<u64>, Option<Attributes>)| unsafe {
+            match managed {
+                Some(_) => self.svm.confirm_access(gpu, part, write),
+                None => !self.xnack && self.svm.change(part, &in_place).is_ok(),
+            }
+        };
+        self.svm_parts(&pages).ok()?.into_iter().all(open).then_some(None)
+    }
+
+    /// Makes the changes that the program asks for. From then on the pages are managed.
+    ///
+    /// # Safety
+    ///
+    /// The GPUs may do with the pages what the changes allow.
+    pub unsafe fn manage(&self, pages: Range<u64>, changes: &[Change]) -> Result<()> {
+        // SAFETY: the caller allows the changes.
+        unsafe { self.svm.change(pages.clone(), changes) }?;
+        self.ranges.lock().managed.set(&pages, true);
+        Ok(())
+    }
+
+    /// The parts of a range, each with its attributes if it is managed. The driver forgets those
+    /// when the pages are unmapped, and this is where we notice.
+    fn svm_parts(&self, pages: &Range<u64>) -> Result<Vec<(Range<u64>, Option<Attributes>)>> {
+        let parts = self.ranges.lock().managed.parts(pages);
+        let describe = |(part, is_managed): (Range<u64>, bool)| {
+            let found = is_managed.then(|| self.svm.attributes(part.clone())).transpose()?;
+            let found = found.filter(|it| !it.are_untouched());
+            if is_managed && found.is_none() {
+                self.ranges.lock().managed.set(&part, false);
+            }
+            Ok((part, found))
+        };
+        parts.into_iter().map(describe).collect()
+    }
+
+    /// Ends the latest lock that starts at a host address, or the one that has a GPU address.
+    pub fn unlock(&self, address: u64) {
+        let mut locks = self.ranges.lock();
+        let host = locks.by_gpu_address.get(&address).copied().unwrap_or(address);
+        let Some(stack) = locks.by_host.get_mut(&host) else { return };
+        let is_meant = |it: &Lock| host == address || it.gpu_address == address;
+        let Some(ended) = stack.iter().rposition(is_meant).map(|it| stack.remove(it)) else {
+            return;
+        };
+        if stack.is_empty() {
+            locks.by_host.remove(&host);
+        }
+        if locks.by_host.is_empty() {
+            locks.longest = 0;
+        }
+        locks.by_gpu_address.remove(&ended.gpu_address);
+        // Its pin goes back to the driver after the lock is gone.
+        drop(locks);
+    }
+
+    /// Calls `visit` with a lock that covers `bytes` at a host or GPU address, and the offset in it.
+    pub fn with_lock<T>(
+        &self,
+        address: u64,
+        bytes: u64,
+        visit: impl FnOnce(&mut Lock, u64) -> T,
+    ) -> Option<T> {
+        self.ranges.lock().find(address, bytes).map(|(found, offset)| visit(found, offset))
+    }
+}

@@ -1,0 +1,49 @@
+//! Lets the GPUs reach memory that the runtime did not allocate (M7).
+
+use std::sync::Arc;
+
+use super::object::BufferObject;
+use super::pool::Usage;
+use crate::driver::{Connection, Region, page_size};
+use crate::error::{Error, Result};
+use crate::machine::Coherence;
+
+/// The caller's memory at a second address, for the GPUs. Pins may overlap.
+pub struct Pinned {
+    object: BufferObject,
+    page_offset: u64,
+}
+
+impl Pinned {
+    /// Pins `bytes` at `host` for every GPU.
+    ///
+    /// # Safety
+    ///
+    /// The GPUs may read and write the range until this is dropped. The range stays mapped that long.
+    pub unsafe fn new(
+        connection: &Arc<Connection>,
+        host: u64,
+        bytes: usize,
+        coherence: Coherence,
+    ) -> Result<Self> {
+        let page_offset = host % page_size() as u64;
+        if host == 0 || bytes == 0 || host.checked_add(bytes as u64).is_none() {
+            return Err(Error::invalid(format!("cannot pin {bytes} bytes at {host:#x}")));
+        }
+        let pin = || {
+            let region = Region::reserve(connection, page_offset as usize + bytes, 0)?;
+            // SAFETY: the caller lends the range, and the GPU is given no address outside it.
+            unsafe { BufferObject::borrowed(region, host - page_offset, Usage::data(coherence)) }?
+                .mapped(&connection.gpus)
+        };
+        let object = pin().map_err(|error| {
+            error.context(format_args!("cannot pin {bytes} bytes at {host:#x}"))
+        })?;
+        Ok(Self { object, page_offset })
+    }
+
+    /// Where the GPUs find the first pinned byte.
+    pub fn gpu_address(&self) -> u64 {
+        self.object.address() + self.page_offset
+    }
+}

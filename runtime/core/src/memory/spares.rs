@@ -1,0 +1,71 @@
+//! Whole driver buffers that are kept for their next use, which then needs no driver call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::heap::BLOCK;
+use super::object::BufferObject;
+use super::pool::{Location, Pool};
+use crate::driver::page_size;
+use crate::machine::GpuIndex;
+
+/// A larger allocation is unmapped when it is freed, so that a stale pointer faults.
+pub(super) const LARGEST_SPARE: usize = BLOCK;
+
+/// What a buffer was made for. Buffers of one purpose and size can stand in for each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    Allocation(Pool),
+    /// The parts of a queue on one GPU.
+    Ring(GpuIndex),
+    Pointers(GpuIndex),
+    EndOfPipe(GpuIndex),
+    SaveArea(GpuIndex),
+}
+
+impl Purpose {
+    fn most_kept(self) -> usize {
+        match self {
+            Self::Allocation(_) => 8,
+            // A save area has tens of megabytes.
+            _ => 2,
+        }
+    }
+
+    fn location(self) -> Location {
+        match self {
+            Self::Allocation(pool) => pool.location,
+            Self::EndOfPipe(gpu) => Location::Gpu(gpu),
+            Self::Ring(_) | Self::Pointers(_) | Self::SaveArea(_) => Location::Host,
+        }
+    }
+}
+
+/// The newest of each purpose is last.
+#[derive(Default)]
+pub(super) struct Spares(BTreeMap<Purpose, Vec<Arc<BufferObject>>>);
+
+impl Spares {
+    pub fn take(&mut self, purpose: Purpose, bytes: usize) -> Option<Arc<BufferObject>> {
+        let (kept, bytes) =
+            (self.0.get_mut(&purpose)?, bytes.checked_next_multiple_of(page_size())?);
+        Some(kept.remove(kept.iter().rposition(|object| object.bytes() == bytes)?))
+    }
+
+    /// Returns the buffer that makes way for it.
+    pub fn keep(
+        &mut self,
+        purpose: Purpose,
+        object: Arc<BufferObject>,
+    ) -> Option<Arc<BufferObject>> {
+        let kept = self.0.entry(purpose).or_default();
+        kept.push(object);
+        (kept.len() > purpose.most_kept()).then(|| kept.remove(0))
+    }
+
+    /// Gives up those at the locations that `chosen` accepts.
+    pub fn trim(&mut self, chosen: impl Fn(Location) -> bool) -> Vec<Arc<BufferObject>> {
+        let chosen = self.0.extract_if(.., |purpose, _| chosen(purpose.location()));
+        chosen.flat_map(|(_, kept)| kept).collect()
+    }
+}

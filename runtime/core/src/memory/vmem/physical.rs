@@ -1,0 +1,81 @@
+//! VRAM that has no address (I3).
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use kfd_sys::kfd::{AllocMemory, FreeMemory};
+
+use super::permission::Accessor;
+use crate::driver::{Adapter, Connection};
+use crate::error::{Error, Result};
+use crate::machine::GpuIndex;
+use crate::memory::allocator::Memory;
+use crate::memory::dmabuf::Dmabuf;
+use crate::memory::handle::export_dmabuf;
+use crate::memory::pool::{Location, Pool, Usage};
+
+/// It is freed once this, its mappings and its dmabufs are gone.
+pub struct Physical {
+    pub(super) connection: Arc<Connection>,
+    handle: u64,
+    /// The GPU that holds it.
+    pub gpu: GpuIndex,
+    pub bytes: usize,
+    pub usage: Usage,
+}
+
+impl Physical {
+    /// `bytes` is whole pages.
+    pub fn create(memory: &Memory, gpu: &Adapter, bytes: usize, usage: Usage) -> Result<Self> {
+        let connection = memory.connection.clone();
+        connection.interface.check_virtual_memory()?;
+        let flags = usage.vram_flags(gpu.node.has_large_bar());
+        let allocate = || {
+            let (size, gpu_id) = (bytes as u64, gpu.gpu_id());
+            let mut request = AllocMemory { size, gpu_id, flags, ..AllocMemory::default() };
+            // SAFETY: the request holds no address.
+            unsafe { connection.kfd.call(&mut request) }.map(|()| request.handle)
+        };
+        let pool = Pool { location: Location::Gpu(gpu.index), usage };
+        let handle = memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
+        Ok(Self { connection, handle, gpu: gpu.index, bytes, usage })
+    }
+
+    /// The driver does not say how the memory is cached, so `usage` is the caller's guess.
+    pub fn import(connection: &Arc<Connection>, dmabuf: &Dmabuf, usage: Usage) -> Result<Self> {
+        connection.interface.check_virtual_memory()?;
+        let handle = dmabuf.open(connection, 0)?;
+        Ok(Self {
+            connection: connection.clone(),
+            handle,
+            gpu: dmabuf.owner,
+            bytes: dmabuf.bytes,
+            usage,
+        })
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        export_dmabuf(&self.connection, self.handle)
+    }
+
+    /// Fails unless there is a link over which `user` reaches the memory. The driver would accept
+    /// such a mapping, and then keep moving the memory between VRAM and the host (I3).
+    pub(super) fn check_link(&self, user: Accessor) -> Result<()> {
+        let (gpus, owner) = (&self.connection.gpus, &self.connection.gpus[self.gpu]);
+        let refuse = |user| Error::invalid(format!("{user} cannot reach the memory of {owner}"));
+        match user {
+            Accessor::Cpu if !owner.node.has_large_bar() => Err(refuse("the CPU".to_owned())),
+            Accessor::Gpu(index) if !gpus[index].reaches(owner)? => {
+                Err(refuse(gpus[index].to_string()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Physical {
+    fn drop(&mut self) {
+        // SAFETY: it has no address, and each mapping keeps its own reference in the kernel.
+        _ = unsafe { self.connection.kfd.call(&mut FreeMemory { handle: self.handle }) };
+    }
+}

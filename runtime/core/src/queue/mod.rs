@@ -1,0 +1,21 @@
+//! Hardware queues: AQL for kernels, and SDMA for the copy engines.
+
+mod compute;
+mod cu_mask;
+mod doorbell;
+mod driver_queue;
+mod in_flight;
+mod ring;
+mod scratch;
+mod sdma;
+mod service;
+mod soft;
+
+pub use compute::{ComputeQueue, PACKET_COUNTS, QueueOptions};
+pub(crate) use cu_mask::CuMask;
+pub use doorbell::Doorbell;
+pub use driver_queue::NORMAL_PRIORITY;
+pub use ring::Ring;
+pub(crate) use sdma::{SdmaEngine, SdmaQueue};
+pub use service::FailureHandler;
+pub use soft::SoftQueue;

@@ -1,0 +1,172 @@
+//! Answers what the GPU asks of a queue's owner: scratch (section S), and notice of errors (X1, X2).
+//!
+//! `serve` runs on the event thread. The lock keeps the queue alive while it does.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use kfd_sys::amd::queue_property;
+use kfd_sys::kfd::exception;
+
+use super::driver_queue::DriverQueue;
+use super::in_flight;
+use super::ring::Ring;
+use super::scratch::{Stalled, Supply};
+use crate::context::KernelsInFlight;
+use crate::driver::Adapter;
+use crate::error::Result;
+use crate::report::{Cause, Failure, log};
+use crate::signal::{Next, Signal};
+use crate::sync::{Mutex, rank};
+
+/// Values of the inactive signal (S1, S7).
+const WANTS_WAVE64_SCRATCH: i64 = 1;
+const WANTS_WAVE32_SCRATCH: i64 = 0x400;
+const RETURNS_SCRATCH: i64 = 0x200;
+
+/// After this long the user is told that a queue waits for another's scratch.
+const TIME_BEFORE_NOTICE: Duration = Duration::from_secs(10);
+
+/// Called once, on the event thread, when a queue or its GPU fails. It must not wait for the GPU.
+pub type FailureHandler = Box<dyn FnOnce(&Failure) + Send>;
+
+pub struct Service {
+    pub failure: OnceLock<Failure>,
+    inactive: Signal,
+    live: Mutex<Option<Live>, { rank::QUEUE }>,
+}
+
+struct Live {
+    ring: Ring,
+    queue: DriverQueue,
+    /// When to say again that the queue waits for scratch, while it does.
+    next_notice: Option<Instant>,
+    error_word: Signal,
+    on_failure: Option<FailureHandler>,
+}
+
+impl Service {
+    pub fn new(
+        queue: DriverQueue,
+        ring: Ring,
+        inactive: Signal,
+        error_word: Signal,
+        on_failure: Option<FailureHandler>,
+    ) -> Arc<Self> {
+        let live = Live { ring, queue, next_notice: None, error_word, on_failure };
+        Arc::new(Self { failure: OnceLock::new(), inactive, live: Mutex::new(Some(live)) })
+    }
+
+    pub fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
+        self.live.lock().as_mut().map_or(Ok(()), |live| action(&mut live.queue))
+    }
+
+    /// Has the event thread look at the queue.
+    pub fn wake(&self) {
+        self.inactive.get().wake();
+    }
+
+    /// Destroys the queue, and lets the event thread forget it.
+    pub fn end(&self) {
+        let live = self.live.lock().take();
+        drop(live);
+        self.wake();
+    }
+
+    /// `request` is the value of the inactive signal.
+    pub fn serve(&self, request: i64) -> Next {
+        let mut guard = self.live.lock();
+        let Some(live) = guard.as_mut().filter(|live| !live.queue.is_destroyed()) else {
+            return Next::Done;
+        };
+        let Err(failure) = live.serve(request, &self.inactive) else { return Next::Wait };
+        // If this fails the queue stays stalled, and its memory is kept until it is destroyed.
+        _ = live.queue.suspend();
+        let failure = match failure.cause {
+            Cause::Exception(_) => failure.with_details(&live.details()),
+            _ => failure,
+        };
+        let on_failure = live.on_failure.take();
+        drop(guard);
+        let failure = self.failure.get_or_init(|| failure);
+        if let Some(on_failure) = on_failure {
+            on_failure(failure);
+        }
+        self.inactive.pool().events.wake_all();
+        Next::Done
+    }
+}
+
+impl KernelsInFlight for Service {
+    fn kernels_in_flight(&self) -> Vec<String> {
+        let live = self.live.lock();
+        live.iter().filter(|live| !live.queue.is_destroyed()).flat_map(Live::kernels).collect()
+    }
+}
+
+impl Live {
+    fn kernels(&self) -> Vec<String> {
+        in_flight::describe(&self.ring, &self.queue.gpu)
+    }
+
+    fn details(&self) -> String {
+        let gpu = &self.queue.gpu;
+        gpu.context.fault_details.of_kernels(gpu, self.kernels())
+    }
+
+    /// A kernel that runs for long looks the same as one that waits for this queue, so it goes on.
+    fn note_waiting(&mut self, gpu: &Adapter) {
+        let now = Instant::now();
+        if now >= *self.next_notice.get_or_insert(now + TIME_BEFORE_NOTICE) {
+            self.next_notice = Some(now + 30 * TIME_BEFORE_NOTICE);
+            log::say(format_args!(
+                "a kernel on {gpu} waits for another to end, since the memory is too full for both \
+                 to have scratch; free some of it"
+            ));
+        }
+    }
+
+    fn serve(&mut self, request: i64, inactive: &Signal) -> Result<(), Failure> {
+        let gpu = &self.queue.gpu.clone();
+        if let Some(failure) = gpu.failure.get() {
+            return Err(failure.clone());
+        }
+        if self.queue.is_suspended() {
+            return Err(Failure::left_suspended(&gpu.to_string()));
+        }
+        let trapped = gpu.traps().map_or(0, |traps| traps.errors(self.queue.doorbell));
+        let errors = self.error_word.get().load() as u64 | u64::from(trapped);
+        // The memory event follows, and has the address (X2).
+        let errors = errors & !(1 << (exception::WAVE_MEMORY_VIOLATION - 1));
+        if errors != 0 {
+            return Err(Failure::exception(&gpu.to_string(), errors.trailing_zeros() + 1));
+        }
+
+        // Release: the command processor then reads what was written into the queue.
+        let resume = || inactive.get().abi().value.store(0, Ordering::Release);
+        if request == RETURNS_SCRATCH {
+            self.queue.memory.scratch.take_back(&self.ring, &gpu.context.connection, gpu);
+            resume();
+            let properties = &self.ring.abi().queue_properties;
+            properties.fetch_and(!queue_property::USE_SCRATCH_ONCE, Ordering::Release);
+        } else if request & (WANTS_WAVE64_SCRATCH | WANTS_WAVE32_SCRATCH) != 0 {
+            let lanes = if request & WANTS_WAVE32_SCRATCH != 0 { 32 } else { 64 };
+            let stalled = Stalled { gpu, ring: &self.ring, lanes, inactive };
+            let supply = self.queue.memory.scratch.grow(&stalled);
+            match supply.map_err(|error| Failure::no_scratch(&gpu.to_string(), error))? {
+                Supply::Given => {
+                    self.next_notice = None;
+                    resume();
+                }
+                Supply::Later => self.note_waiting(gpu),
+            }
+        } else if request != 0 && gpu.kernel_reports_errors() {
+            // The kernel's own report follows (X1).
+            resume();
+        } else if request != 0 {
+            return Err(Failure::inactive_signal(&gpu.to_string(), request));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! Locks whose order is checked, values that are built on first use, and fences for devices.
+
+mod fences;
+mod lazy;
+pub mod modelled;
+mod mutex;
+mod process_lock;
+pub mod rank;
+mod shards;
+
+pub use fences::prepare_to_store;
+pub(crate) use fences::{device_fence, device_store_fence};
+pub use lazy::Lazy;
+pub use mutex::{Mutex, MutexGuard, lock};
+pub use process_lock::ProcessLock;
+pub use shards::{SHARDS, own_shard};

@@ -1,0 +1,354 @@
+//! Copies that start behind signals, and decrement one at their end.
+//!
+//! The copies of one GPU and route finish in the order in which they were accepted, as on one copy
+//! engine. HIP relies on that, and names no dependency between them. Nearly every copy goes straight
+//! to the route's [`Channel`]. One that cannot joins the route's backlog, and so does every later
+//! one until the backlog is empty. The background thread takes each in turn:
+//!
+//! 1. It waits for the copy's signals, and offers the copy to the channel again.
+//! 2. Failing that, it waits until the channel is empty, and offers it once more.
+//! 3. Failing that too, it makes a blocking copy, and decrements the signal itself.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::background::Background;
+use super::blocking::Transfers;
+use super::channel::Channel;
+use super::place::Place;
+use super::request::Request;
+use super::route::Route;
+use super::staging;
+use crate::context::Transfer;
+use crate::driver::Adapter;
+use crate::error::{Error, Result};
+use crate::machine::GpuIndex;
+use crate::memory::{Allocation, UntilStopped, svm};
+use crate::queue::ComputeQueue;
+use crate::signal::{Notify, Signal, SignalRef, StampClock};
+use crate::sync::{Lazy, Mutex, rank};
+use crate::time;
+
+const WORK: &str = "an asynchronous copy";
+
+/// Who should make a copy, when it may start, and how it reports its end.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub gpu: Option<GpuIndex>,
+    pub route: Option<Route>,
+    /// It starts once each of these has been zero.
+    pub after: &'a [SignalRef<'a>],
+    /// It decrements this.
+    pub done: SignalRef<'a>,
+    /// Whether it writes its start and end into `done`.
+    pub timed: bool,
+}
+
+/// Dropping it, and then the session, ends the copies that have not been made.
+pub struct AsyncCopies(Arc<Shared>);
+
+struct Shared {
+    background: Background,
+    /// By GPU, and then by [`Route::number`].
+    routes: Vec<Vec<RouteState>>,
+    /// By GPU: the host memory that its staged copies pass through. Only the thread uses it.
+    staging: Vec<Lazy<Arc<Allocation>, { rank::COPY_ROUTE }>>,
+    transfers: Arc<Transfers>,
+}
+
+#[derive(Default)]
+struct RouteState {
+    channel: Lazy<Channel, { rank::COPY_ROUTE }>,
+    /// Changed under the lock of `backlog`.
+    has_backlog: AtomicBool,
+    /// The copies behind the one that the thread has in hand.
+    backlog: Mutex<VecDeque<Waiting>>,
+    /// The channel clears it to say that it is empty. Declared after the channel, which may hold it.
+    drained: Lazy<UntilStopped<Signal>, { rank::COPY_ROUTE }>,
+}
+
+/// A copy in a backlog, with all that it needs from the driver.
+struct Waiting {
+    request: Request,
+    /// The GPU and the route, unless only the CPU is concerned.
+    route: Option<(GpuIndex, Route)>,
+    /// What that GPU must do, if it reaches both ends.
+    direct: Option<Transfer>,
+    staging: Option<Arc<Allocation>>,
+    after: Vec<Signal>,
+    done: Signal,
+    timed: bool,
+}
+
+impl AsyncCopies {
+    pub fn new(transfers: Arc<Transfers>) -> Self {
+        transfers.engines_may_wait.store(true, Relaxed);
+        let gpus = &transfers.context.connection.gpus;
+        let routes = |gpu: &Adapter| (0..=Route::count(&gpu.node)).map(|_| RouteState::default());
+        Self(Arc::new(Shared {
+            background: Background::new(transfers.context.clone()),
+            routes: gpus.iter().map(|gpu| routes(gpu).collect()).collect(),
+            staging: gpus.iter().map(|_| Lazy::default()).collect(),
+            transfers,
+        }))
+    }
+
+    /// Whether the route's copy engine has none of this process's copies left to make.
+    pub fn is_idle(&self, gpu: &Adapter, route: Route) -> bool {
+        let state = self.0.state(gpu.index, route);
+        let is_busy = matches!(state.channel.get(), Some(Channel::Engine(it)) if !it.is_idle());
+        !is_busy && !state.has_backlog.load(Relaxed)
+    }
+
+    /// Every AQL queue that the runtime has made for its own copies.
+    pub fn own_queues(&self) -> impl Iterator<Item = &ComputeQueue> {
+        let channels = self.0.routes.iter().flatten().filter_map(|it| match it.channel.get()? {
+            Channel::Kernels(kernels) => Some(kernels.queue()),
+            Channel::Engine(_) => None,
+        });
+        self.0.transfers.existing_queues().chain(channels)
+    }
+
+    /// Accepts a copy that is not empty, and whose ends have been located.
+    ///
+    /// # Safety
+    ///
+    /// Both boxes and the signals are valid, and the destination is left alone, until it is done.
+    #[inline(always)]
+    pub unsafe fn start(&self, request: &mut Request, order: &Order<'_>) -> Result<()> {
+        let (shared, context) = (&self.0, &self.0.transfers.context);
+        let mut direct = request.direct(&context.connection, order.gpu);
+        if direct.is_none() {
+            // SAFETY: the caller lends both boxes.
+            unsafe { shared.find_shared_ends(request, order.gpu) };
+            direct = request.direct(&context.connection, order.gpu);
+        }
+        let Some((gpu, transfer)) = direct else { return shared.accept(request, None, order) };
+        let route = Route::for_copy(context, gpu, request, order.route)?;
+        let (state, channel) = (shared.state(gpu.index, route), shared.channel(gpu, route)?);
+        channel.prepare(order.timed)?;
+        if order.timed {
+            shared.transfers.gpu(gpu.index).start_clock()?;
+            order.done.set_stamp_clock(StampClock::Gpu(gpu.index));
+        }
+        // Acquire: the backlog's last copy was handed on, or made, before this one.
+        if !state.has_backlog.load(Acquire)
+            // SAFETY: the caller vouches for the boxes and the signals, and the GPU reaches both.
+            && unsafe { channel.try_submit(&transfer, order.after, order.done, order.timed) }?
+        {
+            return Ok(());
+        }
+        shared.accept(request, Some((gpu, route, transfer)), order)
+    }
+
+    /// Runs `work` on the background thread once each of `after` has been zero, and then decrements
+    /// `done`. It needs `gpu`, and a report of its failure calls it `name`.
+    pub fn run_after(
+        &self,
+        (name, gpu): (&'static str, Option<GpuIndex>),
+        after: Vec<Signal>,
+        done: Option<Signal>,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let shared = self.0.clone();
+        shared.background.prepare(gpu.into_iter())?;
+        self.0.background.run_after(after, move || match work() {
+            Ok(()) => done.iter().for_each(decrement),
+            Err(error) => shared.background.report(name, gpu.as_slice(), error),
+        });
+        Ok(())
+    }
+}
+
+impl Drop for AsyncCopies {
+    fn drop(&mut self) {
+        self.0.background.stop();
+    }
+}
+
+fn decrement(signal: &Signal) {
+    signal.get().update(|word| word.fetch_sub(1, AcqRel));
+}
+
+impl Shared {
+    #[inline]
+    fn state(&self, gpu: GpuIndex, route: Route) -> &RouteState {
+        &self.routes[gpu][route.number()]
+    }
+
+    #[inline]
+    fn channel(&self, gpu: &Adapter, route: Route) -> Result<&Channel> {
+        gpu.check()?;
+        self.state(gpu.index, route).channel.get().map_or_else(|| self.open(gpu, route), Ok)
+    }
+
+    #[cold]
+    fn open(&self, gpu: &Adapter, route: Route) -> Result<&Channel> {
+        self.state(gpu.index, route).channel.get_or_build(|| {
+            if let Some(engine) = self.transfers.engines[gpu.index].queue(route)? {
+                return Ok(Channel::Engine(engine.clone()));
+            }
+            self.transfers.prepare(gpu)?;
+            Channel::of_kernels(self.transfers.gpu(gpu.index))
+        })
+    }
+
+    /// Notes the pageable ends that the program has opened to the GPU, by a lock or as shared
+    /// virtual memory. Their pages may be in VRAM, from where the CPU's copying would take them.
+    #[inline(never)]
+    unsafe fn find_shared_ends(&self, request: &mut Request, preferred: Option<GpuIndex>) {
+        let Some(gpu) = request.owners().next().or(preferred) else { return };
+        let context = &self.transfers.context;
+        for (end, write) in [(&mut request.to, true), (&mut request.from, false)] {
+            if let Place::Pageable { address } = end.place
+                && let Ok(pages) = svm::pages(address, end.span(request.extent))
+                // SAFETY: the caller lends the box, to be used so.
+                && unsafe { context.locks.svm.confirm_access(&context.connection.gpus[gpu], pages, write) }
+            {
+                end.place = Place::Shared { address, gpu };
+            }
+        }
+    }
+
+    /// Leaves a copy to the background thread.
+    #[inline(never)]
+    fn accept(
+        self: &Arc<Self>,
+        request: &Request,
+        direct: Option<(&Adapter, Route, Transfer)>,
+        order: &Order<'_>,
+    ) -> Result<()> {
+        let mut copy = self.equip(request, direct, order)?;
+        let Some((gpu, route)) = copy.route else {
+            self.take_in_hand(copy);
+            return Ok(());
+        };
+        let (state, context) = (self.state(gpu, route), &self.transfers.context);
+        let new_signal = || context.signals.create(0, Notify::Interrupt);
+        state.drained.get_or_build(|| new_signal().map(|it| context.deferred.guard(it)))?;
+        // A signal that is zero now has been waited for, whatever it holds later.
+        copy.after.retain(|signal| signal.get().load() != 0);
+        let mut backlog = state.backlog.lock();
+        if state.has_backlog.swap(true, Relaxed) {
+            backlog.push_back(copy);
+        } else {
+            drop(backlog);
+            self.take_in_hand(copy);
+        }
+        Ok(())
+    }
+
+    fn equip(
+        &self,
+        request: &Request,
+        direct: Option<(&Adapter, Route, Transfer)>,
+        order: &Order<'_>,
+    ) -> Result<Waiting> {
+        let context = &self.transfers.context;
+        let route = match (direct, request.owners().next().or(order.gpu)) {
+            (Some((gpu, route, _)), _) => Some((gpu.index, route)),
+            (None, None) => None,
+            (None, Some(gpu)) => {
+                let wanted = order.route.filter(|_| order.gpu == Some(gpu));
+                Some((
+                    gpu,
+                    Route::for_copy(context, &context.connection.gpus[gpu], request, wanted)?,
+                ))
+            }
+        };
+        self.background.prepare(request.owners())?;
+        self.transfers.prepare_for(request)?;
+        // The GPU that writes the memory owns it, so late writes after its failure harm nobody.
+        let staging = request.owners().next().filter(|_| direct.is_none()).map(|gpu| {
+            let near = &context.connection.gpus[gpu];
+            let allocate = || self.transfers.allocate_staging(near, staging::MOST_BYTES);
+            self.staging[gpu].get_or_build(allocate).cloned()
+        });
+        let share = |signal: &SignalRef<'_>| {
+            context.signals.retain(*signal).ok_or_else(|| Error::invalid("a signal was destroyed"))
+        };
+        Ok(Waiting {
+            request: request.clone(),
+            route,
+            direct: direct.map(|(.., transfer)| transfer),
+            staging: staging.transpose()?,
+            after: order.after.iter().map(share).collect::<Result<_>>()?,
+            done: share(&order.done)?,
+            timed: order.timed,
+        })
+    }
+
+    fn take_in_hand(self: &Arc<Self>, mut copy: Waiting) {
+        let shared = self.clone();
+        self.background.run_after(std::mem::take(&mut copy.after), move || shared.when_due(copy));
+    }
+
+    /// The copy's signals have been zero.
+    fn when_due(self: &Arc<Self>, copy: Waiting) {
+        let state = copy.route.map(|(gpu, route)| self.state(gpu, route));
+        let Some((channel, drained)) = state.and_then(|it| it.channel.get().zip(it.drained.get()))
+        else {
+            return self.finish(&copy, self.make(&copy));
+        };
+        let marked = self.offer(&copy).and_then(|is_taken| match is_taken {
+            true => Ok(false),
+            // SAFETY: the route keeps the signal, and has one copy in hand at a time.
+            false => unsafe { channel.mark(drained.get()) }.map(|()| true),
+        });
+        let Ok(true) = marked else { return self.finish(&copy, marked.map(drop)) };
+        let shared = self.clone();
+        self.background.run_after(vec![Signal::clone(drained)], move || {
+            let made = shared.offer(&copy).and_then(|is_taken| match is_taken {
+                true => Ok(()),
+                false => shared.make(&copy),
+            });
+            shared.finish(&copy, made);
+        });
+    }
+
+    /// Returns whether the route's channel has taken the copy.
+    fn offer(&self, copy: &Waiting) -> Result<bool> {
+        let Some(((gpu, route), transfer)) = copy.route.zip(copy.direct) else { return Ok(false) };
+        let channel = self.channel(&self.transfers.context.connection.gpus[gpu], route)?;
+        // SAFETY: the caller of `start` vouched for the boxes and the signal.
+        unsafe { channel.try_submit(&transfer, &[], copy.done.get(), copy.timed) }
+    }
+
+    fn make(&self, copy: &Waiting) -> Result<()> {
+        let start = time::now();
+        // SAFETY: the caller of `start` vouched for the boxes. Only this thread uses the staging.
+        unsafe {
+            match &copy.staging {
+                Some(memory) => self.transfers.copy_staged(&copy.request, memory, &|_| ()),
+                None => self.transfers.copy(&copy.request),
+            }
+        }?;
+        if copy.timed {
+            let done = copy.done.get();
+            // Relaxed: the decrement publishes them.
+            done.abi().start_ts.store(start, Relaxed);
+            done.abi().end_ts.store(time::now(), Relaxed);
+            done.set_stamp_clock(StampClock::Host);
+        }
+        decrement(&copy.done);
+        Ok(())
+    }
+
+    /// Goes on to the route's next copy.
+    fn finish(self: &Arc<Self>, copy: &Waiting, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let gpus = copy.request.owners().chain(copy.route.map(|(gpu, _)| gpu));
+            self.background.report(WORK, &gpus.collect::<Vec<_>>(), error);
+        }
+        let Some((gpu, route)) = copy.route else { return };
+        let state = self.state(gpu, route);
+        let mut backlog = state.backlog.lock();
+        let next = backlog.pop_front();
+        // Release: pairs with the load in `start`.
+        state.has_backlog.store(next.is_some(), Release);
+        drop(backlog);
+        next.into_iter().for_each(|copy| self.take_in_hand(copy));
+    }
+}

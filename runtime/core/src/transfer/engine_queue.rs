@@ -1,0 +1,194 @@
+//! The runtime's queue on a copy engine, and what it submits for a copy (B7-B11).
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+use super::route::Route;
+use crate::context::{Context, GpuContext, Transfer};
+use crate::driver::Adapter;
+use crate::error::{Error, Result};
+use crate::machine::Commands;
+use crate::queue::{SdmaEngine, SdmaQueue};
+use crate::signal::{Next, Notify, Signal, SignalRef};
+use crate::sync::Mutex;
+
+/// A copy leaves this much of the ring free, so that [`EngineQueue::mark`] always has room.
+const SPARE_BYTES: u64 = 1024;
+
+pub(super) struct EngineQueue {
+    queue: SdmaQueue,
+    /// Whether the CPU's writes to VRAM may linger, as they do over PCIe (B10).
+    flushes_host_writes: bool,
+    relay: Option<Relay>,
+}
+
+/// Without atomics on the host's memory, an engine can only store a value that was fixed when the
+/// copy was submitted (B8). That is wrong as soon as anything else changes the signal. So the engine
+/// stores each copy's number, and the event thread decrements the copy's signal.
+struct Relay {
+    latest_done: Signal,
+    pending: Arc<Mutex<Pending>>,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// The number of the last copy that was passed on. The others follow it, and numbers wrap.
+    relayed: u32,
+    signals: VecDeque<Signal>,
+}
+
+impl Relay {
+    fn start(context: &Context) -> Result<Self> {
+        let latest_done = context.signals.create(0, Notify::Interrupt)?;
+        let pending = Arc::<Mutex<Pending>>::default();
+        let weak = Arc::downgrade(&pending);
+        context.monitor()?.watch(latest_done.clone(), move |number| {
+            let Some(pending) = weak.upgrade() else { return Next::Done };
+            let mut pending = pending.lock();
+            let count = (number as u32).wrapping_sub(pending.relayed) as usize;
+            pending.relayed = number as u32;
+            let done: Vec<Signal> = pending.signals.drain(..count).collect();
+            drop(pending);
+            done.iter().for_each(|it| _ = it.get().update(|word| word.fetch_sub(1, AcqRel)));
+            Next::Wait
+        });
+        Ok(Self { latest_done, pending })
+    }
+
+    /// Returns the copy's number.
+    fn add(&self, done: Signal) -> u32 {
+        let mut pending = self.pending.lock();
+        pending.signals.push_back(done);
+        pending.relayed.wrapping_add(pending.signals.len() as u32)
+    }
+}
+
+impl EngineQueue {
+    /// `None` if the driver has no queue to give. All processes share a few (B3).
+    pub fn create(shared: &Arc<GpuContext>, route: Route) -> Result<Option<Self>> {
+        let (context, gpu) = (&shared.context, shared.adapter());
+        let explain = |it: Error| it.context(format_args!("cannot create a copy queue on {gpu}"));
+        let link = gpu.host_link().map_err(explain)?;
+        let has_atomics = link.is_some_and(|link| link.has_64_bit_atomics());
+        let relay = (!has_atomics).then(|| Relay::start(context)).transpose().map_err(explain)?;
+        let flushes_host_writes = !link.is_some_and(|link| link.is_xgmi());
+        match SdmaQueue::create(shared, choose_engine(context, gpu, route)) {
+            Ok(queue) => Ok(Some(Self { queue, flushes_host_writes, relay })),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC)) => {
+                tracing::info!("kernels stand in for a copy engine: {error}");
+                Ok(None)
+            }
+            Err(error) => Err(explain(error)),
+        }
+    }
+
+    /// Whether the engine has taken all that was submitted. It is only a hint.
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_idle()
+    }
+
+    /// Starts a copy once each of `after` is zero, and decrements `done` at its end. Returns false
+    /// if the engine cannot wait (B7), cannot make this copy, or has no room for it now.
+    ///
+    /// # Safety
+    ///
+    /// The memory and the signals stay valid until the copy is done.
+    #[inline]
+    pub unsafe fn try_submit(
+        &self,
+        transfer: &Transfer,
+        after: &[SignalRef<'_>],
+        done: SignalRef<'_>,
+        timed: bool,
+    ) -> bool {
+        let mut submission = self.queue.begin();
+        let commands = submission.commands();
+        for signal in after.iter().filter(|signal| signal.load() != 0) {
+            if commands.rules().polls_pass_early {
+                return false;
+            }
+            commands.wait_for_zero(signal.abi().value.as_ptr() as u64);
+        }
+        if timed {
+            commands.timestamp(done.abi().start_ts.as_ptr() as u64);
+        }
+        if self.flushes_host_writes {
+            commands.flush_host_writes();
+        }
+        commands.acquire();
+        match *transfer {
+            Transfer::Copy { to, from, bytes } => commands.copy(to, from, bytes),
+            Transfer::CopyRows { to, from, bytes, rows, slices } => {
+                let [to, from] = [to, from].map(|end| [end.address, end.row, end.slice]);
+                if !commands.copy_box(to, from, [bytes, rows.into(), slices.into()]) {
+                    return false;
+                }
+            }
+            Transfer::Fill { .. } => return false,
+        }
+        commands.release();
+        if timed {
+            commands.timestamp(done.abi().end_ts.as_ptr() as u64);
+        }
+        // Nothing may fail once the relay has the copy, so the few words to come are counted in.
+        if !submission.has_room(2 * SPARE_BYTES) {
+            return false;
+        }
+        let commands = submission.commands();
+        match &self.relay {
+            None => {
+                commands.decrement(done.abi().value.as_ptr() as u64);
+                interrupt(commands, done);
+            }
+            Some(relay) => {
+                let Some(done) = relay.latest_done.pool().retain(done) else { return false };
+                store(commands, relay.latest_done.get(), relay.add(done));
+            }
+        }
+        // SAFETY: the caller vouches for the memory and the signals, and there is room.
+        unsafe { submission.send() };
+        true
+    }
+
+    /// Has the engine clear `signal`, which holds 1, after all that it has been given.
+    ///
+    /// # Safety
+    ///
+    /// The signal outlives the queue, and the previous mark has been reached.
+    pub unsafe fn mark(&self, signal: SignalRef<'_>) {
+        let mut submission = self.queue.begin();
+        store(submission.commands(), signal, 0);
+        // SAFETY: the caller keeps the signal, and every copy has left room for one mark.
+        unsafe { submission.send() };
+    }
+}
+
+/// Sets the low half of a signal's value.
+fn store(commands: &mut Commands, signal: SignalRef<'_>, value: u32) {
+    commands.fence(signal.abi().value.as_ptr() as u64, value);
+    interrupt(commands, signal);
+}
+
+#[inline]
+fn interrupt(commands: &mut Commands, signal: SignalRef<'_>) {
+    if let id @ 1.. = signal.event_id() {
+        commands.interrupt(signal.abi().event_mailbox_ptr.load(Relaxed), id);
+    }
+}
+
+/// B12.
+fn choose_engine(context: &Context, gpu: &Adapter, route: Route) -> SdmaEngine {
+    let can_choose = context.connection.interface.can_choose_sdma_engine();
+    let for_host = gpu.node.properties.num_sdma_engines;
+    match (route, gpu.chip.family.sdma.upload_engine) {
+        (Route::Xgmi(place), _) if can_choose => {
+            SdmaEngine::Numbered(for_host.saturating_add(place))
+        }
+        (Route::Xgmi(_), _) => SdmaEngine::AnyXgmi,
+        (_, Some(upload)) if can_choose => {
+            SdmaEngine::Numbered((upload + u32::from(route == Route::ToHost)) % for_host.max(1))
+        }
+        _ => SdmaEngine::Any,
+    }
+}

@@ -1,0 +1,25 @@
+//! The one path for copies and fills, whoever asks for them.
+//!
+//! A copy is a [`Request`]: two ends and an extent. [`Transfers`] makes one and waits for it.
+//! [`AsyncCopies`] starts one behind signals, and hands to [`Transfers`] what no queue can make.
+//! Any thread may call anything here, and each queue is created when it is first needed.
+
+mod asynchronous;
+mod background;
+mod blocking;
+mod channel;
+mod engine_queue;
+mod engines;
+mod kernel_queue;
+mod locate;
+mod place;
+mod request;
+mod route;
+mod staging;
+mod started;
+
+pub use asynchronous::{AsyncCopies, Order};
+pub use blocking::Transfers;
+pub use place::Place;
+pub use request::{BoxSize, End, Request};
+pub use route::Route;
