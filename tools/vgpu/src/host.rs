@@ -3,11 +3,15 @@
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::{io, ptr};
 
 use nix::sched;
-use nix::unistd::Pid;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::time::TimeValLike;
+use nix::time::ClockId;
+use nix::unistd::{self, Pid, SysconfVar};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A positive error number.
@@ -39,11 +43,7 @@ pub(crate) fn ensure(condition: bool, errno: Errno) -> Result<(), Errno> {
 }
 
 pub(crate) fn memfd(name: &CStr) -> Result<OwnedFd, Errno> {
-    // SAFETY: the name is a C string.
-    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
-    ensure(fd >= 0, nix::errno::Errno::last_raw())?;
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+    memfd_create(name, MFdFlags::MFD_CLOEXEC).map_err(|errno| errno as Errno)
 }
 
 /// The device and inode of an open file, which its duplicates share.
@@ -60,27 +60,24 @@ pub(crate) fn file_id(fd: RawFd) -> Result<FileId, Errno> {
     Ok((status.st_dev, status.st_ino))
 }
 
-pub(crate) fn nanoseconds(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writing.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+pub(crate) fn nanoseconds(clock: ClockId) -> u64 {
+    clock.now().map_or(0, |time| time.num_nanoseconds() as u64)
 }
 
-fn sysconf(name: libc::c_int) -> u64 {
-    // SAFETY: sysconf takes no pointer.
-    unsafe { libc::sysconf(name) }.max(1) as u64
+fn sysconf(name: SysconfVar) -> u64 {
+    unistd::sysconf(name).ok().flatten().unwrap_or(1).max(1) as u64
 }
 
 pub(crate) fn processors() -> u64 {
-    sysconf(libc::_SC_NPROCESSORS_ONLN)
+    sysconf(SysconfVar::_NPROCESSORS_ONLN)
 }
 
 pub(crate) fn ram_bytes() -> u64 {
-    sysconf(libc::_SC_PHYS_PAGES) * sysconf(libc::_SC_PAGESIZE)
+    sysconf(SysconfVar::_PHYS_PAGES) * sysconf(SysconfVar::PAGE_SIZE)
 }
 
-/// The whole pages around a range, as system calls take them.
+/// The whole pages around a range, as system calls take them. nix's would refuse the null page,
+/// which a program can name.
 fn pages(range: &Range<u64>) -> (*mut c_void, usize) {
     let start = page_floor(range.start);
     (start as *mut c_void, (range.end - start) as usize)
@@ -102,7 +99,7 @@ pub(crate) fn is_accessible(range: &Range<u64>, write: bool) -> bool {
 }
 
 /// Why the software GPU cannot run on this kernel, if it cannot.
-pub(crate) fn shortcoming() -> Option<&'static str> {
+pub(crate) fn why_unsupported() -> Option<&'static str> {
     let on_stack = 0u8;
     let address = &raw const on_stack as u64;
     // The kernel's own word, which a test of the runtime leaves alone when it replaces `sysconf`.
@@ -170,15 +167,10 @@ where
 
 /// Runs `spawn` with every signal blocked, so that the threads it starts take none of the program's.
 pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: sigfillset fills `all`, and pthread_sigmask fills `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
     let result = spawn();
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    // Only a bad `SigmaskHow` makes either call fail.
+    _ = before.and_then(|before| before.thread_set_mask());
     result
 }
 

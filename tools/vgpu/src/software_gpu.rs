@@ -9,9 +9,9 @@ use std::{fmt, io, mem};
 use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
 
 use crate::host::Errno;
-use crate::report::count;
-use crate::system::System;
-use crate::{Counters, Machine, Objection, kernel};
+use crate::kernel::{self, System};
+use crate::machine::Machine;
+use crate::report::{Counters, Objection, count};
 
 /// An emulated machine: its GPUs, its kernel driver, and the driver's state for one process.
 ///
@@ -32,7 +32,7 @@ use crate::{Counters, Machine, Objection, kernel};
 #[derive(Clone)]
 pub struct SoftwareGpu(Arc<Owner>);
 
-/// The threads share the `System`, so this is what tells when its users are gone.
+/// Ends the threads when the last clone goes. The `Arc` is what lets a forked child keep its copy.
 struct Owner(Arc<System>);
 
 impl Drop for Owner {
@@ -41,7 +41,7 @@ impl Drop for Owner {
             // Freeing would take the memory from under the parent.
             mem::forget(self.0.clone());
         } else {
-            self.0.threads.stop();
+            self.0.engines.stop();
         }
     }
 }
@@ -63,18 +63,18 @@ impl SoftwareGpu {
         Self(Arc::new(Owner(Arc::new(System::new(machine, Box::new(handler))))))
     }
 
-    fn system(&self) -> &Arc<System> {
+    fn system(&self) -> &System {
         &self.0.0
     }
 
     /// The objections so far. Each one has stopped and reset a GPU.
     pub fn objections(&self) -> Vec<Objection> {
-        self.system().objections.lock().clone()
+        self.system().hardware.objections.lock().clone()
     }
 
     /// The counters now.
     pub fn counters(&self) -> Counters {
-        self.system().tally.snapshot()
+        self.system().counters.snapshot()
     }
 
     /// The log so far, if the machine [keeps](Machine::keep_log) it. Its wording may change.
@@ -100,9 +100,9 @@ impl SoftwareGpu {
     /// If the machine has no GPU with this index.
     #[track_caller]
     pub fn reset(&self, gpu: usize) {
-        let gpus = &self.system().gpus;
+        let gpus = &self.system().hardware.gpus;
         assert!(gpu < gpus.len(), "cannot reset GPU {gpu}: the machine has {}", gpus.len());
-        self.system().reset(&gpus[gpu]);
+        self.system().hardware.reset(&gpus[gpu]);
     }
 
     /// Does what the kernel does when a gfx8 GPU meets a command that it does not know (E10).
@@ -123,11 +123,11 @@ impl SoftwareGpu {
     pub fn note_new_mapping(&self, address: usize, length: usize) {
         let system = self.system();
         if !system.is_inherited() {
-            kernel::forget(system, &mut system.process.lock(), address, length);
+            kernel::forget(system, address, length);
         }
     }
 
-    fn call<T>(&self, call: impl FnOnce(&Arc<System>) -> Result<T, Errno>) -> io::Result<T> {
+    fn call<T>(&self, call: impl FnOnce(&System) -> Result<T, Errno>) -> io::Result<T> {
         let result =
             if self.system().is_inherited() { Err(libc::EBADF) } else { call(self.system()) };
         result.map_err(io::Error::from_raw_os_error)
@@ -151,7 +151,7 @@ impl fmt::Debug for SoftwareGpu {
 // and reporting a fault or reset all wait until no wave or engine is using memory.
 unsafe impl Driver for SoftwareGpu {
     fn read_topology(&self, path: &Path) -> io::Result<String> {
-        count(&self.system().tally.topology_reads, 1);
+        count(&self.system().counters.topology_reads, 1);
         self.system().topology.read(path).map_err(io::Error::from_raw_os_error)
     }
 
@@ -206,12 +206,13 @@ mod tests {
     #[test]
     fn dropping_the_last_clone_ends_the_threads_and_frees_the_machine() {
         let gpu = SoftwareGpu::new(Machine::default());
-        gpu.system().threads.start(gpu.system()).unwrap();
-        let (system, clone) = (Arc::downgrade(gpu.system()), gpu.clone());
+        gpu.system().engines.start().unwrap();
+        let (engines, clone) = (Arc::downgrade(&gpu.system().engines), gpu.clone());
+        let first_gpu = Arc::downgrade(&gpu.system().gpus[0]);
         drop(gpu);
-        assert_eq!(system.strong_count(), 2);
+        assert_eq!(engines.strong_count(), 2);
         drop(clone);
-        assert_eq!(system.strong_count(), 0);
+        assert_eq!((engines.strong_count(), first_gpu.strong_count()), (0, 0));
     }
 
     #[test]

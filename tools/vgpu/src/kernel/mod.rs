@@ -1,43 +1,18 @@
-//! The kernel driver: KFD, and the little of amdgpu's DRM interface that compute needs.
+//! The imitated kernel driver: KFD, and the little of amdgpu's DRM interface that compute needs.
 //!
-//! Checks come in the kernel's order and give its errnos.
+//! It is one driver of `crate::device`. Each part uses only those that follow it here.
+//!
+//! - `calls/` serves `open`, `ioctl` and `mmap`. Checks come in Linux's order and give its errnos.
+//! - `system` owns all the rest, and sets the device up.
+//! - `interrupts` is its `InterruptHandler`.
+//! - `state/` is what it remembers of the process: buffers, queues, events and files.
+//! - `memory/` has the pages behind buffers, and its `PageTable`.
 
-mod buffers;
-mod coherence;
-mod dmabuf;
-mod drm;
-mod events;
-mod files;
-mod gem;
-mod injector;
-mod ioctl;
-mod mmap;
-mod process;
-mod queue_buffers;
-mod queues;
-mod svm;
-pub(crate) mod xnack;
+mod calls;
+mod interrupts;
+mod memory;
+mod state;
+mod system;
 
-pub(crate) use events::Events;
-pub(crate) use files::{Files, open};
-pub(crate) use injector::Injector;
-pub(crate) use ioctl::ioctl;
-pub(crate) use mmap::{forget, mmap, munmap};
-pub(crate) use process::Process;
-
-use std::fmt::Display;
-
-use crate::host::{Errno, errno_name};
-use crate::report::Stop;
-use crate::system::{Gpu, System};
-
-/// An errno alone would pass for the kernel's own answer, so this also objects.
-fn not_emulated(system: &System, gpu: &Gpu, what: impl Display) -> Errno {
-    system.stop(gpu, Stop::unruled(format!("{what} is not emulated")));
-    libc::ENOSYS
-}
-
-/// How the log ends a call's line.
-fn outcome<T>(result: &Result<T, Errno>) -> String {
-    result.as_ref().map_or_else(|&errno| errno_name(errno), |_| "ok".to_owned())
-}
+pub(crate) use calls::{forget, ioctl, mmap, munmap, open};
+pub(crate) use system::System;

@@ -9,10 +9,11 @@ use std::{fs, io};
 
 use kfd_sys::sysfs::{heap_type, link_flag, link_type};
 
-use super::card::Card;
+use super::card::{Card, MAX_GPUS};
 use super::chip::Chip;
 use super::node::{Node, Properties, is_vram};
-use super::{MAX_GPUS, Options, chips, layout};
+use super::options::Options;
+use super::{chips, layout};
 use crate::capture_files;
 
 const MOST_ENTRIES: usize = 4096;

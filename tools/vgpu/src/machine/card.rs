@@ -1,7 +1,13 @@
 //! One GPU as it sits in its machine: a chip, and how it is connected.
 
 use super::chip::Chip;
-use super::{KfdVersion, Options, Problem, chips};
+use super::chips;
+use super::error::Problem;
+use super::options::Options;
+use super::version::KfdVersion;
+
+/// The most GPUs that the kernel driver gives one process.
+pub(super) const MAX_GPUS: usize = 64;
 
 /// AMD's names for the ways to split a card, with the number of partitions.
 const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), ("cpx", 8)];
@@ -66,8 +72,8 @@ impl Card {
                 .ok_or_else(|| Problem::BadPartitions(entry.to_owned()))?;
             parts.extend((0..count).map(|partition| (chip, package, partition)));
         }
-        if parts.len() > super::MAX_GPUS {
-            return Err(Problem::TooManyGpus(parts.len()));
+        if parts.len() > MAX_GPUS {
+            return Err(Problem::TooManyGpus { count: parts.len(), most: MAX_GPUS });
         }
         let card = |(index, (chip, package, partition))| Self {
             package,

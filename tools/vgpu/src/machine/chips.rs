@@ -92,7 +92,7 @@ const fn apu(chip: Chip, sdma_queues: u32) -> Chip {
 // Each card below gives what sets it apart from the relative that ends its row.
 #[rustfmt::skip]
 mod cards {
-    use super::*;
+    use crate::machine::chips::*;
 
     /// Radeon RX 580.
     pub const GFX803: Chip = Chip {

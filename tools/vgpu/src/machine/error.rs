@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{MAX_GPUS, Machine, options};
+use super::chips::CHIPS;
 
 /// Why a text or a folder does not describe a machine. Its message says what would.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,7 +11,7 @@ pub struct MachineError(#[from] Problem);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
-    #[error("cannot emulate {0:?}: the targets are {names}", names = Machine::targets().collect::<Vec<_>>().join(", "))]
+    #[error("cannot emulate {0:?}: the targets are {names}", names = CHIPS.iter().map(|chip| chip.name).collect::<Vec<_>>().join(", "))]
     UnknownTarget(String),
     #[error(
         "cannot emulate {0:?}: a colon adds a partition mode and no feature; gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx"
@@ -19,10 +19,10 @@ pub(crate) enum Problem {
     BadPartitions(String),
     #[error("cannot emulate the machine in {folder:?}: {reason}")]
     BadCapture { folder: PathBuf, reason: String },
-    #[error("cannot emulate {0} GPUs: the most is {MAX_GPUS}")]
-    TooManyGpus(usize),
-    #[error("unknown software GPU option {0:?}: the options are {list}", list = options::SYNOPSIS)]
-    UnknownOption(String),
+    #[error("cannot emulate {count} GPUs: the most is {most}")]
+    TooManyGpus { count: usize, most: usize },
+    #[error("unknown software GPU option {option:?}: the options are {known}")]
+    UnknownOption { option: String, known: &'static str },
     #[error("bad software GPU option {option:?}: expected {expected}")]
     BadValue { option: String, expected: &'static str },
 }

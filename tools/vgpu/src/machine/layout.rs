@@ -2,10 +2,10 @@
 
 use kfd_sys::sysfs::{cache_type, heap_type, link_flag, link_type};
 
-use super::Options;
 use super::card::Card;
 use super::chip::Chip;
 use super::node::{Node, Properties, properties};
+use super::options::Options;
 use crate::host;
 
 /// The kernel's weights: of PCIe, of one xGMI hop, and between partitions of a card.

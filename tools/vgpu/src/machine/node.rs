@@ -3,7 +3,8 @@
 use kfd_sys::sysfs::{capability, heap_type, link_flag, link_type};
 
 use super::card::Card;
-use super::{KfdVersion, Options};
+use super::options::Options;
+use super::version::KfdVersion;
 
 /// The debugger's capability bits, which arrived with `RUNTIME_ENABLE`.
 const DEBUGGER_CAPABILITIES: u32 = 0x2007_8000;

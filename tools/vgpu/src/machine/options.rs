@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{KfdVersion, Problem};
+use super::error::Problem;
+use super::version::KfdVersion;
 use crate::host::{self, errno_name};
 
-pub(super) const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
+const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
     no-target-version, late-read-index, early-polls, debugger, fast, xgmi, numa=N, ram=SIZE, \
     vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
@@ -122,7 +123,12 @@ impl Options {
                 "deny-gpu" => {
                     self.denied_gpus.insert(gpu(value).ok_or(bad("the index of one of the GPUs"))?);
                 }
-                _ => return Err(Problem::UnknownOption(option.to_owned())),
+                _ => {
+                    return Err(Problem::UnknownOption {
+                        option: option.to_owned(),
+                        known: SYNOPSIS,
+                    });
+                }
             }
         }
         Ok(())

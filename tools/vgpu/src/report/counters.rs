@@ -14,11 +14,11 @@ macro_rules! counters {
 
         /// The counters as they run.
         #[derive(Default)]
-        pub(crate) struct Tally {
+        pub(crate) struct AtomicCounters {
             $(pub $name: AtomicU64,)*
         }
 
-        impl Tally {
+        impl AtomicCounters {
             pub fn snapshot(&self) -> Counters {
                 Counters { $($name: self.$name.load(Relaxed),)* }
             }

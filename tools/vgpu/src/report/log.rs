@@ -4,7 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::Write;
 
-use crate::Machine;
+use crate::host::{Errno, errno_name};
+use crate::machine::Machine;
 use crate::sync::Mutex;
 
 pub(crate) struct Log {
@@ -41,11 +42,16 @@ impl Log {
     }
 }
 
-/// Writes a line to the log of a `System`, and evaluates nothing if there is no log.
+/// How the log ends a call's line.
+pub(crate) fn outcome<T>(result: &Result<T, Errno>) -> String {
+    result.as_ref().map_or_else(|&errno| errno_name(errno), |_| "ok".to_owned())
+}
+
+/// Writes a line to the `log` field of its first argument, and evaluates nothing if there is no log.
 macro_rules! log {
-    ($system:expr, $($line:tt)*) => {
-        if $system.log.is_on() {
-            $system.log.write(format_args!($($line)*));
+    ($owner:expr, $($line:tt)*) => {
+        if $owner.log.is_on() {
+            $owner.log.write(format_args!($($line)*));
         }
     };
 }

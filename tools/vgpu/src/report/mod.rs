@@ -3,9 +3,10 @@
 mod counters;
 mod log;
 mod objection;
+pub(crate) mod stop;
 
 pub use counters::Counters;
-pub(crate) use counters::{Tally, count, uncount};
-pub(crate) use log::{Log, log};
+pub(crate) use counters::{AtomicCounters, count, uncount};
+pub(crate) use log::{Log, log, outcome};
 pub use objection::Objection;
-pub(crate) use objection::{Stop, objection, require};
+pub(crate) use stop::{Fault, FaultCause, Stop, objection, require};

@@ -1,0 +1,66 @@
+//! The rest of the GPU, as waves see it during one turn.
+
+use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, GlobalWaveSync, Span};
+
+use crate::device::gpu::Gpu;
+use crate::device::memory::AddressSpace;
+use crate::machine::chip::Traps;
+
+/// A wave's `MSG_INTERRUPT`.
+pub(super) struct WaveMessage {
+    pub data: u32,
+    /// Whether it comes from a trap handler, or from a wave that runs without traps (X3).
+    pub is_privileged: bool,
+}
+
+pub(super) struct WaveBus<'a> {
+    pub gpu: &'a Gpu,
+    pub space: &'a AddressSpace,
+    pub doorbell: u32,
+    pub is_debugged: bool,
+    pub wave_sync: Option<&'a GlobalWaveSync>,
+    /// Delivered after the turn, when the address space is free again.
+    pub interrupts: &'a mut Vec<WaveMessage>,
+}
+
+// SAFETY: the borrow of the address space keeps every translation good for as long as the bus exists.
+unsafe impl Bus for WaveBus<'_> {
+    fn translate(&mut self, address: u64, access: Access) -> Option<Span> {
+        self.space.span(address, access != Access::Read).ok()
+    }
+
+    fn fetch(&mut self, address: u64) -> Option<u32> {
+        self.gpu.code.fetch(self.space, address).ok()
+    }
+
+    fn interrupt(&mut self, m0: u32, privileged: bool) {
+        let is_privileged = privileged || !self.enables_traps();
+        self.interrupts.push(WaveMessage { data: m0 & 0xff_ffff, is_privileged });
+    }
+
+    fn enables_traps(&self) -> bool {
+        self.gpu.chip.traps != Traps::Disabled || self.is_debugged
+    }
+
+    fn doorbell_id(&mut self) -> u32 {
+        self.doorbell
+    }
+
+    fn global_wave_sync(&mut self) -> Option<&GlobalWaveSync> {
+        self.wave_sync
+    }
+
+    fn clock(&mut self, clock: Clock) -> u64 {
+        match clock {
+            Clock::Shader => self.gpu.ticks(self.gpu.chip.clock_mhz * 1000),
+            Clock::RealTime => self.gpu.timestamp(),
+        }
+    }
+
+    /// The vector and scalar caches are not modelled.
+    fn cache(&mut self, operation: CacheOperation) {
+        if operation == CacheOperation::InvalidateInstructions {
+            self.gpu.code.invalidate(0..u64::MAX);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Decides which work-group gets the next turn.
+//!
+//! Dispatches take turns, and so do the resident groups of each. New groups keep being admitted up to the
+//! chip's occupancy, so any that could wait for each other on a real GPU can do so here.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use hsa_vgpu_shader::{Launch, Workgroup};
+
+use super::status::QueueStatus;
+use crate::device::gpu::Gpu;
+use crate::sync::Mutex;
+
+/// While groups are parked, one turn in this many admits another. Fewer residents run faster.
+const TURNS_PER_ADMISSION: u32 = 4;
+
+/// A dispatch whose groups have all done nothing but sleep for this many more turns gets only one per pause.
+const POLLING_TURNS: u32 = 256;
+pub(super) const POLLING_PAUSE: Duration = Duration::from_micros(200);
+
+const SPARE_WORKGROUPS: usize = 16;
+
+/// A dispatch that has started.
+pub(super) struct Job {
+    pub launch: Launch,
+    pub gpu: usize,
+    pub queue: Arc<QueueStatus>,
+    groups: u64,
+    claimed: AtomicU64,
+    /// The most groups that are resident at once.
+    runners: u32,
+    finished: AtomicBool,
+}
+
+impl Job {
+    pub fn new(launch: Launch, gpu: usize, queue: Arc<QueueStatus>, resident_waves: u32) -> Self {
+        let groups =
+            launch.group_count().iter().fold(1u64, |all, &count| all.saturating_mul(count.into()));
+        let runners = resident_waves / launch.waves_per_group();
+        Self {
+            launch,
+            gpu,
+            queue,
+            groups,
+            claimed: AtomicU64::new(0),
+            runners,
+            finished: AtomicBool::new(groups == 0),
+        }
+    }
+
+    /// Whether every group has ended. If so, their stores are visible.
+    pub fn is_finished(&self) -> bool {
+        self.finished.load(Ordering::Acquire)
+    }
+
+    /// The id of a group that nobody has started.
+    pub fn claim_group(&self) -> Option<[u32; 3]> {
+        let index = self.claimed.fetch_add(1, Ordering::Relaxed);
+        let [width, height, _] = self.launch.group_count().map(u64::from);
+        (index < self.groups).then(|| {
+            [index % width, index / width % height, index / width / height].map(|id| id as u32)
+        })
+    }
+
+    fn has_unclaimed_groups(&self) -> bool {
+        self.claimed.load(Ordering::Relaxed) < self.groups
+    }
+}
+
+/// Runs a job's groups one after another. A job has as many as it may have groups resident.
+pub(super) struct Runner {
+    pub job: Arc<Job>,
+    pub workgroup: Workgroup,
+    /// Decides the group's scratch slots.
+    pub number: u32,
+    pub is_occupied: bool,
+}
+
+/// How a runner's turn went.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Worked,
+    /// The group did nothing but wait.
+    Polled,
+    /// The group will never end.
+    Stuck,
+}
+
+struct Progress {
+    job: Arc<Job>,
+    parked: VecDeque<Runner>,
+    /// Runners given out so far, and those of them that are not done. A runner is done when no group is left for it.
+    opened: u32,
+    busy: u32,
+    turns: u32,
+    polling_turns: u32,
+    paused_until: Option<Instant>,
+}
+
+impl Progress {
+    fn can_admit(&self) -> bool {
+        self.opened < self.job.runners && self.job.has_unclaimed_groups()
+    }
+
+    fn is_ready(&self, gpus: &[Arc<Gpu>]) -> bool {
+        (self.can_admit() || !self.parked.is_empty())
+            && self.job.queue.is_active()
+            && !gpus[self.job.gpu].is_stopped()
+    }
+
+    fn is_unpaused(&self) -> bool {
+        self.paused_until.is_none_or(|end| end <= Instant::now())
+    }
+}
+
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<Progress>,
+    spares: Vec<Workgroup>,
+}
+
+#[derive(Default)]
+pub(super) struct Scheduler(Mutex<State>);
+
+impl Scheduler {
+    /// Puts a job ahead of the earlier ones of its queue, so that a missing barrier bit shows.
+    pub fn submit(&self, job: Arc<Job>) {
+        if job.is_finished() {
+            return;
+        }
+        let jobs = &mut self.0.lock().jobs;
+        let place = jobs.iter().position(|other| Arc::ptr_eq(&other.job.queue, &job.queue));
+        let progress = Progress {
+            job,
+            parked: VecDeque::new(),
+            opened: 0,
+            busy: 0,
+            turns: 0,
+            polling_turns: 0,
+            paused_until: None,
+        };
+        jobs.insert(place.unwrap_or(jobs.len()), progress);
+    }
+
+    pub fn take(&self, gpus: &[Arc<Gpu>]) -> Option<Runner> {
+        let State { jobs, spares } = &mut *self.0.lock();
+        let mut progress =
+            jobs.remove(jobs.iter().position(|job| job.is_ready(gpus) && job.is_unpaused())?)?;
+        progress.turns = progress.turns.wrapping_add(1);
+        let is_time =
+            progress.polling_turns > 0 || progress.turns.is_multiple_of(TURNS_PER_ADMISSION);
+        let parked =
+            if is_time && progress.can_admit() { None } else { progress.parked.pop_front() };
+        let runner = parked.unwrap_or_else(|| {
+            progress.opened += 1;
+            progress.busy += 1;
+            // From the top, where too little scratch shows.
+            let number = progress.job.runners - progress.opened;
+            Runner {
+                job: progress.job.clone(),
+                workgroup: spares.pop().unwrap_or_default(),
+                number,
+                is_occupied: false,
+            }
+        });
+        jobs.push_back(progress);
+        Some(runner)
+    }
+
+    pub fn put_back(&self, runner: Runner, outcome: Outcome) {
+        let State { jobs, spares } = &mut *self.0.lock();
+        let Some(place) = jobs.iter().position(|progress| Arc::ptr_eq(&progress.job, &runner.job))
+        else {
+            return;
+        };
+        let progress = &mut jobs[place];
+        progress.polling_turns =
+            if outcome == Outcome::Polled { progress.polling_turns.saturating_add(1) } else { 0 };
+        let only_polls =
+            progress.polling_turns > progress.busy + POLLING_TURNS && !progress.can_admit();
+        progress.paused_until = only_polls.then(|| Instant::now() + POLLING_PAUSE);
+        if outcome == Outcome::Stuck {
+            return;
+        }
+        if runner.is_occupied || runner.job.has_unclaimed_groups() {
+            return progress.parked.push_back(runner);
+        }
+        progress.busy -= 1;
+        if progress.busy == 0 {
+            runner.job.finished.store(true, Ordering::Release);
+            jobs.remove(place);
+        }
+        if spares.len() < SPARE_WORKGROUPS {
+            spares.push(runner.workgroup);
+        }
+    }
+
+    /// Whether a group could have a turn, now or after its pause.
+    pub fn has_work(&self, gpus: &[Arc<Gpu>]) -> bool {
+        self.0.lock().jobs.iter().any(|job| job.is_ready(gpus))
+    }
+
+    /// Forgets the jobs of destroyed queues.
+    pub fn drop_abandoned(&self) {
+        self.0.lock().jobs.retain(|progress| !progress.job.queue.is_destroyed());
+    }
+}

@@ -1,0 +1,61 @@
+//! What all the engines share: the GPUs, the way to their driver, and the way to stop them.
+
+use std::sync::Arc;
+
+use super::gpu::Gpu;
+use super::seam::{Interrupt, InterruptHandler};
+use crate::machine::Options;
+use crate::report::{AtomicCounters, Log, Objection, Stop, count, log};
+use crate::sync::Mutex;
+
+pub(crate) type ObjectionHandler = Box<dyn Fn(&Objection) + Send + Sync>;
+
+pub(crate) struct Hardware {
+    pub gpus: Vec<Arc<Gpu>>,
+    pub interrupts: Arc<dyn InterruptHandler>,
+    pub options: Options,
+    pub counters: Arc<AtomicCounters>,
+    pub log: Arc<Log>,
+    pub objections: Mutex<Vec<Objection>>,
+    pub on_objection: ObjectionHandler,
+}
+
+impl Hardware {
+    /// Stops a GPU and tells the driver why. Only the first reason counts, since the rest follow from it.
+    ///
+    /// The caller must not hold the GPU's address space.
+    pub fn stop(&self, gpu: &Gpu, stop: Stop) {
+        if gpu.halt() {
+            self.report(gpu, stop);
+        }
+    }
+
+    fn report(&self, gpu: &Gpu, stop: Stop) {
+        match stop {
+            Stop::AlreadyStopped => {}
+            Stop::Fault(fault) => {
+                count(&self.counters.memory_faults, 1);
+                log!(self, "fault gpu={} {fault:x?}", gpu.index);
+                if let Err(unheard) = self.interrupts.post(gpu.index, Interrupt::PageFault(fault)) {
+                    self.report(gpu, unheard);
+                }
+            }
+            Stop::Objection { rule, message } => {
+                let objection = Objection { rule, gpu: gpu.index, message };
+                log!(self, "objection gpu={} {objection}", gpu.index);
+                self.objections.lock().push(objection.clone());
+                (self.on_objection)(&objection);
+                self.reset(gpu);
+            }
+        }
+    }
+
+    /// What becomes of a hung GPU (E9).
+    pub fn reset(&self, gpu: &Gpu) {
+        gpu.halt();
+        count(&self.counters.resets, 1);
+        log!(self, "reset gpu={}", gpu.index);
+        // An error would stop the GPU, and it has stopped.
+        _ = self.interrupts.post(gpu.index, Interrupt::Reset);
+    }
+}

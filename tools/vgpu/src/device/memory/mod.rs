@@ -1,0 +1,8 @@
+//! Memory as a GPU sees it: through the driver's page table, and through its own caches.
+
+mod address_space;
+mod instruction_cache;
+mod l2;
+
+pub(crate) use address_space::{AddressSpace, Route};
+pub(crate) use instruction_cache::InstructionCache;

@@ -1,0 +1,34 @@
+//! The device: GPUs that run queues, knowing nothing of the driver that serves them.
+//!
+//! A real card and its kernel driver meet in three places, and so do these two. Together the three
+//! are the *seam*. Its traits and plain types are in `seam/`.
+//!
+//! ```text
+//!                    the driver                          the device
+//!     translation    implements PageTable         <---   asks where a GPU address leads
+//!     interrupts     implements InterruptHandler  <---   posts an Interrupt
+//!     queues         fills in a QueueSetup        --->   Engines runs the queue
+//! ```
+//!
+//! A driver makes a [`Gpu`] around each of its page tables, gives them to [`Hardware`] with its
+//! interrupt handler, and then adds queues to [`Engines`]. From there on the program talks to the
+//! device directly: it writes packets into a ring, and rings a [`Doorbell`]. The engines' threads read
+//! the packets and run the kernels. Every address that they touch goes through the page table, and
+//! whatever the program must hear of goes to the interrupt handler.
+//!
+//! `crate::kernel`, the imitation of Linux's driver, is such a driver. Nothing in this folder may
+//! name it, and a driver can name only what is exported below.
+
+mod engine;
+mod gpu;
+mod hardware;
+mod memory;
+mod seam;
+
+pub(crate) use engine::Engines;
+pub(crate) use gpu::Gpu;
+pub(crate) use hardware::{Hardware, ObjectionHandler};
+pub(crate) use memory::AddressSpace;
+pub(crate) use seam::{
+    Doorbell, Interrupt, InterruptHandler, Memory, PageTable, QueueKind, QueueSetup, Translation,
+};

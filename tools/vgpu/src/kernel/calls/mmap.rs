@@ -1,0 +1,157 @@
+//! The process's mappings: those of device files, and the effect of any on userptr and SVM ranges.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
+
+use super::offsets::{Window, buffer_offset};
+use super::svm;
+use crate::host::{self, Errno, PAGE, ensure, errno_of};
+use crate::kernel::memory::Backing;
+use crate::kernel::state::buffer::Kind;
+use crate::kernel::state::files::OpenFile;
+use crate::kernel::state::process::Process;
+use crate::kernel::system::System;
+use crate::range_map::overlap;
+use crate::report::{count, log, objection, outcome};
+
+fn pages(address: usize, length: usize) -> Range<u64> {
+    let end = (address as u64).saturating_add(length as u64);
+    address as u64..end.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
+}
+
+/// # Safety
+///
+/// As for [`Driver::mmap`].
+pub(crate) unsafe fn mmap(system: &System, request: Mapping) -> Result<*mut c_void, Errno> {
+    let is_anonymous = request.flags & libc::MAP_ANONYMOUS != 0;
+    let file = if is_anonymous { None } else { system.files.find(request.fd).ok() };
+    let result = system.injector.admit_call(&system.counters).and_then(|()| {
+        let process = &mut *system.process.lock();
+        let backing = file.map(|file| device_pages(system, process, file, &request)).transpose()?;
+        let real = backing.as_ref().map_or(request, |backing| backing.redirect(request));
+        // SAFETY: the caller owns what this replaces.
+        let map = || unsafe { Linux.mmap(real) }.map_err(errno_of);
+        let start = match request.flags & libc::MAP_FIXED {
+            0 => map().inspect(|&start| {
+                forget_range(system, process, pages(start as usize, request.length))
+            })?,
+            _ => replace(system, process, pages(request.address, request.length), map)?,
+        };
+        if let (Some(file), Some(backing)) = (file, backing) {
+            let range = pages(start as usize, request.length);
+            if file.device == DeviceFile::Kfd {
+                host::keep_from_children(&range);
+            }
+            process.device_mappings.insert(range, backing);
+        }
+        Ok(start)
+    });
+    if let Some(file) = file {
+        log!(system, "mmap {} {request:x?} = {}", file.device, outcome(&result));
+    }
+    result
+}
+
+/// # Safety
+///
+/// As for [`Driver::munmap`].
+pub(crate) unsafe fn munmap(
+    system: &System,
+    address: *mut c_void,
+    length: usize,
+) -> Result<(), Errno> {
+    // SAFETY: the caller owns the range.
+    let unmap = || unsafe { Linux.munmap(address, length) }.map_err(errno_of);
+    replace(system, &mut system.process.lock(), pages(address as usize, length), unmap)
+}
+
+/// Ends whatever was known of a range that the real kernel has just given out as new. It was
+/// unmapped unseen, as `free` does with a large block.
+pub(crate) fn forget(system: &System, address: usize, length: usize) {
+    forget_range(system, &mut system.process.lock(), pages(address, length));
+}
+
+fn forget_range(system: &System, process: &mut Process, range: Range<u64>) {
+    let _cannot_fail = replace(system, process, range, || Ok(()));
+}
+
+/// Runs `change`, which takes away the process's pages in `range`, while no GPU can be using them.
+fn replace<T>(
+    system: &System,
+    process: &mut Process,
+    range: Range<u64>,
+    change: impl FnOnce() -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    let mut user_ranges = process.buffers.values().filter_map(|buffer| buffer.user_range());
+    let under_userptr = user_ranges.any(|user| overlap(&user, &range));
+    let under_svm = process.svm.overlaps(&range);
+    let paused = system.gpus.iter().filter(|_| under_userptr || under_svm);
+    let paused: Vec<_> = paused.map(|gpu| gpu.space.write()).collect();
+    let result = change()?;
+    drop(paused);
+
+    process.device_mappings.remove(&range);
+    if under_userptr {
+        count(&system.counters.evictions, 1);
+        log!(system, "eviction {range:x?}");
+    }
+    if under_svm {
+        svm::end(system, process, &range);
+    }
+    Ok(result)
+}
+
+fn device_pages(
+    system: &System,
+    process: &mut Process,
+    file: OpenFile,
+    request: &Mapping,
+) -> Result<Arc<Backing>, Errno> {
+    let length = pages(0, request.length).end;
+    // A private mapping of a buffer is let through if nothing can touch it. ROCr 5.2 makes those.
+    let is_inert = request.protection == libc::PROT_NONE && file.device != DeviceFile::Kfd;
+    let is_shared = request.flags & libc::MAP_SHARED != 0 || is_inert;
+    ensure(length != 0 && request.offset.is_multiple_of(PAGE) && is_shared, libc::EINVAL)?;
+    let DeviceFile::Render(minor) = file.device else {
+        return kfd_pages(system, process, request.offset, length);
+    };
+    let gpu = system.gpu_of_minor(minor)?.index;
+    let is_asked_for =
+        |backing: &Backing| buffer_offset(backing) == request.offset && length <= backing.bytes();
+    if let Some(object) = process.gem.object_in(file.id, is_asked_for) {
+        if object.owner != gpu {
+            let message = "a buffer is mapped for the CPU through a GPU that only imported it";
+            system.stop(&system.gpus[gpu], objection!("I3", "{message}"));
+        }
+        return Ok(object.backing.clone());
+    }
+    let backing = process
+        .buffers
+        .values()
+        .filter(|buffer| buffer.owner == gpu && buffer.kind != Kind::Registers)
+        .filter_map(|buffer| buffer.pages.backing())
+        .find(|backing| is_asked_for(backing))
+        .ok_or(libc::EINVAL)?;
+    ensure(process.per_gpu[gpu].render_file == Some(file.id), libc::EACCES)?;
+    Ok(backing.clone())
+}
+
+fn kfd_pages(
+    system: &System,
+    process: &mut Process,
+    offset: u64,
+    length: u64,
+) -> Result<Arc<Backing>, Errno> {
+    let (window, gpu_id) = Window::of(offset).ok_or(libc::EINVAL)?;
+    let gpu = system.gpu_by_id(gpu_id).map_err(|_| libc::ENODEV);
+    let backing = match window {
+        Window::Events => return super::events::map_own_page(system, process, length),
+        Window::Doorbells => process.doorbells(gpu?)?,
+        Window::Registers => process.registers(gpu?)?,
+    };
+    ensure(length == backing.bytes(), libc::EINVAL)?;
+    Ok(backing)
+}

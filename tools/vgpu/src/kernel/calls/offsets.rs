@@ -1,0 +1,28 @@
+//! The offsets at which a process maps things from the device files.
+
+use crate::kernel::memory::Backing;
+
+/// What the top two bits of an offset into `/dev/kfd` select. The next 16 are a `gpu_id`.
+#[derive(Clone, Copy)]
+pub(super) enum Window {
+    Registers = 0,
+    Events = 2,
+    Doorbells = 3,
+}
+
+impl Window {
+    pub fn offset(self, gpu_id: u32) -> u64 {
+        (self as u64) << 62 | u64::from(gpu_id) << 46
+    }
+
+    pub fn of(offset: u64) -> Option<(Self, u32)> {
+        let windows = [Self::Registers, Self::Events, Self::Doorbells];
+        let window = windows.into_iter().find(|&window| window as u64 == offset >> 62)?;
+        Some((window, (offset >> 46) as u32 & 0xffff))
+    }
+}
+
+/// Where a buffer appears in its render node.
+pub(super) fn buffer_offset(backing: &Backing) -> u64 {
+    (1 << 32) + backing.offset()
+}

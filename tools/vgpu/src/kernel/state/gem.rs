@@ -1,0 +1,70 @@
+//! Buffers as render nodes and dmabufs hold them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use kfd_sys::kfd::alloc_flag;
+
+use crate::host::FileId;
+use crate::kernel::memory::{Backing, Pages};
+use crate::range_map::RangeMap;
+
+/// VRAM or GTT as the kernel knows it, whoever holds it.
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub backing: Arc<Backing>,
+    /// The index of the GPU that it was allocated with.
+    pub owner: usize,
+    /// As for `ALLOC_MEMORY_OF_GPU`.
+    pub flags: u32,
+    /// What a graphics driver has noted about its layout.
+    pub metadata: Vec<u8>,
+}
+
+/// The dmabufs whose pages this process has, so that each has one set of them.
+#[derive(Default)]
+pub(crate) struct Dmabufs(HashMap<FileId, Weak<Backing>>);
+
+impl Dmabufs {
+    pub fn get(&self, id: FileId) -> Option<Arc<Backing>> {
+        self.0.get(&id)?.upgrade()
+    }
+
+    pub fn add(&mut self, id: FileId, backing: &Arc<Backing>) {
+        self.0.retain(|_, backing| backing.strong_count() != 0);
+        self.0.insert(id, Arc::downgrade(backing));
+    }
+}
+
+impl Object {
+    pub fn is_vram(&self) -> bool {
+        self.flags & alloc_flag::VRAM != 0
+    }
+
+    pub fn pages(&self) -> Pages {
+        let backing = self.backing.clone();
+        if self.is_vram() { Pages::Vram(backing, self.owner) } else { Pages::Driver(backing) }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Client {
+    pub objects: BTreeMap<u32, Object>,
+    /// The handle that each range is mapped with.
+    pub mappings: RangeMap<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct Clients {
+    pub by_file: HashMap<FileId, Client>,
+    /// How often each GPU's memory has been evicted.
+    pub evictions: HashMap<usize, u64>,
+    /// The GPUs whose page tables are evicted, until KFD next maps something there.
+    pub evicted: HashSet<usize>,
+}
+
+impl Clients {
+    pub fn object_in(&self, file: FileId, wanted: impl Fn(&Backing) -> bool) -> Option<&Object> {
+        self.by_file.get(&file)?.objects.values().find(|object| wanted(&object.backing))
+    }
+}
