@@ -5,11 +5,11 @@
 
 use hsa_loader::{KernelMetadata, ValueKind};
 
-use super::Module;
-use super::host_calls::can_call_host;
+use crate::Module;
+use crate::host_calls::can_call_host;
 use crate::{Error, ErrorKind, Result};
 
-pub(super) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
+pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
     // Before version 5 there is no heap, and older compilers always list the grid's barrier.
     let is_old = module.loaded.object.version() < 5;
     let lists = |kind| metadata.arguments.iter().any(|argument| argument.kind == kind);

@@ -13,8 +13,8 @@ use kfd_sys::amd::{self, signal_kind};
 use zerocopy::IntoBytes;
 
 use super::mailbox::{Header, Payload, Root};
+use crate::Device;
 use crate::Result;
-use crate::api::Device;
 
 const DOORBELL: usize = size_of::<Root>();
 const PAYLOAD: usize = DOORBELL + size_of::<amd::Signal>();

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use hsa_core::signal::Signal;
 
-use super::{Device, Fence};
 use crate::Result;
+use crate::{Device, Fence};
 
 /// A dispatch that the GPU's own clock times, from [`Queue::dispatch_timed`](super::Queue::dispatch_timed).
 ///
@@ -23,10 +23,10 @@ use crate::Result;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Timing {
-    pub(super) fence: Fence,
+    pub(crate) fence: Fence,
     /// The GPU writes the start and the end into it (C2).
-    pub(super) stamps: Signal,
-    pub(super) device: Device,
+    pub(crate) stamps: Signal,
+    pub(crate) device: Device,
 }
 
 impl Timing {

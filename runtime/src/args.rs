@@ -7,10 +7,10 @@ use std::marker::PhantomData;
 
 use zerocopy::{Immutable, IntoBytes};
 
-use super::signature::{Number, Passing};
-use super::storage::Storage;
-use super::uses::Access;
-use super::{Buffer, Element};
+use crate::signature::{Number, Passing};
+use crate::storage::Storage;
+use crate::uses::Access;
+use crate::{Buffer, Element};
 
 /// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`.
 #[derive(Debug)]
@@ -54,9 +54,9 @@ impl<T> Local<T> {
 pub struct Untyped(Infallible);
 
 /// One argument of an [`Untyped`] kernel.
-pub struct AnyArg<'a>(pub(super) Given<'a>);
+pub struct AnyArg<'a>(pub(crate) Given<'a>);
 
-pub(super) enum Given<'a> {
+pub(crate) enum Given<'a> {
     Value(&'a [u8], Option<Number>),
     Buffer(&'a Storage, Access),
     Local { bytes: usize, alignment: usize },
@@ -84,7 +84,7 @@ impl<'a> AnyArg<'a> {
         Self(Given::Local { bytes, alignment: 16 })
     }
 
-    pub(super) fn passing(&self) -> Passing {
+    pub(crate) fn passing(&self) -> Passing {
         match self.0 {
             Given::Value(bytes, number) => Passing::Value(bytes.len(), number),
             Given::Buffer(_, access) => Passing::Buffer { writable: access == Access::Write },
@@ -141,7 +141,7 @@ pub trait Args<P> {
     fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
 }
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use super::Passing;
 
     /// Other crates cannot name it, so they cannot implement the methods that take it.

@@ -16,9 +16,9 @@ use hsa_core::sync::lock;
 use super::opencl_format::UNWRITTEN;
 use super::records::Formats;
 use super::{failing_on_error, print, text_of};
+use crate::Device;
 use crate::Result;
-use crate::api::Device;
-use crate::api::timeline::Timeline;
+use crate::timeline::Timeline;
 
 const BUFFER_BYTES: u32 = 16 << 20;
 /// The buffer starts with two words: the bytes of records that follow, and its own size.

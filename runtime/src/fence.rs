@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use hsa_core::signal::Next;
 use hsa_core::sync::lock;
 
-use super::Runtime;
-use super::timeline::{Point, Timeline};
 use crate::Result;
+use crate::Runtime;
+use crate::timeline::{Point, Timeline};
 
 /// The end of a submission, and of everything before it on its queue.
 ///
@@ -30,18 +30,18 @@ use crate::Result;
 /// ```
 #[derive(Clone)]
 pub struct Fence {
-    pub(super) origin: Arc<Origin>,
-    pub(super) number: u64,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) number: u64,
 }
 
 /// What the fences of a queue keep alive, behind one reference count.
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub timeline: Arc<Timeline>,
     pub runtime: Runtime,
 }
 
 impl Fence {
-    pub(super) fn point(&self) -> Point {
+    pub(crate) fn point(&self) -> Point {
         Point { timeline: self.origin.timeline.clone(), number: self.number }
     }
 

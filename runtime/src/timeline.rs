@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 /// The signal's value at point 0. It is positive, as firmware expects of a completion signal.
 const START: i64 = i64::MAX;
 
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     pub counter: Signal,
     submitted: AtomicU64,
     failure: OnceLock<Error>,
@@ -25,7 +25,7 @@ pub(super) struct Timeline {
 
 /// The end of one submission.
 #[derive(Clone)]
-pub(super) struct Point {
+pub(crate) struct Point {
     pub timeline: Arc<Timeline>,
     pub number: u64,
 }

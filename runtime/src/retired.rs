@@ -12,13 +12,13 @@ use hsa_core::queue::ComputeQueue;
 use hsa_core::report::say;
 use hsa_core::sync::lock;
 
-use super::timeline::{Point, Timeline};
 use crate::Error;
+use crate::timeline::{Point, Timeline};
 
 /// How long a drop waits for work that shows no progress.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) struct Retired {
+pub(crate) struct Retired {
     process: Arc<Connection>,
     state: Mutex<State>,
 }

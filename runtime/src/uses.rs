@@ -7,18 +7,18 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::timeline::{Point, Timeline};
 use crate::Result;
+use crate::timeline::{Point, Timeline};
 
 /// What some work does to the memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Read,
     Write,
 }
 
 #[derive(Default)]
-pub(super) struct Uses(OnceLock<Entry>);
+pub(crate) struct Uses(OnceLock<Entry>);
 
 struct Entry {
     timeline: Arc<Timeline>,

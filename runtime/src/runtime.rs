@@ -11,9 +11,9 @@ use hsa_core::machine::config::Config;
 use hsa_core::sync::{Lazy, ProcessLock, rank};
 use kfd_sys::Driver;
 
-use super::Device;
-use super::host_calls::DeviceHeap;
-use super::retired::Retired;
+use crate::Device;
+use crate::host_calls::DeviceHeap;
+use crate::retired::Retired;
 use crate::{Error, ErrorKind, Result};
 
 /// A connection to the GPU driver.
@@ -33,9 +33,9 @@ use crate::{Error, ErrorKind, Result};
 /// # Ok::<(), hsa::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Runtime(pub(super) Arc<Shared>);
+pub struct Runtime(pub(crate) Arc<Shared>);
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     pub retired: Arc<Retired>,
     /// One for each visible GPU.
     pub heaps: Vec<Lazy<Arc<DeviceHeap>, { rank::CLEARING }>>,
@@ -133,7 +133,7 @@ impl Runtime {
         })
     }
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }

@@ -2,9 +2,9 @@
 
 use hsa_core::transfer::Request;
 
-use super::buffer::{Sealed, check_lengths};
-use super::uses::Access;
-use super::{Device, DeviceBuffer, Element};
+use crate::buffer::{Sealed, check_lengths};
+use crate::uses::Access;
+use crate::{Device, DeviceBuffer, Element};
 use crate::{Error, Result};
 
 impl Device {

@@ -18,11 +18,11 @@ use hsa_core::sync::{lock, prepare_to_store};
 use kfd_sys::amd::queue_property::ENABLE_PROFILING;
 
 use super::kernargs::KernargRing;
-use crate::api::Device;
-use crate::api::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
-use crate::api::fence::Origin;
-use crate::api::host_calls::{Formats, HostCalls, LastWords, Printer};
-use crate::api::timeline::{Point, Timeline};
+use crate::Device;
+use crate::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
+use crate::fence::Origin;
+use crate::host_calls::{Formats, HostCalls, LastWords, Printer};
+use crate::timeline::{Point, Timeline};
 use crate::{Error, Result};
 
 const PACKETS: u32 = 4096;

@@ -8,9 +8,9 @@ use hsa_core::Gpu;
 use hsa_core::machine::Coherence;
 use hsa_core::transfer::Transfers;
 
-use super::host_calls::DeviceHeap;
-use super::{DeviceBuffer, Element, HostBuffer, Module, Queue, Runtime};
 use crate::Result;
+use crate::host_calls::DeviceHeap;
+use crate::{DeviceBuffer, Element, HostBuffer, Module, Queue, Runtime};
 
 /// A GPU. Clones are cheap.
 ///
@@ -30,7 +30,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn new(runtime: Runtime, index: usize) -> Self {
+    pub(crate) fn new(runtime: Runtime, index: usize) -> Self {
         Self { runtime, index }
     }
 
@@ -101,23 +101,23 @@ impl Device {
     }
 
     #[inline]
-    pub(super) fn gpu(&self) -> &Gpu {
+    pub(crate) fn gpu(&self) -> &Gpu {
         &self.runtime.session().gpus()[self.index]
     }
 
-    pub(super) fn transfers(&self) -> &Transfers {
+    pub(crate) fn transfers(&self) -> &Transfers {
         self.runtime.session().transfers()
     }
 
     /// The heap of its kernels' `malloc`.
-    pub(super) fn heap(&self) -> Result<Arc<DeviceHeap>> {
+    pub(crate) fn heap(&self) -> Result<Arc<DeviceHeap>> {
         self.runtime.0.heaps[self.index]
             .get_or_build(|| DeviceHeap::new(self).map(Arc::new))
             .cloned()
     }
 
     /// Frees what was dropped while the GPU used it, and is idle now.
-    pub(super) fn collect(&self) -> Result<()> {
+    pub(crate) fn collect(&self) -> Result<()> {
         self.gpu().render.check_owner()?;
         self.runtime.0.retired.sweep();
         Ok(())

@@ -75,7 +75,7 @@ fn describe(parameter: &Argument) -> String {
 }
 
 /// As `scale(x: buffer <float*>, 4-byte value)`, with whatever names the compiler kept.
-pub(super) fn signature(metadata: &KernelMetadata) -> String {
+pub(crate) fn signature(metadata: &KernelMetadata) -> String {
     let parameters: Vec<String> = (metadata.explicit_arguments())
         .map(|parameter| {
             let name = parameter.name.as_ref().map(|name| format!("{}: ", name.escape_debug()));
@@ -92,7 +92,7 @@ pub(super) fn signature(metadata: &KernelMetadata) -> String {
     format!("{}({})", metadata.name.escape_debug(), parameters.join(", "))
 }
 
-pub(super) fn check(
+pub(crate) fn check(
     metadata: &KernelMetadata,
     given: impl ExactSizeIterator<Item = Passing>,
 ) -> Result<()> {

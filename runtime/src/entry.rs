@@ -10,16 +10,16 @@ use hsa_loader::{Argument, KernelDescriptor, KernelMetadata, ValueKind};
 use kfd_sys::aql::Dispatch;
 use kfd_sys::kfd::Apertures;
 
-use super::args::Given;
-use super::host_calls::{Formats, Services};
-use super::signature::{self, Passing};
-use super::{AnyArg, Launch, Module, unserved};
+use crate::args::Given;
+use crate::host_calls::{Formats, Services};
+use crate::signature::{self, Passing};
+use crate::{AnyArg, Launch, Module, unserved};
 use crate::{Error, ErrorKind, Result};
 
 /// The hardware's largest work-group.
 const MAX_GROUP: u32 = 1024;
 /// The most bytes of arguments, hidden ones included, and their largest alignment.
-pub(super) const MAX_ARGUMENT_BYTES: u32 = 256 << 10;
+pub(crate) const MAX_ARGUMENT_BYTES: u32 = 256 << 10;
 const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
 /// A block has whole cache lines, so that writing it never disturbs one that the GPU reads.
 const LINE: usize = 64;
@@ -28,14 +28,14 @@ const BLOCK_COUNTS: [ValueKind; 3] =
 
 /// The hidden arguments that depend on the queue.
 #[derive(Clone, Copy)]
-pub(super) struct QueueArguments {
+pub(crate) struct QueueArguments {
     /// The address of `amd_queue_t`.
     pub descriptor: u64,
     pub services: Services,
     pub printf_buffer: u64,
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub module: Module,
     pub argument_bytes: u32,
     pub argument_alignment: u32,

@@ -3,8 +3,8 @@
 /// A size in one, two or three dimensions: a `u32`, or an array of up to three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent {
-    pub(super) sizes: [u32; 3],
-    pub(super) dimensions: u16,
+    pub(crate) sizes: [u32; 3],
+    pub(crate) dimensions: u16,
 }
 
 impl From<u32> for Extent {
@@ -45,18 +45,18 @@ impl<const N: usize> From<[u32; N]> for Extent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Launch {
-    pub(super) grid: Extent,
-    pub(super) group: Extent,
-    pub(super) lds: u32,
-    pub(super) stack: Option<u32>,
+    pub(crate) grid: Extent,
+    pub(crate) group: Extent,
+    pub(crate) lds: u32,
+    pub(crate) stack: Option<u32>,
     // These follow from the sizes. They are worked out here, where those are often constants.
-    pub(super) dimensions: u16,
+    pub(crate) dimensions: u16,
     /// Whether the grid was given in groups, and has more work-items than `grid` can hold.
-    pub(super) overflows: bool,
+    pub(crate) overflows: bool,
     /// The work-items in a group, or `u32::MAX` if any size is 0 or overflows.
-    pub(super) group_items: u32,
+    pub(crate) group_items: u32,
     /// The longer of the grid's y and z.
-    pub(super) across: u32,
+    pub(crate) across: u32,
 }
 
 impl Launch {
@@ -107,7 +107,7 @@ impl Launch {
     }
 
     #[inline]
-    pub(super) fn has_partial_group(&self) -> bool {
+    pub(crate) fn has_partial_group(&self) -> bool {
         (0..3).any(|axis| !self.grid.sizes[axis].is_multiple_of(self.group.sizes[axis]))
     }
 

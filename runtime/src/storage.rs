@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use hsa_core::memory::{Allocation, Location};
 
-use super::Device;
-use super::uses::{Access, Uses};
+use crate::Device;
+use crate::uses::{Access, Uses};
 use crate::{Error, Result};
 
 /// How long another thread may take to submit what it has staged.
@@ -13,18 +13,18 @@ const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
 
 #[allow(missing_debug_implementations, reason = "only a sealed trait names it")]
 pub struct Storage {
-    pub(super) address: u64,
-    pub(super) uses: Uses,
+    pub(crate) address: u64,
+    pub(crate) uses: Uses,
     /// Whether it has its driver buffer to itself.
-    pub(super) is_shareable: bool,
+    pub(crate) is_shareable: bool,
     location: Location,
     /// Present until it is dropped.
     allocation: Option<Allocation>,
-    pub(super) device: Device,
+    pub(crate) device: Device,
 }
 
 impl Storage {
-    pub(super) fn new(device: &Device, allocation: Allocation) -> Self {
+    pub(crate) fn new(device: &Device, allocation: Allocation) -> Self {
         let (address, location) = (allocation.address(), allocation.pool().location);
         Self {
             address,
@@ -36,20 +36,20 @@ impl Storage {
         }
     }
 
-    pub(super) fn shareable(mut self) -> Self {
+    pub(crate) fn shareable(mut self) -> Self {
         self.is_shareable = true;
         self
     }
 
     /// Blocks until the host may begin `access`.
-    pub(super) fn wait(&self, access: Access) -> Result<()> {
+    pub(crate) fn wait(&self, access: Access) -> Result<()> {
         self.device.gpu().render.check_owner()?;
         self.uses.wait(access)
     }
 
     /// Blocks until no work uses it. The caller has only a shared borrow, so another thread may be
     /// just between staging a use and submitting it.
-    pub(super) fn wait_for_all_shared(&self) -> Result<()> {
+    pub(crate) fn wait_for_all_shared(&self) -> Result<()> {
         self.device.gpu().render.check_owner()?;
         self.uses.unsettled().iter().try_for_each(|point| {
             (point.wait_for_end(TIME_TO_SUBMIT))
@@ -59,14 +59,14 @@ impl Storage {
 
     /// Whether this is host memory of `device`'s runtime, or its own.
     #[inline]
-    pub(super) fn is_local(&self, device: &Device) -> bool {
+    pub(crate) fn is_local(&self, device: &Device) -> bool {
         self.device.runtime().is(device.runtime())
             && (self.location == Location::Host || self.device.index() == device.index())
     }
 
     /// Fails unless [`Self::is_local`].
     #[inline]
-    pub(super) fn check_local(&self, device: &Device, what: &str) -> Result<()> {
+    pub(crate) fn check_local(&self, device: &Device, what: &str) -> Result<()> {
         if self.is_local(device) { Ok(()) } else { Err(self.why_not_local(device, what)) }
     }
 
@@ -80,7 +80,7 @@ impl Storage {
 
     /// Lets `device` use this buffer, or fails if it has no way to.
     #[inline]
-    pub(super) fn grant(&self, device: &Device) -> Result<()> {
+    pub(crate) fn grant(&self, device: &Device) -> Result<()> {
         if self.is_local(device) { Ok(()) } else { self.grant_peer(device) }
     }
 

@@ -11,14 +11,14 @@ use kfd_sys::aql::Dispatch;
 use zerocopy::IntoBytes;
 
 use super::stream::Stream;
-use crate::api::args::{Given, sealed::Token};
-use crate::api::buffer::check_lengths;
-use crate::api::entry::{Entry, QueueArguments};
-use crate::api::host_calls::Formats;
-use crate::api::storage::Storage;
-use crate::api::timeline::Point;
-use crate::api::uses::Access;
-use crate::api::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch, Untyped};
+use crate::args::{Given, sealed::Token};
+use crate::buffer::check_lengths;
+use crate::entry::{Entry, QueueArguments};
+use crate::host_calls::Formats;
+use crate::storage::Storage;
+use crate::timeline::Point;
+use crate::uses::Access;
+use crate::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch, Untyped};
 use crate::{Error, Result};
 
 /// Work that goes to the GPU together, with one doorbell and one completion.
@@ -301,7 +301,7 @@ impl Batch<'_> {
     /// Waits for another queue. A barrier packet can only wait for zero, so it waits for a signal
     /// of its own, which the event thread clears. If the other queue fails instead, so does this one.
     #[cold]
-    pub(in crate::api) fn bridge(&mut self, awaited: Point) -> Result<()> {
+    pub(crate) fn bridge(&mut self, awaited: Point) -> Result<()> {
         let shared = &self.device.runtime().0;
         // A program that only ever waits on the GPU would otherwise never reuse these signals.
         shared.retired.sweep();

@@ -8,11 +8,11 @@ use hsa_core::sync::Lazy;
 use hsa_loader::{CodeObject, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
-use super::buffer::{check_lengths, zeroed_vec};
-use super::constructors::{Destructors, construct};
-use super::host_calls::Formats;
-use super::storage::Storage;
-use super::{Device, Element, Kernel, Params};
+use crate::buffer::{check_lengths, zeroed_vec};
+use crate::constructors::{Destructors, construct};
+use crate::host_calls::Formats;
+use crate::storage::Storage;
+use crate::{Device, Element, Kernel, Params};
 use crate::{Error, ErrorKind, Result};
 
 /// The most names that an error suggests.
@@ -37,19 +37,19 @@ const SUGGESTIONS: usize = 8;
 /// ```
 #[derive(Clone)]
 pub struct Module {
-    pub(super) loaded: Arc<Loaded>,
+    pub(crate) loaded: Arc<Loaded>,
     /// The destructors' own kernels have a module without this.
     destructors: Option<Arc<Destructors>>,
 }
 
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub object: Arc<CodeObject<'static>>,
     pub image: Storage,
     printf_formats: Lazy<Arc<Formats>>,
 }
 
 impl Module {
-    pub(super) fn load(device: &Device, file: &[u8]) -> Result<Self> {
+    pub(crate) fn load(device: &Device, file: &[u8]) -> Result<Self> {
         let gpu = device.gpu();
         let load = || {
             let object = gpu.select_code(file)?;
@@ -65,7 +65,7 @@ impl Module {
             .map_err(|error: Error| error.context(format_args!("cannot load the code on {device}")))
     }
 
-    pub(super) fn printf_formats(&self) -> Result<Arc<Formats>> {
+    pub(crate) fn printf_formats(&self) -> Result<Arc<Formats>> {
         let read = || {
             Ok(Arc::new(Formats::new(
                 &self.loaded.object.metadata().map_err(hsa_core::Error::from)?.printf,

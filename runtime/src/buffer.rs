@@ -7,9 +7,9 @@ use hsa_core::machine::Coherence;
 use hsa_core::memory::{GRANULE, Location, Pool, Usage};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::Device;
-use super::storage::Storage;
-use super::uses::Access;
+use crate::Device;
+use crate::storage::Storage;
+use crate::uses::Access;
 use crate::{Error, ErrorKind, Result};
 
 /// A type that is plain bytes: it has no padding, and every bit pattern is valid.
@@ -121,7 +121,7 @@ fn too_large<T>(len: usize) -> Error {
     Error::new(ErrorKind::OutOfMemory, message)
 }
 
-pub(super) fn byte_length<T>(len: usize) -> Result<usize> {
+pub(crate) fn byte_length<T>(len: usize) -> Result<usize> {
     Ok(std::alloc::Layout::array::<T>(len).map_err(|_| too_large::<T>(len))?.size())
 }
 
@@ -142,7 +142,7 @@ fn allocate<T>(
     Ok(Storage::new(device, memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?))
 }
 
-pub(super) fn check_lengths(to: usize, from: usize) -> Result<()> {
+pub(crate) fn check_lengths(to: usize, from: usize) -> Result<()> {
     if to != from {
         return Err(Error::invalid(format!(
             "cannot copy {from} bytes into {to}: the lengths differ"
@@ -151,7 +151,7 @@ pub(super) fn check_lengths(to: usize, from: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
     T::new_vec_zeroed(len).map_err(|_| too_large::<T>(len))
 }
 
@@ -162,18 +162,18 @@ impl<T: Element> DeviceBuffer<T> {
     }
 
     /// `storage` has room for `len` elements.
-    pub(super) fn from_storage(storage: Storage, len: usize) -> Self {
+    pub(crate) fn from_storage(storage: Storage, len: usize) -> Self {
         Self { storage, len, element: PhantomData }
     }
 
-    pub(super) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
+    pub(crate) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
         let buffer = Self::dirty(device, len, coherence)?;
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
         unsafe { device.gpu().clear(buffer.storage.address, buffer.bytes() as u64) }?;
         Ok(buffer)
     }
 
-    pub(super) fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
+    pub(crate) fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
         let mut buffer = Self::dirty(device, data.len(), Coherence::Coarse)?;
         buffer.copy_from_slice(data)?;
         Ok(buffer)
@@ -209,7 +209,7 @@ impl<T: Element> DeviceBuffer<T> {
 }
 
 impl<T: Element> HostBuffer<T> {
-    pub(super) fn zeroed(device: &Device, len: usize) -> Result<Self> {
+    pub(crate) fn zeroed(device: &Device, len: usize) -> Result<Self> {
         let storage = allocate::<T>(device, Location::Host, Coherence::Fine, len)?;
         // SAFETY: the memory is new, aligned and long enough.
         unsafe { (storage.address as *mut T).write_bytes(0, len) };

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use hsa_core::machine::{Demand, occupancy};
 
-use super::entry::Entry;
-use super::signature::signature;
-use super::{Launch, Module, Params};
 use crate::Result;
+use crate::entry::Entry;
+use crate::signature::signature;
+use crate::{Launch, Module, Params};
 
 /// A kernel whose parameters are `P`. Clones are cheap, and keep its module loaded.
 ///
@@ -28,7 +28,7 @@ use crate::Result;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Kernel<P> {
-    pub(super) entry: Arc<Entry>,
+    pub(crate) entry: Arc<Entry>,
     parameters: PhantomData<fn(P)>,
 }
 
@@ -43,7 +43,7 @@ pub struct Occupancy {
 }
 
 impl<P: Params> Kernel<P> {
-    pub(super) fn new(module: &Module, kernel: hsa_loader::Kernel<'_>) -> Result<Self> {
+    pub(crate) fn new(module: &Module, kernel: hsa_loader::Kernel<'_>) -> Result<Self> {
         let entry = Arc::new(Entry::new(module, kernel, P::passings())?);
         Ok(Self { entry, parameters: PhantomData })
     }

@@ -5,10 +5,10 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use hsa_core::machine::Coherence;
 use hsa_core::memory::{Dmabuf, GRANULE, ImportRequest, Usage};
 
-use super::buffer::{Sealed, byte_length};
-use super::storage::Storage;
-use super::uses::Access;
-use super::{Device, DeviceBuffer, Element};
+use crate::buffer::{Sealed, byte_length};
+use crate::storage::Storage;
+use crate::uses::Access;
+use crate::{Device, DeviceBuffer, Element};
 use crate::{Error, Result};
 
 impl Device {

@@ -11,9 +11,9 @@ use hsa_core::memory::{Allocation, Location, Memory, Pool, Usage};
 use hsa_core::sync::lock;
 
 use super::refusal;
+use crate::Device;
 use crate::Result;
-use crate::api::Device;
-use crate::api::retired::Retired;
+use crate::retired::Retired;
 
 const STATE_BYTES: usize = 128 << 10;
 /// The allocator finds a slab by rounding an address down to this.

@@ -8,13 +8,13 @@ use std::collections::HashSet;
 use hsa_core::report::say;
 use hsa_loader::{CodeObject, KernelKind};
 
-use super::retired::PATIENCE;
-use super::timeline::Point;
-use super::{Device, Fence, Kernel, Launch, Module};
+use crate::retired::PATIENCE;
+use crate::timeline::Point;
+use crate::{Device, Fence, Kernel, Launch, Module};
 use crate::{Error, ErrorKind, Result};
 
 /// Runs the module's constructors and waits for them. Returns its destructors, if it has any.
-pub(super) fn construct(module: &Module) -> Result<Option<Destructors>> {
+pub(crate) fn construct(module: &Module) -> Result<Option<Destructors>> {
     let object = &module.loaded.object;
     if !may_name_a_kind(object) {
         return Ok(None);
@@ -72,7 +72,7 @@ fn start(device: &Device, kernels: &[Kernel<()>], after: &[Point]) -> Result<Fen
 
 /// Dropping it runs these kernels, after all work of their module. There is at least one
 /// until they have run.
-pub(super) struct Destructors(Vec<Kernel<()>>);
+pub(crate) struct Destructors(Vec<Kernel<()>>);
 
 impl Destructors {
     /// Runs them now, and waits however long they take.
