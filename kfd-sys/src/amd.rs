@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use crate::mirror::{c_constants, c_structs};
+use crate::mirror::{c_constants, c_flags, c_structs};
 
 c_structs! {
     shared
@@ -64,20 +64,23 @@ c_constants! {
         DOORBELL = -1,
         LEGACY_DOORBELL = -2,
     }
-    /// Bits of [`Queue::queue_properties`].
-    queue_property: u32 = "AMD_QUEUE_PROPERTIES_" {
-        IS_PTR64 = 1 << 1,
-        ENABLE_PROFILING = 1 << 3,
-        USE_SCRATCH_ONCE = 1 << 4,
-    }
     /// Values of [`Queue::queue_type`].
     queue_type: u32 = "HSA_QUEUE_TYPE_" {
         MULTI = 0,
         SINGLE = 1,
         COOPERATIVE = 2,
     }
+}
+
+c_flags! {
+    /// Bits of [`Queue::queue_properties`].
+    QueueProperties: u32 = "AMD_QUEUE_PROPERTIES_" {
+        IS_PTR64 = 1 << 1,
+        ENABLE_PROFILING = 1 << 3,
+        USE_SCRATCH_ONCE = 1 << 4,
+    }
     /// Bits of [`Queue::features`].
-    queue_feature: u32 = "HSA_QUEUE_FEATURE_" {
+    QueueFeatures: u32 = "HSA_QUEUE_FEATURE_" {
         KERNEL_DISPATCH = 1,
         AGENT_DISPATCH = 2,
     }

@@ -1,6 +1,6 @@
 //! The ioctls of a render node, from `drm/drm.h` and `drm/amdgpu_drm.h`.
 
-use crate::mirror::{c_constants, c_ioctls, c_structs};
+use crate::mirror::{c_constants, c_flags, c_ioctls, c_structs};
 
 /// The type byte of every DRM request.
 pub const IOCTL_TYPE: u8 = b'd';
@@ -51,7 +51,7 @@ c_structs! {
         124 num_rb_pipes: u32,
         128 num_hw_gfx_contexts: u32,
         132 pcie_gen: u32,
-        136 ids_flags: u64,
+        136 ids_flags: IdsFlags,
         144 virtual_address_offset: u64,
         152 virtual_address_max: u64,
         160 virtual_address_alignment: u32,
@@ -102,8 +102,8 @@ c_structs! {
     GemCreate = "union drm_amdgpu_gem_create", 32 {
         0 bo_size as "in.bo_size": u64,
         8 alignment as "in.alignment": u64,
-        16 domains as "in.domains": u64,
-        24 domain_flags as "in.domain_flags": u64,
+        16 domains as "in.domains": Domains,
+        24 domain_flags as "in.domain_flags": CreateFlags,
     }
     /// A handle goes in, and the buffer's offset in the render node comes out.
     GemMmap = "union drm_amdgpu_gem_mmap", 8 {
@@ -121,7 +121,7 @@ c_structs! {
         0 handle: u32,
         4 pad as "_pad": u32,
         8 operation: u32,
-        12 flags: u32,
+        12 flags: VaFlags,
         16 va_address: u64,
         24 offset_in_bo: u64,
         32 map_size: u64,
@@ -137,21 +137,6 @@ c_constants! {
         NUM_EVICTIONS = 0x18,
         MEMORY = 0x19,
     }
-    /// Bits of [`DeviceInfo::ids_flags`].
-    ids_flag: u64 = "AMDGPU_IDS_FLAGS_" {
-        FUSION = 1,
-    }
-    /// Bits of [`GemCreate::domains`].
-    domain: u64 = "AMDGPU_GEM_DOMAIN_" {
-        GTT = 2,
-        VRAM = 4,
-    }
-    /// Bits of [`GemCreate::domain_flags`].
-    create_flag: u64 = "AMDGPU_GEM_CREATE_" {
-        CPU_ACCESS_REQUIRED = 1 << 0,
-        CPU_GTT_USWC = 1 << 2,
-        VRAM_CLEARED = 1 << 3,
-    }
     /// Values of [`GemMetadata::op`].
     metadata_op: u32 = "AMDGPU_GEM_METADATA_OP_" {
         SET_METADATA = 1,
@@ -163,8 +148,26 @@ c_constants! {
         UNMAP = 2,
         REPLACE = 4,
     }
+}
+
+c_flags! {
+    /// Bits of [`DeviceInfo::ids_flags`].
+    IdsFlags: u64 = "AMDGPU_IDS_FLAGS_" {
+        FUSION = 1,
+    }
+    /// Bits of [`GemCreate::domains`].
+    Domains: u64 = "AMDGPU_GEM_DOMAIN_" {
+        GTT = 2,
+        VRAM = 4,
+    }
+    /// Bits of [`GemCreate::domain_flags`].
+    CreateFlags: u64 = "AMDGPU_GEM_CREATE_" {
+        CPU_ACCESS_REQUIRED = 1 << 0,
+        CPU_GTT_USWC = 1 << 2,
+        VRAM_CLEARED = 1 << 3,
+    }
     /// Bits of [`GemVa::flags`].
-    va_flag: u32 = "AMDGPU_VM_" {
+    VaFlags: u32 = "AMDGPU_VM_" {
         DELAY_UPDATE = 1 << 0,
         PAGE_READABLE = 1 << 1,
         PAGE_WRITEABLE = 1 << 2,

@@ -41,7 +41,9 @@ pub fn header_facts() -> impl Iterator<Item = &'static mirror::Fact> {
         [process::STRUCTS, process::CONSTANTS],
         [queues::STRUCTS, queues::CONSTANTS],
         [kfd::IOCTLS, drm::IOCTLS],
-        [sysfs::CONSTANTS, &[]],
+        [sysfs::CONSTANTS, sysfs::FLAGS],
+        [amd::FLAGS, drm::FLAGS],
+        [memory::FLAGS, process::FLAGS],
     ]
     .into_iter()
     .flatten()

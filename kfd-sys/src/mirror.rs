@@ -94,11 +94,52 @@ macro_rules! c_constants {
     };
 }
 
+/// Each group is a type of flags whose C names share a prefix. It has the layout of its integer, and
+/// keeps bits that it does not name, since the kernel may know more of them.
+macro_rules! c_flags {
+    ($(
+        $(#[$attribute:meta])*
+        $flags:ident: $type:ty = $prefix:literal { $($name:ident = $value:expr,)* }
+    )*) => {
+        $(
+            $(#[$attribute])*
+            #[repr(transparent)]
+            #[derive(Clone, Copy, Default, PartialEq, Eq)]
+            #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable, zerocopy::KnownLayout)]
+            pub struct $flags($type);
+
+            bitflags::bitflags! {
+                impl $flags: $type {
+                    $(
+                        #[doc = concat!("`", $prefix, stringify!($name), "`.")]
+                        const $name = $value;
+                    )*
+                    const _ = !0;
+                }
+            }
+
+            /// As a number, so that a logged call reads like the kernel's own trace.
+            impl std::fmt::Debug for $flags {
+                fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                    self.0.fmt(f)
+                }
+            }
+        )*
+
+        pub(crate) const FLAGS: &[$crate::mirror::Fact] = &[$($(
+            $crate::mirror::Fact {
+                expression: concat!("(", stringify!($type), ")(", $prefix, stringify!($name), ")"),
+                value: $flags::$name.bits() as i64,
+            },
+        )*)*];
+    };
+}
+
 /// Each line is `C_NAME = direction(number) ArgumentType`.
 macro_rules! c_ioctls {
     ($kind:literal, $prefix:literal; $($name:ident = $direction:ident($number:literal) $type:ty,)*) => {
         $(
-            impl $crate::Ioctl for $type {
+            impl $crate::ioctl::Ioctl for $type {
                 const NAME: &'static str = stringify!($name);
                 const REQUEST: u32 = $crate::ioctl::$direction::<$type>($kind, $number);
             }
@@ -107,10 +148,10 @@ macro_rules! c_ioctls {
         pub(crate) const IOCTLS: &[$crate::mirror::Fact] = &[$(
             $crate::mirror::Fact {
                 expression: concat!($prefix, stringify!($name)),
-                value: <$type as $crate::Ioctl>::REQUEST as i64,
+                value: <$type as $crate::ioctl::Ioctl>::REQUEST as i64,
             },
         )*];
     };
 }
 
-pub(crate) use {c_constants, c_field_name, c_ioctls, c_structs};
+pub(crate) use {c_constants, c_field_name, c_flags, c_ioctls, c_structs};

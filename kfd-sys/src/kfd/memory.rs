@@ -1,6 +1,6 @@
 //! Calls that manage memory.
 
-use crate::mirror::{c_constants, c_structs};
+use crate::mirror::{c_constants, c_flags, c_structs};
 
 c_structs! {
     plain
@@ -10,7 +10,7 @@ c_structs! {
         16 handle: u64,
         24 mmap_offset: u64,
         32 gpu_id: u32,
-        36 flags: u32,
+        36 flags: AllocFlags,
     }
     FreeMemory = "struct kfd_ioctl_free_memory_of_gpu_args", 8 {
         0 handle: u64,
@@ -37,7 +37,7 @@ c_structs! {
         8 metadata_ptr: u64,
         16 metadata_size: u32,
         20 gpu_id: u32,
-        24 flags: u32,
+        24 flags: AllocFlags,
         28 dmabuf_fd: u32,
     }
     ImportDmabuf = "struct kfd_ioctl_import_dmabuf_args", 24 {
@@ -65,23 +65,6 @@ c_structs! {
 }
 
 c_constants! {
-    /// Bits of [`AllocMemory::flags`].
-    alloc_flag: u32 = "KFD_IOC_ALLOC_MEM_FLAGS_" {
-        VRAM = 1 << 0,
-        GTT = 1 << 1,
-        USERPTR = 1 << 2,
-        DOORBELL = 1 << 3,
-        MMIO_REMAP = 1 << 4,
-        CONTIGUOUS = 1 << 23,
-        EXT_COHERENT = 1 << 24,
-        UNCACHED = 1 << 25,
-        COHERENT = 1 << 26,
-        AQL_QUEUE_MEM = 1 << 27,
-        NO_SUBSTITUTE = 1 << 28,
-        PUBLIC = 1 << 29,
-        EXECUTABLE = 1 << 30,
-        WRITABLE = 1 << 31,
-    }
     /// Byte offsets in the MMIO page (D8).
     mmio: usize = "KFD_MMIO_REMAP_" {
         HDP_MEM_FLUSH_CNTL = 0,
@@ -103,8 +86,33 @@ c_constants! {
         CLR_FLAGS = 6,
         GRANULARITY = 7,
     }
+    /// Locations of an SVM range that are not a GPU.
+    svm_location: u32 = "KFD_IOCTL_SVM_LOCATION_" {
+        SYSMEM = 0,
+        UNDEFINED = u32::MAX,
+    }
+}
+
+c_flags! {
+    /// Bits of [`AllocMemory::flags`].
+    AllocFlags: u32 = "KFD_IOC_ALLOC_MEM_FLAGS_" {
+        VRAM = 1 << 0,
+        GTT = 1 << 1,
+        USERPTR = 1 << 2,
+        DOORBELL = 1 << 3,
+        MMIO_REMAP = 1 << 4,
+        CONTIGUOUS = 1 << 23,
+        EXT_COHERENT = 1 << 24,
+        UNCACHED = 1 << 25,
+        COHERENT = 1 << 26,
+        AQL_QUEUE_MEM = 1 << 27,
+        NO_SUBSTITUTE = 1 << 28,
+        PUBLIC = 1 << 29,
+        EXECUTABLE = 1 << 30,
+        WRITABLE = 1 << 31,
+    }
     /// Flags of an SVM range.
-    svm_flag: u32 = "KFD_IOCTL_SVM_FLAG_" {
+    SvmFlags: u32 = "KFD_IOCTL_SVM_FLAG_" {
         HOST_ACCESS = 0x01,
         COHERENT = 0x02,
         HIVE_LOCAL = 0x04,
@@ -113,10 +121,5 @@ c_constants! {
         GPU_READ_MOSTLY = 0x20,
         GPU_ALWAYS_MAPPED = 0x40,
         EXT_COHERENT = 0x80,
-    }
-    /// Locations of an SVM range that are not a GPU.
-    svm_location: u32 = "KFD_IOCTL_SVM_LOCATION_" {
-        SYSMEM = 0,
-        UNDEFINED = u32::MAX,
     }
 }

@@ -1,6 +1,6 @@
 //! Calls that set up a process.
 
-use crate::mirror::{c_constants, c_structs};
+use crate::mirror::{c_constants, c_flags, c_structs};
 
 c_structs! {
     plain
@@ -69,7 +69,7 @@ c_structs! {
     }
     RuntimeEnable = "struct kfd_ioctl_runtime_enable_args", 16 {
         0 r_debug: u64,
-        8 mode_mask: u32,
+        8 mode_mask: RuntimeMode,
         12 capabilities_mask: u32,
     }
 }
@@ -80,8 +80,11 @@ c_constants! {
         COHERENT = 0,
         NONCOHERENT = 1,
     }
+}
+
+c_flags! {
     /// Bits of [`RuntimeEnable::mode_mask`].
-    runtime_mode: u32 = "KFD_RUNTIME_ENABLE_MODE_" {
+    RuntimeMode: u32 = "KFD_RUNTIME_ENABLE_MODE_" {
         ENABLE_MASK = 1,
         TTMP_SAVE_MASK = 2,
     }

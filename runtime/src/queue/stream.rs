@@ -15,7 +15,7 @@ use hsa_core::memory::{Allocation, Location, Pool, Usage};
 use hsa_core::queue::{ComputeQueue, QueueOptions};
 use hsa_core::report::Failure;
 use hsa_core::sync::{lock, prepare_to_store};
-use kfd_sys::amd::queue_property::ENABLE_PROFILING;
+use kfd_sys::amd::QueueProperties;
 
 use super::kernargs::KernargRing;
 use crate::Device;
@@ -77,7 +77,8 @@ impl Stream {
             QueueOptions { on_failure: Some(Box::new(on_failure)), ..QueueOptions::new(PACKETS) };
         let hardware = device.gpu().create_queue(options)?;
         // For `complete_with`. Relaxed: the first doorbell publishes it (C2).
-        hardware.ring().abi().queue_properties.fetch_or(ENABLE_PROFILING, Relaxed);
+        let profiling = QueueProperties::ENABLE_PROFILING.bits();
+        hardware.ring().abi().queue_properties.fetch_or(profiling, Relaxed);
         let descriptor = std::ptr::from_ref(hardware.ring().abi()) as u64;
         Ok(Self {
             arguments: QueueArguments {

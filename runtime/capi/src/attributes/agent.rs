@@ -4,9 +4,9 @@ use hsa_core::driver::gpu_clock;
 use hsa_core::machine::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE, grid_limits};
 use hsa_core::queue::PACKET_COUNTS;
 use hsa_core::{Gpu, time};
-use kfd_sys::drm::ids_flag;
+use kfd_sys::drm::IdsFlags;
 use kfd_sys::kfd::mmio;
-use kfd_sys::sysfs::capability;
+use kfd_sys::sysfs::Capabilities;
 
 use super::images;
 use super::isa;
@@ -22,7 +22,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
     let (node, properties) = (&agent.node, &agent.node.properties);
     let on_gpu = |limit: u32| if agent.is_cpu() { 0 } else { limit };
     answer!(attribute, value, {
-        2 FEATURE => on_gpu(kfd_sys::amd::queue_feature::KERNEL_DISPATCH),
+        2 FEATURE => on_gpu(kfd_sys::amd::QueueFeatures::KERNEL_DISPATCH.bits()),
         3 MACHINE_MODEL => MACHINE_MODEL_LARGE,
         5 DEFAULT_FLOAT_ROUNDING_MODE => ROUND_TO_NEAREST,
         6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
@@ -111,7 +111,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         }),
         0xA010 COOPERATIVE_QUEUES => properties.num_gws != 0,
         0xA011 UUID => *terminated(gpu.node.uuid().as_deref().unwrap_or("GPU-XX")),
-        0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(capability::FLAGS_COHERENTHOSTACCESS),
+        0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(Capabilities::FLAGS_COHERENTHOSTACCESS),
         0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
         0xA015 MEMORY_AVAIL => gpu.available_bytes()?,
         0xA016 TIMESTAMP_FREQUENCY => gpu_clock::gpu_frequency(gpu)?,
@@ -119,7 +119,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0xA111 NUM_XCC => gpu.shape.xccs,
         0xA113 NEAREST_CPU => nearest_cpu(hsa, agent)?.handle,
         // The header's value for the flag is 1, and clients use that as the bit's number.
-        0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags & ids_flag::FUSION != 0) << 1,
+        0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags.contains(IdsFlags::FUSION)) << 1,
         0xA116 SCRATCH_LIMIT_MAX => most_scratch,
         0xA117 SCRATCH_LIMIT_CURRENT => session.config().scratch_keep_limit.min(most_scratch),
         0xA118 CLOCK_COUNTERS => gpu_clock::sample(session.connection(), gpu).map(|it| {

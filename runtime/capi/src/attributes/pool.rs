@@ -2,7 +2,7 @@
 
 use hsa_core::machine::topology::Link;
 use hsa_core::memory::{BLOCK, GRANULE};
-use kfd_sys::sysfs::{link_flag, link_type};
+use kfd_sys::sysfs::{LinkFlags, link_type};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::agent::Agent;
@@ -84,12 +84,15 @@ struct LinkInfo {
 
 impl LinkInfo {
     fn new(link: &Link) -> Self {
-        use link_flag::{NO_ATOMICS_32_BIT, NO_ATOMICS_64_BIT, NON_COHERENT};
         Self {
             latency: [link.min_latency, link.max_latency],
             bandwidth: [link.min_bandwidth, link.max_bandwidth],
-            supports: [NO_ATOMICS_32_BIT, NO_ATOMICS_64_BIT, NON_COHERENT]
-                .map(|it| !link.has_flag(it)),
+            supports: [
+                LinkFlags::NO_ATOMICS_32_BIT,
+                LinkFlags::NO_ATOMICS_64_BIT,
+                LinkFlags::NON_COHERENT,
+            ]
+            .map(|it| !link.has_flag(it)),
             padding: 0,
             kind: match link.r#type {
                 link_type::QPI_1_1 => 1,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sys::amd::queue_property;
+use kfd_sys::amd::QueueProperties;
 
 use super::prelude::*;
 use crate::timestamps::stamps;
@@ -26,7 +26,8 @@ exports!(
             return Ok(hardware.queue.set_profiling(on)?);
         }
         // Whoever serves a soft queue finds the bit there.
-        let (properties, bit) = (&queue.abi().queue_properties, queue_property::ENABLE_PROFILING);
+        let (properties, bit) =
+            (&queue.abi().queue_properties, QueueProperties::ENABLE_PROFILING.bits());
         if on {
             properties.fetch_or(bit, Relaxed)
         } else {

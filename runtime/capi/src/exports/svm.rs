@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hsa_core::machine::GpuIndex;
 use hsa_core::memory::{Attributes, Change, Location, Reach, svm};
-use kfd_sys::kfd::svm_flag;
+use kfd_sys::kfd::SvmFlags;
 
 use super::prelude::*;
 use crate::agent::gpu_handle;
@@ -31,12 +31,12 @@ const INDETERMINATE: u64 = 2;
 const LARGEST_GRANULARITY: u64 = 18;
 
 /// The driver's flag for an attribute that is true or false.
-fn flag(attribute: u64) -> Outcome<u32> {
+fn flag(attribute: u64) -> Outcome<SvmFlags> {
     match attribute {
-        1 => Ok(svm_flag::GPU_RO),
-        2 => Ok(svm_flag::HIVE_LOCAL),
-        6 => Ok(svm_flag::GPU_READ_MOSTLY),
-        7 => Ok(svm_flag::GPU_EXEC),
+        1 => Ok(SvmFlags::GPU_RO),
+        2 => Ok(SvmFlags::HIVE_LOCAL),
+        6 => Ok(SvmFlags::GPU_READ_MOSTLY),
+        7 => Ok(SvmFlags::GPU_EXEC),
         _ => Err(Status::INVALID_ARGUMENT.into()),
     }
 }
@@ -67,7 +67,7 @@ fn changes(hsa: &Library, pairs: &[Pair]) -> Outcome<Vec<Change>> {
         let mut subject = (attribute, 0);
         match attribute {
             GLOBAL_FLAG if value <= COARSE_GRAINED => {
-                changes.push(Change::Flags(svm_flag::COHERENT, value == FINE_GRAINED));
+                changes.push(Change::Flags(SvmFlags::COHERENT, value == FINE_GRAINED));
             }
             MIGRATION_GRANULARITY => {
                 changes.push(Change::Granularity(value.min(LARGEST_GRANULARITY) as u32));
@@ -92,15 +92,15 @@ fn changes(hsa: &Library, pairs: &[Pair]) -> Outcome<Vec<Change>> {
         Status::INCOMPATIBLE_ARGUMENTS.unless(!subjects.contains(&subject))?;
         subjects.push(subject);
     }
-    changes.extend(host_access.map(|on| Change::Flags(svm_flag::HOST_ACCESS, on)));
+    changes.extend(host_access.map(|on| Change::Flags(SvmFlags::HOST_ACCESS, on)));
     Ok(changes)
 }
 
 fn answer(hsa: &Library, pages: &Range<u64>, found: &Attributes, question: Pair) -> Outcome<Pair> {
     let [attribute, value] = question;
     let value = match attribute {
-        GLOBAL_FLAG if found.set & svm_flag::COHERENT != 0 => FINE_GRAINED,
-        GLOBAL_FLAG if found.clear & svm_flag::COHERENT != 0 => COARSE_GRAINED,
+        GLOBAL_FLAG if found.set.contains(SvmFlags::COHERENT) => FINE_GRAINED,
+        GLOBAL_FLAG if found.clear.contains(SvmFlags::COHERENT) => COARSE_GRAINED,
         GLOBAL_FLAG => INDETERMINATE,
         MIGRATION_GRANULARITY => found.granularity.into(),
         PREFERRED_LOCATION => agent_at(hsa, found.preferred),
@@ -109,7 +109,7 @@ fn answer(hsa: &Library, pages: &Range<u64>, found: &Attributes, question: Pair)
         }
         ACCESS_QUERY => {
             let access = match location(hsa, Handle(value))? {
-                Location::Host if found.set & svm_flag::HOST_ACCESS != 0 => ACCESSIBLE,
+                Location::Host if found.set.contains(SvmFlags::HOST_ACCESS) => ACCESSIBLE,
                 Location::Host => NO_ACCESS,
                 Location::Gpu(gpu) => match found.reach[gpu] {
                     Reach::Anywhere => ACCESSIBLE,
@@ -119,7 +119,7 @@ fn answer(hsa: &Library, pages: &Range<u64>, found: &Attributes, question: Pair)
             };
             return Ok([access, value]);
         }
-        _ => u64::from(found.set & flag(attribute)? != 0),
+        _ => u64::from(found.set.contains(flag(attribute)?)),
     };
     Ok([attribute, value])
 }

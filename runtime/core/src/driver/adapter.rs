@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use hsa_loader::TargetId;
 use kfd_sys::drm::{DeviceInfo, query};
 use kfd_sys::kfd::Apertures;
-use kfd_sys::sysfs::capability;
+use kfd_sys::sysfs::Capabilities;
 
 use super::file::DriverFile;
 use super::pages::page_size;
@@ -114,7 +114,7 @@ impl Adapter {
     }
 
     pub fn reports_exceptions(&self) -> bool {
-        self.node.has_capability(capability::TRAP_DEBUG_FIRMWARE_SUPPORTED)
+        self.node.has_capability(Capabilities::TRAP_DEBUG_FIRMWARE_SUPPORTED)
     }
 
     /// The number by which users know it, unless `ROCR_VISIBLE_DEVICES` hides it.

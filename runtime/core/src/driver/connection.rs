@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_loader::TargetId;
 use kfd_sys::kfd::{AcquireVm, Apertures, GetProcessApertures};
-use kfd_sys::sysfs::capability;
+use kfd_sys::sysfs::Capabilities;
 use kfd_sys::{DeviceFile, Driver, Linux};
 
 use super::adapter::Adapter;
@@ -189,7 +189,7 @@ fn acquire(
     let shape = node.shape().ok_or_else(|| refuse("its topology has impossible counts".into()))?;
     let apertures = *(apertures.iter().find(|entry| entry.gpu_id == node.gpu_id))
         .ok_or_else(|| refuse("the driver gives this process no addresses on it".into()))?;
-    let sramecc = node.has_capability(capability::SRAM_EDCSUPPORTED);
+    let sramecc = node.has_capability(Capabilities::SRAM_EDCSUPPORTED);
     let target = chip.name.parse::<TargetId>()?.with_sramecc(sramecc);
     kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id }).map_err(|error| {
         match error.raw_os_error() {

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use kfd_sys::kfd::{RuntimeEnable, runtime_mode};
+use kfd_sys::kfd::{RuntimeEnable, RuntimeMode};
 
 use super::connection::Connection;
 use crate::error::Result;
@@ -16,8 +16,8 @@ impl Enabled {
     /// `r_debug` is the address of the debugger's list of code objects, or 0 (L6).
     pub fn new(connection: &Arc<Connection>, r_debug: u64, identifies_waves: bool) -> Result<Self> {
         let mut runtimes = connection.enabled_runtimes.lock();
-        let ids = if identifies_waves { runtime_mode::TTMP_SAVE_MASK } else { 0 };
-        let mode_mask = runtime_mode::ENABLE_MASK | ids;
+        let ids = if identifies_waves { RuntimeMode::TTMP_SAVE_MASK } else { RuntimeMode::empty() };
+        let mode_mask = RuntimeMode::ENABLE_MASK | ids;
         let enable = RuntimeEnable { r_debug, mode_mask, capabilities_mask: 0 };
         match connection.kfd.ask(enable) {
             // This process owns the GPUs, so it was one of our runtimes that enabled it.

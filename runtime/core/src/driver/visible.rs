@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use hsa_loader::TargetId;
 use kfd_sys::kfd::SetXnackMode;
-use kfd_sys::sysfs::capability;
+use kfd_sys::sysfs::Capabilities;
 
 use super::adapter::{Adapter, HIDDEN};
 use super::connection::Connection;
@@ -108,7 +108,7 @@ fn chosen(connection: &Connection, config: &mut Config) -> Vec<GpuIndex> {
 fn target(connection: &Connection, gpu: &Adapter, config: &Config) -> TargetId {
     match config.override_for(connection.node_number(&gpu.node)) {
         Some(processor) => TargetId::new(processor)
-            .with_sramecc(gpu.node.has_capability(capability::SRAM_EDCSUPPORTED)),
+            .with_sramecc(gpu.node.has_capability(Capabilities::SRAM_EDCSUPPORTED)),
         None => gpu.target,
     }
 }

@@ -1,7 +1,7 @@
 //! What HSA reports of a node, beyond the topology's own fields. It needs no open device.
 
 use hsa_loader::Processor;
-use kfd_sys::sysfs::{cache_type, capability, heap_type};
+use kfd_sys::sysfs::{CacheType, Capabilities, heap_type};
 
 use super::coherence::Coherence;
 use crate::error::Result;
@@ -38,9 +38,9 @@ impl Caches {
     }
 
     pub fn of_gpu(node: &Node, tree: &(impl Tree + ?Sized)) -> Result<Self> {
-        let kind = cache_type::HSACU | cache_type::INSTRUCTION;
+        let kind = CacheType::HSACU | CacheType::INSTRUCTION;
         let mut all = node.caches(tree)?;
-        all.retain(|cache| cache.r#type & kind == cache_type::HSACU);
+        all.retain(|cache| CacheType::from_bits_retain(cache.r#type) & kind == CacheType::HSACU);
         Ok(Self { all })
     }
 
@@ -89,19 +89,15 @@ impl Node {
     }
 
     pub fn watch_points(&self) -> u32 {
-        1 << self.capability_field(capability::WATCH_POINTS_TOTALBITS_MASK)
+        1 << self.capabilities().field(Capabilities::WATCH_POINTS_TOTALBITS_MASK)
     }
 
     pub fn asic_revision(&self) -> u32 {
-        self.capability_field(capability::ASIC_REVISION_MASK)
+        self.capabilities().field(Capabilities::ASIC_REVISION_MASK)
     }
 
     /// Of the command processor and of the copy engines, as ROCr cuts them (Y4).
     pub fn firmware_versions(&self) -> [u32; 2] {
         [self.properties.fw_version, self.properties.sdma_fw_version].map(|version| version & 0x3ff)
-    }
-
-    fn capability_field(&self, mask: u32) -> u32 {
-        (self.properties.capability & mask) >> mask.trailing_zeros()
     }
 }

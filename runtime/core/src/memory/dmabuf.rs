@@ -4,7 +4,7 @@
 
 use std::os::fd::RawFd;
 
-use kfd_sys::kfd::{GetDmabufInfo, ImportDmabuf, alloc_flag};
+use kfd_sys::kfd::{AllocFlags, GetDmabufInfo, ImportDmabuf};
 
 use super::object::BufferObject;
 use crate::driver::{Connection, Region};
@@ -43,7 +43,7 @@ impl Dmabuf {
                 _ => error,
             }
         })?;
-        let is_vram = request.flags & alloc_flag::GTT == 0;
+        let is_vram = !request.flags.contains(AllocFlags::GTT);
         // For GTT the driver may name a GPU that has nothing to do with it, and any can import (I2).
         let stand_in = connection.gpus.first().filter(|_| !is_vram);
         let owner = connection.gpu_with_id(request.gpu_id).or(stand_in).ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kfd_sys::kfd::svm_flag;
+use kfd_sys::kfd::SvmFlags;
 
 use super::allocator::Memory;
 use super::managed::Managed;
@@ -129,8 +129,8 @@ impl Locks {
                 }
                 None => {
                     let grain = [
-                        Change::Flags(svm_flag::COHERENT, coherence != Coherence::Coarse),
-                        Change::Flags(svm_flag::EXT_COHERENT, coherence == Coherence::ExtendedFine),
+                        Change::Flags(SvmFlags::COHERENT, coherence != Coherence::Coarse),
+                        Change::Flags(SvmFlags::EXT_COHERENT, coherence == Coherence::ExtendedFine),
                     ];
                     grain.into_iter().chain(self.memory.host_users.iter().map(in_place)).collect()
                 }

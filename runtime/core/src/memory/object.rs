@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sys::kfd::{AllocMemory, FreeMemory, alloc_flag};
+use kfd_sys::kfd::{AllocFlags, AllocMemory, FreeMemory};
 
 use super::handle::{DriverHandle, export_dmabuf};
 use super::numa;
@@ -49,7 +49,7 @@ impl BufferObject {
         region.map_anonymous(inherited)?;
         numa::prefer(&region, usage.numa_node);
         let (connection, pages) = (region.connection().clone(), region.address());
-        Ok(Self::new(region, &connection.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
+        Ok(Self::new(region, &connection.gpus[0], AllocFlags::USERPTR | usage.flags(), pages)?.0)
     }
 
     /// Host memory for the runtime's own use on one GPU, mapped there.
@@ -72,7 +72,7 @@ impl BufferObject {
         let mut region = Region::reserve(connection, 2 * bytes, 0)?;
         region.map_anonymous(false)?;
         numa::prefer(&region, Usage::COMMANDS.near(connection, gpu).numa_node);
-        let flags = alloc_flag::USERPTR | alloc_flag::AQL_QUEUE_MEM | Usage::COMMANDS.flags();
+        let flags = AllocFlags::USERPTR | AllocFlags::AQL_QUEUE_MEM | Usage::COMMANDS.flags();
         let pages = region.address();
         Self::new(region, gpu, flags, pages)?.0.mapped([gpu])
     }
@@ -84,12 +84,12 @@ impl BufferObject {
     /// `pages` is page-aligned, and the GPU may read and write there until this is dropped.
     pub(crate) unsafe fn borrowed(region: Region, pages: u64, usage: Usage) -> Result<Self> {
         let connection = region.connection().clone();
-        Ok(Self::new(region, &connection.gpus[0], alloc_flag::USERPTR | usage.flags(), pages)?.0)
+        Ok(Self::new(region, &connection.gpus[0], AllocFlags::USERPTR | usage.flags(), pages)?.0)
     }
 
     /// Unswappable host memory that belongs to `owner`, mapped for the CPU. It is not cleared.
     pub(crate) fn gtt(region: Region, owner: &Adapter, usage: Usage) -> Result<Self> {
-        let (mut object, offset) = Self::new(region, owner, alloc_flag::GTT | usage.flags(), 0)?;
+        let (mut object, offset) = Self::new(region, owner, AllocFlags::GTT | usage.flags(), 0)?;
         object.region.map_device(&owner.render, offset)?;
         Ok(object)
     }
@@ -151,7 +151,7 @@ impl BufferObject {
     /// The process's doorbells on a GPU, mapped for the CPU from `offset`, and for the GPU (D1, D6).
     pub(crate) fn doorbells(region: Region, gpu: &Adapter, offset: u64) -> Result<Self> {
         let connection = region.connection().clone();
-        let flags = alloc_flag::DOORBELL | Usage::data(Coherence::Fine).flags();
+        let flags = AllocFlags::DOORBELL | Usage::data(Coherence::Fine).flags();
         let (mut object, _) = Self::new(region, gpu, flags, 0)?;
         object.region.map_device(&connection.kfd, offset)?;
         object.mapped([gpu])
@@ -159,21 +159,21 @@ impl BufferObject {
 
     /// The page of registers that flush the CPU's writes to VRAM. A GPU may lack it (D8).
     pub(crate) fn hdp_registers(connection: &Arc<Connection>, gpu: &Adapter) -> Result<Self> {
-        let flags = alloc_flag::MMIO_REMAP | Usage::data(Coherence::Fine).flags();
+        let flags = AllocFlags::MMIO_REMAP | Usage::data(Coherence::Fine).flags();
         let (mut object, offset) =
             Self::new(Region::reserve(connection, page_size(), 0)?, gpu, flags, 0)?;
         object.region.map_device(&connection.kfd, offset)?;
         object.mapped([gpu])
     }
 
-    fn new(region: Region, owner: &Adapter, flags: u32, pages: u64) -> Result<(Self, u64)> {
-        let (is_userptr, bytes) = (flags & alloc_flag::USERPTR != 0, region.length() as u64);
+    fn new(region: Region, owner: &Adapter, flags: AllocFlags, pages: u64) -> Result<(Self, u64)> {
+        let (is_userptr, bytes) = (flags.contains(AllocFlags::USERPTR), region.length() as u64);
         if is_userptr {
             region.connection().userptr_bytes.fetch_add(bytes, Relaxed);
         }
         // An APU's VRAM may be system memory, which any GPU reaches (M14).
-        let vram = if owner.chip.is_apu { 0 } else { alloc_flag::VRAM };
-        let is_local = flags & (vram | alloc_flag::DOORBELL | alloc_flag::MMIO_REMAP) != 0;
+        let vram = if owner.chip.is_apu { AllocFlags::empty() } else { AllocFlags::VRAM };
+        let is_local = flags.intersects(vram | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
         let holder = is_local.then_some(owner.index);
         let mut object = Self { region, handles: Vec::new(), part: None, is_userptr, holder };
         let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };

@@ -1,6 +1,6 @@
 //! The kinds of memory.
 
-use kfd_sys::kfd::alloc_flag;
+use kfd_sys::kfd::AllocFlags;
 
 use crate::driver::Zone;
 use crate::machine::{Coherence, GpuIndex};
@@ -53,20 +53,20 @@ impl Usage {
     }
 
     /// The flags for VRAM, which the CPU can map if it is `public`.
-    pub(super) fn vram_flags(self, public: bool) -> u32 {
-        let visibility = if public { alloc_flag::PUBLIC } else { 0 };
-        alloc_flag::VRAM | alloc_flag::NO_SUBSTITUTE | visibility | self.flags()
+    pub(super) fn vram_flags(self, public: bool) -> AllocFlags {
+        let visibility = if public { AllocFlags::PUBLIC } else { AllocFlags::empty() };
+        AllocFlags::VRAM | AllocFlags::NO_SUBSTITUTE | visibility | self.flags()
     }
 
-    pub(super) fn flags(self) -> u32 {
+    pub(super) fn flags(self) -> AllocFlags {
         let coherence = match self.coherence {
-            Coherence::Coarse => 0,
-            Coherence::Fine => alloc_flag::COHERENT,
-            Coherence::ExtendedFine => alloc_flag::COHERENT | alloc_flag::EXT_COHERENT,
-            Coherence::Uncached => alloc_flag::COHERENT | alloc_flag::UNCACHED,
+            Coherence::Coarse => AllocFlags::empty(),
+            Coherence::Fine => AllocFlags::COHERENT,
+            Coherence::ExtendedFine => AllocFlags::COHERENT | AllocFlags::EXT_COHERENT,
+            Coherence::Uncached => AllocFlags::COHERENT | AllocFlags::UNCACHED,
         };
-        let executable = if self.executable { alloc_flag::EXECUTABLE } else { 0 };
-        let contiguous = if self.contiguous { alloc_flag::CONTIGUOUS } else { 0 };
-        alloc_flag::WRITABLE | coherence | executable | contiguous
+        let executable = if self.executable { AllocFlags::EXECUTABLE } else { AllocFlags::empty() };
+        let contiguous = if self.contiguous { AllocFlags::CONTIGUOUS } else { AllocFlags::empty() };
+        AllocFlags::WRITABLE | coherence | executable | contiguous
     }
 }

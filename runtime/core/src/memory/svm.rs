@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{SvmAttribute, svm_attribute, svm_flag, svm_location, svm_op};
-use kfd_sys::sysfs::capability;
+use kfd_sys::kfd::{SvmAttribute, SvmFlags, svm_attribute, svm_location, svm_op};
+use kfd_sys::sysfs::Capabilities;
 
 use super::pool::Location;
 use crate::driver::{Adapter, Connection, page_size};
@@ -26,8 +26,8 @@ pub enum Reach {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    /// Sets or clears bits of [`svm_flag`].
-    Flags(u32, bool),
+    /// Sets or clears flags.
+    Flags(SvmFlags, bool),
     /// Pages move in aligned groups of 2 to this power.
     Granularity(u32),
     Prefer(Option<Location>),
@@ -38,9 +38,9 @@ pub enum Change {
 
 /// What holds for a whole range. Pages that have never had an attribute count only if all are so.
 pub struct Attributes {
-    /// The bits of [`svm_flag`] that are set in every page, and those that are clear in every page.
-    pub set: u32,
-    pub clear: u32,
+    /// The flags that are set in every page, and those that are clear in every page.
+    pub set: SvmFlags,
+    pub clear: SvmFlags,
     pub granularity: u32,
     pub preferred: Option<Location>,
     pub prefetched: Option<Location>,
@@ -51,8 +51,11 @@ pub struct Attributes {
 impl Attributes {
     /// Whether they are those of new pages, which no GPU may use.
     pub(super) fn are_untouched(&self) -> bool {
-        use svm_flag::{COHERENT, GPU_EXEC, GPU_READ_MOSTLY, GPU_RO, HIVE_LOCAL, HOST_ACCESS};
-        let (on, off) = (HOST_ACCESS | COHERENT, GPU_RO | HIVE_LOCAL | GPU_EXEC | GPU_READ_MOSTLY);
+        let on = SvmFlags::HOST_ACCESS | SvmFlags::COHERENT;
+        let off = SvmFlags::GPU_RO
+            | SvmFlags::HIVE_LOCAL
+            | SvmFlags::GPU_EXEC
+            | SvmFlags::GPU_READ_MOSTLY;
         (self.set & on, self.clear & off, self.preferred, self.prefetched) == (on, off, None, None)
             && self.reach.iter().all(|&reach| reach == Reach::None)
     }
@@ -76,7 +79,7 @@ pub struct Svm {
 impl Svm {
     /// Pinning and SVM do not mix on one page (M16), so SVM is used only if every GPU has it.
     pub(crate) fn new(connection: Arc<Connection>, is_wanted: bool) -> Self {
-        let has_it = |gpu: &Adapter| gpu.node.has_capability(capability::SVMAPI_SUPPORTED);
+        let has_it = |gpu: &Adapter| gpu.node.has_capability(Capabilities::SVMAPI_SUPPORTED);
         Self { is_available: is_wanted && connection.gpus.iter().all(has_it), connection }
     }
 
@@ -95,7 +98,7 @@ impl Svm {
         let encode = |change: &Change| {
             use svm_attribute::*;
             let (kind, value) = match *change {
-                Change::Flags(bits, on) => (if on { SET_FLAGS } else { CLR_FLAGS }, bits),
+                Change::Flags(flags, on) => (if on { SET_FLAGS } else { CLR_FLAGS }, flags.bits()),
                 Change::Granularity(power) => (GRANULARITY, power),
                 Change::Prefer(it) => (PREFERRED_LOC, it.map_or(svm_location::UNDEFINED, place)),
                 Change::Prefetch(location) => (PREFETCH_LOC, place(location)),
@@ -125,6 +128,7 @@ impl Svm {
             .map_err(explain(&pages))?;
         let [set, clear, granularity, preferred, prefetched] =
             std::array::from_fn(|place| list[place].value);
+        let [set, clear] = [set, clear].map(SvmFlags::from_bits_retain);
         let [preferred, prefetched] = [preferred, prefetched].map(|id| match id {
             svm_location::SYSMEM => Some(Location::Host),
             _ => self.connection.gpu_with_id(id).map(|gpu| Location::Gpu(gpu.index)),
@@ -154,7 +158,7 @@ impl Svm {
         let reach = found.reach[gpu.index];
         // The answer passes over pages without attributes, so saying it again covers those.
         reach != Reach::None
-            && (!write || found.clear & svm_flag::GPU_RO != 0)
+            && (!write || found.clear.contains(SvmFlags::GPU_RO))
             // SAFETY: the caller's promise.
             && unsafe { self.change(pages, &[Change::Reach(gpu.index, reach)]) }.is_ok()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sys::amd::{self, queue_feature, queue_property, signal_kind};
+use kfd_sys::amd::{self, QueueFeatures, QueueProperties, signal_kind};
 use kfd_sys::aql::PACKET_SIZE;
 use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
 
@@ -207,7 +207,7 @@ impl ComputeQueue {
 
     /// Has later dispatches write their start and end into their signal, or not (C2).
     pub fn set_profiling(&self, on: bool) -> Result<()> {
-        let (abi, bit) = (self.ring.abi(), queue_property::ENABLE_PROFILING);
+        let (abi, bit) = (self.ring.abi(), QueueProperties::ENABLE_PROFILING.bits());
         // Under the queue's lock, so that nobody finds the bit changed before the GPU knows of it.
         self.with_queue(|queue| {
             if on {
@@ -271,7 +271,7 @@ impl ComputeQueue {
 fn describe(abi: &amd::Queue, connection: &Connection, gpu: &Adapter) {
     // Relaxed: the system call that creates the queue publishes all of it.
     abi.queue_type.store(amd::queue_type::MULTI, Relaxed);
-    abi.features.store(queue_feature::KERNEL_DISPATCH, Relaxed);
+    abi.features.store(QueueFeatures::KERNEL_DISPATCH.bits(), Relaxed);
     abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
     abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
     abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);
@@ -281,7 +281,7 @@ fn describe(abi: &amd::Queue, connection: &Connection, gpu: &Adapter) {
     abi.max_wave_id.store(waves.saturating_sub(1), Relaxed);
     let read_offset = std::mem::offset_of!(amd::Queue, read_dispatch_id);
     abi.read_dispatch_id_field_base_byte_offset.store(read_offset as u32, Relaxed);
-    abi.queue_properties.store(queue_property::IS_PTR64, Relaxed);
+    abi.queue_properties.store(QueueProperties::IS_PTR64.bits(), Relaxed);
     // S8.
     abi.scratch_last_used_index.store(u64::MAX, Relaxed);
     scratch::describe_none(abi, connection, gpu);

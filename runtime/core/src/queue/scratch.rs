@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering;
 
-use kfd_sys::amd::{self, queue_property};
+use kfd_sys::amd::{self, QueueProperties};
 use kfd_sys::aql::{Dispatch, packet_type};
 use zerocopy::transmute;
 
@@ -167,7 +167,8 @@ impl Stalled<'_> {
 /// Has the GPU give the scratch back after the dispatch with this index (S7).
 fn ask_for_return(ring: &Ring, gpu: &Adapter, index: u64) {
     // Relaxed: the store that resumes the queue publishes these.
-    ring.abi().queue_properties.fetch_or(queue_property::USE_SCRATCH_ONCE, Ordering::Relaxed);
+    let once = QueueProperties::USE_SCRATCH_ONCE.bits();
+    ring.abi().queue_properties.fetch_or(once, Ordering::Relaxed);
     if gpu.node.firmware_versions()[0] < gpu.chip.family.scratch.flushes_from_firmware {
         let header = ring.read(index).header().release(Scope::System);
         ring.slot(index).header.store(header.0, Ordering::Relaxed);

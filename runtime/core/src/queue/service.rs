@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use kfd_sys::amd::queue_property;
+use kfd_sys::amd::QueueProperties;
 use kfd_sys::kfd::exception;
 
 use super::driver_queue::DriverQueue;
@@ -149,7 +149,7 @@ impl Live {
             self.queue.memory.scratch.take_back(&self.ring, &gpu.context.connection, gpu);
             resume();
             let properties = &self.ring.abi().queue_properties;
-            properties.fetch_and(!queue_property::USE_SCRATCH_ONCE, Ordering::Release);
+            properties.fetch_and(!QueueProperties::USE_SCRATCH_ONCE.bits(), Ordering::Release);
         } else if request & (WANTS_WAVE64_SCRATCH | WANTS_WAVE32_SCRATCH) != 0 {
             let lanes = if request & WANTS_WAVE32_SCRATCH != 0 { 32 } else { 64 };
             let stalled = Stalled { gpu, ring: &self.ring, lanes, inactive };

@@ -32,7 +32,7 @@ impl SoftQueue {
         // SAFETY: both allocations are large enough, and live as long as the ring.
         let ring = unsafe { Ring::new(slots.address(), packets, abi.address()) };
         ring.initialize();
-        ring.abi().queue_properties.store(amd::queue_property::IS_PTR64, Relaxed);
+        ring.abi().queue_properties.store(amd::QueueProperties::IS_PTR64.bits(), Relaxed);
         Ok(Self { ring, _memory: [slots, abi] })
     }
 

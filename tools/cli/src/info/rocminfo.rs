@@ -12,7 +12,7 @@ use hsa_core::memory::{BLOCK, GRANULE};
 use hsa_core::queue::PACKET_COUNTS;
 use hsa_core::time;
 use hsa_loader::TargetId;
-use kfd_sys::sysfs::capability;
+use kfd_sys::sysfs::Capabilities;
 
 use crate::survey::{Gpu, State, Survey};
 use crate::terminal::escape;
@@ -151,7 +151,7 @@ impl Listing<'_> {
         let name = gpu.reported_target().unwrap_or_else(|| "unknown".into());
         let uuid = node.uuid().unwrap_or_else(|| "GPU-XX".into());
         self.agent(node, true, [&name, &uuid, gpu.name().as_ref().unwrap_or(&name)], caches);
-        let is_coherent = node.has_capability(capability::FLAGS_COHERENTHOSTACCESS);
+        let is_coherent = node.has_capability(Capabilities::FLAGS_COHERENTHOSTACCESS);
         self.field(1, "Coherent Host Access:", truth(is_coherent));
         self.line(1, "Features:", "KERNEL_DISPATCH ");
         self.field(1, "Fast F16 Operation:", "TRUE");
@@ -172,7 +172,7 @@ impl Listing<'_> {
         }
         self.pool(pools.len(), None, u64::from(properties.lds_size_in_kb) << 10, false);
         self.heading(1, "ISA Info:");
-        let sramecc = node.has_capability(capability::SRAM_EDCSUPPORTED);
+        let sramecc = node.has_capability(Capabilities::SRAM_EDCSUPPORTED);
         match (&gpu.state, gpu.processor()) {
             (&State::Usable(_, target), _) => self.isa(target),
             // Only the open driver could say that xnack is on.

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hsa_vgpu::{Machine, SoftwareGpu};
-use kfd_sys::drm::{DeviceInfo, HeapInfo, Info, ids_flag, query};
+use kfd_sys::drm::{DeviceInfo, HeapInfo, IdsFlags, Info, query};
 use kfd_sys::kfd::GetVersion;
 use kfd_sys::{DeviceFile, Driver, Ioctl, Mapping};
 
@@ -73,7 +73,7 @@ unsafe impl Driver for Altered {
             if let (Info::REQUEST, Some(bytes)) = (request, self.carve_out) {
                 let Info { query, return_pointer: answer, .. } = *argument.cast();
                 match query {
-                    query::DEV_INFO => (*(answer as *mut DeviceInfo)).ids_flags |= ids_flag::FUSION,
+                    query::DEV_INFO => (*(answer as *mut DeviceInfo)).ids_flags |= IdsFlags::FUSION,
                     query::MEMORY => (*(answer as *mut HeapInfo)).total_heap_size = bytes,
                     _ => return result,
                 }

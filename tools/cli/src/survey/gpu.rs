@@ -6,7 +6,7 @@ use hsa::Driver;
 use hsa_core::driver::{Connection, DriverFile, VisibleGpus};
 use hsa_core::machine::topology::{Link, Node, Tree, host};
 use hsa_loader::{Processor, TargetId};
-use kfd_sys::drm::{DeviceInfo, HeapInfo, ids_flag, query};
+use kfd_sys::drm::{DeviceInfo, HeapInfo, IdsFlags, query};
 
 pub enum State {
     /// It has this place in a capture. Whether it would work is not known.
@@ -109,7 +109,7 @@ impl Gpu {
 
     pub fn is_apu(&self) -> Option<bool> {
         let shares_node = self.node.as_ref()?.is_cpu().then_some(true);
-        let flagged = self.device_info.map(|info| info.ids_flags & ids_flag::FUSION != 0);
+        let flagged = self.device_info.map(|info| info.ids_flags.contains(IdsFlags::FUSION));
         shares_node.or(flagged).or_else(|| self.node.as_ref()?.chip()?.is_apu.then_some(true))
     }
 

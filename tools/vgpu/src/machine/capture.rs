@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::{fs, io};
 
-use kfd_sys::sysfs::{heap_type, link_flag, link_type};
+use kfd_sys::sysfs::{LinkFlags, heap_type, link_type};
 
 use super::card::{Card, MAX_GPUS};
 use super::chip::Chip;
@@ -232,7 +232,7 @@ fn card_of(nodes: &[Node], number: usize, mut card: Card, earlier: &[Card]) -> C
     if let Some(link) = link_to_cpu(nodes, number).filter(|_| !is_cpu(node)) {
         let flags = link.get("flags").unwrap_or(0);
         card.cpu_node = target(link);
-        card.has_atomics = flags & u64::from(link_flag::NO_ATOMICS_64_BIT) == 0;
+        card.has_atomics = flags & u64::from(LinkFlags::NO_ATOMICS_64_BIT.bits()) == 0;
         card.has_xgmi_host_link = link.is("type", link_type::XGMI);
     }
     card

@@ -1,6 +1,6 @@
 //! The nodes of a machine that is made from the chip table: the CPUs, and then the GPUs in order.
 
-use kfd_sys::sysfs::{cache_type, heap_type, link_flag, link_type};
+use kfd_sys::sysfs::{CacheType, LinkFlags, heap_type, link_type};
 
 use super::card::Card;
 use super::chip::Chip;
@@ -27,7 +27,13 @@ pub(super) fn vram_bank(chip: &Chip) -> Properties {
     bank(heap_type::FB_PUBLIC, chip.vram_bytes, chip.vram_width, chip.vram_mhz)
 }
 
-fn link(kind: u32, [from, to]: [usize; 2], weight: u32, engines: u32, flags: u32) -> Properties {
+fn link(
+    kind: u32,
+    [from, to]: [usize; 2],
+    weight: u32,
+    engines: u32,
+    flags: LinkFlags,
+) -> Properties {
     properties! {
         type: kind,
         version_major: 0,
@@ -41,7 +47,7 @@ fn link(kind: u32, [from, to]: [usize; 2], weight: u32, engines: u32, flags: u32
         max_bandwidth: if kind == link_type::XGMI { 50000 } else { 32000 },
         recommended_transfer_size: 0,
         recommended_sdma_engine_id_mask: engines,
-        flags: link_flag::ENABLED | flags,
+        flags: (LinkFlags::ENABLED | flags).bits(),
     }
 }
 
@@ -53,7 +59,7 @@ pub(super) fn host_links(
     extra_weight: u32,
 ) -> [Properties; 2] {
     let (weight, engines) = (PCIE_WEIGHT + extra_weight, (1 << chip.sdma.engines) - 1);
-    [([gpu, cpu], 0), ([cpu, gpu], link_flag::NON_COHERENT)]
+    [([gpu, cpu], LinkFlags::empty()), ([cpu, gpu], LinkFlags::NON_COHERENT)]
         .map(|(ends, flags)| link(link_type::PCIEXPRESS, ends, weight, engines, flags))
 }
 
@@ -75,7 +81,7 @@ pub(super) fn nodes(cards: &[Card], options: &Options) -> Vec<Node> {
                 nodes[here].io_links.push(hive_link(card, peer, [here, there]));
             } else {
                 let crossing = if card.cpu_node == peer.cpu_node { 0 } else { SOCKET_WEIGHT };
-                let (weight, flags) = (2 * PCIE_WEIGHT + crossing, link_flag::NON_COHERENT);
+                let (weight, flags) = (2 * PCIE_WEIGHT + crossing, LinkFlags::NON_COHERENT);
                 let link = link(link_type::PCIEXPRESS, [here, there], weight, 0, flags);
                 nodes[here].p2p_links.push(link);
             }
@@ -91,7 +97,7 @@ fn hive_link(card: &Card, peer: &Card, ends: [usize; 2]) -> Properties {
         count => ((1 << count) - 1) << sdma.engines,
     };
     let weight = if card.package == peer.package { PARTITION_WEIGHT } else { XGMI_WEIGHT };
-    link(link_type::XGMI, ends, weight, engines, 0)
+    link(link_type::XGMI, ends, weight, engines, LinkFlags::empty())
 }
 
 /// One of `count` CPUs, which share the host's cores and memory.
@@ -113,7 +119,8 @@ pub(super) fn cpu_node(cpu: usize, count: usize, options: &Options) -> Node {
     };
     properties.0.extend(ZEROS.split(' ').flat_map(|name| [name, " 0\n"]));
     properties.set("max_engine_clk_ccompute", 4000u32);
-    let socket_link = |to| link(link_type::HYPERTRANSPORT, [cpu, to], SOCKET_WEIGHT, 0, 0);
+    let socket_link =
+        |to| link(link_type::HYPERTRANSPORT, [cpu, to], SOCKET_WEIGHT, 0, LinkFlags::empty());
     Node {
         properties,
         banks: vec![system_bank(host::page_floor(options.ram_bytes() / count as u64))],
@@ -182,17 +189,16 @@ fn gpu_node(gpu: usize, card: &Card) -> Node {
 }
 
 fn caches(chip: &Chip, first_unit: u32) -> Vec<Properties> {
-    use cache_type::{DATA, INSTRUCTION};
     let (sizes, units) = (&chip.caches, chip.compute_units);
     let line = if chip.is_rdna() { 128 } else { 64 };
     let mut list = Vec::new();
     for (level, content, kib, line, shared_by) in [
-        (1, DATA, sizes.vector, line, 1),
-        (1, INSTRUCTION, 32, 64, sizes.scalar_shared_by),
-        (1, DATA, 16, 64, sizes.scalar_shared_by),
-        (1, DATA, sizes.array, line, chip.units_per_array),
-        (2, DATA, sizes.l2, line, units),
-        (3, DATA, sizes.l3, 64, units),
+        (1, CacheType::DATA, sizes.vector, line, 1),
+        (1, CacheType::INSTRUCTION, 32, 64, sizes.scalar_shared_by),
+        (1, CacheType::DATA, 16, 64, sizes.scalar_shared_by),
+        (1, CacheType::DATA, sizes.array, line, chip.units_per_array),
+        (2, CacheType::DATA, sizes.l2, line, units),
+        (3, CacheType::DATA, sizes.l3, 64, units),
     ] {
         let bits = 0..shared_by.next_multiple_of(32);
         let siblings: Vec<_> = bits.map(|bit| if bit < shared_by { "1" } else { "0" }).collect();
@@ -206,7 +212,7 @@ fn caches(chip: &Chip, first_unit: u32) -> Vec<Properties> {
                 cache_lines_per_tag: 0,
                 association: 0,
                 latency: 0,
-                type: content | cache_type::HSACU,
+                type: (content | CacheType::HSACU).bits(),
                 sibling_map: siblings,
             });
         }

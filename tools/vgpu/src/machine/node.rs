@@ -1,6 +1,6 @@
 //! A node of the topology, before it becomes files.
 
-use kfd_sys::sysfs::{capability, heap_type, link_flag, link_type};
+use kfd_sys::sysfs::{Capabilities, LinkFlags, heap_type, link_type};
 
 use super::card::Card;
 use super::options::Options;
@@ -82,7 +82,7 @@ impl Node {
         let (chip, properties) = (&card.chip, &mut self.properties);
         let mut capabilities = chip.capability;
         if options.no_svm {
-            capabilities &= !capability::SVMAPI_SUPPORTED;
+            capabilities &= !Capabilities::SVMAPI_SUPPORTED.bits();
         }
         if options.kfd == KfdVersion::V1_11 {
             capabilities &= !DEBUGGER_CAPABILITIES;
@@ -130,8 +130,8 @@ pub(super) fn apply(nodes: &mut [Node], cards: &[Card], options: &Options) {
             }
             let target = link.get("node_to").and_then(|to| card_of[to as usize]);
             if [*card, target].iter().flatten().any(|end| !end.has_atomics) {
-                let missing = link_flag::NO_ATOMICS_32_BIT | link_flag::NO_ATOMICS_64_BIT;
-                link.set("flags", link.get("flags").unwrap_or(0) | u64::from(missing));
+                let missing = LinkFlags::NO_ATOMICS_32_BIT | LinkFlags::NO_ATOMICS_64_BIT;
+                link.set("flags", link.get("flags").unwrap_or(0) | u64::from(missing.bits()));
             }
             target.is_none_or(|target| !target.chip.has_small_bar)
         };

@@ -25,7 +25,9 @@ fn m14_the_kernel_decides_whether_an_apus_vram_is_gtt() {
     assert_eq!(sizes("ram=8G,vram=6G"), [6144, 4096, 6144]);
     assert_eq!(vram_bytes(&Process::opened("gfx1034", "ram=2G")) / MIB, 4080);
 
-    let is_apu = |name: &&str| device_info(&Process::opened(name, "")).ids_flags & 1 != 0;
+    let is_apu = |name: &&str| {
+        device_info(&Process::opened(name, "")).ids_flags.contains(kfd_sys::drm::IdsFlags::FUSION)
+    };
     assert_eq!(
         hsa_vgpu::Machine::targets().filter(is_apu).collect::<Vec<_>>().join(" "),
         "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153"

@@ -1,6 +1,6 @@
 //! C: clocks. The tests compare readings by their order, and never by how long something took.
 
-use kfd_sys::amd::queue_property;
+use kfd_sys::amd::QueueProperties;
 
 use crate::harness::*;
 
@@ -42,10 +42,13 @@ fn c2_only_a_profiled_queue_stamps_its_signals() {
             assert_eq!(process.completion(signal), Done);
             [signal.start_ts.load(SeqCst), signal.end_ts.load(SeqCst)]
         };
-        queue.fields().queue_properties.fetch_or(queue_property::ENABLE_PROFILING, SeqCst);
+        queue.fields().queue_properties.fetch_or(QueueProperties::ENABLE_PROFILING.bits(), SeqCst);
         let (before, [start, end], after) = (ticks(&process), stamps(), ticks(&process));
         assert!([before, start, end, after].is_sorted());
-        queue.fields().queue_properties.fetch_and(!queue_property::ENABLE_PROFILING, SeqCst);
+        queue
+            .fields()
+            .queue_properties
+            .fetch_and(!QueueProperties::ENABLE_PROFILING.bits(), SeqCst);
         queue.update(|_| ()).unwrap();
         assert_eq!(stamps(), [0, 0]);
     }

@@ -45,7 +45,7 @@ fn v4_on_gfx8_the_address_decides_coherence() {
         process.queue().complete(Signal(buffer))
     };
     assert_eq!(signal_in(COHERENT, GTT | WRITABLE), Done);
-    assert_eq!(signal_in(0, SYSTEM), Objected("M4"));
+    assert_eq!(signal_in(AllocFlags::empty(), SYSTEM), Objected("M4"));
 
     let process = polaris("");
     let queue = process.queue();

@@ -5,7 +5,7 @@ use kfd_sys::kfd::svm_attribute;
 
 use crate::harness::*;
 
-const PINNED: u32 = USERPTR | WRITABLE | COHERENT;
+const PINNED: AllocFlags = USERPTR.union(WRITABLE).union(COHERENT);
 
 fn pin(process: &Process, gpu_side: Buffer, cpu_address: u64) -> Result<Buffer, Errno> {
     process.allocate_at(0, PINNED, Buffer { mmap_offset: cpu_address, ..gpu_side })
@@ -45,7 +45,7 @@ fn m2_pages_are_read_only_unless_writable() {
 
 #[test]
 fn m2_what_the_gpu_fetches_is_executable() {
-    const NO_EXECUTE: u32 = SYSTEM & !EXECUTABLE;
+    const NO_EXECUTE: AllocFlags = SYSTEM.difference(EXECUTABLE);
     let changes: [fn(&Process, &mut Plan); 4] = [
         |process, plan| plan.set_ring(process.buffer(NO_EXECUTE, PAGE)),
         |process, plan| plan.set_end_of_pipe(process.buffer(COARSE & !EXECUTABLE, PAGE)),
@@ -113,7 +113,7 @@ fn m3_coarse_memory_is_stale_until_an_acquire() {
 
 #[test]
 fn m4_rings_indices_and_signals_are_coherent() {
-    const CACHED: u32 = SYSTEM & !(COHERENT | UNCACHED);
+    const CACHED: AllocFlags = SYSTEM.difference(COHERENT.union(UNCACHED));
     for target in TARGETS {
         let start = || Process::start(target, "");
         let ring = start().try_queue(|process, plan| plan.set_ring(process.buffer(CACHED, PAGE)));

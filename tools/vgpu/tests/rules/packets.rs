@@ -173,7 +173,10 @@ fn a6_a_change_of_the_profiling_bit_waits_for_a_change_of_the_queue() {
             signal.end_ts.load(SeqCst) != 0
         };
         assert!(!is_stamped());
-        queue.fields().queue_properties.fetch_or(amd::queue_property::ENABLE_PROFILING, SeqCst);
+        queue
+            .fields()
+            .queue_properties
+            .fetch_or(amd::QueueProperties::ENABLE_PROFILING.bits(), SeqCst);
         assert!(!is_stamped());
         change(&queue);
         assert!(is_stamped());

@@ -1,7 +1,7 @@
 //! Several GPUs: hives and their copy engines, and the memory that they share with the CPU.
 
 use kfd_sys::Ioctl;
-use kfd_sys::kfd::{SvmAttribute, queue_type, svm_attribute, svm_flag, svm_location, svm_op};
+use kfd_sys::kfd::{SvmAttribute, SvmFlags, queue_type, svm_attribute, svm_location, svm_op};
 
 use crate::harness::*;
 
@@ -67,11 +67,11 @@ fn m15_an_answer_passes_over_pages_without_attributes() {
     assert_eq!(ask(&process, whole, PREFETCH_LOC, 0).1, id);
     assert_eq!(fill(&process, first), Done);
 
-    process.svm(second, SET_FLAGS, svm_flag::GPU_RO).unwrap();
+    process.svm(second, SET_FLAGS, SvmFlags::GPU_RO.bits()).unwrap();
     assert_eq!(ask(&process, whole, ACCESS, id), (NO_ACCESS, id));
     assert_eq!(ask(&process, whole, PREFETCH_LOC, 0).1, svm_location::UNDEFINED);
     let flags = [SET_FLAGS, CLR_FLAGS].map(|kind| ask(&process, whole, kind, 0).1);
-    assert_eq!(flags.map(|bits| bits & svm_flag::GPU_RO), [0, 0]);
+    assert_eq!(flags.map(|bits| bits & SvmFlags::GPU_RO.bits()), [0, 0]);
     assert_eq!(fill(&process, second), NotPresent(second.address));
 }
 

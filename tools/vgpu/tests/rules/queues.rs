@@ -1,7 +1,7 @@
 //! Q: creating, changing and destroying queues.
 
 use kfd_sys::aql;
-use kfd_sys::kfd::{svm_attribute, svm_flag};
+use kfd_sys::kfd::{SvmFlags, svm_attribute};
 
 use crate::harness::*;
 
@@ -158,11 +158,11 @@ fn q8_gfx1100_has_more_registers_to_save() {
     assert_eq!(TARGETS.map(with_small_files), [Done, Done, Refused(EINVAL)]);
 }
 
-fn move_to_svm(process: &Process, plan: &mut Plan, flags: u32) {
+fn move_to_svm(process: &Process, plan: &mut Plan, flags: SvmFlags) {
     let sizes = SaveArea::of(process);
     let area = process.host_memory(sizes.total());
     process.svm_share(area).unwrap();
-    process.svm(area, svm_attribute::SET_FLAGS, svm_flag::GPU_EXEC | flags).unwrap();
+    process.svm(area, svm_attribute::SET_FLAGS, (SvmFlags::GPU_EXEC | flags).bits()).unwrap();
     plan.set_save_area(area, sizes);
 }
 
@@ -177,9 +177,11 @@ fn q9_the_save_area_is_one_mapping_with_the_debuggers_part() {
         plan.set_save_area(process.buffer(SYSTEM, sizes.total() + PAGE), sizes);
     });
     assert_by_kernel([Done; 3], |process, plan| {
-        move_to_svm(process, plan, svm_flag::GPU_ALWAYS_MAPPED)
+        move_to_svm(process, plan, SvmFlags::GPU_ALWAYS_MAPPED)
     });
-    assert_by_kernel(refused_unless_old(Done), |process, plan| move_to_svm(process, plan, 0));
+    assert_by_kernel(refused_unless_old(Done), |process, plan| {
+        move_to_svm(process, plan, SvmFlags::empty())
+    });
 }
 
 #[test]
@@ -216,7 +218,7 @@ fn q11_a_queue_is_destroyed_before_its_buffers() {
 
     let process = Process::start("gfx1030", "");
     let mut plan = Plan::new(&process);
-    move_to_svm(&process, &mut plan, svm_flag::GPU_ALWAYS_MAPPED);
+    move_to_svm(&process, &mut plan, SvmFlags::GPU_ALWAYS_MAPPED);
     assert_eq!(process.judge(plan.create(&process)), Done);
     process.munmap(plan.save_area);
     assert_eq!(process.trouble(), Some(Objected("Q11")));

@@ -1,6 +1,6 @@
 //! S: scratch.
 
-use kfd_sys::amd::queue_property;
+use kfd_sys::amd::QueueProperties;
 use kfd_sys::aql;
 
 use crate::harness::*;
@@ -133,7 +133,7 @@ fn s7_single_use_scratch_is_given_back_before_the_queue_goes_on() {
         let (queue, (dispatch, sum)) = (process.queue(), spill(&process));
         let (_, next) = (queue.submit(dispatch), queue.submit(barrier()));
         stall(&queue);
-        queue.fields().queue_properties.fetch_or(queue_property::USE_SCRATCH_ONCE, SeqCst);
+        queue.fields().queue_properties.fetch_or(QueueProperties::USE_SCRATCH_ONCE.bits(), SeqCst);
         let scratch = supply(&queue, dispatch.private_segment_size);
         assert_eq!((stall(&queue), sum.read(0)), (512, 496u64));
 
@@ -142,7 +142,10 @@ fn s7_single_use_scratch_is_given_back_before_the_queue_goes_on() {
         queue.inactive.set(0);
         process.let_queues_run();
         assert_eq!(next.get(), 1);
-        queue.fields().queue_properties.fetch_and(!queue_property::USE_SCRATCH_ONCE, SeqCst);
+        queue
+            .fields()
+            .queue_properties
+            .fetch_and(!QueueProperties::USE_SCRATCH_ONCE.bits(), SeqCst);
         assert_eq!(process.completion(next), Done);
     }
 }

@@ -19,7 +19,7 @@ fn assert_objection(
 }
 
 /// A buffer whose words count up from 1.
-fn numbered(process: &Process, flags: u32) -> Buffer {
+fn numbered(process: &Process, flags: AllocFlags) -> Buffer {
     let buffer = process.buffer(flags, PAGE);
     buffer.write(0, std::array::from_fn::<u32, 1024, _>(|word| word as u32 + 1));
     buffer

@@ -6,11 +6,11 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 
 use kfd_sys::Ioctl;
-use kfd_sys::drm::{self, domain, metadata_op, va_flag, va_op};
+use kfd_sys::drm::{self, Domains, VaFlags, metadata_op, va_op};
 
 use crate::harness::*;
 
-const READ_WRITE: u32 = va_flag::PAGE_READABLE | va_flag::PAGE_WRITEABLE;
+const READ_WRITE: VaFlags = VaFlags::PAGE_READABLE.union(VaFlags::PAGE_WRITEABLE);
 
 fn export(process: &Process, Buffer { handle, .. }: Buffer) -> Result<File, Errno> {
     let answer = process.call(kfd::ExportDmabuf { handle, ..Default::default() })?;
@@ -46,7 +46,13 @@ impl<'a> Render<'a> {
         self.call(drm::PrimeImport { fd: dmabuf.as_raw_fd(), ..Default::default() }).unwrap().handle
     }
 
-    fn map(self, handle: u32, place: Buffer, offset_in_bo: u64, flags: u32) -> Result<(), Errno> {
+    fn map(
+        self,
+        handle: u32,
+        place: Buffer,
+        offset_in_bo: u64,
+        flags: VaFlags,
+    ) -> Result<(), Errno> {
         let (operation, va_address, map_size) = (va_op::MAP, place.address, place.bytes);
         self.call(drm::GemVa {
             handle,
@@ -72,7 +78,8 @@ impl<'a> Render<'a> {
 
     /// A page of VRAM as a graphics driver exports it.
     fn graphics_buffer(self, metadata: u32) -> File {
-        let request = drm::GemCreate { bo_size: PAGE, domains: domain::VRAM, ..Default::default() };
+        let request =
+            drm::GemCreate { bo_size: PAGE, domains: Domains::VRAM, ..Default::default() };
         let handle = self.call(request).unwrap().bo_size as u32;
         let mut note =
             drm::GemMetadata { handle, op: metadata_op::SET_METADATA, ..Default::default() };
@@ -143,7 +150,7 @@ fn i2_a_dmabuf_is_the_whole_buffer_and_no_other() {
 fn i2_a_dmabuf_does_not_say_that_it_is_public() {
     let process = Process::acquired("gfx1030", "");
     let dmabuf = export(&process, process.allocate(COARSE | PUBLIC, PAGE).unwrap()).unwrap();
-    assert_eq!(describe(&process, &dmabuf).unwrap().flags, kfd::alloc_flag::VRAM);
+    assert_eq!(describe(&process, &dmabuf).unwrap().flags, VRAM);
 }
 
 #[test]
@@ -211,9 +218,9 @@ fn i3_a_mapping_is_whole_free_pages_with_the_rights_it_was_given() {
 
     render.map(handle, place, 0, READ_WRITE).and(render.mmap(handle, place)).unwrap();
     process.assert_writable(place);
-    assert_eq!(render.map(handle, place, 0, va_flag::PAGE_READABLE), Err(EINVAL));
+    assert_eq!(render.map(handle, place, 0, VaFlags::PAGE_READABLE), Err(EINVAL));
     assert_eq!([(); 2].map(|()| render.unmap(handle, place.address)), [Ok(()), Err(ENOENT)]);
-    render.map(handle, place, 0, va_flag::PAGE_READABLE).unwrap();
+    render.map(handle, place, 0, VaFlags::PAGE_READABLE).unwrap();
     assert_eq!(process.gpu_store(place.address, 1), ReadOnly(place.address));
 }
 
@@ -223,7 +230,7 @@ fn i3_a_mapping_made_during_an_eviction_is_never_written() {
     let (render, dmabuf) = (Render::acquired(&process, 0), physical_memory(&process, 8 << 20));
     let (handle, [during, after]) =
         (render.import(&dmabuf), [(); 2].map(|()| process.host_memory(PAGE)));
-    let hog = drm::GemCreate { bo_size: 60 << 20, domains: domain::VRAM, ..Default::default() };
+    let hog = drm::GemCreate { bo_size: 60 << 20, domains: Domains::VRAM, ..Default::default() };
     render.call(hog).unwrap();
     render.map(handle, during, 0, READ_WRITE).unwrap();
     // KFD's mapping of any buffer brings the page tables back.
@@ -286,10 +293,11 @@ fn a_graphics_buffer_is_dirty_unless_it_is_cleared_and_fits_its_domain() {
     let create = |domains, bo_size, domain_flags| {
         render.call(drm::GemCreate { bo_size, domains, domain_flags, ..Default::default() })
     };
-    let handle = create(domain::VRAM, PAGE, drm::create_flag::VRAM_CLEARED).unwrap().bo_size as u32;
+    let handle =
+        create(Domains::VRAM, PAGE, drm::CreateFlags::VRAM_CLEARED).unwrap().bo_size as u32;
     let fd = render.call(drm::PrimeExport { handle, ..Default::default() }).unwrap().fd;
     // SAFETY: the descriptor is new.
     assert_eq!(word_at(&unsafe { File::from_raw_fd(fd) }, 0), 0);
-    assert_eq!(create(domain::GTT, 64 << 20, 0).err(), Some(ENOMEM));
-    assert!(create(domain::VRAM, 64 << 20, 0).is_ok());
+    assert_eq!(create(Domains::GTT, 64 << 20, drm::CreateFlags::empty()).err(), Some(ENOMEM));
+    assert!(create(Domains::VRAM, 64 << 20, drm::CreateFlags::empty()).is_ok());
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use kfd_sys::sysfs::{heap_type, link_flag, link_type};
+use kfd_sys::sysfs::{Capabilities, LinkFlags, heap_type, link_type};
 
 use super::records::{Bank, Cache, Link, Properties};
 use super::tree::Tree;
@@ -158,8 +158,12 @@ impl Node {
         self.banks.iter().any(|bank| bank.heap_type == heap_type::FB_PUBLIC)
     }
 
-    pub fn has_capability(&self, bit: u32) -> bool {
-        self.properties.capability & bit != 0
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::from_bits_retain(self.properties.capability)
+    }
+
+    pub fn has_capability(&self, capability: Capabilities) -> bool {
+        self.capabilities().contains(capability)
     }
 
     /// As `rocminfo` prints it, if the GPU has a serial number.
@@ -177,16 +181,16 @@ impl Node {
 
 impl Link {
     pub fn has_64_bit_atomics(&self) -> bool {
-        self.flags & link_flag::NO_ATOMICS_64_BIT == 0
+        !LinkFlags::from_bits_retain(self.flags).contains(LinkFlags::NO_ATOMICS_64_BIT)
     }
 
     pub fn carries_memory_traffic(&self) -> bool {
-        !self.has_flag(link_flag::NO_PEER_TO_PEER_DMA)
+        !self.has_flag(LinkFlags::NO_PEER_TO_PEER_DMA)
     }
 
     /// The flags count only if the first of them is set.
-    pub fn has_flag(&self, flag: u32) -> bool {
-        self.flags & link_flag::ENABLED != 0 && self.flags & flag != 0
+    pub fn has_flag(&self, flag: LinkFlags) -> bool {
+        LinkFlags::from_bits_retain(self.flags).contains(LinkFlags::ENABLED | flag)
     }
 
     pub fn is_xgmi(&self) -> bool {

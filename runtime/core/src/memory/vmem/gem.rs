@@ -5,7 +5,7 @@
 
 use std::os::fd::AsRawFd;
 
-use kfd_sys::drm::{GemClose, GemVa, PrimeImport, va_flag, va_op};
+use kfd_sys::drm::{GemClose, GemVa, PrimeImport, VaFlags, va_op};
 
 use super::physical::Physical;
 use super::retry::twice;
@@ -24,11 +24,11 @@ pub unsafe fn map(
     writable: bool,
 ) -> Result<u32> {
     let handle = open(gpu, memory)?;
-    let writing = if writable { va_flag::PAGE_WRITEABLE } else { 0 };
+    let writing = if writable { VaFlags::PAGE_WRITEABLE } else { VaFlags::empty() };
     let mut request = GemVa {
         handle,
         operation: va_op::MAP,
-        flags: va_flag::PAGE_READABLE | va_flag::PAGE_EXECUTABLE | writing,
+        flags: VaFlags::PAGE_READABLE | VaFlags::PAGE_EXECUTABLE | writing,
         va_address: address,
         offset_in_bo: offset,
         map_size: bytes as u64,

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use kfd_sys::amd::{self, queue_property, queue_type};
+use kfd_sys::amd::{self, QueueProperties, queue_type};
 use kfd_sys::aql::{PACKET_SIZE, fence_scope, header_shift, packet_type, vendor_format};
 use zerocopy::transmute;
 
@@ -123,12 +123,12 @@ impl AqlEngine {
         Ok(context.space()?.shared(self.descriptor, false, using)?)
     }
 
-    fn has_property(&self, context: &Context<'_>, property: u32) -> Result<bool, Stop> {
-        self.read(context, |fields| fields.queue_properties.load(SeqCst) & property != 0)
+    fn has_property(&self, context: &Context<'_>, property: QueueProperties) -> Result<bool, Stop> {
+        self.read(context, |fields| fields.queue_properties.load(SeqCst) & property.bits() != 0)
     }
 
     fn is_profiled(&self, context: &Context<'_>) -> Result<bool, Stop> {
-        let in_memory = || self.has_property(context, queue_property::ENABLE_PROFILING);
+        let in_memory = || self.has_property(context, QueueProperties::ENABLE_PROFILING);
         self.is_profiled.map_or_else(in_memory, Ok)
     }
 
@@ -322,7 +322,7 @@ impl AqlEngine {
                 State::ReturningScratch
             }
             State::ReturningScratch
-                if !self.has_property(context, queue_property::USE_SCRATCH_ONCE)? =>
+                if !self.has_property(context, QueueProperties::USE_SCRATCH_ONCE)? =>
             {
                 State::Running
             }
@@ -363,7 +363,7 @@ impl AqlEngine {
             Start::Done => {}
             Start::Running(job) => {
                 if packet.uses_scratch()
-                    && self.has_property(context, queue_property::USE_SCRATCH_ONCE)?
+                    && self.has_property(context, QueueProperties::USE_SCRATCH_ONCE)?
                 {
                     self.state = State::BorrowingScratch;
                 }

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sys::amd::{self, queue_property};
+use kfd_sys::amd::{self, QueueProperties};
 
 use super::context::Context;
 use crate::report::{Stop, log, require};
@@ -35,7 +35,8 @@ pub(super) fn find(context: &Context<'_>) -> Result<u64, Stop> {
     let fields = context.space()?.shared(descriptor, false, |fields: &amd::Queue| {
         log!(context.hardware, "amd-queue {context} {fields:x?}");
         let narrow = |field: &AtomicU32| u64::from(field.load(Relaxed));
-        let is_64_bit = narrow(&fields.queue_properties) & u64::from(queue_property::IS_PTR64);
+        let is_64_bit =
+            narrow(&fields.queue_properties) & u64::from(QueueProperties::IS_PTR64.bits());
         [
             (
                 "read_dispatch_id_field_base_byte_offset",
@@ -56,7 +57,7 @@ pub(super) fn find(context: &Context<'_>) -> Result<u64, Stop> {
             ),
             ("max_cu_id", narrow(&fields.max_cu_id), u64::from(chip.compute_units - 1)),
             ("max_wave_id", narrow(&fields.max_wave_id), u64::from(chip.waves_per_unit() - 1)),
-            ("64-bit property", is_64_bit, queue_property::IS_PTR64.into()),
+            ("64-bit property", is_64_bit, QueueProperties::IS_PTR64.bits().into()),
         ]
     })?;
     for (name, found, expected) in fields {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{self, alloc_flag};
+use kfd_sys::kfd::{self, AllocFlags};
 
 use super::coherence;
 use super::offsets::{Window, buffer_offset};
@@ -62,15 +62,15 @@ fn is_within_reach(gpu: &Gpu, owner: &Gpu, kind: Kind) -> bool {
 }
 
 /// The first of these flags decides (M1).
-fn kind(flags: u32) -> Option<Kind> {
+fn kind(flags: AllocFlags) -> Option<Kind> {
     let kinds = [
-        (alloc_flag::VRAM, Kind::Vram),
-        (alloc_flag::GTT, Kind::Gtt),
-        (alloc_flag::USERPTR, Kind::Userptr),
-        (alloc_flag::DOORBELL, Kind::Doorbells),
-        (alloc_flag::MMIO_REMAP, Kind::Registers),
+        (AllocFlags::VRAM, Kind::Vram),
+        (AllocFlags::GTT, Kind::Gtt),
+        (AllocFlags::USERPTR, Kind::Userptr),
+        (AllocFlags::DOORBELL, Kind::Doorbells),
+        (AllocFlags::MMIO_REMAP, Kind::Registers),
     ];
-    kinds.into_iter().find(|(flag, _)| flags & flag != 0).map(|(_, kind)| kind)
+    kinds.into_iter().find(|&(flag, _)| flags.contains(flag)).map(|(_, kind)| kind)
 }
 
 pub(super) fn allocate(
@@ -84,7 +84,7 @@ pub(super) fn allocate(
     ensure(args.va_addr == 0 || !is_svm(args.va_addr), libc::EADDRINUSE)?;
     let checks_pages = kind == Some(Kind::Userptr) && options.kfd >= KfdVersion::V1_17;
     ensure(!(checks_pages && is_svm(args.mmap_offset)), libc::EADDRINUSE)?;
-    let public_vram = kind == Some(Kind::Vram) && args.flags & alloc_flag::PUBLIC != 0;
+    let public_vram = kind == Some(Kind::Vram) && args.flags.contains(AllocFlags::PUBLIC);
     ensure(!(public_vram && system.gpu_by_id(args.gpu_id)?.chip.has_small_bar), libc::EINVAL)?;
     let gpu = system.bound_gpu(process, args.gpu_id, libc::ENODEV)?;
     let kind = kind.ok_or(libc::EINVAL)?;
@@ -245,8 +245,8 @@ fn flush(process: &mut Process, handle: u64, gpu: &Gpu) {
         pages: buffer.pages.clone(),
         origin: range.start,
         handle: Some(handle),
-        writable: buffer.flags & alloc_flag::WRITABLE != 0,
-        executable: buffer.flags & alloc_flag::EXECUTABLE != 0,
+        writable: buffer.flags.contains(AllocFlags::WRITABLE),
+        executable: buffer.flags.contains(AllocFlags::EXECUTABLE),
         coherent: coherence::is_coherent(gpu, device.policy.as_ref(), &range, buffer.flags),
     };
     for origin in range.step_by(buffer.bytes as usize) {

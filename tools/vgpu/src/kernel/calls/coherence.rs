@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kfd_sys::kfd::{self, cache_policy};
+use kfd_sys::kfd::{self, AllocFlags, cache_policy};
 
 use crate::host::{ADDRESS_LIMIT, Errno, ensure};
 use crate::kernel::memory::{Entry, Gpu};
@@ -19,12 +19,12 @@ pub(super) fn is_coherent(
     gpu: &Gpu,
     policy: Option<&Policy>,
     range: &Range<u64>,
-    flags: u32,
+    flags: AllocFlags,
 ) -> bool {
     if gpu.chip.is_legacy() {
         policy.is_none_or(|policy| policy.is_coherent(range))
     } else {
-        flags & COHERENCE_FLAGS != 0
+        flags.intersects(COHERENCE_FLAGS)
     }
 }
 

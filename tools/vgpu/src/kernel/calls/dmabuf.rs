@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
-use kfd_sys::kfd::{self, alloc_flag};
+use kfd_sys::kfd::{self, AllocFlags};
 use nix::fcntl::{FcntlArg, fcntl};
 
 use super::buffers;
@@ -51,7 +51,7 @@ fn first_export<'a>(
         return Err(system.not_emulated(gpu, message));
     }
     let metadata: String = object.metadata.iter().map(|byte| format!("{byte:02x}")).collect();
-    let name = format!("{NAME} {:x} {:x} {metadata}", gpu.id, object.flags);
+    let name = format!("{NAME} {:x} {:x} {metadata}", gpu.id, object.flags.bits());
     let name = CString::new(name).map_err(|_| libc::EINVAL)?;
     let paused: Vec<_> = system.gpus.iter().map(|gpu| gpu.space.write()).collect();
     // SAFETY: the GPUs are paused, and mapping and unmapping need the process, which is borrowed.
@@ -83,7 +83,7 @@ pub(super) fn import_object(
             backing
         }
     };
-    Ok(Object { backing, owner, flags, metadata })
+    Ok(Object { backing, owner, flags: AllocFlags::from_bits_retain(flags), metadata })
 }
 
 fn parse_name(link: &str) -> Option<(u32, u32, Vec<u8>)> {
@@ -121,7 +121,7 @@ pub(super) fn describe(
     ensure(args.metadata_size <= room, libc::EINVAL)?;
     args.gpu_id = system.gpus[object.owner].id;
     // The driver forgets PUBLIC when it allocates (I2).
-    args.flags = if object.is_vram() { alloc_flag::VRAM } else { alloc_flag::GTT };
+    args.flags = if object.is_vram() { AllocFlags::VRAM } else { AllocFlags::GTT };
     if args.metadata_ptr != 0 {
         host::write_user(args.metadata_ptr, &object.metadata[..])?;
     }
@@ -142,7 +142,7 @@ pub(super) fn import(
     let kind = if object.is_vram() && is_native { Kind::Vram } else { Kind::Gtt };
     let buffer = Buffer {
         kind,
-        flags: object.flags & COHERENCE_FLAGS | alloc_flag::WRITABLE | alloc_flag::EXECUTABLE,
+        flags: object.flags & COHERENCE_FLAGS | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE,
         owner,
         address: args.va_addr,
         bytes: object.backing.bytes(),

@@ -1,7 +1,7 @@
 //! The ioctls of a render node.
 
-use kfd_sys::drm::{DeviceInfo, HeapInfo, Info, Version, ids_flag, query};
-use kfd_sys::sysfs::capability;
+use kfd_sys::drm::{DeviceInfo, HeapInfo, IdsFlags, Info, Version, query};
+use kfd_sys::sysfs::Capabilities;
 use zerocopy::IntoBytes;
 
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
@@ -80,8 +80,8 @@ fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
     let high_addresses = |address: u64| if chip.is_legacy() { 0 } else { address.wrapping_neg() };
     DeviceInfo {
         device_id: chip.device_id,
-        chip_rev: (chip.capability & capability::ASIC_REVISION_MASK)
-            >> capability::ASIC_REVISION_SHIFT,
+        chip_rev: Capabilities::from_bits_retain(chip.capability)
+            .field(Capabilities::ASIC_REVISION_MASK),
         external_rev: chip.external_revision,
         pci_rev: chip.pci_revision,
         family: chip.family,
@@ -93,7 +93,7 @@ fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
         cu_active_number: chip.compute_units,
         cu_bitmap,
         num_rb_pipes: 4 * engines,
-        ids_flags: if chip.is_apu { ids_flag::FUSION } else { 0 },
+        ids_flags: if chip.is_apu { IdsFlags::FUSION } else { IdsFlags::empty() },
         num_hw_gfx_contexts: 8,
         virtual_address_offset: LOWEST_ADDRESS,
         virtual_address_max: gpu.card.address_limit(system.options()),

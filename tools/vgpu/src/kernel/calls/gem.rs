@@ -6,8 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kfd_sys::drm::{self, create_flag, domain, metadata_op, va_flag, va_op};
-use kfd_sys::kfd::alloc_flag;
+use kfd_sys::drm::{self, CreateFlags, Domains, VaFlags, metadata_op, va_op};
+use kfd_sys::kfd::AllocFlags;
 use zerocopy::IntoBytes;
 
 use super::buffers::check_addresses;
@@ -60,16 +60,17 @@ impl RenderFile<'_> {
     /// How a graphics driver allocates. KFD's count of available memory leaves such buffers out.
     /// One that finds no room evicts the page tables, which nothing but `GEM_VA` notices.
     pub fn create(self, process: &mut Process, args: &mut drm::GemCreate) -> Result<(), Errno> {
-        let known = create_flag::CPU_ACCESS_REQUIRED
-            | create_flag::CPU_GTT_USWC
-            | create_flag::VRAM_CLEARED;
-        let domains = domain::VRAM | domain::GTT;
-        let is_plain =
-            args.domains != 0 && args.domains & !domains | args.domain_flags & !known == 0;
+        let known = CreateFlags::CPU_ACCESS_REQUIRED
+            | CreateFlags::CPU_GTT_USWC
+            | CreateFlags::VRAM_CLEARED;
+        let domains = Domains::VRAM | Domains::GTT;
+        let is_plain = !args.domains.is_empty()
+            && domains.contains(args.domains)
+            && known.contains(args.domain_flags);
         self.emulated(is_plain, "GEM_CREATE with this domain or flag")?;
         let bytes = args.bo_size.checked_next_multiple_of(PAGE).ok_or(libc::ENOMEM)?;
         ensure(bytes != 0, libc::EINVAL)?;
-        let is_vram = args.domains & domain::VRAM != 0;
+        let is_vram = args.domains.contains(Domains::VRAM);
         let most =
             if is_vram { self.gpu.chip.vram_bytes } else { self.system.options().gtt_bytes() };
         ensure(bytes < most, libc::ENOMEM)?;
@@ -77,9 +78,9 @@ impl RenderFile<'_> {
             *process.gem.evictions.entry(self.gpu.index).or_default() += 1;
             process.gem.evicted.insert(self.gpu.index);
         }
-        let flags = if is_vram { alloc_flag::VRAM } else { alloc_flag::GTT };
+        let flags = if is_vram { AllocFlags::VRAM } else { AllocFlags::GTT };
         let backing = process.allocate_pages(bytes)?;
-        if is_vram && args.domain_flags & create_flag::VRAM_CLEARED == 0 {
+        if is_vram && !args.domain_flags.contains(CreateFlags::VRAM_CLEARED) {
             backing.fill_with_garbage()?;
         }
         let object = Object { backing, owner: self.gpu.index, flags, metadata: Vec::new() };
@@ -145,8 +146,8 @@ impl RenderFile<'_> {
     }
 
     pub fn change_mapping(self, process: &mut Process, args: &mut drm::GemVa) -> Result<(), Errno> {
-        let rights = va_flag::PAGE_READABLE | va_flag::PAGE_WRITEABLE | va_flag::PAGE_EXECUTABLE;
-        let hints = va_flag::DELAY_UPDATE | va_flag::MTYPE_MASK | va_flag::PAGE_NOALLOC;
+        let rights = VaFlags::PAGE_READABLE | VaFlags::PAGE_WRITEABLE | VaFlags::PAGE_EXECUTABLE;
+        let hints = VaFlags::DELAY_UPDATE | VaFlags::MTYPE_MASK | VaFlags::PAGE_NOALLOC;
         let end = args.va_address.checked_add(args.map_size).ok_or(libc::EINVAL)?;
         self.emulated(
             args.va_address < ADDRESS_LIMIT.wrapping_neg(),
@@ -154,10 +155,10 @@ impl RenderFile<'_> {
         )?;
         let limit = self.gpu.card.address_limit(self.system.options());
         ensure(args.va_address >= LOWEST_ADDRESS && end <= limit, libc::EINVAL)?;
-        let is_sparse = args.flags & !va_flag::DELAY_UPDATE == va_flag::PAGE_PRT;
-        ensure(args.flags & !(rights | hints) == 0 || is_sparse, libc::EINVAL)?;
+        let is_sparse = args.flags - VaFlags::DELAY_UPDATE == VaFlags::PAGE_PRT;
+        ensure((rights | hints).contains(args.flags) || is_sparse, libc::EINVAL)?;
         ensure((va_op::MAP..=va_op::REPLACE).contains(&args.operation), libc::EINVAL)?;
-        let is_plain = args.operation <= va_op::UNMAP && args.flags & !rights == 0;
+        let is_plain = args.operation <= va_op::UNMAP && rights.contains(args.flags);
         self.emulated(is_plain, "GEM_VA with this operation or flag")?;
         let object = self.object(process, args.handle)?.clone();
         if args.operation == va_op::MAP {
@@ -185,7 +186,7 @@ impl RenderFile<'_> {
         let is_acquired = self.is_acquired(process);
         ensure(!self.client(process).mappings.overlaps(&range), libc::EINVAL)?;
         ensure(!(is_acquired && self.gpu.space.read().entries().overlaps(&range)), libc::EINVAL)?;
-        self.emulated(args.flags & va_flag::PAGE_READABLE != 0, "a page that cannot be read")?;
+        self.emulated(args.flags.contains(VaFlags::PAGE_READABLE), "a page that cannot be read")?;
         self.client(process).mappings.insert(range.clone(), args.handle);
         if !is_acquired {
             return Ok(());
@@ -204,8 +205,8 @@ impl RenderFile<'_> {
             pages: object.pages(),
             origin: range.start.wrapping_sub(args.offset_in_bo),
             handle: None,
-            writable: args.flags & va_flag::PAGE_WRITEABLE != 0,
-            executable: args.flags & va_flag::PAGE_EXECUTABLE != 0,
+            writable: args.flags.contains(VaFlags::PAGE_WRITEABLE),
+            executable: args.flags.contains(VaFlags::PAGE_EXECUTABLE),
             coherent: coherence::is_coherent(self.gpu, policy, &range, object.flags),
         };
         self.gpu.space.write().map(range, entry);

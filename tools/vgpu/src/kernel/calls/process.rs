@@ -120,7 +120,7 @@ pub(super) fn runtime_enable(
     process: &mut Process,
     args: &mut kfd::RuntimeEnable,
 ) -> Result<(), Errno> {
-    let enable = args.mode_mask & kfd::runtime_mode::ENABLE_MASK != 0;
+    let enable = args.mode_mask.contains(kfd::RuntimeMode::ENABLE_MASK);
     if enable {
         ensure(!system.interrupts.runtime_enabled.load(Ordering::Acquire), libc::EBUSY)?;
         ensure(process.queues.is_empty(), libc::EEXIST)?;

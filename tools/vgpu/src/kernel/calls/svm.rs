@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use kfd_sys::kfd::{self, SvmAttribute, svm_attribute, svm_flag, svm_location, svm_op};
-use kfd_sys::sysfs::capability;
+use kfd_sys::kfd::{self, SvmAttribute, SvmFlags, svm_attribute, svm_location, svm_op};
+use kfd_sys::sysfs::Capabilities;
 
 use super::xnack;
 use crate::host::{self, Errno, PAGE, ensure};
@@ -17,7 +17,7 @@ use crate::range_map::overlap;
 use crate::report::{log, objection};
 
 fn has_svm(gpu: &Gpu) -> bool {
-    gpu.chip.capability & capability::SVMAPI_SUPPORTED != 0
+    Capabilities::from_bits_retain(gpu.chip.capability).contains(Capabilities::SVMAPI_SUPPORTED)
 }
 
 /// With XNACK, every GPU has access from the start (M18).
@@ -26,7 +26,7 @@ fn initial(system: &System, process: &Process) -> Attributes {
     Attributes {
         preferred: svm_location::UNDEFINED,
         prefetched: svm_location::UNDEFINED,
-        flags: svm_flag::HOST_ACCESS | svm_flag::COHERENT,
+        flags: SvmFlags::HOST_ACCESS | SvmFlags::COHERENT,
         granularity: 9,
         access: users.map(|gpu| 1 << gpu.index).sum(),
         in_place: 0,
@@ -54,8 +54,8 @@ fn changed(
                 range.access = range.access & !bit | bit_if(svm_attribute::ACCESS);
                 range.in_place = range.in_place & !bit | bit_if(svm_attribute::ACCESS_IN_PLACE);
             }
-            svm_attribute::SET_FLAGS => range.flags |= value,
-            svm_attribute::CLR_FLAGS => range.flags &= !value,
+            svm_attribute::SET_FLAGS => range.flags |= SvmFlags::from_bits_retain(value),
+            svm_attribute::CLR_FLAGS => range.flags -= SvmFlags::from_bits_retain(value),
             svm_attribute::GRANULARITY => range.granularity = value.min(0x3f),
             _ => return Err(libc::EINVAL),
         }
@@ -120,9 +120,11 @@ fn set(
                     pages: Pages::Process(part.start),
                     origin: part.start,
                     handle: None,
-                    writable: attributes.flags & svm_flag::GPU_RO == 0,
-                    executable: attributes.flags & svm_flag::GPU_EXEC != 0,
-                    coherent: attributes.flags & (svm_flag::COHERENT | svm_flag::EXT_COHERENT) != 0,
+                    writable: !attributes.flags.contains(SvmFlags::GPU_RO),
+                    executable: attributes.flags.contains(SvmFlags::GPU_EXEC),
+                    coherent: attributes
+                        .flags
+                        .intersects(SvmFlags::COHERENT | SvmFlags::EXT_COHERENT),
                 };
                 space.map(part, entry);
             }
@@ -152,10 +154,10 @@ fn get(
             svm_attribute::PREFERRED_LOC => *value = agreed(|part| part.preferred),
             svm_attribute::PREFETCH_LOC => *value = agreed(|part| part.prefetched),
             svm_attribute::SET_FLAGS => {
-                *value = parts.iter().fold(!0, |all, part| all & part.flags)
+                *value = parts.iter().fold(!0, |all, part| all & part.flags.bits())
             }
             svm_attribute::CLR_FLAGS => {
-                *value = parts.iter().fold(!0, |all, part| all & !part.flags)
+                *value = parts.iter().fold(!0, |all, part| all & !part.flags.bits())
             }
             svm_attribute::GRANULARITY => {
                 *value = parts.iter().fold(0xff, |least, part| part.granularity.min(least));

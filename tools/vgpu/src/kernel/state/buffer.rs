@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use kfd_sys::kfd::alloc_flag;
+use kfd_sys::kfd::AllocFlags;
 
 use crate::kernel::memory::Pages;
 
 /// Each of these keeps a buffer out of the L2 cache's hold (M3).
-pub(crate) const COHERENCE_FLAGS: u32 =
-    alloc_flag::COHERENT | alloc_flag::UNCACHED | alloc_flag::EXT_COHERENT;
+pub(crate) const COHERENCE_FLAGS: AllocFlags =
+    AllocFlags::COHERENT.union(AllocFlags::UNCACHED).union(AllocFlags::EXT_COHERENT);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -21,7 +21,7 @@ pub(crate) enum Kind {
 
 pub(crate) struct Buffer {
     pub kind: Kind,
-    pub flags: u32,
+    pub flags: AllocFlags,
     /// The index of the GPU that it was allocated with.
     pub owner: usize,
     pub address: u64,
@@ -40,7 +40,7 @@ impl Buffer {
     }
 
     pub fn is_coherent(&self) -> bool {
-        self.flags & COHERENCE_FLAGS != 0
+        self.flags.intersects(COHERENCE_FLAGS)
     }
 
     /// The process's memory that a userptr stands for.
@@ -53,6 +53,6 @@ impl Buffer {
 }
 
 /// How often a buffer is mapped, one copy after the other (Q16).
-pub(crate) fn copies(flags: u32) -> u64 {
-    if flags & alloc_flag::AQL_QUEUE_MEM != 0 { 2 } else { 1 }
+pub(crate) fn copies(flags: AllocFlags) -> u64 {
+    if flags.contains(AllocFlags::AQL_QUEUE_MEM) { 2 } else { 1 }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
-use kfd_sys::kfd::alloc_flag;
+use kfd_sys::kfd::AllocFlags;
 
 use crate::host::FileId;
 use crate::kernel::memory::{Backing, Pages};
@@ -15,8 +15,7 @@ pub(crate) struct Object {
     pub backing: Arc<Backing>,
     /// The index of the GPU that it was allocated with.
     pub owner: usize,
-    /// As for `ALLOC_MEMORY_OF_GPU`.
-    pub flags: u32,
+    pub flags: AllocFlags,
     /// What a graphics driver has noted about its layout.
     pub metadata: Vec<u8>,
 }
@@ -38,7 +37,7 @@ impl Dmabufs {
 
 impl Object {
     pub fn is_vram(&self) -> bool {
-        self.flags & alloc_flag::VRAM != 0
+        self.flags.contains(AllocFlags::VRAM)
     }
 
     pub fn pages(&self) -> Pages {

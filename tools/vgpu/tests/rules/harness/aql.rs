@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use kfd_sys::amd::{self, queue_property};
+use kfd_sys::amd::{self, QueueProperties};
 use kfd_sys::aql::{self, fence_scope, header_shift, packet_type};
 use zerocopy::{Immutable, IntoBytes, transmute};
 
@@ -143,7 +143,7 @@ impl Plan {
             .store((apertures.scratch_base >> 32) as u32, SeqCst);
         fields.max_cu_id.store(process.compute_units() - 1, SeqCst);
         fields.max_wave_id.store(waves - 1, SeqCst);
-        fields.queue_properties.store(queue_property::IS_PTR64, SeqCst);
+        fields.queue_properties.store(QueueProperties::IS_PTR64.bits(), SeqCst);
         fields.queue_inactive_signal.store(self.inactive.address(), SeqCst);
         // SAFETY: the struct is 256 bytes of integers, with no padding.
         place.write(0, unsafe { std::mem::transmute::<amd::Queue, [u64; 32]>(fields) });
@@ -267,7 +267,7 @@ impl Queue<'_> {
     }
 
     /// A vendor packet that runs `commands` from a new buffer with these flags (A5).
-    pub fn pm4(&self, commands: &[u32], flags: u32) -> [u32; 16] {
+    pub fn pm4(&self, commands: &[u32], flags: AllocFlags) -> [u32; 16] {
         let buffer = self.process.buffer(flags, PAGE);
         (0..).zip(commands).for_each(|(place, &word)| buffer.write(4 * place, word));
         let (low, high) = (buffer.address as u32, (buffer.address >> 32) as u32);

@@ -39,7 +39,7 @@ pub struct Code<'a> {
 
 impl<'a> Code<'a> {
     /// Allocates memory for the code of one generation, and leaves it unwritten.
-    pub fn place(process: &'a Process, generation: u32, flags: u32) -> Self {
+    pub fn place(process: &'a Process, generation: u32, flags: AllocFlags) -> Self {
         let file: &[u8] = match generation {
             8 => include_bytes!("../../kernels/gfx803.hsaco"),
             9 if process.property("gfx_target_version") >= 90400 && process.generation() == 9 => {
@@ -54,7 +54,7 @@ impl<'a> Code<'a> {
     }
 
     /// The same for any code object.
-    pub fn of(process: &'a Process, file: &'static [u8], flags: u32) -> Self {
+    pub fn of(process: &'a Process, file: &'static [u8], flags: AllocFlags) -> Self {
         let object = CodeObject::parse(file).unwrap();
         let image = process.buffer(flags, object.image_size().next_multiple_of(PAGE));
         Self { process, object, image }
@@ -70,7 +70,7 @@ impl<'a> Code<'a> {
         }
     }
 
-    pub fn load(process: &'a Process, generation: u32, flags: u32) -> Self {
+    pub fn load(process: &'a Process, generation: u32, flags: AllocFlags) -> Self {
         let code = Self::place(process, generation, flags);
         code.write(code.image, code.image.address);
         code

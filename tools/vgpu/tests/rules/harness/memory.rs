@@ -13,9 +13,10 @@ use super::*;
 pub const PAGE: u64 = 4096;
 
 /// System memory that serves for anything but scratch and an end-of-pipe buffer.
-pub const SYSTEM: u32 = GTT | WRITABLE | EXECUTABLE | COHERENT | UNCACHED;
-pub const COARSE: u32 = VRAM | WRITABLE | EXECUTABLE;
-pub const FINE: u32 = COARSE | COHERENT;
+pub const SYSTEM: AllocFlags =
+    GTT.union(WRITABLE).union(EXECUTABLE).union(COHERENT).union(UNCACHED);
+pub const COARSE: AllocFlags = VRAM.union(WRITABLE).union(EXECUTABLE);
+pub const FINE: AllocFlags = COARSE.union(COHERENT);
 
 /// The start of a range that nothing has mapped, far from where the host puts mappings of its own.
 pub fn unused_address(bytes: u64) -> u64 {
@@ -90,9 +91,9 @@ impl Process {
     }
 
     /// Ordinary memory, at addresses that suit a buffer with these flags on every GPU.
-    pub fn place_for(&self, flags: u32, bytes: u64) -> Buffer {
+    pub fn place_for(&self, flags: AllocFlags, bytes: u64) -> Buffer {
         let address = match self.gpus.iter().any(|gpu| gpu.is_legacy) {
-            true => unused_low_address(bytes, flags & COHERENT != 0),
+            true => unused_low_address(bytes, flags.contains(COHERENT)),
             false => unused_address(bytes),
         };
         self.memory_at(address, bytes)
@@ -115,7 +116,12 @@ impl Process {
     }
 
     /// Only `ALLOC_MEMORY_OF_GPU`, with the address, size and offset of `place`.
-    pub fn allocate_at(&self, gpu: usize, flags: u32, place: Buffer) -> Result<Buffer, Errno> {
+    pub fn allocate_at(
+        &self,
+        gpu: usize,
+        flags: AllocFlags,
+        place: Buffer,
+    ) -> Result<Buffer, Errno> {
         let Buffer { address: va_addr, bytes: size, mmap_offset, .. } = place;
         let gpu_id = self.gpus[gpu].id;
         let answer =
@@ -124,22 +130,22 @@ impl Process {
     }
 
     /// A buffer that the CPU sees, and no GPU yet.
-    pub fn allocate_on(&self, gpu: usize, flags: u32, bytes: u64) -> Result<Buffer, Errno> {
+    pub fn allocate_on(&self, gpu: usize, flags: AllocFlags, bytes: u64) -> Result<Buffer, Errno> {
         let place = self.place_for(flags, bytes);
         let buffer =
             self.allocate_at(gpu, flags, Buffer { mmap_offset: place.address, ..place })?;
-        if flags & (VRAM | GTT) != 0 {
+        if flags.intersects(VRAM | GTT) {
             self.mmap_device(buffer, self.gpus[gpu].render, buffer.mmap_offset)?;
         }
         Ok(buffer)
     }
 
-    pub fn allocate(&self, flags: u32, bytes: u64) -> Result<Buffer, Errno> {
+    pub fn allocate(&self, flags: AllocFlags, bytes: u64) -> Result<Buffer, Errno> {
         self.allocate_on(0, flags, bytes)
     }
 
     /// A buffer that the CPU and the first GPU see.
-    pub fn buffer(&self, flags: u32, bytes: u64) -> Buffer {
+    pub fn buffer(&self, flags: AllocFlags, bytes: u64) -> Buffer {
         let buffer = self.allocate(flags, bytes).unwrap();
         self.map(buffer, 0).unwrap();
         buffer

@@ -24,12 +24,24 @@ pub use scratch::Scratch;
 pub use sdma::{Sdma, packet};
 
 pub use Outcome::*;
-pub use kfd_sys::kfd::{self, alloc_flag::*};
+pub use kfd_sys::kfd::{self, AllocFlags};
 pub use libc::{
     EACCES, EADDRINUSE, EBADF, EBUSY, EEXIST, EFAULT, EINTR, EINVAL, EIO, ENODEV, ENOENT, ENOMEM,
     ENOSPC, ENOTTY, EPERM, ESRCH,
 };
 pub use std::sync::atomic::Ordering::SeqCst;
+
+pub const VRAM: AllocFlags = AllocFlags::VRAM;
+pub const GTT: AllocFlags = AllocFlags::GTT;
+pub const USERPTR: AllocFlags = AllocFlags::USERPTR;
+pub const DOORBELL: AllocFlags = AllocFlags::DOORBELL;
+pub const MMIO_REMAP: AllocFlags = AllocFlags::MMIO_REMAP;
+pub const UNCACHED: AllocFlags = AllocFlags::UNCACHED;
+pub const COHERENT: AllocFlags = AllocFlags::COHERENT;
+pub const AQL_QUEUE_MEM: AllocFlags = AllocFlags::AQL_QUEUE_MEM;
+pub const PUBLIC: AllocFlags = AllocFlags::PUBLIC;
+pub const EXECUTABLE: AllocFlags = AllocFlags::EXECUTABLE;
+pub const WRITABLE: AllocFlags = AllocFlags::WRITABLE;
 
 pub const TARGETS: [&str; 3] = ["gfx906", "gfx1030", "gfx1100"];
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::{io, thread};
 
 use hsa_vgpu::{Machine, SoftwareGpu};
-use kfd_sys::kfd::{event_type, runtime_mode};
+use kfd_sys::kfd::{RuntimeMode, event_type};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 
 use super::*;
@@ -119,7 +119,7 @@ impl Process {
     }
 
     pub fn enable_runtime(&self, enable: bool) -> Result<(), Errno> {
-        let mode_mask = if enable { runtime_mode::ENABLE_MASK } else { 0 };
+        let mode_mask = if enable { RuntimeMode::ENABLE_MASK } else { RuntimeMode::empty() };
         self.call(kfd::RuntimeEnable { mode_mask, ..Default::default() }).map(drop)
     }
 
