@@ -35,9 +35,11 @@ impl Device {
         let (users, coherence) = (&[&**self.gpu()], Coherence::Coarse);
         let wanted =
             ImportRequest { offset: 0, bytes: bytes.max(1), coherence, users, for_cpu: false };
-        let allocation = Dmabuf::describe(session.connection(), dmabuf.as_fd().as_raw_fd())
-            .and_then(|dmabuf| session.importer().import(&dmabuf, &wanted))
-            .map_err(|error| error.context("cannot import a buffer"))?;
+        // SAFETY: the descriptor is borrowed until the import is done.
+        let allocation =
+            unsafe { Dmabuf::describe(session.connection(), dmabuf.as_fd().as_raw_fd()) }
+                .and_then(|dmabuf| session.importer().import(&dmabuf, &wanted))
+                .map_err(|error| error.context("cannot import a buffer"))?;
         Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
     }
 }

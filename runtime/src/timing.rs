@@ -1,7 +1,7 @@
 //! How long a kernel ran.
 
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Duration;
 
 use hsa_core::signal::Signal;
@@ -38,10 +38,8 @@ impl Timing {
     /// Blocks until the kernel is done, and returns how long it ran. Time in the queue is left out.
     pub fn wait(&self) -> Result<Duration> {
         self.fence.wait()?;
-        // Relaxed: the wait has acquired them.
-        let stamps = self.stamps.get().abi();
-        let ticks = [stamps.start_ts.load(Relaxed), stamps.end_ts.load(Relaxed)];
-        let [start, end] = self.device.gpu().system_time(ticks)?;
+
+        let [start, end] = self.device.gpu().system_time(self.stamps.get().stamps())?;
         Ok(Duration::from_nanos(end.saturating_sub(start)))
     }
 }

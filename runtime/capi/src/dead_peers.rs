@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
+use hsa_core::SignalHandle;
 use hsa_core::machine::GpuIndex;
 use hsa_core::queue::Ring;
 use hsa_core::report::Failure;
@@ -51,7 +52,8 @@ pub fn has_hopeless_barrier(ring: &Ring, pool: &Arc<SignalPool>) -> bool {
     let words = ring.read(index).0;
     let (barrier, by_value): (Barrier, BarrierValue) = (transmute!(words), transmute!(words));
     let is_lost = |handle, mask: i64, wanted: Condition| {
-        pool.share(handle).is_some_and(|it| is_hopeless(&it, |value| wanted.holds(value & mask)))
+        pool.share(SignalHandle(handle))
+            .is_some_and(|it| is_hopeless(&it, |value| wanted.holds(value & mask)))
     };
     let signals = barrier.dep_signal.into_iter().filter(|&handle| handle != 0);
     let lost: Vec<bool> = match barrier.header & 0xff {

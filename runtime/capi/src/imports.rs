@@ -43,7 +43,7 @@ impl Library {
         let address = allocation.address();
         self.session
             .memory()
-            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.origin = origin));
+            .with_note(address, |_, note| ClientNotes::change(note, |it| it.origin = origin));
         let imported = Imported { origin, _allocation: allocation, _metadata: metadata };
         lock(&self.imports.0).insert(address, imported);
         address
@@ -56,7 +56,7 @@ impl Library {
         let Some(_imported) = ended else { return false };
         self.session
             .memory()
-            .with_entry(address, ClientNotes::take)
+            .with_note(address, |_, note| ClientNotes::take(note))
             .inspect(ClientNotes::announce_free);
         true
     }

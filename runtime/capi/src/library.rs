@@ -91,7 +91,9 @@ impl Drop for Presence {
         let Self(pool, deferred) = self;
         GENERATION.fetch_add(1, Ordering::Relaxed);
         pool.events.wake_all();
-        pool.held_by_handle().for_each(|handle| drop(deferred.guard(pool.take(handle))));
+        // SAFETY: the signals are kept until every queue has stopped.
+        let take = |handle| unsafe { pool.take(handle) };
+        pool.held_by_handle().for_each(|handle| drop(deferred.guard(take(handle))));
         USERS.lock().present = false;
         GONE.notify_all();
     }

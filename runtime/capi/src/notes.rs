@@ -1,6 +1,6 @@
 //! What clients attach to an allocation. The core's table keeps it, and it dies with the allocation.
 
-use hsa_core::memory::TableEntry;
+use hsa_core::memory::ClientNote;
 
 use crate::boundary::client;
 use crate::ffi::Address;
@@ -30,19 +30,19 @@ pub struct FreeNotice {
 }
 
 impl ClientNotes {
-    pub fn of(entry: &mut TableEntry) -> Option<&mut Self> {
-        entry.notes.client.as_mut()?.downcast_mut()
+    pub fn of(note: &mut ClientNote) -> Option<&mut Self> {
+        note.as_mut()?.downcast_mut()
     }
 
-    pub fn change<T>(entry: &mut TableEntry, change: impl FnOnce(&mut Self) -> T) -> T {
-        let mut notes = Self::take(entry);
+    pub fn change<T>(note: &mut ClientNote, change: impl FnOnce(&mut Self) -> T) -> T {
+        let mut notes = Self::take(note);
         let result = change(&mut notes);
-        entry.notes.client = Some(Box::new(notes));
+        *note = Some(Box::new(notes));
         result
     }
 
-    pub fn take(entry: &mut TableEntry) -> Self {
-        entry.notes.client.take().map(Self::from_core).unwrap_or_default()
+    pub fn take(note: &mut ClientNote) -> Self {
+        note.take().map(Self::from_core).unwrap_or_default()
     }
 
     pub fn from_core(notes: Box<dyn std::any::Any + Send>) -> Self {

@@ -4,10 +4,11 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use hsa_core::SignalHandle;
 use hsa_core::queue::Doorbell;
 use hsa_core::report::say;
 use hsa_core::signal::{Next, SharedSignals, Signal, SignalPool, SignalRef};
-use kfd_sys::amd::signal_kind;
+
 use kfd_sys::aql::condition;
 
 use crate::boundary::survive_panic;
@@ -33,7 +34,7 @@ impl Trusted {
     fn resolve(self) -> Option<(&'static SignalPool, SignalRef<'static>)> {
         let pool = library::signals().filter(|it| self.0 != 0 && !it.mark.is_inherited())?;
         // SAFETY: the header's promise, and every signal of this process is from that pool.
-        Some((pool, unsafe { pool.at(self.0) }))
+        Some((pool, unsafe { pool.at(SignalHandle(self.0)) }))
     }
 
     /// Stands for a value that cannot be read. Clients take zero, and less, for finished work.
@@ -56,27 +57,25 @@ impl Trusted {
     #[inline(always)]
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
-        let abi = signal.abi();
-        if abi.kind.load(Ordering::Relaxed) != signal_kind::USER {
-            if let Some(doorbell) = Doorbell::of_signal(abi) {
+        if !signal.has_value() {
+            if let Some(doorbell) = Doorbell::of_signal(signal) {
                 // SAFETY: the signal is a doorbell only while its queue exists, and the client
                 // answers for its own packets.
                 unsafe { doorbell.ring(value as u64) };
             }
-        } else if let queue @ 1.. = abi.queue_ptr.load(Ordering::Relaxed) {
+        } else if let queue @ 1.. = signal.queue_address().load(Ordering::Relaxed) {
             crate::tools::intercept::ring(queue);
         } else if wakes {
             signal.store(value);
         } else {
-            abi.value.store(value, Ordering::Release);
+            signal.value().store(value, Ordering::Release);
         }
     }
 
     /// A doorbell can only be stored to. Its value is its address, which must not change.
     #[inline]
     pub fn update(self, change: impl FnOnce(&AtomicI64) -> i64) -> i64 {
-        let is_user = |it: &SignalRef| it.abi().kind.load(Ordering::Relaxed) == signal_kind::USER;
-        let signal = self.resolve().map(|(_, signal)| signal).filter(is_user);
+        let signal = self.resolve().map(|(_, signal)| signal).filter(|it| it.has_value());
         signal.map_or_else(|| self.unknown_value(), |it| it.update(change))
     }
 
@@ -199,7 +198,8 @@ impl<'a> Conditions<'a> {
             library::running().and(library::signals().ok_or(Status::NOT_INITIALIZED.into()))?;
         let conditions =
             conditions.iter().zip(values).map(|(&kind, &value)| Condition(kind, value));
-        let entries: Vec<_> = signals.iter().map(|it| pool.find(it.0)).zip(conditions).collect();
+        let entries: Vec<_> =
+            signals.iter().map(|it| pool.find(SignalHandle(it.0))).zip(conditions).collect();
         Status::INVALID_ARGUMENT
             .unless(entries.iter().all(|(_, condition)| condition.is_valid()))?;
         Ok(Self { pool, entries })
@@ -246,7 +246,7 @@ impl<'a> Conditions<'a> {
 impl Library {
     #[inline(always)]
     pub fn signal(&self, handle: Handle) -> Outcome<SignalRef<'_>> {
-        Ok(self.session.signals().find(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+        Ok(self.session.signals().find(SignalHandle(handle.0)).ok_or(Status::INVALID_SIGNAL)?)
     }
 
     /// Calls `handler` with each value that meets the condition, until it returns false. If the other
@@ -275,6 +275,6 @@ impl Library {
 
     /// Keeps a signal, even if the client destroys it.
     pub fn share_signal(&self, handle: Handle) -> Outcome<Signal> {
-        Ok(self.session.signals().share(handle.0).ok_or(Status::INVALID_SIGNAL)?)
+        Ok(self.session.signals().share(SignalHandle(handle.0)).ok_or(Status::INVALID_SIGNAL)?)
     }
 }

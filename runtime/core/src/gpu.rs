@@ -82,7 +82,7 @@ impl Gpu {
     ///
     /// It has that many bytes at `address`, which nothing else uses.
     pub unsafe fn write(&self, address: u64, data: &[u8]) -> Result<()> {
-        let (from, bytes) = (Place::Pageable { address: data.as_ptr() as u64 }, data.len() as u64);
+        let (from, bytes) = (Place::unknown(data.as_ptr() as u64), data.len() as u64);
         let request = Request::line(self.place(address, bytes)?, from, bytes);
         // SAFETY: the slice is only read, and the caller vouches for the GPU's memory.
         unsafe { self.transfers.copy(&request) }
@@ -94,8 +94,7 @@ impl Gpu {
     ///
     /// It has that many bytes at `address`.
     pub unsafe fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
-        let (to, bytes) =
-            (Place::Pageable { address: data.as_mut_ptr() as u64 }, data.len() as u64);
+        let (to, bytes) = (Place::unknown(data.as_mut_ptr() as u64), data.len() as u64);
         let request = Request::line(to, self.place(address, bytes)?, bytes);
         // SAFETY: the slice is borrowed for the copy, and the caller vouches for the GPU's memory.
         unsafe { self.transfers.copy(&request) }

@@ -7,12 +7,13 @@
 //! - [`Session`] is all that lives from a start to its shutdown.
 //! - [`Gpu`] allocates, copies, fills, loads code and creates queues.
 //!
-//! Each module uses only those before it in this list: `error`, `time`, `sync`, `machine`, `report`,
+//! Each module uses only those before it in this list: `address`, `error`, `time`, `sync`, `machine`, `report`,
 //! `driver`, `memory`, `signal`, `context`, `queue`, `transfer`, `code`, `image`, `gpu`, `session`.
 //! Ids such as Q2 name rules of the project's hardware contract.
 
 #![allow(missing_docs, reason = "it is no public interface")]
 
+mod address;
 pub mod code;
 pub mod context;
 pub mod driver;
@@ -29,6 +30,7 @@ pub mod sync;
 pub mod time;
 pub mod transfer;
 
+pub use address::{GpuAddress, HostAddress, SignalHandle};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::Gpu;
 pub use session::Session;

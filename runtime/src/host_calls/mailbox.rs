@@ -53,7 +53,7 @@ impl Mailbox {
         let packets = waves.max(2);
         let bytes = size_of::<Root>() + packets * (size_of::<Payload>() + size_of::<Header>());
         let pool = Pool { location: Location::Host, usage: Usage::CONTROL };
-        let handle = doorbell.handle();
+        let handle = doorbell.handle().0;
         let mailbox =
             Self { memory: session.memory().allocate(pool, bytes)?, packets, _doorbell: doorbell };
 

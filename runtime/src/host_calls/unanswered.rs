@@ -33,7 +33,7 @@ pub fn mailbox(device: &Device, called: &Signal) -> Result<Allocation> {
         (offset_of!(Root, payloads), start + PAYLOAD as u64),
         (offset_of!(Root, doorbell), start + DOORBELL as u64),
         (DOORBELL + offset_of!(amd::Signal, kind), signal_kind::USER as u64),
-        (DOORBELL + offset_of!(amd::Signal, event_mailbox_ptr), called.abi().value.as_ptr() as u64),
+        (DOORBELL + offset_of!(amd::Signal, event_mailbox_ptr), called.value().as_ptr() as u64),
         (DOORBELL + offset_of!(amd::Signal, event_id), called.event_id().max(1).into()),
     ] {
         words[offset / 8] = value;

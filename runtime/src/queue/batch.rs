@@ -4,6 +4,7 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use hsa_core::GpuAddress;
 use hsa_core::context::{Arguments, Transfer};
 use hsa_core::machine::Packet;
 use hsa_core::signal::{Next, Notify};
@@ -202,7 +203,8 @@ impl Batch<'_> {
     ) -> Result<()> {
         check_lengths(to.bytes(), from.bytes())?;
         let (bytes, to, from) = (to.bytes() as u64, to.storage(), from.storage());
-        let copy = Transfer::Copy { to: to.address, from: from.address, bytes };
+        let copy =
+            Transfer::Copy { to: GpuAddress(to.address), from: GpuAddress(from.address), bytes };
         self.transfer(copy, &[(to, Access::Write), (from, Access::Read)])
     }
 
@@ -215,8 +217,11 @@ impl Batch<'_> {
             )
         };
         let pattern = std::array::from_fn(|index| value.as_bytes()[index % size_of::<T>()]);
-        let fill =
-            Transfer::Fill { to: buffer.storage().address, pattern, bytes: buffer.bytes() as u64 };
+        let fill = Transfer::Fill {
+            to: GpuAddress(buffer.storage().address),
+            pattern,
+            bytes: buffer.bytes() as u64,
+        };
         self.transfer(fill, &[(buffer.storage(), Access::Write)])
     }
 

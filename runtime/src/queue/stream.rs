@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hsa_core::SignalHandle;
 use hsa_core::driver::ForkMark;
 use hsa_core::machine::{Header, Packet, Scope};
 use hsa_core::memory::{Allocation, Location, Pool, Usage};
@@ -193,7 +194,7 @@ impl Stream {
     /// # Safety
     ///
     /// The signal is kept until [`Self::latest`] has settled.
-    pub unsafe fn stage_barrier(&mut self, signal: u64) -> Result<()> {
+    pub unsafe fn stage_barrier(&mut self, signal: SignalHandle) -> Result<()> {
         self.reserve(0, 1)?;
         self.hold(Packet::barrier(&[signal]));
         self.acquire = Scope::System;
@@ -206,7 +207,7 @@ impl Stream {
     /// # Safety
     ///
     /// A dispatch of `kernel` was the last step, and the signal is kept until [`Self::latest`] has settled.
-    pub unsafe fn complete_with(&mut self, kernel: &Entry, signal: u64) {
+    pub unsafe fn complete_with(&mut self, kernel: &Entry, signal: SignalHandle) {
         let dispatch = self.newest - kernel.printf_formats.as_ref().map_or(0, |_| PRINTING_PACKETS);
         // SAFETY: the caller promises a held dispatch, so its header is not written.
         unsafe { self.hardware.ring().write_completion(dispatch, signal) };

@@ -1,6 +1,7 @@
 //! Buffers, copies and fills.
 
 use hsa::ErrorKind;
+use hsa_core::HostAddress;
 use hsa_core::context::Pitched;
 use hsa_core::machine::{Coherence, GpuIndex};
 use hsa_core::memory::{Location, Pinned, Pool, Usage};
@@ -67,12 +68,10 @@ fn pinned_memory_takes_rows_at_any_alignment() {
     let (source, mut target) = (rig.device.upload(&pattern(200)).unwrap(), vec![0_u8; 100]);
     // SAFETY: the vector outlives the pin, and the rows lie within both sides.
     unsafe {
-        let pin =
-            Pinned::new(raw.connection(), target.as_mut_ptr().add(1) as u64, 99, Coherence::Fine)
-                .unwrap();
+        let host = HostAddress(target.as_mut_ptr().add(1) as u64);
+        let pin = Pinned::new(raw.connection(), host, 99, Coherence::Fine).unwrap();
         let to = End::unknown(Pitched { address: 0, row: 20, slice: 50 });
-        let to =
-            End { place: Place::Shared { address: pin.gpu_address(), gpu: GpuIndex::FIRST }, ..to };
+        let to = End { place: Place::Host { address: host, gpu_address: pin.gpu_address() }, ..to };
         let from = End::unknown(Pitched { address: source.address() + 3, row: 30, slice: 100 });
         let mut request = Request { to, from, extent: BoxSize { bytes: 18, rows: 2, slices: 2 } };
         raw.transfers().locate(&mut request).unwrap();

@@ -70,7 +70,7 @@ fn a_queue_that_cannot_be_stopped_completes_no_later_signal() {
     let (mut queue, mut word) = (rig.queue(), rig.word());
     let gated = rig.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
     let mut last = rig.device.alloc_host::<u32>(1).unwrap();
-    let (gate_address, ended) = (gate.get().abi().value.as_ptr() as u64, last.address());
+    let (gate_address, ended) = (gate.get().value().as_ptr() as u64, last.address());
     // SAFETY: it writes one word, and the gate outlives the work.
     unsafe { queue.dispatch(&gated, single(), (&mut word, gate_address)) }.unwrap();
     queue.fill(&mut last, 1).unwrap();

@@ -18,8 +18,8 @@ impl BufferObject {
 
     pub fn leave_to_driver(self) {}
 
-    pub fn handle(&self) -> u64 {
-        1
+    pub fn handle(&self) -> (u64,) {
+        (1,)
     }
 
     pub fn address(&self) -> u64 {

@@ -58,7 +58,7 @@ fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
 
 #[inline(always)]
 fn line(to: Address, from: Address, bytes: usize) -> Request {
-    Request::line(Place::Pageable { address: to }, Place::Pageable { address: from }, bytes as u64)
+    Request::line(Place::unknown(to), Place::unknown(from), bytes as u64)
 }
 
 fn start_line(
@@ -111,7 +111,7 @@ exports!(
         let (transfers, bytes) = (hsa.session.transfers(), (count as u64).saturating_mul(4));
         let is_known = |place: &Place| {
             !matches!(place, Place::Pageable { .. })
-                || hsa.session.locks().with_lock(address, bytes, |_, _| ()).is_some()
+                || hsa.session.locks().find(address, bytes).is_some()
         };
         let place = transfers.place(address, bytes, true).ok().filter(is_known);
         let place = place.ok_or(Status::INVALID_ALLOCATION)?;

@@ -22,7 +22,7 @@ fn export(
 ) -> Outcome {
     let (fd, offset) = (required(fd)?, required(offset)?);
     Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0 && flags & !FOR_PCIE_DEVICE == 0)?;
-    let record = hsa.session.memory().find(address).map(|found| found.record);
+    let record = hsa.session.memory().find(address).map(|found| found.placement);
     let record = record.filter(|it| it.covers(address, bytes as u64));
     let Location::Gpu(gpu) = record.ok_or(Status::INVALID_ALLOCATION)?.pool.location else {
         return Err(Status::INVALID_AGENT.into());
@@ -66,7 +66,8 @@ exports!(
 
     fn hsa_amd_portable_close_dmabuf(hsa: &Library, fd: c_int) -> Outcome {
         // A zeroed variable, or a second call, would otherwise close some other file.
-        let described = Dmabuf::describe(hsa.session.connection(), fd);
+        // SAFETY: the client keeps its descriptor open during the call.
+        let described = unsafe { Dmabuf::describe(hsa.session.connection(), fd) };
         if let Some(error) = described.err().filter(|it| it.kind() == ErrorKind::InvalidInput) {
             return Err(Status::RESOURCE_FREE.because(error));
         }
@@ -91,13 +92,14 @@ exports!(
         if users.len() != count as usize {
             return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
         }
-        let dmabuf = Dmabuf::describe(hsa.session.connection(), fd)?;
-        let (bytes, coherence) = (dmabuf.bytes, Coherence::Coarse);
+        // SAFETY: the client keeps its descriptor open during the call.
+        let dmabuf = unsafe { Dmabuf::describe(hsa.session.connection(), fd) }?;
+        let (bytes, coherence) = (dmabuf.bytes(), Coherence::Coarse);
         let whole = ImportRequest { offset: 0, bytes, coherence, users, for_cpu: false };
         let allocation = hsa.session.importer().import(&dmabuf, &whole)?;
-        metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata.len()))?;
+        metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata().len()))?;
         // Clients read it as words.
-        let words = dmabuf.metadata.chunks(8).map(|bytes| {
+        let words = dmabuf.metadata().chunks(8).map(|bytes| {
             let mut word = [0; 8];
             word[..bytes.len()].copy_from_slice(bytes);
             u64::from_ne_bytes(word)
@@ -110,7 +112,7 @@ exports!(
 
     // The header has no status for memory that is not mapped, and ROCr's clients pass such.
     fn hsa_amd_interop_unmap_buffer(hsa: &Library, address: Address) -> Outcome {
-        match hsa.session.memory().with_entry(address, |it| it.placement().address) {
+        match hsa.session.memory().with_note(address, |placement, _| placement.address) {
             Some(start) if hsa.imports.holds(start) && !hsa.end_import(start, Origin::Graphics) => {
                 Err(Status::INVALID_ARGUMENT.because("an attachment is detached, not unmapped"))
             }

@@ -13,7 +13,7 @@ exports!(
         handle: Option<Out<IpcHandle>>,
     ) -> Outcome {
         let (handle, memory) = (required(handle)?, hsa.session.memory());
-        let record = required(memory.find(address))?.record;
+        let record = required(memory.find(address))?.placement;
         // Older versions of HIP round the length up.
         let is_whole = [record.bytes, record.bytes.next_multiple_of(GRANULE)].contains(&bytes);
         Status::INVALID_ARGUMENT.unless(record.address == address && is_whole)?;
@@ -63,6 +63,6 @@ exports!(
         signal: Option<Out<Handle>>,
     ) -> Outcome {
         let (signal, handle) = (required(signal)?, handle.get()?);
-        signal.set(Handle(hsa.session.signals().shared.attach(hsa.session.ipc(), &handle)?))
+        signal.set(Handle(hsa.session.signals().shared.attach(hsa.session.ipc(), &handle)?.0))
     }
 );

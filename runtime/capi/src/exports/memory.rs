@@ -102,7 +102,8 @@ exports!(
 
     #[also(hsa_amd_memory_pool_free)]
     fn hsa_memory_free(hsa: &Library, address: Address) -> Outcome {
-        match hsa.memory.free(address) {
+        // SAFETY: the header lets a client free only its own memory, once it is done with it.
+        match unsafe { hsa.memory.free(address) } {
             Freed::Done => Ok(()),
             Freed::Noted(noted) => {
                 let (notes, _allocation) = *noted;
@@ -129,10 +130,10 @@ exports!(
         let handles = agents.list(count as usize)?;
         let agents = hsa.agents.list(handles)?;
         let Some(found) = hsa.session.memory().find(address) else {
-            let is_locked = hsa.session.locks().with_lock(address, 1, |_, _| ()).is_some();
+            let is_locked = hsa.session.locks().find(address, 1).is_some();
             return if is_locked { Ok(()) } else { hsa.allow_virtual(address, handles) };
         };
-        if found.record.pool.location == Location::Host {
+        if found.placement.pool.location == Location::Host {
             return Ok(());
         }
         Ok(found.object.map(

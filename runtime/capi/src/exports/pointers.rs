@@ -1,5 +1,6 @@
 //! Locking the client's own memory, and what is known of an address.
 
+use hsa_core::HostAddress;
 use hsa_core::machine::Coherence;
 use hsa_core::memory::vmem::Accessor;
 use hsa_core::memory::{Location, Placement};
@@ -36,10 +37,9 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
     // ROCr reports the extended scope as plain fine grain here.
     let flags = |it| global_flags(if it == Coherence::ExtendedFine { Coherence::Fine } else { it });
     let (memory, host) = (hsa.session.memory(), hsa.agents.first_cpu().handle);
-    let allocated = memory.with_entry(address, |entry| {
-        let Placement { address, bytes, pool } = entry.placement();
+    let allocated = memory.with_note(address, |Placement { address, bytes, pool }, note| {
         let (origin, user_data) =
-            ClientNotes::of(entry).map_or_else(Default::default, |it| (it.origin, it.user_data));
+            ClientNotes::of(note).map_or_else(Default::default, |it| (it.origin, it.user_data));
         let on_node = |cpu: &&Agent| Some(cpu.node.id) == pool.usage.numa_node;
         PointerInfo {
             kind: origin as u32,
@@ -57,10 +57,10 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
         }
     });
     let locked = || {
-        hsa.session.locks().with_lock(address, 1, |lock, _| PointerInfo {
+        hsa.session.locks().find(address, 1).map(|(lock, _)| PointerInfo {
             kind: LOCKED,
-            agent_base: lock.gpu_address,
-            host_base: lock.host,
+            agent_base: lock.gpu_address.0,
+            host_base: lock.host.0,
             bytes: lock.bytes,
             user_data: lock.user_data,
             owner: host,
@@ -108,7 +108,8 @@ fn lock(
     let named: Vec<_> =
         agents.iter().filter_map(|it| Some(it.gpu(&hsa.session).ok()?.index)).collect();
     // SAFETY: the client asks for this, and keeps the range until it unlocks it.
-    gpu_address.set(unsafe { hsa.session.locks().lock(host, bytes, coherence?, &named) }?)
+    gpu_address
+        .set(unsafe { hsa.session.locks().lock(HostAddress(host), bytes, coherence?, &named) }?.0)
 }
 
 exports!(
@@ -189,12 +190,9 @@ exports!(
     ) -> Outcome {
         let memory = hsa.session.memory();
         let set = memory
-            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.user_data = data));
-        required(
-            set.or_else(|| {
-                hsa.session.locks().with_lock(address, 1, |lock, _| lock.user_data = data)
-            }),
-        )
+            .with_note(address, |_, note| ClientNotes::change(note, |it| it.user_data = data));
+        Status::INVALID_ARGUMENT
+            .unless(set.is_some() || hsa.session.locks().set_user_data(address, data))
     }
 
     fn hsa_amd_register_deallocation_callback(
@@ -208,7 +206,7 @@ exports!(
         let added = hsa
             .session
             .memory()
-            .with_entry(address, |entry| ClientNotes::change(entry, |it| it.on_free.push(notice)));
+            .with_note(address, |_, note| ClientNotes::change(note, |it| it.on_free.push(notice)));
         Status::INVALID_ALLOCATION.unless(added.is_some())
     }
 
@@ -221,8 +219,8 @@ exports!(
         let is_meant = |it: &mut FreeNotice| {
             it.address == address && std::ptr::fn_addr_eq(it.callback, callback)
         };
-        let removed = hsa.session.memory().with_entry(address, |entry| {
-            ClientNotes::change(entry, |it| it.on_free.extract_if(.., is_meant).count())
+        let removed = hsa.session.memory().with_note(address, |_, note| {
+            ClientNotes::change(note, |it| it.on_free.extract_if(.., is_meant).count())
         });
         Status::INVALID_ARGUMENT.unless(removed > Some(0))
     }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use kfd_sys::amd::QueueProperties;
 
 use super::prelude::*;
-use crate::timestamps::stamps;
 
 exports!(
     fn hsa_amd_profiling_set_profiler_enabled(
@@ -16,10 +15,8 @@ exports!(
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
         // A trace always needs the times.
         let on = enable != 0 || crate::trace::is_on();
-        if let Some(own) =
-            hsa.copies.own_queues().find(|it| std::ptr::from_ref(it.ring().abi()) as u64 == queue)
-        {
-            return Ok(own.set_profiling(on)?);
+        if let Some(outcome) = hsa.copies.set_profiling(queue, on) {
+            return Ok(outcome?);
         }
         let queue = hsa.queues.get(queue)?;
         if let Ok(hardware) = queue.hardware() {
@@ -48,7 +45,7 @@ exports!(
         time: Option<Out<[u64; 2]>>,
     ) -> Outcome {
         let (time, agent, signal) = (required(time)?, hsa.agents.get(agent)?, hsa.signal(signal)?);
-        time.set(agent.gpu(&hsa.session)?.system_time(stamps(signal))?)
+        time.set(agent.gpu(&hsa.session)?.system_time(signal.stamps())?)
     }
 
     fn hsa_amd_profiling_get_async_copy_time(

@@ -109,7 +109,7 @@ exports!(
         let queue = &queue.hardware()?.queue;
         answer!(attribute, value, {
             0 AGENT => gpu_handle(queue.gpu().index),
-            1 DOORBELL_ID => queue.ring().doorbell().address,
+            1 DOORBELL_ID => queue.ring().doorbell().address(),
         })
     }
 

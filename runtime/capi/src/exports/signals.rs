@@ -3,6 +3,7 @@
 use std::convert::identity;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
+use hsa_core::SignalHandle;
 use hsa_core::signal::Notify;
 
 use super::prelude::*;
@@ -33,13 +34,13 @@ fn create(
     let signal = required(signal)?;
     Status::INVALID_ARGUMENT.unless(attributes & !(GPU_ONLY | IPC) == 0)?;
     if attributes & IPC != 0 {
-        return signal.set(Handle(hsa.session.signals().shared.create(value)?));
+        return signal.set(Handle(hsa.session.signals().shared.create(value)?.0));
     }
     Status::INVALID_ARGUMENT.unless(consumers.len() < 2 || !has_duplicates(consumers))?;
     let only_gpus = attributes & GPU_ONLY != 0
         || (!consumers.is_empty() && !hsa.agents.list(consumers)?.iter().any(|it| it.is_cpu()));
     let notify = if only_gpus { Notify::Never } else { hsa.session.notify() };
-    signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?))
+    signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?.0))
 }
 
 fn conditions(
@@ -80,7 +81,8 @@ exports!(
     fn hsa_signal_destroy(signal: Handle) -> Outcome {
         let pool = crate::library::running_signals()?;
         Status::INVALID_ARGUMENT.unless(signal != Handle::NULL)?;
-        Status::INVALID_SIGNAL.unless(pool.destroy(signal.0))
+        // SAFETY: the header forbids the use of a signal once it is destroyed.
+        Status::INVALID_SIGNAL.unless(unsafe { pool.destroy(SignalHandle(signal.0)) })
     }
 
     // A store through the pointer wakes nobody, so only a signal whose waiters poll has one.
@@ -91,7 +93,7 @@ exports!(
     ) -> Outcome {
         let (pointer, signal) = (required(pointer)?, hsa.signal(signal)?);
         Status::INVALID_ARGUMENT.unless(signal.event_id() == 0)?;
-        pointer.set(signal.abi().value.as_ptr())
+        pointer.set(signal.value().as_ptr())
     }
 
     #[also(hsa_signal_load_acquire, hsa_signal_load_relaxed)]

@@ -179,7 +179,9 @@ exports!(
     ) -> Outcome {
         let (handle, process) = (required(handle)?, hsa.session.connection());
         let usage = Usage::code(Coherence::Coarse);
-        let memory = Physical::import(process, &Dmabuf::describe(process, fd)?, usage)?;
+        // SAFETY: the client keeps its descriptor open during the call.
+        let dmabuf = unsafe { Dmabuf::describe(process, fd) }?;
+        let memory = Physical::import(process, &dmabuf, usage)?;
         // A hidden GPU has no pools.
         let pools = hsa.agents.get(gpu_handle(memory.gpu)).map(|owner| hsa.pools(owner));
         let pool = pools.into_iter().flatten().find(|it| it.coherence == Some(usage.coherence));

@@ -43,8 +43,7 @@ fn notify(queue: Address, gpu: GpuIndex) {
     let Ok(hsa) = library::running() else { return };
     let registered = lock(&hsa.queue_notifier.0).clone();
     // The runtime may have been started anew in the meantime.
-    let exists =
-        hsa.copies.own_queues().any(|it| std::ptr::from_ref(it.ring().abi()) as u64 == queue);
+    let exists = hsa.copies.is_own_queue(queue);
     if let Some(&(notifier, data)) = registered.as_deref().filter(|_| exists) {
         NOTIFYING.set(NOTIFYING.get() + 1);
         client::call(|| notifier(queue, gpu_handle(gpu), data));

@@ -126,9 +126,9 @@ impl Intercepted {
         for (own, models) in description(abi).into_iter().zip(description(model)) {
             own.store(models.load(Relaxed), Relaxed);
         }
-        abi.doorbell_signal.store(doorbell.handle(), Relaxed);
+        abi.doorbell_signal.store(doorbell.handle().0, Relaxed);
         // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
-        doorbell.get().abi().queue_ptr.store(std::ptr::from_ref(abi) as Address, Relaxed);
+        doorbell.get().queue_address().store(std::ptr::from_ref(abi) as Address, Relaxed);
         let thread = Watcher::start("hsa-intercept", hsa.session.signals(), ())?;
         let (handlers, progress, ringing, is_closed) = Default::default();
         let this = Arc::new(Self {
@@ -152,7 +152,7 @@ impl Intercepted {
             let Some(queue) = queue.upgrade().filter(|it| !it.has_ended()) else {
                 return Next::Done;
             };
-            let bell = &queue.doorbell.get().abi().value;
+            let bell = queue.doorbell.get().value();
             let is_served = bell.swap(SILENT, Acquire) == SILENT || queue.try_to_advance();
             client::finish_on_own_thread();
             if is_served {
@@ -191,7 +191,7 @@ impl Intercepted {
     /// After this no handler begins and no packet reaches the GPU. The first call waits for a handler.
     pub fn close(&self) {
         let is_first = !self.is_closed.swap(true, Relaxed);
-        self.doorbell.get().abi().queue_ptr.store(0, Relaxed);
+        self.doorbell.get().queue_address().store(0, Relaxed);
         drop(lock(&self.ringing));
         self.thread.stop();
         // A handler may destroy its own queue.

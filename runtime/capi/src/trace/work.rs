@@ -4,6 +4,7 @@
 //! the decrement on to the client's. Every call looks for finished work as it starts and returns, so
 //! a client that has seen later work complete also finds the earlier complete, and recorded.
 
+use hsa_core::SignalHandle;
 use hsa_core::sync::rank;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -117,7 +118,8 @@ pub fn queue_has_stopped(queue: &ComputeQueue) {
         record(Record::Abandoned { work: item.work });
         // This ends its watch.
         item.own.get().store(0);
-        hsa.session.signals().take(item.own.handle());
+        // SAFETY: `item` is another owner.
+        unsafe { hsa.session.signals().destroy(item.own.handle()) };
     }
 }
 
@@ -139,7 +141,9 @@ impl Library {
         let (item, time) =
             (self.new_item(new_work(), Some(self.share_signal(done)?), false)?, time::now());
         let own = item.own.handle();
-        start(Handle(own)).inspect_err(|_| _ = self.session.signals().take(own))?;
+        // SAFETY: `item` is another owner.
+        let destroy = || unsafe { self.session.signals().destroy(own) };
+        start(Handle(own.0)).inspect_err(|_| _ = destroy())?;
         record(copy_record(&self.session, item.work, time, bytes, ends));
         self.add_item(None, item);
         Ok(())
@@ -172,10 +176,12 @@ impl Library {
             return output.push_back(transmute!(packet));
         };
         item.own.get().set_stamp_clock(StampClock::Gpu(queue.gpu().index));
-        output.push_back(transmute!(Dispatch { completion_signal: item.own.handle(), ..packet }));
+        output.push_back(transmute!(Dispatch { completion_signal: item.own.handle().0, ..packet }));
         if is_foreign {
             // A kernel may lay out a signal itself, and only the GPU may be able to reach that.
-            output.push_back(Packet::barrier(&[]).completing(packet.completion_signal).0);
+            output.push_back(
+                Packet::barrier(&[]).completing(SignalHandle(packet.completion_signal)).0,
+            );
         }
         self.add_item(Some(id), item);
     }
@@ -263,11 +269,11 @@ impl Library {
             Err(_) => Record::Abandoned { work },
         });
         if let Some(clients) = item.clients.as_ref().map(Signal::get) {
-            clients.abi().start_ts.store(own.abi().start_ts.load(Relaxed), Relaxed);
-            clients.abi().end_ts.store(own.abi().end_ts.load(Relaxed), Relaxed);
+            clients.set_stamps(own.stamps());
             own.stamp_clock().into_iter().for_each(|clock| clients.set_stamp_clock(clock));
             clients.update(|value| value.fetch_sub(1, AcqRel));
         }
-        self.session.signals().take(own.handle());
+        // SAFETY: the work that it timed is done.
+        unsafe { self.session.signals().destroy(own.handle()) };
     }
 }

@@ -8,6 +8,7 @@ use hsa_loader::CodeObject;
 use kfd_sys::aql::Dispatch;
 use zerocopy::{IntoBytes, transmute};
 
+use crate::address::GpuAddress;
 use crate::driver::{Adapter, Connection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{Coherence, Packet, pm4};
@@ -17,21 +18,21 @@ use crate::memory::{BufferObject, Usage};
 #[derive(Clone, Copy, Debug)]
 pub enum Transfer {
     Copy {
-        to: u64,
-        from: u64,
+        to: GpuAddress,
+        from: GpuAddress,
         bytes: u64,
     },
     /// Copies `bytes` in each of `rows` rows of each of `slices` slices.
     CopyRows {
-        to: Pitched,
-        from: Pitched,
+        to: Pitched<GpuAddress>,
+        from: Pitched<GpuAddress>,
         bytes: u64,
         rows: u32,
         slices: u32,
     },
     /// Repeats `pattern`, and cuts the last repeat short if need be.
     Fill {
-        to: u64,
+        to: GpuAddress,
         pattern: [u8; 16],
         bytes: u64,
     },
@@ -44,7 +45,7 @@ impl Transfer {
         let starts = move |count: u32| (0..count).step_by(most as usize);
         let corners = starts(slices).flat_map(move |z| starts(rows).map(move |y| (y, z)));
         let part = move |(y, z): (u32, u32)| {
-            let at = |end: Pitched| Pitched {
+            let at = |end: Pitched<GpuAddress>| Pitched {
                 address: end.address + u64::from(y) * end.row + u64::from(z) * end.slice,
                 ..end
             };
@@ -56,9 +57,9 @@ impl Transfer {
 }
 
 /// An address, and the distances between rows and between slices.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Pitched {
-    pub address: u64,
+#[derive(Clone, Copy, Debug)]
+pub struct Pitched<Address = u64> {
+    pub address: Address,
     pub row: u64,
     pub slice: u64,
 }
@@ -140,10 +141,19 @@ impl Builtins {
     /// The dispatch that makes a transfer, and the arguments that it expects at `kernarg_address`.
     pub fn dispatch(&self, transfer: Transfer, kernarg_address: u64) -> (Packet, Arguments) {
         let lanes = |bytes: u64| bytes.div_ceil(GROUP * CHUNK).clamp(1, self.most_groups) * GROUP;
-        let copy = |to: Pitched, from: Pitched, bytes| {
-            [to.address, from.address, bytes, lanes(bytes), to.row, from.row, to.slice, from.slice]
+        let copy = |to: Pitched<GpuAddress>, from: Pitched<GpuAddress>, bytes| {
+            [
+                to.address.0,
+                from.address.0,
+                bytes,
+                lanes(bytes),
+                to.row,
+                from.row,
+                to.slice,
+                from.slice,
+            ]
         };
-        let flat = |address| Pitched { address, ..Pitched::default() };
+        let flat = |address| Pitched { address, row: 0, slice: 0 };
         let (kernel_object, grid, arguments) = match transfer {
             Transfer::Copy { to, from, bytes } => {
                 (self.copy, (bytes, 1, 1), copy(flat(to), flat(from), bytes))
@@ -154,7 +164,7 @@ impl Builtins {
             },
             Transfer::Fill { to, pattern, bytes } => {
                 let [low, high]: [u64; 2] = transmute!(pattern);
-                (self.fill, (bytes, 1, 1), [to, bytes, lanes(bytes), low, high, 0, 0, 0])
+                (self.fill, (bytes, 1, 1), [to.0, bytes, lanes(bytes), low, high, 0, 0, 0])
             }
         };
         let dispatch = Dispatch {
@@ -184,8 +194,8 @@ mod tests {
                 [to, from].map(|end| end.address + y * end.row + z * end.slice)
             })
         };
-        let to = Pitched { address: 5000, row: 10, slice: 100 };
-        let from = Pitched { address: 3, row: 7, slice: 70 };
+        let to = Pitched { address: GpuAddress(5000), row: 10, slice: 100 };
+        let from = Pitched { address: GpuAddress(3), row: 7, slice: 70 };
         let whole = Transfer::CopyRows { to, from, bytes: 4, rows: 7, slices: 4 };
         let mut rows: Vec<_> = whole.parts(3).unwrap().flat_map(rows_of).collect();
         rows.sort_unstable();

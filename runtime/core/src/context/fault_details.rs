@@ -99,12 +99,13 @@ impl FaultDetails {
         // A live allocation wins over a freed one whose addresses it has taken.
         let nearest =
             self.memory.table().around(page).into_iter().min_by_key(|(it, _)| distance(it, page));
-        let Some((record, freed)) = nearest.filter(|(it, _)| distance(it, page) <= NEARBY) else {
+        let Some((placement, freed)) = nearest.filter(|(it, _)| distance(it, page) <= NEARBY)
+        else {
             let null = if page < page_size() as u64 { ": it is a null pointer" } else { "" };
             return format!("no allocation is near that address{null}");
         };
-        let Placement { address, bytes, pool } = record;
-        let relation = match (page.checked_sub(address), distance(&record, page)) {
+        let Placement { address, bytes, pool } = placement;
+        let relation = match (page.checked_sub(address), distance(&placement, page)) {
             (None, _) => format!("{} bytes before", address - page),
             (Some(offset), 0) => format!("at offset {offset} in"),
             (Some(offset), _) => format!("{} bytes past the end of", offset - bytes as u64),
@@ -125,8 +126,8 @@ impl FaultDetails {
 
 /// From the nearest byte of the allocation to the nearest of the page. The driver does not say
 /// which byte of the page was meant.
-fn distance(record: &Placement, page: u64) -> u64 {
-    let last = record.address + record.bytes.max(1) as u64 - 1;
+fn distance(placement: &Placement, page: u64) -> u64 {
+    let last = placement.address + placement.bytes.max(1) as u64 - 1;
     let page_end = page.saturating_add(page_size() as u64 - 1);
-    page.saturating_sub(last).max(record.address.saturating_sub(page_end))
+    page.saturating_sub(last).max(placement.address.saturating_sub(page_end))
 }

@@ -37,9 +37,9 @@ pub struct Adapter {
     pub render: DriverFile,
     /// How many mappings use each handle of the render node. The kernel gives a buffer one handle
     /// however often it is imported, and closing that ends all of its mappings (I3).
-    pub gem_handles: Mutex<BTreeMap<u32, usize>>,
+    pub(crate) gem_handles: Mutex<BTreeMap<u32, usize>>,
     /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
-    pub failure: OnceLock<Failure>,
+    pub(crate) failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
     pub(super) links: Lazy<Vec<Link>>,
     pub(super) device_info: Lazy<DeviceInfo>,

@@ -114,7 +114,7 @@ impl DriverFile {
     }
 
     /// Makes an ioctl that involves no memory, and returns its answers.
-    pub fn ask<T: Harmless>(&self, mut arguments: T) -> Result<T> {
+    pub(crate) fn ask<T: Harmless>(&self, mut arguments: T) -> Result<T> {
         // SAFETY: a harmless call follows no address and frees nothing.
         unsafe { self.call(&mut arguments) }.map(|()| arguments)
     }

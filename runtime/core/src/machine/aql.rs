@@ -5,6 +5,7 @@ use zerocopy::transmute;
 
 use super::families::QueueRules;
 use super::pm4;
+use crate::address::SignalHandle;
 
 /// How far a packet's acquire or release fence reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,10 +34,12 @@ impl Packet {
     }
 
     /// Waits until each of up to [`BARRIER_DEPENDENCIES`] signals is zero.
-    pub fn barrier(signals: &[u64]) -> Self {
+    pub fn barrier(signals: &[SignalHandle]) -> Self {
         let mut barrier =
             Barrier { header: ordered(packet_type::BARRIER_AND), ..Barrier::default() };
-        barrier.dep_signal[..signals.len()].copy_from_slice(signals);
+        for (place, signal) in signals.iter().enumerate() {
+            barrier.dep_signal[place] = signal.0;
+        }
         Self(transmute!(barrier))
     }
 
@@ -72,8 +75,8 @@ impl Packet {
 
     /// Names the signal that the GPU decrements when the packet is done.
     #[inline]
-    pub fn completing(mut self, signal: u64) -> Self {
-        [self.0[14], self.0[15]] = transmute!(signal);
+    pub fn completing(mut self, signal: SignalHandle) -> Self {
+        [self.0[14], self.0[15]] = transmute!(signal.0);
         self
     }
 
@@ -107,8 +110,9 @@ mod tests {
 
     #[test]
     fn a_later_fence_replaces_an_earlier_one() {
-        let packet = Packet::barrier(&[7]).release(Scope::Agent).release(Scope::System);
-        let packet = packet.acquire(Scope::Agent).completing(0x1_0000_0040);
+        let packet =
+            Packet::barrier(&[SignalHandle(7)]).release(Scope::Agent).release(Scope::System);
+        let packet = packet.acquire(Scope::Agent).completing(SignalHandle(0x1_0000_0040));
         let barrier: Barrier = transmute!(packet.0);
         assert_eq!(barrier.header, 3 | 1 << 8 | 1 << 9 | 2 << 11);
         assert_eq!(barrier.dep_signal, [7, 0, 0, 0, 0]);

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_loader::CodeObject;
 
-use super::entry::{Found, Placement, Sharing, TableEntry};
+use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
 use super::heap::{BLOCK, GRANULE, LARGEST_PIECE};
 use super::object::BufferObject;
 use super::pool::{Location, Pool, Usage};
@@ -60,11 +60,11 @@ pub struct Memory {
 pub struct Allocation {
     memory: Arc<Memory>,
     object: Arc<BufferObject>,
-    record: Placement,
+    placement: Placement,
 }
 
 impl Memory {
-    pub fn new(
+    pub(crate) fn new(
         connection: Arc<Connection>,
         policy: Policy,
         host_users: Vec<GpuIndex>,
@@ -98,10 +98,10 @@ impl Memory {
         bytes: usize,
         alignment: usize,
     ) -> Result<Allocation> {
-        let (record, object) =
-            self.place(pool, bytes, alignment, |entry| (entry.record, entry.object.clone()))?;
-        tracing::trace!(bytes, ?pool, "allocated {:#x}", record.address);
-        Ok(Allocation { memory: self.clone(), object, record })
+        let (placement, object) =
+            self.place(pool, bytes, alignment, |entry| (entry.placement, entry.object.clone()))?;
+        tracing::trace!(bytes, ?pool, "allocated {:#x}", placement.address);
+        Ok(Allocation { memory: self.clone(), object, placement })
     }
 
     /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the runtime's
@@ -110,7 +110,7 @@ impl Memory {
     pub fn allocate_by_address(&self, pool: Pool, bytes: usize) -> Result<u64> {
         let address = self.place(pool, bytes, GRANULE, |entry| {
             entry.held_by_address = true;
-            entry.record.address
+            entry.placement.address
         })?;
         tracing::trace!(bytes, ?pool, "allocated {address:#x}");
         // SAFETY: nobody else has been given its address.
@@ -165,11 +165,11 @@ impl Memory {
         // Host memory of this size is zero because it is new.
         let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
         let enter = |state: &mut Table, object: Arc<BufferObject>, is_reused| {
-            let record = Placement { address: object.address(), bytes, pool };
+            let placement = Placement { address: object.address(), bytes, pool };
             visit(state.add_whole(TableEntry {
                 reusable,
                 is_reused,
-                ..TableEntry::new(record, object)
+                ..TableEntry::new(placement, object)
             }))
         };
         if reusable {
@@ -230,8 +230,12 @@ impl Memory {
     }
 
     /// Frees an allocation that [`Self::allocate_by_address`] made, unless it has a client's note.
+    ///
+    /// # Safety
+    ///
+    /// If such an allocation starts at `address`, it is the caller's, and nothing uses it any more.
     #[inline(always)]
-    pub fn free(self: &Arc<Self>, address: u64) -> Freed {
+    pub unsafe fn free(self: &Arc<Self>, address: u64) -> Freed {
         tracing::trace!("freeing {address:#x}");
         let mut state = self.state.lock();
         let is_plain = |entry: &TableEntry| {
@@ -258,13 +262,13 @@ impl Memory {
             return Freed::Done;
         };
         entry.held_by_address = false;
-        let (object, record) = (entry.object.clone(), entry.record);
-        Freed::Noted(Box::new((note, Allocation { memory: self.clone(), object, record })))
+        let (object, placement) = (entry.object.clone(), entry.placement);
+        Freed::Noted(Box::new((note, Allocation { memory: self.clone(), object, placement })))
     }
 
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
     #[inline(always)]
-    pub fn with_entry<T>(
+    pub(crate) fn with_entry<T>(
         &self,
         address: u64,
         visit: impl FnOnce(&mut TableEntry) -> T,
@@ -272,19 +276,30 @@ impl Memory {
         self.table().get(address).map(visit)
     }
 
+    /// Calls `visit` with the place and the note of the allocation that holds `address`. The table
+    /// is locked meanwhile.
+    #[inline(always)]
+    pub fn with_note<T>(
+        &self,
+        address: u64,
+        visit: impl FnOnce(Placement, &mut ClientNote) -> T,
+    ) -> Option<T> {
+        self.with_entry(address, |entry| visit(entry.placement, &mut entry.notes.client))
+    }
+
     /// The allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Found> {
-        self.with_entry(address, |it| Found { record: it.record, object: it.object.clone() })
+        self.with_entry(address, |it| Found { placement: it.placement, object: it.object.clone() })
     }
 
     /// Enters a buffer that the caller made, or a part of it, in the table. It is never reused.
     pub(super) fn enter(
         self: &Arc<Self>,
         object: Arc<BufferObject>,
-        record: Placement,
+        placement: Placement,
     ) -> Allocation {
-        self.state.lock().add_whole(TableEntry::new(record, object.clone()));
-        Allocation { memory: self.clone(), object, record }
+        self.state.lock().add_whole(TableEntry::new(placement, object.clone()));
+        Allocation { memory: self.clone(), object, placement }
     }
 
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
@@ -292,17 +307,19 @@ impl Memory {
         let mut neighbour = None;
         let note = |entry: &TableEntry| {
             let is_neighbour = entry.sharing == Sharing::Neighbour;
-            neighbour = is_neighbour.then(|| (entry.record, entry.object.clone()));
+            neighbour = is_neighbour.then(|| (entry.placement, entry.object.clone()));
             true
         };
         if let Some(_remains) = state.remove_piece(address, note) {
             drop(state);
             // Its block is sealed, so nothing takes its place meanwhile.
-            return neighbour.iter().for_each(|(record, it)| self.clear_neighbour(*record, it));
+            return neighbour
+                .iter()
+                .for_each(|(placement, it)| self.clear_neighbour(*placement, it));
         }
         let Some(entry) = state.wholes.remove(&address) else { return };
-        let pool = entry.record.pool;
-        state.history.add(entry.record, false, self.retire_addresses);
+        let pool = entry.placement.pool;
+        state.history.add(entry.placement, false, self.retire_addresses);
         let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
             .then(|| state.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
         drop(state);
@@ -312,7 +329,8 @@ impl Memory {
     fn is_open_to_peers(&self, entry: &TableEntry) -> bool {
         let mut gpus = self.connection.gpus.iter();
         gpus.any(|gpu| {
-            entry.record.pool.location != Location::Gpu(gpu.index) && entry.object.is_mapped_on(gpu)
+            entry.placement.pool.location != Location::Gpu(gpu.index)
+                && entry.object.is_mapped_on(gpu)
         })
     }
 
@@ -366,11 +384,11 @@ impl Memory {
 
     pub(super) fn clear(
         &self,
-        record: Placement,
+        placement: Placement,
         object: &Arc<BufferObject>,
         range: Range<u64>,
     ) -> Result<()> {
-        match (record.pool.location, self.clear.get()) {
+        match (placement.pool.location, self.clear.get()) {
             _ if range.is_empty() => Ok(()),
             (Location::Gpu(gpu), Some(clear)) => clear(gpu, object, range),
             _ => Err(Error::invalid("no GPU can clear the memory")),
@@ -379,9 +397,9 @@ impl Memory {
 
     /// Takes a freed allocation's data out of a dmabuf.
     #[cold]
-    fn clear_neighbour(&self, record: Placement, object: &Arc<BufferObject>) {
-        let (address, end) = (record.address, record.tail(0).end);
-        if let Err(error) = self.clear(record, object, address..end) {
+    fn clear_neighbour(&self, placement: Placement, object: &Arc<BufferObject>) {
+        let (address, end) = (placement.address, placement.tail(0).end);
+        if let Err(error) = self.clear(placement, object, address..end) {
             log::say(format_args!("a dmabuf still holds the freed data at {address:#x}: {error}"));
         }
     }
@@ -398,8 +416,8 @@ impl Memory {
         let bytes = bytes.max(1);
         let object = (self.reclaiming(|| self.new_object(pool, bytes, alignment)))
             .map_err(|error| self.explain(error, pool, bytes))?;
-        let record = Placement { address: object.address(), bytes, pool };
-        Ok(self.enter(Arc::new(object), record))
+        let placement = Placement { address: object.address(), bytes, pool };
+        Ok(self.enter(Arc::new(object), placement))
     }
 
     /// Gives the place of the allocation that holds `address` to no later one, since a GPU that has
@@ -420,21 +438,21 @@ impl Memory {
 
 impl Allocation {
     pub fn address(&self) -> u64 {
-        self.record.address
+        self.placement.address
     }
 
     pub fn bytes(&self) -> usize {
-        self.record.bytes
+        self.placement.bytes
     }
 
     pub fn pool(&self) -> Pool {
-        self.record.pool
+        self.placement.pool
     }
 
     /// Zeroes new host memory, unless it is fresh from the kernel.
     pub(crate) fn clear_if_host(&mut self) {
         // SAFETY: this owns the memory.
-        unsafe { clear_if_host(self.record) };
+        unsafe { clear_if_host(self.placement) };
     }
 
     /// The driver buffer that holds it, and perhaps others.

@@ -127,7 +127,7 @@ impl Block {
                     let kept = if is_neighbour { 0 } else { kept };
                     // Another process may be using the tail of a shared piece, which was cleared then.
                     let is_stale = self.is_reused && entry.sharing != Sharing::Shared;
-                    stale.extend(is_stale.then(|| entry.record.tail(kept)));
+                    stale.extend(is_stale.then(|| entry.placement.tail(kept)));
                 }
                 None => stale.extend((run[0] == NO_PIECE).then_some(range)),
             }
@@ -178,8 +178,8 @@ impl Blocks {
         let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
         block.mark(first, granules(bytes), piece);
         let entry = &mut block.pieces[usize::from(piece)];
-        entry.record.address = block.address + (first * GRANULE) as u64;
-        (entry.record.bytes, entry.held_by_address, entry.sharing) =
+        entry.placement.address = block.address + (first * GRANULE) as u64;
+        (entry.placement.bytes, entry.held_by_address, entry.sharing) =
             (bytes, false, Sharing::Private);
         Some(entry)
     }
@@ -230,10 +230,10 @@ impl Blocks {
         let block = self.blocks[index].as_mut()?;
         let piece = block.piece_at[first];
         let entry = block.pieces.get_mut(usize::from(piece))?;
-        if entry.record.address != address || !agree(entry) {
+        if entry.placement.address != address || !agree(entry) {
             return None;
         }
-        let (length, notes) = (granules(entry.record.bytes), entry.notes.clear());
+        let (length, notes) = (granules(entry.placement.bytes), entry.notes.clear());
         let retires = entry.sharing == Sharing::Shared || block.object.is_read_by_child();
         block.mark(first, length, if retires { RETIRED } else { NO_PIECE });
         block.vacant.push(piece);
@@ -300,7 +300,7 @@ impl Blocks {
     pub fn pieces(&self) -> impl Iterator<Item = &TableEntry> + Clone {
         self.blocks.iter().flatten().flat_map(|block| {
             let is_live = |(piece, entry): &(u16, &TableEntry)| {
-                block.piece_at[split(entry.record.address).1] == *piece
+                block.piece_at[split(entry.placement.address).1] == *piece
             };
             (0..).zip(&block.pieces).filter(is_live).map(|(_, entry)| entry)
         })

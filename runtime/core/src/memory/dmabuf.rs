@@ -6,6 +6,7 @@ use std::os::fd::RawFd;
 
 use kfd_sys::kfd::{AllocFlags, GetDmabufInfo, ImportDmabuf};
 
+use super::handle::BufferHandle;
 use super::object::BufferObject;
 use crate::driver::{Connection, Region};
 use crate::error::{Error, Result};
@@ -17,16 +18,20 @@ const METADATA_BYTES: usize = 256;
 pub struct Dmabuf {
     fd: RawFd,
     /// The GPU that holds it. For GTT, it may be any GPU.
-    pub owner: GpuIndex,
+    pub(super) owner: GpuIndex,
     pub(super) is_vram: bool,
-    pub bytes: usize,
+    pub(super) bytes: usize,
     /// What a graphics driver has noted about its layout.
-    pub metadata: Box<[u8]>,
+    metadata: Box<[u8]>,
 }
 
 impl Dmabuf {
-    /// Any number may be asked about. The descriptor must stay open while the answer is used.
-    pub fn describe(connection: &Connection, fd: RawFd) -> Result<Self> {
+    /// Any number may be asked about.
+    ///
+    /// # Safety
+    ///
+    /// While the answer is used, the number is not given to another file.
+    pub unsafe fn describe(connection: &Connection, fd: RawFd) -> Result<Self> {
         let mut metadata = [0; METADATA_BYTES];
         let mut request = GetDmabufInfo {
             metadata_ptr: metadata.as_mut_ptr() as u64,
@@ -58,11 +63,19 @@ impl Dmabuf {
         })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn metadata(&self) -> &[u8] {
+        &self.metadata
+    }
+
     /// Gives it a handle in this process, for mappings at `address`. Its owner imports it (I2).
-    pub(crate) fn open(&self, connection: &Connection, address: u64) -> Result<u64> {
+    pub(crate) fn open(&self, connection: &Connection, address: u64) -> Result<BufferHandle> {
         let (gpu_id, dmabuf_fd) = (connection.gpus[self.owner].gpu_id(), self.fd as u32);
         let request = ImportDmabuf { va_addr: address, handle: 0, gpu_id, dmabuf_fd };
-        Ok(connection.kfd.ask(request)?.handle)
+        Ok(BufferHandle(connection.kfd.ask(request)?.handle))
     }
 
     /// Puts it in `region`, which is as long. No GPU has it mapped yet.

@@ -34,6 +34,9 @@ impl Placement {
     }
 }
 
+/// Whatever the owner of the session wants to find by an allocation's address.
+pub type ClientNote = Option<Box<dyn Any + Send>>;
+
 /// What lives and dies with an allocation. Most have none of it.
 #[derive(Default)]
 pub struct Notes {
@@ -41,8 +44,8 @@ pub struct Notes {
     pub(crate) code: Weak<CodeObject<'static>>,
     /// What lets other processes attach to it.
     pub(super) offer: Option<Arc<Offer>>,
-    /// Whatever the owner of the session wants to find by the allocation's address.
-    pub client: Option<Box<dyn Any + Send>>,
+
+    pub(super) client: ClientNote,
 }
 
 impl Notes {
@@ -67,7 +70,7 @@ pub(super) enum Sharing {
 
 /// What the table knows of a live allocation.
 pub struct TableEntry {
-    pub(crate) record: Placement,
+    pub(crate) placement: Placement,
     pub(crate) object: Arc<BufferObject>,
     pub notes: Notes,
     /// Whether its buffer, which it has to itself, may serve a later allocation.
@@ -81,10 +84,10 @@ pub struct TableEntry {
 
 impl TableEntry {
     #[inline]
-    pub(super) fn new(record: Placement, object: Arc<BufferObject>) -> Self {
+    pub(super) fn new(placement: Placement, object: Arc<BufferObject>) -> Self {
         let (notes, sharing) = (Notes::default(), Sharing::Private);
         Self {
-            record,
+            placement,
             object,
             notes,
             reusable: false,
@@ -93,16 +96,11 @@ impl TableEntry {
             held_by_address: false,
         }
     }
-
-    #[inline]
-    pub fn placement(&self) -> Placement {
-        self.record
-    }
 }
 
 /// A live allocation's place and buffer.
 pub struct Found {
-    pub record: Placement,
+    pub placement: Placement,
     pub object: Arc<BufferObject>,
 }
 

@@ -66,7 +66,7 @@ impl Exporter {
         let _exporting = self.exporting.lock();
         let around = self.seal_keeping(address, range.end).ok_or_else(|| no_allocation(address))?;
         for stale in around.stale {
-            (self.memory.clear(found.record, &found.object, stale))
+            (self.memory.clear(found.placement, &found.object, stale))
                 .map_err(|error| error.context("cannot clear freed data before an export"))?;
         }
         let is_same = |entry: &mut TableEntry| {
@@ -79,8 +79,8 @@ impl Exporter {
             .ok_or_else(|| no_allocation(address))?;
         let mut state = self.memory.table();
         state.note_cleared(address);
-        if found.record.bytes <= LARGEST_SPARE && !found.object.is_part() {
-            state.blocks.set_apart(found.record.pool, found.record.bytes);
+        if found.placement.bytes <= LARGEST_SPARE && !found.object.is_part() {
+            state.blocks.set_apart(found.placement.pool, found.placement.bytes);
         }
         drop(state);
 
@@ -101,15 +101,15 @@ impl Exporter {
     /// Makes an allocation ready to be attached to by its pages. Its last page is cleared from its
     /// end, or from `kept` if that is later.
     pub(super) fn prepare_pages(&self, found: &Found, kept: u64) -> Result<()> {
-        let (record, _exporting) = (found.record, self.exporting.lock());
+        let (placement, _exporting) = (found.placement, self.exporting.lock());
         let mut state = self.memory.table();
-        let in_reused_block = state.blocks.is_reused(record.address);
-        let entry = state.get(record.address).ok_or_else(|| no_allocation(record.address))?;
+        let in_reused_block = state.blocks.is_reused(placement.address);
+        let entry = state.get(placement.address).ok_or_else(|| no_allocation(placement.address))?;
         let is_stale = (in_reused_block || entry.is_reused) && entry.sharing != Sharing::Shared;
         drop(state);
         if is_stale {
-            self.memory.clear(record, &found.object, record.tail(kept))?;
-            say_once(&self.warnings.reuse, record.address, OLD_DATA);
+            self.memory.clear(placement, &found.object, placement.tail(kept))?;
+            say_once(&self.warnings.reuse, placement.address, OLD_DATA);
         }
         Ok(())
     }
@@ -123,11 +123,14 @@ impl Exporter {
         let state = &mut *self.memory.table();
         let entry = state.get(address)?;
         entry.reusable = false;
-        let (record, is_reused) = (entry.record, entry.is_reused);
-        let tail =
-            record.tail(if entry.sharing == Sharing::Shared { record.tail(0).end } else { kept });
+        let (placement, is_reused) = (entry.placement, entry.is_reused);
+        let tail = placement.tail(if entry.sharing == Sharing::Shared {
+            placement.tail(0).end
+        } else {
+            kept
+        });
         let end = entry.object.address() + entry.object.bytes() as u64;
-        let in_block = state.blocks.seal(record.address, kept);
+        let in_block = state.blocks.seal(placement.address, kept);
         let stale = is_reused.then_some(tail.start..end).into_iter().collect();
         in_block.or(Some(Surroundings { stale, has_neighbours: false, is_reused }))
     }

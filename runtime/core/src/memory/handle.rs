@@ -13,8 +13,12 @@ use crate::driver::{Adapter, Connection, DriverFile};
 use crate::error::Result;
 use crate::sync::Mutex;
 
-pub(super) struct DriverHandle {
-    pub id: u64,
+/// The number by which the driver knows a buffer.
+#[derive(Clone, Copy)]
+pub struct BufferHandle(pub u64);
+
+pub(super) struct DriverBuffer {
+    pub handle: BufferHandle,
     /// Held across each call, so that nobody returns before the mapping exists.
     users: Mutex<Users>,
     /// The first that is ready, or 0. Most questions are about it, and need no lock.
@@ -29,9 +33,9 @@ struct Users {
     unflushed: Vec<u32>,
 }
 
-impl DriverHandle {
-    pub fn new(id: u64) -> Self {
-        Self { id, users: Mutex::default(), first_user: AtomicU32::new(0) }
+impl DriverBuffer {
+    pub fn new(handle: BufferHandle) -> Self {
+        Self { handle, users: Mutex::default(), first_user: AtomicU32::new(0) }
     }
 
     #[inline]
@@ -50,7 +54,7 @@ impl DriverHandle {
             return Ok(());
         }
         let mut request = MapMemory {
-            handle: self.id,
+            handle: self.handle.0,
             device_ids_array_ptr: ids.as_ptr() as u64,
             n_devices: ids.len() as u32,
             n_success: 0,
@@ -73,7 +77,7 @@ impl DriverHandle {
         }
         self.first_user.store(0, Relaxed);
         let mut request = UnmapMemory {
-            handle: self.id,
+            handle: self.handle.0,
             device_ids_array_ptr: ids.as_ptr() as u64,
             n_devices: ids.len() as u32,
             n_success: 0,
@@ -88,7 +92,10 @@ impl DriverHandle {
 }
 
 /// A new descriptor of the whole buffer with this handle.
-pub fn export_dmabuf(connection: &Connection, handle: u64) -> Result<OwnedFd> {
+pub fn export_dmabuf(
+    connection: &Connection,
+    BufferHandle(handle): BufferHandle,
+) -> Result<OwnedFd> {
     connection.interface.check_dmabufs()?;
     let flags = libc::O_CLOEXEC as u32;
     let answer = connection.kfd.ask(ExportDmabuf { handle, flags, dmabuf_fd: 0 })?;

@@ -13,12 +13,12 @@ pub(super) struct History([VecDeque<Placement>; 2]);
 
 impl History {
     #[inline]
-    pub fn add(&mut self, record: Placement, is_piece: bool, keep_all: bool) {
+    pub fn add(&mut self, placement: Placement, is_piece: bool, keep_all: bool) {
         let freed = &mut self.0[usize::from(is_piece)];
         if freed.len() == RECENT && !keep_all {
             freed.pop_back();
         }
-        freed.push_front(record);
+        freed.push_front(placement);
     }
 
     /// The newest of each kind comes first.

@@ -122,7 +122,8 @@ impl Importer {
             return Err(Error::invalid(format!("the allocation has {shared} bytes, not {bytes}")));
         }
         let coherence = *COHERENCES.get(answer.coherence as usize).unwrap_or(&Coherence::Uncached);
-        let dmabuf = Dmabuf::describe(&self.memory.connection, fd.as_raw_fd())?;
+        // SAFETY: `fd` stays open until this returns.
+        let dmabuf = unsafe { Dmabuf::describe(&self.memory.connection, fd.as_raw_fd()) }?;
         // As for the owner's allocation. The driver's PUBLIC flag does not tell (I2).
         let for_cpu = self.memory.connection.gpus[dmabuf.owner].node.has_large_bar();
         let wanted = ImportRequest { offset, bytes, coherence, users, for_cpu };

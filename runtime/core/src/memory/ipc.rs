@@ -90,18 +90,19 @@ impl Ipc {
         }
         let gone = || no_allocation(address);
         let found = memory.find(address).ok_or_else(gone)?;
-        let record = found.record;
-        let part = (found.object.offset_of(record.address), record.bytes);
+        let placement = found.placement;
+        let part = (found.object.offset_of(placement.address), placement.bytes);
         // This shows a failure here, and not in the other process.
-        let end = record.address + bytes as u64;
+        let end = placement.address + bytes as u64;
         if memory.maps_pieces_alone() {
             found.object.export()?;
             exporter.prepare_pages(&found, end)?;
         } else {
-            exporter.export_range(record.address..end)?;
+            exporter.export_range(placement.address..end)?;
         }
-        let offer = self.offer(Subject::Memory, found.object, part, record.pool.usage.coherence)?;
-        let noted = memory.with_entry(record.address, |entry| {
+        let offer =
+            self.offer(Subject::Memory, found.object, part, placement.pool.usage.coherence)?;
+        let noted = memory.with_entry(placement.address, |entry| {
             let is_same = Arc::ptr_eq(&entry.object, &offer.object);
             is_same.then(|| {
                 (entry.sharing, entry.reusable) = (Sharing::Shared, false);

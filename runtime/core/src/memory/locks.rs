@@ -12,27 +12,28 @@ use super::managed::Managed;
 use super::pin::Pinned;
 use super::svm;
 use super::svm::{Attributes, Change, Reach, Svm};
+use crate::address::{GpuAddress, HostAddress};
 use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::{Coherence, GpuIndex};
 use crate::sync::Mutex;
 
 /// A locked range.
+#[derive(Clone, Copy)]
 pub struct Lock {
-    pub host: u64,
-    pub gpu_address: u64,
+    pub host: HostAddress,
+    pub gpu_address: GpuAddress,
     pub bytes: usize,
     pub coherence: Coherence,
     pub user_data: u64,
-    _pinned: Option<Pinned>,
 }
 
 #[derive(Default)]
 struct Ranges {
     /// The latest lock of an address is last.
-    by_host: BTreeMap<u64, Vec<Lock>>,
+    by_host: BTreeMap<HostAddress, Vec<(Lock, Option<Pinned>)>>,
     /// The host address of each lock that the GPUs see elsewhere.
-    by_gpu_address: BTreeMap<u64, u64>,
+    by_gpu_address: BTreeMap<GpuAddress, HostAddress>,
     /// It bounds the search for a range that starts further down.
     longest: u64,
     managed: Managed,
@@ -42,15 +43,20 @@ impl Ranges {
     /// A lock that covers `bytes` at a host or GPU address, and the address's offset in it.
     fn find(&mut self, address: u64, bytes: u64) -> Option<(&mut Lock, u64)> {
         let offset = |lock: &Lock| {
-            let offsets = [lock.host, lock.gpu_address].map(|start| address.wrapping_sub(start));
+            let offsets =
+                [lock.host.0, lock.gpu_address.0].map(|start| address.wrapping_sub(start));
             offsets.into_iter().find(|offset| offset.saturating_add(bytes) <= lock.bytes as u64)
         };
-        let aliased = self.by_gpu_address.range(..=address).next_back().map(|(_, &host)| host);
-        let below = self.by_host.range(address.saturating_sub(self.longest)..=address).rev();
+        let aliased =
+            self.by_gpu_address.range(..=GpuAddress(address)).next_back().map(|(_, &host)| host);
+        let below = self
+            .by_host
+            .range(HostAddress(address.saturating_sub(self.longest))..=HostAddress(address))
+            .rev();
         let host = (aliased.into_iter().chain(below.map(|(&host, _)| host)))
-            .find(|host| self.by_host[host].iter().any(|lock| offset(lock).is_some()))?;
+            .find(|host| self.by_host[host].iter().any(|(lock, _)| offset(lock).is_some()))?;
         let mut locks = self.by_host.get_mut(&host)?.iter_mut().rev();
-        locks.find_map(|lock| offset(lock).map(|offset| (lock, offset)))
+        locks.find_map(|(lock, _)| offset(lock).map(|offset| (lock, offset)))
     }
 }
 
@@ -77,18 +83,20 @@ impl Locks {
     /// The GPUs may read and write the range, and it stays mapped while they do.
     pub unsafe fn lock(
         &self,
-        host: u64,
+        host: HostAddress,
         bytes: usize,
         coherence: Coherence,
         named: &[GpuIndex],
-    ) -> Result<u64> {
-        let attempt =
-            |error: Error| error.context(format_args!("cannot lock {bytes} bytes at {host:#x}"));
-        let pages = svm::pages(host, bytes as u64).map_err(attempt)?;
+    ) -> Result<GpuAddress> {
+        let attempt = |error: Error| {
+            error.context(format_args!("cannot lock {bytes} bytes at {:#x}", host.0))
+        };
+        let pages = svm::pages(host.0, bytes as u64).map_err(attempt)?;
         // SAFETY: the caller lends the range to the GPUs, and the lock keeps the pin.
         let pin = || unsafe { Pinned::new(&self.memory.connection, host, bytes, coherence) };
         let pinned =
-            if self.memory.find(host).is_some_and(|it| it.record.covers(host, bytes as u64)) {
+            if self.memory.find(host.0).is_some_and(|it| it.placement.covers(host.0, bytes as u64))
+            {
                 None
             } else if !self.svm.is_available() {
                 Some(pin()?)
@@ -99,14 +107,14 @@ impl Locks {
                     Err(refusal) => Some(pin().map_err(|_| attempt(refusal))?),
                 }
             };
-        let gpu_address = pinned.as_ref().map_or(host, |it| it.gpu_address());
+        let gpu_address = pinned.as_ref().map_or(host.in_place(), |it| it.gpu_address());
         let mut locks = self.ranges.lock();
         locks.longest = locks.longest.max(bytes as u64);
-        if gpu_address != host {
+        if pinned.is_some() {
             locks.by_gpu_address.insert(gpu_address, host);
         }
-        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0, _pinned: pinned };
-        locks.by_host.entry(host).or_default().push(new);
+        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0 };
+        locks.by_host.entry(host).or_default().push((new, pinned));
         Ok(gpu_address)
     }
 
@@ -152,11 +160,11 @@ impl Locks {
     pub(crate) unsafe fn open_for_copy(
         &self,
         gpu: &Adapter,
-        host: u64,
+        host: HostAddress,
         bytes: u64,
         write: bool,
     ) -> Option<Option<Pinned>> {
-        let (connection, pages) = (&self.memory.connection, svm::pages(host, bytes).ok()?);
+        let (connection, pages) = (&self.memory.connection, svm::pages(host.0, bytes).ok()?);
         if !self.svm.is_available() {
             // SAFETY: the caller lends the range for as long as the pin lives.
             return unsafe { Pinned::new(connection, host, bytes as usize, Coherence::Fine) }
@@ -204,10 +212,12 @@ impl Locks {
     /// Ends the latest lock that starts at a host address, or the one that has a GPU address.
     pub fn unlock(&self, address: u64) {
         let mut locks = self.ranges.lock();
-        let host = locks.by_gpu_address.get(&address).copied().unwrap_or(address);
+        let host =
+            locks.by_gpu_address.get(&GpuAddress(address)).copied().unwrap_or(HostAddress(address));
         let Some(stack) = locks.by_host.get_mut(&host) else { return };
-        let is_meant = |it: &Lock| host == address || it.gpu_address == address;
-        let Some(ended) = stack.iter().rposition(is_meant).map(|it| stack.remove(it)) else {
+        let is_meant = |(it, _): &(Lock, _)| address == host.0 || address == it.gpu_address.0;
+        let Some((ended, _pinned)) = stack.iter().rposition(is_meant).map(|it| stack.remove(it))
+        else {
             return;
         };
         if stack.is_empty() {
@@ -221,13 +231,13 @@ impl Locks {
         drop(locks);
     }
 
-    /// Calls `visit` with a lock that covers `bytes` at a host or GPU address, and the offset in it.
-    pub fn with_lock<T>(
-        &self,
-        address: u64,
-        bytes: u64,
-        visit: impl FnOnce(&mut Lock, u64) -> T,
-    ) -> Option<T> {
-        self.ranges.lock().find(address, bytes).map(|(found, offset)| visit(found, offset))
+    /// The latest lock that covers `bytes` at a host or GPU address, and the address's offset in it.
+    pub fn find(&self, address: u64, bytes: u64) -> Option<(Lock, u64)> {
+        self.ranges.lock().find(address, bytes).map(|(found, offset)| (*found, offset))
+    }
+
+    /// Returns whether a lock covers the address.
+    pub fn set_user_data(&self, address: u64, data: u64) -> bool {
+        self.ranges.lock().find(address, 1).map(|(found, _)| found.user_data = data).is_some()
     }
 }

@@ -32,7 +32,7 @@ pub use allocator::{Allocation, Freed, Memory};
 pub use deferred::{DeferredFrees, UntilStopped};
 pub use dmabuf::Dmabuf;
 pub(crate) use endpoint::{Endpoint, has_ended};
-pub use entry::{Placement, TableEntry};
+pub use entry::{ClientNote, Placement};
 pub(crate) use export::Exporter;
 pub use heap::{BLOCK, GRANULE};
 pub use import::ImportRequest;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::kfd::{AllocFlags, AllocMemory, FreeMemory};
 
-use super::handle::{DriverHandle, export_dmabuf};
+use super::handle::{BufferHandle, DriverBuffer, export_dmabuf};
 use super::numa;
 use super::pool::Usage;
 use crate::driver::{Adapter, Connection, DriverFile, HUGE_PAGE, Region, Zone, page_size};
@@ -34,7 +34,7 @@ pub trait PartialMapping: Send + Sync {
 pub struct BufferObject {
     region: Region,
     /// One, but for a userptr that is longer than [`LONGEST_USERPTR`]. They are mapped in order.
-    handles: Vec<DriverHandle>,
+    buffers: Vec<DriverBuffer>,
     /// In the place of handles, if it is only some pages of the driver's buffer.
     part: Option<Box<dyn PartialMapping>>,
     is_userptr: bool,
@@ -175,7 +175,7 @@ impl BufferObject {
         let vram = if owner.chip.is_apu { AllocFlags::empty() } else { AllocFlags::VRAM };
         let is_local = flags.intersects(vram | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
         let holder = is_local.then_some(owner.index);
-        let mut object = Self { region, handles: Vec::new(), part: None, is_userptr, holder };
+        let mut object = Self { region, buffers: Vec::new(), part: None, is_userptr, holder };
         let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };
         let mut offset = 0;
         loop {
@@ -191,7 +191,7 @@ impl BufferObject {
             // SAFETY: the object owns its range until the driver lets go, and a userptr's pages
             // are either that range or vouched for by the caller of `borrowed`.
             unsafe { object.kfd().call(&mut request) }?;
-            object.handles.push(DriverHandle::new(request.handle));
+            object.buffers.push(DriverBuffer::new(BufferHandle(request.handle)));
             offset += size;
             if offset == bytes {
                 return Ok((object, request.mmap_offset));
@@ -200,10 +200,10 @@ impl BufferObject {
     }
 
     /// Takes over the handle of a dmabuf that was imported at `region`.
-    pub(super) fn imported(region: Region, handle: u64, holder: Option<GpuIndex>) -> Self {
+    pub(super) fn imported(region: Region, handle: BufferHandle, holder: Option<GpuIndex>) -> Self {
         Self {
             region,
-            handles: vec![DriverHandle::new(handle)],
+            buffers: vec![DriverBuffer::new(handle)],
             part: None,
             is_userptr: false,
             holder,
@@ -216,7 +216,7 @@ impl BufferObject {
         part: impl PartialMapping + 'static,
         holder: Option<GpuIndex>,
     ) -> Self {
-        Self { region, handles: Vec::new(), part: Some(Box::new(part)), is_userptr: false, holder }
+        Self { region, buffers: Vec::new(), part: Some(Box::new(part)), is_userptr: false, holder }
     }
 
     /// Whether the driver's buffer has more pages than this maps.
@@ -238,7 +238,7 @@ impl BufferObject {
     /// Ends it without asking the driver to free it, for a buffer that the driver keeps (E1).
     pub(crate) fn leave_to_driver(mut self) {
         if !self.kfd().is_inherited() && self.unmap().is_ok() {
-            self.handles.clear();
+            self.buffers.clear();
         }
     }
 
@@ -267,14 +267,14 @@ impl BufferObject {
         self.region.length()
     }
 
-    pub(crate) fn handle(&self) -> u64 {
-        self.handles[0].id
+    pub(crate) fn handle(&self) -> BufferHandle {
+        self.buffers[0].handle
     }
 
     #[inline]
     pub fn is_mapped_on(&self, gpu: &Adapter) -> bool {
-        match self.handles.last() {
-            Some(handle) => handle.is_mapped_on(gpu),
+        match self.buffers.last() {
+            Some(buffer) => buffer.is_mapped_on(gpu),
             None => self.part.as_ref().is_some_and(|part| part.is_mapped_on(gpu)),
         }
     }
@@ -305,13 +305,13 @@ impl BufferObject {
         }
         ids.sort_unstable();
         ids.dedup();
-        self.handles.iter().try_for_each(|handle| handle.map(self.kfd(), &ids))
+        self.buffers.iter().try_for_each(|buffer| buffer.map(self.kfd(), &ids))
     }
 
     /// Takes it from every GPU.
     pub(super) fn unmap(&self) -> Result<()> {
         self.part.iter().try_for_each(|part| part.close())?;
-        self.handles.iter().try_for_each(|handle| handle.unmap(self.kfd()))
+        self.buffers.iter().try_for_each(|buffer| buffer.unmap(self.kfd()))
     }
 }
 
@@ -322,10 +322,11 @@ impl Drop for BufferObject {
             return;
         }
         // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
-        let free =
-            |it: &DriverHandle| unsafe { kfd.call(&mut FreeMemory { handle: it.id }) }.is_ok();
+        let free = |it: &DriverBuffer| {
+            unsafe { kfd.call(&mut FreeMemory { handle: it.handle.0 }) }.is_ok()
+        };
         let unmapped = self.unmap().is_ok();
-        let freed = unmapped && self.handles.iter().all(free);
+        let freed = unmapped && self.buffers.iter().all(free);
         if self.is_userptr && freed {
             self.region.connection().userptr_bytes.fetch_sub(self.bytes() as u64, Relaxed);
         }

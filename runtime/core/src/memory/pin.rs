@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::object::BufferObject;
 use super::pool::Usage;
+use crate::address::{GpuAddress, HostAddress};
 use crate::driver::{Connection, Region, page_size};
 use crate::error::{Error, Result};
 use crate::machine::Coherence;
@@ -22,7 +23,7 @@ impl Pinned {
     /// The GPUs may read and write the range until this is dropped. The range stays mapped that long.
     pub unsafe fn new(
         connection: &Arc<Connection>,
-        host: u64,
+        HostAddress(host): HostAddress,
         bytes: usize,
         coherence: Coherence,
     ) -> Result<Self> {
@@ -43,7 +44,7 @@ impl Pinned {
     }
 
     /// Where the GPUs find the first pinned byte.
-    pub fn gpu_address(&self) -> u64 {
-        self.object.address() + self.page_offset
+    pub fn gpu_address(&self) -> GpuAddress {
+        GpuAddress(self.object.address() + self.page_offset)
     }
 }

@@ -18,7 +18,7 @@ pub struct Table {
 
 impl Table {
     pub fn add_whole(&mut self, entry: TableEntry) -> &mut TableEntry {
-        self.wholes.entry(entry.record.address).insert_entry(entry).into_mut()
+        self.wholes.entry(entry.placement.address).insert_entry(entry).into_mut()
     }
 
     /// The allocation that holds `address`.
@@ -28,7 +28,7 @@ impl Table {
             Some(piece) => piece,
             None => last_before(&mut self.wholes, address)?,
         };
-        entry.record.covers(address, 1).then_some(entry)
+        entry.placement.covers(address, 1).then_some(entry)
     }
 
     /// Spares the next export of the buffer that holds `address` the clearing.
@@ -46,13 +46,14 @@ impl Table {
         agree: impl FnOnce(&TableEntry) -> bool,
     ) -> Option<Remains> {
         // There are no pieces while allocations are debugged, so the history stays short.
-        let note = |entry: &TableEntry| self.history.add(entry.record, true, false);
+        let note = |entry: &TableEntry| self.history.add(entry.placement, true, false);
         self.blocks.remove(address, |entry| agree(entry).then_some(entry).map(note).is_some())
     }
 
     /// The allocation that a client was given this address for.
     pub(super) fn held_by_address(&mut self, address: u64) -> Option<&mut TableEntry> {
-        self.get(address).filter(|entry| entry.held_by_address && entry.record.address == address)
+        self.get(address)
+            .filter(|entry| entry.held_by_address && entry.placement.address == address)
     }
 
     /// Whether a new allocation may lie where an earlier one did.
@@ -63,11 +64,11 @@ impl Table {
     /// The live allocations on each side of an address, and then the freed ones from the newest,
     /// each with whether it is freed.
     pub fn around(&self, address: u64) -> Vec<(Placement, bool)> {
-        let all = self.blocks.pieces().chain(self.wholes.values()).map(|entry| entry.record);
+        let all = self.blocks.pieces().chain(self.wholes.values()).map(|entry| entry.placement);
         let below = all.clone().filter(|it| it.address < address).max_by_key(|it| it.address);
         let above = all.filter(|it| it.address >= address).min_by_key(|it| it.address);
-        let live = below.into_iter().chain(above).map(|record| (record, false));
-        live.chain(self.history.freed().map(|&record| (record, true))).collect()
+        let live = below.into_iter().chain(above).map(|placement| (placement, false));
+        live.chain(self.history.freed().map(|&placement| (placement, true))).collect()
     }
 }
 

@@ -126,8 +126,8 @@ impl ComputeQueue {
         ring.initialize();
         let abi = ring.abi();
         describe(abi, connection, gpu);
-        abi.doorbell_signal.store(doorbell_signal.handle(), Relaxed);
-        abi.queue_inactive_signal.store(inactive.handle(), Relaxed);
+        abi.doorbell_signal.store(doorbell_signal.handle().0, Relaxed);
+        abi.queue_inactive_signal.store(inactive.handle().0, Relaxed);
 
         let write_pointer = match rules.legacy_doorbell {
             true => &abi.max_legacy_doorbell_dispatch_id_plus_1,
@@ -163,7 +163,7 @@ impl ComputeQueue {
             false => Doorbell::new(queue.doorbell),
         };
         doorbell.describe(doorbell_signal.get().abi(), abi);
-        traps.arm(doorbell.address, inactive.get());
+        traps.arm(doorbell.address(), inactive.get());
 
         let view = ring.with_doorbell(doorbell);
         let service =
@@ -298,7 +298,7 @@ fn new_save_area(
     let (bytes, usage) = (sizes.total_bytes(), Usage::code(Coherence::Fine));
     let new = || BufferObject::host_for(&context.connection, gpu, bytes, usage);
     let area = context.memory.spare_or(Purpose::SaveArea(gpu.index), bytes, new)?;
-    let error_address = error_word.get().abi().value.as_ptr() as u64;
+    let error_address = error_word.get().value().as_ptr() as u64;
     for (offset, header) in sizes.headers(error_address, wake.get().event_id()) {
         let place = (area.address() as usize + offset) as *mut SaveAreaHeader;
         // SAFETY: no queue has the area, and each part is longer than its header.

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use kfd_sys::amd::{self, signal_kind};
 
+use crate::signal::SignalRef;
 use crate::sync::device_store_fence;
 
 /// A queue's doorbell.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Doorbell {
-    pub address: u64,
+    address: u64,
     /// The `amd_queue_t` that holds a legacy doorbell's lock and last value (D3), or else 0.
     legacy_queue: u64,
 }
@@ -23,9 +24,15 @@ impl Doorbell {
         Self { address, legacy_queue: std::ptr::from_ref(queue) as u64 }
     }
 
+    pub fn address(self) -> u64 {
+        self.address
+    }
+
     /// The doorbell that a signal stands for, if it stands for one.
     #[inline]
-    pub fn of_signal(signal: &amd::Signal) -> Option<Self> {
+    pub fn of_signal(signal: SignalRef<'_>) -> Option<Self> {
+        let signal = signal.abi();
+
         // Relaxed: these were set before anyone was given the queue.
         let legacy_queue = match signal.kind.load(Ordering::Relaxed) {
             signal_kind::DOORBELL => 0,

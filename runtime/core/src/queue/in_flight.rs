@@ -55,7 +55,7 @@ fn kernel_name(gpu: &GpuContext, descriptor: u64) -> Option<String> {
     let (image, object) = gpu
         .context
         .memory
-        .with_entry(descriptor, |it| (it.record.address, it.notes.code.upgrade()))?;
+        .with_entry(descriptor, |it| (it.placement.address, it.notes.code.upgrade()))?;
     let object = object?;
     let kernel = object.kernels().find(|kernel| image + kernel.offset == descriptor)?;
     Some(format!("{:?}", kernel.name))

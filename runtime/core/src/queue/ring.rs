@@ -12,6 +12,7 @@ use kfd_sys::aql::packet_type;
 use zerocopy::transmute;
 
 use super::doorbell::Doorbell;
+use crate::address::SignalHandle;
 use crate::machine::{Header, Packet};
 use crate::sync::prepare_to_store;
 
@@ -143,8 +144,8 @@ impl Ring {
     ///
     /// The caller has written this packet's body, and not its header.
     #[inline]
-    pub unsafe fn write_completion(&self, index: u64, signal: u64) {
-        self.slot(index).rest[6].store(signal, Ordering::Relaxed);
+    pub unsafe fn write_completion(&self, index: u64, signal: SignalHandle) {
+        self.slot(index).rest[6].store(signal.0, Ordering::Relaxed);
     }
 
     /// # Safety

@@ -144,7 +144,7 @@ impl Live {
         }
 
         // Release: the command processor then reads what was written into the queue.
-        let resume = || inactive.get().abi().value.store(0, Ordering::Release);
+        let resume = || inactive.get().value().store(0, Ordering::Release);
         if request == RETURNS_SCRATCH {
             self.queue.memory.scratch.take_back(&self.ring, &gpu.context.connection, gpu);
             resume();

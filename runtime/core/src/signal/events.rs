@@ -111,7 +111,7 @@ impl Events {
         let answer = match created.page_registered {
             true => create(0),
             // A call that failed may have registered the page all the same, and only one may (E1).
-            false => create(page.handle()).or_else(|error| match error.raw_os_error() {
+            false => create(page.handle().0).or_else(|error| match error.raw_os_error() {
                 Some(libc::EINVAL) if offered_before => create(0),
                 _ => Err(error),
             }),

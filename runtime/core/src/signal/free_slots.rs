@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crossbeam_utils::{Backoff, CachePadded};
 
 use super::slot::Slot;
+use crate::address::SignalHandle;
 use crate::sync::{SHARDS, own_shard};
 
 /// Heads that are no slot's address.
@@ -45,7 +46,7 @@ impl FreeSlots {
 
     /// The address of a slot. One that is on a busy stack is missed.
     #[inline]
-    pub fn pop(&self) -> Option<u64> {
+    pub fn pop(&self) -> Option<SignalHandle> {
         self.heads().filter(|head| head.load(Ordering::Relaxed) > BUSY).find_map(|head| {
             let top = head.swap(BUSY, Ordering::Acquire);
             let rest = match top {
@@ -55,7 +56,7 @@ impl FreeSlots {
                 _ => unsafe { &*(top as *const Slot) }.next_free.load(Ordering::Relaxed),
             };
             head.store(rest, Ordering::Release);
-            (top != EMPTY).then_some(top)
+            (top != EMPTY).then_some(SignalHandle(top))
         })
     }
 }
@@ -72,7 +73,7 @@ mod tests {
         // SAFETY: each is pushed once, and the slots are dropped last.
         slots.iter().for_each(|slot| unsafe { free.push(slot) });
         let churn = || {
-            for address in (0..2000).filter_map(|_| free.pop()) {
+            for SignalHandle(address) in (0..2000).filter_map(|_| free.pop()) {
                 // SAFETY: it is one of the slots, and has just left its stack.
                 let slot = unsafe { &*(address as *const Slot) };
                 assert_eq!(slot.owners.fetch_add(1, Ordering::Relaxed), 0);
@@ -82,7 +83,8 @@ mod tests {
             }
         };
         std::thread::scope(|scope| (0..SHARDS + 8).for_each(|_| _ = scope.spawn(churn)));
-        let mut left: Vec<u64> = std::iter::from_fn(|| free.pop()).take(100).collect();
+        let mut left: Vec<u64> =
+            std::iter::from_fn(|| free.pop().map(|it| it.0)).take(100).collect();
         left.sort_unstable();
         assert!(left.into_iter().eq(slots.iter().map(|slot| std::ptr::from_ref(slot) as u64)));
     }

@@ -14,6 +14,7 @@ use super::free_slots::FreeSlots;
 use super::shared::SharedSignals;
 use super::signal_ref::SignalRef;
 use super::slot::{HELD_BY_HANDLE, Slot};
+use crate::address::SignalHandle;
 use crate::driver::{Connection, ForkMark, Region};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{BufferObject, Usage};
@@ -70,12 +71,12 @@ impl SignalPool {
 
     /// As [`Self::create`] and then [`Signal::into_handle`], without touching what threads share.
     #[inline]
-    pub fn create_by_handle(&self, value: i64, notify: Notify) -> Result<u64> {
+    pub fn create_by_handle(&self, value: i64, notify: Notify) -> Result<SignalHandle> {
         self.occupy(value, notify, HELD_BY_HANDLE)
     }
 
     #[inline]
-    fn occupy(&self, value: i64, notify: Notify, owners: u32) -> Result<u64> {
+    fn occupy(&self, value: i64, notify: Notify, owners: u32) -> Result<SignalHandle> {
         self.mark.check_owner()?;
         let handle = match self.free_slots(notify == Notify::Interrupt).pop() {
             Some(handle) => handle,
@@ -99,7 +100,7 @@ impl SignalPool {
     }
 
     #[cold]
-    fn new_slot(&self, notify: Notify) -> Result<u64> {
+    fn new_slot(&self, notify: Notify) -> Result<SignalHandle> {
         let handle = self.without_event.pop().map_or_else(|| self.fresh_slot(), Ok)?;
         let complain =
             |error: &Error| tracing::warn!("a signal has no event, so waits poll: {error}");
@@ -114,12 +115,12 @@ impl SignalPool {
         Ok(handle)
     }
 
-    fn fresh_slot(&self) -> Result<u64> {
+    fn fresh_slot(&self) -> Result<SignalHandle> {
         let mut fresh = self.fresh.lock();
         if fresh.is_empty() {
             *fresh = self.grow()?;
         }
-        let handle = fresh.start;
+        let handle = SignalHandle(fresh.start);
         fresh.start += size_of::<Slot>() as u64;
         Ok(handle)
     }
@@ -146,9 +147,11 @@ impl SignalPool {
 
     /// The signal that [`Signal::into_handle`] gave this handle for. Any number may be asked about.
     #[inline(always)]
-    pub fn find(&self, handle: u64) -> Option<SignalRef<'_>> {
-        let holds = |slab: &BufferObject| handle.wrapping_sub(slab.address()) < slab.bytes() as u64;
-        let is_in_slab = handle.is_multiple_of(size_of::<Slot>() as u64) && self.slabs().any(holds);
+    pub fn find(&self, handle: SignalHandle) -> Option<SignalRef<'_>> {
+        let holds =
+            |slab: &BufferObject| handle.0.wrapping_sub(slab.address()) < slab.bytes() as u64;
+        let is_in_slab =
+            handle.0.is_multiple_of(size_of::<Slot>() as u64) && self.slabs().any(holds);
         if !is_in_slab && !self.shared.holds(handle) {
             return None;
         }
@@ -158,18 +161,28 @@ impl SignalPool {
     }
 
     /// As [`Self::find`], for one more owner.
-    pub fn share(self: &Arc<Self>, handle: u64) -> Option<Signal> {
+    pub fn share(self: &Arc<Self>, handle: SignalHandle) -> Option<Signal> {
         self.retain(self.find(handle)?)
     }
 
     /// Takes the client's ownership back. Only the first call for a handle succeeds.
-    pub fn take(self: &Arc<Self>, handle: u64) -> Option<Signal> {
-        self.share(handle).filter(|_| self.destroy(handle))
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::destroy`], once the signal that this returns is gone.
+    pub unsafe fn take(self: &Arc<Self>, handle: SignalHandle) -> Option<Signal> {
+        // SAFETY: the new owner keeps the slot, and the caller answers for the time after it.
+        self.share(handle).filter(|_| unsafe { self.destroy(handle) })
     }
 
     /// Ends the client's ownership. Only the first call for a handle returns true.
+    ///
+    /// # Safety
+    ///
+    /// Unless the signal has another owner, no GPU and no [`SignalRef`] changes it from now on.
+    /// Its slot may next tell the core that a copy is done with its memory.
     #[inline]
-    pub fn destroy(&self, handle: u64) -> bool {
+    pub unsafe fn destroy(&self, handle: SignalHandle) -> bool {
         let Some(signal) = self.find(handle) else { return false };
         // AcqRel: every owner's use comes before the slot's reuse.
         let owners = signal.slot.owners.fetch_and(!HELD_BY_HANDLE, Ordering::AcqRel);
@@ -180,10 +193,13 @@ impl SignalPool {
     }
 
     /// The handle of every signal that a client holds.
-    pub fn held_by_handle(&self) -> impl Iterator<Item = u64> {
+    pub fn held_by_handle(&self) -> impl Iterator<Item = SignalHandle> {
         let handles = |slab: &BufferObject| slab.address()..slab.address() + slab.bytes() as u64;
         let slots = self.slabs().flat_map(move |slab| handles(slab).step_by(size_of::<Slot>()));
-        slots.chain(self.shared.handles()).filter(|&handle| self.find(handle).is_some())
+        slots
+            .map(SignalHandle)
+            .chain(self.shared.handles())
+            .filter(|&handle| self.find(handle).is_some())
     }
 
     /// Takes a slot that has no owner.
@@ -201,7 +217,7 @@ impl SignalPool {
     ///
     /// `handle` is, or once was, the handle of one of this pool's signals.
     #[inline]
-    pub unsafe fn at(&self, handle: u64) -> SignalRef<'_> {
+    pub unsafe fn at(&self, handle: SignalHandle) -> SignalRef<'_> {
         // SAFETY: the pool never unmaps a slot that it has handed out.
         unsafe { SignalRef::new(&self.events, handle) }
     }
@@ -219,7 +235,7 @@ impl SignalPool {
 /// A shared owner of a signal.
 pub struct Signal {
     pool: Arc<SignalPool>,
-    handle: u64,
+    handle: SignalHandle,
 }
 
 impl Signal {
@@ -231,12 +247,12 @@ impl Signal {
     }
 
     /// The address of its `amd_signal_t`.
-    pub fn handle(&self) -> u64 {
+    pub fn handle(&self) -> SignalHandle {
         self.handle
     }
 
     /// Leaves this ownership to a client, until [`SignalPool::take`].
-    pub fn into_handle(self) -> u64 {
+    pub fn into_handle(self) -> SignalHandle {
         self.get().slot.owners.fetch_or(HELD_BY_HANDLE, Ordering::Release);
         self.handle
     }

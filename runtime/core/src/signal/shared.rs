@@ -13,6 +13,7 @@ use kfd_sys::amd::{self, signal_kind};
 
 use super::signal_ref::SignalRef;
 use super::slot::{HELD_BY_HANDLE, Slot};
+use crate::address::SignalHandle;
 use crate::driver::{Connection, Region, page_size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::Coherence;
@@ -31,7 +32,7 @@ pub struct SharedSignals {
 
 #[derive(Default)]
 struct State {
-    live: BTreeMap<u64, Shared>,
+    live: BTreeMap<SignalHandle, Shared>,
     /// Like slabs, these stay mapped, since a store may still touch a destroyed signal.
     free: Vec<Region>,
 }
@@ -80,7 +81,7 @@ impl SharedSignals {
     }
 
     /// The handle of a new signal that can be given to other processes.
-    pub fn create(&self, value: i64) -> Result<u64> {
+    pub fn create(&self, value: i64) -> Result<SignalHandle> {
         let gpu = &self.connection.gpus[0];
         let page = |region| BufferObject::gtt(region, gpu, Usage::CONTROL);
         self.add(page, |shared, slot| {
@@ -93,11 +94,12 @@ impl SharedSignals {
     }
 
     /// A new handle for another process's signal.
-    pub fn attach(&self, ipc: &Ipc, handle: &IpcHandle) -> Result<u64> {
+    pub fn attach(&self, ipc: &Ipc, handle: &IpcHandle) -> Result<SignalHandle> {
         let fd = handle.fetch(Subject::Signal)?;
-        let (dmabuf, endpoint) =
-            (Dmabuf::describe(&self.connection, fd.as_raw_fd())?, ipc.endpoint()?);
-        if dmabuf.bytes != page_size() {
+        // SAFETY: `fd` stays open until this returns.
+        let dmabuf = unsafe { Dmabuf::describe(&self.connection, fd.as_raw_fd()) }?;
+        let endpoint = ipc.endpoint()?;
+        if dmabuf.bytes() != page_size() {
             return Err(Error::invalid("the handle leads to something other than a signal"));
         }
         self.add(|region| dmabuf.place(region, true), |shared, _| shared.join(endpoint))
@@ -107,9 +109,10 @@ impl SharedSignals {
         &self,
         page: impl FnOnce(Region) -> Result<BufferObject>,
         prepare: impl FnOnce(&mut Shared, &Slot) -> Result<()>,
-    ) -> Result<u64> {
+    ) -> Result<SignalHandle> {
         let place = self.free_place()?;
-        let handle = place.address() + (page_size() - size_of::<amd::Signal>()) as u64;
+        let handle =
+            SignalHandle(place.address() + (page_size() - size_of::<amd::Signal>()) as u64);
         // SAFETY: the place outlasts the page, and has no other.
         let page = page(unsafe { place.part(0, page_size()) });
         let page = match page.and_then(|page| page.mapped(&self.connection.gpus)) {
@@ -121,7 +124,7 @@ impl SharedSignals {
         };
         let mut shared = Shared { offer: None, holder: None, page, place };
         // SAFETY: both of the slot's pages are mapped, and stay so.
-        let slot = unsafe { &*(handle as *const Slot) };
+        let slot = unsafe { &*(handle.0 as *const Slot) };
         let prepared = prepare(&mut shared, slot);
         slot.stamp_clock.store(0, Ordering::Relaxed);
         slot.owners.store(if prepared.is_ok() { HELD_BY_HANDLE } else { 0 }, Ordering::Release);
@@ -178,17 +181,17 @@ impl SharedSignals {
     }
 
     #[cold]
-    pub(super) fn holds(&self, handle: u64) -> bool {
+    pub(super) fn holds(&self, handle: SignalHandle) -> bool {
         self.state.lock().live.contains_key(&handle)
     }
 
-    pub(super) fn handles(&self) -> Vec<u64> {
+    pub(super) fn handles(&self) -> Vec<SignalHandle> {
         self.state.lock().live.keys().copied().collect()
     }
 
     /// Takes a shared signal that has no owner in this process.
     #[cold]
-    pub(super) fn release(&self, handle: u64) {
+    pub(super) fn release(&self, handle: SignalHandle) {
         let Some(shared) = self.state.lock().live.remove(&handle) else { return };
         if let Some((_, place)) = &shared.holder {
             shared.holders()[*place].store(0, Ordering::Relaxed);

@@ -1,11 +1,12 @@
 //! What can be done with a signal: loads, stores and wakes. None uses a table or a lock.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use kfd_sys::amd;
 
 use super::events::Events;
 use super::slot::Slot;
+use crate::address::SignalHandle;
 use crate::machine::GpuIndex;
 
 /// The clock that wrote a signal's start and end.
@@ -27,24 +28,49 @@ impl<'a> SignalRef<'a> {
     ///
     /// `handle` is the address of a slot that stays mapped for as long as `events` lives.
     #[inline]
-    pub(super) unsafe fn new(events: &'a Events, handle: u64) -> Self {
+    pub(super) unsafe fn new(events: &'a Events, handle: SignalHandle) -> Self {
         // SAFETY: the caller vouches for the slot, which is all atomics.
-        Self { events, slot: unsafe { &*(handle as *const Slot) } }
+        Self { events, slot: unsafe { &*(handle.0 as *const Slot) } }
     }
 
     /// Whether other processes may hold it. Only then is its handle not where a slab has a slot.
     #[inline]
     pub fn is_shared(self) -> bool {
         const { assert!(size_of::<Slot>() == 2 * size_of::<amd::Signal>()) };
-        !self.handle().is_multiple_of(size_of::<Slot>() as u64)
+        !self.handle().0.is_multiple_of(size_of::<Slot>() as u64)
     }
 
-    pub fn handle(self) -> u64 {
-        std::ptr::from_ref(self.slot) as u64
+    pub fn handle(self) -> SignalHandle {
+        SignalHandle(std::ptr::from_ref(self.slot) as u64)
     }
 
-    pub fn abi(self) -> &'a amd::Signal {
+    /// Not for other crates: the GPU stores wherever the mailbox's address points.
+    pub(crate) fn abi(self) -> &'a amd::Signal {
         &self.slot.abi
+    }
+
+    /// Whether it holds a value, and does not stand for a queue's doorbell.
+    #[inline]
+    pub fn has_value(self) -> bool {
+        self.abi().kind.load(Ordering::Relaxed) == amd::signal_kind::USER
+    }
+
+    /// The address of the `amd_queue_t` whose doorbell it is, or 0.
+    #[inline]
+    pub fn queue_address(self) -> &'a AtomicU64 {
+        &self.abi().queue_ptr
+    }
+
+    /// The start and end of the timed work that used it last, by its [`Self::stamp_clock`].
+    pub fn stamps(self) -> [u64; 2] {
+        // Relaxed: whoever asks has seen the work complete.
+        [&self.abi().start_ts, &self.abi().end_ts].map(|it| it.load(Ordering::Relaxed))
+    }
+
+    pub fn set_stamps(self, [start, end]: [u64; 2]) {
+        // Relaxed: the change of value that completes the work publishes them.
+        self.abi().start_ts.store(start, Ordering::Relaxed);
+        self.abi().end_ts.store(end, Ordering::Relaxed);
     }
 
     /// Whose clock its start and end are from, once timed work has used it.
@@ -77,6 +103,12 @@ impl<'a> SignalRef<'a> {
     #[inline]
     pub fn store(self, value: i64) {
         self.update(|word| word.store(value, Ordering::Release));
+    }
+
+    /// The value itself. A change that is made through this wakes nobody.
+    #[inline]
+    pub fn value(self) -> &'a AtomicI64 {
+        &self.abi().value
     }
 
     /// Changes the value, then wakes its waiters. It makes a system call only if one sleeps.

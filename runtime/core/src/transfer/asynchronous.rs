@@ -102,13 +102,23 @@ impl AsyncCopies {
         !is_busy && !state.has_backlog.load(Relaxed)
     }
 
-    /// Every AQL queue that the runtime has made for its own copies.
-    pub fn own_queues(&self) -> impl Iterator<Item = &ComputeQueue> {
+    /// Whether the `amd_queue_t` at `address` is that of a queue which the core has made for copies.
+    pub fn is_own_queue(&self, address: u64) -> bool {
+        self.own_queue(address).is_some()
+    }
+
+    /// As [`ComputeQueue::set_profiling`], if the address [is such a queue's](Self::is_own_queue).
+    pub fn set_profiling(&self, address: u64, on: bool) -> Option<Result<()>> {
+        self.own_queue(address).map(|queue| queue.set_profiling(on))
+    }
+
+    fn own_queue(&self, address: u64) -> Option<&ComputeQueue> {
         let channels = self.0.routes.iter().flatten().filter_map(|it| match it.channel.get()? {
             Channel::Kernels(kernels) => Some(kernels.queue()),
             Channel::Engine(_) => None,
         });
-        self.0.transfers.existing_queues().chain(channels)
+        let mut queues = self.0.transfers.existing_queues().chain(channels);
+        queues.find(|it| std::ptr::from_ref(it.ring().abi()) as u64 == address)
     }
 
     /// Accepts a copy that is not empty, and whose ends have been located.
@@ -122,7 +132,7 @@ impl AsyncCopies {
         let mut direct = request.direct(&context.connection, order.gpu);
         if direct.is_none() {
             // SAFETY: the caller lends both boxes.
-            unsafe { shared.find_shared_ends(request, order.gpu) };
+            unsafe { shared.find_opened_ends(request, order.gpu) };
             direct = request.direct(&context.connection, order.gpu);
         }
         let Some((gpu, transfer)) = direct else { return shared.accept(request, None, order) };
@@ -198,16 +208,16 @@ impl Shared {
     /// Notes the pageable ends that the program has opened to the GPU, by a lock or as shared
     /// virtual memory. Their pages may be in VRAM, from where the CPU's copying would take them.
     #[inline(never)]
-    unsafe fn find_shared_ends(&self, request: &mut Request, preferred: Option<GpuIndex>) {
+    unsafe fn find_opened_ends(&self, request: &mut Request, preferred: Option<GpuIndex>) {
         let Some(gpu) = request.owners().next().or(preferred) else { return };
         let context = &self.transfers.context;
         for (end, write) in [(&mut request.to, true), (&mut request.from, false)] {
             if let Place::Pageable { address } = end.place
-                && let Ok(pages) = svm::pages(address, end.span(request.extent))
+                && let Ok(pages) = svm::pages(address.0, end.span(request.extent))
                 // SAFETY: the caller lends the box, to be used so.
                 && unsafe { context.locks.svm.confirm_access(&context.connection.gpus[gpu], pages, write) }
             {
-                end.place = Place::Shared { address, gpu };
+                end.place = Place::Opened { address, gpu };
             }
         }
     }
@@ -327,9 +337,7 @@ impl Shared {
         }?;
         if copy.timed {
             let done = copy.done.get();
-            // Relaxed: the decrement publishes them.
-            done.abi().start_ts.store(start, Relaxed);
-            done.abi().end_ts.store(time::now(), Relaxed);
+            done.set_stamps([start, time::now()]);
             done.set_stamp_clock(StampClock::Host);
         }
         decrement(&copy.done);

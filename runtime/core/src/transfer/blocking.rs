@@ -15,6 +15,7 @@ use super::request::{BoxSize, End, Request};
 use super::route::Route;
 use super::started::Started;
 use super::{locate, staging};
+use crate::address::GpuAddress;
 use crate::context::{Context, GpuContext, Transfer};
 use crate::driver::Adapter;
 use crate::error::{Error, Result};
@@ -118,7 +119,7 @@ impl Transfers {
     /// Finds out what a range is, to be read or to `write`. It fails if the range runs out of an
     /// allocation.
     pub fn place(&self, address: u64, bytes: u64, write: bool) -> Result<Place> {
-        let mut place = Place::Pageable { address };
+        let mut place = Place::unknown(address);
         locate::all(&self.context, [(&mut place, bytes, write)]).map(|()| place)
     }
 
@@ -260,7 +261,7 @@ impl Transfers {
         let pinned = unsafe { self.context.locks.open_for_copy(gpu, address, bytes, write) }?;
         end.place = match &pinned {
             Some(pinned) => Place::Host { address, gpu_address: pinned.gpu_address() },
-            None => Place::Shared { address, gpu: gpu.index },
+            None => Place::Opened { address, gpu: gpu.index },
         };
         Some((opened, pinned))
     }
@@ -271,14 +272,18 @@ impl Transfers {
     ///
     /// The range is valid, and nothing else uses it.
     pub unsafe fn fill(&self, place: &Place, pattern: [u8; 16], bytes: u64) -> Result<()> {
-        if let Place::Vram { address: to, gpu, .. } = *place {
-            let queue = self.queue(&self.gpus[gpu])?;
-            // SAFETY: the caller vouches for the range, which is this GPU's, and this waits.
-            let started =
-                unsafe { queue.start(Job::Transfer(Transfer::Fill { to, pattern, bytes })) };
-            return started.and_then(Started::wait).inspect_err(|_| self.keep([place]));
-        }
-        let address = place.cpu_address().unwrap_or_default() as *mut u8;
+        let address = match *place {
+            Place::Vram { address: to, gpu, .. } => {
+                let queue = self.queue(&self.gpus[gpu])?;
+                // SAFETY: the caller vouches for the range, which is this GPU's, and this waits.
+                let started =
+                    unsafe { queue.start(Job::Transfer(Transfer::Fill { to, pattern, bytes })) };
+                return started.and_then(Started::wait).inspect_err(|_| self.keep([place]));
+            }
+            Place::Host { address, .. }
+            | Place::Opened { address, .. }
+            | Place::Pageable { address } => address.as_ptr(),
+        };
         // SAFETY: the caller vouches for the range, and the CPU reaches all but VRAM.
         let range = unsafe { std::slice::from_raw_parts_mut(address, bytes as usize) };
         let (whole, rest) = range.as_chunks_mut();
@@ -312,7 +317,9 @@ impl Transfers {
     #[cold]
     fn keep<const N: usize>(&self, used: [&Place; N]) {
         for place in used {
-            let (Place::Vram { address, .. } | Place::Host { address, .. }) = *place else {
+            let (Place::Vram { address: GpuAddress(address), .. }
+            | Place::Host { gpu_address: GpuAddress(address), .. }) = *place
+            else {
                 continue;
             };
             self.context.memory.never_reuse(address);

@@ -108,7 +108,7 @@ impl EngineQueue {
             if commands.rules().polls_pass_early {
                 return false;
             }
-            commands.wait_for_zero(signal.abi().value.as_ptr() as u64);
+            commands.wait_for_zero(signal.value().as_ptr() as u64);
         }
         if timed {
             commands.timestamp(done.abi().start_ts.as_ptr() as u64);
@@ -118,9 +118,9 @@ impl EngineQueue {
         }
         commands.acquire();
         match *transfer {
-            Transfer::Copy { to, from, bytes } => commands.copy(to, from, bytes),
+            Transfer::Copy { to, from, bytes } => commands.copy(to.0, from.0, bytes),
             Transfer::CopyRows { to, from, bytes, rows, slices } => {
-                let [to, from] = [to, from].map(|end| [end.address, end.row, end.slice]);
+                let [to, from] = [to, from].map(|end| [end.address.0, end.row, end.slice]);
                 if !commands.copy_box(to, from, [bytes, rows.into(), slices.into()]) {
                     return false;
                 }
@@ -138,7 +138,7 @@ impl EngineQueue {
         let commands = submission.commands();
         match &self.relay {
             None => {
-                commands.decrement(done.abi().value.as_ptr() as u64);
+                commands.decrement(done.value().as_ptr() as u64);
                 interrupt(commands, done);
             }
             Some(relay) => {
@@ -166,7 +166,7 @@ impl EngineQueue {
 
 /// Sets the low half of a signal's value.
 fn store(commands: &mut Commands, signal: SignalRef<'_>, value: u32) {
-    commands.fence(signal.abi().value.as_ptr() as u64, value);
+    commands.fence(signal.value().as_ptr() as u64, value);
     interrupt(commands, signal);
 }
 

@@ -174,7 +174,7 @@ impl KernelQueue {
             Ok(())
         };
         for signals in after.chunks(BARRIER_DEPENDENCIES) {
-            let handles: Vec<u64> = signals.iter().map(|signal| signal.handle()).collect();
+            let handles: Vec<_> = signals.iter().map(|signal| signal.handle()).collect();
             push(&|_| Packet::barrier(&handles))?;
         }
         if let (Job::InvalidateCode, (Some(commands), _)) = (job, builtins.invalidate_code) {

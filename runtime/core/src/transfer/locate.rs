@@ -2,6 +2,7 @@
 
 use super::place::{MappedOn, Place};
 use super::request::Request;
+use crate::address::{GpuAddress, HostAddress};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::memory::vmem::Accessor;
@@ -22,16 +23,16 @@ pub(super) fn all<const N: usize>(
 ) -> Result<()> {
     let mut table = context.memory.table();
     for (place, bytes, _) in &mut ranges {
-        if let Place::Pageable { address } = **place
+        if let Place::Pageable { address: HostAddress(address) } = **place
             && let Some(entry) = table.get(address)
-            && entry.record.covers(address, *bytes)
+            && entry.placement.covers(address, *bytes)
         {
-            **place = Place::in_pool(address, entry.record.pool.location, &entry.object);
+            **place = Place::in_pool(address, entry.placement.pool.location, &entry.object);
         }
     }
     drop(table);
     for (place, bytes, write) in ranges {
-        if let Place::Pageable { address } = *place {
+        if let Place::Pageable { address: HostAddress(address) } = *place {
             *place = outside_allocations(context, address, bytes, write)?;
         }
     }
@@ -40,18 +41,20 @@ pub(super) fn all<const N: usize>(
 
 #[inline(never)]
 fn outside_allocations(context: &Context, address: u64, bytes: u64, write: bool) -> Result<Place> {
-    if let Some(record) = context.memory.with_entry(address, |entry| entry.record) {
+    if let Some(placement) = context.memory.with_entry(address, |entry| entry.placement) {
         return Err(Error::invalid(format!(
             "{bytes} bytes at {address:#x} run past the allocation of {} bytes at {:#x}",
-            record.bytes, record.address
+            placement.bytes, placement.address
         )));
     }
     if let Some(users) = context.virtual_memory.users(address, bytes, write) {
         return match users.first() {
-            Some(&Accessor::Gpu(gpu)) => {
-                Ok(Place::Vram { address, gpu, mapped_on: MappedOn::Virtual(users.into()) })
-            }
-            Some(Accessor::Cpu) => Ok(Place::Pageable { address }),
+            Some(&Accessor::Gpu(gpu)) => Ok(Place::Vram {
+                address: GpuAddress(address),
+                gpu,
+                mapped_on: MappedOn::Virtual(users.into()),
+            }),
+            Some(Accessor::Cpu) => Ok(Place::unknown(address)),
             None => Err(Error::invalid(format!(
                 "no agent may {} all of the {bytes} reserved bytes at {address:#x}",
                 if write { "write" } else { "read" }
@@ -63,9 +66,10 @@ fn outside_allocations(context: &Context, address: u64, bytes: u64, write: bool)
     }
     // A lock says nothing about what is at its host address now: the program may have unmapped the
     // pages without unlocking them. Only a lock's second address is ours, and can be trusted.
-    let by_second_address = context.locks.with_lock(address, bytes, |lock, offset| {
-        let host = lock.host + offset;
-        (host != address).then_some(Place::Host { address: host, gpu_address: address })
-    });
-    Ok(by_second_address.flatten().unwrap_or(Place::Pageable { address }))
+    Ok(match context.locks.find(address, bytes) {
+        Some((lock, offset)) if lock.host + offset != HostAddress(address) => {
+            Place::Host { address: lock.host + offset, gpu_address: GpuAddress(address) }
+        }
+        _ => Place::unknown(address),
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::address::{GpuAddress, HostAddress};
 use crate::driver::Adapter;
 use crate::machine::GpuIndex;
 use crate::memory::vmem::Accessor;
@@ -11,22 +12,22 @@ use crate::memory::{Allocation, BufferObject, Location};
 #[derive(Clone)]
 pub enum Place {
     Vram {
-        address: u64,
+        address: GpuAddress,
         gpu: GpuIndex,
         mapped_on: MappedOn,
     },
     /// Host memory that every GPU reaches, perhaps at a second address.
     Host {
-        address: u64,
-        gpu_address: u64,
+        address: HostAddress,
+        gpu_address: GpuAddress,
     },
     /// The program's ordinary memory, which only the CPU is known to reach.
     Pageable {
-        address: u64,
+        address: HostAddress,
     },
     /// Pageable memory that one GPU is known to reach.
-    Shared {
-        address: u64,
+    Opened {
+        address: HostAddress,
         gpu: GpuIndex,
     },
 }
@@ -49,6 +50,12 @@ impl MappedOn {
 }
 
 impl Place {
+    /// An address that [`super::Transfers::locate`] has yet to look up.
+    #[inline]
+    pub fn unknown(address: u64) -> Self {
+        Self::Pageable { address: HostAddress(address) }
+    }
+
     /// The start of an allocation.
     pub fn of(allocation: &Allocation) -> Self {
         Self::in_pool(allocation.address(), allocation.pool().location, allocation.object())
@@ -57,10 +64,14 @@ impl Place {
     #[inline(always)]
     pub(crate) fn in_pool(address: u64, location: Location, object: &Arc<BufferObject>) -> Self {
         match location {
-            Location::Host => Self::Host { address, gpu_address: address },
-            Location::Gpu(gpu) => {
-                Self::Vram { address, gpu, mapped_on: MappedOn::Object(object.clone()) }
+            Location::Host => {
+                Self::Host { address: HostAddress(address), gpu_address: GpuAddress(address) }
             }
+            Location::Gpu(gpu) => Self::Vram {
+                address: GpuAddress(address),
+                gpu,
+                mapped_on: MappedOn::Object(object.clone()),
+            },
         }
     }
 
@@ -68,12 +79,11 @@ impl Place {
     pub fn offset(&self, bytes: u64) -> Self {
         let mut place = self.clone();
         match &mut place {
-            Self::Vram { address, .. }
-            | Self::Shared { address, .. }
-            | Self::Pageable { address } => *address += bytes,
+            Self::Vram { address, .. } => address.0 += bytes,
+            Self::Opened { address, .. } | Self::Pageable { address } => address.0 += bytes,
             Self::Host { address, gpu_address } => {
-                *address += bytes;
-                *gpu_address += bytes;
+                address.0 += bytes;
+                gpu_address.0 += bytes;
             }
         }
         place
@@ -88,21 +98,23 @@ impl Place {
         }
     }
 
-    pub(super) fn cpu_address(&self) -> Option<u64> {
+    pub(super) fn host_address(&self) -> Option<HostAddress> {
         match *self {
             Self::Vram { .. } => None,
             Self::Host { address, .. }
-            | Self::Shared { address, .. }
+            | Self::Opened { address, .. }
             | Self::Pageable { address } => Some(address),
         }
     }
 
     #[inline(always)]
-    pub(super) fn address_on(&self, gpu: &Adapter) -> Option<u64> {
+    pub(super) fn address_on(&self, gpu: &Adapter) -> Option<GpuAddress> {
         match self {
             Self::Vram { address, mapped_on, .. } => mapped_on.includes(gpu).then_some(*address),
             Self::Host { gpu_address, .. } => Some(*gpu_address),
-            Self::Shared { address, gpu: user } => (*user == gpu.index).then_some(*address),
+            Self::Opened { address, gpu: user } => {
+                (*user == gpu.index).then_some(address.in_place())
+            }
             Self::Pageable { .. } => None,
         }
     }

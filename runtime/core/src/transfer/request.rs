@@ -1,6 +1,7 @@
 //! What a copy moves: a box of bytes, from one end to another. A plain copy is a box of one row.
 
 use super::place::Place;
+use crate::address::{GpuAddress, HostAddress};
 use crate::context::{Pitched, Transfer};
 use crate::driver::{Adapter, Connection};
 use crate::machine::GpuIndex;
@@ -68,7 +69,7 @@ impl End {
     /// Memory that [`super::Transfers::locate`] has yet to look up.
     #[inline]
     pub fn unknown(Pitched { address, row, slice }: Pitched) -> Self {
-        Self { place: Place::Pageable { address }, row, slice }
+        Self { place: Place::unknown(address), row, slice }
     }
 
     /// A box with no gaps between its rows.
@@ -118,7 +119,7 @@ impl Request {
     }
 
     #[inline(always)]
-    fn between(&self, to: u64, from: u64) -> Transfer {
+    fn between(&self, to: GpuAddress, from: GpuAddress) -> Transfer {
         let BoxSize { bytes, rows, slices } = self.extent;
         if (rows, slices) == (1, 1) {
             return Transfer::Copy { to, from, bytes };
@@ -134,14 +135,15 @@ impl Request {
     ///
     /// Both boxes are valid, and nothing else uses the destination.
     pub(super) unsafe fn try_on_cpu(&self) -> bool {
-        let Some((to, from)) = self.to.place.cpu_address().zip(self.from.place.cpu_address())
+        let Some((to, from)) = self.to.place.host_address().zip(self.from.place.host_address())
         else {
             return false;
         };
         for slice in 0..u64::from(self.extent.slices) {
             for row in 0..u64::from(self.extent.rows) {
-                let start =
-                    |first, end: &End| (first + slice * end.slice + row * end.row) as *mut u8;
+                let start = |first: HostAddress, end: &End| {
+                    (first + slice * end.slice + row * end.row).as_ptr()
+                };
                 let (to, from) = (start(to, &self.to), start(from, &self.from));
                 // SAFETY: the caller vouches for both boxes, and this is a row of each.
                 unsafe { to.copy_from(from, self.extent.bytes as usize) };

@@ -11,13 +11,13 @@ use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
 use crate::memory::allocator::Memory;
 use crate::memory::dmabuf::Dmabuf;
-use crate::memory::handle::export_dmabuf;
+use crate::memory::handle::{BufferHandle, export_dmabuf};
 use crate::memory::pool::{Location, Pool, Usage};
 
 /// It is freed once this, its mappings and its dmabufs are gone.
 pub struct Physical {
     pub(super) connection: Arc<Connection>,
-    handle: u64,
+    handle: BufferHandle,
     /// The GPU that holds it.
     pub gpu: GpuIndex,
     pub bytes: usize,
@@ -34,7 +34,7 @@ impl Physical {
             let (size, gpu_id) = (bytes as u64, gpu.gpu_id());
             let mut request = AllocMemory { size, gpu_id, flags, ..AllocMemory::default() };
             // SAFETY: the request holds no address.
-            unsafe { connection.kfd.call(&mut request) }.map(|()| request.handle)
+            unsafe { connection.kfd.call(&mut request) }.map(|()| BufferHandle(request.handle))
         };
         let pool = Pool { location: Location::Gpu(gpu.index), usage };
         let handle = memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
@@ -76,6 +76,6 @@ impl Physical {
 impl Drop for Physical {
     fn drop(&mut self) {
         // SAFETY: it has no address, and each mapping keeps its own reference in the kernel.
-        _ = unsafe { self.connection.kfd.call(&mut FreeMemory { handle: self.handle }) };
+        _ = unsafe { self.connection.kfd.call(&mut FreeMemory { handle: self.handle.0 }) };
     }
 }
