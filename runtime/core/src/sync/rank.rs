@@ -21,6 +21,16 @@ ranks! {
     START,
     /// The process's connection, while it is opened.
     CONNECTION,
+    /// A client's executable, while code is loaded into it.
+    EXECUTABLE,
+    /// A GPU's cooperative queue is being created or destroyed.
+    COOPERATIVE_QUEUE,
+    /// The list of the queues that clients hold.
+    CLIENT_QUEUES,
+    /// A client's queue is being given a mask of compute units.
+    CU_MASK,
+    /// The kernels and copies that a trace is timing.
+    TRACED_WORK,
     /// Memory is being cleared, for an export or as a heap for kernels. That waits for a GPU.
     CLEARING,
     /// What a route's asynchronous copies need is being created.
@@ -51,6 +61,8 @@ ranks! {
     LEAF,
     /// The stream that the log goes to.
     LOG,
+    /// The lines that wait for a client's stream. The log adds to them.
+    UNWRITTEN_LINES,
 }
 
 // Constant and with no destructor, so that using it never takes the dynamic loader's lock.
