@@ -4,10 +4,11 @@ use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-use hsa_core::driver::Connection;
+use hsa_core::driver::{Adapter, Connection};
 use hsa_core::machine::topology::{Cache, Link, Node, host};
-use hsa_core::machine::{Caches, Coherence, GpuIndex};
+use hsa_core::machine::{Caches, Coherence, Generation, GpuIndex};
 use hsa_core::memory::Location;
+use hsa_core::memory::vmem::Accessor;
 use hsa_core::sync::Lazy;
 use hsa_core::{Gpu, Session};
 use hsa_loader::TargetId;
@@ -20,8 +21,7 @@ pub struct Agents(Vec<Agent>);
 pub struct Agent {
     pub handle: Handle,
     pub node: Node,
-    /// Present for a GPU.
-    device: Option<Device>,
+    gpu: Option<GpuFacts>,
     /// What `hsa_amd_coherency_set_type` was told last. Nothing depends on it, so it is relaxed.
     pub coherent: AtomicBool,
     /// The same for each of its pools. Finding it may take a driver call.
@@ -35,7 +35,7 @@ pub struct Agent {
 }
 
 #[derive(Clone, Copy)]
-struct Device {
+struct GpuFacts {
     index: GpuIndex,
     number: usize,
     target: TargetId,
@@ -47,10 +47,10 @@ pub fn gpu_handle(index: GpuIndex) -> Handle {
 
 impl Agents {
     pub fn new(session: &Session) -> Self {
-        let agent = |handle, node: &Node, device| Agent {
+        let agent = |handle, node: &Node, gpu| Agent {
             handle,
             node: node.clone(),
-            device,
+            gpu,
             coherent: AtomicBool::new(false),
             largest_allocation: OnceLock::new(),
             global_pools: OnceLock::new(),
@@ -79,9 +79,9 @@ impl Agents {
             cpus.map(|(place, cpu)| agent(Handle::new(Kind::Agent, place << 1, 0), cpu, None));
         let gpus = session.gpus().iter();
         let gpus = gpus.map(|gpu| {
-            let device =
-                Device { index: gpu.index, number: gpu.number(), target: gpu.shown_target() };
-            agent(gpu_handle(gpu.index), &gpu.node, Some(device))
+            let facts =
+                GpuFacts { index: gpu.index, number: gpu.number(), target: gpu.shown_target() };
+            agent(gpu_handle(gpu.index), &gpu.node, Some(facts))
         });
         Self(cpus.chain(gpus).collect())
     }
@@ -106,6 +106,15 @@ impl Agents {
         handles.iter().map(|&handle| self.get(handle)).collect()
     }
 
+    /// The GPUs in a list of agents.
+    pub fn gpus_among<'a>(
+        &self,
+        session: &'a Session,
+        list: &[Handle],
+    ) -> Outcome<Vec<&'a Adapter>> {
+        Ok(self.list(list)?.iter().filter_map(|it| Some(&**it.gpu(session).ok()?)).collect())
+    }
+
     /// The agent that a pool's or a cache's handle leads to, and the part's number.
     pub fn owner_of(&self, part: Handle, kind: Kind) -> Option<(&Agent, u32)> {
         let (number, part) = part.parts(kind)?;
@@ -115,30 +124,36 @@ impl Agents {
 
 impl Agent {
     pub fn is_cpu(&self) -> bool {
-        self.device.is_none()
+        self.gpu.is_none()
     }
 
     pub fn gpu<'a>(&self, session: &'a Session) -> Outcome<&'a Gpu> {
-        Ok(&session.gpus()[self.device.ok_or(Status::INVALID_AGENT)?.number])
+        Ok(&session.gpus()[self.gpu.ok_or(Status::INVALID_AGENT)?.number])
     }
 
     #[inline]
     pub fn gpu_index(&self) -> Option<GpuIndex> {
-        self.device.map(|gpu| gpu.index)
+        self.gpu.map(|gpu| gpu.index)
     }
 
     /// Where its memory is.
     #[inline]
     pub fn location(&self) -> Location {
-        self.device.map_or(Location::Host, |gpu| Location::Gpu(gpu.index))
+        self.gpu.map_or(Location::Host, |gpu| Location::Gpu(gpu.index))
     }
 
     pub fn target(&self) -> Option<TargetId> {
-        self.device.map(|gpu| gpu.target)
+        self.gpu.map(|gpu| gpu.target)
     }
 
-    pub fn part(&self, kind: Kind, part: u32) -> Handle {
-        Handle::new(kind, self.handle.number(Kind::Agent).unwrap_or(0), part)
+    /// Its index and its generation of images, if it is a GPU that has them.
+    pub fn texture_unit(&self, session: &Session) -> Option<(GpuIndex, Generation)> {
+        let gpu = self.gpu(session).ok()?;
+        Some((gpu.index, gpu.chip.family.images?))
+    }
+
+    pub fn accessor(&self) -> Accessor {
+        self.gpu_index().map_or(Accessor::Cpu, Accessor::Gpu)
     }
 
     pub fn name(&self, session: &Session) -> &str {
@@ -153,13 +168,13 @@ impl Agent {
     }
 
     /// The link over which it reaches another agent's memory.
-    pub fn link_to(&self, other: &Self, process: &Connection) -> Outcome<Option<&Link>> {
-        let links = self.links.get_or_build(|| self.node.links(process.kfd.driver()))?;
+    pub fn link_to(&self, other: &Self, connection: &Connection) -> Outcome<Option<&Link>> {
+        let links = self.links.get_or_build(|| self.node.links(connection.kfd.driver()))?;
         Ok(links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic()))
     }
 
     pub fn caches(&self, session: &Session) -> hsa_core::Result<&Caches> {
-        self.caches.get_or_build(|| match self.device {
+        self.caches.get_or_build(|| match self.gpu {
             None => Ok(Caches::of_cpu(&self.node)),
             Some(_) => Caches::of_gpu(&self.node, session.connection().kfd.driver()),
         })

@@ -1,14 +1,24 @@
-//! Asynchronous copies, between the client's handles and the core's requests.
+//! Copies, between the client's handles and the core's requests.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hsa_core::Session;
 use hsa_core::machine::GpuIndex;
-use hsa_core::transfer::{Order, Request, Route};
+use hsa_core::transfer::{AsyncCopies, Order, Request, Route};
 
 use crate::handle::Handle;
-use crate::library::Library;
+use crate::signal::{self, dead_peers};
 use crate::status::{Outcome, Status};
-use crate::trace;
+use crate::trace::Trace;
+
+pub struct Copies {
+    pub asynchronous: AsyncCopies,
+    /// Relaxed: a client orders its copies after the call that sets it.
+    pub are_timed: AtomicBool,
+    trace: Option<Arc<Trace>>,
+}
 
 /// Who should make a copy, when it may start, and what it decrements at its end.
 pub struct ClientOrder<'a> {
@@ -18,38 +28,66 @@ pub struct ClientOrder<'a> {
     pub done: Handle,
 }
 
-impl Library {
+impl Copies {
+    pub fn new(session: &Session, trace: Option<Arc<Trace>>) -> Self {
+        let asynchronous = AsyncCopies::new(session.transfers().clone());
+        Self { asynchronous, are_timed: AtomicBool::new(false), trace }
+    }
+
+    /// Copies, and waits.
+    ///
+    /// # Safety
+    ///
+    /// Both boxes are valid, and left alone during the call.
+    #[inline]
+    pub unsafe fn run(&self, session: &Session, request: &mut Request) -> Outcome {
+        session.transfers().locate(request)?;
+        // SAFETY: the caller keeps both boxes until this returns.
+        let copy = || Ok(unsafe { session.transfers().copy(request) }?);
+        match &self.trace {
+            Some(trace) => trace.blocking_copy(request, copy),
+            None => copy(),
+        }
+    }
+
     /// # Safety
     ///
     /// Both boxes are valid, and left alone, until the copy is done.
     #[inline(always)]
-    pub unsafe fn start_copy(&self, request: &mut Request, order: &ClientOrder<'_>) -> Outcome {
+    pub unsafe fn start(
+        &self,
+        session: &Session,
+        request: &mut Request,
+        order: &ClientOrder<'_>,
+    ) -> Outcome {
         let mut after = Vec::new();
         for &handle in order.after {
-            after.push(self.signal(handle)?);
+            after.push(signal::find(session, handle)?);
         }
         Status::INVALID_ARGUMENT.unless(order.done != Handle::NULL)?;
-        let done = self.signal(order.done)?;
+        let done = signal::find(session, order.done)?;
         if request.extent.is_empty() {
             // ROCr never completes an empty copy, and its callers make up for that.
             return Ok(());
         }
-        self.session.transfers().locate(request)?;
-        if after.iter().any(|signal| signal.is_shared()) {
-            let gpu = order.gpu.unwrap_or(GpuIndex::FIRST);
-            self.report_if_abandoned("an asynchronous copy", gpu, order.after, Some(order.done))?;
-        }
-        let timed = self.times_copies.load(Relaxed);
+        session.transfers().locate(request)?;
+        let timed = self.are_timed.load(Relaxed);
         let plain = Order { gpu: order.gpu, route: order.route, after: &after, done, timed };
-        if !trace::is_on() {
-            // SAFETY: the caller vouches for the boxes, and the client keeps its signals.
-            return Ok(unsafe { self.copies.start(request, &plain) }?);
+        if self.trace.is_none() && !after.iter().any(|signal| signal.is_shared()) {
+            // SAFETY: the caller keeps both boxes until the copy is done, and the client its signals.
+            return Ok(unsafe { self.asynchronous.start(request, &plain) }?);
         }
-        let ends = [request.to.place.clone(), request.from.place.clone()];
-        self.trace_copy(request.extent.total_bytes(), ends.each_ref(), order.done, |done| {
-            let traced = Order { done: self.signal(done)?, timed: true, ..plain };
-            // SAFETY: as above, and the trace keeps its own signal.
-            Ok(unsafe { self.copies.start(request, &traced) }?)
-        })
+        let start = |request: &mut _, order: &Order| {
+            // SAFETY: as above, and a trace keeps its own signal.
+            Ok(unsafe { self.asynchronous.start(request, order) }?)
+        };
+        let submit = || match &self.trace {
+            None => start(request, &plain),
+            Some(trace) => trace.asynchronous_copy(request, order.done, |request, done| {
+                start(request, &Order { done: signal::find(session, done)?, timed: true, ..plain })
+            }),
+        };
+        let work = ("an asynchronous copy", order.gpu);
+        dead_peers::submit_and_watch(session, work, order.after, Some(order.done), submit)
     }
 }

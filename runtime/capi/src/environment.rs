@@ -1,9 +1,9 @@
 //! The variables that bring tools and traces into a process. They are read outside a runtime's
 //! configuration, since a set-user-ID program must not load or write what its user names.
 
-use hsa_core::machine::config::{complaint, switch};
 use std::os::unix::ffi::OsStringExt;
 
+use hsa_core::machine::config::{complaint, switch};
 use hsa_core::report::say;
 
 pub fn variable(name: &str) -> Option<Vec<u8>> {

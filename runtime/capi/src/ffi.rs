@@ -36,7 +36,7 @@ pub fn required<T>(argument: Option<T>) -> Outcome<T> {
 impl<T> Out<T> {
     #[inline]
     pub fn set(&self, value: T) -> Outcome {
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client pass room for a `T`.
         unsafe { self.0.write_unaligned(value) };
         Ok(())
     }
@@ -46,7 +46,7 @@ impl<T> Out<T> {
     where
         T: zerocopy::FromBytes,
     {
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client fill in a `T`.
         unsafe { self.0.read_unaligned() }
     }
 
@@ -58,7 +58,7 @@ impl<T> Out<T> {
     /// Writes as many bytes as the header, or the caller's own count, gives room for.
     pub fn put(&self, value: &(impl IntoBytes + Immutable + ?Sized)) -> Outcome {
         let bytes = value.as_bytes();
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client pass room for that many bytes.
         unsafe { self.0.cast::<u8>().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
         Ok(())
     }
@@ -80,7 +80,7 @@ impl<T: Copy> In<T> {
         }
         let fits = count <= isize::MAX as usize / size_of::<T>();
         Status::INVALID_ARGUMENT.unless(!self.is_null() && self.0.is_aligned() && fits)?;
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client keep `count` values there during the call.
         Ok(unsafe { std::slice::from_raw_parts(self.0, count) })
     }
 
@@ -98,7 +98,7 @@ impl Text {
     }
 
     pub fn as_c_str(&self) -> Option<&CStr> {
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client pass a string that ends in NUL.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) })
     }
 }

@@ -2,10 +2,10 @@
 //! stale, foreign or made-up one is found out without touching memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::status::{Outcome, Refusal, Status};
@@ -49,6 +49,12 @@ impl Handle {
         Self((kind as u64) << KIND_SHIFT | number << PART_BITS | u64::from(part))
     }
 
+    /// The handle of one of this object's parts.
+    #[inline]
+    pub fn part(self, kind: Kind, part: u32) -> Self {
+        Self::new(kind, (self.0 % (1 << KIND_SHIFT)) >> PART_BITS, part)
+    }
+
     /// The object's number and the part's, if it is of this kind.
     pub fn parts(self, kind: Kind) -> Option<(u64, u32)> {
         let rest = self.0 ^ (kind as u64) << KIND_SHIFT;
@@ -82,7 +88,7 @@ impl<T> Registry<T> {
     }
 
     pub fn insert(&self, reserved: Handle, object: Arc<T>) {
-        lock(&self.objects).insert(reserved.0, object);
+        self.objects.lock().insert(reserved.0, object);
     }
 
     pub fn add(&self, object: T) -> Handle {
@@ -92,7 +98,7 @@ impl<T> Registry<T> {
     }
 
     pub fn get(&self, handle: Handle) -> Outcome<Arc<T>> {
-        lock(&self.objects).get(&handle.0).cloned().ok_or(Refusal::from(self.invalid))
+        self.objects.lock().get(&handle.0).cloned().ok_or(Refusal::from(self.invalid))
     }
 
     /// The object that a part's handle leads to, and the part's number.
@@ -110,25 +116,20 @@ impl<T> Registry<T> {
         visit: impl FnOnce(&T, u32) -> R,
     ) -> Option<R> {
         let (number, part) = part.parts(kind)?;
-        lock(&self.objects).get(&Handle::new(self.kind, number, 0).0).map(|it| visit(it, part))
-    }
-
-    /// The handle of a part of one of its objects.
-    pub fn part(&self, owner: Handle, kind: Kind, part: u32) -> Handle {
-        Handle::new(kind, owner.number(self.kind).unwrap_or(0), part)
+        self.objects.lock().get(&Handle::new(self.kind, number, 0).0).map(|it| visit(it, part))
     }
 
     pub fn remove(&self, handle: Handle) -> Outcome<Arc<T>> {
-        lock(&self.objects).remove(&handle.0).ok_or(Refusal::from(self.invalid))
+        self.objects.lock().remove(&handle.0).ok_or(Refusal::from(self.invalid))
     }
 
     pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
-        lock(&self.objects).values().rev().find(|object| wanted(object)).cloned()
+        self.objects.lock().values().rev().find(|object| wanted(object)).cloned()
     }
 
     /// Every object, oldest first.
     pub fn all(&self) -> Vec<(Handle, Arc<T>)> {
-        let objects = lock(&self.objects);
+        let objects = self.objects.lock();
         objects.iter().map(|(&handle, object)| (Handle(handle), object.clone())).collect()
     }
 }

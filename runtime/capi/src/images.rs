@@ -2,59 +2,50 @@
 //! kernels read. The library only looks it up, so a made-up one does no harm.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
+use hsa_core::Session;
 use hsa_core::image::{DescriptorSlot, DescriptorSlots, Image, Unsupported};
-use hsa_core::machine::{Generation, GpuIndex};
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 
 use crate::handle::Handle;
-use crate::library::Library;
 use crate::status::{Outcome, Refusal, Status};
 
 #[derive(Default)]
 pub struct Images {
-    objects: Mutex<BTreeMap<Handle, (Object, DescriptorSlot)>>,
+    objects: Mutex<BTreeMap<Handle, (ImageOrSampler, DescriptorSlot)>>,
     slots: DescriptorSlots,
 }
 
 #[derive(Clone, Copy)]
-pub enum Object {
+pub enum ImageOrSampler {
     Image(Image),
     Sampler,
 }
 
-impl Library {
-    /// The agent's place in the process's list and its generation, if it is a GPU that has images.
-    pub fn texture_unit(&self, agent: Handle) -> Outcome<Option<(GpuIndex, Generation)>> {
-        let gpu = self.agents.get(agent)?.gpu(&self.session).ok();
-        Ok(gpu.and_then(|gpu| Some((gpu.index, gpu.chip.family.images?))))
-    }
-
-    pub fn add_descriptor(&self, object: Object, descriptor: &[u32]) -> Outcome<Handle> {
-        let slot = self.images.slots.store(self.session.memory(), descriptor)?;
+impl Images {
+    pub fn add(
+        &self,
+        session: &Session,
+        object: ImageOrSampler,
+        descriptor: &[u32],
+    ) -> Outcome<Handle> {
+        let slot = self.slots.store(session.memory(), descriptor)?;
         let handle = Handle(slot.address());
-        lock(&self.images.objects).insert(handle, (object, slot));
+        self.objects.lock().insert(handle, (object, slot));
         Ok(handle)
     }
-}
 
-impl Images {
     pub fn image(&self, handle: Handle) -> Outcome<Image> {
-        match lock(&self.objects).get(&handle) {
-            Some(&(Object::Image(image), _)) => Ok(image),
+        match self.objects.lock().get(&handle) {
+            Some(&(ImageOrSampler::Image(image), _)) => Ok(image),
             _ => Err(unknown(handle)),
         }
     }
 
-    pub fn remove(&self, handle: Handle, is_of_kind: fn(&Object) -> bool) -> Outcome {
-        let mut objects = lock(&self.objects);
-        objects
-            .get(&handle)
-            .filter(|(object, _)| is_of_kind(object))
-            .ok_or_else(|| unknown(handle))?;
-        objects.remove(&handle);
-        Ok(())
+    pub fn remove(&self, handle: Handle, is_of_kind: fn(&ImageOrSampler) -> bool) -> Outcome {
+        let is_meant = |_: &Handle, (object, _): &mut (ImageOrSampler, _)| is_of_kind(object);
+        let removed = self.objects.lock().extract_if(handle..=handle, is_meant).next();
+        removed.map(drop).ok_or_else(|| unknown(handle))
     }
 }
 

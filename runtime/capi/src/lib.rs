@@ -1,31 +1,35 @@
-//! `libhsa-runtime64.so.1`: the HSA runtime's C interface, on the core of the `hsa` crate.
+//! `libhsa-runtime64.so.1`: the HSA runtime's C interface, on `hsa-core`.
 //!
-//! `exports` converts arguments. The other modules hold the objects that handles stand for.
+//! It has four layers, and a module uses only its own and those below:
+//!
+//! - `exports` declares every function, and converts its arguments. Only it asks for the running library.
+//! - `library` holds one of each subsystem from `hsa_init` to the shutdown. `tools` loads profilers.
+//! - The subsystems, such as `queue`, `copies`, `code` and `images`, own the objects that handles
+//!   stand for, and are given the core's `Session`. `attributes` answers queries about them.
+//! - `status`, `handle`, `ffi` and `boundary` are C's conventions.
 
 mod agent;
 mod attributes;
 mod boundary;
+mod callback_wait;
 mod code;
 mod copies;
-mod dead_peers;
 mod environment;
 mod exports;
 mod failures;
 mod ffi;
 mod handle;
 mod images;
-mod imports;
+mod imported;
 mod library;
 mod log_stream;
 mod notes;
-mod patience;
 mod pool;
 mod prefetches;
 mod published;
 mod queue;
 mod signal;
 mod status;
-mod timestamps;
 mod tools;
 mod trace;
 mod vmem;

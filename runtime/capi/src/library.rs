@@ -3,93 +3,73 @@
 //! A call holds the state until it returns, so a shutdown never takes it from under another thread.
 //! Whoever lets go last tears it down, and the next `hsa_init` waits for that.
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
+use hsa_core::Session;
 use hsa_core::context::Hooks;
 use hsa_core::driver::machine_lacks_amd_gpu;
-use hsa_core::machine::GpuIndex;
 use hsa_core::machine::config::Config;
 use hsa_core::memory::{DeferredFrees, Memory, UntilStopped};
 use hsa_core::report::say;
 use hsa_core::signal::{SignalPool, Watcher};
-use hsa_core::sync::{ProcessLock, lock, rank};
-use hsa_core::transfer::AsyncCopies;
-use hsa_core::{Gpu, Session};
+use hsa_core::sync::{ProcessLock, rank};
 
 use crate::agent::Agents;
+use crate::callback_wait;
 use crate::code::{Code, debugger};
+use crate::copies::Copies;
 use crate::failures::SystemHandlers;
 use crate::handle::{Handle, Kind, Registry};
 use crate::images::Images;
-use crate::imports::Imports;
-use crate::patience;
+use crate::imported::ImportedMemory;
+use crate::pool::Pools;
 use crate::prefetches::Prefetches;
 use crate::published::{Held, Published};
-use crate::queue::Queues;
+use crate::queue::{QueueNotifier, Queues};
+use crate::signal::{Epoch, SignalHandlers};
 use crate::status::{Outcome, Refusal, Status};
-use crate::tools::callbacks::QueueNotifier;
+use crate::trace::{Trace, journal};
 use crate::vmem::PhysicalHandles;
 
 /// Fields are dropped in this order: the GPU stops before its code and memory go.
 pub struct Library {
-    /// Runs clients' signal handlers.
-    pub handlers: Worker,
-    pub copies: AsyncCopies,
+    pub signal_handlers: SignalHandlers,
+    pub copies: Copies,
     pub prefetches: Arc<Prefetches>,
     pub queues: Queues,
-    pub traced: crate::trace::Work,
-    /// The core's, which allocating and freeing then reach in one load.
+    /// Present under `hsa trace`.
+    pub trace: Option<Arc<Trace>>,
+    /// The session's, which allocating and freeing then reach in one load.
     pub memory: Arc<Memory>,
     pub session: Arc<Session>,
-    pub code: UntilStopped<Code>,
+    pub code: Arc<UntilStopped<Code>>,
     pub images: UntilStopped<Images>,
-    pub imports: UntilStopped<Imports>,
+    pub imported: UntilStopped<ImportedMemory>,
     pub physical: PhysicalHandles,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
     pub system_handlers: Arc<SystemHandlers>,
     pub queue_notifier: QueueNotifier,
-    /// Relaxed: a client orders its copies after the call that sets it.
-    pub times_copies: AtomicBool,
-    _presence: Presence,
+    _last: FinalCleanUp,
 }
 
 impl Drop for Library {
     fn drop(&mut self) {
         // They may be waiting for work that the threads will never do.
         self.queues.stop_all();
+        self.trace.iter().for_each(|trace| trace.stop());
     }
 }
 
-/// A thread that starts when it is first needed.
-pub struct Worker {
-    name: &'static str,
-    watcher: Mutex<Option<Watcher>>,
-}
+/// Dropping it ends all waits, destroys the signals that clients left, and lets `hsa_init` go on.
+struct FinalCleanUp(Arc<SignalPool>, DeferredFrees);
 
-impl Worker {
-    fn new(name: &'static str) -> Self {
-        Self { name, watcher: Mutex::new(None) }
-    }
-
-    pub fn with(&self, session: &Session, add: impl FnOnce(&Watcher)) -> Outcome {
-        match &mut *lock(&self.watcher) {
-            Some(watcher) => add(watcher),
-            absent => add(absent.insert(Watcher::start(self.name, session.signals(), ())?)),
-        }
-        Ok(())
-    }
-}
-
-/// Dropped last of all that a library has. It destroys the signals that clients left in the pool.
-struct Presence(Arc<SignalPool>, DeferredFrees);
-
-impl Drop for Presence {
+impl Drop for FinalCleanUp {
     fn drop(&mut self) {
         let Self(pool, deferred) = self;
-        GENERATION.fetch_add(1, Ordering::Relaxed);
+        EPOCH.end();
         pool.events.wake_all();
         // SAFETY: the signals are kept until every queue has stopped.
         let take = |handle| unsafe { pool.take(handle) };
@@ -112,14 +92,12 @@ static GONE: Condvar = Condvar::new();
 static RUNNING: AtomicPtr<Published<Library>> = AtomicPtr::new(std::ptr::null_mut());
 /// It is never freed, since signal operations use it with no lock.
 static SIGNALS: AtomicPtr<SignalPool> = AtomicPtr::new(std::ptr::null_mut());
-
-/// It is odd while a library exists, and never comes back to a value.
-static GENERATION: AtomicU64 = AtomicU64::new(0);
+pub static EPOCH: Epoch = Epoch::new();
 
 /// How long the GPUs go on at a shutdown, for a handler that may be waiting for their work.
 const TIME_FOR_A_HANDLER: Duration = Duration::from_secs(1);
 /// How long `hsa_init` waits for calls that began before the last shutdown.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIME_FOR_EARLIER_CALLS: Duration = Duration::from_secs(10);
 
 #[inline]
 fn published() -> Option<&'static Published<Library>> {
@@ -134,19 +112,6 @@ pub fn running() -> Outcome<Held<'static, Library>> {
     let is_own = signals().is_some_and(|pool| !pool.mark.is_inherited());
     let held = published().filter(|_| is_own).and_then(Published::hold);
     held.ok_or_else(|| Status::NOT_INITIALIZED.into())
-}
-
-/// As [`running`], but also after a shutdown, while calls from before it still run.
-pub fn latest() -> Option<Arc<Library>> {
-    published()?.latest()
-}
-
-/// Gives a test of whether the library of this moment is gone, and all of its work with it.
-/// Sleeping threads are woken when that happens.
-pub fn watch_for_its_end() -> impl Fn() -> bool {
-    // Relaxed: waking and going to sleep both have a fence.
-    let generation = GENERATION.load(Ordering::Relaxed);
-    move || GENERATION.load(Ordering::Relaxed) != generation || generation.is_multiple_of(2)
 }
 
 /// As [`running`], for a call that needs only the signals. Those outlast a shutdown.
@@ -174,7 +139,7 @@ pub fn init() -> Outcome {
         *users = Users::default();
     }
     let ending = |users: &mut Users| users.count == 0 && users.present;
-    users = users.wait_while(&GONE, PATIENCE, ending);
+    users = users.wait_while(&GONE, TIME_FOR_EARLIER_CALLS, ending);
     if ending(&mut users) {
         return Err(Status::OUT_OF_RESOURCES.because("a call from before hsa_shut_down still runs"));
     }
@@ -185,7 +150,7 @@ pub fn init() -> Outcome {
             ..Status::OUT_OF_RESOURCES.because(error)
         })?;
         let published = published().unwrap_or_else(|| Box::leak(Box::default()));
-        GENERATION.store((GENERATION.load(Ordering::Relaxed) + 1) | 1, Ordering::Relaxed);
+        EPOCH.begin();
         published.publish(library);
         RUNNING.store(std::ptr::from_ref(published).cast_mut(), Ordering::Release);
         users.present = true;
@@ -205,17 +170,15 @@ pub fn shut_down() -> Outcome {
     if let Some(library) = last {
         // A handler that is running may need the GPUs for a moment more. Or it may need the library
         // gone, which ends its waits and lets its `hsa_init` go on. So it gets time before and after.
-        let handlers = lock(&library.handlers.watcher).take();
-        handlers.iter().for_each(Watcher::stop);
+        let handlers = library.signal_handlers.stop();
         let has_returned = || !handlers.as_ref().is_some_and(Watcher::runs_elsewhere);
-        patience::poll(TIME_FOR_A_HANDLER, has_returned);
+        callback_wait::poll(TIME_FOR_A_HANDLER, has_returned);
         drop(held);
-        // `hsa-intercept` and `hsa-trace` must let go, or the queues would run on after this call.
+        // Packet handlers must let go of the library, or the queues would run on after this call.
         // Stopping those here would strand a blocking copy that is queued behind their work.
-        library.queues.close_fronts(|_| true);
-        library.traced.wait_for_thread();
+        library.queues.close_intercepted();
         drop(library);
-        if !patience::wait_for("a signal's handler", has_returned) {
+        if !callback_wait::wait_for("a signal's handler", has_returned) {
             handlers.into_iter().for_each(Watcher::detach);
         }
     }
@@ -223,8 +186,9 @@ pub fn shut_down() -> Outcome {
 }
 
 impl Library {
-    pub fn gpu(&self, index: GpuIndex) -> Outcome<&Gpu> {
-        Ok(self.session.gpu(index).ok_or(Status::INVALID_AGENT)?)
+    #[inline(always)]
+    pub fn pools(&self) -> Pools<'_> {
+        Pools { session: &self.session, agents: &self.agents }
     }
 
     fn start() -> hsa_core::Result<Self> {
@@ -250,25 +214,26 @@ impl Library {
                 say(format_args!("node {node} is left out: {error}"));
             }
         }
-        let deferred = session.deferred().clone();
+        let (deferred, session) = (session.deferred().clone(), Arc::new(session));
+        let code = Arc::new(deferred.guard(Code::new()));
+        let trace = journal::is_open().then(|| Trace::new(session.clone(), code.clone()));
         Ok(Self {
-            handlers: Worker::new("hsa-handlers"),
-            copies: AsyncCopies::new(session.transfers().clone()),
+            signal_handlers: SignalHandlers::default(),
+            copies: Copies::new(&session, trace.clone()),
             prefetches: Arc::default(),
-            queues: Queues::default(),
-            traced: Default::default(),
+            queues: Queues::new(trace.clone()),
+            trace,
             agents: Agents::new(&session),
             memory: session.memory().clone(),
-            session: Arc::new(session),
-            code: deferred.guard(Code::new()),
+            session,
+            code,
             images: deferred.guard(Images::default()),
-            imports: deferred.guard(Imports::default()),
+            imported: deferred.guard(ImportedMemory::default()),
             physical: PhysicalHandles::default(),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
             system_handlers,
             queue_notifier: QueueNotifier::default(),
-            times_copies: AtomicBool::new(false),
-            _presence: Presence(pool, deferred),
+            _last: FinalCleanUp(pool, deferred),
         })
     }
 }

@@ -11,11 +11,11 @@ use std::os::fd::FromRawFd;
 use std::sync::Arc;
 
 use hsa_core::report::log;
-use hsa_core::sync::ProcessLock;
+use hsa_core::sync::{ProcessLock, rank};
 
 use crate::boundary::client;
+use crate::callback_wait;
 use crate::ffi::Address;
-use crate::patience;
 
 #[derive(Default)]
 struct Unwritten {
@@ -24,7 +24,7 @@ struct Unwritten {
     lines: Vec<String>,
 }
 
-static UNWRITTEN: ProcessLock<Unwritten> = ProcessLock::new();
+static UNWRITTEN: ProcessLock<Unwritten, { rank::UNWRITTEN_LINES }> = ProcessLock::new();
 
 /// Logs these topics to `stream`, or for null to standard error. The last stream is then let go.
 pub fn choose(topics: u8, stream: Address) {
@@ -32,7 +32,7 @@ pub fn choose(topics: u8, stream: Address) {
     write_lines();
     let next = Unwritten { stream: Arc::new(stream), lines: Vec::new() };
     let last = std::mem::replace(&mut *UNWRITTEN.lock(), next).stream;
-    patience::wait_for("a write to the log's stream", || Arc::strong_count(&last) == 1);
+    callback_wait::wait_for("a write to the log's stream", || Arc::strong_count(&last) == 1);
     log::choose_topics(topics, (stream != 0).then(|| writer(stream as *mut _)));
 }
 

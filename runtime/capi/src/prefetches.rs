@@ -1,11 +1,16 @@
 //! The prefetches that wait for their signals. A query reports where the latest will put a page.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use hsa_core::memory::Location;
-use hsa_core::memory::Svm;
-use hsa_core::sync::lock;
+use hsa_core::Session;
+use hsa_core::memory::{Change, Location, Svm};
+use hsa_core::sync::Mutex;
+use hsa_core::transfer::AsyncCopies;
+
+use crate::handle::Handle;
+use crate::signal::{self, dead_peers};
+use crate::status::Outcome;
 
 #[derive(Default)]
 pub struct Prefetches(Mutex<State>);
@@ -13,49 +18,75 @@ pub struct Prefetches(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// In the order of their addresses. A later prefetch takes its pages from earlier ones.
-    parts: Vec<Part>,
+    targets: Vec<Target>,
     count: u64,
 }
 
 #[derive(Clone)]
-struct Part {
+struct Target {
     pages: Range<u64>,
     to: Location,
     prefetch: u64,
 }
 
 /// A prefetch is listed until this is dropped.
-pub struct Listed(Arc<Prefetches>, u64);
+struct Listed(Arc<Prefetches>, u64);
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        lock(&self.0.0).parts.retain(|part| part.prefetch != self.1);
+        self.0.0.lock().targets.retain(|target| target.prefetch != self.1);
     }
 }
 
 impl Prefetches {
-    pub fn list(self: &Arc<Self>, pages: Range<u64>, to: Location) -> Listed {
-        let state = &mut *lock(&self.0);
+    /// Moves the pages once each of `after` has been zero, and then decrements `done`.
+    pub fn start(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        copies: &AsyncCopies,
+        pages: Range<u64>,
+        to: Location,
+        after: &[Handle],
+        done: Option<Handle>,
+    ) -> Outcome {
+        let work = ("a prefetch", if let Location::Gpu(gpu) = to { Some(gpu) } else { None });
+        dead_peers::submit_and_watch(session, work, after, done, || {
+            // A call that is refused must not displace the prefetches that are listed.
+            let after =
+                after.iter().map(|&it| signal::share(session, it)).collect::<Outcome<_>>()?;
+            let done = done.map(|it| signal::share(session, it)).transpose()?;
+            let (listed, session) = (self.list(pages.clone(), to), session.clone());
+            Ok(copies.run_after(work, after, done, move || {
+                // SAFETY: moving the pages gives no GPU more access to them.
+                let outcome = unsafe { session.locks().manage(pages, &[Change::Prefetch(to)]) };
+                drop(listed);
+                outcome
+            })?)
+        })
+    }
+
+    fn list(self: &Arc<Self>, pages: Range<u64>, to: Location) -> Listed {
+        let state = &mut *self.0.lock();
         state.count += 1;
-        let first = state.parts.partition_point(|part| part.pages.end <= pages.start);
-        let end = state.parts.partition_point(|part| part.pages.start < pages.end);
-        let met = &state.parts[first..end];
-        let below = met.first().map(|it| Part { pages: it.pages.start..pages.start, ..*it });
-        let above = met.last().map(|it| Part { pages: pages.end..it.pages.end, ..*it });
-        let parts = [below, Some(Part { pages, to, prefetch: state.count }), above];
+        let first = state.targets.partition_point(|target| target.pages.end <= pages.start);
+        let end = state.targets.partition_point(|target| target.pages.start < pages.end);
+        let met = &state.targets[first..end];
+        let below = met.first().map(|it| Target { pages: it.pages.start..pages.start, ..*it });
+        let above = met.last().map(|it| Target { pages: pages.end..it.pages.end, ..*it });
+        let targets = [below, Some(Target { pages, to, prefetch: state.count }), above];
         state
-            .parts
-            .splice(first..end, parts.into_iter().flatten().filter(|it| !it.pages.is_empty()));
+            .targets
+            .splice(first..end, targets.into_iter().flatten().filter(|it| !it.pages.is_empty()));
         Listed(self.clone(), state.count)
     }
 
     /// Where the latest prefetch of each page goes or went, if that is one place for them all.
     pub fn destination(&self, svm: &Svm, pages: Range<u64>) -> hsa_core::Result<Option<Location>> {
-        let overlaps = |it: &&Part| it.pages.start < pages.end && pages.start < it.pages.end;
-        let waiting: Vec<Part> = lock(&self.0).parts.iter().filter(overlaps).cloned().collect();
-        let mut places: Vec<_> = waiting.iter().map(|part| Some(part.to)).collect();
-        let starts = [pages.start].into_iter().chain(waiting.iter().map(|part| part.pages.end));
-        let ends = waiting.iter().map(|part| part.pages.start).chain([pages.end]);
+        let overlaps = |it: &&Target| it.pages.start < pages.end && pages.start < it.pages.end;
+        let waiting: Vec<Target> = self.0.lock().targets.iter().filter(overlaps).cloned().collect();
+        let mut places: Vec<_> = waiting.iter().map(|target| Some(target.to)).collect();
+        let starts = [pages.start].into_iter().chain(waiting.iter().map(|target| target.pages.end));
+        let ends = waiting.iter().map(|target| target.pages.start).chain([pages.end]);
         for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
             places.push(svm.attributes(start..end)?.prefetched);
         }

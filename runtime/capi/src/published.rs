@@ -70,11 +70,6 @@ impl<T> Published<T> {
         value
     }
 
-    /// The value, even if it is withdrawn, for as long as anyone holds it.
-    pub fn latest(&self) -> Option<Arc<T>> {
-        self.owner.lock().clone()
-    }
-
     #[cold]
     fn let_go_if_unheld(&self) {
         let mut owner = self.owner.lock();

@@ -3,7 +3,7 @@
 use hsa_core::driver::gpu_clock;
 use hsa_core::machine::{FBARRIERS, HSA_VERSION, MOST_QUEUES, WORKGROUP_SIZE, grid_limits};
 use hsa_core::queue::PACKET_COUNTS;
-use hsa_core::{Gpu, time};
+use hsa_core::{Gpu, Session, time};
 use kfd_sys::drm::IdsFlags;
 use kfd_sys::kfd::mmio;
 use kfd_sys::sysfs::Capabilities;
@@ -12,13 +12,18 @@ use super::images;
 use super::isa;
 use super::system::{EXTENSIONS, mask};
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, PROFILE_FULL, ROUND_TO_NEAREST};
-use crate::agent::Agent;
+use crate::agent::{Agent, Agents};
 use crate::ffi::{Answer, answer, padded, terminated};
 use crate::handle::Handle;
-use crate::library::Library;
 use crate::status::Outcome;
 
-pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
+pub fn get(
+    session: &Session,
+    agents: &Agents,
+    agent: &Agent,
+    attribute: u32,
+    value: &Answer,
+) -> Outcome {
     let (node, properties) = (&agent.node, &agent.node.properties);
     let on_gpu = |limit: u32| if agent.is_cpu() { 0 } else { limit };
     answer!(attribute, value, {
@@ -28,16 +33,16 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         6 WAVEFRONT_SIZE => on_gpu(properties.wave_front_size),
         7 WORKGROUP_MAX_DIM => [on_gpu(WORKGROUP_SIZE) as u16; 3],
         8 WORKGROUP_MAX_SIZE => on_gpu(WORKGROUP_SIZE),
-        9 GRID_MAX_DIM => agent.gpu(&hsa.session).map_or([0; 3], |gpu| grid_limits(gpu.target.processor())),
+        9 GRID_MAX_DIM => agent.gpu(session).map_or([0; 3], |gpu| grid_limits(gpu.target.processor())),
         10 GRID_MAX_SIZE => on_gpu(u32::MAX),
         11 FBARRIER_MAX_SIZE => on_gpu(FBARRIERS),
         12 QUEUES_MAX => on_gpu(MOST_QUEUES),
         13 QUEUE_MIN_SIZE => on_gpu(*PACKET_COUNTS.start()),
         14 QUEUE_MAX_SIZE => on_gpu(*PACKET_COUNTS.end()),
         15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
-        16 NODE | 0xA004 DRIVER_NODE_ID => hsa.session.connection().node_number(node),
+        16 NODE | 0xA004 DRIVER_NODE_ID => session.connection().node_number(node),
         17 DEVICE => on_gpu(1),
-        18 CACHE_SIZE => agent.caches(&hsa.session)?.sizes(),
+        18 CACHE_SIZE => agent.caches(session)?.sizes(),
         19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
         21 VERSION_MAJOR => HSA_VERSION[0],
         22 VERSION_MINOR => HSA_VERSION[1],
@@ -46,7 +51,7 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA000 CHIP_ID => properties.device_id,
         0xA005 MAX_ADDRESS_WATCH_POINTS => node.watch_points(),
         0xA006 BDFID => properties.location_id,
-        0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(&hsa.session)),
+        0xA009 PRODUCT_NAME => padded::<64>(agent.product_name(session)),
         0xA00A MAX_WAVES_PER_CU => node.waves_per_cu(),
         0xA00B NUM_SIMDS_PER_CU => properties.simd_per_cu,
         0xA00D NUM_SHADER_ARRAYS_PER_SE => properties.simd_arrays_per_engine,
@@ -59,18 +64,18 @@ pub fn get(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outc
         0xA110 IOMMU_SUPPORT => 0,
         0xA112 DRIVER_UID => on_gpu(node.gpu_id),
         0xA115 AQL_EXTENSIONS => [0_u8; 8],
-        _ => match agent.gpu(&hsa.session) {
-            _ if images::ATTRIBUTES.contains(&attribute) => images::get(hsa, agent.handle, attribute, value),
-            Ok(gpu) => of_gpu(hsa, agent, gpu, attribute, value),
-            Err(_) => of_cpu(hsa, agent, attribute, value),
+        _ => match agent.gpu(session) {
+            _ if images::ATTRIBUTES.contains(&attribute) => images::get(session, agent, attribute, value),
+            Ok(gpu) => of_gpu(session, agents, agent, gpu, attribute, value),
+            Err(_) => of_cpu(session, agent, attribute, value),
         },
     })
 }
 
-fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
+fn of_cpu(session: &Session, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
     let properties = &agent.node.properties;
     answer!(attribute, value, {
-        0 NAME => padded::<64>(agent.name(&hsa.session)),
+        0 NAME => padded::<64>(agent.name(session)),
         1 VENDOR_NAME => padded::<64>("CPU"),
         4 PROFILE => PROFILE_FULL,
         20 EXTENSIONS => [0_u8; 128],
@@ -89,8 +94,15 @@ fn of_cpu(hsa: &Library, agent: &Agent, attribute: u32, value: &Answer) -> Outco
     })
 }
 
-fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answer) -> Outcome {
-    let (session, properties) = (&*hsa.session, &gpu.node.properties);
+fn of_gpu(
+    session: &Session,
+    agents: &Agents,
+    agent: &Agent,
+    gpu: &Gpu,
+    attribute: u32,
+    value: &Answer,
+) -> Outcome {
+    let properties = &gpu.node.properties;
     let vram = || gpu.node.bank(false).cloned().unwrap_or_default();
     // The scratch descriptor's size field has 32 bits (S5).
     let most_scratch = u64::from(gpu.shape.xccs) << 32;
@@ -117,7 +129,7 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
         0xA016 TIMESTAMP_FREQUENCY => gpu_clock::gpu_frequency(gpu)?,
         0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
         0xA111 NUM_XCC => gpu.shape.xccs,
-        0xA113 NEAREST_CPU => nearest_cpu(hsa, agent)?.handle,
+        0xA113 NEAREST_CPU => nearest_cpu(session, agents, agent)?.handle,
         // The header's value for the flag is 1, and clients use that as the bit's number.
         0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags.contains(IdsFlags::FUSION)) << 1,
         0xA116 SCRATCH_LIMIT_MAX => most_scratch,
@@ -130,14 +142,13 @@ fn of_gpu(hsa: &Library, agent: &Agent, gpu: &Gpu, attribute: u32, value: &Answe
 
 /// `place` is that of one of the agent's caches.
 pub fn of_cache(
-    hsa: &Library,
+    session: &Session,
     agent: &Agent,
     place: usize,
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    let (cache, name) =
-        (&agent.caches(&hsa.session)?.all[place], agent.cache_name(&hsa.session, place)?);
+    let (cache, name) = (&agent.caches(session)?.all[place], agent.cache_name(session, place)?);
     answer!(attribute, value, {
         0 NAME_LENGTH => name.count_bytes() as u32,
         1 NAME => name.as_ptr() as u64,
@@ -146,10 +157,10 @@ pub fn of_cache(
     })
 }
 
-fn nearest_cpu<'a>(hsa: &'a Library, agent: &Agent) -> Outcome<&'a Agent> {
-    let mut nearest = (u32::MAX, hsa.agents.first_cpu());
-    for cpu in hsa.agents.cpus() {
-        if let Some(link) = agent.link_to(cpu, hsa.session.connection())?
+fn nearest_cpu<'a>(session: &Session, agents: &'a Agents, agent: &Agent) -> Outcome<&'a Agent> {
+    let mut nearest = (u32::MAX, agents.first_cpu());
+    for cpu in agents.cpus() {
+        if let Some(link) = agent.link_to(cpu, session.connection())?
             && link.weight < nearest.0
         {
             nearest = (link.weight, cpu);

@@ -3,7 +3,7 @@
 use hsa_loader::{CodeObject, Symbol, SymbolKind};
 
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, ROUND_TO_NEAREST, isa};
-use crate::code::{Definition, Executable, Loaded};
+use crate::code::{Definition, Executable, LoadedObject};
 use crate::ffi::{Answer, answer, padded};
 use crate::handle::Handle;
 use crate::status::{Outcome, Status};
@@ -32,7 +32,7 @@ pub fn of_executable(executable: &Executable, attribute: u32, value: &Answer) ->
     })
 }
 
-pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
+pub fn of_loaded(loaded: &LoadedObject, attribute: u32, value: &Answer) -> Outcome {
     let has_agent = loaded.agent != Handle::NULL;
     answer!(attribute, value, {
         1 EXECUTABLE => loaded.executable,
@@ -51,7 +51,12 @@ pub fn of_loaded(loaded: &Loaded, attribute: u32, value: &Answer) -> Outcome {
 
 /// An attribute of the symbol with this index.
 #[inline]
-pub fn of_loaded_symbol(loaded: &Loaded, index: u32, attribute: u32, value: &Answer) -> Outcome {
+pub fn of_loaded_symbol(
+    loaded: &LoadedObject,
+    index: u32,
+    attribute: u32,
+    value: &Answer,
+) -> Outcome {
     let offset = loaded.code.object.data_offset(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
     answer!(attribute, value, {
         21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
@@ -77,7 +82,11 @@ enum Details<'a> {
 }
 
 impl<'a> Described<'a> {
-    pub fn new(object: &'a CodeObject<'a>, symbol: Symbol<'a>, loaded: Option<&Loaded>) -> Self {
+    pub fn new(
+        object: &'a CodeObject<'a>,
+        symbol: Symbol<'a>,
+        loaded: Option<&LoadedObject>,
+    ) -> Self {
         let offset = symbol.offset.unwrap_or(0);
         let details = match symbol.kind {
             SymbolKind::Kernel => Details::Kernel(object, symbol),

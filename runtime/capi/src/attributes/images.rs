@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use hsa_core::Session;
 use hsa_core::image::{ALIGNMENT, Geometry};
 
+use crate::agent::Agent;
 use crate::ffi::{Answer, answer};
-use crate::handle::Handle;
-use crate::library::Library;
 use crate::status::Outcome;
 
 pub const ATTRIBUTES: RangeInclusive<u32> = 0x3000..=0x300C;
@@ -14,8 +14,8 @@ pub const ATTRIBUTES: RangeInclusive<u32> = 0x3000..=0x300C;
 pub const DIMENSIONS: RangeInclusive<u32> = 0x3000..=0x3008;
 
 /// The header declares them `size_t`, but ROCr and its clients use `uint32_t`.
-pub fn get(hsa: &Library, agent: Handle, attribute: u32, value: &Answer) -> Outcome {
-    let has_images = u32::from(hsa.texture_unit(agent)?.is_some());
+pub fn get(session: &Session, agent: &Agent, attribute: u32, value: &Answer) -> Outcome {
+    let has_images = u32::from(agent.texture_unit(session).is_some());
     let limits = |geometry: Geometry| geometry.limits().map(|most| most * has_images);
     answer!(attribute, value, {
         0x3000 IMAGE_1D_MAX_ELEMENTS => limits(Geometry::Line)[0],

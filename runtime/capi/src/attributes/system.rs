@@ -1,11 +1,10 @@
 //! The system's attributes and extensions.
 
 use hsa_core::machine::{AMD_EXTENSION_VERSION, HSA_VERSION};
-use hsa_core::time;
+use hsa_core::{Session, time};
 
 use super::MACHINE_MODEL_LARGE;
 use crate::ffi::{Answer, answer};
-use crate::library::Library;
 use crate::status::Outcome;
 
 pub const IMAGES_EXTENSION: u16 = 1;
@@ -25,7 +24,7 @@ pub fn mask(extensions: &[u16]) -> [u8; 128] {
     mask
 }
 
-pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
+pub fn get(session: &Session, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
         0 VERSION_MAJOR => HSA_VERSION[0],
         1 VERSION_MINOR => HSA_VERSION[1],
@@ -36,13 +35,13 @@ pub fn get(hsa: &Library, attribute: u32, value: &Answer) -> Outcome {
         6 MACHINE_MODEL => MACHINE_MODEL_LARGE,
         7 EXTENSIONS => mask(&EXTENSIONS),
         0x200 BUILD_VERSION => BUILD_VERSION.as_ptr() as u64,
-        0x201 SVM_SUPPORTED => hsa.session.locks().svm.is_available(),
-        0x202 SVM_ACCESSIBLE_BY_DEFAULT => hsa.session.xnack()
-            && hsa.session.gpus().iter().all(|gpu| gpu.target.processor().supports_xnack()),
+        0x201 SVM_SUPPORTED => session.locks().svm.is_available(),
+        0x202 SVM_ACCESSIBLE_BY_DEFAULT => session.xnack()
+            && session.gpus().iter().all(|gpu| gpu.target.processor().supports_xnack()),
         0x203 MWAITX_ENABLED => false,
-        0x204 DMABUF_SUPPORTED => hsa.session.connection().interface.exports_dmabufs(),
-        0x205 VIRTUAL_MEM_API_SUPPORTED => hsa.session.connection().interface.has_virtual_memory(),
-        0x206 XNACK_ENABLED => hsa.session.xnack(),
+        0x204 DMABUF_SUPPORTED => session.connection().interface.exports_dmabufs(),
+        0x205 VIRTUAL_MEM_API_SUPPORTED => session.connection().interface.has_virtual_memory(),
+        0x206 XNACK_ENABLED => session.xnack(),
         0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
         0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],
     })

@@ -8,8 +8,10 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hsa_core::sync::rank;
+
 use super::cancellation;
-use super::exception::{self, Exception};
+use super::exception::{self, Exception, survive_panic};
 
 /// What a thread has yet to do before its innermost call returns.
 #[derive(Default)]
@@ -44,6 +46,7 @@ fn note(change: impl FnOnce(&mut Pending)) {
 
 /// Makes one call of an `extern "C-unwind"` function, with no lock held. Gives `None` if it throws.
 pub fn call<T>(callback: impl FnOnce() -> T) -> Option<T> {
+    rank::assert_none_held();
     // The callback's own calls must not finish what this one has left pending.
     let outer = replace(None);
     let result = cancellation::put_off(|| exception::catch(callback));
@@ -75,7 +78,7 @@ pub(super) fn finish() -> Option<Exception> {
     while let Some(pending) = replace(None) {
         COUNT.fetch_sub(1, Relaxed);
         first = first.or(pending.exception);
-        pending.actions.into_iter().for_each(|action| super::survive_panic(action, || ()));
+        pending.actions.into_iter().for_each(|action| survive_panic(action, || ()));
     }
     first
 }

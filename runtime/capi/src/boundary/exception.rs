@@ -5,6 +5,7 @@
 //! That includes the unwinding of `pthread_exit`.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 use hsa_core::report::say;
@@ -35,6 +36,11 @@ pub fn catch<T>(action: impl FnOnce() -> T) -> Result<T, Exception> {
         Some(exception) => Err(exception),
         None => Ok(result.expect("the action has returned")),
     }
+}
+
+#[inline(always)]
+pub fn survive_panic<T>(body: impl FnOnce() -> T, instead: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| instead())
 }
 
 /// Returns what `action` returns or throws.

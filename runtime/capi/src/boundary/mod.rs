@@ -1,104 +1,40 @@
-//! Declares exports, and keeps panics and Rust's types on this side of them.
+//! Keeps panics and Rust's types on our side of a call, and exceptions on the client's.
 
 mod cancellation;
 pub mod client;
 mod exception;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+pub use exception::survive_panic;
 
 use hsa_core::report::say;
 
-use crate::library::{Library, running};
 use crate::status::{Outcome, Refusal, Status};
 
-/// Declares exported functions: the symbol and its version, the panic boundary, the place in the
-/// tools' API table, and the row in `docs/reference/symbols.md`.
-///
-/// - Every parameter of the C prototype is declared, used or not, since tools are passed them all.
-/// - A first parameter `&Library` is not C's. It is the running library, and without one the
-///   function returns `NOT_INITIALIZED`.
-/// - `#[also(..)]` exports the same code under more names. The memory orders of the signal and
-///   queue operations use it, so each has the strongest of them.
-/// - `#[in_table]` gives it no symbol. Clients find it in an extension's table.
-/// - `#[for_tools]` likewise, but only the API table has it.
-/// - `#[state(..)]` gives its row another state than "implemented".
-///
-/// A callback that runs on the caller's thread is `extern "C-unwind"`, and goes through [`client::call`].
-macro_rules! exports {
-    ($($(#[$($note:tt)*])? fn $name:ident $parameters:tt $(-> $returned:ty)? $body:block)*) => {
-        $(exports!(@names $name [$($($note)*)?], ($($returned)?), $parameters, $body);)*
-    };
-    (@names $name:ident [state($state:literal)], $returned:tt, $parameters:tt, $body:tt) => {
-        exports!(@function [$state] $name, $returned, $parameters, $body);
-    };
-    (@names $name:ident [for_tools], $returned:tt, $parameters:tt, $body:tt) => {
-        const _: () = {
-            exports!(@function [] $name, $returned, $parameters, $body);
-            _ = $name;
-        };
-    };
-    (@names $name:ident [in_table], $returned:tt, $parameters:tt, $body:tt) => {
-        exports!(@function [] $name, $returned, $parameters, $body);
-    };
-    (@names $name:ident [$(also($($alias:ident),* $(,)?))?], $returned:tt, $parameters:tt, $body:tt) => {
-        exports!(@function ["implemented"] $name, $returned, $parameters, $body);
-        $($(exports!(@function ["implemented"] $alias, $returned, $parameters, $body);)*)?
-    };
-    (@function $state:tt $name:ident, $returned:tt,
-        ($hsa:ident: &Library $(, $argument:ident: $type:ty)* $(,)?), $body:tt) => {
-        exports!(@function $state $name, $returned, ($($argument: $type),*), {
-            $crate::boundary::with_library(move |$hsa: &Library| $body)
-        });
-    };
-    (@function $state:tt $name:ident, (), $parameters:tt, $body:tt) => {
-        exports!(@function $state $name, (()), $parameters, $body);
-    };
-    (@function [$($state:literal)?] $name:ident, ($returned:ty),
-        ($($argument:ident: $type:ty),* $(,)?), $body:tt) => {
-        $(#[doc = $state] #[unsafe(no_mangle)])?
-        extern "C-unwind" fn $name($($argument: $type),*) -> <$returned as $crate::boundary::Returned>::C {
-            type InC = <$returned as $crate::boundary::Returned>::C;
-
-            #[inline]
-            extern "C-unwind" fn own_code($($argument: $type),*) -> InC {
-                $crate::boundary::call::<$returned>(stringify!($name), move || $body)
-            }
-
-            #[linkme::distributed_slice($crate::tools::FUNCTIONS)]
-            static FUNCTION: $crate::tools::Function =
-                $crate::tools::Function::new(stringify!($name), own_code as *mut ());
-
-            #[cold]
-            #[inline(never)]
-            extern "C-unwind" fn through_tools($($argument: $type),*) -> InC {
-                type Code = extern "C-unwind" fn($($type),*) -> InC;
-                // SAFETY: it is `own_code`, or what a tool has put in its place.
-                let target = unsafe { std::mem::transmute::<*mut (), Code>(FUNCTION.target()) };
-                let _call = $crate::trace::Call::begin(FUNCTION.name);
-                target($($argument),*)
-            }
-
-            if $crate::tools::are_present() {
-                return through_tools($($argument),*);
-            }
-            own_code($($argument),*)
-        }
-        $(exports!(@symbol $state, $name);)?
-    };
-    (@symbol $state:literal, $name:ident) => {
-        // This works only in the module that defines the symbol.
+/// Gives a symbol its version and its row in `docs/reference/symbols.md`. That works only in the
+/// module that defines the symbol.
+macro_rules! versioned_symbol {
+    ($state:literal, $name:ident) => {
         #[cfg(not(test))]
         std::arch::global_asm!(concat!(
-            ".symver ", stringify!($name), ", ", stringify!($name), "@@@ROCR_1"
+            ".symver ",
+            stringify!($name),
+            ", ",
+            stringify!($name),
+            "@@@ROCR_1"
         ));
         #[cfg(test)]
         const _: () = {
-            #[linkme::distributed_slice($crate::exports::table::EXPORTS)]
-            static EXPORT: (&str, &str) = (stringify!($name), $state);
+            #[linkme::distributed_slice($crate::boundary::SYMBOLS)]
+            static SYMBOL: (&str, &str) = (stringify!($name), $state);
         };
     };
 }
-pub(crate) use exports;
+pub(crate) use versioned_symbol;
+
+/// Each symbol and its state.
+#[cfg(test)]
+#[linkme::distributed_slice]
+pub static SYMBOLS: [(&str, &str)];
 
 /// What an export's body returns.
 pub trait Returned {
@@ -152,24 +88,11 @@ fn finish<C>(result: C) -> C {
     client::finish().map_or(result, |exception| exception.throw())
 }
 
-#[inline(always)]
-pub fn survive_panic<T>(body: impl FnOnce() -> T, instead: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| instead())
-}
-
 /// Whatever a function without a status returned, its caller would take it for the true result.
 #[cold]
 fn abort_after_panic(function: &str) -> ! {
     say(format_args!("{function}: a bug in the runtime made it panic, and it has no way to fail"));
     std::process::abort()
-}
-
-#[inline(always)]
-pub fn with_library(body: impl FnOnce(&Library) -> Outcome) -> Outcome {
-    let running = running()?;
-    // Passing a success on would copy it through memory, which stalls the processor.
-    body(&running)?;
-    Ok(())
 }
 
 /// A failure is printed if its status hides the cause, and otherwise only logged.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use hsa_core::sync::ProcessLock;
 
-use crate::boundary::exports;
+use crate::boundary::versioned_symbol;
 
 const CONSISTENT: i32 = 0;
 const ADDING: i32 = 1;
@@ -18,9 +18,9 @@ const DELETING: i32 = 2;
 
 /// `struct r_debug`.
 #[repr(C)]
-struct Root {
+struct DebuggerList {
     version: i32,
-    first: AtomicPtr<Link>,
+    first: AtomicPtr<LinkMap>,
     breakpoint: extern "C" fn(),
     state: AtomicI32,
     loader_base: u64,
@@ -28,16 +28,16 @@ struct Root {
 
 /// `struct link_map`.
 #[repr(C)]
-struct Link {
+struct LinkMap {
     delta: u64,
     name: AtomicPtr<libc::c_char>,
     dynamic_section: u64,
-    next: AtomicPtr<Link>,
-    previous: AtomicPtr<Link>,
+    next: AtomicPtr<LinkMap>,
+    previous: AtomicPtr<LinkMap>,
 }
 
 #[unsafe(no_mangle)]
-static _amdgpu_r_debug: Root = Root {
+static _amdgpu_r_debug: DebuggerList = DebuggerList {
     // It promises the record that `trap_handler.S` leaves in a stopped wave.
     version: 10,
     first: AtomicPtr::new(null_mut()),
@@ -45,10 +45,10 @@ static _amdgpu_r_debug: Root = Root {
     state: AtomicI32::new(CONSISTENT),
     loader_base: 0,
 };
-exports!(@symbol "implemented", _amdgpu_r_debug);
+versioned_symbol!("implemented", _amdgpu_r_debug);
 
 /// The last link.
-static LAST: ProcessLock<AtomicPtr<Link>> = ProcessLock::new();
+static LAST: ProcessLock<AtomicPtr<LinkMap>> = ProcessLock::new();
 
 #[inline(never)]
 extern "C" fn breakpoint() {
@@ -67,7 +67,7 @@ pub fn forget_all() {
 }
 
 /// Objects that are on the list until this is dropped. The links' places never change.
-pub struct Listing(Vec<(Link, CString)>);
+pub struct Listing(Vec<(LinkMap, CString)>);
 
 /// Lists objects, each given by its load delta and URI.
 pub fn list<'a>(objects: impl Iterator<Item = (u64, &'a str)>) -> Listing {
@@ -75,7 +75,7 @@ pub fn list<'a>(objects: impl Iterator<Item = (u64, &'a str)>) -> Listing {
         let uri = CString::new(uri).unwrap_or_default();
         let (name, (next, previous)) =
             (AtomicPtr::new(uri.as_ptr().cast_mut()), Default::default());
-        (Link { delta, name, dynamic_section: 0, next, previous }, uri)
+        (LinkMap { delta, name, dynamic_section: 0, next, previous }, uri)
     };
     let listing = Listing(objects.map(link).collect());
     listing.change(ADDING, |link, last| {
@@ -100,7 +100,7 @@ impl Drop for Listing {
 }
 
 impl Listing {
-    fn change(&self, state: i32, each: impl Fn(&Link, &AtomicPtr<Link>)) {
+    fn change(&self, state: i32, each: impl Fn(&LinkMap, &AtomicPtr<LinkMap>)) {
         let last = LAST.lock();
         _amdgpu_r_debug.state.store(state, Relaxed);
         breakpoint();
@@ -110,7 +110,7 @@ impl Listing {
     }
 }
 
-fn neighbour(pointer: &AtomicPtr<Link>) -> Option<&Link> {
+fn neighbour(pointer: &AtomicPtr<LinkMap>) -> Option<&LinkMap> {
     // SAFETY: this runs under the lock, and a link leaves the list under it before it is freed.
     unsafe { pointer.load(Relaxed).as_ref() }
 }

@@ -3,24 +3,25 @@
 //! Symbols are looked up in each object's own hash table, so loading builds no index.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use hsa_core::Session;
 use hsa_core::code::Imports;
-use hsa_core::sync::lock;
+use hsa_core::sync::{Mutex, MutexGuard, rank};
 
 use super::debugger::{self, Listing};
-use super::loaded::{Candidate, Loaded};
-use super::{Reader, is_listed};
+use super::loaded::{CheckedObject, LoadedObject};
+use super::reader::CodeReader;
+use super::symbols::is_listed;
 use crate::agent::Agent;
-use crate::handle::{Handle, Kind};
-use crate::library::Library;
+use crate::handle::{Handle, Kind, Registry};
 use crate::status::{Outcome, Status};
 
 pub struct Executable {
     pub handle: Handle,
     pub profile: u32,
     pub rounding_mode: u32,
-    contents: Mutex<Contents>,
+    contents: Mutex<Contents, { rank::EXECUTABLE }>,
 }
 
 #[derive(Default)]
@@ -28,7 +29,7 @@ struct Contents {
     /// Present once it is frozen. Declared first, so that debuggers let go before the code does.
     listing: Option<Listing>,
     closed: bool,
-    objects: Vec<Arc<Loaded>>,
+    objects: Vec<Arc<LoadedObject>>,
     definitions: Vec<Definition>,
     /// The place of each definition, by agent and name.
     defined: BTreeMap<Handle, BTreeMap<String, u32>>,
@@ -45,22 +46,19 @@ pub struct Definition {
 }
 
 impl Executable {
-    pub fn create(hsa: &Library, profile: u32, rounding_mode: u32) -> Arc<Self> {
-        let handle = hsa.code.executables.reserve();
-        let this = Arc::new(Self { handle, profile, rounding_mode, contents: Mutex::default() });
-        hsa.code.executables.insert(handle, this.clone());
-        this
+    pub(super) fn new(handle: Handle, profile: u32, rounding_mode: u32) -> Self {
+        Self { handle, profile, rounding_mode, contents: Mutex::default() }
     }
 
-    fn unfrozen(&self) -> Outcome<MutexGuard<'_, Contents>> {
-        let contents = lock(&self.contents);
+    fn unfrozen(&self) -> Outcome<MutexGuard<'_, Contents, { rank::EXECUTABLE }>> {
+        let contents = self.contents.lock();
         Status::INVALID_EXECUTABLE.unless(!contents.closed)?;
         Status::FROZEN_EXECUTABLE.unless(contents.listing.is_none())?;
         Ok(contents)
     }
 
     pub fn is_frozen(&self) -> bool {
-        lock(&self.contents).listing.is_some()
+        self.contents.lock().listing.is_some()
     }
 
     pub fn freeze(&self) -> Outcome {
@@ -72,25 +70,25 @@ impl Executable {
     }
 
     /// Refuses further changes, and gives up its objects.
-    pub(super) fn close(&self) -> Vec<Arc<Loaded>> {
-        let mut contents = lock(&self.contents);
+    pub(super) fn close(&self) -> Vec<Arc<LoadedObject>> {
+        let mut contents = self.contents.lock();
         (contents.closed, contents.listing) = (true, None);
         std::mem::take(&mut contents.objects)
     }
 
-    pub fn objects(&self) -> Vec<Arc<Loaded>> {
-        lock(&self.contents).objects.clone()
+    pub fn objects(&self) -> Vec<Arc<LoadedObject>> {
+        self.contents.lock().objects.clone()
     }
 
     pub fn definition(&self, place: u32) -> Option<Definition> {
-        lock(&self.contents).definitions.get(place as usize).cloned()
+        self.contents.lock().definitions.get(place as usize).cloned()
     }
 
-    pub fn define(&self, hsa: &Library, definition: Definition) -> Outcome {
+    pub fn define(&self, definition: Definition) -> Outcome {
         let mut contents = self.unfrozen()?;
         let Definition { agent, name, .. } = &definition;
         Status::VARIABLE_ALREADY_DEFINED
-            .unless(self.search(hsa, &contents, *agent, name.as_bytes()).is_none())?;
+            .unless(self.search(&contents, *agent, name.as_bytes()).is_none())?;
         let place = contents.definitions.len() as u32;
         Status::OUT_OF_RESOURCES.unless(place < Handle::PARTS)?;
         contents.defined.entry(*agent).or_default().insert(name.clone(), place);
@@ -102,71 +100,65 @@ impl Executable {
     /// object. What it imports must be in the executable already (L3).
     pub fn load(
         &self,
-        hsa: &Library,
+        session: &Session,
+        all_loaded: &Registry<LoadedObject>,
         agent: Option<&Agent>,
         bytes: &[u8],
-        reader: Option<&Reader>,
+        reader: Option<&CodeReader>,
     ) -> Outcome<Handle> {
         let mut contents = self.unfrozen()?;
-        let candidate = Candidate::new(hsa, agent, bytes, reader)?;
-        let agent = candidate.agent_handle();
-        let find = |agent, name: &str| self.search(hsa, &contents, agent, name.as_bytes());
+        let checked = CheckedObject::new(session, agent, bytes, reader)?;
+        let agent = checked.agent_handle();
+        let find = |agent, name: &str| self.search(&contents, agent, name.as_bytes());
         let is_first = !contents.defined.contains_key(&agent)
             && contents.objects.iter().all(|loaded| loaded.agent != agent);
         if !is_first
-            && let Some(twice) = (candidate.object.symbols().filter(is_listed))
+            && let Some(twice) = (checked.object.symbols().filter(is_listed))
                 .find(|symbol| !symbol.weak && find(agent, symbol.name).is_some())
         {
             let reason = format_args!("the executable has a symbol {:?} already", twice.name);
             return Err(Status::VARIABLE_ALREADY_DEFINED.because(reason));
         }
-        let imports = Imports::link(&candidate.object, |name| {
+        let imports = Imports::link(&checked.object, |name| {
             let variable = find(agent, name).or_else(|| find(Handle::NULL, name));
             variable.map(|(_, address)| address).or_else(|| contents.function(agent, name))
         })?;
-        let loaded = Arc::new(candidate.load(hsa, self.handle, imports)?);
-        hsa.code.loaded.insert(loaded.handle, loaded.clone());
+        let loaded = Arc::new(checked.load(session, all_loaded.reserve(), self.handle, imports)?);
+        all_loaded.insert(loaded.handle, loaded.clone());
         contents.objects.push(loaded.clone());
         Ok(loaded.handle)
     }
 
     /// The symbol that an agent has, or for the null handle one that all share.
-    pub fn symbol(&self, hsa: &Library, agent: Handle, name: &[u8]) -> Option<Handle> {
-        self.search(hsa, &lock(&self.contents), agent, name).map(|(handle, _)| handle)
+    pub fn symbol(&self, agent: Handle, name: &[u8]) -> Option<Handle> {
+        self.search(&self.contents.lock(), agent, name).map(|(handle, _)| handle)
     }
 
     /// A symbol's handle and address.
-    fn search(
-        &self,
-        hsa: &Library,
-        contents: &Contents,
-        agent: Handle,
-        name: &[u8],
-    ) -> Option<(Handle, u64)> {
+    fn search(&self, contents: &Contents, agent: Handle, name: &[u8]) -> Option<(Handle, u64)> {
         if let Some(names) = contents.defined.get(&agent)
             && let Some(&place) = names.get(&*String::from_utf8_lossy(name))
         {
-            let handle = hsa.code.executables.part(self.handle, Kind::Definition, place);
+            let handle = self.handle.part(Kind::Definition, place);
             return Some((handle, contents.definitions[place as usize].address));
         }
         contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
             let index =
                 loaded.code.object.symbol_index(name).filter(|&index| index < Handle::PARTS)?;
-            let handle = hsa.code.loaded.part(loaded.handle, Kind::Symbol, index);
+            let handle = loaded.handle.part(Kind::Symbol, index);
             Some((handle, loaded.address() + loaded.code.object.data_offset(index)?))
         })
     }
 
     /// The symbols of the agents that `wanted` accepts. The null handle stands for shared ones.
-    pub fn symbols(&self, hsa: &Library, wanted: impl Fn(Handle) -> bool) -> Vec<Handle> {
-        let contents = lock(&self.contents);
+    pub fn symbols(&self, wanted: impl Fn(Handle) -> bool) -> Vec<Handle> {
+        let contents = self.contents.lock();
         let definitions = (0..).zip(&contents.definitions).filter(|(_, it)| wanted(it.agent));
-        let definitions = definitions
-            .map(|(place, _)| hsa.code.executables.part(self.handle, Kind::Definition, place));
+        let definitions = definitions.map(|(place, _)| self.handle.part(Kind::Definition, place));
         let objects = contents.objects.iter().filter(|loaded| wanted(loaded.agent));
         let own = objects.flat_map(|loaded| {
             (loaded.code.object.symbols().filter(is_listed))
-                .map(|symbol| hsa.code.loaded.part(loaded.handle, Kind::Symbol, symbol.index))
+                .map(|symbol| loaded.handle.part(Kind::Symbol, symbol.index))
         });
         definitions.chain(own).collect()
     }

@@ -2,17 +2,17 @@
 
 use std::sync::OnceLock;
 
+use hsa_core::Session;
 use hsa_core::code::{Imports, LoadedCode};
 use hsa_loader::{Bundle, CodeObject};
 
-use super::reader::Reader;
+use super::reader::CodeReader;
 use super::uri;
 use crate::agent::Agent;
 use crate::handle::Handle;
-use crate::library::Library;
 use crate::status::{Outcome, Status};
 
-pub struct Loaded {
+pub struct LoadedObject {
     pub handle: Handle,
     pub executable: Handle,
     /// Null for a program code object, whose variables all agents share.
@@ -27,21 +27,21 @@ pub struct Loaded {
 }
 
 /// A checked code object on its way into an executable.
-pub struct Candidate<'a> {
+pub struct CheckedObject<'a> {
     pub agent: Option<&'a Agent>,
     pub object: CodeObject<'a>,
-    reader: Option<&'a Reader>,
+    reader: Option<&'a CodeReader>,
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> CheckedObject<'a> {
     /// `reader` is where `bytes` are from, if they are from one.
     pub fn new(
-        hsa: &Library,
+        session: &Session,
         agent: Option<&'a Agent>,
         bytes: &'a [u8],
-        reader: Option<&'a Reader>,
+        reader: Option<&'a CodeReader>,
     ) -> Outcome<Self> {
-        let object = match agent.map(|agent| agent.gpu(&hsa.session)) {
+        let object = match agent.map(|agent| agent.gpu(session)) {
             Some(Ok(gpu)) => gpu.select_code(bytes)?,
             Some(Err(_)) => {
                 return Err(Status::INCOMPATIBLE_ARGUMENTS.because("a CPU runs no kernels"));
@@ -62,36 +62,42 @@ impl<'a> Candidate<'a> {
     }
 
     /// Puts it into memory, with these addresses for its external symbols.
-    pub fn load(self, hsa: &Library, executable: Handle, imports: Imports) -> Outcome<Loaded> {
+    pub fn load(
+        self,
+        session: &Session,
+        handle: Handle,
+        executable: Handle,
+        imports: Imports,
+    ) -> Outcome<LoadedObject> {
         let agent = self.agent_handle();
         let code = match self.agent {
-            Some(agent) => agent.gpu(&hsa.session)?.load(self.object, imports)?,
-            None => LoadedCode::on_host(hsa.session.memory(), self.object, imports)?,
+            Some(agent) => agent.gpu(session)?.load(self.object, imports)?,
+            None => LoadedCode::on_host(session.memory(), self.object, imports)?,
         };
         let object = &code.object;
         let storage = match self.reader {
-            Some(Reader::Memory(bytes)) => bytes.as_ptr(),
+            Some(CodeReader::Memory(bytes)) => bytes.as_ptr(),
             _ => object.bytes().as_ptr(),
         } as u64;
         let listed_uri = match self.reader {
-            Some(Reader::File { uri: Some(uri), .. }) => uri.clone(),
+            Some(CodeReader::File { uri: Some(uri), .. }) => uri.clone(),
             _ => uri::of_memory(storage, object.bytes().len()),
         };
-        let (handle, host_image) = (hsa.code.loaded.reserve(), OnceLock::new());
-        Ok(Loaded {
+        let (mapped_uri, host_image) = Default::default();
+        Ok(LoadedObject {
             handle,
             executable,
             agent,
             code,
             storage,
             listed_uri,
-            mapped_uri: OnceLock::new(),
+            mapped_uri,
             host_image,
         })
     }
 }
 
-impl Loaded {
+impl LoadedObject {
     pub fn address(&self) -> u64 {
         self.code.image.address()
     }

@@ -4,26 +4,28 @@ pub mod debugger;
 mod executable;
 mod loaded;
 mod reader;
+mod symbols;
 mod uri;
 
 pub use executable::{Definition, Executable};
-pub use loaded::Loaded;
-pub use reader::Reader;
+pub use loaded::LoadedObject;
+pub use reader::CodeReader;
+pub use symbols::{is_listed, qualified};
 
 use std::sync::Arc;
 
-use hsa_loader::{CodeObject, Symbol, SymbolKind};
+use hsa_loader::CodeObject;
 
 use crate::handle::{Handle, Kind, Registry};
 use crate::status::{Outcome, Status};
 
 pub struct Code {
-    pub readers: Registry<Reader>,
+    pub readers: Registry<CodeReader>,
     /// Those of the deprecated interface.
     pub objects: Registry<CodeObject<'static>>,
     pub executables: Registry<Executable>,
     /// Each belongs to an executable, and leaves with it.
-    pub loaded: Registry<Loaded>,
+    pub loaded: Registry<LoadedObject>,
 }
 
 impl Code {
@@ -36,6 +38,13 @@ impl Code {
         }
     }
 
+    pub fn create_executable(&self, profile: u32, rounding_mode: u32) -> Arc<Executable> {
+        let executable =
+            Arc::new(Executable::new(self.executables.reserve(), profile, rounding_mode));
+        self.executables.insert(executable.handle, executable.clone());
+        executable
+    }
+
     pub fn destroy_executable(&self, handle: Handle) -> Outcome {
         for loaded in self.executables.remove(handle)?.close() {
             self.loaded.remove(loaded.handle)?;
@@ -44,23 +53,9 @@ impl Code {
     }
 
     /// The loaded object whose image holds an address.
-    pub fn loaded_at(&self, address: u64) -> Outcome<Arc<Loaded>> {
-        let holds = |it: &Loaded| address.wrapping_sub(it.address()) < it.code.object.image_size();
+    pub fn loaded_at(&self, address: u64) -> Outcome<Arc<LoadedObject>> {
+        let holds =
+            |it: &LoadedObject| address.wrapping_sub(it.address()) < it.code.object.image_size();
         Ok(self.loaded.find(holds).ok_or(Status::INVALID_ARGUMENT)?)
-    }
-}
-
-/// Whether clients are shown a symbol: it is a kernel or a variable, and has a handle.
-pub fn is_listed(symbol: &Symbol<'_>) -> bool {
-    matches!(symbol.kind, SymbolKind::Kernel | SymbolKind::Variable)
-        && symbol.offset.is_some()
-        && symbol.index < Handle::PARTS
-}
-
-/// The name under which a module's symbol is stored.
-pub fn qualified(module: Option<&str>, name: &str) -> String {
-    match module {
-        None | Some("") => name.to_owned(),
-        Some(module) => format!("{module}::{name}"),
     }
 }

@@ -10,7 +10,7 @@ use hsa_loader::limits;
 use super::uri;
 use crate::status::{Outcome, Status};
 
-pub enum Reader {
+pub enum CodeReader {
     /// The client's own memory, which outlives the reader.
     Memory(&'static [u8]),
     File {
@@ -19,7 +19,7 @@ pub enum Reader {
     },
 }
 
-impl Reader {
+impl CodeReader {
     /// Reads `size` bytes at `offset`, or the whole file. The descriptor's position is left alone.
     pub fn from_file(fd: RawFd, part: Option<(u64, u64)>) -> Outcome<Self> {
         Status::INVALID_FILE.unless(fd >= 0)?;

@@ -19,7 +19,7 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let value = required(value)?;
-        agent::get(hsa, hsa.agents.get(agent)?, attribute, &value)
+        agent::get(&hsa.session, &hsa.agents, hsa.agents.get(agent)?, attribute, &value)
     }
 
     fn hsa_agent_get_exception_policies(
@@ -41,7 +41,7 @@ exports!(
     ) -> Outcome {
         let agent = hsa.agents.get(agent)?;
         let places = 0..agent.caches(&hsa.session)?.all.len() as u32;
-        visit_all(places.map(|place| agent.part(Kind::Cache, place)), visit, data)
+        visit_all(places.map(|place| agent.handle.part(Kind::Cache, place)), visit, data)
     }
 
     fn hsa_cache_get_info(
@@ -53,7 +53,7 @@ exports!(
         let found = hsa.agents.owner_of(cache, Kind::Cache).map(|(it, place)| (it, place as usize));
         let (owner, place) = found.ok_or(Status::INVALID_CACHE)?;
         Status::INVALID_CACHE.unless(place < owner.caches(&hsa.session)?.all.len())?;
-        agent::of_cache(hsa, owner, place, attribute, &required(value)?)
+        agent::of_cache(&hsa.session, owner, place, attribute, &required(value)?)
     }
 
     // Only gfx7 and gfx8 have an aperture that the type governs (V4), so it is just remembered.

@@ -4,7 +4,7 @@ use hsa_loader::CodeObject;
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Reader, is_listed, qualified};
+use crate::code::{CodeReader, is_listed, qualified};
 use crate::ffi::status_of;
 
 type Allocate = extern "C-unwind" fn(usize, Handle, &mut Option<Answer>) -> Status;
@@ -19,7 +19,7 @@ fn find_symbol(
     let (name, symbol) = (qualified(module, &required(name.get())?), required(symbol)?);
     let contents = hsa.code.objects.get(object)?;
     let found = contents.symbol(&name).filter(is_listed).ok_or(Status::INVALID_SYMBOL_NAME)?;
-    symbol.set(hsa.code.objects.part(object, Kind::CodeSymbol, found.index))
+    symbol.set(object.part(Kind::CodeSymbol, found.index))
 }
 
 exports!(
@@ -28,7 +28,7 @@ exports!(
         file: i32,
         reader: Option<Out<Handle>>,
     ) -> Outcome {
-        required(reader)?.set(hsa.code.readers.add(Reader::from_file(file, None)?))
+        required(reader)?.set(hsa.code.readers.add(CodeReader::from_file(file, None)?))
     }
 
     fn hsa_code_object_reader_create_from_memory(
@@ -40,7 +40,7 @@ exports!(
         Status::INVALID_ARGUMENT.unless(bytes != 0)?;
         // SAFETY: the header has the client keep the memory for as long as the reader.
         let lasting = unsafe { &*std::ptr::from_ref(memory.list(bytes)?) };
-        required(reader)?.set(hsa.code.readers.add(Reader::Memory(lasting)))
+        required(reader)?.set(hsa.code.readers.add(CodeReader::Memory(lasting)))
     }
 
     fn hsa_code_object_reader_destroy(hsa: &Library, reader: Handle) -> Outcome {
@@ -118,12 +118,7 @@ exports!(
     ) -> Outcome {
         let contents = hsa.code.objects.get(object)?;
         let symbols = contents.symbols().filter(is_listed);
-        visit_parts(
-            object,
-            symbols.map(|it| hsa.code.objects.part(object, Kind::CodeSymbol, it.index)),
-            visit,
-            data,
-        )
+        visit_parts(object, symbols.map(|it| object.part(Kind::CodeSymbol, it.index)), visit, data)
     }
 
     fn hsa_code_symbol_get_info(

@@ -52,7 +52,7 @@ fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
     };
     let suitable = all_engines(gpu) & !unsuitable;
     let routes = (0..Route::count(&gpu.node)).map(Route::of_engine);
-    let idle: u32 = routes.filter(|&it| hsa.copies.is_idle(gpu, it)).map(bit).sum();
+    let idle: u32 = routes.filter(|&it| hsa.copies.asynchronous.is_idle(gpu, it)).map(bit).sum();
     Ok(if suitable & idle == 0 { suitable } else { suitable & idle })
 }
 
@@ -69,8 +69,8 @@ fn start_line(
     order: &ClientOrder<'_>,
 ) -> Outcome {
     Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
-    // SAFETY: the header's promise.
-    unsafe { hsa.start_copy(&mut line(to, from, bytes), order) }
+    // SAFETY: the header has the client keep both ends until the completion signal changes.
+    unsafe { hsa.copies.start(&hsa.session, &mut line(to, from, bytes), order) }
 }
 
 /// One end of a box, which must fit in its rows and slices.
@@ -92,15 +92,11 @@ fn corner(
 exports!(
     fn hsa_memory_copy(hsa: &Library, to: Address, from: Address, bytes: usize) -> Outcome {
         Status::INVALID_ARGUMENT.unless(to != 0 && from != 0)?;
-        if bytes != 0 {
-            let (transfers, mut request) = (hsa.session.transfers(), line(to, from, bytes));
-            transfers.locate(&mut request)?;
-            // SAFETY: the header has the client vouch for both ranges.
-            let copy = || Ok(unsafe { transfers.copy(&request) }?);
-            let ends = [&request.to.place, &request.from.place];
-            crate::trace::blocking_copy(&hsa.session, bytes as u64, ends, copy)?;
+        if bytes == 0 {
+            return Ok(());
         }
-        Ok(())
+        // SAFETY: the header has the client keep both ranges valid during the call.
+        unsafe { hsa.copies.run(&hsa.session, &mut line(to, from, bytes)) }
     }
 
     fn hsa_amd_memory_fill(hsa: &Library, address: Address, value: u32, count: usize) -> Outcome {
@@ -205,7 +201,13 @@ exports!(
         let (to, from) = (corner(&to, &to_offset, range)?, corner(&from, &from_offset, range)?);
         let extent = BoxSize { bytes: bytes.into(), rows, slices };
         let mut request = Request { to: End::unknown(to), from: End::unknown(from), extent };
-        // SAFETY: the header's promise.
-        unsafe { hsa.start_copy(&mut request, &ClientOrder { gpu, route: None, after, done }) }
+        // SAFETY: the header has the client keep both ends until the completion signal changes.
+        unsafe {
+            hsa.copies.start(
+                &hsa.session,
+                &mut request,
+                &ClientOrder { gpu, route: None, after, done },
+            )
+        }
     }
 );

@@ -71,8 +71,7 @@ exports!(
         if let Some(error) = described.err().filter(|it| it.kind() == ErrorKind::InvalidInput) {
             return Err(Status::RESOURCE_FREE.because(error));
         }
-        // SAFETY: the header's promise: the client owns it.
-        Status::RESOURCE_FREE.unless(unsafe { libc::close(fd) } == 0)
+        Status::RESOURCE_FREE.unless(nix::unistd::close(fd).is_ok())
     }
 
     fn hsa_amd_interop_map_buffer(
@@ -88,7 +87,7 @@ exports!(
     ) -> Outcome {
         let (size, address) = (required(size)?, required(address)?);
         Status::INVALID_ARGUMENT.unless(count != 0 && flags == 0)?;
-        let users = &hsa.gpus_among(agents.list(count as usize)?)?;
+        let users = &hsa.agents.gpus_among(&hsa.session, agents.list(count as usize)?)?;
         if users.len() != count as usize {
             return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
         }
@@ -107,13 +106,21 @@ exports!(
         let words: Box<[u64]> = words.collect();
         let first = words.first().map_or(0, |first| std::ptr::from_ref(first) as Address);
         metadata.map_or(Ok(()), |it| it.set(first))?;
-        size.set(bytes).and(address.set(hsa.keep_import(allocation, Origin::Graphics, words)))
+        size.set(bytes).and(address.set(hsa.imported.keep(
+            &hsa.session,
+            allocation,
+            Origin::Graphics,
+            words,
+        )))
     }
 
     // The header has no status for memory that is not mapped, and ROCr's clients pass such.
     fn hsa_amd_interop_unmap_buffer(hsa: &Library, address: Address) -> Outcome {
         match hsa.session.memory().with_note(address, |placement, _| placement.address) {
-            Some(start) if hsa.imports.holds(start) && !hsa.end_import(start, Origin::Graphics) => {
+            Some(start)
+                if hsa.imported.holds(start)
+                    && !hsa.imported.end(&hsa.session, start, Origin::Graphics) =>
+            {
                 Err(Status::INVALID_ARGUMENT.because("an attachment is detached, not unmapped"))
             }
             _ => Ok(()),

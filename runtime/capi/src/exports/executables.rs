@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Definition, Executable, qualified};
+use crate::code::{Definition, qualified};
 
 /// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
 const DEFAULT_ROUNDING: u32 = 0;
@@ -20,7 +20,8 @@ fn load(
     let (executable, reader) =
         (hsa.code.executables.get(executable)?, hsa.code.readers.get(reader)?);
     let agent = agent.map(|agent| hsa.agents.get(agent)).transpose()?;
-    let handle = executable.load(hsa, agent, reader.bytes(), Some(&reader))?;
+    let handle =
+        executable.load(&hsa.session, &hsa.code.loaded, agent, reader.bytes(), Some(&reader))?;
     loaded.map_or(Ok(()), |loaded| loaded.set(handle))
 }
 
@@ -35,7 +36,7 @@ fn define(
     let (name, executable) =
         (required(name.get())?.into_owned(), hsa.code.executables.get(executable)?);
     let agent = agent.map_or(Ok(Handle::NULL), |agent| hsa.agents.get(agent).map(|_| agent))?;
-    executable.define(hsa, Definition { name, agent, address, read_only })
+    executable.define(Definition { name, agent, address, read_only })
 }
 
 fn visit_symbols(
@@ -45,7 +46,7 @@ fn visit_symbols(
     visit: VisitPart,
     data: Address,
 ) -> Outcome {
-    visit_parts(executable, hsa.code.executables.get(executable)?.symbols(hsa, wanted), visit, data)
+    visit_parts(executable, hsa.code.executables.get(executable)?.symbols(wanted), visit, data)
 }
 
 /// Loading has checked everything, so whatever exists is valid.
@@ -65,7 +66,7 @@ exports!(
         check_profile(profile)?;
         Status::INVALID_ARGUMENT.unless(state <= FROZEN)?;
         let (executable, created) =
-            (required(executable)?, Executable::create(hsa, profile, DEFAULT_ROUNDING));
+            (required(executable)?, hsa.code.create_executable(profile, DEFAULT_ROUNDING));
         if state == FROZEN {
             created.freeze()?;
         }
@@ -81,7 +82,7 @@ exports!(
     ) -> Outcome {
         check_profile(profile)?;
         Status::INVALID_ARGUMENT.unless(rounding_mode <= 2)?;
-        required(executable)?.set(Executable::create(hsa, profile, rounding_mode).handle)
+        required(executable)?.set(hsa.code.create_executable(profile, rounding_mode).handle)
     }
 
     fn hsa_executable_destroy(hsa: &Library, executable: Handle) -> Outcome {
@@ -118,7 +119,15 @@ exports!(
     ) -> Outcome {
         let (executable, object) =
             (hsa.code.executables.get(executable)?, hsa.code.objects.get(object)?);
-        executable.load(hsa, Some(hsa.agents.get(agent)?), object.bytes(), None).map(drop)
+        executable
+            .load(
+                &hsa.session,
+                &hsa.code.loaded,
+                Some(hsa.agents.get(agent)?),
+                object.bytes(),
+                None,
+            )
+            .map(drop)
     }
 
     fn hsa_executable_freeze(hsa: &Library, executable: Handle, _options: Text) -> Outcome {
@@ -195,7 +204,7 @@ exports!(
         let executable = hsa.code.executables.get(executable)?;
         let found = [Handle::NULL, agent]
             .into_iter()
-            .find_map(|agent| executable.symbol(hsa, agent, name.as_bytes()));
+            .find_map(|agent| executable.symbol(agent, name.as_bytes()));
         symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
     }
 
@@ -207,11 +216,11 @@ exports!(
         symbol: Option<Out<Handle>>,
     ) -> Outcome {
         let (name, symbol) = (required(name.as_c_str())?, required(symbol)?);
-        let found = hsa.code.executables.get(executable)?.symbol(
-            hsa,
-            agent.get().unwrap_or(Handle::NULL),
-            name.to_bytes(),
-        );
+        let found = hsa
+            .code
+            .executables
+            .get(executable)?
+            .symbol(agent.get().unwrap_or(Handle::NULL), name.to_bytes());
         symbol.set(found.ok_or(Status::INVALID_SYMBOL_NAME)?)
     }
 
@@ -258,7 +267,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let (visit, agent) = (required(visit)?, hsa.agents.get(agent)?.handle);
-        let symbols = hsa.code.executables.get(executable)?.symbols(hsa, |owner| owner == agent);
+        let symbols = hsa.code.executables.get(executable)?.symbols(|owner| owner == agent);
         iterate(symbols, |symbol| visit(executable, agent, symbol, data))
     }
 );

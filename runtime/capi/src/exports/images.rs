@@ -9,7 +9,7 @@ use hsa_core::machine::{Generation, GpuIndex};
 
 use super::prelude::*;
 use crate::attributes::images as attributes;
-use crate::images::Object;
+use crate::images::ImageOrSampler;
 use crate::status::Refusal;
 
 /// How much of the table version 1.0 has.
@@ -64,21 +64,21 @@ fn capabilities(
     format: &In<FormatNumbers>,
 ) -> Outcome<u32> {
     let (unit, geometry, [channel_type, order]) =
-        (hsa.texture_unit(agent)?, geometry(number)?, format.get()?);
+        (hsa.agents.get(agent)?.texture_unit(&hsa.session), geometry(number)?, format.get()?);
     Ok(unit.and(Format::find(channel_type, order, geometry)).map_or(0, Format::capabilities))
 }
 
 /// An image that a client asks about, or for.
-struct Request {
+struct ImageRequest {
     gpu: GpuIndex,
     generation: Generation,
     description: Description,
 }
 
-impl Request {
+impl ImageRequest {
     /// A permission is not held against the format: OpenCL asks to write to every sRGB image.
     fn new(hsa: &Library, agent: Handle, wanted: &In<Wanted>, permission: u32) -> Outcome<Self> {
-        let unit = hsa.texture_unit(agent)?;
+        let unit = hsa.agents.get(agent)?.texture_unit(&hsa.session);
         let Wanted { geometry: number, sizes, format: [channel_type, order] } = wanted.get()?;
         let geometry = geometry(number)?;
         Status::INVALID_ARGUMENT.unless((1..=3).contains(&permission))?;
@@ -110,7 +110,11 @@ impl Request {
     ) -> Outcome {
         let handle = required(handle)?;
         let image = Image::new(hsa.session.transfers(), layout, data, self.gpu)?;
-        handle.set(hsa.add_descriptor(Object::Image(image), &layout.descriptor(data))?)
+        handle.set(hsa.images.add(
+            &hsa.session,
+            ImageOrSampler::Image(image),
+            &layout.descriptor(data),
+        )?)
     }
 }
 
@@ -136,7 +140,8 @@ fn create_sampler(
     modes: Outcome<[u32; 5]>,
     handle: Option<Out<Handle>>,
 ) -> Outcome {
-    let (_, generation) = hsa.texture_unit(agent)?.ok_or(Status::INVALID_AGENT)?;
+    let (_, generation) =
+        hsa.agents.get(agent)?.texture_unit(&hsa.session).ok_or(Status::INVALID_AGENT)?;
     let (modes @ [coordinates, filter, x, y, z], handle) = (modes?, required(handle)?);
     let addressing = |mode| match mode {
         0 | 3 => Some(Addressing::Repeat),
@@ -153,7 +158,11 @@ fn create_sampler(
     };
     let sampler =
         Sampler { normalized: coordinates == 1, linear: filter == 1, addressing: [x, y, z] };
-    handle.set(hsa.add_descriptor(Object::Sampler, &sampler.descriptor(generation))?)
+    handle.set(hsa.images.add(
+        &hsa.session,
+        ImageOrSampler::Sampler,
+        &sampler.descriptor(generation),
+    )?)
 }
 
 exports!(
@@ -163,9 +172,9 @@ exports!(
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        hsa.agents.get(agent)?;
+        let agent = hsa.agents.get(agent)?;
         Status::INVALID_ARGUMENT.unless(attributes::DIMENSIONS.contains(&attribute))?;
-        attributes::get(hsa, agent, attribute, &required(value)?)
+        attributes::get(&hsa.session, agent, attribute, &required(value)?)
     }
 
     fn hsa_ext_image_get_capability(
@@ -199,7 +208,7 @@ exports!(
         permission: u32,
         info: Option<Out<DataInfo>>,
     ) -> Outcome {
-        let layout = Request::new(hsa, agent, &wanted, permission)?.opaque()?;
+        let layout = ImageRequest::new(hsa, agent, &wanted, permission)?.opaque()?;
         required(info)?.set([layout.bytes(), ALIGNMENT])
     }
 
@@ -213,7 +222,8 @@ exports!(
         slice: u64,
         info: Option<Out<DataInfo>>,
     ) -> Outcome {
-        let layout = Request::new(hsa, agent, &wanted, permission)?.linear(layout, row, slice)?;
+        let layout =
+            ImageRequest::new(hsa, agent, &wanted, permission)?.linear(layout, row, slice)?;
         required(info)?.set([layout.bytes(), ALIGNMENT])
     }
 
@@ -225,7 +235,7 @@ exports!(
         permission: u32,
         image: Option<Out<Handle>>,
     ) -> Outcome {
-        let request = Request::new(hsa, agent, &wanted, permission)?;
+        let request = ImageRequest::new(hsa, agent, &wanted, permission)?;
         request.create(hsa, request.opaque()?, data, image)
     }
 
@@ -240,7 +250,7 @@ exports!(
         slice: u64,
         image: Option<Out<Handle>>,
     ) -> Outcome {
-        let request = Request::new(hsa, agent, &wanted, permission)?;
+        let request = ImageRequest::new(hsa, agent, &wanted, permission)?;
         request.create(hsa, request.linear(layout, row, slice)?, data, image)
     }
 
@@ -254,7 +264,7 @@ exports!(
         permission: u32,
         image: Option<Out<Handle>>,
     ) -> Outcome {
-        let request = Request::new(hsa, agent, &wanted, permission)?;
+        let request = ImageRequest::new(hsa, agent, &wanted, permission)?;
         let expected = [1, AMD_VENDOR_ID << 16 | hsa.agents.get(agent)?.node.properties.device_id];
         let found = foreign.list(2)?;
         if found != expected {
@@ -271,7 +281,7 @@ exports!(
 
     fn hsa_ext_image_destroy(hsa: &Library, agent: Handle, image: Handle) -> Outcome {
         hsa.agents.get(agent)?;
-        hsa.images.remove(image, |it| matches!(it, Object::Image(_)))
+        hsa.images.remove(image, |it| matches!(it, ImageOrSampler::Image(_)))
     }
 
     fn hsa_ext_image_import(
@@ -284,7 +294,7 @@ exports!(
         part: In<[Dimensions; 2]>,
     ) -> Outcome {
         let (to, part, from) = (image(hsa, agent, to)?, region(&part)?, rows(from, row, slice)?);
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client keep the rows readable, and the image's data allocated.
         Ok(unsafe { to.import(hsa.session.transfers(), part, from) }?)
     }
 
@@ -298,7 +308,7 @@ exports!(
         part: In<[Dimensions; 2]>,
     ) -> Outcome {
         let (from, part, to) = (image(hsa, agent, from)?, region(&part)?, rows(to, row, slice)?);
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client keep the rows writable, and the image's data allocated.
         Ok(unsafe { from.export(hsa.session.transfers(), part, to) }?)
     }
 
@@ -317,7 +327,7 @@ exports!(
         if from.gpu != to.gpu {
             return Err(Status::INVALID_ARGUMENT.because("the images belong to different GPUs"));
         }
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client keep both images' data allocated.
         Ok(unsafe { from.copy(hsa.session.transfers(), part, &to, to_offset) }?)
     }
 
@@ -330,7 +340,7 @@ exports!(
     ) -> Outcome {
         let (target, part) = (image(hsa, agent, target)?, region(&part)?);
         let colour = colour.list(target.layout.description.format.channels())?;
-        // SAFETY: the header's promise.
+        // SAFETY: the header has the client keep the image's data allocated.
         Ok(unsafe { target.clear(hsa.session.transfers(), part, colour) }?)
     }
 
@@ -356,6 +366,6 @@ exports!(
 
     fn hsa_ext_sampler_destroy(hsa: &Library, agent: Handle, sampler: Handle) -> Outcome {
         hsa.agents.get(agent)?;
-        hsa.images.remove(sampler, |it| matches!(it, Object::Sampler))
+        hsa.images.remove(sampler, |it| matches!(it, ImageOrSampler::Sampler))
     }
 );

@@ -32,7 +32,7 @@ exports!(
         address: Option<Out<Address>>,
     ) -> Outcome {
         let (address, handle) = (required(address)?, handle.get()?);
-        let users = hsa.gpus_among(agents.list(count as usize)?)?;
+        let users = hsa.agents.gpus_among(&hsa.session, agents.list(count as usize)?)?;
         let allocation = hsa.session.importer().attach(&handle, bytes, &users)?;
         let names_cpu = users.len() != count as usize;
         if let Location::Gpu(gpu) = allocation.pool().location
@@ -41,11 +41,11 @@ exports!(
         {
             return Err(Status::INVALID_ARGUMENT.because("the CPU cannot reach that GPU's memory"));
         }
-        address.set(hsa.keep_import(allocation, Origin::Process, Box::default()))
+        address.set(hsa.imported.keep(&hsa.session, allocation, Origin::Process, Box::default()))
     }
 
     fn hsa_amd_ipc_memory_detach(hsa: &Library, address: Address) -> Outcome {
-        Status::INVALID_ARGUMENT.unless(hsa.end_import(address, Origin::Process))
+        Status::INVALID_ARGUMENT.unless(hsa.imported.end(&hsa.session, address, Origin::Process))
     }
 
     fn hsa_amd_ipc_signal_create(
@@ -53,7 +53,7 @@ exports!(
         signal: Handle,
         handle: Option<Out<IpcHandle>>,
     ) -> Outcome {
-        let (handle, signal) = (required(handle)?, hsa.signal(signal)?);
+        let (handle, signal) = (required(handle)?, signal::find(&hsa.session, signal)?);
         handle.set(hsa.session.signals().shared.offer(hsa.session.ipc(), signal)?)
     }
 

@@ -4,7 +4,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, STORAGE_MEMORY};
-use crate::code::{Loaded, Reader};
+use crate::code::{CodeReader, LoadedObject};
 
 pub const MINOR_VERSION: u16 = 3;
 /// How much of the table each minor version has.
@@ -39,7 +39,7 @@ struct Segment {
 }
 
 impl Segment {
-    fn new(loaded: &Loaded) -> Self {
+    fn new(loaded: &LoadedObject) -> Self {
         Self {
             agent: loaded.agent,
             executable: loaded.executable,
@@ -123,7 +123,8 @@ exports!(
         bytes: u64,
         reader: Option<Out<Handle>>,
     ) -> Outcome {
-        required(reader)?.set(hsa.code.readers.add(Reader::from_file(file, Some((offset, bytes)))?))
+        required(reader)?
+            .set(hsa.code.readers.add(CodeReader::from_file(file, Some((offset, bytes)))?))
     }
 
     #[in_table]

@@ -1,16 +1,18 @@
 //! Regions and pools, and allocating from them.
 
+use hsa_core::memory::vmem::Permission;
 use hsa_core::memory::{Freed, Location};
 
 use super::prelude::*;
+use crate::agent::Agent;
 use crate::attributes::pool as attributes;
 use crate::notes::ClientNotes;
-use crate::pool::Pool;
+use crate::pool::MemoryPool;
 
 #[inline(always)]
 fn allocate(
     hsa: &Library,
-    pool: Outcome<Pool<'_>>,
+    pool: Outcome<MemoryPool<'_>>,
     bytes: usize,
     flags: u32,
     address: Option<Out<Address>>,
@@ -18,17 +20,36 @@ fn allocate(
     let address = required(address)?;
     Status::INVALID_ARGUMENT.unless(bytes != 0)?;
     let pool = pool?;
-    match pool.allocate(hsa, bytes, flags) {
+    match allocate_once(hsa, &pool, bytes, flags) {
         Ok(allocated) => address.set(allocated),
         Err(_) => address.set(allocate_again(hsa, pool.handle, bytes, flags)?),
     }
+}
+
+/// Host memory is zeroed: ROCr's is always fresh, and programs count on that.
+#[inline(always)]
+fn allocate_once(
+    hsa: &Library,
+    pool: &MemoryPool<'_>,
+    bytes: usize,
+    flags: u32,
+) -> Outcome<Address> {
+    Ok(hsa.memory.allocate_by_address(pool.source(bytes, flags)?, bytes)?)
 }
 
 /// A shortage may have passed. HIP does not survive the refusal of its own buffers, so ROCr asks twice too.
 #[cold]
 #[inline(never)]
 fn allocate_again(hsa: &Library, pool: Handle, bytes: usize, flags: u32) -> Outcome<Address> {
-    hsa.pool(pool)?.allocate(hsa, bytes, flags)
+    allocate_once(hsa, &hsa.pools().pool(pool)?, bytes, flags)
+}
+
+/// What `hsa_amd_agents_allow_access` means for an address that is no allocation's.
+fn allow_mapped(hsa: &Library, address: Address, agents: &[&Agent]) -> Outcome {
+    let memory = hsa.session.virtual_memory();
+    let range = memory.mapped_from(address).ok_or(Status::INVALID_ALLOCATION)?;
+    let grants: Vec<_> = agents.iter().map(|it| (it.accessor(), Permission::ReadWrite)).collect();
+    memory.set_access(range, &grants).map_err(crate::vmem::refusal)
 }
 
 exports!(
@@ -38,7 +59,7 @@ exports!(
         visit: Visit,
         data: Address,
     ) -> Outcome {
-        visit_all(hsa.regions(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
+        visit_all(hsa.pools().regions(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
     }
 
     fn hsa_amd_agent_iterate_memory_pools(
@@ -47,7 +68,7 @@ exports!(
         visit: Visit,
         data: Address,
     ) -> Outcome {
-        visit_all(hsa.pools(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
+        visit_all(hsa.pools().of_agent(hsa.agents.get(agent)?).map(|pool| pool.handle), visit, data)
     }
 
     fn hsa_region_get_info(
@@ -57,7 +78,7 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let value = required(value)?;
-        attributes::of_region(hsa, hsa.region(region)?, attribute, &value)
+        attributes::of_region(hsa.pools().region(region)?, attribute, &value)
     }
 
     fn hsa_amd_memory_pool_get_info(
@@ -67,7 +88,7 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let value = required(value)?;
-        attributes::of_pool(hsa, hsa.pool(pool)?, attribute, &value)
+        attributes::of_pool(hsa.pools().pool(pool)?, attribute, &value)
     }
 
     fn hsa_amd_agent_memory_pool_get_info(
@@ -78,7 +99,7 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let value = required(value)?;
-        attributes::of_access(hsa, hsa.agents.get(agent)?, hsa.pool(pool)?, attribute, &value)
+        attributes::of_access(hsa.agents.get(agent)?, hsa.pools().pool(pool)?, attribute, &value)
     }
 
     fn hsa_memory_allocate(
@@ -87,7 +108,7 @@ exports!(
         bytes: usize,
         address: Option<Out<Address>>,
     ) -> Outcome {
-        allocate(hsa, hsa.region(region), bytes, 0, address)
+        allocate(hsa, hsa.pools().region(region), bytes, 0, address)
     }
 
     fn hsa_amd_memory_pool_allocate(
@@ -97,7 +118,7 @@ exports!(
         flags: u32,
         address: Option<Out<Address>>,
     ) -> Outcome {
-        allocate(hsa, hsa.pool(pool), bytes, flags, address)
+        allocate(hsa, hsa.pools().pool(pool), bytes, flags, address)
     }
 
     #[also(hsa_amd_memory_pool_free)]
@@ -111,13 +132,13 @@ exports!(
                 Ok(())
             }
             Freed::Unknown if address == 0 => Ok(()),
-            Freed::Unknown if hsa.imports.holds(address) => Err(Status::INVALID_ARGUMENT
+            Freed::Unknown if hsa.imported.holds(address) => Err(Status::INVALID_ARGUMENT
                 .because("imported memory is detached or unmapped, not freed")),
             Freed::Unknown => Err(Status::INVALID_ALLOCATION.into()),
         }
     }
 
-    // Every visible GPU reaches host memory from the start. Access is never taken away, since
+    // Every visible GPU reaches host memory from the start. PoolAccess is never taken away, since
     // small allocations share it (M12).
     fn hsa_amd_agents_allow_access(
         hsa: &Library,
@@ -127,11 +148,10 @@ exports!(
         address: Address,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(count != 0 && flags.is_null() && address != 0)?;
-        let handles = agents.list(count as usize)?;
-        let agents = hsa.agents.list(handles)?;
+        let agents = hsa.agents.list(agents.list(count as usize)?)?;
         let Some(found) = hsa.session.memory().find(address) else {
             let is_locked = hsa.session.locks().find(address, 1).is_some();
-            return if is_locked { Ok(()) } else { hsa.allow_virtual(address, handles) };
+            return if is_locked { Ok(()) } else { allow_mapped(hsa, address, &agents) };
         };
         if found.placement.pool.location == Location::Host {
             return Ok(());
@@ -173,7 +193,7 @@ exports!(
         result: Option<Out<bool>>,
     ) -> Outcome {
         let result = required(result)?;
-        hsa.pool(from).and(hsa.pool(to))?;
+        hsa.pools().pool(from).and(hsa.pools().pool(to))?;
         result.set(false)?;
         Err(Status::OUT_OF_RESOURCES.into())
     }
@@ -186,7 +206,7 @@ exports!(
         flags: u32,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(address != 0 && flags == 0)?;
-        hsa.pool(pool)?;
+        hsa.pools().pool(pool)?;
         Err(Status::OUT_OF_RESOURCES.into())
     }
 );

@@ -3,11 +3,13 @@
 mod agents;
 mod code_objects;
 mod copies;
+mod declare;
 mod dmabufs;
 mod executables;
 mod finalizer;
 mod images;
 mod ipc;
+mod life_cycle;
 mod loader;
 mod memory;
 mod out_of_tree;
@@ -18,16 +20,18 @@ mod signals;
 mod svm;
 mod system;
 #[cfg(test)]
-pub mod table;
+mod table;
 mod tools;
+mod unchecked;
 mod vmem;
 
 /// What nearly every subject needs.
 mod prelude {
-    pub(crate) use crate::boundary::exports;
+    pub(crate) use crate::exports::declare::exports;
     pub use crate::ffi::{Address, Answer, In, Out, Text, iterate, required};
     pub use crate::handle::{Handle, Kind};
     pub use crate::library::Library;
+    pub(crate) use crate::signal;
     pub use crate::status::{Outcome, Status};
 
     /// An iteration's callback, which gets a handle, or also the handle of what that belongs to.

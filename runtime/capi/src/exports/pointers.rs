@@ -107,7 +107,7 @@ fn lock(
     let agents = hsa.agents.list(agents.list_or_null(required(count.try_into().ok())?)?)?;
     let named: Vec<_> =
         agents.iter().filter_map(|it| Some(it.gpu(&hsa.session).ok()?.index)).collect();
-    // SAFETY: the client asks for this, and keeps the range until it unlocks it.
+    // SAFETY: the header has the client keep the range until it unlocks it.
     gpu_address
         .set(unsafe { hsa.session.locks().lock(HostAddress(host), bytes, coherence?, &named) }?.0)
 }
@@ -136,7 +136,7 @@ exports!(
         gpu_address: Option<Out<Address>>,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(flags == 0)?;
-        let coherence = hsa.pool(pool).and_then(|pool| {
+        let coherence = hsa.pools().pool(pool).and_then(|pool| {
             Ok(pool.coherence.filter(|_| pool.is_host()).ok_or(Status::INVALID_MEMORY_POOL)?)
         });
         lock(hsa, host, bytes, &agents, count, coherence, gpu_address)

@@ -14,8 +14,8 @@ exports!(
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
         // A trace always needs the times.
-        let on = enable != 0 || crate::trace::is_on();
-        if let Some(outcome) = hsa.copies.set_profiling(queue, on) {
+        let on = enable != 0 || hsa.trace.is_some();
+        if let Some(outcome) = hsa.copies.asynchronous.set_profiling(queue, on) {
             return Ok(outcome?);
         }
         let queue = hsa.queues.get(queue)?;
@@ -34,7 +34,7 @@ exports!(
     }
 
     fn hsa_amd_profiling_async_copy_enable(hsa: &Library, enable: bool) -> Outcome {
-        hsa.times_copies.store(enable, Relaxed);
+        hsa.copies.are_timed.store(enable, Relaxed);
         Ok(())
     }
 
@@ -44,7 +44,8 @@ exports!(
         signal: Handle,
         time: Option<Out<[u64; 2]>>,
     ) -> Outcome {
-        let (time, agent, signal) = (required(time)?, hsa.agents.get(agent)?, hsa.signal(signal)?);
+        let (time, agent, signal) =
+            (required(time)?, hsa.agents.get(agent)?, signal::find(&hsa.session, signal)?);
         time.set(agent.gpu(&hsa.session)?.system_time(signal.stamps())?)
     }
 
@@ -53,8 +54,8 @@ exports!(
         signal: Handle,
         time: Option<Out<[u64; 2]>>,
     ) -> Outcome {
-        let (time, signal) = (required(time)?, hsa.signal(signal)?);
-        time.set(hsa.times_by_note(signal)?)
+        let (time, signal) = (required(time)?, signal::find(&hsa.session, signal)?);
+        time.set(signal::stamps_in_system_time(&hsa.session, signal)?)
     }
 
     fn hsa_amd_profiling_convert_tick_to_system_domain(

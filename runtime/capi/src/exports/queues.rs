@@ -1,16 +1,16 @@
 //! Queues and their indices.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use hsa_core::queue::{NORMAL_PRIORITY, PACKET_COUNTS, SoftQueue};
-use hsa_core::sync::lock;
 use kfd_sys::amd::queue_type;
 
 use super::prelude::*;
+use super::unchecked::UncheckedQueue;
 use crate::agent::gpu_handle;
-use crate::failures::ErrorCallback;
 use crate::ffi::answer;
-use crate::queue::{Queue, Trusted};
+use crate::queue::{ClientQueue, ErrorCallback};
 
 /// The largest private segment that a queue's creator may announce.
 const MOST_PRIVATE_BYTES: u32 = 262_128;
@@ -37,11 +37,11 @@ pub fn create(
         .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
     let gpu = hsa.agents.get(agent)?.gpu(&hsa.session).or(Err(Status::INVALID_QUEUE_CREATION))?;
     if kind == queue_type::COOPERATIVE {
-        return hsa.share_cooperative_queue(gpu, callback);
+        return hsa.queues.share_cooperative(&hsa.session, gpu, callback);
     }
     let is_possible = private_bytes <= MOST_PRIVATE_BYTES || private_bytes == u32::MAX;
     Status::OUT_OF_RESOURCES.unless(is_possible && packets <= *PACKET_COUNTS.end())?;
-    hsa.create_queue(gpu, packets, callback)
+    hsa.queues.create(&hsa.session, gpu, packets, callback)
 }
 
 exports!(
@@ -58,7 +58,10 @@ exports!(
     ) -> Outcome {
         let queue = required(queue)?;
         let created = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
-        queue.set(if crate::trace::is_on() { hsa.intercept(created)? } else { created })
+        queue.set(match hsa.trace {
+            Some(_) => hsa.queues.intercept(&hsa.session, created)?,
+            None => created,
+        })
     }
 
     fn hsa_soft_queue_create(
@@ -75,28 +78,25 @@ exports!(
         Status::INVALID_ARGUMENT.unless(has_handles && packets.is_power_of_two())?;
         Status::INVALID_ARGUMENT
             .unless(kind <= queue_type::SINGLE && (1..=ALL_FEATURES).contains(&features))?;
-        let region = hsa.region(region)?;
+        let region = hsa.pools().region(region)?;
         let coherence =
             region.coherence.filter(|_| region.is_host()).ok_or(Status::INVALID_REGION)?;
-        hsa.signal(doorbell)?;
+        signal::find(&hsa.session, doorbell)?;
         let soft = SoftQueue::new(hsa.session.memory(), packets, coherence)?;
         soft.abi().queue_type.store(kind, Relaxed);
         soft.abi().features.store(features, Relaxed);
         soft.abi().doorbell_signal.store(doorbell.0, Relaxed);
-        queue.set(hsa.queues.add(Queue::Soft(soft)))
+        queue.set(hsa.queues.add(ClientQueue::Soft(Arc::new(soft))))
     }
 
     fn hsa_queue_destroy(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        hsa.collect_error(&*hsa.queues.get(queue)?);
-        hsa.queues.destroy(queue)
+        hsa.queues.destroy(&hsa.session, queue)
     }
 
     fn hsa_queue_inactivate(hsa: &Library, queue: Address) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
-        let queue = hsa.queues.get(queue)?;
-        hsa.collect_error(&queue);
-        Ok(hsa.queues.stop(&queue)?)
+        hsa.queues.stop(&hsa.session, queue)
     }
 
     fn hsa_amd_queue_get_info(
@@ -128,11 +128,7 @@ exports!(
     ) -> Outcome {
         let queue = hsa.queues.get(queue)?;
         let (hardware, wanted) = (queue.hardware()?, mask.list(mask_words(bits)?)?);
-        let mask = hsa.gpu(hardware.queue.gpu().index)?.cu_mask((bits != 0).then_some(wanted))?;
-        let mut current = lock(&hardware.cu_mask);
-        hardware.queue.set_cu_mask(&mask.words)?;
-        *current = Some(mask.words);
-        Status::CU_MASK_REDUCED.unless(!mask.reduced)
+        hardware.set_cu_mask(&hsa.session, (bits != 0).then_some(wanted))
     }
 
     fn hsa_amd_queue_cu_get_mask(
@@ -143,32 +139,28 @@ exports!(
     ) -> Outcome {
         let (mask, queue) = (required(mask)?, hsa.queues.get(queue)?);
         Status::INVALID_ARGUMENT.unless(bits != 0)?;
-        let hardware = queue.hardware()?;
-        let mut words = match lock(&hardware.cu_mask).clone() {
-            Some(words) => words,
-            None => hsa.gpu(hardware.queue.gpu().index)?.cu_mask(None)?.words,
-        };
+        let mut words = queue.hardware()?.cu_mask(&hsa.session)?;
         words.resize(mask_words(bits)?, 0);
         mask.put(words.as_slice())
     }
 
     #[also(hsa_queue_load_read_index_acquire, hsa_queue_load_read_index_relaxed)]
-    fn hsa_queue_load_read_index_scacquire(queue: Trusted) -> u64 {
+    fn hsa_queue_load_read_index_scacquire(queue: UncheckedQueue) -> u64 {
         queue.with(|queue| queue.read_dispatch_id.load(Acquire))
     }
 
     #[also(hsa_queue_load_write_index_acquire, hsa_queue_load_write_index_relaxed)]
-    fn hsa_queue_load_write_index_scacquire(queue: Trusted) -> u64 {
+    fn hsa_queue_load_write_index_scacquire(queue: UncheckedQueue) -> u64 {
         queue.with(|queue| queue.write_dispatch_id.load(Acquire))
     }
 
     #[also(hsa_queue_store_read_index_release, hsa_queue_store_read_index_relaxed)]
-    fn hsa_queue_store_read_index_screlease(queue: Trusted, index: u64) {
+    fn hsa_queue_store_read_index_screlease(queue: UncheckedQueue, index: u64) {
         queue.with(|queue| queue.read_dispatch_id.store(index, Release))
     }
 
     #[also(hsa_queue_store_write_index_release, hsa_queue_store_write_index_relaxed)]
-    fn hsa_queue_store_write_index_screlease(queue: Trusted, index: u64) {
+    fn hsa_queue_store_write_index_screlease(queue: UncheckedQueue, index: u64) {
         queue.with(|queue| queue.write_dispatch_id.store(index, Release))
     }
 
@@ -180,7 +172,11 @@ exports!(
         hsa_queue_cas_write_index_release,
         hsa_queue_cas_write_index_relaxed
     )]
-    fn hsa_queue_cas_write_index_scacq_screl(queue: Trusted, expected: u64, index: u64) -> u64 {
+    fn hsa_queue_cas_write_index_scacq_screl(
+        queue: UncheckedQueue,
+        expected: u64,
+        index: u64,
+    ) -> u64 {
         queue.with(|queue| {
             queue
                 .write_dispatch_id
@@ -197,7 +193,7 @@ exports!(
         hsa_queue_add_write_index_release,
         hsa_queue_add_write_index_relaxed
     )]
-    fn hsa_queue_add_write_index_scacq_screl(queue: Trusted, count: u64) -> u64 {
+    fn hsa_queue_add_write_index_scacq_screl(queue: UncheckedQueue, count: u64) -> u64 {
         queue.with(|queue| queue.write_dispatch_id.fetch_add(count, AcqRel))
     }
 );

@@ -7,8 +7,10 @@ use hsa_core::SignalHandle;
 use hsa_core::signal::Notify;
 
 use super::prelude::*;
+use super::unchecked::UncheckedSignal;
 use crate::boundary::survive_panic;
-use crate::signal::{Condition, Conditions, Patience, Trusted};
+use crate::library;
+use crate::signal::{Condition, Conditions, Wait};
 
 /// `hsa_amd_signal_attribute_t`.
 const GPU_ONLY: u64 = 1;
@@ -43,6 +45,11 @@ fn create(
     signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?.0))
 }
 
+#[inline]
+fn wait(nanoseconds: u64, state: u32) -> Wait {
+    Wait { nanoseconds, state, epoch: &library::EPOCH }
+}
+
 fn conditions(
     count: u32,
     signals: &In<Handle>,
@@ -50,8 +57,14 @@ fn conditions(
     values: &In<i64>,
 ) -> Option<Conditions<'static>> {
     let count = count as usize;
-    Conditions::new(signals.list(count).ok()?, kinds.list(count).ok()?, values.list(count).ok()?)
-        .ok()
+    let pool = library::running_signals().ok()?;
+    Conditions::new(
+        pool,
+        signals.list(count).ok()?,
+        kinds.list(count).ok()?,
+        values.list(count).ok()?,
+    )
+    .ok()
 }
 
 exports!(
@@ -79,7 +92,7 @@ exports!(
     }
 
     fn hsa_signal_destroy(signal: Handle) -> Outcome {
-        let pool = crate::library::running_signals()?;
+        let pool = library::running_signals()?;
         Status::INVALID_ARGUMENT.unless(signal != Handle::NULL)?;
         // SAFETY: the header forbids the use of a signal once it is destroyed.
         Status::INVALID_SIGNAL.unless(unsafe { pool.destroy(SignalHandle(signal.0)) })
@@ -91,23 +104,23 @@ exports!(
         signal: Handle,
         pointer: Option<Out<*mut i64>>,
     ) -> Outcome {
-        let (pointer, signal) = (required(pointer)?, hsa.signal(signal)?);
+        let (pointer, signal) = (required(pointer)?, signal::find(&hsa.session, signal)?);
         Status::INVALID_ARGUMENT.unless(signal.event_id() == 0)?;
         pointer.set(signal.value().as_ptr())
     }
 
     #[also(hsa_signal_load_acquire, hsa_signal_load_relaxed)]
-    fn hsa_signal_load_scacquire(signal: Trusted) -> i64 {
+    fn hsa_signal_load_scacquire(signal: UncheckedSignal) -> i64 {
         signal.load()
     }
 
     #[also(hsa_signal_store_release, hsa_signal_store_relaxed)]
-    fn hsa_signal_store_screlease(signal: Trusted, value: i64) {
+    fn hsa_signal_store_screlease(signal: UncheckedSignal, value: i64) {
         signal.store(value, true)
     }
 
     #[also(hsa_signal_silent_store_relaxed)]
-    fn hsa_signal_silent_store_screlease(signal: Trusted, value: i64) {
+    fn hsa_signal_silent_store_screlease(signal: UncheckedSignal, value: i64) {
         signal.store(value, false)
     }
 
@@ -119,7 +132,7 @@ exports!(
         hsa_signal_exchange_release,
         hsa_signal_exchange_relaxed
     )]
-    fn hsa_signal_exchange_scacq_screl(signal: Trusted, value: i64) -> i64 {
+    fn hsa_signal_exchange_scacq_screl(signal: UncheckedSignal, value: i64) -> i64 {
         signal.update(|word| word.swap(value, AcqRel))
     }
 
@@ -131,7 +144,7 @@ exports!(
         hsa_signal_cas_release,
         hsa_signal_cas_relaxed
     )]
-    fn hsa_signal_cas_scacq_screl(signal: Trusted, expected: i64, value: i64) -> i64 {
+    fn hsa_signal_cas_scacq_screl(signal: UncheckedSignal, expected: i64, value: i64) -> i64 {
         signal.update(|word| {
             word.compare_exchange(expected, value, AcqRel, Acquire).unwrap_or_else(identity)
         })
@@ -145,7 +158,7 @@ exports!(
         hsa_signal_add_release,
         hsa_signal_add_relaxed
     )]
-    fn hsa_signal_add_scacq_screl(signal: Trusted, value: i64) {
+    fn hsa_signal_add_scacq_screl(signal: UncheckedSignal, value: i64) {
         signal.update(|word| word.fetch_add(value, AcqRel));
     }
 
@@ -157,7 +170,7 @@ exports!(
         hsa_signal_subtract_release,
         hsa_signal_subtract_relaxed
     )]
-    fn hsa_signal_subtract_scacq_screl(signal: Trusted, value: i64) {
+    fn hsa_signal_subtract_scacq_screl(signal: UncheckedSignal, value: i64) {
         signal.update(|word| word.fetch_sub(value, AcqRel));
     }
 
@@ -169,7 +182,7 @@ exports!(
         hsa_signal_and_release,
         hsa_signal_and_relaxed
     )]
-    fn hsa_signal_and_scacq_screl(signal: Trusted, value: i64) {
+    fn hsa_signal_and_scacq_screl(signal: UncheckedSignal, value: i64) {
         signal.update(|word| word.fetch_and(value, AcqRel));
     }
 
@@ -181,7 +194,7 @@ exports!(
         hsa_signal_or_release,
         hsa_signal_or_relaxed
     )]
-    fn hsa_signal_or_scacq_screl(signal: Trusted, value: i64) {
+    fn hsa_signal_or_scacq_screl(signal: UncheckedSignal, value: i64) {
         signal.update(|word| word.fetch_or(value, AcqRel));
     }
 
@@ -193,19 +206,19 @@ exports!(
         hsa_signal_xor_release,
         hsa_signal_xor_relaxed
     )]
-    fn hsa_signal_xor_scacq_screl(signal: Trusted, value: i64) {
+    fn hsa_signal_xor_scacq_screl(signal: UncheckedSignal, value: i64) {
         signal.update(|word| word.fetch_xor(value, AcqRel));
     }
 
     #[also(hsa_signal_wait_acquire, hsa_signal_wait_relaxed)]
     fn hsa_signal_wait_scacquire(
-        signal: Trusted,
+        signal: UncheckedSignal,
         condition: u32,
         value: i64,
         timeout: u64,
         state: u32,
     ) -> i64 {
-        signal.wait(Condition(condition, value), Patience(timeout, state))
+        signal.wait(Condition(condition, value), wait(timeout, state))
     }
 
     fn hsa_amd_signal_wait_any(
@@ -217,9 +230,9 @@ exports!(
         state: u32,
         satisfying: Option<Out<i64>>,
     ) -> u32 {
-        let wait =
-            || conditions(count, &signals, &kinds, &values)?.wait_for_any(Patience(timeout, state));
-        let found = survive_panic(wait, || None);
+        let run =
+            || conditions(count, &signals, &kinds, &values)?.wait_for_any(wait(timeout, state));
+        let found = survive_panic(run, || None);
         found.map_or(NONE, |(place, value)| {
             satisfying.map(|satisfying| satisfying.set(value));
             place as u32
@@ -235,9 +248,9 @@ exports!(
         state: u32,
         satisfying: Option<Out<i64>>,
     ) -> u32 {
-        let wait =
-            || conditions(count, &signals, &kinds, &values)?.wait_for_all(Patience(timeout, state));
-        let found = survive_panic(wait, || None);
+        let run =
+            || conditions(count, &signals, &kinds, &values)?.wait_for_all(wait(timeout, state));
+        let found = survive_panic(run, || None);
         found.map_or(NONE, |values| {
             satisfying.map(|satisfying| satisfying.put(values.as_slice()));
             0
@@ -255,7 +268,7 @@ exports!(
         let (signals, group) = (signals.list(count as usize)?, required(group)?);
         let consumers = hsa.agents.list(consumers.list(consumer_count as usize)?)?;
         Status::INVALID_ARGUMENT.unless(!signals.is_empty() && !consumers.is_empty())?;
-        signals.iter().try_for_each(|&signal| hsa.signal(signal).map(drop))?;
+        signals.iter().try_for_each(|&signal| signal::find(&hsa.session, signal).map(drop))?;
         group.set(hsa.signal_groups.add(signals.to_vec()))
     }
 
@@ -273,11 +286,11 @@ exports!(
         value: Option<Out<i64>>,
     ) -> Outcome {
         // The wait must not hold the library, or it would hold up a shutdown.
-        let signals = crate::library::running()?.signal_groups.get(group)?;
+        let signals = library::running()?.signal_groups.get(group)?;
         let (signal, value) = (required(signal)?, required(value)?);
-        let conditions =
-            Conditions::new(&signals, kinds.list(signals.len())?, values.list(signals.len())?)?;
-        let found = conditions.wait_for_any(Patience(u64::MAX, state));
+        let (kinds, values) = (kinds.list(signals.len())?, values.list(signals.len())?);
+        let conditions = Conditions::new(library::running_signals()?, &signals, kinds, values)?;
+        let found = conditions.wait_for_any(wait(u64::MAX, state));
         let (place, found) = found.ok_or(Status::INVALID_SIGNAL_GROUP)?;
         signal.set(signals[place])?;
         value.set(found)
@@ -292,9 +305,9 @@ exports!(
         data: Address,
     ) -> Outcome {
         let (handler, condition) = (required(handler)?, Condition(condition, value));
-        let signal = hsa.share_signal(signal)?;
+        let signal = signal::share(&hsa.session, signal)?;
         Status::INVALID_ARGUMENT.unless(condition.is_valid())?;
-        hsa.add_handler(signal, condition, move |value| handler(value, data))
+        hsa.signal_handlers.add(&hsa.session, signal, condition, move |value| handler(value, data))
     }
 
     fn hsa_amd_async_function(
@@ -303,7 +316,6 @@ exports!(
         data: Address,
     ) -> Outcome {
         let function = required(function)?;
-        hsa.handlers
-            .with(&hsa.session, |thread| thread.run_after(Vec::new(), move || function(data)))
+        hsa.signal_handlers.run_soon(&hsa.session, move || function(data))
     }
 );

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use hsa_core::machine::GpuIndex;
 use hsa_core::memory::{Attributes, Change, Location, Reach, svm};
 use kfd_sys::kfd::SvmFlags;
 
@@ -133,7 +132,7 @@ exports!(
         count: usize,
     ) -> Outcome {
         let changes = changes(hsa, pairs.list(count)?)?;
-        // SAFETY: the client asks for this.
+        // SAFETY: the client answers for what GPUs do with the pages that it opens to them.
         Ok(unsafe { hsa.session.locks().manage(pages(hsa, address, bytes)?, &changes) }?)
     }
 
@@ -168,18 +167,7 @@ exports!(
         let pages = pages(hsa, address, bytes)?;
         // This refuses what is not ordinary memory, while there is a status to give.
         hsa.session.locks().svm.attributes(pages.clone())?;
-        let gpu = if let Location::Gpu(gpu) = to { Some(gpu) } else { None };
-        // A call that is refused must not displace the prefetches that are listed.
-        let to_complete = Some(done).filter(|&it| it != Handle::NULL);
-        hsa.report_if_abandoned("a prefetch", gpu.unwrap_or(GpuIndex::FIRST), after, to_complete)?;
-        let after = after.iter().map(|&it| hsa.share_signal(it)).collect::<Outcome<_>>()?;
-        let done = to_complete.map(|it| hsa.share_signal(it)).transpose()?;
-        let (listed, session) = (hsa.prefetches.list(pages.clone(), to), hsa.session.clone());
-        Ok(hsa.copies.run_after(("a prefetch", gpu), after, done, move || {
-            // SAFETY: moving the pages gives no GPU more access to them.
-            let outcome = unsafe { session.locks().manage(pages, &[Change::Prefetch(to)]) };
-            drop(listed);
-            outcome
-        })?)
+        let done = Some(done).filter(|&it| it != Handle::NULL);
+        hsa.prefetches.start(&hsa.session, &hsa.copies.asynchronous, pages, to, after, done)
     }
 );

@@ -7,7 +7,6 @@ use zerocopy::IntoBytes;
 use super::prelude::*;
 use crate::attributes::system::{self, EXTENSIONS, IMAGES_EXTENSION, LOADER_EXTENSION};
 use crate::failures::SystemHandler;
-use crate::tools;
 
 fn extension_name(extension: u16) -> Outcome<&'static CStr> {
     Ok(match extension {
@@ -61,21 +60,13 @@ fn write_table(extension: u16, major: u16, bytes: usize, table: Option<Answer>) 
 }
 
 exports!(
-    fn hsa_init() -> Outcome {
-        tools::init()
-    }
-
-    fn hsa_shut_down() -> Outcome {
-        tools::shut_down()
-    }
-
     // Clients ask for the text of a failed `hsa_init`, so this needs no running library.
     fn hsa_status_string(status: Status, text: Option<Out<*const c_char>>) -> Outcome {
         required(text)?.set(required(status.text())?.as_ptr())
     }
 
     fn hsa_system_get_info(hsa: &Library, attribute: u32, value: Option<Answer>) -> Outcome {
-        system::get(hsa, attribute, &required(value)?)
+        system::get(&hsa.session, attribute, &required(value)?)
     }
 
     fn hsa_extension_get_name(

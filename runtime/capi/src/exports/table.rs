@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-/// Each symbol and its state.
-#[linkme::distributed_slice]
-pub static EXPORTS: [(&str, &str)];
+use crate::boundary::SYMBOLS;
 
 const INTRODUCTION: &str = "\
 # Exported symbols
@@ -41,7 +39,7 @@ const STATES: [(&str, &str); 5] = [
 
 #[test]
 fn the_page_of_symbols_is_current() -> std::fmt::Result {
-    let states: BTreeMap<_, _> = EXPORTS.iter().copied().collect();
+    let states: BTreeMap<_, _> = SYMBOLS.iter().copied().collect();
     let mut page = format!("{INTRODUCTION}\n| State | Symbols | Meaning |\n| --- | --- | --- |\n");
     for (state, meaning) in STATES {
         let count = states.values().filter(|&&other| other == state).count();

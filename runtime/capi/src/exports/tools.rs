@@ -1,11 +1,26 @@
 //! What only profilers and tracers call.
 
+use std::sync::Arc;
+
+use hsa_core::machine::GpuIndex;
+
 use super::prelude::*;
 use super::queues::create;
-use crate::failures::ErrorCallback;
-use crate::queue::Queue;
-use crate::tools::callbacks::{Notifier, set_notifier};
-use crate::tools::intercept::Handler;
+use crate::boundary::client;
+use crate::library;
+use crate::queue::{ClientQueue, ErrorCallback, Notifier, PacketHandler};
+
+/// The call that needs a queue may hold any lock, and the notifier may call anything. So it waits
+/// for that call's end, by which the runtime may have been started anew.
+fn announce_own_queue(queue: Address, gpu: GpuIndex) {
+    client::before_returning(move || {
+        if let Some(hsa) =
+            library::running().ok().filter(|it| it.copies.asynchronous.is_own_queue(queue))
+        {
+            hsa.queue_notifier.notify(queue, gpu);
+        }
+    });
+}
 
 exports!(
     #[for_tools]
@@ -21,19 +36,19 @@ exports!(
         queue: Option<Out<Address>>,
     ) -> Outcome {
         let queue = required(queue)?;
-        let back = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
-        queue.set(hsa.intercept(back)?)
+        let created = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
+        queue.set(hsa.queues.intercept(&hsa.session, created)?)
     }
 
     #[for_tools]
     fn hsa_amd_queue_intercept_register(
         hsa: &Library,
         queue: Address,
-        handler: Option<Handler>,
+        handler: Option<PacketHandler>,
         data: Address,
     ) -> Outcome {
         let handler = required(handler)?;
-        let Queue::Intercepted(queue) = &*hsa.queues.get(queue)? else {
+        let ClientQueue::Intercepted(queue) = hsa.queues.get(queue)? else {
             return Err(Status::INVALID_QUEUE.into());
         };
         queue.add_handler(handler, data);
@@ -46,7 +61,9 @@ exports!(
         notifier: Option<Notifier>,
         data: Address,
     ) -> Outcome {
-        set_notifier(hsa, required(notifier)?, data)
+        hsa.queue_notifier.set(required(notifier)?, data)?;
+        hsa.session.announce_own_queues(Arc::new(announce_own_queue));
+        Ok(())
     }
 
     fn hsa_amd_enable_logging(_hsa: &Library, flags: In<[u8; 8]>, stream: Address) -> Outcome {

@@ -96,12 +96,12 @@ exports!(
         flags: u64,
         handle: Option<Out<Handle>>,
     ) -> Outcome {
-        let (handle, pool) = (required(handle)?, required(hsa.pool(pool).ok())?);
+        let (handle, pool) = (required(handle)?, required(hsa.pools().pool(pool).ok())?);
         let is_whole_pages = bytes != 0 && bytes.is_multiple_of(page_size());
         Status::INVALID_ARGUMENT.unless(is_whole_pages && [UNPINNED, PINNED].contains(&kind))?;
         let gpu = (pool.owner.gpu(&hsa.session))
             .map_err(|_| Status::INVALID_ARGUMENT.because("virtual memory needs a GPU's pool"))?;
-        let usage = pool.usage(hsa, bytes, flags.try_into().map_err(|_| unknown(flags))?)?;
+        let usage = pool.usage(bytes, flags.try_into().map_err(|_| unknown(flags))?)?;
         let memory = Physical::create(hsa.session.memory(), gpu, bytes, usage)?;
         handle.set(hsa.physical.add(memory, kind, pool.handle))
     }
@@ -142,10 +142,11 @@ exports!(
         count: usize,
     ) -> Outcome {
         Status::INVALID_ARGUMENT.unless(address != 0 && bytes != 0 && count != 0)?;
-        let convert =
-            |it: &Grant| Ok((hsa.user(it.agent)?, *required(ACCESSES.get(it.access as usize))?));
+        let convert = |it: &Grant| {
+            Ok((hsa.agents.get(it.agent)?.accessor(), *required(ACCESSES.get(it.access as usize))?))
+        };
         let grants = grants.list(count)?.iter().map(convert).collect::<Outcome<Vec<_>>>()?;
-        hsa.set_access((address, bytes), &grants)
+        hsa.session.virtual_memory().set_access((address, bytes), &grants).map_err(refusal)
     }
 
     fn hsa_amd_vmem_get_access(
@@ -154,7 +155,8 @@ exports!(
         access: Option<Out<u32>>,
         agent: Handle,
     ) -> Outcome {
-        let (access, user) = (required(access.filter(|_| address != 0))?, hsa.user(agent)?);
+        let (access, user) =
+            (required(access.filter(|_| address != 0))?, hsa.agents.get(agent)?.accessor());
         let found = hsa.session.virtual_memory().access(address, user);
         let value = ACCESSES.iter().position(|&it| Some(it) == found);
         access.set(value.ok_or(Status::INVALID_ALLOCATION)? as u32)
@@ -177,13 +179,13 @@ exports!(
         fd: c_int,
         handle: Option<Out<Handle>>,
     ) -> Outcome {
-        let (handle, process) = (required(handle)?, hsa.session.connection());
+        let (handle, connection) = (required(handle)?, hsa.session.connection());
         let usage = Usage::code(Coherence::Coarse);
         // SAFETY: the client keeps its descriptor open during the call.
-        let dmabuf = unsafe { Dmabuf::describe(process, fd) }?;
-        let memory = Physical::import(process, &dmabuf, usage)?;
+        let dmabuf = unsafe { Dmabuf::describe(connection, fd) }?;
+        let memory = Physical::import(connection, &dmabuf, usage)?;
         // A hidden GPU has no pools.
-        let pools = hsa.agents.get(gpu_handle(memory.gpu)).map(|owner| hsa.pools(owner));
+        let pools = hsa.agents.get(gpu_handle(memory.gpu)).map(|owner| hsa.pools().of_agent(owner));
         let pool = pools.into_iter().flatten().find(|it| it.coherence == Some(usage.coherence));
         let pool = pool.map_or(Handle::NULL, |it| it.handle);
         handle.set(hsa.physical.add(memory, UNPINNED, pool))

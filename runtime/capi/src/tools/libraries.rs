@@ -4,6 +4,8 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
+use hsa_core::sync::rank;
+
 #[derive(PartialEq)]
 pub struct SharedLibrary(NonNull<c_void>);
 
@@ -20,6 +22,8 @@ impl SharedLibrary {
     }
 
     fn open_with(name: &CStr, flags: c_int) -> Result<Self, String> {
+        // Its constructors may call anything.
+        rank::assert_none_held();
         // SAFETY: the user has asked for this library's code to run, or it runs already.
         NonNull::new(unsafe { libc::dlopen(name.as_ptr(), flags) }).map(Self).ok_or_else(last_error)
     }

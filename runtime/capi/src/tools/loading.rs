@@ -1,8 +1,9 @@
 //! Finds the tools of this process, and gives each the API table.
 
-use hsa_core::report::say;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::NonNull;
+
+use hsa_core::report::say;
 
 use super::libraries::SharedLibrary;
 use super::table;
@@ -72,7 +73,7 @@ fn split_names(list: &[u8]) -> Vec<CString> {
 ///
 /// `F` is the type of the function at this address.
 unsafe fn function<F: Copy>(address: NonNull<c_void>) -> F {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller has named the function's type, which is the size of an address.
     unsafe { std::mem::transmute_copy(&address) }
 }
 
@@ -101,7 +102,7 @@ impl Candidates {
         if self.libraries.iter().all(|other| other.library != library) {
             // SAFETY: the type that tools give it.
             let on_load = library.symbol(c"OnLoad").map(|it| unsafe { function(it) });
-            // SAFETY: likewise.
+            // SAFETY: the type that tools give it.
             let on_unload = library.symbol(c"OnUnload").map(|it| unsafe { function(it) });
             self.libraries.push(Candidate { name, library, on_load, on_unload });
         }

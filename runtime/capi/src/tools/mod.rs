@@ -2,29 +2,30 @@
 //!
 //! Without one, a call pays for a single load, in [`are_present`].
 
-pub mod callbacks;
-pub mod intercept;
+mod calls;
 mod libraries;
 mod loading;
 mod table;
 
 pub use table::{FUNCTIONS, Function};
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_core::sync::{MutexGuard, ProcessLock};
 
+use self::calls::as_a_tool;
 use self::loading::{Candidates, Tools};
-use crate::boundary::client;
-use crate::status::Outcome;
-use crate::{library, log_stream, patience, trace};
+use crate::trace::journal;
+use crate::{callback_wait, log_stream};
+
+/// Lets no further packet handler or notifier begin. Returns whether no other thread is in one.
+type EndCallbacks = fn() -> bool;
 
 static PRESENT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
-struct Users {
+struct State {
     users: usize,
     /// Present between their start and their stop.
     tools: Option<Tools>,
@@ -33,13 +34,7 @@ struct Users {
 }
 
 /// Neither a tool nor the dynamic loader is called under it.
-static USERS: ProcessLock<Users> = ProcessLock::new();
-
-thread_local! {
-    /// Whether this thread is in a tool's constructor, `OnLoad` or `OnUnload`. A tool's own
-    /// `hsa_init` and `hsa_shut_down` do not count, or it would keep itself loaded.
-    static IS_IN_A_TOOL: Cell<bool> = const { Cell::new(false) };
-}
+static STATE: ProcessLock<State> = ProcessLock::new();
 
 /// Whether calls must go through the API table, or be traced.
 #[inline(always)]
@@ -48,102 +43,100 @@ pub fn are_present() -> bool {
     PRESENT.load(Relaxed)
 }
 
-fn as_a_tool<T>(action: impl FnOnce() -> T) -> T {
-    IS_IN_A_TOOL.set(true);
-    let result = action();
-    IS_IN_A_TOOL.set(false);
-    result
-}
-
-fn forget_tools() {
-    drop(callbacks::forget());
-    reset_table();
-}
-
 fn reset_table() {
     table::reset();
-    PRESENT.store(trace::is_on(), Relaxed);
+    PRESENT.store(journal::is_open(), Relaxed);
 }
 
-pub fn init() -> Outcome {
-    let is_recorded = trace::is_on();
-    trace::start();
-    let _call = (!is_recorded).then(|| trace::Call::begin("hsa_init"));
-    PRESENT.fetch_or(trace::is_on(), Relaxed);
-    library::init()?;
-    if IS_IN_A_TOOL.get() {
-        return Ok(());
+/// A trace sees calls on the same way as tools do.
+pub fn note_trace() {
+    PRESENT.fetch_or(journal::is_open(), Relaxed);
+}
+
+/// The first user starts the tools.
+pub fn add_user(end_callbacks: EndCallbacks) {
+    if calls::is_in_a_tool() {
+        return;
     }
-    let (mut session, mut candidates) = (steady_users(), None);
-    if session.users == 0 && !session.is_changing {
+    let (mut state, mut candidates) = (steady_state(), None);
+    if state.users == 0 && !state.is_changing {
         // Before others must wait for us: a constructor that calls `hsa_init` has the loader's lock.
-        drop(session);
+        drop(state);
         candidates = Some(as_a_tool(Candidates::find));
-        session = steady_users();
+        state = steady_state();
     }
-    session.users += 1;
-    start_or_stop(session, candidates);
-    // A caller that gets an exception has no reference to give back.
-    if client::has_thrown() { shut_down() } else { Ok(()) }
+    state.users += 1;
+    start_or_stop(state, candidates, end_callbacks);
 }
 
-pub fn shut_down() -> Outcome {
-    drop(library::running()?);
-    if !IS_IN_A_TOOL.get() {
-        let mut session = steady_users();
-        session.users = session.users.saturating_sub(1);
-        start_or_stop(session, None);
+/// The last user stops them.
+pub fn remove_user(end_callbacks: EndCallbacks) {
+    if !calls::is_in_a_tool() {
+        let mut state = steady_state();
+        state.users = state.users.saturating_sub(1);
+        start_or_stop(state, None, end_callbacks);
     }
-    library::shut_down()
 }
 
 /// Waits while another thread starts or stops tools, so that they miss none of this one's calls.
-fn steady_users() -> MutexGuard<'static, Users> {
-    let mut steady = None;
-    patience::wait_for("a tool that starts or stops", || {
-        steady = Some(USERS.lock()).filter(|session| !session.is_changing);
-        steady.is_some()
-    });
-    steady.unwrap_or_else(|| USERS.lock())
+fn steady_state() -> MutexGuard<'static, State> {
+    let steady = || Some(STATE.lock()).filter(|state| !state.is_changing);
+    let mut found = steady();
+    if found.is_none() {
+        let look = || {
+            found = steady();
+            found.is_some()
+        };
+        calls::uncounted(|| _ = callback_wait::wait_for("a tool that starts or stops", look));
+    }
+    found.unwrap_or_else(|| STATE.lock())
 }
 
 /// Has tools run if and only if there are users. A thread that is at it already does that for us.
 /// `found` is the result of a search for tools, if the caller has made one.
-fn start_or_stop(mut session: MutexGuard<'static, Users>, mut found: Option<Option<Candidates>>) {
-    while !session.is_changing && session.tools.is_some() != (session.users > 0) {
-        session.is_changing = true;
-        let running = session.tools.take();
-        drop(session);
+fn start_or_stop(
+    mut state: MutexGuard<'static, State>,
+    mut found: Option<Option<Candidates>>,
+    end_callbacks: EndCallbacks,
+) {
+    while !state.is_changing && state.tools.is_some() != (state.users > 0) {
+        state.is_changing = true;
+        let running = state.tools.take();
+        drop(state);
         let tools = as_a_tool(|| match running {
-            None => Some(start(found.take().unwrap_or_else(Candidates::find))),
+            None => Some(start(found.take().unwrap_or_else(Candidates::find), end_callbacks)),
             Some(tools) => {
-                stop(tools);
+                stop(tools, end_callbacks);
                 None
             }
         });
-        session = USERS.lock();
-        (session.tools, session.is_changing) = (tools, false);
+        state = STATE.lock();
+        (state.tools, state.is_changing) = (tools, false);
     }
 }
 
-fn start(candidates: Option<Candidates>) -> Tools {
+fn start(candidates: Option<Candidates>, end_callbacks: EndCallbacks) -> Tools {
     // A forked child has its parent's table.
     reset_table();
     let Some(candidates) = candidates else { return Tools::default() };
+    calls::open_wrappers();
     PRESENT.store(true, Relaxed);
     let tools = candidates.start(table::address());
     if tools.is_empty() {
-        forget_tools();
+        end_callbacks();
+        reset_table();
     }
     tools
 }
 
-fn stop(tools: Tools) {
+fn stop(tools: Tools, end_callbacks: EndCallbacks) {
     if !tools.is_empty() {
-        // `OnUnload` may free what the callbacks are given.
-        patience::wait_for("a tool's packet handler or notifier", callbacks::forget());
+        // `OnUnload` may free what the callbacks and wrappers use.
+        callback_wait::wait_for("a tool's packet handler or notifier", end_callbacks);
+        callback_wait::wait_for("a call through a tool's wrapper", calls::close_wrappers);
         tools.stop();
-        forget_tools();
+        end_callbacks();
+        reset_table();
     }
     // The client may close its stream next.
     log_stream::choose(0, 0);

@@ -8,6 +8,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+use hsa_core::sync::rank;
+
+use super::calls::InWrapper;
+
 /// The root's major version, which `OnLoad` is also told, and its step.
 pub const MAJOR_VERSION: u32 = 3;
 const STEP: u32 = 1;
@@ -31,23 +35,29 @@ impl Function {
         Self { name, own_code: AtomicPtr::new(own_code), slot: AtomicPtr::new(null_mut()) }
     }
 
-    /// The code that a client's call goes to.
-    pub fn target(&self) -> *mut () {
-        // SAFETY: it is null, or a slot of the table.
-        match unsafe { self.slot.load(Acquire).as_ref() }.map_or(0, |slot| slot.load(Acquire)) {
-            0 => self.own_code.load(Relaxed),
-            code => code as *mut (),
+    /// The code that a client's call goes to. The call is counted if that is a tool's.
+    pub fn enter(&self) -> (*mut (), Option<InWrapper>) {
+        rank::assert_none_held();
+        let own_code = self.own_code.load(Relaxed);
+        // SAFETY: it is null, or a slot of the table, which is never freed.
+        let slot = unsafe { self.slot.load(Acquire).as_ref() };
+        // Counted first, or the slot's wrapper could be that of a tool which has stopped since.
+        let entered =
+            slot.and_then(|slot| Some((InWrapper::enter()?, slot.load(Acquire) as *mut ())));
+        match entered {
+            Some((call, code)) if !code.is_null() && code != own_code => (code, Some(call)),
+            _ => (own_code, None),
         }
     }
 }
 
 /// A struct of the header: its version, then pointers.
-struct Part {
+struct TablePart {
     words: Box<[AtomicU64]>,
     original: Vec<u64>,
 }
 
-impl Part {
+impl TablePart {
     fn new(major: u32, step: u32, pointers: impl ExactSizeIterator<Item = u64>) -> Self {
         // The minor version is the struct's size.
         let bytes = (VERSION_WORDS + pointers.len()) * size_of::<u64>();
@@ -62,7 +72,7 @@ impl Part {
 }
 
 /// The parts, and last of them the root.
-static TABLE: OnceLock<Vec<Part>> = OnceLock::new();
+static TABLE: OnceLock<Vec<TablePart>> = OnceLock::new();
 
 /// Each part's major version, step and slots.
 fn layout() -> impl Iterator<Item = (u32, u32, Vec<&'static str>)> {
@@ -82,12 +92,12 @@ fn slot_name(function: &str) -> String {
         .unwrap_or_else(|| function.to_owned())
 }
 
-fn build() -> Vec<Part> {
+fn build() -> Vec<TablePart> {
     let code: BTreeMap<_, _> =
         FUNCTIONS.iter().map(|it| (it.name, it.own_code.load(Relaxed) as u64)).collect();
     let (mut parts, mut slots) = (Vec::new(), BTreeMap::new());
     for (major, step, names) in layout() {
-        let part = Part::new(major, step, names.iter().map(|it| *code.get(it).unwrap_or(&0)));
+        let part = TablePart::new(major, step, names.iter().map(|it| *code.get(it).unwrap_or(&0)));
         let places = part.words[VERSION_WORDS..].iter().map(std::ptr::from_ref);
         slots.extend(names.into_iter().zip(places));
         parts.push(part);
@@ -97,14 +107,14 @@ fn build() -> Vec<Part> {
             function.slot.store(slot.cast_mut(), Release);
         }
     }
-    let root = Part::new(MAJOR_VERSION, STEP, parts.iter().map(Part::address));
+    let root = TablePart::new(MAJOR_VERSION, STEP, parts.iter().map(TablePart::address));
     parts.push(root);
     parts
 }
 
 /// The address of the `HsaApiTable`.
 pub fn address() -> u64 {
-    TABLE.get_or_init(build).last().map_or(0, Part::address)
+    TABLE.get_or_init(build).last().map_or(0, TablePart::address)
 }
 
 /// Undoes whatever tools have written.

@@ -1,64 +1,55 @@
-//! Times kernels and copies.
+//! Times kernels and copies. Any thread may call anything here.
 //!
 //! Each gets a completion signal of ours. When that is done we record its times, and pass them and
-//! the decrement on to the client's. Every call looks for finished work as it starts and returns, so
-//! a client that has seen later work complete also finds the earlier complete, and recorded.
+//! the decrement on to the client's. The next call does that, or else the thread `hsa-trace`.
 
-use hsa_core::SignalHandle;
-use hsa_core::sync::rank;
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
 
 use hsa_core::machine::Packet;
+use hsa_core::memory::UntilStopped;
 use hsa_core::queue::ComputeQueue;
 use hsa_core::report::journal::{Record, Side};
 use hsa_core::signal::{Next, Notify, Signal, StampClock, Watcher};
-use hsa_core::sync::{Lazy, lock};
-use hsa_core::transfer::Place;
-use hsa_core::{Session, time};
+use hsa_core::sync::{Mutex, rank};
+use hsa_core::transfer::{Place, Request};
+use hsa_core::{Session, SignalHandle, time};
 use kfd_sys::aql::{Dispatch, header_shift, packet_type};
 use zerocopy::transmute;
 
-use super::record;
+use super::journal::record;
+use crate::code::Code;
 use crate::handle::Handle;
-use crate::library::{self, Library};
+use crate::signal;
 use crate::status::Outcome;
 
 /// A program that keeps loading code must not make the cache of names grow without end.
 const MOST_SYMBOLS: usize = 1 << 14;
 
-#[derive(Default)]
-pub struct Work {
-    thread: Lazy<Watcher, { rank::FIRST_USE }>,
-    /// Locked while the thread holds the library.
-    settling: Arc<Mutex<()>>,
+pub struct Trace {
+    thread: Mutex<Option<Watcher>, { rank::FIRST_USE }>,
     /// By queue id. Copies are under `None`.
-    lanes: Mutex<BTreeMap<Option<u64>, Lane>>,
+    unfinished: Mutex<BTreeMap<Option<u64>, Unfinished>, { rank::TRACED_WORK }>,
     is_busy: AtomicBool,
     symbols: Mutex<HashMap<(u64, u64), Arc<str>>>,
-}
-
-impl Work {
-    /// Once the library is withdrawn, waits until the thread has let go of it.
-    pub fn wait_for_thread(&self) {
-        drop(lock(&self.settling));
-    }
+    session: Arc<Session>,
+    code: Arc<UntilStopped<Code>>,
 }
 
 #[derive(Default)]
-struct Lane {
-    items: VecDeque<Item>,
+struct Unfinished {
+    items: VecDeque<TimedWork>,
     last_end: u64,
 }
 
-struct Item {
+struct TimedWork {
     work: u64,
     /// It counts as a client's signal, so that a shutdown keeps it for as long as those.
     own: Signal,
     clients: Option<Signal>,
-    /// Whether it starts only after all earlier items of its lane.
+    /// Whether it starts only after all earlier work of its queue.
     is_ordered: bool,
     is_watched: bool,
 }
@@ -68,93 +59,62 @@ fn new_work() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
-fn copy_record(
-    session: &Session,
-    work: u64,
-    time: u64,
-    bytes: u64,
-    [to, from]: [&Place; 2],
-) -> Record<'static> {
-    let side = |place: &Place| -> Side { Some(session.gpu(place.owner()?)?.number() as u32) };
-    Record::Copy { work, time, bytes, from: side(from), to: side(to) }
-}
-
-/// Makes a copy that this thread waits for.
-pub fn blocking_copy(
-    session: &Session,
-    bytes: u64,
-    ends: [&Place; 2],
-    copy: impl FnOnce() -> Outcome,
-) -> Outcome {
-    if !super::is_on() {
-        return copy();
+impl Trace {
+    pub fn new(session: Arc<Session>, code: Arc<UntilStopped<Code>>) -> Arc<Self> {
+        let (thread, unfinished, is_busy, symbols) = Default::default();
+        Arc::new(Self { thread, unfinished, is_busy, symbols, session, code })
     }
-    let (work, start) = (new_work(), time::now());
-    record(copy_record(session, work, start, bytes, ends));
-    let outcome = copy();
-    record(match outcome {
-        Ok(()) => Record::Finished { work, start, end: time::now() },
-        Err(_) => Record::Abandoned { work },
-    });
-    outcome
-}
 
-/// Appends what the GPU is to get in place of a packet.
-pub fn dispatch(queue: &ComputeQueue, words: [u32; 16], output: &mut VecDeque<[u32; 16]>) {
-    let packet: Dispatch = transmute!(words);
-    let is_kernel = packet.header & 0xff == packet_type::KERNEL_DISPATCH;
-    match library::running().ok().filter(|_| is_kernel) {
-        Some(hsa) => hsa.trace_kernel(queue, packet, output),
-        None => output.push_back(words),
+    /// Waits for the thread to end, so that it is not the one to drop the session.
+    pub fn stop(&self) {
+        let thread = self.thread.lock().take();
+        drop(thread);
     }
-}
 
-/// Gives up on the kernels that a queue has not finished.
-pub fn queue_has_stopped(queue: &ComputeQueue) {
-    let Ok(hsa) = library::running() else { return };
-    hsa.settle_work();
-    let lane = lock(&hsa.traced.lanes).remove(&Some(queue.ring().abi().id.load(Relaxed)));
-    for item in lane.into_iter().flat_map(|lane| lane.items) {
-        record(Record::Abandoned { work: item.work });
-        // This ends its watch.
-        item.own.get().store(0);
-        // SAFETY: `item` is another owner.
-        unsafe { hsa.session.signals().destroy(item.own.handle()) };
+    fn copy_record(&self, work: u64, request: &Request) -> Record<'static> {
+        let side = |it: &Place| -> Side { Some(self.session.gpu(it.owner()?)?.number() as u32) };
+        let (from, to) = (side(&request.from.place), side(&request.to.place));
+        Record::Copy { work, time: time::now(), bytes: request.extent.total_bytes(), from, to }
     }
-}
 
-pub(super) fn settle() {
-    if let Ok(hsa) = library::running() {
-        hsa.settle_work();
+    /// Makes a copy that this thread waits for.
+    pub fn blocking_copy(&self, request: &Request, copy: impl FnOnce() -> Outcome) -> Outcome {
+        let work = new_work();
+        record(self.copy_record(work, request));
+        let (start, outcome) = (time::now(), copy());
+        record(match outcome {
+            Ok(()) => Record::Finished { work, start, end: time::now() },
+            Err(_) => Record::Abandoned { work },
+        });
+        outcome
     }
-}
 
-impl Library {
     /// Has `start` begin a copy that completes the signal that it is given, and stamps it.
-    pub fn trace_copy(
-        &self,
-        bytes: u64,
-        ends: [&Place; 2],
+    pub fn asynchronous_copy(
+        self: &Arc<Self>,
+        request: &mut Request,
         done: Handle,
-        start: impl FnOnce(Handle) -> Outcome,
+        start: impl FnOnce(&mut Request, Handle) -> Outcome,
     ) -> Outcome {
-        let (item, time) =
-            (self.new_item(new_work(), Some(self.share_signal(done)?), false)?, time::now());
-        let own = item.own.handle();
-        // SAFETY: `item` is another owner.
-        let destroy = || unsafe { self.session.signals().destroy(own) };
-        start(Handle(own.0)).inspect_err(|_| _ = destroy())?;
-        record(copy_record(&self.session, item.work, time, bytes, ends));
-        self.add_item(None, item);
+        let item = self.new_timed(new_work(), Some(signal::share(&self.session, done)?), false)?;
+        let copy = self.copy_record(item.work, request);
+        start(request, Handle(item.own.handle().0)).inspect_err(|_| self.destroy_handle(&item))?;
+        record(copy);
+        self.add(None, item);
         Ok(())
     }
 
-    fn trace_kernel(
-        &self,
+    /// Appends what the GPU is to get in place of a packet.
+    pub fn packet(
+        self: &Arc<Self>,
         queue: &ComputeQueue,
-        packet: Dispatch,
+        words: [u32; 16],
         output: &mut VecDeque<[u32; 16]>,
     ) {
+        let packet: Dispatch = transmute!(words);
+        if packet.header & 0xff != packet_type::KERNEL_DISPATCH {
+            return output.push_back(words);
+        }
         let (gpu, id) =
             (queue.gpu().number().unwrap_or_default(), queue.ring().abi().id.load(Relaxed));
         let work = new_work();
@@ -167,10 +127,10 @@ impl Library {
             group: packet.workgroup_size,
             symbol: &self.kernel_symbol(packet.kernel_object),
         });
-        let clients = self.share_signal(Handle(packet.completion_signal)).ok();
+        let clients = signal::share(&self.session, Handle(packet.completion_signal)).ok();
         let is_foreign = clients.is_none() && packet.completion_signal != 0;
         let Ok(item) =
-            self.new_item(work, clients, packet.header >> header_shift::BARRIER & 1 != 0)
+            self.new_timed(work, clients, packet.header >> header_shift::BARRIER & 1 != 0)
         else {
             record(Record::Abandoned { work });
             return output.push_back(transmute!(packet));
@@ -183,13 +143,13 @@ impl Library {
                 Packet::barrier(&[]).completing(SignalHandle(packet.completion_signal)).0,
             );
         }
-        self.add_item(Some(id), item);
+        self.add(Some(id), item);
     }
 
     fn kernel_symbol(&self, descriptor: u64) -> Arc<str> {
         let unknown = || format!("a kernel at {descriptor:#x}").into();
         let Ok(loaded) = self.code.loaded_at(descriptor) else { return unknown() };
-        let mut symbols = lock(&self.traced.symbols);
+        let mut symbols = self.symbols.lock();
         if symbols.len() >= MOST_SYMBOLS {
             symbols.clear();
         }
@@ -201,65 +161,84 @@ impl Library {
         symbols.entry((loaded.handle.0, descriptor)).or_insert_with(find).clone()
     }
 
-    fn new_item(&self, work: u64, clients: Option<Signal>, is_ordered: bool) -> Outcome<Item> {
+    /// Gives up on the kernels that a queue has not finished.
+    pub fn queue_has_stopped(self: &Arc<Self>, queue: &ComputeQueue) {
+        self.record_finished();
+        let left = self.unfinished.lock().remove(&Some(queue.ring().abi().id.load(Relaxed)));
+        for item in left.into_iter().flat_map(|left| left.items) {
+            record(Record::Abandoned { work: item.work });
+            // This ends its watch.
+            item.own.get().store(0);
+            self.destroy_handle(&item);
+        }
+    }
+
+    fn new_timed(
+        &self,
+        work: u64,
+        clients: Option<Signal>,
+        is_ordered: bool,
+    ) -> Outcome<TimedWork> {
         let signals = self.session.signals();
-        self.traced.thread.get_or_build(|| Watcher::start("hsa-trace", signals, ()))?;
+        if let absent @ None = &mut *self.thread.lock() {
+            *absent = Some(Watcher::start("hsa-trace", signals, ())?);
+        }
         let own = signals.create(1, Notify::Interrupt)?;
         own.clone().into_handle();
-        Ok(Item { work, own, clients, is_ordered, is_watched: false })
+        Ok(TimedWork { work, own, clients, is_ordered, is_watched: false })
     }
 
-    fn add_item(&self, lane: Option<u64>, item: Item) {
-        let mut lanes = lock(&self.traced.lanes);
-        lanes.entry(lane).or_default().items.push_back(item);
-        self.traced.is_busy.store(true, Relaxed);
-        drop(lanes);
-        self.settle_work();
+    fn add(self: &Arc<Self>, queue: Option<u64>, item: TimedWork) {
+        let mut unfinished = self.unfinished.lock();
+        unfinished.entry(queue).or_default().items.push_back(item);
+        self.is_busy.store(true, Relaxed);
+        drop(unfinished);
+        self.record_finished();
     }
 
-    fn settle_work(&self) {
+    pub fn record_finished(self: &Arc<Self>) {
         // Acquire: pairs with the store below, which follows the decrements.
-        if !self.traced.is_busy.load(Acquire) {
+        if !self.is_busy.load(Acquire) {
             return;
         }
-        let mut lanes = lock(&self.traced.lanes);
-        lanes.values_mut().for_each(|lane| self.settle_lane(lane));
-        let is_busy = lanes.values().any(|lane| !lane.items.is_empty());
-        self.traced.is_busy.store(is_busy, Release);
+        let mut unfinished = self.unfinished.lock();
+        unfinished.values_mut().for_each(|queue| self.record_finished_in(queue));
+        self.is_busy.store(unfinished.values().any(|queue| !queue.items.is_empty()), Release);
     }
 
-    /// Looks only at the items that can have started, which are few however long the queue is.
-    fn settle_lane(&self, lane: &mut Lane) {
+    /// Looks only at the work that can have started, which is little however long the queue is.
+    fn record_finished_in(self: &Arc<Self>, queue: &mut Unfinished) {
         let mut place = 0;
-        while let Some(item) = lane.items.get_mut(place).filter(|it| place == 0 || !it.is_ordered) {
+        while let Some(item) = queue.items.get_mut(place).filter(|it| place == 0 || !it.is_ordered)
+        {
             if item.own.get().load() > 0 {
                 self.watch(item);
                 place += 1;
-            } else if let Some(item) = lane.items.remove(place) {
-                self.finish(&item, &mut lane.last_end);
+            } else if let Some(item) = queue.items.remove(place) {
+                self.finish(&item, &mut queue.last_end);
             }
         }
     }
 
-    fn watch(&self, item: &mut Item) {
-        if let Some(thread) = self.traced.thread.get().filter(|_| !item.is_watched) {
+    fn watch(self: &Arc<Self>, item: &mut TimedWork) {
+        if !item.is_watched
+            && let Some(thread) = &*self.thread.lock()
+        {
             item.is_watched = true;
-            let settling = self.traced.settling.clone();
+            let trace = Arc::downgrade(self);
             thread.watch(item.own.clone(), move |value| {
                 if value > 0 {
                     return Next::Wait;
                 }
-                let _settling = lock(&settling);
-                // A call that outlasts the last shutdown may be waiting for this work.
-                library::latest().inspect(|hsa| hsa.settle_work());
+                trace.upgrade().inspect(Self::record_finished);
                 Next::Done
             });
         }
     }
 
-    fn finish(&self, item: &Item, last_end: &mut u64) {
+    fn finish(&self, item: &TimedWork, last_end: &mut u64) {
         let (own, work) = (item.own.get(), item.work);
-        record(match self.times_by_note(own) {
+        record(match signal::stamps_in_system_time(&self.session, own) {
             Ok([start, end]) => {
                 // Each new sample of the clocks moves the translation a little.
                 let start = if item.is_ordered { start.max(*last_end) } else { start };
@@ -273,7 +252,11 @@ impl Library {
             own.stamp_clock().into_iter().for_each(|clock| clients.set_stamp_clock(clock));
             clients.update(|value| value.fetch_sub(1, AcqRel));
         }
-        // SAFETY: the work that it timed is done.
-        unsafe { self.session.signals().destroy(own.handle()) };
+        self.destroy_handle(item);
+    }
+
+    fn destroy_handle(&self, item: &TimedWork) {
+        // SAFETY: the item is another owner, and its work is done, stopped or was never started.
+        unsafe { self.session.signals().destroy(item.own.handle()) };
     }
 }

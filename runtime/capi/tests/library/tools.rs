@@ -149,6 +149,33 @@ fn a_tool_may_hold_the_runtime_while_it_is_loaded() {
 }
 
 #[test]
+fn a_tool_stops_only_after_the_calls_in_its_wrappers() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn stay_until_closed(_: u32, _: u64) -> u32 {
+        // Its own calls come back here, until the shutdown lets no more in.
+        if CALLS.fetch_add(1, SeqCst) == 0 {
+            while ask_the_time() == 77 {
+                std::thread::yield_now();
+            }
+            eprintln!("leaves");
+        }
+        77
+    }
+    let tool = StandIn::new("tool", &[]);
+    let printed = isolated(&[("HSA_TOOLS_LIB", &tool.listed())], || {
+        ok!(hsa_init());
+        tool.slot(CORE, SYSTEM_GET_INFO).store(stay_until_closed as *const () as u64, SeqCst);
+        let caller = std::thread::spawn(ask_the_time);
+        while CALLS.load(SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        ok!(hsa_shut_down());
+        assert_eq!(caller.join().unwrap(), 77);
+    });
+    assert_eq!(printed, "load tool after 0\nleaves\nunload tool\n");
+}
+
+#[test]
 fn a_misspelt_switch_is_ignored_and_named() {
     let register = StandIn::new("taking", &["-DSTATUS=0"]);
     let printed = isolated(&[("HSA_TOOLS_DISABLE_REGISTER", "flase")], || {

@@ -8,18 +8,26 @@ use std::time::{Duration, Instant};
 use hsa_core::report::say;
 
 const LIMIT: Duration = Duration::from_secs(3);
-/// The first and the longest pause between two looks.
-const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
+
+/// Pauses that grow, between looks at something that wakes nobody.
+#[derive(Default)]
+pub struct Pauses(Duration);
+
+impl Pauses {
+    pub fn sleep(&mut self) {
+        self.0 = (self.0 * 2).clamp(Duration::from_micros(20), Duration::from_millis(1));
+        std::thread::sleep(self.0);
+    }
+}
 
 /// Returns whether `is_done` came true in time.
 pub fn poll(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-    let (start, mut pause) = (Instant::now(), PAUSES[0]);
+    let (start, mut pauses) = (Instant::now(), Pauses::default());
     while !is_done() {
         if start.elapsed() >= limit {
             return false;
         }
-        std::thread::sleep(pause);
-        pause = PAUSES[1].min(pause * 2);
+        pauses.sleep();
     }
     true
 }

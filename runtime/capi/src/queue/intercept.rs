@@ -10,49 +10,49 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
-use std::time::Duration;
+use std::sync::{Arc, Weak};
 
+use crossbeam_utils::atomic::AtomicCell;
+use hsa_core::Session;
 use hsa_core::machine::{Coherence, Packet};
 use hsa_core::queue::{Ring, SoftQueue};
 use hsa_core::signal::{Next, Notify, Signal, Watcher};
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 use kfd_sys::amd;
 use kfd_sys::aql::packet_type;
 
+use super::hardware::HardwareQueue;
 use crate::boundary::client;
+use crate::callback_wait::{self, Pauses};
 use crate::ffi::{Address, In};
-use crate::library::{self, Library};
-use crate::patience;
-use crate::queue::Queue;
 use crate::status::{Outcome, Status};
-use crate::trace;
+use crate::trace::Trace;
 
 type Words = [u32; 16];
-type Writer = extern "C-unwind" fn(In<Words>, u64);
-pub type Handler = extern "C-unwind" fn(*const Words, u64, u64, Address, Writer);
+type PacketWriter = extern "C-unwind" fn(In<Words>, u64);
+pub type PacketHandler = extern "C-unwind" fn(*const Words, u64, u64, Address, PacketWriter);
 type MarkerCallback = extern "C-unwind" fn(&Aligned, Address, u64);
 
 /// A vendor packet of this format is for us: it asks where the packet after it is put.
 const MARKER_FORMAT: u32 = 0xfe;
 /// The doorbell's value while nobody has rung it. No packet has this index.
-const SILENT: i64 = -1;
-/// The first and the longest pause between looks for room in the GPU's ring.
-const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
+const NOT_RUNG: i64 = -1;
 
 #[repr(C, align(64))]
 struct Aligned(Words);
 
-pub struct Intercepted {
+pub struct InterceptedQueue {
     thread: Watcher,
-    front: SoftQueue,
+    client_queue: SoftQueue,
     doorbell: Signal,
-    /// The GPU's queue, which is in the library's list too.
-    pub back: Arc<Queue>,
+    /// It is in the list of queues too.
+    pub hardware: Arc<HardwareQueue>,
+    /// Weak, since a handler that never returns keeps this queue past a shutdown.
+    trace: Weak<Trace>,
     /// Apart from the progress, so that a handler can add another.
-    handlers: Mutex<Arc<[(Handler, Address)]>>,
-    /// Whoever has it runs the handlers. It is only ever tried.
-    progress: Mutex<Progress>,
+    handlers: Mutex<Arc<[(PacketHandler, Address)]>>,
+    /// Whoever has taken it out runs the handlers. It is no lock, since nobody waits for it.
+    progress: AtomicCell<Option<Box<Progress>>>,
     /// Held while the GPU's doorbell is rung.
     ringing: Mutex<()>,
     /// Relaxed: whoever sets it then takes `ringing`, which orders it before later doorbells.
@@ -66,24 +66,42 @@ struct Progress {
     waiting: VecDeque<Words>,
 }
 
+/// The right to run a queue's handlers. It is given back even after a panic.
+struct Turn<'a> {
+    progress: Option<Box<Progress>>,
+    home: &'a AtomicCell<Option<Box<Progress>>>,
+}
+
+impl Turn<'_> {
+    fn progress(&mut self) -> &mut Progress {
+        self.progress.as_mut().expect("only a drop takes it")
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.home.store(self.progress.take());
+    }
+}
+
 /// What a handler's writer does. C gives that function no argument to say so.
 #[derive(Clone, Copy)]
-struct Frame {
-    queue: *const Intercepted,
-    handlers: *const [(Handler, Address)],
+struct HandlerFrame {
+    queue: *const InterceptedQueue,
+    handlers: *const [(PacketHandler, Address)],
     index: u64,
     output: *mut VecDeque<Words>,
 }
 
 thread_local! {
-    static FRAME: Cell<Option<Frame>> = const { Cell::new(None) };
+    static FRAME: Cell<Option<HandlerFrame>> = const { Cell::new(None) };
 }
 
 pub fn is_in_a_handler() -> bool {
     FRAME.get().is_some()
 }
 
-impl Frame {
+impl HandlerFrame {
     fn run<T>(self, action: impl FnOnce() -> T) -> T {
         let outer = FRAME.replace(Some(self));
         let result = action();
@@ -92,7 +110,7 @@ impl Frame {
     }
 
     fn pass(self, packets: &[Words]) {
-        // SAFETY: a frame is used only while `Intercepted::advance` keeps what it points to.
+        // SAFETY: a frame is used only while `InterceptedQueue::advance` keeps what it points to.
         match unsafe { &*self.handlers }.split_last() {
             Some((&(handler, data), older)) => Self { handlers: older, ..self }.run(|| {
                 let (first, count) = (packets.as_ptr(), packets.len() as u64);
@@ -114,13 +132,20 @@ extern "C-unwind" fn write(packets: In<Words>, count: u64) {
     });
 }
 
-impl Intercepted {
-    pub fn new(hsa: &Library, back: Arc<Queue>) -> Outcome<Arc<Self>> {
-        let model = back.abi();
-        let front =
-            SoftQueue::new(hsa.session.memory(), model.size.load(Relaxed), Coherence::Fine)?;
-        let doorbell = hsa.session.signals().create(SILENT, Notify::Interrupt)?;
-        let abi = front.abi();
+impl InterceptedQueue {
+    pub fn new(
+        session: &Session,
+        hardware: Arc<HardwareQueue>,
+        trace: Option<&Arc<Trace>>,
+    ) -> Outcome<Arc<Self>> {
+        if trace.is_some() {
+            hardware.queue.set_profiling(true)?;
+        }
+        let model = hardware.queue.ring().abi();
+        let client_queue =
+            SoftQueue::new(session.memory(), model.size.load(Relaxed), Coherence::Fine)?;
+        let doorbell = session.signals().create(NOT_RUNG, Notify::Interrupt)?;
+        let abi = client_queue.abi();
         // Relaxed: nobody else knows of the queue yet.
         abi.id.store(model.id.load(Relaxed), Relaxed);
         for (own, models) in description(abi).into_iter().zip(description(model)) {
@@ -129,15 +154,16 @@ impl Intercepted {
         abi.doorbell_signal.store(doorbell.handle().0, Relaxed);
         // Kernels take it for a plain signal. A store through the library sees this, and calls `ring`.
         doorbell.get().queue_address().store(std::ptr::from_ref(abi) as Address, Relaxed);
-        let thread = Watcher::start("hsa-intercept", hsa.session.signals(), ())?;
-        let (handlers, progress, ringing, is_closed) = Default::default();
+        let thread = Watcher::start("hsa-intercept", session.signals(), ())?;
+        let (handlers, ringing, is_closed) = Default::default();
         let this = Arc::new(Self {
             thread,
-            front,
+            client_queue,
             doorbell,
-            back,
+            hardware,
+            trace: trace.map(Arc::downgrade).unwrap_or_default(),
             handlers,
-            progress,
+            progress: AtomicCell::new(Some(Box::default())),
             ringing,
             is_closed,
         });
@@ -147,40 +173,39 @@ impl Intercepted {
 
     /// Has the thread serve the doorbells that are not rung through the library.
     fn watch(self: &Arc<Self>) {
-        let (queue, mut pause) = (Arc::downgrade(self), PAUSES[0]);
+        let (queue, mut pauses) = (Arc::downgrade(self), Pauses::default());
         self.thread.watch(self.doorbell.clone(), move |_| {
             let Some(queue) = queue.upgrade().filter(|it| !it.has_ended()) else {
                 return Next::Done;
             };
-            let bell = queue.doorbell.get().value();
-            let is_served = bell.swap(SILENT, Acquire) == SILENT || queue.try_to_advance();
+            let doorbell = queue.doorbell.get().value();
+            let is_served = doorbell.swap(NOT_RUNG, Acquire) == NOT_RUNG || queue.try_to_advance();
             client::finish_on_own_thread();
             if is_served {
-                pause = PAUSES[0];
+                pauses = Pauses::default();
                 return Next::Wait;
             }
             // No signal tells of the read index, and a packet for that purpose would take a slot.
-            bell.store(0, Relaxed);
-            std::thread::sleep(pause);
-            pause = PAUSES[1].min(pause * 2);
+            doorbell.store(0, Relaxed);
+            pauses.sleep();
             Next::Repeat
         });
     }
 
     pub fn abi(&self) -> &amd::Queue {
-        self.front.abi()
+        self.client_queue.abi()
     }
 
-    pub fn add_handler(&self, handler: Handler, data: Address) {
-        let mut handlers = lock(&self.handlers);
+    pub fn add_handler(&self, handler: PacketHandler, data: Address) {
+        let mut handlers = self.handlers.lock();
         *handlers = handlers.iter().copied().chain([(handler, data)]).collect();
     }
 
     /// Has later packets go straight to the GPU. Returns false while another thread may be in a handler.
     pub fn forget_handlers(&self) -> bool {
-        *lock(&self.handlers) = Arc::default();
-        let Some(mut progress) = self.try_progress() else { return self.is_in_own_handler() };
-        progress.waiting.retain(|words| marker_callback(words).is_none());
+        *self.handlers.lock() = Arc::default();
+        let Some(mut turn) = self.try_to_take_turn() else { return self.is_in_own_handler() };
+        turn.progress().waiting.retain(|words| marker_callback(words).is_none());
         true
     }
 
@@ -192,74 +217,73 @@ impl Intercepted {
     pub fn close(&self) {
         let is_first = !self.is_closed.swap(true, Relaxed);
         self.doorbell.get().queue_address().store(0, Relaxed);
-        drop(lock(&self.ringing));
+        drop(self.ringing.lock());
         self.thread.stop();
         // A handler may destroy its own queue.
         if is_first && !self.is_in_own_handler() {
-            let is_idle = || !self.thread.runs_elsewhere() && self.try_progress().is_some();
-            patience::wait_for("a tool's packet handler", is_idle);
+            let is_idle = || !self.thread.runs_elsewhere() && self.try_to_take_turn().is_some();
+            callback_wait::wait_for("a tool's packet handler", is_idle);
         }
     }
 
-    fn ring(&self) {
+    pub fn ring(&self) {
         // A handler that rings may hold a lock of its tool's, which this queue's handlers want.
         if is_in_a_handler() || !self.try_to_advance() {
             self.doorbell.get().store(0);
         }
     }
 
-    /// A cooperative queue may have been stopped before this one was put in front of it.
+    /// A cooperative queue may have been stopped before this one was made for it.
     fn has_ended(&self) -> bool {
-        self.is_closed.load(Relaxed) || self.back.hardware().is_ok_and(|it| it.queue.is_stopped())
+        self.is_closed.load(Relaxed) || self.hardware.queue.is_stopped()
     }
 
     /// Gives false at once while a handler runs, since that may be waiting for this thread.
     fn try_to_advance(&self) -> bool {
-        self.try_progress().is_some_and(|progress| self.advance(progress))
+        self.try_to_take_turn().is_some_and(|mut turn| self.advance(turn.progress()))
     }
 
-    fn try_progress(&self) -> Option<MutexGuard<'_, Progress>> {
-        match self.progress.try_lock() {
-            Ok(progress) => Some(progress),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
+    fn try_to_take_turn(&self) -> Option<Turn<'_>> {
+        Some(Turn { progress: Some(self.progress.take()?), home: &self.progress })
     }
 
     /// Passes on every packet that is ready. Returns false if the GPU's ring is full.
-    fn advance(&self, mut progress: MutexGuard<'_, Progress>) -> bool {
-        let Ok(hardware) = self.back.hardware() else { return true };
-        let front = self.front.ring();
-        let handlers = lock(&self.handlers).clone();
-        let frame =
-            Frame { queue: self, handlers: &*handlers, index: 0, output: std::ptr::null_mut() };
+    fn advance(&self, progress: &mut Progress) -> bool {
+        let (hardware, ring) = (&self.hardware, self.client_queue.ring());
+        let handlers = self.handlers.lock().clone();
+        let frame = HandlerFrame {
+            queue: self,
+            handlers: &*handlers,
+            index: 0,
+            output: std::ptr::null_mut(),
+        };
         loop {
             if !frame.run(|| self.submit(hardware.queue.ring(), &mut progress.waiting)) {
                 // A queue that has failed never makes room.
                 return hardware.queue.check().is_err();
             }
             let index = progress.next;
-            if self.has_ended() || index >= front.abi().write_dispatch_id.load(Acquire) {
+            if self.has_ended() || index >= ring.abi().write_dispatch_id.load(Acquire) {
                 return true;
             }
-            let packet = Aligned(front.read(index).0);
+            let packet = Aligned(ring.read(index).0);
             if packet.0[0] as u16 & 0xff == packet_type::INVALID {
                 return true;
             }
             let output = &raw mut progress.waiting;
-            Frame { index, output, ..frame }.pass(std::slice::from_ref(&packet.0));
+            HandlerFrame { index, output, ..frame }.pass(std::slice::from_ref(&packet.0));
             progress.next += 1;
-            front.invalidate(index);
-            front.abi().read_dispatch_id.store(progress.next, Release);
+            ring.invalidate(index);
+            ring.abi().read_dispatch_id.store(progress.next, Release);
         }
     }
 
     fn emit(&self, packets: &[Words], output: &mut VecDeque<Words>) {
-        match self.back.hardware() {
-            Ok(hardware) if trace::is_on() => {
-                packets.iter().for_each(|&words| trace::dispatch(&hardware.queue, words, output));
+        match self.trace.upgrade() {
+            Some(trace) => {
+                packets.iter().for_each(|&it| trace.packet(&self.hardware.queue, it, output))
             }
-            _ => output.extend(packets),
+            None => output.extend(packets),
         }
     }
 
@@ -291,7 +315,7 @@ impl Intercepted {
                     index += 1;
                 }
             }
-            let _ringing = lock(&self.ringing);
+            let _ringing = self.ringing.lock();
             if end > first && !self.has_ended() {
                 // SAFETY: the GPU's queue is destroyed only after this one is closed.
                 unsafe { ring.doorbell().ring(end - 1) };
@@ -317,16 +341,6 @@ fn description(queue: &amd::Queue) -> [&AtomicU32; 6] {
 fn marker_callback(words: &Words) -> Option<Option<MarkerCallback>> {
     let is_marker = words[0] & 0x00ff_00ff == MARKER_FORMAT << 16;
     let address: u64 = zerocopy::transmute!([words[2], words[3]]);
-    // SAFETY: the header's promise.
+    // SAFETY: the header has a marker hold null, or a callback of this type.
     is_marker.then(|| unsafe { std::mem::transmute::<u64, Option<MarkerCallback>>(address) })
-}
-
-/// Serves a store to the doorbell of the intercepted queue at this address.
-#[cold]
-pub fn ring(queue: Address) {
-    // Not holding the library, as a handler may block for as long as it likes.
-    let queue = library::running().and_then(|hsa| hsa.queues.get(queue));
-    if let Ok(Queue::Intercepted(queue)) = queue.as_deref() {
-        queue.ring();
-    }
 }

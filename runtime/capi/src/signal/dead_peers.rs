@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
+use hsa_core::Session;
 use hsa_core::SignalHandle;
 use hsa_core::machine::GpuIndex;
 use hsa_core::queue::Ring;
@@ -14,18 +15,18 @@ use hsa_core::signal::{Next, SharedSignals, Signal, SignalPool};
 use kfd_sys::aql::{Barrier, BarrierValue, condition, packet_type, vendor_format};
 use zerocopy::transmute;
 
+use super::condition::Condition;
+use super::lookup::share;
 use crate::handle::Handle;
-use crate::library::Library;
-use crate::signal::Condition;
 use crate::status::Outcome;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const IS_ZERO: Condition = Condition(condition::EQ, 0);
 
 /// Spaces out the looks, which take system calls.
-pub struct Pace(Instant);
+pub struct CheckTimer(Instant);
 
-impl Pace {
+impl CheckTimer {
     pub fn start() -> Self {
         Self(Instant::now())
     }
@@ -40,20 +41,20 @@ impl Pace {
 }
 
 /// Whether only the dead could have given the signal a value that `is_met` accepts.
-pub fn is_hopeless(signal: &Signal, is_met: impl Fn(i64) -> bool) -> bool {
+pub fn cannot_be_met(signal: &Signal, is_met: impl Fn(i64) -> bool) -> bool {
     // In this order, since a last store may have come just before the end.
     signal.pool().shared.is_abandoned(signal.get()) && !is_met(signal.get().load())
 }
 
 /// Whether the queue has come to a barrier packet that it will never pass.
-pub fn has_hopeless_barrier(ring: &Ring, pool: &Arc<SignalPool>) -> bool {
+pub fn is_at_impassable_barrier(ring: &Ring, pool: &Arc<SignalPool>) -> bool {
     let place = || ring.abi().read_dispatch_id.load(Acquire);
     let index = place();
     let words = ring.read(index).0;
     let (barrier, by_value): (Barrier, BarrierValue) = (transmute!(words), transmute!(words));
     let is_lost = |handle, mask: i64, wanted: Condition| {
         pool.share(SignalHandle(handle))
-            .is_some_and(|it| is_hopeless(&it, |value| wanted.holds(value & mask)))
+            .is_some_and(|it| cannot_be_met(&it, |value| wanted.holds(value & mask)))
     };
     let signals = barrier.dep_signal.into_iter().filter(|&handle| handle != 0);
     let lost: Vec<bool> = match barrier.header & 0xff {
@@ -69,38 +70,42 @@ pub fn has_hopeless_barrier(ring: &Ring, pool: &Arc<SignalPool>) -> bool {
     lost.contains(&true) && !has_another_way && place() == index
 }
 
-impl Library {
-    /// Reports accepted work as a GPU's failure if a signal of `after` is abandoned before it has
-    /// been zero. `name` is what the report calls the work, and `done` what that decrements.
-    pub fn report_if_abandoned(
-        &self,
-        name: &'static str,
-        gpu: GpuIndex,
-        after: &[Handle],
-        done: Option<Handle>,
-    ) -> Outcome {
-        for &handle in after {
-            if !self.signal(handle)?.is_shared() {
-                continue;
-            }
-            let signal = self.share_signal(handle)?;
-            let done = done.map(|it| self.share_signal(it)).transpose()?;
-            let progress = move || done.as_ref().map(|it| it.get().load());
-            let (at_first, mut pace) = (progress(), Pace::start());
-            let report = self.session.reporter();
-            self.session.monitor()?.watch(signal.clone(), move |value| {
-                // The GPU may have seen a zero that this thread missed.
-                if value == 0 || progress() < at_first {
-                    return Next::Done;
-                }
-                if !(pace.is_due() && is_hopeless(&signal, |value| value == 0)) {
-                    return Next::Wait;
-                }
-                let failure = Failure::abandoned(name, SharedSignals::abandonment());
-                report(gpu, &failure);
-                Next::Done
-            });
-        }
-        Ok(())
+/// Calls `submit`. If that accepts the work, it is reported as a GPU's failure should a signal of
+/// `after` be abandoned before it has been zero. `name` is what the report calls the work, and `done`
+/// what that decrements.
+#[inline(never)]
+pub fn submit_and_watch(
+    session: &Session,
+    (name, gpu): (&'static str, Option<GpuIndex>),
+    after: &[Handle],
+    done: Option<Handle>,
+    submit: impl FnOnce() -> Outcome,
+) -> Outcome {
+    let mut shared: Vec<_> = after.iter().map(|&it| share(session, it)).collect::<Outcome<_>>()?;
+    shared.retain(|signal| signal.get().is_shared());
+    if shared.is_empty() {
+        return submit();
     }
+    // Accepted work cannot be refused any more, so all that may fail comes first.
+    let (monitor, done) = (session.monitor()?, done.map(|it| share(session, it)).transpose()?);
+    let progress = move || done.as_ref().map(|it| it.get().load());
+    let at_first = progress();
+    submit()?;
+    for signal in shared {
+        let (progress, report, mut timer) =
+            (progress.clone(), session.reporter(), CheckTimer::start());
+        monitor.watch(signal.clone(), move |value| {
+            // The GPU may have seen a zero that this thread missed.
+            if value == 0 || progress() < at_first {
+                return Next::Done;
+            }
+            if !(timer.is_due() && cannot_be_met(&signal, |value| value == 0)) {
+                return Next::Wait;
+            }
+            let failure = Failure::abandoned(name, SharedSignals::abandonment());
+            report(gpu.unwrap_or(GpuIndex::FIRST), &failure);
+            Next::Done
+        });
+    }
+    Ok(())
 }
