@@ -43,7 +43,7 @@ unsafe impl Driver for Linux {
     }
 
     unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
-        // SAFETY: the caller vouches for the argument.
+        // SAFETY: the caller's argument, and any memory that it names, is valid for this request.
         check(unsafe { libc::ioctl(fd, request as libc::Ioctl, argument) })
     }
 

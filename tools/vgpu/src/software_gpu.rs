@@ -185,7 +185,7 @@ unsafe impl Driver for SoftwareGpu {
             // SAFETY: the caller owns what this replaces.
             return unsafe { Linux.mmap(mapping) };
         }
-        // SAFETY: likewise.
+        // SAFETY: the caller owns what this replaces.
         self.call(|system| unsafe { kernel::mmap(system, mapping) })
     }
 
@@ -194,7 +194,7 @@ unsafe impl Driver for SoftwareGpu {
             // SAFETY: the caller owns the range.
             return unsafe { Linux.munmap(address, length) };
         }
-        // SAFETY: likewise.
+        // SAFETY: the caller owns the range.
         self.call(|system| unsafe { kernel::munmap(system, address, length) })
     }
 }

@@ -6,7 +6,7 @@ use crate::launch::Launch;
 use crate::mode::Mode;
 use crate::row::{LANES, Row};
 use crate::target::Family;
-use crate::wave::{Activity, DIRT, Wave};
+use crate::wave::{Activity, GARBAGE, Wave};
 
 /// A work-group's place in the grid.
 #[derive(Clone, Copy)]
@@ -144,7 +144,7 @@ impl Wave {
     fn start_vgprs(&mut self, launch: &Launch, group: &Placement) {
         self.vgprs.clear();
         self.rows_per_half = usize::from(self.vgpr_count + self.accumulator_count) + 3;
-        self.vgprs.resize(self.rows_per_half * self.halves, Row::splat(DIRT));
+        self.vgprs.resize(self.rows_per_half * self.halves, Row::splat(GARBAGE));
 
         let first = self.index * launch.wave_size();
         let active = (group.items() - first).min(launch.wave_size());

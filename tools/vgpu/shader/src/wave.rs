@@ -9,7 +9,7 @@ use crate::mode::Mode;
 use crate::row::{LANES, Row, Rows};
 
 /// What fresh registers and LDS hold. As either half of an address it faults.
-pub(crate) const DIRT: u32 = 0xdead_beef;
+pub(crate) const GARBAGE: u32 = 0xdead_beef;
 
 /// Bits of the status register.
 pub(crate) mod status {
@@ -71,14 +71,14 @@ impl Default for Wave {
         Self {
             activity: Activity::Ended,
             pc: 0,
-            sgprs: [DIRT; 256],
+            sgprs: [GARBAGE; 256],
             scc: false,
             mode: Mode::default(),
             status: 0,
             trap_status: 0,
             inert_registers: [0; 3],
             trap: None,
-            flat_scratch: join(DIRT, DIRT),
+            flat_scratch: join(GARBAGE, GARBAGE),
             vgprs: Vec::new(),
             rows_per_half: 0,
             vgpr_count: 0,

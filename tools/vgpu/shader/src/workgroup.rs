@@ -3,7 +3,7 @@
 use crate::barrier::Barrier;
 use crate::execute::{Executor, Pause, Workspace};
 use crate::start::Placement;
-use crate::wave::{Activity, DIRT, Wave};
+use crate::wave::{Activity, GARBAGE, Wave};
 use crate::{Bus, CodeCache, Launch, Objection, Status};
 
 /// The most instructions that a wave runs before the next has a turn.
@@ -43,7 +43,7 @@ impl Workgroup {
         self.lds.clear();
         self.lds.resize(
             dispatch.lds_bytes.next_multiple_of(launch.design().lds_granule) as usize / 8,
-            u64::from(DIRT) * 0x1_0000_0001,
+            u64::from(GARBAGE) * 0x1_0000_0001,
         );
         self.group = Some((launch.clone(), placement));
         (self.next_wave, self.instructions) = (0, 0);

@@ -80,7 +80,7 @@ pub unsafe fn with_node<T>(
     path: *const c_char,
     serve: impl FnOnce(&Path, Node) -> io::Result<T>,
 ) -> Option<io::Result<T>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, and it is not null.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
     let path = Some(Path::new(OsStr::from_bytes(path.to_bytes()))).filter(|p| is_candidate(p))?;
     bypass::enter(|| {

@@ -29,6 +29,8 @@ pub(crate) use engine::Engines;
 pub(crate) use gpu::Gpu;
 pub(crate) use hardware::{Hardware, ObjectionHandler};
 pub(crate) use memory::AddressSpace;
+#[cfg(test)]
+pub(crate) use memory::Route;
 pub(crate) use seam::{
     Doorbell, Interrupt, InterruptHandler, Memory, PageTable, QueueKind, QueueSetup, Translation,
 };

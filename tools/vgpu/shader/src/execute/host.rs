@@ -183,7 +183,7 @@ impl Executor<'_> {
             return Ok(true);
         }
         for word in 0..bytes / 4 {
-            // SAFETY: so does each word.
+            // SAFETY: each word is aligned and lies in readable memory.
             let cell = unsafe { AtomicU32::from_ptr(host.cast::<u32>().add(word.into())) };
             self.wave.set_sgpr(first + word, cell.load(Acquire));
         }
@@ -217,7 +217,7 @@ impl Executor<'_> {
                 let old = cell.update(SeqCst, SeqCst, |old| (atomic.combine)(old, a, b));
                 (first[0][lane], first[1][lane]) = (old as u32, (old >> 32) as u32);
             } else {
-                // SAFETY: as above.
+                // SAFETY: the address is aligned, and lies in memory that allows atomics.
                 let cell = unsafe { AtomicU32::from_ptr(host.cast()) };
                 first[0][lane] =
                     cell.update(SeqCst, SeqCst, |old| (atomic.combine)(old.into(), a, b) as u32);
@@ -378,7 +378,7 @@ fn is_whole_pair(request: &Request, host: *mut u8) -> bool {
 /// For each lane of the request, `base` plus its place must be aligned to the access's size or to 4, and readable.
 unsafe fn load_direct(base: *mut u8, places: &Places, request: Request, rows: &mut [Row]) {
     let (lanes, stride) = (request.lanes, request.stride as usize);
-    // SAFETY: the caller promises alignment and access, and the 64-bit alignment is tested.
+    // SAFETY: the caller's places are aligned and readable, and pairs are tested for 64-bit alignment.
     unsafe {
         let word = |host: *mut u8| AtomicU32::from_ptr(host.cast()).load(Acquire);
         match (request.bytes, rows) {
@@ -415,7 +415,7 @@ unsafe fn load_direct(base: *mut u8, places: &Places, request: Request, rows: &m
 /// As for [`load_direct`], with writable memory.
 unsafe fn store_direct(base: *mut u8, places: &Places, request: Request, rows: &[Row]) {
     let (lanes, stride) = (request.lanes, request.stride as usize);
-    // SAFETY: the caller promises alignment and access, and the 64-bit alignment is tested.
+    // SAFETY: the caller's places are aligned and writable, and pairs are tested for 64-bit alignment.
     unsafe {
         let word = |host: *mut u8, value| AtomicU32::from_ptr(host.cast()).store(value, Release);
         match (request.bytes, rows) {
@@ -462,7 +462,7 @@ mod tests {
             });
             let mut rows = [Row::default(); 4];
             while !writer.is_finished() {
-                // SAFETY: likewise.
+                // SAFETY: the places lie in `memory`, which is all atomics.
                 unsafe { load_direct(base(), &places, request, &mut rows) };
                 let is_whole =
                     |lane| rows[0][lane] == rows[1][lane] && rows[2][lane] == rows[3][lane];

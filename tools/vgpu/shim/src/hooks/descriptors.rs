@@ -50,7 +50,7 @@ unsafe fn map(mut mapping: Mapping) -> Option<io::Result<*mut c_void>> {
     if mapping.flags & libc::MAP_ANONYMOUS != 0 {
         mapping.fd = -1;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller of `mmap` owns whatever a fixed mapping replaces.
     let serve = |gpu: &SoftwareGpu| unsafe { gpu.mmap(mapping) };
     with_device(mapping.fd, |gpu, _| serve(gpu)).or_else(|| {
         with_running(|gpu| {

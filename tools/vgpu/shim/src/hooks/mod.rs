@@ -130,7 +130,7 @@ fn answer<T: Outcome>(emulate: impl FnOnce() -> Option<io::Result<T>>) -> Option
     unsafe { pthread_setcancelstate(NOT_CANCELLABLE, &mut cancel_state) };
     // SAFETY: libc gives the address of this thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
-    // SAFETY: as above.
+    // SAFETY: this thread's `errno` can be read for as long as the thread lives.
     let mut code = unsafe { *errno };
     let outcome = panic::catch_unwind(AssertUnwindSafe(emulate))
         .unwrap_or_else(|_| end_process(EXIT_BROKEN, "the software GPU failed"));
@@ -140,9 +140,9 @@ fn answer<T: Outcome>(emulate: impl FnOnce() -> Option<io::Result<T>>) -> Option
             T::FAILED
         })
     });
-    // SAFETY: as above.
+    // SAFETY: this thread's `errno` can be written for as long as the thread lives.
     unsafe { *errno = code };
-    // SAFETY: likewise. If this unwinds, nothing here is left to drop.
+    // SAFETY: the pointer is valid for a write. If this unwinds, nothing here is left to drop.
     unsafe { pthread_setcancelstate(cancel_state, &mut cancel_state) };
     value
 }

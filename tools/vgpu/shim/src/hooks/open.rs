@@ -29,7 +29,7 @@ hooks! {
 ///
 /// `path` is null or a C string.
 unsafe fn descriptor(path: *const c_char, flags: c_int) -> Option<io::Result<c_int>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, as `with_node` needs.
     unsafe { with_node(path, |path, node| open_node(path, node, flags).map(OwnedFd::into_raw_fd)) }
 }
 
@@ -42,7 +42,7 @@ unsafe fn descriptor_at(
     flags: c_int,
     mode: libc::mode_t,
 ) -> Option<io::Result<c_int>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, as both calls need. `whole` is a C string.
     unsafe {
         relative::again(folder, path, |whole| libc::open(whole, flags, mode))
             .or_else(|| descriptor(path, flags))

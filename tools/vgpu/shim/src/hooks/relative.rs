@@ -61,7 +61,7 @@ pub unsafe fn again<T: Default + PartialOrd>(
     path: *const c_char,
     call: impl FnOnce(*const c_char) -> T,
 ) -> Option<io::Result<T>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, and it is not null.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
     let path = path.first().is_some_and(|&first| first != b'/').then(|| OsStr::from_bytes(path))?;
     let whole = folder_of(folder)?.join(path);

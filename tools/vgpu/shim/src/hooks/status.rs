@@ -63,7 +63,7 @@ unsafe fn store<T>(out: *mut T, status: Option<io::Result<T>>) -> Option<io::Res
         if out.is_null() {
             return failure(libc::EFAULT);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's `out` is valid for a write unless it is null, and it is not.
         unsafe { out.write(status) };
         Ok(0)
     }))
@@ -73,7 +73,7 @@ unsafe fn store<T>(out: *mut T, status: Option<io::Result<T>>) -> Option<io::Res
 ///
 /// `path` is null or a C string.
 unsafe fn of_path(path: *const c_char) -> Status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, as `with_node` needs.
     unsafe { with_node(path, |path, node| Ok(describe(path, &node))) }
 }
 
@@ -91,7 +91,7 @@ unsafe fn status_at(
     out: *mut libc::stat,
     flags: c_int,
 ) -> Option<io::Result<c_int>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string as `path`, and null or room for a `stat` as `out`.
     unsafe {
         relative::again(fd, path, |whole| libc::fstatat(fd, whole, out, flags))
             .or_else(|| store(out, of_either(fd, path, flags)))
@@ -102,7 +102,7 @@ unsafe fn status_at(
 ///
 /// `path` is null or a C string.
 unsafe fn of_either(fd: c_int, path: *const c_char, flags: c_int) -> Status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a C string, whose first byte is read only if it is not null.
     unsafe {
         let no_path = flags & libc::AT_EMPTY_PATH != 0 && (path.is_null() || *path == 0);
         if no_path { of_descriptor(fd) } else { of_path(path) }

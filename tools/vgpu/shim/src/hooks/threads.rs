@@ -35,7 +35,8 @@ unsafe fn spawn(
     start: Start,
 ) -> io::Result<c_int> {
     let start = Box::into_raw(Box::new(start));
-    // SAFETY: the caller's promise. `start` goes to the new thread, if there is one.
+    // SAFETY: the caller's `thread` and `options` are valid for `pthread_create`.
+    // `start` goes to the new thread, if there is one.
     unsafe {
         let error = libc::pthread_create(thread, options, run_bypassed, start.cast());
         if error != 0 {

@@ -34,7 +34,7 @@ const EARLY_HEADER_TIME: Duration = Duration::from_millis(20);
 const RECLAIM_SCRATCH: i64 = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum Phase {
     Running,
     AwaitingScratch,
     /// A dispatch is using scratch that must be given back when it ends.
@@ -47,7 +47,7 @@ enum State {
 pub(super) struct AqlEngine {
     /// The address of the `amd_queue_t`.
     descriptor: u64,
-    state: State,
+    phase: Phase,
     /// The index after the last packet that a doorbell has covered.
     limit: u64,
     next: Option<Packet>,
@@ -83,7 +83,7 @@ impl AqlEngine {
     pub fn new(context: &Context<'_>) -> Result<Self, Stop> {
         let queue = Self {
             descriptor: descriptor::find(context)?,
-            state: State::Running,
+            phase: Phase::Running,
             limit: 0,
             next: None,
             in_flight: VecDeque::with_capacity(MAX_IN_FLIGHT),
@@ -163,7 +163,7 @@ impl AqlEngine {
         }
         let is_quiet = self.published < self.completed && self.completed_at.elapsed() > LAG_TIME;
         let lag = if is_quiet { 0 } else { LAG };
-        if self.state != State::AwaitingScratch {
+        if self.phase != Phase::AwaitingScratch {
             self.publish(context, self.completed.saturating_sub(lag))?;
         }
         Ok(progressed)
@@ -310,21 +310,21 @@ impl AqlEngine {
 
     /// Moves on from a stall whose end has come (S1, S7).
     fn resume(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
-        self.state = match self.state {
-            State::AwaitingScratch
+        self.phase = match self.phase {
+            Phase::AwaitingScratch
                 if signal::value(context, self.inactive_signal(context)?)? == 0 =>
             {
-                State::Running
+                Phase::Running
             }
-            State::BorrowingScratch if self.in_flight.is_empty() => {
+            Phase::BorrowingScratch if self.in_flight.is_empty() => {
                 log!(context.hardware, "scratch-return {context}");
                 signal::set(context, self.inactive_signal(context)?, RECLAIM_SCRATCH)?;
-                State::ReturningScratch
+                Phase::ReturningScratch
             }
-            State::ReturningScratch
+            Phase::ReturningScratch
                 if !self.has_property(context, QueueProperties::USE_SCRATCH_ONCE)? =>
             {
-                State::Running
+                Phase::Running
             }
             _ => return Ok(false),
         };
@@ -344,7 +344,7 @@ impl AqlEngine {
     }
 
     fn start_next(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
-        if self.state != State::Running || self.in_flight.len() == MAX_IN_FLIGHT {
+        if self.phase != Phase::Running || self.in_flight.len() == MAX_IN_FLIGHT {
             return Ok(false);
         }
         let Some(mut packet) =
@@ -365,7 +365,7 @@ impl AqlEngine {
                 if packet.uses_scratch()
                     && self.has_property(context, QueueProperties::USE_SCRATCH_ONCE)?
                 {
-                    self.state = State::BorrowingScratch;
+                    self.phase = Phase::BorrowingScratch;
                 }
                 packet.job = Some(job);
             }
@@ -445,13 +445,13 @@ impl AqlEngine {
         self.publish(context, if may_lag { lagging } else { self.completed })?;
         count(&context.hardware.counters.scratch_requests, 1);
         log!(context.hardware, "scratch-request {context} value={request:#x}");
-        self.state = State::AwaitingScratch;
+        self.phase = Phase::AwaitingScratch;
         scratch::check_no_reclaim(context, self.descriptor)?;
         signal::set(context, self.inactive_signal(context)?, request)
     }
 
     fn fail(&mut self, context: &Context<'_>, error: PacketError) -> Result<(), Stop> {
-        self.state = State::Failed;
+        self.phase = Phase::Failed;
         self.publish(context, self.completed)?;
         count(&context.hardware.counters.queue_errors, 1);
         log!(context.hardware, "packet-error {context} {error:x?}");

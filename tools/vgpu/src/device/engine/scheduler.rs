@@ -117,13 +117,13 @@ impl Progress {
 }
 
 #[derive(Default)]
-struct State {
+struct Jobs {
     jobs: VecDeque<Progress>,
     spares: Vec<Workgroup>,
 }
 
 #[derive(Default)]
-pub(super) struct Scheduler(Mutex<State>);
+pub(super) struct Scheduler(Mutex<Jobs>);
 
 impl Scheduler {
     /// Puts a job ahead of the earlier ones of its queue, so that a missing barrier bit shows.
@@ -146,7 +146,7 @@ impl Scheduler {
     }
 
     pub fn take(&self, gpus: &[Arc<Gpu>]) -> Option<Runner> {
-        let State { jobs, spares } = &mut *self.0.lock();
+        let Jobs { jobs, spares } = &mut *self.0.lock();
         let mut progress =
             jobs.remove(jobs.iter().position(|job| job.is_ready(gpus) && job.is_unpaused())?)?;
         progress.turns = progress.turns.wrapping_add(1);
@@ -171,7 +171,7 @@ impl Scheduler {
     }
 
     pub fn put_back(&self, runner: Runner, outcome: Outcome) {
-        let State { jobs, spares } = &mut *self.0.lock();
+        let Jobs { jobs, spares } = &mut *self.0.lock();
         let Some(place) = jobs.iter().position(|progress| Arc::ptr_eq(&progress.job, &runner.job))
         else {
             return;

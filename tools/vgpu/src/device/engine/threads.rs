@@ -91,8 +91,8 @@ impl Threads {
     /// Gets one more thread to work, if the host has a core for it.
     pub fn add_worker(&self, help: impl FnOnce() + Send + 'static) {
         let pool = &mut *self.pool.lock();
-        let is_awake = self.wake_poller.notify_one() || self.wake_helper.notify_one();
-        if !is_awake
+        let woke_one = self.wake_poller.notify_one() || self.wake_helper.notify_one();
+        if !woke_one
             && pool.handles.len() < pool.limit
             && !self.is_stopping()
             && pool.spawn(self.leave_cores, help).is_err()

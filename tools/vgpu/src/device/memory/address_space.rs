@@ -19,9 +19,8 @@ use crate::report::{Fault, FaultCause};
 const PROBE: u64 = 64 << 10;
 
 /// How an engine reaches memory.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
-    #[default]
     ThroughL2,
     /// It misses stores that waves have not released.
     AroundL2,
@@ -52,12 +51,27 @@ impl<Table: PageTable + ?Sized> AddressSpace<Table> {
 
     /// The translation of `address`, if it allows the access.
     pub fn lookup(&self, address: u64, write: bool) -> Result<Translation, Fault> {
-        let found = self.page_table.find(address).or_else(|| self.page_table.retry(address));
-        let found = found.ok_or(Fault { address, cause: FaultCause::NotPresent })?;
-        if write && !found.writable {
-            return Err(Fault { address, cause: FaultCause::ReadOnly });
+        self.with_translation(address, write, |found| Ok(found.clone()))
+    }
+
+    /// Lends it where the page table put it. Moving it costs a copy of short rows a third more time.
+    fn with_translation<R>(
+        &self,
+        address: u64,
+        write: bool,
+        using: impl FnOnce(&Translation) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        let mut found = self.page_table.find(address);
+        if found.is_none() {
+            found = self.page_table.retry(address);
         }
-        Ok(found)
+        match &found {
+            None => Err(Fault { address, cause: FaultCause::NotPresent }),
+            Some(found) if write && !found.writable => {
+                Err(Fault { address, cause: FaultCause::ReadOnly })
+            }
+            Some(found) => using(found),
+        }
     }
 
     /// Whether all of `range` is mapped without a retry, and passes `test`.
@@ -118,23 +132,24 @@ impl<Table: PageTable + ?Sized> AddressSpace<Table> {
         let mut done = 0;
         while done < bytes {
             let address = start + done;
-            let found = self.lookup(address, write)?;
-            let piece = address..address + (bytes - done).min(found.range.end - address);
-            if !is_present(&found, &piece, write) {
-                let missing = |&at: &u64| !is_present(&found, &(at..at + 1), write);
-                let mut pages = (host::page_floor(address)..piece.end).step_by(PAGE as usize);
-                let address = pages.find(missing).unwrap_or(address).max(address);
-                return Err(Fault { address, cause: FaultCause::NotPresent });
-            }
-            let (host, cached) = (found.host_range(&piece), self.is_cached(&found));
-            if cached && (write || route == Route::ThroughL2) {
-                self.l2.write_back(&host);
-            }
-            visit(host.start as *mut u8, done as usize, (piece.end - address) as usize)?;
-            if cached && write {
-                self.l2.snoop(&host);
-            }
-            done += piece.end - address;
+            done += self.with_translation(address, write, |found| {
+                let piece = address..address + (bytes - done).min(found.range.end - address);
+                if !is_present(found, &piece, write) {
+                    let missing = |&at: &u64| !is_present(found, &(at..at + 1), write);
+                    let mut pages = (host::page_floor(address)..piece.end).step_by(PAGE as usize);
+                    let address = pages.find(missing).unwrap_or(address).max(address);
+                    return Err(Fault { address, cause: FaultCause::NotPresent });
+                }
+                let (host, cached) = (found.host_range(&piece), self.is_cached(found));
+                if cached && (write || route == Route::ThroughL2) {
+                    self.l2.write_back(&host);
+                }
+                visit(host.start as *mut u8, done as usize, (piece.end - address) as usize)?;
+                if cached && write {
+                    self.l2.snoop(&host);
+                }
+                Ok(piece.end - address)
+            })?;
         }
         Ok(())
     }

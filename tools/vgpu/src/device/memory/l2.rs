@@ -89,7 +89,7 @@ impl CachedPage {
 }
 
 #[derive(Default)]
-struct State {
+struct Contents {
     copies: BTreeMap<u64, CachedPage>,
     /// How many more pages get a copy.
     room: usize,
@@ -97,7 +97,7 @@ struct State {
 }
 
 #[derive(Default)]
-pub(crate) struct L2(Mutex<State>);
+pub(crate) struct L2(Mutex<Contents>);
 
 impl L2 {
     /// A wave's view of the host address `address`, which lies in `buffer`: the part of the buffer that
@@ -112,17 +112,17 @@ impl L2 {
         address: u64,
         write: bool,
     ) -> (Range<u64>, u64) {
-        let state = &mut *self.0.lock();
+        let contents = &mut *self.0.lock();
         let page = page_floor(address);
-        if state.room > 0 && !state.copies.contains_key(&page) {
-            state.room -= 1;
-            state
+        if contents.room > 0 && !contents.copies.contains_key(&page) {
+            contents.room -= 1;
+            contents
                 .copies
-                .insert(page, CachedPage { refreshed: state.dispatch, ..CachedPage::of(page) });
+                .insert(page, CachedPage { refreshed: contents.dispatch, ..CachedPage::of(page) });
         }
-        let Some(copy) = state.copies.get_mut(&page) else {
-            let below = state.copies.range(buffer.start..page).next_back();
-            let above = state.copies.range(page..buffer.end).next();
+        let Some(copy) = contents.copies.get_mut(&page) else {
+            let below = contents.copies.range(buffer.start..page).next_back();
+            let above = contents.copies.range(page..buffer.end).next();
             let start = below.map_or(buffer.start, |(page, _)| page + PAGE);
             return (start..above.map_or(buffer.end, |(page, _)| *page), start);
         };
@@ -130,9 +130,9 @@ impl L2 {
         if write && copy.read_lines != 0 {
             (copy.read_lines, copy.refreshed) = (0, 0);
         }
-        if copy.refreshed != state.dispatch {
+        if copy.refreshed != contents.dispatch {
             copy.refresh(page);
-            copy.refreshed = state.dispatch;
+            copy.refreshed = contents.dispatch;
         }
         copy.written |= write;
         if !copy.written {
@@ -148,8 +148,8 @@ impl L2 {
 
     /// Lets the next pages that waves touch into the cache.
     pub fn make_room(&mut self) {
-        let state = self.0.get_mut();
-        if state.copies.len() + PAGES_PER_DISPATCH > CAPACITY {
+        let contents = self.0.get_mut();
+        if contents.copies.len() + PAGES_PER_DISPATCH > CAPACITY {
             self.forget(&(0..u64::MAX));
         }
         self.0.get_mut().room = PAGES_PER_DISPATCH;

@@ -15,6 +15,7 @@ pub(crate) enum Memory {
 }
 
 /// GPU addresses that lead to contiguous memory, and have the same rights.
+#[derive(Clone)]
 pub(crate) struct Translation {
     pub range: Range<u64>,
     /// Where the emulator finds the first byte of `range`.

@@ -10,7 +10,7 @@ use super::offsets::{Window, buffer_offset};
 use crate::device::Doorbell;
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::kernel::memory::{Backing, Entry, Gpu, Pages};
-use crate::kernel::state::buffer::{Buffer, Kind, copies};
+use crate::kernel::state::buffer::{Buffer, BufferKind, copies};
 use crate::kernel::state::process::{LOWEST_ADDRESS, Process, lowest_free};
 use crate::kernel::system::System;
 use crate::machine::KfdVersion;
@@ -32,10 +32,10 @@ fn check_room(
     system: &System,
     process: &Process,
     gpu: &Gpu,
-    kind: Kind,
+    kind: BufferKind,
     bytes: u64,
 ) -> Result<(), Errno> {
-    let is_gtt = kind == Kind::Gtt || gpu.card.vram_is_gtt;
+    let is_gtt = kind == BufferKind::Gtt || gpu.card.vram_is_gtt;
     let room = if is_gtt { free_gtt(system, process) } else { free_vram(process, gpu) };
     ensure(bytes <= room, libc::ENOMEM)
 }
@@ -51,24 +51,26 @@ fn free_gtt(system: &System, process: &Process) -> u64 {
 }
 
 /// Whether `gpu` has a way to a buffer that was allocated with `owner` (M13).
-fn is_within_reach(gpu: &Gpu, owner: &Gpu, kind: Kind) -> bool {
+fn is_within_reach(gpu: &Gpu, owner: &Gpu, kind: BufferKind) -> bool {
     let by_pcie = gpu.card.reaches_by_pcie(owner.index, &owner.card);
     let is_near = gpu.card.package == owner.card.package || by_pcie;
     match kind {
-        Kind::Gtt | Kind::Userptr => true,
-        Kind::Vram => is_near || owner.card.vram_is_gtt || gpu.card.shares_a_hive_with(&owner.card),
-        Kind::Doorbells | Kind::Registers => is_near,
+        BufferKind::Gtt | BufferKind::Userptr => true,
+        BufferKind::Vram => {
+            is_near || owner.card.vram_is_gtt || gpu.card.shares_a_hive_with(&owner.card)
+        }
+        BufferKind::Doorbells | BufferKind::Registers => is_near,
     }
 }
 
 /// The first of these flags decides (M1).
-fn kind(flags: AllocFlags) -> Option<Kind> {
+fn kind(flags: AllocFlags) -> Option<BufferKind> {
     let kinds = [
-        (AllocFlags::VRAM, Kind::Vram),
-        (AllocFlags::GTT, Kind::Gtt),
-        (AllocFlags::USERPTR, Kind::Userptr),
-        (AllocFlags::DOORBELL, Kind::Doorbells),
-        (AllocFlags::MMIO_REMAP, Kind::Registers),
+        (AllocFlags::VRAM, BufferKind::Vram),
+        (AllocFlags::GTT, BufferKind::Gtt),
+        (AllocFlags::USERPTR, BufferKind::Userptr),
+        (AllocFlags::DOORBELL, BufferKind::Doorbells),
+        (AllocFlags::MMIO_REMAP, BufferKind::Registers),
     ];
     kinds.into_iter().find(|&(flag, _)| flags.contains(flag)).map(|(_, kind)| kind)
 }
@@ -82,9 +84,9 @@ pub(super) fn allocate(
     ensure(args.size != 0, libc::EINVAL)?;
     let is_svm = |start: u64| process.svm.overlaps(&(start..start.saturating_add(args.size)));
     ensure(args.va_addr == 0 || !is_svm(args.va_addr), libc::EADDRINUSE)?;
-    let checks_pages = kind == Some(Kind::Userptr) && options.kfd >= KfdVersion::V1_17;
+    let checks_pages = kind == Some(BufferKind::Userptr) && options.kfd >= KfdVersion::V1_17;
     ensure(!(checks_pages && is_svm(args.mmap_offset)), libc::EADDRINUSE)?;
-    let public_vram = kind == Some(Kind::Vram) && args.flags.contains(AllocFlags::PUBLIC);
+    let public_vram = kind == Some(BufferKind::Vram) && args.flags.contains(AllocFlags::PUBLIC);
     ensure(!(public_vram && system.gpu_by_id(args.gpu_id)?.chip.has_small_bar), libc::EINVAL)?;
     let gpu = system.bound_gpu(process, args.gpu_id, libc::ENODEV)?;
     let kind = kind.ok_or(libc::EINVAL)?;
@@ -93,7 +95,7 @@ pub(super) fn allocate(
     ensure(bytes < ADDRESS_LIMIT, libc::ENOMEM)?;
 
     let pages = match kind {
-        Kind::Vram => {
+        BufferKind::Vram => {
             check_room(system, process, gpu, kind, bytes)?;
             let is_free = |it: &mut Arc<Backing>| it.bytes() == bytes && Arc::strong_count(it) == 1;
             let freed = process.freed_vram.extract_if(.., is_free).next();
@@ -105,25 +107,25 @@ pub(super) fn allocate(
             count(&system.counters.live_vram_bytes, bytes);
             Pages::Vram(backing, gpu.index)
         }
-        Kind::Gtt => {
+        BufferKind::Gtt => {
             check_room(system, process, gpu, kind, bytes)?;
             let backing = process.allocate_pages(bytes)?;
             process.gtt_used += bytes;
             Pages::Driver(backing)
         }
-        Kind::Userptr => user_pages(system, gpu, args.mmap_offset, bytes)?,
-        Kind::Doorbells => {
+        BufferKind::Userptr => user_pages(system, gpu, args.mmap_offset, bytes)?,
+        BufferKind::Doorbells => {
             ensure(args.size == Doorbell::slice_bytes(&gpu.chip), libc::EINVAL)?;
             Pages::Driver(process.doorbells(gpu)?)
         }
-        Kind::Registers => {
+        BufferKind::Registers => {
             ensure(args.size == PAGE, libc::EINVAL)?;
             ensure(!options.no_hdp && !gpu.chip.is_legacy(), libc::ENOMEM)?;
             Pages::Driver(process.registers(gpu)?)
         }
     };
 
-    if kind == Kind::Registers {
+    if kind == BufferKind::Registers {
         args.mmap_offset = Window::Registers.offset(gpu.id);
     } else if let Some(backing) = pages.backing() {
         args.mmap_offset = buffer_offset(backing);
@@ -167,7 +169,7 @@ pub(super) fn free(
     ensure(buffer.mapped == 0, libc::EBUSY)?;
     match buffer.kind {
         _ if buffer.imported => {}
-        Kind::Vram => {
+        BufferKind::Vram => {
             process.per_gpu[buffer.owner].vram_used -= buffer.bytes;
             uncount(&system.counters.live_vram_bytes, buffer.bytes);
             if system.options().fast && buffer.bytes <= LARGEST_REUSED {
@@ -176,8 +178,8 @@ pub(super) fn free(
                 process.freed_vram.truncate(MOST_REUSED);
             }
         }
-        Kind::Gtt => process.gtt_used -= buffer.bytes,
-        Kind::Userptr | Kind::Doorbells | Kind::Registers => {}
+        BufferKind::Gtt => process.gtt_used -= buffer.bytes,
+        BufferKind::Userptr | BufferKind::Doorbells | BufferKind::Registers => {}
     }
     process.buffers.remove(&args.handle);
     uncount(&system.counters.live_buffers, 1);
@@ -276,7 +278,7 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
     if !is_within_reach(gpu, &system.gpus[buffer.owner], buffer.kind) {
         // The kernel skips this check for such an APU.
         ensure(gpu.card.vram_is_gtt, libc::EINVAL)?;
-        if buffer.kind == Kind::Vram {
+        if buffer.kind == BufferKind::Vram {
             let message = "is mapped on an APU that has no link to it, and so leaves VRAM";
             system.stop(gpu, objection!("M13", "the buffer at {range:#x?} {message}"));
         }

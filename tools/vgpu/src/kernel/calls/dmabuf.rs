@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 
 use super::buffers;
 use crate::host::{self, Errno, ensure, errno_of};
-use crate::kernel::state::buffer::{Buffer, COHERENCE_FLAGS, Kind};
+use crate::kernel::state::buffer::{Buffer, BufferKind, COHERENCE_FLAGS};
 use crate::kernel::state::gem::Object;
 use crate::kernel::state::process::Process;
 use crate::kernel::system::System;
@@ -101,7 +101,7 @@ pub(super) fn export(
 ) -> Result<(), Errno> {
     let buffer = process.buffers.get(&args.handle).ok_or(libc::EINVAL)?;
     let backing = buffer.pages.backing().ok_or(libc::EPERM)?.clone();
-    if matches!(buffer.kind, Kind::Doorbells | Kind::Registers) {
+    if matches!(buffer.kind, BufferKind::Doorbells | BufferKind::Registers) {
         let gpu = &system.gpus[buffer.owner];
         return Err(system.not_emulated(gpu, "exporting doorbells or registers"));
     }
@@ -139,7 +139,7 @@ pub(super) fn import(
     let is_native = object.owner == owner;
     ensure(is_native || system.options().kfd >= KfdVersion::V1_17, libc::EINVAL)?;
     // Another GPU's memory is as GTT to the one that imports it.
-    let kind = if object.is_vram() && is_native { Kind::Vram } else { Kind::Gtt };
+    let kind = if object.is_vram() && is_native { BufferKind::Vram } else { BufferKind::Gtt };
     let buffer = Buffer {
         kind,
         flags: object.flags & COHERENCE_FLAGS | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE,

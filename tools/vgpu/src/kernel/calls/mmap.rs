@@ -10,7 +10,7 @@ use super::offsets::{Window, buffer_offset};
 use super::svm;
 use crate::host::{self, Errno, PAGE, ensure, errno_of};
 use crate::kernel::memory::Backing;
-use crate::kernel::state::buffer::Kind;
+use crate::kernel::state::buffer::BufferKind;
 use crate::kernel::state::files::OpenFile;
 use crate::kernel::state::process::Process;
 use crate::kernel::system::System;
@@ -131,7 +131,7 @@ fn device_pages(
     let backing = process
         .buffers
         .values()
-        .filter(|buffer| buffer.owner == gpu && buffer.kind != Kind::Registers)
+        .filter(|buffer| buffer.owner == gpu && buffer.kind != BufferKind::Registers)
         .filter_map(|buffer| buffer.pages.backing())
         .find(|backing| is_asked_for(backing))
         .ok_or(libc::EINVAL)?;

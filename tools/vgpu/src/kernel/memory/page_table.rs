@@ -129,6 +129,7 @@ mod tests {
     use kfd_sys::{Driver, Linux, Mapping};
 
     use super::*;
+    use crate::device::Route;
     use crate::kernel::memory::Arena;
     use crate::report::{Fault, FaultCause};
 
@@ -170,7 +171,7 @@ mod tests {
             );
         }
         space.fill(BASE + PAGE - 3, 6, [1, 2, 3, 4]).unwrap();
-        space.copy(BASE + PAGE - 4, BASE, 8, Default::default()).unwrap();
+        space.copy(BASE + PAGE - 4, BASE, 8, Route::ThroughL2).unwrap();
         assert_eq!(space.read(BASE), Ok([0u8, 1, 2, 3, 4, 1, 2, 0]));
         assert_eq!(space.read::<u64>(BASE + 2 * PAGE - 4).unwrap_err().address, BASE + 2 * PAGE);
         assert_eq!(space.read::<u64>(u64::MAX).unwrap_err().address, u64::MAX);

@@ -11,7 +11,7 @@ pub(crate) const COHERENCE_FLAGS: AllocFlags =
     AllocFlags::COHERENT.union(AllocFlags::UNCACHED).union(AllocFlags::EXT_COHERENT);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum BufferKind {
     Vram,
     Gtt,
     Userptr,
@@ -20,7 +20,7 @@ pub(crate) enum Kind {
 }
 
 pub(crate) struct Buffer {
-    pub kind: Kind,
+    pub kind: BufferKind,
     pub flags: AllocFlags,
     /// The index of the GPU that it was allocated with.
     pub owner: usize,
