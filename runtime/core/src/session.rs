@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kfd_sys::Linux;
 
 use crate::context::{Context, Hooks, QueueNotifier};
-use crate::driver::Connection;
+use crate::driver::{Connection, ParentOnly};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::machine::GpuIndex;
@@ -23,7 +23,8 @@ use crate::transfer::{Place, Transfers};
 /// made from a session must be dropped before it.
 pub struct Session {
     gpus: Vec<Gpu>,
-    transfers: Arc<Transfers>,
+    /// It keeps everything else alive, so a forked child tears down nothing of its parent's.
+    transfers: ParentOnly<Arc<Transfers>>,
     context: Arc<Context>,
 }
 
@@ -64,7 +65,7 @@ impl Session {
         let gpu = |(number, &index)| Gpu::new(transfers.clone(), index, number);
         Self {
             gpus: context.visible.gpus.iter().enumerate().map(gpu).collect(),
-            transfers,
+            transfers: ParentOnly::new(context.connection.kfd.fork_mark(), transfers),
             context,
         }
     }

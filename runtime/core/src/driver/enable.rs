@@ -30,9 +30,6 @@ impl Enabled {
 
 impl Drop for Enabled {
     fn drop(&mut self) {
-        if self.0.kfd.is_inherited() {
-            return;
-        }
         let mut runtimes = self.0.enabled_runtimes.lock();
         *runtimes -= 1;
         if *runtimes == 0 {

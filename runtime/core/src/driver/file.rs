@@ -94,11 +94,15 @@ impl DriverFile {
         Ok(())
     }
 
+    /// # Safety
+    ///
+    /// As for [`Self::call`], and `arguments` is as long as `request` says.
     unsafe fn request(&self, name: &str, request: u32, arguments: &mut [u8]) -> Result<()> {
         self.check_owner()?;
         let mut first_failure = None;
         loop {
-            // SAFETY: the caller's promise.
+            // SAFETY: `arguments` is the request's own struct, and the caller keeps valid whatever its
+            // addresses name.
             let result =
                 unsafe { self.driver.ioctl(self.fd, request, arguments.as_mut_ptr().cast()) };
             tracing::trace!(?result, "ioctl {name}");

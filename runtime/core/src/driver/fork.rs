@@ -1,12 +1,14 @@
 //! Tells a forked child from its parent without a system call, also after a raw `clone` (P3).
 
-use std::io;
+use std::ffi::c_void;
 use std::mem::ManuallyDrop;
+use std::num::NonZero;
 use std::ops::{Deref, DerefMut};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
 
 /// A page that holds 1, and that the kernel wipes in a child. Clones share the page.
 #[derive(Clone)]
@@ -18,27 +20,29 @@ pub struct ForkMark {
 
 // SAFETY: the page is written once, before it is shared.
 unsafe impl Send for ForkMark {}
-// SAFETY: as above.
+// SAFETY: threads that share it only read the page.
 unsafe impl Sync for ForkMark {}
 
-struct Page(usize);
+struct Page(NonNull<c_void>);
+
+// SAFETY: any thread may unmap it.
+unsafe impl Send for Page {}
+// SAFETY: nothing can be done with a shared one.
+unsafe impl Sync for Page {}
 
 impl ForkMark {
-    pub fn new() -> Result<Self> {
-        let failed = |call| Error::system(call, io::Error::last_os_error());
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    pub(crate) fn new() -> Result<Self> {
+        let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: a new anonymous mapping affects nothing else.
-        let page = unsafe { libc::mmap(ptr::null_mut(), 1, protection, flags, -1, 0) };
-        let page = NonNull::new(page)
-            .filter(|_| page != libc::MAP_FAILED)
-            .ok_or_else(|| failed("mmap"))?;
-        let mark = Self { flag: page.cast(), _page: Arc::new(Page(page.as_ptr() as usize)) };
-        // SAFETY: the page is ours and writable.
-        if unsafe { libc::madvise(page.as_ptr(), 1, libc::MADV_WIPEONFORK) } != 0 {
-            return Err(failed("madvise"));
+        let page = unsafe {
+            mmap_anonymous(None, NonZero::<usize>::MIN, protection, MapFlags::MAP_PRIVATE)
         }
-        // SAFETY: as above.
+        .map_err(|cause| Error::system("mmap", cause))?;
+        let mark = Self { flag: page.cast(), _page: Arc::new(Page(page)) };
+        // SAFETY: the advice changes only a child's copy of the page.
+        unsafe { madvise(page, 1, MmapAdvise::MADV_WIPEONFORK) }
+            .map_err(|cause| Error::system("madvise", cause))?;
+        // SAFETY: the page is writable, and not yet shared.
         unsafe { mark.flag.write(1) };
         Ok(mark)
     }
@@ -64,7 +68,7 @@ fn refusal() -> Error {
 impl Drop for Page {
     fn drop(&mut self) {
         // SAFETY: this owns the page.
-        unsafe { libc::munmap(self.0 as *mut _, 1) };
+        _ = unsafe { munmap(self.0, 1) };
     }
 }
 

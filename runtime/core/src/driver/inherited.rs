@@ -10,25 +10,30 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+
 use std::fs::File;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::ptr;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::pages::{HUGE_PAGE, READ_WRITE, page_size};
+use super::pages::{HUGE_PAGE, start_of};
+use crate::machine::topology::host;
 use crate::report::log;
 use crate::sync::{MutexGuard, ProcessLock};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{self, MRemapFlags, MapFlags, MmapAdvise, ProtFlags};
+use nix::sys::resource::{Resource, getrlimit};
+
+const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
 
 /// What one fork copies at most, which takes some tens of milliseconds.
 const MOST_COPIED: usize = 32 << 20;
 
 /// The order of copying: by size, and then from the newest. Blocks, whose pieces are reused, are
 /// among the first.
-type Rank = (usize, Reverse<u64>);
-type Buffers = BTreeMap<Rank, Buffer>;
+type CopyOrder = (usize, Reverse<u64>);
+type Buffers = BTreeMap<CopyOrder, Buffer>;
 
 static BUFFERS: ProcessLock<Buffers> = ProcessLock::new();
 
@@ -48,36 +53,29 @@ struct Buffer {
 
 /// A buffer's place among those that a child gets.
 pub struct Inherited {
-    rank: Rank,
+    order: CopyOrder,
     is_read_by_child: Arc<AtomicBool>,
 }
 
 /// A file of zeros. There is none if the process is out of descriptors, or may not make so long a
 /// file. A file would also escape the kernel's refusal of more memory than the machine has.
 pub(super) fn new_file(length: usize) -> Option<File> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it writes the struct.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    // SAFETY: sysconf has no preconditions.
-    let ram = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
-    if length as u64 > limit.rlim_cur.min(ram) {
+    let (longest_file, _) = getrlimit(Resource::RLIMIT_FSIZE).ok()?;
+    if length as u64 > longest_file.min(host::total_memory()) {
         return None;
     }
-    // SAFETY: the name ends with a zero.
-    let fd = unsafe { libc::memfd_create(c"hsa-host-pool".as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new.
-    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
+    let file = File::from(memfd_create(c"hsa-host-pool", MFdFlags::MFD_CLOEXEC).ok()?);
     file.set_len(length as u64).ok().map(|()| file)
 }
 
 /// It is inaccessible, so that neither `mlockall` nor a core dump copies its pages.
 fn map_privately(file: &File, length: usize) -> Option<usize> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
+    let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
     // SAFETY: it replaces no mapping.
     let start =
-        unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_NONE, flags, file.as_raw_fd(), 0) };
-    let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
-    advise(start, length, libc::MADV_DONTFORK);
+        unsafe { mman::mmap(None, NonZero::new(length)?, ProtFlags::PROT_NONE, flags, file, 0) };
+    let start = start.ok()?.as_ptr() as usize;
+    advise(start, length, MmapAdvise::MADV_DONTFORK);
     Some(start)
 }
 
@@ -92,11 +90,11 @@ impl Inherited {
             // SAFETY: the child's handler makes only system calls.
             unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         }
-        let rank = (length.max(HUGE_PAGE), Reverse(COUNT.fetch_add(1, Relaxed)));
-        let inherited = Self { rank, is_read_by_child: Arc::default() };
+        let order = (length.max(HUGE_PAGE), Reverse(COUNT.fetch_add(1, Relaxed)));
+        let inherited = Self { order, is_read_by_child: Arc::default() };
         let private = file.and_then(|file| map_privately(file, length));
         let is_read_by_child = inherited.is_read_by_child.clone();
-        BUFFERS.lock().insert(rank, Buffer { address, length, private, is_read_by_child });
+        BUFFERS.lock().insert(order, Buffer { address, length, private, is_read_by_child });
         inherited
     }
 
@@ -111,27 +109,27 @@ impl Inherited {
 impl Drop for Inherited {
     fn drop(&mut self) {
         // A child starts with an empty list.
-        let buffer = BUFFERS.lock().remove(&self.rank);
+        let buffer = BUFFERS.lock().remove(&self.order);
         if let Some(Buffer { private: Some(private), length, .. }) = buffer {
             // SAFETY: only the list knew of this mapping.
-            unsafe { libc::munmap(private as *mut c_void, length) };
+            _ = unsafe { mman::munmap(start_of(private), length) };
         }
     }
 }
 
-fn advise(address: usize, length: usize, advice: c_int) -> bool {
+fn advise(address: usize, length: usize, advice: MmapAdvise) -> bool {
     // SAFETY: the range is a listed buffer's. Only its private mapping is ever told to drop pages.
-    unsafe { libc::madvise(address as *mut c_void, length, advice) == 0 }
+    unsafe { mman::madvise(start_of(address), length, advice) }.is_ok()
 }
 
-fn protect(address: usize, length: usize, protection: c_int) -> bool {
+fn protect(address: usize, length: usize, protection: ProtFlags) -> bool {
     // SAFETY: the range is a listed buffer's. In the parent it is the private one, which is unused.
-    unsafe { libc::mprotect(address as *mut c_void, length, protection) == 0 }
+    unsafe { mman::mprotect(start_of(address), length, protection) }.is_ok()
 }
 
 impl Buffer {
     /// The shared mapping goes along, so that nothing else takes its addresses in the child.
-    fn advise_both(&self, advice: c_int) {
+    fn advise_both(&self, advice: MmapAdvise) {
         for start in [self.address].into_iter().chain(self.private) {
             advise(start, self.length, advice);
         }
@@ -140,36 +138,36 @@ impl Buffer {
     fn copy(&self) -> bool {
         self.private.is_some_and(|start| {
             // SAFETY: it changes no contents. Locked pages could not be dropped again.
-            unsafe { libc::munlock(start as *const c_void, self.length) };
+            _ = unsafe { mman::munlock(start_of(start), self.length) };
             protect(start, self.length, READ_WRITE)
-                && advise(start, self.length, libc::MADV_POPULATE_WRITE)
+                && advise(start, self.length, MmapAdvise::MADV_POPULATE_WRITE)
         })
     }
 
     fn drop_copy(&self) {
         if let Some(start) = self.private {
-            protect(start, self.length, libc::PROT_NONE);
-            advise(start, self.length, libc::MADV_DONTNEED);
+            protect(start, self.length, ProtFlags::PROT_NONE);
+            advise(start, self.length, MmapAdvise::MADV_DONTNEED);
         }
     }
 
     fn make_private(&self) {
         let Self { address, length, .. } = *self;
         let is_moved = self.private.is_some_and(|start| {
-            let (from, to) = (start as *mut c_void, address as *mut c_void);
-            let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+            let (from, to) = (start_of(start), start_of(address));
+            let flags = MRemapFlags::MREMAP_MAYMOVE | MRemapFlags::MREMAP_FIXED;
             protect(start, length, READ_WRITE)
                 // SAFETY: what replaces the buffer has its contents, and the child has one thread.
-                && unsafe { libc::mremap(from, length, length, flags, to) } == to
+                && unsafe { mman::mremap(from, length, length, flags, Some(to)) }.is_ok()
         });
         if !is_moved {
-            protect(address, length, libc::PROT_READ);
+            protect(address, length, ProtFlags::PROT_READ);
         }
     }
 }
 
 /// Each buffer, and whether it is among those that a fork copies.
-fn with_verdicts(buffers: &Buffers) -> impl Iterator<Item = (&Buffer, bool)> {
+fn with_whether_copied(buffers: &Buffers) -> impl Iterator<Item = (&Buffer, bool)> {
     buffers.values().scan(0, |total, buffer| {
         *total += buffer.length;
         Some((buffer, *total <= MOST_COPIED))
@@ -180,12 +178,12 @@ extern "C" fn before_fork() {
     static HAS_SAID: AtomicBool = AtomicBool::new(false);
     let buffers = BUFFERS.lock();
     let mut uncopied = 0;
-    for (buffer, fits) in with_verdicts(&buffers) {
+    for (buffer, fits) in with_whether_copied(&buffers) {
         if !(fits && buffer.copy()) {
             buffer.is_read_by_child.store(true, Relaxed);
             uncopied += buffer.length;
         }
-        buffer.advise_both(libc::MADV_DOFORK);
+        buffer.advise_both(MmapAdvise::MADV_DOFORK);
     }
     if uncopied != 0 && !HAS_SAID.swap(true, Relaxed) {
         log::say(format_args!(
@@ -199,8 +197,8 @@ extern "C" fn before_fork() {
 
 extern "C" fn in_parent() {
     let Some(buffers) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
-    for (buffer, fits) in with_verdicts(&buffers) {
-        buffer.advise_both(libc::MADV_DONTFORK);
+    for (buffer, fits) in with_whether_copied(&buffers) {
+        buffer.advise_both(MmapAdvise::MADV_DONTFORK);
         if fits {
             buffer.drop_copy();
         }

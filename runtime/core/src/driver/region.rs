@@ -1,6 +1,5 @@
 //! Ranges of addresses. A GPU address is reserved for the CPU too, so nothing else takes it (V2).
 
-use super::inherited;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -10,10 +9,13 @@ use kfd_sys::Mapping;
 
 use super::connection::Connection;
 use super::file::DriverFile;
-use super::inherited::Inherited;
+use super::inherited::{self, Inherited};
 use super::low_addresses::{FULL_LIMIT, Zone};
-use super::pages::{HUGE_PAGE, READ_WRITE, page_size};
+use super::pages::{HUGE_PAGE, page_size, start_of};
 use crate::error::{Error, Result};
+use nix::sys::mman::{MmapAdvise, madvise};
+
+const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 /// A reserved range. Unless its address was given, at least a page that is never mapped follows it,
 /// so that an overrun faults.
@@ -164,7 +166,7 @@ impl Region {
             None => self.map(READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0),
         }?;
         self.ask_for_huge_pages();
-        self.advise(libc::MADV_DONTFORK)?;
+        self.advise(MmapAdvise::MADV_DONTFORK)?;
         // SAFETY: it has just been mapped so, and this drops the entry before it changes that.
         let list = || unsafe { Inherited::new(self.address, self.length, file.as_ref()) };
         self.inherited = inherited.then(list);
@@ -181,7 +183,7 @@ impl Region {
     fn ask_for_huge_pages(&self) {
         if self.length >= HUGE_PAGE {
             // Only a hint, which kernels without transparent huge pages refuse.
-            _ = self.advise(libc::MADV_HUGEPAGE);
+            _ = self.advise(MmapAdvise::MADV_HUGEPAGE);
         }
     }
 
@@ -194,14 +196,14 @@ impl Region {
     /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
     pub fn map_device(&mut self, device: &DriverFile, offset: u64) -> Result<()> {
         self.map(READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;
-        self.advise(libc::MADV_DONTFORK)
+        self.advise(MmapAdvise::MADV_DONTFORK)
     }
 
     /// As [`Self::map_device`], for a dmabuf from `offset` on (I2).
     pub fn map_dmabuf(&mut self, fd: c_int, offset: u64, writable: bool) -> Result<()> {
         let protection = if writable { READ_WRITE } else { libc::PROT_READ };
         self.map(protection, libc::MAP_SHARED, fd, offset)?;
-        self.advise(libc::MADV_DONTFORK)
+        self.advise(MmapAdvise::MADV_DONTFORK)
     }
 
     /// Takes away what is mapped, and keeps the addresses.
@@ -227,12 +229,10 @@ impl Region {
             .map_err(|cause| Error::system("mmap", cause))
     }
 
-    fn advise(&self, advice: c_int) -> Result<()> {
+    fn advise(&self, advice: MmapAdvise) -> Result<()> {
         // SAFETY: this owns the range, and the advice given here keeps its contents.
-        match unsafe { libc::madvise(self.address as *mut c_void, self.length, advice) } {
-            0 => Ok(()),
-            _ => Err(Error::system("madvise", io::Error::last_os_error())),
-        }
+        unsafe { madvise(start_of(self.address), self.length, advice) }
+            .map_err(|cause| Error::system("madvise", cause))
     }
 
     /// Makes dropping it free the memory and keep the addresses, so that a stale pointer always faults.

@@ -1,7 +1,8 @@
 //! The words through which a kernel knows an image (L7). Pure.
 
 use super::format::Format;
-use super::layout::{Description, Geometry, Layout, Unsupported};
+use super::geometry::Geometry;
+use super::layout::{Description, Layout, Unsupported};
 use crate::machine::Generation;
 use crate::machine::Generation::{Gfx8, Gfx9, Gfx10_1, Gfx10_3, Gfx11, Gfx12};
 

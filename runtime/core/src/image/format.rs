@@ -1,7 +1,7 @@
 //! HSA's image formats: which exist, what the GPU calls them, and how a colour becomes an element.
 
 use self::Number::{Float, Sint, Snorm, Srgb, Uint, Unorm};
-use super::layout::Geometry;
+use super::geometry::Geometry;
 use crate::machine::Generation;
 
 /// How a component's bits stand for a number, with the code of gfx8 and gfx9.

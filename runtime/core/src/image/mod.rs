@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod format;
+mod geometry;
 mod layout;
 mod sampler;
 mod slots;
@@ -9,7 +10,8 @@ mod transfer;
 
 pub use descriptor::foreign_layout;
 pub use format::Format;
-pub use layout::{ALIGNMENT, Description, Geometry, ImageRegion, Layout, Unsupported};
+pub use geometry::Geometry;
+pub use layout::{ALIGNMENT, Description, ImageRegion, Layout, Unsupported};
 pub use sampler::{Addressing, Sampler};
 pub use slots::{DescriptorSlot, DescriptorSlots};
 pub use transfer::Image;

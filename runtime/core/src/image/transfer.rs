@@ -1,6 +1,7 @@
 //! Imports, exports, copies and clears. Each waits for its end.
 
-use super::layout::{ALIGNMENT, Geometry, ImageRegion, Layout};
+use super::geometry::Geometry;
+use super::layout::{ALIGNMENT, ImageRegion, Layout};
 use crate::context::Pitched;
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;

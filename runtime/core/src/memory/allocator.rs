@@ -474,7 +474,7 @@ impl Allocation {
 #[inline]
 unsafe fn clear_if_host(Placement { address, bytes, pool }: Placement) {
     if pool.location == Location::Host && bytes <= LARGEST_PIECE {
-        // SAFETY: the caller's promise, and it is mapped for the CPU.
+        // SAFETY: nobody but the caller knows of the allocation, and host memory is mapped for the CPU.
         unsafe { (address as *mut u8).write_bytes(0, bytes) };
     }
 }

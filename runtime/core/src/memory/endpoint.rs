@@ -62,8 +62,7 @@ extern "C" fn close_in_child() {
 }
 
 pub fn own_user() -> u32 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::geteuid() }
+    nix::unistd::geteuid().as_raw()
 }
 
 fn address(id: u64) -> nix::Result<UnixAddr> {

@@ -118,6 +118,9 @@ impl Locks {
         Ok(gpu_address)
     }
 
+    /// # Safety
+    ///
+    /// The GPUs may read and write the pages.
     unsafe fn open_in_place(
         &self,
         pages: &Range<u64>,

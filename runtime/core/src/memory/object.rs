@@ -318,11 +318,13 @@ impl BufferObject {
 impl Drop for BufferObject {
     fn drop(&mut self) {
         let kfd = self.kfd();
+        // A forked child may own one, and must not wait for a lock that its parent held.
         if kfd.is_inherited() {
             return;
         }
-        // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
         let free = |it: &DriverBuffer| {
+            // SAFETY: no GPU reaches the object any more, and a CPU mapping keeps its own reference.
+
             unsafe { kfd.call(&mut FreeMemory { handle: it.handle.0 }) }.is_ok()
         };
         let unmapped = self.unmap().is_ok();

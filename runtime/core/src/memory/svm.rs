@@ -111,7 +111,7 @@ impl Svm {
             SvmAttribute { kind, value }
         };
         let mut list: Vec<_> = changes.iter().map(encode).collect();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller lets the GPUs do with the pages what the changes allow.
         unsafe { self.connection.kfd.svm(svm_op::SET_ATTR, &pages, &mut list) }
             .map_err(explain(&pages))
     }
@@ -159,7 +159,7 @@ impl Svm {
         // The answer passes over pages without attributes, so saying it again covers those.
         reach != Reach::None
             && (!write || found.clear.contains(SvmFlags::GPU_RO))
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller lets this GPU use the pages, and it is given no more than it had.
             && unsafe { self.change(pages, &[Change::Reach(gpu.index, reach)]) }.is_ok()
     }
 }

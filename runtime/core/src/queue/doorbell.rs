@@ -60,7 +60,7 @@ impl Doorbell {
     #[inline]
     pub unsafe fn ring(self, value: u64) {
         if self.legacy_queue != 0 {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller says that the queue exists, and that its packets are safe to run.
             return unsafe { self.ring_legacy(value.wrapping_add(1)) };
         }
         device_store_fence();
@@ -69,6 +69,10 @@ impl Doorbell {
     }
 
     /// The lock is in the queue's struct, because kernels that submit take it too.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::ring`], and the doorbell is a legacy one.
     #[inline(never)]
     unsafe fn ring_legacy(self, end: u64) {
         // SAFETY: the queue exists, keeps its GPU's doorbells mapped, and is all atomics.

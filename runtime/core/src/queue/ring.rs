@@ -26,7 +26,7 @@ pub(super) struct Slot {
     rest: [AtomicU64; 7],
 }
 
-/// A view of a queue's ring and indices.
+/// The addresses of a queue's packets, indices and doorbell. The queue owns that memory.
 pub struct Ring {
     slots: u64,
     packets: u64,
@@ -62,7 +62,7 @@ impl Ring {
 
     #[inline]
     pub fn abi(&self) -> &amd::Queue {
-        // SAFETY: the contract of `new`, and the struct is all atomics.
+        // SAFETY: whoever made this keeps the struct mapped, and it is all atomics.
         unsafe { &*(self.abi as *const amd::Queue) }
     }
 
@@ -76,7 +76,7 @@ impl Ring {
 
     #[inline]
     pub(super) fn slot(&self, index: u64) -> &Slot {
-        // SAFETY: the contract of `new`, and the index is wrapped.
+        // SAFETY: whoever made this keeps `packets` slots mapped, and the index is wrapped.
         unsafe { &*(self.slots as *const Slot).add((index & (self.packets - 1)) as usize) }
     }
 
@@ -114,6 +114,7 @@ impl Ring {
     /// # Safety
     ///
     /// The caller is the slot's only producer, there is room for `index`, and the packet is safe to run.
+    /// The addresses in [`Self::abi`] are still those that the queue was given.
     #[inline]
     pub unsafe fn write(&self, index: u64, packet: Packet) {
         // SAFETY: the caller promises that the slot is free and its own.
@@ -151,6 +152,7 @@ impl Ring {
     /// # Safety
     ///
     /// The caller has written this packet's body, the write index is past it, and it is safe to run.
+    /// The addresses in [`Self::abi`] are still those that the queue was given.
     #[inline]
     pub unsafe fn write_header(&self, index: u64, header: Header) {
         self.slot(index).header.store(header.0, Ordering::Release);

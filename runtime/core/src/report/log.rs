@@ -75,8 +75,8 @@ pub fn start() {
 /// Writes a line to standard error, in one piece.
 pub fn say(line: impl fmt::Display) {
     let line = format!("hsa: {line}\n");
-    // SAFETY: it reads the line. Not `std`'s stream, whose lock a fork can leave held for good.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    // Only the stream's descriptor is used, since a fork can leave its lock held for good.
+    _ = nix::unistd::write(std::io::stderr(), line.as_bytes());
 }
 
 /// As [`say`], unless `said` is set, which it is afterwards.
@@ -106,8 +106,7 @@ impl Subscriber for Printer {
     }
 
     fn event(&self, event: &Event<'_>) {
-        // SAFETY: gettid has no preconditions.
-        let thread = unsafe { libc::gettid() };
+        let thread = nix::unistd::gettid();
         let seconds = self.start.elapsed().as_secs_f64();
         let mut line = format!("[{seconds:.6} {thread} {}]", event.metadata().level());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {

@@ -52,7 +52,7 @@ impl FreeSlots {
             let rest = match top {
                 BUSY => return None,
                 EMPTY => EMPTY,
-                // SAFETY: the promise made to `push`.
+                // SAFETY: whoever pushed the slot said that it outlives this.
                 _ => unsafe { &*(top as *const Slot) }.next_free.load(Ordering::Relaxed),
             };
             head.store(rest, Ordering::Release);
@@ -78,7 +78,7 @@ mod tests {
                 let slot = unsafe { &*(address as *const Slot) };
                 assert_eq!(slot.owners.fetch_add(1, Ordering::Relaxed), 0);
                 slot.owners.store(0, Ordering::Relaxed);
-                // SAFETY: as above.
+                // SAFETY: this thread popped it, so it is on no stack.
                 unsafe { free.push(slot) };
             }
         };

@@ -38,7 +38,7 @@ pub fn prepare_to_store(address: u64) {
         target_arch = "x86_64" => unsafe {
             std::arch::asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
         },
-        // SAFETY: as above.
+        // SAFETY: a prefetch changes nothing, and never faults.
         target_arch = "aarch64" => unsafe {
             std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
         },

@@ -207,6 +207,10 @@ impl Shared {
 
     /// Notes the pageable ends that the program has opened to the GPU, by a lock or as shared
     /// virtual memory. Their pages may be in VRAM, from where the CPU's copying would take them.
+    ///
+    /// # Safety
+    ///
+    /// The GPU may read the source and write the destination.
     #[inline(never)]
     unsafe fn find_opened_ends(&self, request: &mut Request, preferred: Option<GpuIndex>) {
         let Some(gpu) = request.owners().next().or(preferred) else { return };

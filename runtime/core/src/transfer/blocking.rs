@@ -39,12 +39,6 @@ pub struct Transfers {
 
 impl Drop for Transfers {
     fn drop(&mut self) {
-        if self.context.connection.kfd.is_inherited() {
-            return std::mem::forget((
-                std::mem::take(&mut self.queues),
-                std::mem::take(&mut self.engines),
-            ));
-        }
         // These are the session's last queues.
         self.engines.clear();
         self.queues.clear();
@@ -142,7 +136,8 @@ impl Transfers {
     ///
     /// Both boxes are valid, and nothing else uses the destination.
     pub unsafe fn copy(&self, request: &Request) -> Result<()> {
-        // SAFETY: the caller's promise about the boxes is each of these calls' requirement.
+        // SAFETY: the caller keeps both boxes valid and the destination unused, which is all that
+        // these calls need.
         unsafe {
             if request.extent.is_empty() || self.try_directly(request)? {
                 return Ok(());
@@ -246,6 +241,10 @@ impl Transfers {
 
     /// The same copy, with its pageable end opened to the GPU that owns the other, if that pays.
     /// It is refused for read-only memory on some kernels, and staging then serves.
+    ///
+    /// # Safety
+    ///
+    /// The GPU may use the pageable box, which stays mapped while the pin lives.
     unsafe fn open_pageable_end(&self, request: &Request) -> Option<(Request, Option<Pinned>)> {
         let gpu = &self.context.connection.gpus[request.owners().next()?];
         let mut opened = request.clone();

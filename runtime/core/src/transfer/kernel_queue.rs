@@ -147,7 +147,10 @@ impl KernelQueue {
         self.queue.gpu().chip.family.most_groups_across
     }
 
-    /// `next_index` is the locked position's.
+    /// # Safety
+    ///
+    /// `next_index` is the locked position's. The job's memory and the signals stay valid until it
+    /// is done.
     unsafe fn push(
         &self,
         next_index: &mut u64,
@@ -165,7 +168,8 @@ impl KernelQueue {
             })?;
             let packet = make(index);
             tracing::trace!(target: log::AQL, "{}, packet {index}: {:x?}", self.queue.gpu(), packet.0);
-            // SAFETY: the lock makes this the only producer, and the caller vouches for the rest.
+            // SAFETY: the lock makes this the only producer, and there is room, and the caller keeps
+            // what the packet names.
             unsafe {
                 ring.write(index, packet);
                 ring.publish(index + 1);

@@ -41,11 +41,15 @@ pub(super) unsafe fn copy<'a>(
         change(unsafe { std::slice::from_raw_parts_mut(first, extent.total_bytes() as usize) });
         emptying = Some(Request { to: request.to.at(corner), from: half, extent });
     }
-    // SAFETY: as for the other legs.
+    // SAFETY: the leg lies in the last half that was filled, and in the caller's destination.
     unsafe { move_together([None, emptying], &start) }
 }
 
 /// It waits for each GPU that has started, even if the other fails.
+///
+/// # Safety
+///
+/// The boxes of each leg are valid, and nothing else uses its destination.
 unsafe fn move_together<'a>(
     legs: [Option<Request>; 2],
     start: impl Fn(&Request) -> Option<Result<Started<'a>>>,

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::nodes::Node;
 use super::records::{Bank, Cache, Properties};
+use nix::unistd::{SysconfVar, sysconf};
 
 /// Where distributions and AMD's own packages put libdrm's table of product names.
 const NAME_TABLES: [&str; 2] =
@@ -57,6 +58,16 @@ pub fn cpu_name() -> Option<String> {
     })
 }
 
+/// One of the counts that every Linux host has.
+pub(crate) fn count(name: SysconfVar) -> u64 {
+    sysconf(name).ok().flatten().unwrap_or(1) as u64
+}
+
+/// The size of the host's memory, in bytes.
+pub(crate) fn total_memory() -> u64 {
+    count(SysconfVar::_PHYS_PAGES) * count(SysconfVar::PAGE_SIZE)
+}
+
 /// The memory that programs can still take without swapping, in bytes.
 pub fn available_memory() -> Option<u64> {
     lines("/proc/meminfo").find_map(|line| {
@@ -67,15 +78,12 @@ pub fn available_memory() -> Option<u64> {
 
 /// A node for the whole host, for a topology in which no CPU's can be read.
 pub fn stand_in_cpu() -> Node {
-    // SAFETY: sysconf has no preconditions.
-    let system = |name| unsafe { libc::sysconf(name) }.max(1) as u64;
-    let size_in_bytes = system(libc::_SC_PHYS_PAGES) * system(libc::_SC_PAGESIZE);
-    let cpu_cores_count = system(libc::_SC_NPROCESSORS_ONLN) as u32;
+    let cpu_cores_count = count(SysconfVar::_NPROCESSORS_ONLN) as u32;
     Node {
         id: 0,
         gpu_id: 0,
         properties: Properties { cpu_cores_count, ..Properties::default() },
-        banks: vec![Bank { size_in_bytes, ..Bank::default() }],
+        banks: vec![Bank { size_in_bytes: total_memory(), ..Bank::default() }],
     }
 }
 

@@ -6,15 +6,16 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+
 use std::path::{Path, PathBuf};
-use std::ptr::NonNull;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::record::{Numbers, Record};
 use crate::time;
+use memmap2::{MmapOptions, MmapRaw};
 
 /// Names the folder in which a process makes its ring.
 pub const FOLDER_VARIABLE: &str = "HSA_TRACE_FOLDER";
@@ -28,7 +29,7 @@ const PAUSE_WHEN_FULL: Duration = Duration::from_micros(200);
 
 /// The positions count words, and never wrap. A record is its text's length, numbers and text.
 #[repr(C)]
-struct Ring {
+struct RecordRing {
     written: AtomicU64,
     _apart: [AtomicU64; 15],
     read: AtomicU64,
@@ -39,28 +40,19 @@ fn record_words(text_bytes: usize) -> u64 {
     (size_of::<u64>() + size_of::<Numbers>() + text_bytes).div_ceil(8) as u64
 }
 
-struct Mapping(NonNull<Ring>);
+struct MappedRing(MmapRaw);
 
-// SAFETY: a ring is all atomics.
-unsafe impl Send for Mapping {}
-
-impl Mapping {
+impl MappedRing {
     fn new(file: &File) -> io::Result<Self> {
-        if file.metadata()?.len() != size_of::<Ring>() as u64 {
+        if file.metadata()?.len() != size_of::<RecordRing>() as u64 {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
-        // SAFETY: it makes a new mapping, wherever there is room.
-        let address = unsafe {
-            libc::mmap(std::ptr::null_mut(), size_of::<Ring>(), access, libc::MAP_SHARED, fd, 0)
-        };
-        let ring = NonNull::new(address.cast()).filter(|_| address != libc::MAP_FAILED);
-        ring.map(Self).ok_or_else(io::Error::last_os_error)
+        MmapOptions::new().len(size_of::<RecordRing>()).map_raw(file).map(Self)
     }
 
-    fn ring(&self) -> &Ring {
-        // SAFETY: it is mapped, and any bytes are a valid ring.
-        unsafe { self.0.as_ref() }
+    fn ring(&self) -> &RecordRing {
+        // SAFETY: the mapping is as long as a ring, which is all atomics, so any bytes are valid.
+        unsafe { &*self.0.as_ptr().cast() }
     }
 
     fn word(&self, position: u64) -> &AtomicU64 {
@@ -68,15 +60,8 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: nothing borrows it any more.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Ring>()) };
-    }
-}
-
 pub struct Writer {
-    mapping: Mapping,
+    mapping: MappedRing,
     folder: PathBuf,
 }
 
@@ -86,13 +71,9 @@ impl Writer {
         let file = File::create_new(&path)?;
         file.lock()?;
         // On a full disk, a store to a hole in the file would be a bus error.
-        // SAFETY: it touches no memory.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size_of::<Ring>() as i64) } {
-            0 => {}
-            errno => return Err(io::Error::from_raw_os_error(errno)),
-        }
+        nix::fcntl::posix_fallocate(&file, 0, size_of::<RecordRing>() as i64)?;
         // The mapping keeps the file open, and so locked, whatever descriptors the program closes.
-        let mapping = Mapping::new(&file)?;
+        let mapping = MappedRing::new(&file)?;
         fs::rename(&path, path.with_extension(EXTENSION))?;
         Ok(Self { mapping, folder: folder.to_owned() })
     }
@@ -145,14 +126,14 @@ impl Folder {
             let file = File::options().read(true).write(true).open(&path);
             fs::remove_file(&path)?;
             let file = file?;
-            Ok(Reader { mapping: Mapping::new(&file)?, file, position: 0 })
+            Ok(Reader { mapping: MappedRing::new(&file)?, file, position: 0 })
         };
         Ok(paths.into_iter().map(open).collect())
     }
 }
 
 pub struct Reader {
-    mapping: Mapping,
+    mapping: MappedRing,
     file: File,
     position: u64,
 }
