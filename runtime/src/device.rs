@@ -51,7 +51,7 @@ impl Device {
 
     /// The number of compute units.
     pub fn compute_units(&self) -> u32 {
-        self.gpu().shape.compute_units
+        self.gpu().counts.compute_units
     }
 
     /// The size of its memory in bytes.

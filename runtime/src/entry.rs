@@ -166,7 +166,7 @@ impl Entry {
             max_groups_across: gpu.chip.family.most_groups_across,
             max_scratch_bytes: gpu.chip.family.scratch.max_wave_bytes()
                 / kernel.descriptor.wavefront_size(),
-            max_lds_bytes: gpu.shape.lds_bytes,
+            max_lds_bytes: gpu.counts.lds_bytes,
             apertures: gpu.apertures,
             address: module.loaded.image.address + kernel.offset,
             descriptor: kernel.descriptor,

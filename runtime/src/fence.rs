@@ -100,7 +100,7 @@ impl FenceFuture {
             let _old = std::mem::replace(&mut *lock(stored), new);
             return Ok(());
         }
-        let monitor = self.fence.origin.runtime.session().monitor()?;
+        let monitor = self.fence.origin.runtime.session().event_thread()?;
         let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
         let point = self.fence.point();
         monitor.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {

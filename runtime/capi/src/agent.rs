@@ -42,7 +42,7 @@ struct GpuFacts {
 }
 
 pub fn gpu_handle(index: GpuIndex) -> Handle {
-    Handle::new(Kind::Agent, (index.place() as u64) << 1 | 1, 0)
+    Handle::new(Kind::Agent, (index.get() as u64) << 1 | 1, 0)
 }
 
 impl Agents {

@@ -18,7 +18,7 @@ use crate::transfer::{Place, Request, Transfers};
 /// A GPU of a session. Any thread may call anything here. Its fixed facts are its [`Adapter`]'s.
 pub struct Gpu {
     transfers: Arc<Transfers>,
-    shared: Arc<GpuContext>,
+    gpu_context: Arc<GpuContext>,
     number: usize,
 }
 
@@ -27,19 +27,19 @@ impl Deref for Gpu {
 
     #[inline]
     fn deref(&self) -> &Adapter {
-        &self.shared
+        &self.gpu_context
     }
 }
 
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shared.adapter().fmt(f)
+        self.gpu_context.adapter().fmt(f)
     }
 }
 
 impl Gpu {
     pub(crate) fn new(transfers: Arc<Transfers>, index: GpuIndex, number: usize) -> Self {
-        Self { shared: transfers.gpu(index).clone(), transfers, number }
+        Self { gpu_context: transfers.gpu(index).clone(), transfers, number }
     }
 
     /// The number by which users know it: its place in [`crate::Session::gpus`].
@@ -50,17 +50,17 @@ impl Gpu {
 
     /// What it is reported as, and what users' code objects must suit (L2).
     pub fn shown_target(&self) -> TargetId {
-        self.shared.context.visible.target(self)
+        self.gpu_context.context.visible.target(self)
     }
 
     /// The size of its memory.
     pub fn total_bytes(&self) -> u64 {
-        self.total_memory(&self.shared.context.connection)
+        self.total_memory(&self.gpu_context.context.connection)
     }
 
     /// How much of its memory could still be allocated.
     pub fn available_bytes(&self) -> Result<u64> {
-        let context = &self.shared.context;
+        let context = &self.gpu_context.context;
         let mut spare = context.memory.spare_bytes(Location::Gpu(self.index));
         if self.chip.is_apu {
             spare += context.memory.spare_bytes(Location::Host);
@@ -70,7 +70,7 @@ impl Gpu {
 
     /// Allocates from its own memory. The contents are unspecified.
     pub fn allocate(&self, usage: Usage, bytes: usize) -> Result<Allocation> {
-        self.shared
+        self.gpu_context
             .context
             .memory
             .allocate(Pool { location: Location::Gpu(self.index), usage }, bytes)
@@ -126,12 +126,12 @@ impl Gpu {
 
     /// Puts code into its memory, ready to run.
     pub fn load(&self, object: CodeObject<'_>, imports: Imports) -> Result<LoadedCode> {
-        LoadedCode::on_gpu(&self.transfers, &self.shared, object, imports)
+        LoadedCode::on_gpu(&self.transfers, &self.gpu_context, object, imports)
     }
 
     pub fn create_queue(&self, options: QueueOptions) -> Result<ComputeQueue> {
         self.transfers.prepare(self)?;
-        let queue = ComputeQueue::create(&self.shared, options)?;
+        let queue = ComputeQueue::create(&self.gpu_context, options)?;
         if self.cu_limit().is_some() {
             let mask = self.cu_mask(None).map_err(|error| error.context("HSA_CU_MASK"))?;
             queue.set_cu_mask(&mask.words)?;
@@ -145,26 +145,26 @@ impl Gpu {
     }
 
     fn cu_limit(&self) -> Option<&[u32]> {
-        self.shared.context.config.cu_masks.get(&self.number).map(Vec::as_slice)
+        self.gpu_context.context.config.cu_masks.get(&self.number).map(Vec::as_slice)
     }
 
     /// The kernels that copy and fill, for a caller that puts them into a queue of its own.
     pub fn builtins(&self) -> Result<&Builtins> {
-        Ok(&self.shared.traps()?.builtins)
+        Ok(&self.gpu_context.traps()?.builtins)
     }
 
     /// The address of the registers that flush the CPU's writes to VRAM, if it has them (D8).
     pub fn hdp_registers(&self) -> Option<u64> {
-        self.shared.hdp_registers()
+        self.gpu_context.hdp_registers()
     }
 
     /// Should precede the work whose ticks [`Self::system_time`] is given.
     pub fn start_clock(&self) -> Result<()> {
-        self.shared.start_clock()
+        self.gpu_context.start_clock()
     }
 
     /// Translates its ticks into the time of [`crate::time::now`].
     pub fn system_time<const N: usize>(&self, ticks: [u64; N]) -> Result<[u64; N]> {
-        self.shared.clock.translate(&self.shared.context.connection, self, ticks)
+        self.gpu_context.clock.translate(&self.gpu_context.context.connection, self, ticks)
     }
 }

@@ -1,4 +1,4 @@
-//! Everything that lives from a start of the runtime to its shutdown.
+//! Everything that lives from a start to its shutdown.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::signal::{Notify, SignalPool, Watcher};
 use crate::sync::{ProcessLock, rank};
 use crate::transfer::{Place, Transfers};
 
-/// A running runtime. Any thread may call anything here.
+/// All that lives from a start of the runtime to its shutdown. Any thread may call anything here.
 ///
 /// A [`Connection`] serves one session after another, and never two at once. The queues that were
 /// made from a session must be dropped before it.
@@ -92,8 +92,8 @@ impl Session {
     }
 
     /// The event thread. What it is given to run must not wait for a GPU.
-    pub fn monitor(&self) -> Result<&Watcher> {
-        self.context.monitor()
+    pub fn event_thread(&self) -> Result<&Watcher> {
+        self.context.event_thread()
     }
 
     /// Has each queue that the runtime makes for itself announced, before its next use.

@@ -71,7 +71,7 @@ impl HostCalls {
         let doorbell = session.signals().create(0, Notify::Interrupt)?;
         let thread = Watcher::start("hsa-host-calls", session.signals(), ())?;
         let (address, mailbox): (_, Box<dyn Send + Sync>) = if can_call_host(device)? {
-            let waves = gpu.shape.compute_units * gpu.node.waves_per_cu();
+            let waves = gpu.counts.compute_units * gpu.node.waves_per_cu();
             let mailbox = Arc::new(Mailbox::new(session, waves as usize, doorbell.clone())?);
             let (messages, last_words) = (Messages::default(), last_words.clone());
             let mut server = Server { heap: heap.clone(), messages, last_words };

@@ -310,7 +310,7 @@ impl Batch<'_> {
         let shared = &self.device.runtime().0;
         // A program that only ever waits on the GPU would otherwise never reuse these signals.
         shared.retired.sweep();
-        let monitor = shared.session.monitor()?;
+        let monitor = shared.session.event_thread()?;
         let gate = shared.session.signals().create(1, Notify::Never)?;
         // SAFETY: the next line keeps the signal.
         unsafe { self.stream.stage_barrier(gate.handle()) }?;

@@ -105,7 +105,7 @@ fn of_gpu(
     let properties = &gpu.node.properties;
     let vram = || gpu.node.bank(false).cloned().unwrap_or_default();
     // The scratch descriptor's size field has 32 bits (S5).
-    let most_scratch = u64::from(gpu.shape.xccs) << 32;
+    let most_scratch = u64::from(gpu.counts.xccs) << 32;
     answer!(attribute, value, {
         0 NAME => padded::<63>(agent.name(session)),
         1 VENDOR_NAME => padded::<63>("AMD"),
@@ -113,22 +113,22 @@ fn of_gpu(
         // As in ROCr, a chip without images has their bit too. HIP has no pitch alignment otherwise.
         20 EXTENSIONS => mask(&EXTENSIONS),
         0xA001 CACHELINE_SIZE => agent.caches(session)?.line_bytes(),
-        0xA002 COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
+        0xA002 COMPUTE_UNIT_COUNT => gpu.counts.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
         0xA007 MEMORY_WIDTH => vram().width,
         0xA008 MEMORY_MAX_FREQUENCY => vram().mem_clk_max,
-        0xA00C NUM_SHADER_ENGINES => gpu.shape.shader_engines,
+        0xA00C NUM_SHADER_ENGINES => gpu.counts.shader_engines,
         0xA00E HDP_FLUSH => gpu.hdp_registers().map_or([0; 2], |page| {
             [mmio::HDP_MEM_FLUSH_CNTL, mmio::HDP_REG_FLUSH_CNTL].map(|offset| page + offset as u64)
         }),
         0xA010 COOPERATIVE_QUEUES => properties.num_gws != 0,
         0xA011 UUID => *terminated(gpu.node.uuid().as_deref().unwrap_or("GPU-XX")),
         0xA013 SVM_DIRECT_HOST_ACCESS => gpu.node.has_capability(Capabilities::FLAGS_COHERENTHOSTACCESS),
-        0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.shape.compute_units,
+        0xA014 COOPERATIVE_COMPUTE_UNIT_COUNT => gpu.counts.compute_units,
         0xA015 MEMORY_AVAIL => gpu.available_bytes()?,
         0xA016 TIMESTAMP_FREQUENCY => gpu_clock::gpu_frequency(gpu)?,
         0xA107 ASIC_FAMILY_ID => gpu.device_info()?.family,
-        0xA111 NUM_XCC => gpu.shape.xccs,
+        0xA111 NUM_XCC => gpu.counts.xccs,
         0xA113 NEAREST_CPU => nearest_cpu(session, agents, agent)?.handle,
         // The header's value for the flag is 1, and clients use that as the bit's number.
         0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags.contains(IdsFlags::FUSION)) << 1,

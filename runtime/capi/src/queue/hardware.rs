@@ -48,7 +48,7 @@ impl HardwareQueue {
     pub(super) fn collect_error(&self, session: &Session) {
         const LIMIT: Duration = Duration::from_secs(1);
         if self.queue.ring().abi().write_dispatch_id.load(Relaxed) != 0
-            && let Ok(monitor) = session.monitor()
+            && let Ok(monitor) = session.event_thread()
             && !self.errors.has_reported()
         {
             monitor.catch_up(LIMIT);

@@ -124,7 +124,7 @@ impl Queues {
     }
 
     fn add_hardware(&self, session: &Session, hardware: HardwareQueue) -> Outcome<Address> {
-        let monitor = session.monitor()?;
+        let monitor = session.event_thread()?;
         self.barriers_are_watched.get_or_init(|| self.watch_barriers(monitor, session.signals()));
         Ok(self.add(ClientQueue::Hardware(Arc::new(hardware))))
     }

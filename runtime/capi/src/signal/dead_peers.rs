@@ -87,7 +87,7 @@ pub fn submit_and_watch(
         return submit();
     }
     // Accepted work cannot be refused any more, so all that may fail comes first.
-    let (monitor, done) = (session.monitor()?, done.map(|it| share(session, it)).transpose()?);
+    let (monitor, done) = (session.event_thread()?, done.map(|it| share(session, it)).transpose()?);
     let progress = move || done.as_ref().map(|it| it.get().load());
     let at_first = progress();
     submit()?;

@@ -5,8 +5,9 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::memory_policy;
 use super::scratch_reserve::ScratchReserve;
-use super::shared::Context;
+use super::session_context::Context;
 use super::traps::Traps;
 use crate::driver::{Adapter, Clock, Region};
 use crate::error::Result;
@@ -62,13 +63,14 @@ impl GpuContext {
         self.chip.family.enables_traps || self.context.kernel_reports_errors
     }
 
-    /// The built-in code, with the trap handler installed.
+    /// The built-in code. The first call prepares the GPU for queues, and installs the trap handler.
     pub fn traps(&self) -> Result<&Traps> {
         self.traps.get_or_build(|| {
             let Context { connection, config, kernel_reports_errors, .. } = &*self.context;
             // The kernel passes on what waves report even where the firmware reports nothing (X5).
             let relayed = *kernel_reports_errors && self.chip.family.kernel_relays_traps;
-            Traps::install(connection, self, relayed, config.precise_matrices)
+            memory_policy::set(connection, self, config.precise_matrices)?;
+            Traps::install(connection, self, relayed)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Scratch that a GPU's queues share, so that a kernel that has run can run again when VRAM is full.
 //!
-//! It is empty until a kernel needs scratch, and lasts as long as the runtime. One dispatch borrows it
+//! It is empty until a kernel needs scratch, and lasts as long as the session. One dispatch borrows it
 //! at a time. The event thread asks for it, and a loan can also end on the thread that destroys a
 //! queue. No driver call is made under the lock.
 
@@ -100,8 +100,8 @@ impl Loan {
     pub fn write_off(&mut self) {
         let Some(bytes) = self.due.take() else { return };
         let mut state = self.reserve.0.lock();
-        if let Some(place) = state.due.iter().position(|&due| due == bytes) {
-            state.due.swap_remove(place);
+        if let Some(position) = state.due.iter().position(|&due| due == bytes) {
+            state.due.swap_remove(position);
         }
         let waiting = std::mem::take(&mut state.waiting);
         drop(state);

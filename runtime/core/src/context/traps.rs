@@ -1,15 +1,15 @@
-//! Prepares a GPU for its first queue: the cache policy, the scratch base and the trap handler (X3).
+//! Installs a GPU's trap handler, and reads what it reports (X3).
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use hsa_loader::CodeObject;
 use kfd_sys::Driver;
-use kfd_sys::kfd::{SetMemoryPolicy, SetScratchBackingVa, SetTrapHandler, cache_policy};
+use kfd_sys::kfd::SetTrapHandler;
 use zerocopy::IntoBytes;
 
 use super::builtins::Builtins;
-use crate::driver::{Adapter, Connection, Zone};
+use crate::driver::{Adapter, Connection};
 use crate::error::Result;
 use crate::machine::{DOORBELLS, abort};
 use crate::memory::{BufferObject, Usage};
@@ -48,9 +48,7 @@ impl Traps {
         connection: &Arc<Connection>,
         gpu: &Adapter,
         kernel_reports_errors: bool,
-        precise_matrices: bool,
     ) -> Result<Self> {
-        describe_process(connection, gpu, precise_matrices)?;
         let table =
             || BufferObject::host_for(connection, gpu, size_of::<Reports>(), Usage::CONTROL);
         let reports = (!kernel_reports_errors).then(table).transpose()?;
@@ -111,26 +109,4 @@ impl Traps {
 /// unless it was booted with `amdgpu.cwsr_enable=0`.
 pub fn kernel_saves_waves(driver: &dyn Driver) -> bool {
     !driver.read_parameter("cwsr_enable").is_ok_and(|value| value.trim() == "0")
-}
-
-/// The GPU reads these when it next takes up the process, so they precede every queue (V4, S6).
-fn describe_process(connection: &Connection, gpu: &Adapter, precise_matrices: bool) -> Result<()> {
-    let is_precise = precise_matrices && gpu.chip.family.has_precise_matrices;
-    let gpu_id = gpu.gpu_id();
-    let coherent = connection.low_addresses.as_ref().map_or(0..0, |low| low.zone(Zone::Coherent));
-    // This also sets the alignment mode that compiled code expects.
-    connection.kfd.ask(SetMemoryPolicy {
-        gpu_id,
-        default_policy: cache_policy::NONCOHERENT,
-        alternate_policy: cache_policy::COHERENT,
-        alternate_aperture_base: coherent.start,
-        alternate_aperture_size: coherent.end - coherent.start,
-        misc_process_flag: if is_precise { SetMemoryPolicy::MFMA_HIGH_PRECISION } else { 0 },
-    })?;
-    if let Some(base) = connection.scratch_base(gpu) {
-        let mut request = SetScratchBackingVa { va_addr: base >> 16, gpu_id, pad: 0 };
-        // SAFETY: the GPU adds to it only the offsets of scratch that its queues own.
-        unsafe { connection.kfd.call(&mut request) }?;
-    }
-    Ok(())
 }

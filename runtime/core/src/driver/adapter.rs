@@ -1,10 +1,9 @@
-//! A GPU whose address space this process has acquired.
+//! A GPU whose address space the connection has acquired.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hsa_loader::TargetId;
 use kfd_sys::drm::{DeviceInfo, query};
@@ -15,7 +14,7 @@ use super::file::DriverFile;
 use super::pages::page_size;
 use crate::error::Result;
 use crate::machine::topology::{Link, Node, host};
-use crate::machine::{Chip, GpuIndex, SaveArea, Shape};
+use crate::machine::{Chip, Counts, GpuIndex, SaveArea};
 use crate::report::Failure;
 use crate::sync::{Lazy, Mutex};
 
@@ -30,8 +29,8 @@ pub struct Adapter {
     pub(super) cpu_nodes: Vec<u32>,
     pub node: Node,
     pub chip: &'static Chip,
-    pub shape: Shape,
-    /// The chip itself, in either xnack mode. Users' code must suit `Gpu::target` instead.
+    pub counts: Counts,
+    /// The chip itself, in either xnack mode. Users' code must suit `Gpu::shown_target` instead.
     pub target: TargetId,
     pub apertures: Apertures,
     pub render: DriverFile,
@@ -61,7 +60,7 @@ impl Adapter {
 
     /// The kernel's own figures win where it publishes them (Q6).
     pub fn save_area(&self) -> SaveArea {
-        let computed = SaveArea::compute(self.chip, self.shape, page_size() as u32);
+        let computed = SaveArea::compute(self.chip, self.counts, page_size() as u32);
         match (self.node.properties.cwsr_size, self.node.properties.ctl_stack_size) {
             (0, _) | (_, 0) => computed,
             (context, control_stack) => SaveArea { context, control_stack, ..computed },
@@ -70,7 +69,7 @@ impl Adapter {
 
     /// What to try if a kernel that publishes no figures refuses [`Self::save_area`] (Q8).
     pub fn mistaken_save_area(&self) -> Option<SaveArea> {
-        SaveArea::mistaken(self.chip, self.shape, page_size() as u32)
+        SaveArea::mistaken(self.chip, self.counts, page_size() as u32)
             .filter(|_| self.node.properties.cwsr_size == 0)
     }
 

@@ -1,8 +1,7 @@
 //! The open driver. The kernel keeps a process's GPUs until it ends, and hands them to no second
 //! set of descriptors (P2), so a connection outlives any one session.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use hsa_loader::TargetId;
@@ -38,7 +37,7 @@ pub struct Connection {
     /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
     pub userptr_bytes: AtomicU64,
     /// How many sessions have asked the kernel to report queue errors (P4).
-    pub(super) enabled_runtimes: Mutex<usize>,
+    pub(super) enabled_sessions: Mutex<usize>,
 }
 
 /// Reads a driver's topology, and says so plainly if there is no driver.
@@ -118,7 +117,7 @@ impl Connection {
             topology,
             gpus,
             unusable,
-            enabled_runtimes: Mutex::new(0),
+            enabled_sessions: Mutex::new(0),
         })
     }
 
@@ -186,7 +185,8 @@ fn acquire(
         let name = node.processor().unwrap_or_else(device);
         refuse(format!("{name} is not supported: {}", Chip::why_absent(node.target_version())))
     })?;
-    let shape = node.shape().ok_or_else(|| refuse("its topology has impossible counts".into()))?;
+    let counts =
+        node.counts().ok_or_else(|| refuse("its topology has impossible counts".into()))?;
     let apertures = *(apertures.iter().find(|entry| entry.gpu_id == node.gpu_id))
         .ok_or_else(|| refuse("the driver gives this process no addresses on it".into()))?;
     let sramecc = node.has_capability(Capabilities::SRAM_EDCSUPPORTED);
@@ -199,11 +199,11 @@ fn acquire(
     })?;
     Ok(Adapter {
         index,
-        number: AtomicUsize::new(index.place()),
+        number: AtomicUsize::new(index.get()),
         cpu_nodes: topology.nodes.iter().filter(|it| it.is_cpu()).map(|it| it.id).collect(),
         node: node.clone(),
         chip,
-        shape,
+        counts,
         target,
         apertures,
         render,

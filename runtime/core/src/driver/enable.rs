@@ -1,6 +1,6 @@
 //! Tells the kernel that a runtime is there to hear of queue errors (P4).
 //!
-//! One runtime may start while another still shuts down, so the process counts them.
+//! One session may start while another still shuts down, so the connection counts them.
 
 use std::sync::Arc;
 
@@ -9,20 +9,20 @@ use kfd_sys::kfd::{RuntimeEnable, RuntimeMode};
 use super::connection::Connection;
 use crate::error::Result;
 
-/// It must come before a runtime's first queue, and outlive its last.
+/// It must come before a session's first queue, and outlive its last.
 pub struct Enabled(Arc<Connection>);
 
 impl Enabled {
     /// `r_debug` is the address of the debugger's list of code objects, or 0 (L6).
     pub fn new(connection: &Arc<Connection>, r_debug: u64, identifies_waves: bool) -> Result<Self> {
-        let mut runtimes = connection.enabled_runtimes.lock();
+        let mut sessions = connection.enabled_sessions.lock();
         let ids = if identifies_waves { RuntimeMode::TTMP_SAVE_MASK } else { RuntimeMode::empty() };
         let mode_mask = RuntimeMode::ENABLE_MASK | ids;
         let enable = RuntimeEnable { r_debug, mode_mask, capabilities_mask: 0 };
         match connection.kfd.ask(enable) {
-            // This process owns the GPUs, so it was one of our runtimes that enabled it.
+            // This process owns the GPUs, so it was one of our sessions that enabled it.
             Err(error) if error.raw_os_error() != Some(libc::EBUSY) => return Err(error),
-            _ => *runtimes += 1,
+            _ => *sessions += 1,
         }
         Ok(Self(connection.clone()))
     }
@@ -30,9 +30,9 @@ impl Enabled {
 
 impl Drop for Enabled {
     fn drop(&mut self) {
-        let mut runtimes = self.0.enabled_runtimes.lock();
-        *runtimes -= 1;
-        if *runtimes == 0 {
+        let mut sessions = self.0.enabled_sessions.lock();
+        *sessions -= 1;
+        if *sessions == 0 {
             _ = self.0.kfd.ask(RuntimeEnable::default());
         }
     }

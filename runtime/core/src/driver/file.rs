@@ -4,12 +4,10 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use kfd_sys::drm::GemClose;
-use kfd_sys::drm::Info;
+use kfd_sys::drm::{GemClose, Info};
 use kfd_sys::kfd::{DestroyEvent, FreeMemory, Svm, SvmAttribute, UnmapMemory};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
-use zerocopy::FromBytes;
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::fork::ForkMark;
 use crate::error::{Error, Result};

@@ -7,8 +7,9 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result};
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
+
+use crate::error::{Error, ErrorKind, Result};
 
 /// A page that holds 1, and that the kernel wipes in a child. Clones share the page.
 #[derive(Clone)]

@@ -10,20 +10,21 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{self, MRemapFlags, MapFlags, MmapAdvise, ProtFlags};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::pages::{HUGE_PAGE, start_of};
 use crate::machine::topology::host;
 use crate::report::log;
 use crate::sync::{MutexGuard, ProcessLock};
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::mman::{self, MRemapFlags, MapFlags, MmapAdvise, ProtFlags};
-use nix::sys::resource::{Resource, getrlimit};
 
 const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
 

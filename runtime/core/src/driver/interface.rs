@@ -1,7 +1,8 @@
 //! What each version of the driver's interface can do. Code asks for the feature, not the version.
 
-use kfd_sys::kfd::GetVersion;
 use std::fmt;
+
+use kfd_sys::kfd::GetVersion;
 
 use super::file::DriverFile;
 use crate::error::{Error, ErrorKind, Result};

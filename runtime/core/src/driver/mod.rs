@@ -1,5 +1,10 @@
-//! The process's standing with the kernel driver: descriptors, acquired GPUs, ranges of addresses
-//! and clocks. All of it outlives a session.
+//! The open kernel driver. Nearly all of this outlives a session.
+//!
+//! - [`Connection`] holds `/dev/kfd`, and an [`Adapter`] for each GPU that it has acquired.
+//! - [`DriverFile`] makes the ioctls, and `Interface` says which ones this kernel has.
+//! - `Region` reserves addresses, which buffers are then mapped at.
+//! - [`ForkMark`] tells a forked child from its parent, and `inherited` gives the child host memory.
+//! - [`VisibleGpus`] is one session's choice among the adapters.
 
 mod adapter;
 mod capacity;

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use kfd_sys::Mapping;
+use nix::sys::mman::{MmapAdvise, madvise};
 
 use super::connection::Connection;
 use super::file::DriverFile;
@@ -13,7 +14,6 @@ use super::inherited::{self, Inherited};
 use super::low_addresses::{FULL_LIMIT, Zone};
 use super::pages::{HUGE_PAGE, page_size, start_of};
 use crate::error::{Error, Result};
-use nix::sys::mman::{MmapAdvise, madvise};
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 

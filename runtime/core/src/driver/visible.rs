@@ -34,12 +34,12 @@ impl VisibleGpus {
         }
         let targets =
             connection.gpus.iter().map(|gpu| target(connection, gpu, config).with_xnack(xnack));
-        let view = Self { targets: targets.collect(), gpus, xnack };
-        for gpu in view.gpus.iter().map(|&index| &connection.gpus[index]) {
-            let (real, reported) = (gpu.target.processor(), view.target(gpu).processor());
+        let visible = Self { targets: targets.collect(), gpus, xnack };
+        for gpu in visible.gpus.iter().map(|&index| &connection.gpus[index]) {
+            let (real, reported) = (gpu.target.processor(), visible.target(gpu).processor());
             config.complaints.extend(overrides::warning(gpu, real, reported));
         }
-        view
+        visible
     }
 
     pub fn target(&self, gpu: &Adapter) -> TargetId {
@@ -94,14 +94,15 @@ fn chosen(connection: &Connection, config: &mut Config) -> Vec<GpuIndex> {
     // A GPU that this runtime cannot drive keeps its number, so a list means what it does in ROCr.
     let nodes: Vec<_> = connection.reachable_nodes().filter(|node| node.is_gpu()).collect();
     let uuids: Vec<_> = nodes.iter().map(|node| node.uuid()).collect();
-    let (places, bad) = visibility.choose(&uuids);
+    let (positions, bad) = visibility.choose(&uuids);
     if let Some(entry) = bad {
         config.complaints.push(format!(
             "ROCR_VISIBLE_DEVICES is cut short at {entry:?}, which names no further GPU of the {}",
             nodes.len()
         ));
     }
-    let gpus = places.into_iter().filter_map(|place| connection.gpu_with_id(nodes[place].gpu_id));
+    let gpus =
+        positions.into_iter().filter_map(|position| connection.gpu_with_id(nodes[position].gpu_id));
     gpus.map(|gpu| gpu.index).collect()
 }
 

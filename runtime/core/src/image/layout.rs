@@ -45,11 +45,11 @@ impl Description {
         let mut limits = self.geometry.limits().map(u64::from);
         // A buffer's descriptor counts its bytes in 32 bits.
         limits[0] = limits[0].min(u64::from(u32::MAX) / self.format.bytes());
-        for (place, (size, most)) in self.sizes.into_iter().zip(limits).enumerate() {
+        for (position, (size, most)) in self.sizes.into_iter().zip(limits).enumerate() {
             // ROCr takes an array of no layers for one of one.
-            let least = u64::from(most > 1 && place < 3);
+            let least = u64::from(most > 1 && position < 3);
             if !(least..=most).contains(&size) {
-                let name = names[place];
+                let name = names[position];
                 return Err(Unsupported::Size(format!(
                     "the {name} is {size}, not {least} to {most}"
                 )));

@@ -1,4 +1,9 @@
-//! Images and samplers. Every image is linear, so its rows are copied like any other memory.
+//! Images and samplers, as HSA's image extension has them.
+//!
+//! A [`Description`] is what a client asks for: a [`Geometry`], a [`Format`] and sizes. A [`Layout`]
+//! adds the pitches that a GPU needs, and encodes the descriptor that kernels read from a
+//! [`DescriptorSlot`]. An [`Image`] is a layout at an address. Every image is linear, so its rows are
+//! copied like any other memory.
 
 mod descriptor;
 mod format;

@@ -23,8 +23,8 @@ pub fn reports(code: &[u8]) -> impl Iterator<Item = usize> {
         words.first().is_some_and(|word| word.get() & !DESTINATION == GET_DOORBELL)
             && words.iter().take(LONGEST_REPORT).skip(JUMP_WORDS).any(|&it| it == SEND_INTERRUPT)
     };
-    let after_traps = (1..words.len()).filter(|&place| words[place - 1] == TRAP_ABORT);
-    after_traps.filter(move |&place| is_report(&words[place..])).map(|place| 4 * place)
+    let after_traps = (1..words.len()).filter(|&position| words[position - 1] == TRAP_ABORT);
+    after_traps.filter(move |&position| is_report(&words[position..])).map(|position| 4 * position)
 }
 
 /// Goes to `address`, through `s[0:1]`. It first lets loads land, which could overwrite those.

@@ -37,8 +37,8 @@ impl Packet {
     pub fn barrier(signals: &[SignalHandle]) -> Self {
         let mut barrier =
             Barrier { header: ordered(packet_type::BARRIER_AND), ..Barrier::default() };
-        for (place, signal) in signals.iter().enumerate() {
-            barrier.dep_signal[place] = signal.0;
+        for (position, signal) in signals.iter().enumerate() {
+            barrier.dep_signal[position] = signal.0;
         }
         Self(transmute!(barrier))
     }

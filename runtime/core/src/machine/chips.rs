@@ -118,7 +118,7 @@ impl Chip {
 
 /// A chip and its usual shape.
 #[cfg(test)]
-pub(super) fn example(name: &str) -> (&'static Chip, super::shape::Shape) {
+pub(super) fn example(name: &str) -> (&'static Chip, super::counts::Counts) {
     let (compute_units, shader_engines, xccs) = match name {
         "gfx803" => (8, 2, 1),
         "gfx906" => (60, 4, 1),
@@ -127,14 +127,14 @@ pub(super) fn example(name: &str) -> (&'static Chip, super::shape::Shape) {
         "gfx1201" => (64, 4, 1),
         _ => (96, 6, 1),
     };
-    let shape = super::shape::Shape {
+    let counts = super::counts::Counts {
         compute_units,
         shader_engines,
         xccs,
         scratch_waves_per_cu: 32,
         lds_bytes: 65536,
     };
-    (Chip::named(name).unwrap(), shape)
+    (Chip::named(name).unwrap(), counts)
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
-//! Names a GPU within a process.
+//! Names a GPU within a connection.
 
 use std::ops::{Index, IndexMut};
 
-/// A GPU's place among all that the process has acquired, hidden ones included. Users never see it:
+/// A GPU's place among all that the connection has acquired, hidden ones included. Users never see it:
 /// they know a GPU by its number among the visible ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GpuIndex(u32);
@@ -12,12 +12,12 @@ impl GpuIndex {
     pub const FIRST: Self = Self(0);
 
     #[inline]
-    pub fn new(place: usize) -> Self {
-        Self(place as u32)
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
     }
 
     #[inline]
-    pub fn place(self) -> usize {
+    pub fn get(self) -> usize {
         self.0 as usize
     }
 }
@@ -27,12 +27,12 @@ impl<T> Index<GpuIndex> for Vec<T> {
 
     #[inline]
     fn index(&self, gpu: GpuIndex) -> &T {
-        &self[gpu.place()]
+        &self[gpu.get()]
     }
 }
 
 impl<T> IndexMut<GpuIndex> for Vec<T> {
     fn index_mut(&mut self, gpu: GpuIndex) -> &mut T {
-        &mut self[gpu.place()]
+        &mut self[gpu.get()]
     }
 }

@@ -3,8 +3,8 @@
 use kfd_sys::kfd::SaveAreaHeader;
 
 use super::chips::Chip;
+use super::counts::Counts;
 use super::families::SaveAreaRules;
-use super::shape::Shape;
 
 /// The sizes of one XCC's part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,29 +22,29 @@ const DEBUG_BYTES_PER_WAVE: u32 = 32;
 impl SaveArea {
     /// Works out the sizes as the kernel does, for kernels that do not publish them. Those round to
     /// the host's pages.
-    pub fn compute(chip: &Chip, shape: Shape, page: u32) -> Self {
-        Self::with_vgprs(chip.family.save_area, shape, page, chip.vgpr_bytes)
+    pub fn compute(chip: &Chip, counts: Counts, page: u32) -> Self {
+        Self::with_vgprs(chip.family.save_area, counts, page, chip.vgpr_bytes)
     }
 
     /// The sizes that a kernel insists on if it has the chip's register file wrong (Q8).
-    pub fn mistaken(chip: &Chip, shape: Shape, page: u32) -> Option<Self> {
-        Some(Self::with_vgprs(chip.family.save_area, shape, page, chip.mistaken_vgpr_bytes?))
+    pub fn mistaken(chip: &Chip, counts: Counts, page: u32) -> Option<Self> {
+        Some(Self::with_vgprs(chip.family.save_area, counts, page, chip.mistaken_vgpr_bytes?))
     }
 
-    fn with_vgprs(rules: SaveAreaRules, shape: Shape, page: u32, vgpr_bytes: u32) -> Self {
-        let cus = shape.compute_units / shape.xccs;
+    fn with_vgprs(rules: SaveAreaRules, counts: Counts, page: u32, vgpr_bytes: u32) -> Self {
+        let cus = counts.compute_units / counts.xccs;
         let engine_limit =
-            rules.max_waves_per_engine.map(|waves| waves * shape.shader_engines / shape.xccs);
+            rules.max_waves_per_engine.map(|waves| waves * counts.shader_engines / counts.xccs);
         let waves = (cus * rules.waves_per_cu).min(engine_limit.unwrap_or(u32::MAX));
         let control_stack = (48 + waves * rules.control_bytes_per_wave)
             .next_multiple_of(page)
             .min(rules.max_control_stack.unwrap_or(u32::MAX));
-        let per_cu = vgpr_bytes + SGPR_BYTES_PER_CU + shape.lds_bytes + HWREG_BYTES_PER_CU;
+        let per_cu = vgpr_bytes + SGPR_BYTES_PER_CU + counts.lds_bytes + HWREG_BYTES_PER_CU;
         Self {
             control_stack,
             context: control_stack + (cus * per_cu).next_multiple_of(page),
             debug: (waves * DEBUG_BYTES_PER_WAVE).next_multiple_of(64),
-            xccs: shape.xccs,
+            xccs: counts.xccs,
         }
     }
 
@@ -87,8 +87,8 @@ mod tests {
             ("gfx1030", 0x1a9_7000, 0x7000),
             ("gfx1100", 0x2be_a000, 0xa000),
         ] {
-            let (chip, shape) = example(name);
-            let area = SaveArea::compute(chip, shape, 4096);
+            let (chip, counts) = example(name);
+            let area = SaveArea::compute(chip, counts, 4096);
             assert_eq!((area.context, area.control_stack), (context, control_stack), "{name}");
         }
     }
@@ -100,8 +100,8 @@ mod tests {
             ("gfx906", 64 << 10, 0x140_0000, 0x1_0000),
             ("gfx1030", 64 << 10, 0x1a9_7000, 0x7000),
         ] {
-            let (chip, shape) = example(name);
-            let area = SaveArea::compute(chip, shape, page);
+            let (chip, counts) = example(name);
+            let area = SaveArea::compute(chip, counts, page);
             assert_eq!((area.context, area.control_stack), (context, control_stack), "{name}");
         }
     }

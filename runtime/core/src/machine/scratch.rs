@@ -2,7 +2,7 @@
 
 use kfd_sys::aql::Dispatch;
 
-use super::shape::Shape;
+use super::counts::Counts;
 
 /// A family's scratch encoding.
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +57,8 @@ pub enum Waves {
 const MAX_WAVES_FIELD: u32 = 0xfff;
 
 impl Scratch {
-    pub fn total_bytes(&self, shape: Shape) -> u64 {
-        u64::from(self.wave_bytes) * u64::from(self.waves_per_engine * shape.shader_engines)
+    pub fn total_bytes(&self, counts: Counts) -> u64 {
+        u64::from(self.wave_bytes) * u64::from(self.waves_per_engine * counts.shader_engines)
     }
 }
 
@@ -79,7 +79,7 @@ impl ScratchRules {
     /// as `waves` allows.
     pub fn candidates(
         &self,
-        shape: Shape,
+        counts: Counts,
         dispatch: &Dispatch,
         lanes: u32,
         keep_limit: u64,
@@ -88,15 +88,15 @@ impl ScratchRules {
         let Some(wave_bytes @ 1..) = self.wave_bytes(dispatch.private_segment_size, lanes) else {
             return Vec::new();
         };
-        let engines_per_xcc = shape.shader_engines / shape.xccs;
+        let engines_per_xcc = counts.shader_engines / counts.xccs;
         // The descriptor's size field has 32 bits.
         let addressable = u32::MAX / wave_bytes / engines_per_xcc;
         let resident =
-            shape.compute_units.div_ceil(shape.shader_engines) * shape.scratch_waves_per_cu;
+            counts.compute_units.div_ceil(counts.shader_engines) * counts.scratch_waves_per_cu;
 
         let mut candidates = Vec::new();
         let kept = Scratch { wave_bytes, waves_per_engine: resident, use_once: false };
-        if kept.total_bytes(shape) <= keep_limit && resident <= addressable {
+        if kept.total_bytes(counts) <= keep_limit && resident <= addressable {
             candidates.push(kept);
         }
 
@@ -107,7 +107,7 @@ impl ScratchRules {
             .fold(1, |groups: u64, (&grid, group)| {
                 groups.saturating_mul(u64::from(grid).div_ceil(group))
             });
-        let mut groups_per_engine = groups_on_largest_engine(shape, groups);
+        let mut groups_per_engine = groups_on_largest_engine(counts, groups);
         if self.interleaves_groups {
             groups_per_engine = groups_per_engine.max(256_u64.div_ceil(group_lanes).min(16));
         }
@@ -126,10 +126,10 @@ impl ScratchRules {
     }
 
     /// Describes `scratch` at `base`. The default scratch at 0 describes none.
-    pub fn fields(&self, shape: Shape, scratch: Scratch, base: u64) -> ScratchFields {
-        let bytes_per_xcc = scratch.total_bytes(shape) / u64::from(shape.xccs);
+    pub fn fields(&self, counts: Counts, scratch: Scratch, base: u64) -> ScratchFields {
+        let bytes_per_xcc = scratch.total_bytes(counts) / u64::from(counts.xccs);
         let engines =
-            if self.waves_count_per_engine { 1 } else { shape.shader_engines / shape.xccs };
+            if self.waves_count_per_engine { 1 } else { counts.shader_engines / counts.xccs };
         let waves = scratch.waves_per_engine.min(MAX_WAVES_FIELD / engines) * engines;
         ScratchFields {
             tmpring_size: waves | (scratch.wave_bytes / self.unit) << 12,
@@ -147,8 +147,8 @@ impl ScratchRules {
 
 /// Every engine gets the same scratch, but some may have a compute unit more than others. Each time
 /// that all units take a group, those engines take one more (S11).
-fn groups_on_largest_engine(shape: Shape, groups: u64) -> u64 {
-    let (units, engines) = (u64::from(shape.compute_units), u64::from(shape.shader_engines));
+fn groups_on_largest_engine(counts: Counts, groups: u64) -> u64 {
+    let (units, engines) = (u64::from(counts.compute_units), u64::from(counts.shader_engines));
     (groups / units * units.div_ceil(engines)).saturating_add((groups % units).div_ceil(engines))
 }
 
@@ -173,10 +173,10 @@ mod tests {
             ("gfx1100", 32, 512 | 13 << 12, 3072 * 3328),
             ("gfx1201", 32, 512 | 13 << 12, 2048 * 3328),
         ] {
-            let (chip, shape) = example(name);
+            let (chip, counts) = example(name);
             let rules = chip.family.scratch;
-            let kept = rules.candidates(shape, &dispatch(100, 64, 64), lanes, KEEP, Waves::Any)[0];
-            let fields = rules.fields(shape, kept, 0x7f12_3400_0000);
+            let kept = rules.candidates(counts, &dispatch(100, 64, 64), lanes, KEEP, Waves::Any)[0];
+            let fields = rules.fields(counts, kept, 0x7f12_3400_0000);
             assert!(!kept.use_once);
             assert_eq!((fields.tmpring_size, fields.descriptor[2]), (tmpring, bytes), "{name}");
         }
@@ -184,9 +184,9 @@ mod tests {
 
     #[test]
     fn large_scratch_serves_one_dispatch_and_shrinks_by_whole_groups() {
-        let (chip, shape) = example("gfx1100");
+        let (chip, counts) = example("gfx1100");
         let all = chip.family.scratch.candidates(
-            shape,
+            counts,
             &dispatch(16448, 36 * 96, 96),
             32,
             KEEP,
@@ -199,10 +199,10 @@ mod tests {
 
     #[test]
     fn a_cooperative_grid_gets_room_for_the_largest_engine_or_none() {
-        let (chip, shape) = example("gfx942");
+        let (chip, counts) = example("gfx942");
         let waves = |lane_bytes, groups: u32| {
             let dispatch = dispatch(lane_bytes, groups * 64, 64);
-            let all = chip.family.scratch.candidates(shape, &dispatch, 64, KEEP, Waves::All);
+            let all = chip.family.scratch.candidates(counts, &dispatch, 64, KEEP, Waves::All);
             all.iter().map(|scratch| scratch.waves_per_engine).collect::<Vec<_>>()
         };
         // Half of its 32 engines have ten compute units, and half have nine.
@@ -212,12 +212,12 @@ mod tests {
 
     #[test]
     fn no_candidate_exceeds_what_the_fields_can_say() {
-        let (chip, shape) = example("gfx1030");
+        let (chip, counts) = example("gfx1030");
         let rules = chip.family.scratch;
         assert_eq!(rules.max_wave_bytes(), 8_387_584);
-        assert_eq!(rules.candidates(shape, &dispatch(262_144, 64, 64), 32, KEEP, Waves::Any), []);
+        assert_eq!(rules.candidates(counts, &dispatch(262_144, 64, 64), 32, KEEP, Waves::Any), []);
         let largest =
-            rules.candidates(shape, &dispatch(262_112, u32::MAX, 64), 32, u64::MAX, Waves::Any)[0];
-        assert!(largest.use_once && largest.total_bytes(shape) <= u32::MAX.into());
+            rules.candidates(counts, &dispatch(262_112, u32::MAX, 64), 32, u64::MAX, Waves::Any)[0];
+        assert!(largest.use_once && largest.total_bytes(counts) <= u32::MAX.into());
     }
 }

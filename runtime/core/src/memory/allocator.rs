@@ -53,7 +53,7 @@ pub struct Memory {
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
     clear: OnceLock<Clear>,
-    state: Mutex<Table, { rank::TABLE }>,
+    table: Mutex<Table, { rank::TABLE }>,
 }
 
 /// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
@@ -78,7 +78,7 @@ impl Memory {
             guard_bytes,
             host_users,
             clear: OnceLock::new(),
-            state: Mutex::default(),
+            table: Mutex::default(),
         })
     }
 
@@ -99,16 +99,16 @@ impl Memory {
         alignment: usize,
     ) -> Result<Allocation> {
         let (placement, object) =
-            self.place(pool, bytes, alignment, |entry| (entry.placement, entry.object.clone()))?;
+            self.add(pool, bytes, alignment, |entry| (entry.placement, entry.object.clone()))?;
         tracing::trace!(bytes, ?pool, "allocated {:#x}", placement.address);
         Ok(Allocation { memory: self.clone(), object, placement })
     }
 
-    /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the runtime's
+    /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the session's
     /// end. Host memory is zeroed.
     #[inline(always)]
     pub fn allocate_by_address(&self, pool: Pool, bytes: usize) -> Result<u64> {
-        let address = self.place(pool, bytes, GRANULE, |entry| {
+        let address = self.add(pool, bytes, GRANULE, |entry| {
             entry.held_by_address = true;
             entry.placement.address
         })?;
@@ -120,7 +120,7 @@ impl Memory {
 
     /// Enters a new allocation in the table, and calls `visit` with it under the lock.
     #[inline(always)]
-    fn place<T>(
+    fn add<T>(
         &self,
         pool: Pool,
         bytes: usize,
@@ -131,16 +131,16 @@ impl Memory {
         let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
         if is_ordinary
             && bytes <= LARGEST_PIECE
-            && let Some(entry) = self.state.lock().blocks.cut(pool, bytes)
+            && let Some(entry) = self.table.lock().blocks.cut(pool, bytes)
         {
             return Ok(visit(entry));
         }
-        self.place_in_more_memory(pool, bytes, alignment, is_ordinary, visit)
+        self.add_in_more_memory(pool, bytes, alignment, is_ordinary, visit)
             .map_err(|error| self.explain(error, pool, bytes))
     }
 
     #[inline(never)]
-    fn place_in_more_memory<T>(
+    fn add_in_more_memory<T>(
         &self,
         pool: Pool,
         bytes: usize,
@@ -148,11 +148,11 @@ impl Memory {
         is_ordinary: bool,
         visit: impl Fn(&mut TableEntry) -> T,
     ) -> Result<T> {
-        let is_ordinary = is_ordinary && !self.state.lock().blocks.is_set_apart(pool, bytes);
+        let is_ordinary = is_ordinary && !self.table.lock().blocks.is_set_apart(pool, bytes);
         if is_ordinary && bytes <= LARGEST_PIECE {
             match self.new_object(pool, BLOCK, BLOCK) {
                 Ok(block) => {
-                    if let Some(entry) = self.state.lock().blocks.add(pool, block).cut(pool, bytes)
+                    if let Some(entry) = self.table.lock().blocks.add(pool, block).cut(pool, bytes)
                     {
                         return Ok(visit(entry));
                     }
@@ -164,22 +164,22 @@ impl Memory {
         }
         // Host memory of this size is zero because it is new.
         let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
-        let enter = |state: &mut Table, object: Arc<BufferObject>, is_reused| {
+        let enter = |table: &mut Table, object: Arc<BufferObject>, is_reused| {
             let placement = Placement { address: object.address(), bytes, pool };
-            visit(state.add_whole(TableEntry {
+            visit(table.add_whole(TableEntry {
                 reusable,
                 is_reused,
                 ..TableEntry::new(placement, object)
             }))
         };
         if reusable {
-            let mut state = self.state.lock();
-            if let Some(spare) = state.spares.take(Purpose::Allocation(pool), bytes) {
-                return Ok(enter(&mut state, spare, true));
+            let mut table = self.table.lock();
+            if let Some(spare) = table.spares.take(Purpose::Allocation(pool), bytes) {
+                return Ok(enter(&mut table, spare, true));
             }
         }
         let object = self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment))?;
-        Ok(enter(&mut self.state.lock(), Arc::new(object), false))
+        Ok(enter(&mut self.table.lock(), Arc::new(object), false))
     }
 
     pub(super) fn new_object(
@@ -226,7 +226,7 @@ impl Memory {
 
     #[inline(always)]
     pub(crate) fn table(&self) -> LockedTable<'_> {
-        self.state.lock()
+        self.table.lock()
     }
 
     /// Frees an allocation that [`Self::allocate_by_address`] made, unless it has a client's note.
@@ -237,16 +237,16 @@ impl Memory {
     #[inline(always)]
     pub unsafe fn free(self: &Arc<Self>, address: u64) -> Freed {
         tracing::trace!("freeing {address:#x}");
-        let mut state = self.state.lock();
+        let mut table = self.table.lock();
         let is_plain = |entry: &TableEntry| {
             entry.held_by_address
                 && entry.notes.client.is_none()
                 && entry.sharing != Sharing::Neighbour
         };
-        let Some(remains) = state.remove_piece(address, is_plain) else {
-            return self.free_other(state, address);
+        let Some(remains) = table.remove_piece(address, is_plain) else {
+            return self.free_other(table, address);
         };
-        drop(state);
+        drop(table);
         // Most pieces leave nothing, and dropping nothing still costs two calls.
         if let (None, None) = remains {
             std::mem::forget(remains);
@@ -255,10 +255,10 @@ impl Memory {
     }
 
     #[inline(never)]
-    fn free_other(self: &Arc<Self>, mut state: LockedTable<'_>, address: u64) -> Freed {
-        let Some(entry) = state.held_by_address(address) else { return Freed::Unknown };
+    fn free_other(self: &Arc<Self>, mut table: LockedTable<'_>, address: u64) -> Freed {
+        let Some(entry) = table.held_by_address(address) else { return Freed::Unknown };
         let Some(note) = entry.notes.client.take() else {
-            self.remove(state, address);
+            self.remove(table, address);
             return Freed::Done;
         };
         entry.held_by_address = false;
@@ -298,31 +298,31 @@ impl Memory {
         object: Arc<BufferObject>,
         placement: Placement,
     ) -> Allocation {
-        self.state.lock().add_whole(TableEntry::new(placement, object.clone()));
+        self.table.lock().add_whole(TableEntry::new(placement, object.clone()));
         Allocation { memory: self.clone(), object, placement }
     }
 
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
-    fn remove(&self, mut state: LockedTable<'_>, address: u64) {
+    fn remove(&self, mut table: LockedTable<'_>, address: u64) {
         let mut neighbour = None;
         let note = |entry: &TableEntry| {
             let is_neighbour = entry.sharing == Sharing::Neighbour;
             neighbour = is_neighbour.then(|| (entry.placement, entry.object.clone()));
             true
         };
-        if let Some(_remains) = state.remove_piece(address, note) {
-            drop(state);
+        if let Some(_remains) = table.remove_piece(address, note) {
+            drop(table);
             // Its block is sealed, so nothing takes its place meanwhile.
             return neighbour
                 .iter()
                 .for_each(|(placement, it)| self.clear_neighbour(*placement, it));
         }
-        let Some(entry) = state.wholes.remove(&address) else { return };
+        let Some(entry) = table.wholes.remove(&address) else { return };
         let pool = entry.placement.pool;
-        state.history.add(entry.placement, false, self.retire_addresses);
+        table.history.add(entry.placement, false, self.retire_addresses);
         let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
-            .then(|| state.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
-        drop(state);
+            .then(|| table.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
+        drop(table);
     }
 
     /// Reusing such a buffer would give a peer an allocation that nobody allowed it.
@@ -341,14 +341,14 @@ impl Memory {
         bytes: usize,
         create: impl Fn() -> Result<BufferObject>,
     ) -> Result<BufferObject> {
-        let spare = self.state.lock().spares.take(purpose, bytes);
+        let spare = self.table.lock().spares.take(purpose, bytes);
         spare.and_then(Arc::into_inner).map_or_else(|| self.reclaiming(create), Ok)
     }
 
     /// Takes a buffer that no GPU uses any more.
     pub(crate) fn keep_spare(&self, purpose: Purpose, object: BufferObject) {
         if !self.retire_addresses {
-            let _displaced = self.state.lock().spares.keep(purpose, Arc::new(object));
+            let _displaced = self.table.lock().spares.keep(purpose, Arc::new(object));
         }
     }
 
@@ -361,19 +361,19 @@ impl Memory {
     }
 
     fn release_spares(&self) -> bool {
-        let mut state = self.state.lock();
-        let released = [state.blocks.trim(), state.spares.trim(|_| true)];
-        drop(state);
+        let mut table = self.table.lock();
+        let released = [table.blocks.trim(), table.spares.trim(|_| true)];
+        drop(table);
         released.iter().any(|objects| !objects.is_empty())
     }
 
     /// What to add to the driver's figure of free memory, if that is asked for next. The driver
     /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
     pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
-        let mut state = self.state.lock();
-        let _released = state.spares.trim(|at| at == location);
-        let blocks = state.blocks.empty_at(location);
-        drop(state);
+        let mut table = self.table.lock();
+        let _released = table.spares.trim(|at| at == location);
+        let blocks = table.blocks.empty_at(location);
+        drop(table);
         (blocks * BLOCK) as u64
     }
 
@@ -483,7 +483,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if !self.memory.connection.kfd.is_inherited() {
             tracing::trace!("freeing {:#x}", self.address());
-            self.memory.remove(self.memory.state.lock(), self.address());
+            self.memory.remove(self.memory.table.lock(), self.address());
         }
     }
 }

@@ -239,8 +239,8 @@ impl Blocks {
         block.vacant.push(piece);
         block.is_reused |= !retires;
         block.has_retired |= retires;
-        let heap = block.home.filter(|_| !retires).map(|(heap, place)| {
-            self.heaps[heap].give(place, first, length);
+        let heap = block.home.filter(|_| !retires).map(|(heap, slot)| {
+            self.heaps[heap].give(slot, first, length);
             &self.heaps[heap]
         });
         let is_surplus = block.vacant.len() == block.pieces.len()
@@ -271,8 +271,8 @@ impl Blocks {
     }
 
     fn withdraw(&mut self, index: usize) {
-        if let Some((heap, place)) = self.blocks[index].as_mut().and_then(|it| it.home.take()) {
-            self.heaps[heap].withdraw(place);
+        if let Some((heap, slot)) = self.blocks[index].as_mut().and_then(|it| it.home.take()) {
+            self.heaps[heap].withdraw(slot);
         }
     }
 

@@ -79,7 +79,7 @@ impl Dmabuf {
     }
 
     /// Puts it in `region`, which is as long. No GPU has it mapped yet.
-    pub(crate) fn place(&self, mut region: Region, for_cpu: bool) -> Result<BufferObject> {
+    pub(crate) fn map_into(&self, mut region: Region, for_cpu: bool) -> Result<BufferObject> {
         if for_cpu {
             region.map_dmabuf(self.fd, 0, true)?;
         }

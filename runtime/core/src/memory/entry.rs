@@ -2,8 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use hsa_loader::CodeObject;
 
@@ -64,7 +63,8 @@ pub(super) enum Sharing {
     Private,
     /// It lies in the dmabuf of another allocation, and is cleared when it is freed.
     Neighbour,
-    /// Others, or a GPU that has failed, may go on using it after it is freed, so its place is neither cleared nor used again.
+    /// Others, or a GPU that has failed, may go on using it after it is freed, so its place is
+    /// neither cleared nor used again.
     Shared,
 }
 
@@ -78,7 +78,7 @@ pub struct TableEntry {
     /// Whether that buffer has served an earlier one, and has not been cleared for an export.
     pub(super) is_reused: bool,
     pub(super) sharing: Sharing,
-    /// Whether the table owns it, and no [`Allocation`].
+    /// Whether the table owns it, and no [`super::Allocation`].
     pub(super) held_by_address: bool,
 }
 

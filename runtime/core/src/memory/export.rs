@@ -77,12 +77,12 @@ impl Exporter {
             .with_entry(address, is_same)
             .filter(|&it| it)
             .ok_or_else(|| no_allocation(address))?;
-        let mut state = self.memory.table();
-        state.note_cleared(address);
+        let mut table = self.memory.table();
+        table.note_cleared(address);
         if found.placement.bytes <= LARGEST_SPARE && !found.object.is_part() {
-            state.blocks.set_apart(found.placement.pool, found.placement.bytes);
+            table.blocks.set_apart(found.placement.pool, found.placement.bytes);
         }
-        drop(state);
+        drop(table);
 
         if around.has_neighbours {
             let what = "also reaches the other allocations in its block of 2 MiB";
@@ -102,11 +102,11 @@ impl Exporter {
     /// end, or from `kept` if that is later.
     pub(super) fn prepare_pages(&self, found: &Found, kept: u64) -> Result<()> {
         let (placement, _exporting) = (found.placement, self.exporting.lock());
-        let mut state = self.memory.table();
-        let in_reused_block = state.blocks.is_reused(placement.address);
-        let entry = state.get(placement.address).ok_or_else(|| no_allocation(placement.address))?;
+        let mut table = self.memory.table();
+        let in_reused_block = table.blocks.is_reused(placement.address);
+        let entry = table.get(placement.address).ok_or_else(|| no_allocation(placement.address))?;
         let is_stale = (in_reused_block || entry.is_reused) && entry.sharing != Sharing::Shared;
-        drop(state);
+        drop(table);
         if is_stale {
             self.memory.clear(placement, &found.object, placement.tail(kept))?;
             say_once(&self.warnings.reuse, placement.address, OLD_DATA);
@@ -120,8 +120,8 @@ impl Exporter {
     }
 
     fn seal_keeping(&self, address: u64, kept: u64) -> Option<Surroundings> {
-        let state = &mut *self.memory.table();
-        let entry = state.get(address)?;
+        let table = &mut *self.memory.table();
+        let entry = table.get(address)?;
         entry.reusable = false;
         let (placement, is_reused) = (entry.placement, entry.is_reused);
         let tail = placement.tail(if entry.sharing == Sharing::Shared {
@@ -130,7 +130,7 @@ impl Exporter {
             kept
         });
         let end = entry.object.address() + entry.object.bytes() as u64;
-        let in_block = state.blocks.seal(placement.address, kept);
+        let in_block = table.blocks.seal(placement.address, kept);
         let stale = is_reused.then_some(tail.start..end).into_iter().collect();
         in_block.or(Some(Surroundings { stale, has_neighbours: false, is_reused }))
     }

@@ -1,13 +1,11 @@
 //! The driver's handle of one buffer, and the GPUs that have it mapped (M11, M12). Any thread may
 //! call anything here.
 
-use std::os::fd::FromRawFd;
-use std::os::fd::OwnedFd;
-use std::os::fd::RawFd;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use kfd_sys::kfd::ExportDmabuf;
-use kfd_sys::kfd::{MapMemory, UnmapMemory};
+use kfd_sys::kfd::{ExportDmabuf, MapMemory, UnmapMemory};
 
 use crate::driver::{Adapter, Connection, DriverFile};
 use crate::error::Result;

@@ -16,7 +16,7 @@ pub const GRANULES: usize = BLOCK / GRANULE;
 
 const NONE: u32 = u32::MAX;
 
-/// A block's place in its heap. Granules are numbered through all places.
+/// A block's number in its heap. Granules are numbered through all slots.
 #[derive(Clone, Copy, Debug)]
 pub struct BlockSlot(usize);
 
@@ -30,7 +30,7 @@ struct Tag {
 }
 
 pub struct Heap {
-    /// What the owner calls the block in each place.
+    /// What the owner calls the block in each slot.
     blocks: Vec<usize>,
     vacant: Vec<BlockSlot>,
     tags: Vec<Tag>,
@@ -52,25 +52,25 @@ impl Default for Heap {
 impl Heap {
     /// Adds an empty block.
     pub fn add(&mut self, block: usize) -> BlockSlot {
-        let place = self.vacant.pop().unwrap_or_else(|| {
+        let slot = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(0);
             self.tags.resize(self.tags.len() + GRANULES, Tag::default());
             BlockSlot(self.blocks.len() - 1)
         });
-        self.blocks[place.0] = block;
-        self.link(place.0 * GRANULES, GRANULES);
-        place
+        self.blocks[slot.0] = block;
+        self.link(slot.0 * GRANULES, GRANULES);
+        slot
     }
 
     /// Forgets a block. Its pieces are not given back.
-    pub fn withdraw(&mut self, place: BlockSlot) {
+    pub fn withdraw(&mut self, slot: BlockSlot) {
         self.settle();
-        for granule in place.0 * GRANULES..(place.0 + 1) * GRANULES {
+        for granule in slot.0 * GRANULES..(slot.0 + 1) * GRANULES {
             if self.tags[granule].length != 0 {
                 self.unlink(granule);
             }
         }
-        self.vacant.push(place);
+        self.vacant.push(slot);
     }
 
     /// Takes the piece that was freed last if it has `length` granules, and otherwise the start of
@@ -101,9 +101,9 @@ impl Heap {
 
     /// Frees `length` granules of a block, from its granule `first`.
     #[inline]
-    pub fn give(&mut self, place: BlockSlot, first: usize, length: usize) {
+    pub fn give(&mut self, slot: BlockSlot, first: usize, length: usize) {
         self.settle();
-        self.parked = Some((place.0 * GRANULES + first, length));
+        self.parked = Some((slot.0 * GRANULES + first, length));
     }
 
     #[inline]
@@ -204,22 +204,22 @@ mod tests {
             withdrawn_at in 0..200_usize,
         ) {
             let mut heap = Heap::default();
-            let mut places: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add(it))).collect();
+            let mut slots: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add(it))).collect();
             let (mut used, mut live) = (vec![false; BLOCKS * GRANULES], Vec::new());
-            let give = |heap: &mut Heap, places: &[Option<BlockSlot>], used: &mut [bool], (start, length): (usize, usize)| {
-                if let Some(place) = places[start / GRANULES] {
-                    heap.give(place, start % GRANULES, length);
+            let give = |heap: &mut Heap, slots: &[Option<BlockSlot>], used: &mut [bool], (start, length): (usize, usize)| {
+                if let Some(slot) = slots[start / GRANULES] {
+                    heap.give(slot, start % GRANULES, length);
                     used[start..start + length].fill(false);
                 }
             };
             for (step, (action, length)) in steps.into_iter().enumerate() {
                 if step == withdrawn_at {
-                    heap.withdraw(places[1].take().unwrap());
+                    heap.withdraw(slots[1].take().unwrap());
                     used[GRANULES..2 * GRANULES].fill(true);
                 }
                 if action == 0 && !live.is_empty() {
                     let piece = live.swap_remove(length % live.len());
-                    give(&mut heap, &places, &mut used, piece);
+                    give(&mut heap, &slots, &mut used, piece);
                     continue;
                 }
                 let mut free = runs(&used);
@@ -237,9 +237,9 @@ mod tests {
                 }
             }
             for piece in live {
-                give(&mut heap, &places, &mut used, piece);
+                give(&mut heap, &slots, &mut used, piece);
             }
-            prop_assert_eq!(heap.empty_blocks().count(), places.iter().flatten().count());
+            prop_assert_eq!(heap.empty_blocks().count(), slots.iter().flatten().count());
         }
     }
 }

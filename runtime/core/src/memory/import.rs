@@ -42,7 +42,7 @@ impl Importer {
     }
 
     /// `pages` of a dmabuf, and none of its others. No GPU has them mapped yet.
-    fn place_part(
+    fn map_part(
         &self,
         dmabuf: &Dmabuf,
         pages: Range<usize>,
@@ -52,8 +52,8 @@ impl Importer {
         let region = Region::reserve_in(usage.zone(), &self.memory.connection, pages.len(), 0, 0)?;
         let memory = Physical::import(&self.memory.connection, dmabuf, usage)?;
         // SAFETY: the object keeps the region until the part is closed, and maps nothing itself.
-        let place = unsafe { region.part(0, pages.len()) };
-        let part = Part::new(place, memory, pages.start as u64, self.flushes.clone());
+        let inner = unsafe { region.part(0, pages.len()) };
+        let part = Part::new(inner, memory, pages.start as u64, self.flushes.clone());
         if for_cpu {
             part.allow(Accessor::Cpu)?;
         }
@@ -80,11 +80,11 @@ impl Importer {
         let usage = Usage::code(coherence);
         let pages = offset - offset % GRANULE..(offset + bytes).next_multiple_of(GRANULE);
         let (object, first) = if alone && pages.len() < dmabuf.bytes {
-            (self.place_part(dmabuf, pages.clone(), usage, for_cpu)?, pages.start)
+            (self.map_part(dmabuf, pages.clone(), usage, for_cpu)?, pages.start)
         } else {
             let (zone, connection) = (usage.zone(), &self.memory.connection);
             let region = Region::reserve_in(zone, connection, dmabuf.bytes, IMPORT_ALIGNMENT, 0)?;
-            (dmabuf.place(region, for_cpu)?, 0)
+            (dmabuf.map_into(region, for_cpu)?, 0)
         };
         let owner = &self.memory.connection.gpus[dmabuf.owner];
         let out_of_reach =

@@ -25,7 +25,7 @@ struct Offers {
     swept_at: usize,
 }
 
-/// One runtime's offers. Its socket and its thread wait for the first.
+/// One session's offers. Its socket and its thread wait for the first.
 #[derive(Default)]
 pub struct Ipc {
     offers: Arc<Mutex<Offers>>,

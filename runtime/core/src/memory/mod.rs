@@ -1,7 +1,14 @@
-//! Driver buffers, the allocator and its one table, and the ways to share memory.
+//! Memory that GPUs reach. Any thread may call anything here.
 //!
-//! [`Memory`] is the allocator. Locks, exports, imports and virtual memory stand on it, and each owns
-//! its state. Any thread may call anything here.
+//! From the bottom up:
+//!
+//! - `BufferObject` is one buffer of the driver's, and the GPUs that have it mapped.
+//! - [`Memory`] is the allocator. It cuts small allocations from shared blocks (`blocks`, `heap`), and
+//!   lists every allocation in one `table`.
+//! - `Locks` opens the program's own memory to the GPUs, in place ([`svm`]) or with a `pin`.
+//! - `Exporter`, `Importer` and `Ipc` share allocations with other processes and drivers.
+//! - [`vmem`] keeps addresses and memory apart until the client joins them.
+//! - [`DeferredFrees`] keeps what has been freed while a GPU may still use it.
 
 mod allocator;
 mod blocks;

@@ -91,7 +91,7 @@ impl Svm {
     ///
     /// The GPUs may do with the pages what the changes allow.
     pub(super) unsafe fn change(&self, pages: Range<u64>, changes: &[Change]) -> Result<()> {
-        let place = |location| match location {
+        let id_of = |location| match location {
             Location::Host => svm_location::SYSMEM,
             Location::Gpu(gpu) => self.connection.gpus[gpu].gpu_id(),
         };
@@ -100,8 +100,8 @@ impl Svm {
             let (kind, value) = match *change {
                 Change::Flags(flags, on) => (if on { SET_FLAGS } else { CLR_FLAGS }, flags.bits()),
                 Change::Granularity(power) => (GRANULARITY, power),
-                Change::Prefer(it) => (PREFERRED_LOC, it.map_or(svm_location::UNDEFINED, place)),
-                Change::Prefetch(location) => (PREFETCH_LOC, place(location)),
+                Change::Prefer(it) => (PREFERRED_LOC, it.map_or(svm_location::UNDEFINED, id_of)),
+                Change::Prefetch(location) => (PREFETCH_LOC, id_of(location)),
                 Change::Reach(gpu, Reach::None) => (NO_ACCESS, self.connection.gpus[gpu].gpu_id()),
                 Change::Reach(gpu, Reach::Anywhere) => (ACCESS, self.connection.gpus[gpu].gpu_id()),
                 Change::Reach(gpu, Reach::InPlace) => {
@@ -127,7 +127,7 @@ impl Svm {
         unsafe { self.connection.kfd.svm(svm_op::GET_ATTR, &pages, &mut list) }
             .map_err(explain(&pages))?;
         let [set, clear, granularity, preferred, prefetched] =
-            std::array::from_fn(|place| list[place].value);
+            std::array::from_fn(|position| list[position].value);
         let [set, clear] = [set, clear].map(SvmFlags::from_bits_retain);
         let [preferred, prefetched] = [preferred, prefetched].map(|id| match id {
             svm_location::SYSMEM => Some(Location::Host),

@@ -25,7 +25,7 @@ use crate::signal::{Notify, Signal};
 /// The sizes that a ring may have. Each is a power of two (Q1).
 pub const PACKET_COUNTS: RangeInclusive<u32> = 64..=131_072;
 
-/// Q5.
+/// The buffer in which the GPU keeps the ends of dispatches that it has yet to signal (Q5).
 const END_OF_PIPE_BYTES: usize = 4096;
 
 pub struct QueueOptions {
@@ -86,14 +86,14 @@ impl ComputeQueue {
     }
 
     fn build(
-        shared: &Arc<GpuContext>,
+        gpu_context: &Arc<GpuContext>,
         options: &mut QueueOptions,
         sizes: SaveArea,
     ) -> Result<Self> {
-        let (context, gpu) = (&shared.context, shared.adapter());
+        let (context, gpu) = (&gpu_context.context, gpu_context.adapter());
         let (connection, rules) = (&context.connection, gpu.chip.family.queues);
-        let monitor = context.monitor()?;
-        let traps = shared.traps()?;
+        let event_thread = context.event_thread()?;
+        let traps = gpu_context.traps()?;
         let inactive = context.signals.create(0, Notify::Interrupt)?;
         let error_word = context.signals.create(0, Notify::Never)?;
         let doorbell_signal = context.signals.create(0, Notify::Never)?;
@@ -105,7 +105,7 @@ impl ComputeQueue {
             false => BufferObject::host_for(connection, gpu, ring_bytes, Usage::COMMANDS),
         };
         let slots = context.memory.spare_or(Purpose::Ring(gpu.index), ring_size, new_ring)?;
-        let page = pointer_page(shared)?;
+        let page = pointer_page(gpu_context)?;
         let new_end_of_pipe = || {
             BufferObject::vram_for(
                 connection,
@@ -121,7 +121,7 @@ impl ComputeQueue {
             .transpose()?;
         let save_area = new_save_area(context, gpu, sizes, &error_word, &inactive)?;
 
-        // SAFETY: both buffers pass to the driver's queue, which goes only with the last view.
+        // SAFETY: both buffers pass to the driver's queue, which outlives each copy of the ring.
         let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
         ring.initialize();
         let abi = ring.abi();
@@ -156,7 +156,7 @@ impl ComputeQueue {
             ..QueueMemory::default()
         };
         // SAFETY: every buffer and signal named above is in `memory`.
-        let queue = unsafe { DriverQueue::create(shared, request, memory) }?;
+        let queue = unsafe { DriverQueue::create(gpu_context, request, memory) }?;
 
         let doorbell = match rules.legacy_doorbell {
             true => Doorbell::legacy(queue.doorbell, abi),
@@ -165,18 +165,23 @@ impl ComputeQueue {
         doorbell.describe(doorbell_signal.get().abi(), abi);
         traps.arm(doorbell.address(), inactive.get());
 
-        let view = ring.with_doorbell(doorbell);
-        let service =
-            Service::new(queue, view, inactive.clone(), error_word, options.on_failure.take());
+        let ring = ring.with_doorbell(doorbell);
+        let service = Service::new(
+            queue,
+            ring.with_doorbell(doorbell),
+            inactive.clone(),
+            error_word,
+            options.on_failure.take(),
+        );
         context.fault_details.add_queue(gpu, Arc::<Service>::downgrade(&service));
         tracing::debug!(id = abi.id.load(Relaxed), options.packets, "created a queue on {gpu}");
         let watched = service.clone();
-        monitor.watch(inactive, move |value| watched.serve(value));
+        event_thread.watch(inactive, move |value| watched.serve(value));
         Ok(Self {
-            ring: ring.with_doorbell(doorbell),
+            ring,
             doorbell_signal,
             service: ParentOnly::new(connection.kfd.fork_mark(), Served(service)),
-            gpu: shared.clone(),
+            gpu: gpu_context.clone(),
         })
     }
 
@@ -274,7 +279,7 @@ fn describe(abi: &amd::Queue, connection: &Connection, gpu: &Adapter) {
     abi.features.store(QueueFeatures::KERNEL_DISPATCH.bits(), Relaxed);
     abi.group_segment_aperture_base_hi.store((gpu.apertures.lds_base >> 32) as u32, Relaxed);
     abi.private_segment_aperture_base_hi.store((gpu.apertures.scratch_base >> 32) as u32, Relaxed);
-    abi.max_cu_id.store(gpu.shape.compute_units - 1, Relaxed);
+    abi.max_cu_id.store(gpu.counts.compute_units - 1, Relaxed);
     // The driver's figure, even where it is wrong (M14), as the firmware has only ever seen that.
     let waves =
         gpu.node.properties.simd_per_cu.saturating_mul(gpu.node.properties.max_waves_per_simd);

@@ -14,7 +14,7 @@ pub struct CuMask {
 impl CuMask {
     /// The GPU's units that are in both `wanted` and `limit`. An absent mask has them all.
     pub fn new(gpu: &Adapter, wanted: Option<&[u32]>, limit: Option<&[u32]>) -> Result<Self> {
-        Self::intersect(gpu.shape.compute_units, gpu.chip.family.paired_cus, wanted, limit)
+        Self::intersect(gpu.counts.compute_units, gpu.chip.family.paired_cus, wanted, limit)
             .map_err(|why| Error::invalid(format!("the mask for {gpu} {why}")))
     }
 

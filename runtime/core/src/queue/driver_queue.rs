@@ -173,7 +173,7 @@ impl DriverQueue {
         self.memory.buffers.iter().take(2).try_for_each(|buffer| buffer.map(gpus.clone()))
     }
 
-    /// Q15.
+    /// Gives the queue the GPU's global barrier (Q15).
     pub fn allocate_gws(&mut self) -> Result<()> {
         let queue_id = self.settings.queue_id;
         let request = AllocQueueGws { queue_id, num_gws: 1, ..AllocQueueGws::default() };

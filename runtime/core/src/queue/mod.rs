@@ -1,4 +1,9 @@
-//! Hardware queues: AQL for kernels, and SDMA for the copy engines.
+//! Hardware queues.
+//!
+//! A [`ComputeQueue`] runs AQL packets. Producers write those into its [`Ring`], and then ring its
+//! [`Doorbell`]. The event thread gives it `scratch` and reports its errors, in `service`.
+//! `SdmaQueue` feeds a copy engine. Both kinds are a `DriverQueue` to the kernel. A [`SoftQueue`] is
+//! only a ring, which the client empties itself.
 
 mod compute;
 mod cu_mask;

@@ -62,7 +62,7 @@ impl QueueScratch {
             _ => Waves::Most,
         };
         let (rules, keep_limit) = (gpu.chip.family.scratch, context.config.scratch_keep_limit);
-        let candidates = rules.candidates(gpu.shape, &dispatch, lanes, keep_limit, waves);
+        let candidates = rules.candidates(gpu.counts, &dispatch, lanes, keep_limit, waves);
         let found = self.find_memory(queue, &candidates).map_err(|refusal| {
             let bytes = dispatch.private_segment_size;
             refusal.context(format_args!(
@@ -70,7 +70,7 @@ impl QueueScratch {
             ))
         })?;
         let Some((scratch, address)) = found else { return Ok(Supply::Later) };
-        let bytes = scratch.total_bytes(gpu.shape);
+        let bytes = scratch.total_bytes(gpu.counts);
         tracing::debug!(bytes, once = scratch.use_once, "gave scratch to a queue on {gpu}");
         describe(ring.abi(), &context.connection, gpu, scratch, address);
         self.described = scratch;
@@ -107,7 +107,7 @@ impl QueueScratch {
         _ = (reserve.grow(queue.reserve_bytes(least), |bytes| queue.allocate(bytes)))
             .or_else(|_| reserve.grow(least_bytes, |bytes| queue.allocate(bytes)));
         for &scratch in candidates {
-            match self.place(queue, scratch) {
+            match self.hold(queue, scratch) {
                 Ok(address) => return Ok(Some((scratch, address))),
                 Err(error) => refusal = error,
             }
@@ -124,11 +124,11 @@ impl QueueScratch {
         self.kept = None;
         reserve.release();
         reserve.grow(least_bytes, |bytes| queue.allocate(bytes))?;
-        Ok(Some((least, self.place(queue, least)?)))
+        Ok(Some((least, self.hold(queue, least)?)))
     }
 
     /// The address of memory for `scratch`, which this then holds.
-    fn place(&mut self, queue: &Stalled<'_>, scratch: Scratch) -> Result<u64> {
+    fn hold(&mut self, queue: &Stalled<'_>, scratch: Scratch) -> Result<u64> {
         let bytes = queue.bytes(scratch);
         if let Some(kept) = self.kept.as_ref().filter(|kept| kept.bytes() >= bytes) {
             return Ok(kept.address());
@@ -145,7 +145,7 @@ impl QueueScratch {
 
 impl Stalled<'_> {
     fn bytes(&self, scratch: Scratch) -> usize {
-        scratch.total_bytes(self.gpu.shape) as usize
+        scratch.total_bytes(self.gpu.counts) as usize
     }
 
     /// Enough for `least`, and within the limits for the same kernel in groups of any size.
@@ -203,7 +203,7 @@ pub fn describe_none(abi: &amd::Queue, connection: &Connection, gpu: &Adapter) {
 }
 
 fn describe(abi: &amd::Queue, connection: &Connection, gpu: &Adapter, scratch: Scratch, base: u64) {
-    let fields = gpu.chip.family.scratch.fields(gpu.shape, scratch, base);
+    let fields = gpu.chip.family.scratch.fields(gpu.counts, scratch, base);
     // Relaxed: the store that resumes the queue publishes these.
     for (word, value) in abi.scratch_resource_descriptor.iter().zip(fields.descriptor) {
         word.store(value, Ordering::Relaxed);

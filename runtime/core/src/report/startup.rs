@@ -1,7 +1,6 @@
 //! Finds why the driver lacks a GPU, or why one of its devices cannot be opened.
 
-use std::fmt;
-use std::fs;
+use std::{fmt, fs};
 
 use kfd_sys::{DeviceFile, TOPOLOGY_ROOT};
 

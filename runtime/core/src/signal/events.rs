@@ -3,7 +3,6 @@
 //! An event is never destroyed before the table is, so its id can be used without a lock. Signals
 //! may share one: a wake-up only ever means "look again".
 
-use crate::sync::modelled::{AtomicBool, AtomicU32, AtomicU64, fence};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,6 +11,7 @@ use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_type};
 use crate::driver::{Connection, EVENT_SLOTS, Region};
 use crate::error::Result;
 use crate::memory::{BufferObject, Usage};
+use crate::sync::modelled::{AtomicBool, AtomicU32, AtomicU64, fence};
 use crate::sync::{Mutex, rank};
 
 /// An event, as a signal names it.

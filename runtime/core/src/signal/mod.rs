@@ -1,6 +1,10 @@
 //! Signals: 64-bit values that the CPU and the GPUs change and wait for (E4).
 //!
-//! Any thread may call anything here. Loads and stores use no table and no lock.
+//! The [`SignalPool`] hands them out. A [`Signal`] owns one, and a [`SignalRef`] loads and stores it,
+//! with no table and no lock. A wait spins, and then sleeps on one of the driver's `events`. A
+//! [`Watcher`] is a thread that waits for many. [`SharedSignals`] are those that other processes hold.
+//!
+//! Any thread may call anything here.
 
 mod events;
 mod free_slots;

@@ -33,7 +33,7 @@ pub enum Notify {
     Never,
 }
 
-/// The process's signals.
+/// The signals of one connection. They outlast its sessions, as the driver's events do.
 pub struct SignalPool {
     pub events: Events,
     pub mark: ForkMark,

@@ -32,21 +32,21 @@ pub struct SharedSignals {
 
 #[derive(Default)]
 struct State {
-    live: BTreeMap<SignalHandle, Shared>,
+    live: BTreeMap<SignalHandle, SharedSignal>,
     /// Like slabs, these stay mapped, since a store may still touch a destroyed signal.
     free: Vec<Region>,
 }
 
 /// Fields are dropped in this order: the page before the addresses that it has.
-struct Shared {
+struct SharedSignal {
     offer: Option<Arc<Offer>>,
     /// By this, others tell whether the process lives. It has a place in the list of holders.
     holder: Option<(Arc<Endpoint>, usize)>,
     page: Arc<BufferObject>,
-    place: Region,
+    region: Region,
 }
 
-impl Shared {
+impl SharedSignal {
     /// The id of each holder's endpoint, or 0.
     fn holders(&self) -> &[AtomicU64; HOLDERS] {
         // SAFETY: the page is mapped for as long as `self` lives, and any bytes are such a list.
@@ -60,10 +60,10 @@ impl Shared {
                 holder.fetch_update(Ordering::Relaxed, Ordering::Relaxed, replace).is_ok()
             })
         };
-        let place = take(|id| id == 0).or_else(|| take(has_ended)).ok_or_else(|| {
+        let position = take(|id| id == 0).or_else(|| take(has_ended)).ok_or_else(|| {
             Error::new(ErrorKind::System, format!("the signal is attached {HOLDERS} times already"))
         })?;
-        self.holder = Some((endpoint.clone(), place));
+        self.holder = Some((endpoint.clone(), position));
         Ok(())
     }
 }
@@ -102,27 +102,27 @@ impl SharedSignals {
         if dmabuf.bytes() != page_size() {
             return Err(Error::invalid("the handle leads to something other than a signal"));
         }
-        self.add(|region| dmabuf.place(region, true), |shared, _| shared.join(endpoint))
+        self.add(|region| dmabuf.map_into(region, true), |shared, _| shared.join(endpoint))
     }
 
     fn add(
         &self,
         page: impl FnOnce(Region) -> Result<BufferObject>,
-        prepare: impl FnOnce(&mut Shared, &Slot) -> Result<()>,
+        prepare: impl FnOnce(&mut SharedSignal, &Slot) -> Result<()>,
     ) -> Result<SignalHandle> {
-        let place = self.free_place()?;
+        let region = self.free_region()?;
         let handle =
-            SignalHandle(place.address() + (page_size() - size_of::<amd::Signal>()) as u64);
-        // SAFETY: the place outlasts the page, and has no other.
-        let page = page(unsafe { place.part(0, page_size()) });
+            SignalHandle(region.address() + (page_size() - size_of::<amd::Signal>()) as u64);
+        // SAFETY: the region outlasts the page, and has no other.
+        let page = page(unsafe { region.part(0, page_size()) });
         let page = match page.and_then(|page| page.mapped(&self.connection.gpus)) {
             Ok(page) => Arc::new(page),
             Err(error) => {
-                self.vacate(place);
+                self.vacate(region);
                 return Err(error.context("cannot map a shared signal"));
             }
         };
-        let mut shared = Shared { offer: None, holder: None, page, place };
+        let mut shared = SharedSignal { offer: None, holder: None, page, region };
         // SAFETY: both of the slot's pages are mapped, and stay so.
         let slot = unsafe { &*(handle.0 as *const Slot) };
         let prepared = prepare(&mut shared, slot);
@@ -132,23 +132,23 @@ impl SharedSignals {
         prepared.map(|()| handle).inspect_err(|_| self.release(handle))
     }
 
-    fn free_place(&self) -> Result<Region> {
+    fn free_region(&self) -> Result<Region> {
         self.connection.kfd.check_owner()?;
         let used = self.state.lock().free.pop();
         used.map_or_else(
             || {
-                let mut place = Region::reserve(&self.connection, 2 * page_size(), 0)?;
-                place.map_anonymous(false).map(|()| place)
+                let mut region = Region::reserve(&self.connection, 2 * page_size(), 0)?;
+                region.map_anonymous(false).map(|()| region)
             },
             Ok,
         )
     }
 
-    fn vacate(&self, place: Region) {
+    fn vacate(&self, region: Region) {
         // SAFETY: the buffer that had the page is gone, or about to go. If this fails, the page
-        // stays mapped until the place is used again.
-        _ = unsafe { place.part(0, page_size()) }.map_anonymous(false);
-        self.state.lock().free.push(place);
+        // stays mapped until the region is used again.
+        _ = unsafe { region.part(0, page_size()) }.map_anonymous(false);
+        self.state.lock().free.push(region);
     }
 
     /// The handle with which others attach to a shared signal. It lasts until this one is destroyed.
@@ -193,10 +193,10 @@ impl SharedSignals {
     #[cold]
     pub(super) fn release(&self, handle: SignalHandle) {
         let Some(shared) = self.state.lock().live.remove(&handle) else { return };
-        if let Some((_, place)) = &shared.holder {
-            shared.holders()[*place].store(0, Ordering::Relaxed);
+        if let Some((_, position)) = &shared.holder {
+            shared.holders()[*position].store(0, Ordering::Relaxed);
         }
-        let Shared { offer, page, place, .. } = shared;
+        let SharedSignal { offer, page, region, .. } = shared;
         drop(offer);
         // The endpoint's thread may be answering with it, and its addresses are about to be reused.
         let backoff = crossbeam_utils::Backoff::new();
@@ -204,6 +204,6 @@ impl SharedSignals {
             backoff.snooze();
         }
         drop(page);
-        self.vacate(place);
+        self.vacate(region);
     }
 }

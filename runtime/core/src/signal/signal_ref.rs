@@ -84,7 +84,7 @@ impl<'a> SignalRef<'a> {
     }
 
     pub fn set_stamp_clock(self, clock: StampClock) {
-        let code = if let StampClock::Gpu(gpu) = clock { gpu.place() as u64 + 2 } else { 1 };
+        let code = if let StampClock::Gpu(gpu) = clock { gpu.get() as u64 + 2 } else { 1 };
         self.slot.stamp_clock.store(code, Ordering::Relaxed);
     }
 

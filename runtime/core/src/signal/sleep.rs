@@ -3,7 +3,6 @@
 //! The order is: register, look at the signals, sleep. A change before the look is seen by it. A
 //! later one finds the sleeper registered and sets the event, which the driver remembers (E6).
 
-use crate::sync::modelled::{Instant, fence, thread};
 use std::hint;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use std::time::Duration;
 use kfd_sys::kfd::{EventData, WaitEvents};
 
 use super::events::Events;
+use crate::sync::modelled::{Instant, fence, thread};
 
 /// How long a wait spins first. Sleeping and being woken costs about as much.
 const SPIN: Duration = Duration::from_micros(50);
@@ -95,10 +95,10 @@ impl<'a> Sleeper<'a> {
         let is_named = |id: &u32| ids.binary_search(id).is_ok();
         self.polled.retain(|id| !is_named(id));
         self.data.truncate(self.registered.len());
-        for place in (0..self.registered.len()).rev() {
-            if is_named(&self.registered[place].0) {
-                self.data.swap_remove(place);
-                let (id, _) = self.registered.swap_remove(place);
+        for position in (0..self.registered.len()).rev() {
+            if is_named(&self.registered[position].0) {
+                self.data.swap_remove(position);
+                let (id, _) = self.registered.swap_remove(position);
                 self.leave(id);
             }
         }

@@ -1,7 +1,6 @@
 //! A signal's memory.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use kfd_sys::amd;
 

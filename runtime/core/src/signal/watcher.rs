@@ -3,7 +3,6 @@
 //! Any thread may add a watch, a watch's own code included. That code runs with no lock held.
 //! Where the driver tells which events were set, only their watches are looked at.
 
-use crate::sync::modelled::{Instant, thread};
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -15,6 +14,7 @@ use super::pool::{Notify, Signal, SignalPool};
 use super::sleep::{LONGEST_SLEEP, Naps, Sleeper};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
+use crate::sync::modelled::{Instant, thread};
 
 /// What a watch wants next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,11 +49,12 @@ struct Watch {
 
 /// Dropping it ends the thread, and drops the remaining watches.
 pub struct Watcher {
-    shared: Arc<Shared>,
+    inner: Arc<WatchThread>,
     thread: Option<thread::JoinHandle<()>>,
 }
 
-struct Shared {
+/// What the thread and the watcher's owner both reach.
+struct WatchThread {
     added: Mutex<Vec<Watch>>,
     /// It wakes the thread. Any value but zero ends it.
     stop: Signal,
@@ -66,36 +67,36 @@ impl Watcher {
         failures: impl FailureEvents,
     ) -> Result<Self> {
         let stop = signals.create(0, Notify::Interrupt)?;
-        let shared = Arc::new(Shared { added: Mutex::default(), stop });
-        let for_thread = shared.clone();
+        let inner = Arc::new(WatchThread { added: Mutex::default(), stop });
+        let for_thread = inner.clone();
         let thread =
             thread::named(name).spawn(move || for_thread.run(failures)).map_err(|cause| {
                 Error::system(format_args!("cannot start the thread {name}"), cause)
             })?;
-        Ok(Self { shared, thread: Some(thread) })
+        Ok(Self { inner, thread: Some(thread) })
     }
 
     /// Calls `look` with the signal's value: soon, after each wake of the signal, and at other times.
     pub fn watch(&self, signal: Signal, look: impl FnMut(i64) -> Next + Send + 'static) {
-        let mut added = self.shared.added.lock();
+        let mut added = self.inner.added.lock();
         added.push(Watch { signal, look: Box::new(look) });
         // The thread takes all of them at once.
         let is_first = added.len() == 1;
         drop(added);
         if is_first {
-            self.shared.stop.get().wake();
+            self.inner.stop.get().wake();
         }
     }
 
     /// Lets no further watch run. Dropping it waits for the one that is running.
     pub fn stop(&self) {
-        self.shared.stop.get().store(1);
+        self.inner.stop.get().store(1);
     }
 
     /// Whether the thread has yet to end, and is not the caller's.
     pub fn runs_elsewhere(&self) -> bool {
         let is_another = |it: &thread::JoinHandle<()>| it.thread().id() != thread::current().id();
-        Arc::strong_count(&self.shared) > 1 && self.thread.as_ref().is_some_and(is_another)
+        Arc::strong_count(&self.inner) > 1 && self.thread.as_ref().is_some_and(is_another)
     }
 
     /// Stops the thread, and does not wait for the watch that is running.
@@ -115,14 +116,14 @@ impl Watcher {
 
     /// Calls `look` once a second, and at other times.
     pub fn watch_regularly(&self, mut look: impl FnMut() -> Next + Send + 'static) {
-        self.watch(self.shared.stop.clone(), move |_| look());
+        self.watch(self.inner.stop.clone(), move |_| look());
     }
 
     /// Runs `action` on the thread, once each of `signals` has been seen to be zero.
     pub fn run_after(&self, signals: Vec<Signal>, action: impl FnOnce() + Send + 'static) {
         let action = Arc::new(Mutex::<_>::new((signals.len() + 1, Some(action))));
         // The stop signal is zero while the thread runs, so there is always one watch.
-        for signal in signals.into_iter().chain([self.shared.stop.clone()]) {
+        for signal in signals.into_iter().chain([self.inner.stop.clone()]) {
             let action = action.clone();
             self.watch(signal, move |value| {
                 if value != 0 {
@@ -144,7 +145,7 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         let thread = self.thread.take();
-        if self.shared.stop.pool().connection().kfd.is_inherited() {
+        if self.inner.stop.pool().connection().kfd.is_inherited() {
             // The thread does not exist in a child.
             return std::mem::forget(thread);
         }
@@ -156,7 +157,7 @@ impl Drop for Watcher {
     }
 }
 
-impl Shared {
+impl WatchThread {
     fn is_stopping(&self) -> bool {
         self.stop.get().load() != 0
     }
@@ -183,7 +184,7 @@ impl Shared {
             if progressed {
                 naps = Naps::default();
             }
-            // Even a busy thread asks for the alarms, or a fault could go unseen.
+            // Even a busy thread asks for the failure events, or a fault could go unseen.
             if !busy || !failures.ids().is_empty() {
                 // The driver rounds a limit down to milliseconds, and the sleep must reach the round.
                 let left = next_round.checked_duration_since(now).unwrap_or_default();
@@ -199,7 +200,7 @@ impl Shared {
 
 /// The thread's watches. It stays registered on their events, and numbers them as they come.
 struct Watches<'a> {
-    shared: &'a Shared,
+    inner: &'a WatchThread,
     sleeper: Sleeper<'a>,
     by_number: BTreeMap<u64, Watch>,
     by_event: BTreeSet<(u32, u64)>,
@@ -207,10 +208,10 @@ struct Watches<'a> {
 }
 
 impl<'a> Watches<'a> {
-    fn new(shared: &'a Shared) -> Self {
-        let sleeper = Sleeper::new(&shared.stop.pool().events, [shared.stop.get().event_id()]);
+    fn new(inner: &'a WatchThread) -> Self {
+        let sleeper = Sleeper::new(&inner.stop.pool().events, [inner.stop.get().event_id()]);
         let (by_number, by_event, next_number) = Default::default();
-        Self { shared, sleeper, by_number, by_event, next_number }
+        Self { inner, sleeper, by_number, by_event, next_number }
     }
 
     fn on_event(&self, id: u32) -> impl Iterator<Item = u64> {
@@ -218,7 +219,7 @@ impl<'a> Watches<'a> {
     }
 
     fn needs(&self, id: u32) -> bool {
-        id == self.shared.stop.get().event_id() || self.on_event(id).next().is_some()
+        id == self.inner.stop.get().event_id() || self.on_event(id).next().is_some()
     }
 
     /// Returns their numbers.
@@ -245,13 +246,13 @@ impl<'a> Watches<'a> {
     }
 
     fn look(&mut self, numbers: impl Iterator<Item = u64>) -> (bool, bool) {
-        let look = |number| Some((number, self.by_number.get_mut(&number)?.look(self.shared)?));
+        let look = |number| Some((number, self.by_number.get_mut(&number)?.look(self.inner)?));
         let outcomes = numbers.filter_map(look).collect();
         self.settle(outcomes)
     }
 
     fn look_at_all(&mut self) -> (bool, bool) {
-        let look = |(&number, watch): (_, &mut Watch)| Some((number, watch.look(self.shared)?));
+        let look = |(&number, watch): (_, &mut Watch)| Some((number, watch.look(self.inner)?));
         let outcomes = self.by_number.iter_mut().filter_map(look).collect();
         self.settle(outcomes)
     }
@@ -273,8 +274,8 @@ impl<'a> Watches<'a> {
 
 impl Watch {
     /// What it wants next, unless that is to wait.
-    fn look(&mut self, shared: &Shared) -> Option<Next> {
-        if shared.is_stopping() {
+    fn look(&mut self, inner: &WatchThread) -> Option<Next> {
+        if inner.is_stopping() {
             return None;
         }
         // A waker is a user's code. Its panic must not end everyone else's watch.

@@ -1,7 +1,6 @@
 //! A static lock that survives a fork.
 
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::mutex::{Mutex, MutexGuard};
 use super::rank;

@@ -108,7 +108,8 @@ fn assert_none_from(rank: u8, wanted: &str) {
     }
 }
 
-#[cfg(all(test, debug_assertions))]
+#[cfg(debug_assertions)]
+#[cfg(test)]
 mod tests {
     use super::*;
 

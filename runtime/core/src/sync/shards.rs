@@ -1,8 +1,7 @@
 //! Spreads threads over several copies of a word that they would otherwise fight over.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// How many copies there are of a word that threads would otherwise fight over.
 pub const SHARDS: usize = 32;

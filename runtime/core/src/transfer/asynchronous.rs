@@ -47,9 +47,9 @@ pub struct Order<'a> {
 }
 
 /// Dropping it, and then the session, ends the copies that have not been made.
-pub struct AsyncCopies(Arc<Shared>);
+pub struct AsyncCopies(Arc<Copier>);
 
-struct Shared {
+struct Copier {
     background: Background,
     /// By GPU, and then by [`Route::number`].
     routes: Vec<Vec<RouteState>>,
@@ -63,14 +63,14 @@ struct RouteState {
     channel: Lazy<Channel, { rank::COPY_ROUTE }>,
     /// Changed under the lock of `backlog`.
     has_backlog: AtomicBool,
-    /// The copies behind the one that the thread has in hand.
-    backlog: Mutex<VecDeque<Waiting>>,
+    /// The copies behind the one that the thread is working on.
+    backlog: Mutex<VecDeque<WaitingCopy>>,
     /// The channel clears it to say that it is empty. Declared after the channel, which may hold it.
     drained: Lazy<UntilStopped<Signal>, { rank::COPY_ROUTE }>,
 }
 
 /// A copy in a backlog, with all that it needs from the driver.
-struct Waiting {
+struct WaitingCopy {
     request: Request,
     /// The GPU and the route, unless only the CPU is concerned.
     route: Option<(GpuIndex, Route)>,
@@ -87,7 +87,7 @@ impl AsyncCopies {
         transfers.engines_may_wait.store(true, Relaxed);
         let gpus = &transfers.context.connection.gpus;
         let routes = |gpu: &Adapter| (0..=Route::count(&gpu.node)).map(|_| RouteState::default());
-        Self(Arc::new(Shared {
+        Self(Arc::new(Copier {
             background: Background::new(transfers.context.clone()),
             routes: gpus.iter().map(|gpu| routes(gpu).collect()).collect(),
             staging: gpus.iter().map(|_| Lazy::default()).collect(),
@@ -95,7 +95,7 @@ impl AsyncCopies {
         }))
     }
 
-    /// Whether the route's copy engine has none of this process's copies left to make.
+    /// Whether the route's copy engine has none of this session's copies left to make.
     pub fn is_idle(&self, gpu: &Adapter, route: Route) -> bool {
         let state = self.0.state(gpu.index, route);
         let is_busy = matches!(state.channel.get(), Some(Channel::Engine(it)) if !it.is_idle());
@@ -128,19 +128,19 @@ impl AsyncCopies {
     /// Both boxes and the signals are valid, and the destination is left alone, until it is done.
     #[inline(always)]
     pub unsafe fn start(&self, request: &mut Request, order: &Order<'_>) -> Result<()> {
-        let (shared, context) = (&self.0, &self.0.transfers.context);
+        let (copier, context) = (&self.0, &self.0.transfers.context);
         let mut direct = request.direct(&context.connection, order.gpu);
         if direct.is_none() {
             // SAFETY: the caller lends both boxes.
-            unsafe { shared.find_opened_ends(request, order.gpu) };
+            unsafe { copier.find_opened_ends(request, order.gpu) };
             direct = request.direct(&context.connection, order.gpu);
         }
-        let Some((gpu, transfer)) = direct else { return shared.accept(request, None, order) };
+        let Some((gpu, transfer)) = direct else { return copier.accept(request, None, order) };
         let route = Route::for_copy(context, gpu, request, order.route)?;
-        let (state, channel) = (shared.state(gpu.index, route), shared.channel(gpu, route)?);
+        let (state, channel) = (copier.state(gpu.index, route), copier.channel(gpu, route)?);
         channel.prepare(order.timed)?;
         if order.timed {
-            shared.transfers.gpu(gpu.index).start_clock()?;
+            copier.transfers.gpu(gpu.index).start_clock()?;
             order.done.set_stamp_clock(StampClock::Gpu(gpu.index));
         }
         // Acquire: the backlog's last copy was handed on, or made, before this one.
@@ -150,7 +150,7 @@ impl AsyncCopies {
         {
             return Ok(());
         }
-        shared.accept(request, Some((gpu, route, transfer)), order)
+        copier.accept(request, Some((gpu, route, transfer)), order)
     }
 
     /// Runs `work` on the background thread once each of `after` has been zero, and then decrements
@@ -162,11 +162,11 @@ impl AsyncCopies {
         done: Option<Signal>,
         work: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let shared = self.0.clone();
-        shared.background.prepare(gpu.into_iter())?;
+        let copier = self.0.clone();
+        copier.background.prepare(gpu.into_iter())?;
         self.0.background.run_after(after, move || match work() {
             Ok(()) => done.iter().for_each(decrement),
-            Err(error) => shared.background.report(name, gpu.as_slice(), error),
+            Err(error) => copier.background.report(name, gpu.as_slice(), error),
         });
         Ok(())
     }
@@ -182,7 +182,7 @@ fn decrement(signal: &Signal) {
     signal.get().update(|word| word.fetch_sub(1, AcqRel));
 }
 
-impl Shared {
+impl Copier {
     #[inline]
     fn state(&self, gpu: GpuIndex, route: Route) -> &RouteState {
         &self.routes[gpu][route.number()]
@@ -234,9 +234,9 @@ impl Shared {
         direct: Option<(&Adapter, Route, Transfer)>,
         order: &Order<'_>,
     ) -> Result<()> {
-        let mut copy = self.equip(request, direct, order)?;
+        let mut copy = self.acquire_for(request, direct, order)?;
         let Some((gpu, route)) = copy.route else {
-            self.take_in_hand(copy);
+            self.hand_to_thread(copy);
             return Ok(());
         };
         let (state, context) = (self.state(gpu, route), &self.transfers.context);
@@ -249,17 +249,17 @@ impl Shared {
             backlog.push_back(copy);
         } else {
             drop(backlog);
-            self.take_in_hand(copy);
+            self.hand_to_thread(copy);
         }
         Ok(())
     }
 
-    fn equip(
+    fn acquire_for(
         &self,
         request: &Request,
         direct: Option<(&Adapter, Route, Transfer)>,
         order: &Order<'_>,
-    ) -> Result<Waiting> {
+    ) -> Result<WaitingCopy> {
         let context = &self.transfers.context;
         let route = match (direct, request.owners().next().or(order.gpu)) {
             (Some((gpu, route, _)), _) => Some((gpu.index, route)),
@@ -283,7 +283,7 @@ impl Shared {
         let share = |signal: &SignalRef<'_>| {
             context.signals.retain(*signal).ok_or_else(|| Error::invalid("a signal was destroyed"))
         };
-        Ok(Waiting {
+        Ok(WaitingCopy {
             request: request.clone(),
             route,
             direct: direct.map(|(.., transfer)| transfer),
@@ -294,13 +294,13 @@ impl Shared {
         })
     }
 
-    fn take_in_hand(self: &Arc<Self>, mut copy: Waiting) {
-        let shared = self.clone();
-        self.background.run_after(std::mem::take(&mut copy.after), move || shared.when_due(copy));
+    fn hand_to_thread(self: &Arc<Self>, mut copy: WaitingCopy) {
+        let copier = self.clone();
+        self.background.run_after(std::mem::take(&mut copy.after), move || copier.when_due(copy));
     }
 
     /// The copy's signals have been zero.
-    fn when_due(self: &Arc<Self>, copy: Waiting) {
+    fn when_due(self: &Arc<Self>, copy: WaitingCopy) {
         let state = copy.route.map(|(gpu, route)| self.state(gpu, route));
         let Some((channel, drained)) = state.and_then(|it| it.channel.get().zip(it.drained.get()))
         else {
@@ -308,29 +308,29 @@ impl Shared {
         };
         let marked = self.offer(&copy).and_then(|is_taken| match is_taken {
             true => Ok(false),
-            // SAFETY: the route keeps the signal, and has one copy in hand at a time.
+            // SAFETY: the route keeps the signal, and gives the thread one copy at a time.
             false => unsafe { channel.mark(drained.get()) }.map(|()| true),
         });
         let Ok(true) = marked else { return self.finish(&copy, marked.map(drop)) };
-        let shared = self.clone();
+        let copier = self.clone();
         self.background.run_after(vec![Signal::clone(drained)], move || {
-            let made = shared.offer(&copy).and_then(|is_taken| match is_taken {
+            let made = copier.offer(&copy).and_then(|is_taken| match is_taken {
                 true => Ok(()),
-                false => shared.make(&copy),
+                false => copier.make(&copy),
             });
-            shared.finish(&copy, made);
+            copier.finish(&copy, made);
         });
     }
 
     /// Returns whether the route's channel has taken the copy.
-    fn offer(&self, copy: &Waiting) -> Result<bool> {
+    fn offer(&self, copy: &WaitingCopy) -> Result<bool> {
         let Some(((gpu, route), transfer)) = copy.route.zip(copy.direct) else { return Ok(false) };
         let channel = self.channel(&self.transfers.context.connection.gpus[gpu], route)?;
         // SAFETY: the caller of `start` vouched for the boxes and the signal.
         unsafe { channel.try_submit(&transfer, &[], copy.done.get(), copy.timed) }
     }
 
-    fn make(&self, copy: &Waiting) -> Result<()> {
+    fn make(&self, copy: &WaitingCopy) -> Result<()> {
         let start = time::now();
         // SAFETY: the caller of `start` vouched for the boxes. Only this thread uses the staging.
         unsafe {
@@ -349,7 +349,7 @@ impl Shared {
     }
 
     /// Goes on to the route's next copy.
-    fn finish(self: &Arc<Self>, copy: &Waiting, outcome: Result<()>) {
+    fn finish(self: &Arc<Self>, copy: &WaitingCopy, outcome: Result<()>) {
         if let Err(error) = outcome {
             let gpus = copy.request.owners().chain(copy.route.map(|(gpu, _)| gpu));
             self.background.report(WORK, &gpus.collect::<Vec<_>>(), error);
@@ -361,6 +361,6 @@ impl Shared {
         // Release: pairs with the load in `start`.
         state.has_backlog.store(next.is_some(), Release);
         drop(backlog);
-        next.into_iter().for_each(|copy| self.take_in_hand(copy));
+        next.into_iter().for_each(|copy| self.hand_to_thread(copy));
     }
 }

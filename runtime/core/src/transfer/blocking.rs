@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::engines::Engines;
+use super::engines::EngineQueues;
 use super::kernel_queue::{Job, KernelQueue};
 use super::place::Place;
 use super::request::{BoxSize, End, Request};
@@ -30,7 +30,7 @@ const WORTH_OPENING: u64 = 1 << 20;
 pub struct Transfers {
     /// One for each GPU. It never waits for a client's signal, so it always moves.
     queues: Vec<Lazy<KernelQueue, { rank::TRANSFER_QUEUE }>>,
-    pub(super) engines: Vec<Engines>,
+    pub(super) engines: Vec<EngineQueues>,
     /// Relaxed: it is set before the first asynchronous copy can be asked for.
     pub(super) engines_may_wait: AtomicBool,
     gpus: Vec<Arc<GpuContext>>,
@@ -43,7 +43,7 @@ impl Drop for Transfers {
         self.engines.clear();
         self.queues.clear();
         if !self.context.deferred.finish() {
-            self.context.stop_monitor();
+            self.context.stop_event_thread();
         }
     }
 }
@@ -55,7 +55,7 @@ impl Transfers {
             adapters.map(|gpu| GpuContext::new(context.clone(), gpu.index)).collect();
         Self {
             queues: gpus.iter().map(|_| Lazy::default()).collect(),
-            engines: gpus.iter().cloned().map(Engines::new).collect(),
+            engines: gpus.iter().cloned().map(EngineQueues::new).collect(),
             engines_may_wait: AtomicBool::new(false),
             gpus,
             context,
@@ -297,7 +297,7 @@ impl Transfers {
     ///
     /// The box is valid and not empty, and nothing else uses it.
     pub unsafe fn fill_box(&self, to: &End, extent: BoxSize, element: &[u8]) -> Result<()> {
-        let pattern = std::array::from_fn(|place| element[place % element.len()]);
+        let pattern = std::array::from_fn(|byte| element[byte % element.len()]);
         if extent == BoxSize::line(extent.bytes) {
             // SAFETY: the caller vouches for the box, which is this range.
             return unsafe { self.fill(&to.place, pattern, extent.bytes) };

@@ -1,17 +1,16 @@
 //! The runtime's queue on a copy engine, and what it submits for a copy (B7-B11).
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::relay::Relay;
 use super::route::Route;
 use crate::context::{Context, GpuContext, Transfer};
 use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::Commands;
 use crate::queue::{SdmaEngine, SdmaQueue};
-use crate::signal::{Next, Notify, Signal, SignalRef};
-use crate::sync::Mutex;
+use crate::signal::SignalRef;
 
 /// A copy leaves this much of the ring free, so that [`EngineQueue::mark`] always has room.
 const SPARE_BYTES: u64 = 1024;
@@ -23,57 +22,16 @@ pub(super) struct EngineQueue {
     relay: Option<Relay>,
 }
 
-/// Without atomics on the host's memory, an engine can only store a value that was fixed when the
-/// copy was submitted (B8). That is wrong as soon as anything else changes the signal. So the engine
-/// stores each copy's number, and the event thread decrements the copy's signal.
-struct Relay {
-    latest_done: Signal,
-    pending: Arc<Mutex<Pending>>,
-}
-
-#[derive(Default)]
-struct Pending {
-    /// The number of the last copy that was passed on. The others follow it, and numbers wrap.
-    relayed: u32,
-    signals: VecDeque<Signal>,
-}
-
-impl Relay {
-    fn start(context: &Context) -> Result<Self> {
-        let latest_done = context.signals.create(0, Notify::Interrupt)?;
-        let pending = Arc::<Mutex<Pending>>::default();
-        let weak = Arc::downgrade(&pending);
-        context.monitor()?.watch(latest_done.clone(), move |number| {
-            let Some(pending) = weak.upgrade() else { return Next::Done };
-            let mut pending = pending.lock();
-            let count = (number as u32).wrapping_sub(pending.relayed) as usize;
-            pending.relayed = number as u32;
-            let done: Vec<Signal> = pending.signals.drain(..count).collect();
-            drop(pending);
-            done.iter().for_each(|it| _ = it.get().update(|word| word.fetch_sub(1, AcqRel)));
-            Next::Wait
-        });
-        Ok(Self { latest_done, pending })
-    }
-
-    /// Returns the copy's number.
-    fn add(&self, done: Signal) -> u32 {
-        let mut pending = self.pending.lock();
-        pending.signals.push_back(done);
-        pending.relayed.wrapping_add(pending.signals.len() as u32)
-    }
-}
-
 impl EngineQueue {
     /// `None` if the driver has no queue to give. All processes share a few (B3).
-    pub fn create(shared: &Arc<GpuContext>, route: Route) -> Result<Option<Self>> {
-        let (context, gpu) = (&shared.context, shared.adapter());
+    pub fn create(gpu_context: &Arc<GpuContext>, route: Route) -> Result<Option<Self>> {
+        let (context, gpu) = (&gpu_context.context, gpu_context.adapter());
         let explain = |it: Error| it.context(format_args!("cannot create a copy queue on {gpu}"));
         let link = gpu.host_link().map_err(explain)?;
         let has_atomics = link.is_some_and(|link| link.has_64_bit_atomics());
         let relay = (!has_atomics).then(|| Relay::start(context)).transpose().map_err(explain)?;
         let flushes_host_writes = !link.is_some_and(|link| link.is_xgmi());
-        match SdmaQueue::create(shared, choose_engine(context, gpu, route)) {
+        match SdmaQueue::create(gpu_context, choose_engine(context, gpu, route)) {
             Ok(queue) => Ok(Some(Self { queue, flushes_host_writes, relay })),
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC)) => {
                 tracing::info!("kernels stand in for a copy engine: {error}");
@@ -177,13 +135,13 @@ fn interrupt(commands: &mut Commands, signal: SignalRef<'_>) {
     }
 }
 
-/// B12.
+/// Names an engine where the driver allows that and the choice matters (B12).
 fn choose_engine(context: &Context, gpu: &Adapter, route: Route) -> SdmaEngine {
     let can_choose = context.connection.interface.can_choose_sdma_engine();
     let for_host = gpu.node.properties.num_sdma_engines;
     match (route, gpu.chip.family.sdma.upload_engine) {
-        (Route::Xgmi(place), _) if can_choose => {
-            SdmaEngine::Numbered(for_host.saturating_add(place))
+        (Route::Xgmi(number), _) if can_choose => {
+            SdmaEngine::Numbered(for_host.saturating_add(number))
         }
         (Route::Xgmi(_), _) => SdmaEngine::AnyXgmi,
         (_, Some(upload)) if can_choose => {

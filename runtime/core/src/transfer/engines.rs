@@ -8,14 +8,14 @@ use crate::context::GpuContext;
 use crate::error::Result;
 use crate::sync::{Lazy, rank};
 
-pub(super) struct Engines {
+pub(super) struct EngineQueues {
     /// By [`Route::number`]. The driver is asked once, since a copy on a queue that came later could
     /// pass those that kernels make meanwhile.
     queues: Vec<Lazy<Option<Arc<EngineQueue>>, { rank::TRANSFER_QUEUE }>>,
     gpu: Arc<GpuContext>,
 }
 
-impl Engines {
+impl EngineQueues {
     pub fn new(gpu: Arc<GpuContext>) -> Self {
         Self { queues: (0..=Route::count(&gpu.node)).map(|_| Lazy::default()).collect(), gpu }
     }

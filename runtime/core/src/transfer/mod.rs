@@ -1,6 +1,10 @@
 //! The one path for copies and fills, whoever asks for them.
 //!
-//! A copy is a [`Request`]: two ends and an extent. [`Transfers`] makes one and waits for it.
+//! A copy is a [`Request`]: two ends and an extent. Each end is first looked up, to find its
+//! [`Place`]. If one GPU reaches both, a [`Route`] picks its kernels or one of its copy engines.
+//! Otherwise the bytes pass through host memory, in `staging`.
+//!
+//! [`Transfers`] makes a copy and waits for it.
 //! [`AsyncCopies`] starts one behind signals, and hands to [`Transfers`] what no queue can make.
 //! Any thread may call anything here, and each queue is created when it is first needed.
 
@@ -13,6 +17,7 @@ mod engines;
 mod kernel_queue;
 mod locate;
 mod place;
+mod relay;
 mod request;
 mod route;
 mod staging;

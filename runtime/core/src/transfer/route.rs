@@ -38,7 +38,7 @@ impl Route {
             Self::Shader => None,
             Self::ToDevice => Some(0),
             Self::ToHost => Some(1),
-            Self::Xgmi(place) => Some(HOST_ROUTES + place),
+            Self::Xgmi(position) => Some(HOST_ROUTES + position),
         }
     }
 
@@ -84,21 +84,21 @@ impl Route {
 
     /// The best way for `gpu` to copy between its VRAM and a peer's.
     pub fn between(gpu: &Adapter, peer: &Adapter) -> Result<Self> {
-        let rank = peer.index.place() - usize::from(peer.index > gpu.index);
-        Ok(Self::to_peer(&gpu.node, gpu.link_to(peer)?, rank))
+        let peer_number = peer.index.get() - usize::from(peer.index > gpu.index);
+        Ok(Self::to_peer(&gpu.node, gpu.link_to(peer)?, peer_number))
     }
 
-    /// The way to a peer over `link`. `rank` is the peer's place among the GPU's peers, and spreads
+    /// The way to a peer over `link`. `peer_number` is the peer's place among the GPU's peers, and spreads
     /// them over the engines where the driver recommends none (B12).
-    fn to_peer(node: &Node, link: Option<&Link>, rank: usize) -> Self {
+    fn to_peer(node: &Node, link: Option<&Link>, peer_number: usize) -> Self {
         let engines = xgmi_engines(node);
         let Some(link) = link.filter(|link| link.is_xgmi() && engines > 0) else {
             return Self::ToHost;
         };
         let mask = link.recommended_sdma_engine_id_mask;
         let recommended = (mask.trailing_zeros().checked_sub(node.properties.num_sdma_engines))
-            .filter(|&place| mask.is_power_of_two() && place < engines);
-        Self::Xgmi(recommended.unwrap_or(rank as u32 % engines))
+            .filter(|&position| mask.is_power_of_two() && position < engines);
+        Self::Xgmi(recommended.unwrap_or(peer_number as u32 % engines))
     }
 }
 
@@ -112,12 +112,12 @@ mod tests {
 
     use super::*;
 
-    fn to_peer(xgmi_engines: u32, r#type: u32, mask: u32, rank: usize) -> Route {
+    fn to_peer(xgmi_engines: u32, r#type: u32, mask: u32, peer_number: usize) -> Route {
         let mut node = Node { id: 1, gpu_id: 1, properties: Default::default(), banks: vec![] };
         (node.properties.num_sdma_engines, node.properties.num_sdma_xgmi_engines) =
             (2, xgmi_engines);
         let link = Link { r#type, recommended_sdma_engine_id_mask: mask, ..Link::default() };
-        Route::to_peer(&node, Some(&link), rank)
+        Route::to_peer(&node, Some(&link), peer_number)
     }
 
     #[test]
@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn other_peers_take_turns_at_the_xgmi_engines() {
         for mask in [0, 0b11100, 0b10, 1 << 5] {
-            let routes = [0, 1, 2, 3].map(|rank| to_peer(3, XGMI, mask, rank));
+            let routes = [0, 1, 2, 3].map(|peer_number| to_peer(3, XGMI, mask, peer_number));
             assert_eq!(routes, [0, 1, 2, 0].map(Route::Xgmi), "{mask:#b}");
         }
     }

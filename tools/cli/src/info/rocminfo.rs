@@ -124,7 +124,7 @@ impl Listing<'_> {
         self.field(1, "Internal Node ID:", number);
         self.field(1, "Compute Unit:", units);
         self.field(1, "SIMDs per CU:", properties.simd_per_cu);
-        self.field(1, "Shader Engines:", on_gpu(node.shape().map_or(0, |it| it.shader_engines)));
+        self.field(1, "Shader Engines:", on_gpu(node.counts().map_or(0, |it| it.shader_engines)));
         self.field(1, "Shader Arrs. per Eng.:", properties.simd_arrays_per_engine);
         self.field(1, "WatchPts on Addr. Ranges:", node.watch_points());
     }

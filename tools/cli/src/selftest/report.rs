@@ -92,7 +92,7 @@ impl GpuReport {
             target_id: gpu.shown_target().to_string(),
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
             pci_address: gpu.node.pci_address(),
-            compute_units: gpu.shape.compute_units,
+            compute_units: gpu.counts.compute_units,
             memory_bytes: gpu.total_memory(process),
             large_bar: gpu.node.has_large_bar(),
             pcie_atomics: matches!(gpu.host_link(), Ok(Some(link)) if link.has_64_bit_atomics()),

@@ -1,7 +1,6 @@
 //! Parses `HSA_CU_MASK`, such as `0,2-3:0-15,32-47;1:0xff00`.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::Parsed;
 

@@ -7,7 +7,7 @@ use hsa_loader::Processor;
 use super::values::{Parsed, complaint, switch};
 use super::visibility::Visibility;
 
-/// Settings that are fixed when a runtime starts.
+/// Settings that are fixed when a session starts.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Which GPUs the user sees, if not all.

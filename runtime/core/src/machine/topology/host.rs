@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use nix::unistd::{SysconfVar, sysconf};
+
 use super::nodes::Node;
 use super::records::{Bank, Cache, Properties};
-use nix::unistd::{SysconfVar, sysconf};
 
 /// Where distributions and AMD's own packages put libdrm's table of product names.
 const NAME_TABLES: [&str; 2] =

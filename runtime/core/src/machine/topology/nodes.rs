@@ -9,8 +9,8 @@ use super::records::{Bank, Cache, Link, Properties};
 use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::machine::chips::Chip;
+use crate::machine::counts::Counts;
 use crate::machine::pci_ids;
-use crate::machine::shape::Shape;
 
 /// The machine, as the driver describes it.
 #[derive(Clone, Debug, Default)]
@@ -130,9 +130,9 @@ impl Node {
     }
 
     /// The GPU's counts, unless they are impossible. Sizes are worked out from them unchecked.
-    pub fn shape(&self) -> Option<Shape> {
+    pub fn counts(&self) -> Option<Counts> {
         let properties = &self.properties;
-        let shape = Shape {
+        let counts = Counts {
             compute_units: self.compute_units(),
             shader_engines: properties
                 .array_count
@@ -141,11 +141,11 @@ impl Node {
             scratch_waves_per_cu: properties.max_slots_scratch_cu,
             lds_bytes: properties.lds_size_in_kb.checked_mul(1024)?,
         };
-        let plausible = (shape.xccs..=shape.compute_units).contains(&shape.shader_engines)
-            && shape.compute_units <= 2048
-            && (1..=256).contains(&shape.scratch_waves_per_cu)
-            && shape.lds_bytes <= 1 << 20;
-        plausible.then_some(shape)
+        let plausible = (counts.xccs..=counts.compute_units).contains(&counts.shader_engines)
+            && counts.compute_units <= 2048
+            && (1..=256).contains(&counts.scratch_waves_per_cu)
+            && counts.lds_bytes <= 1 << 20;
+        plausible.then_some(counts)
     }
 
     pub fn vram_bytes(&self) -> u64 {

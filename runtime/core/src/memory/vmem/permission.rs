@@ -18,7 +18,7 @@ impl Permission {
     }
 }
 
-/// Who an [`Permission`] is for.
+/// Who a [`Permission`] is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accessor {
     Cpu,

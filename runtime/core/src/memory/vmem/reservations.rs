@@ -275,7 +275,7 @@ impl VirtualMemory {
         }
         let mut users: Vec<_> =
             self.connection.gpus.iter().map(|it| Accessor::Gpu(it.index)).collect();
-        users.rotate_left(state.mapping(address).map_or(0, |first| first.memory.gpu.place()));
+        users.rotate_left(state.mapping(address).map_or(0, |first| first.memory.gpu.get()));
         users.push(Accessor::Cpu);
         for mapping in state.run(address) {
             users.retain(|&user| mapping.access(user).allows(write));

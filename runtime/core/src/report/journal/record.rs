@@ -56,7 +56,7 @@ pub enum Record<'a> {
 pub(super) type Numbers = [u64; 8];
 
 fn numbers<const N: usize>(first: [u64; N]) -> Numbers {
-    std::array::from_fn(|place| first.get(place).copied().unwrap_or(0))
+    std::array::from_fn(|position| first.get(position).copied().unwrap_or(0))
 }
 
 impl<'a> Record<'a> {

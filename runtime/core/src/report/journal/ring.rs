@@ -6,16 +6,15 @@
 
 use std::fs::{self, File};
 use std::io;
-
 use std::path::{Path, PathBuf};
-
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use memmap2::{MmapOptions, MmapRaw};
+
 use super::record::{Numbers, Record};
 use crate::time;
-use memmap2::{MmapOptions, MmapRaw};
 
 /// Names the folder in which a process makes its ring.
 pub const FOLDER_VARIABLE: &str = "HSA_TRACE_FOLDER";
@@ -161,7 +160,7 @@ impl Reader {
             let bytes = word(0) as usize;
             let fits =
                 left <= RING_WORDS as u64 && bytes <= LONGEST_TEXT && record_words(bytes) <= left;
-            let numbers: Numbers = std::array::from_fn(|place| word(1 + place));
+            let numbers: Numbers = std::array::from_fn(|position| word(1 + position));
             let record = fits.then(|| {
                 text.clear();
                 text.extend(

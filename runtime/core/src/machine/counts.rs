@@ -2,7 +2,7 @@
 
 /// The counts that size a GPU's scratch and save areas. All span every XCC (Y3).
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct Counts {
     pub compute_units: u32,
     pub shader_engines: u32,
     pub xccs: u32,

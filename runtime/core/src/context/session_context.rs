@@ -45,7 +45,7 @@ pub struct Context {
     pub kernel_reports_errors: bool,
     pub on_own_queue: Mutex<Option<QueueNotifier>>,
     hooks: Hooks,
-    monitor: Lazy<Watcher, { rank::FIRST_USE }>,
+    event_thread: Lazy<Watcher, { rank::FIRST_USE }>,
     enabled: Lazy<Enabled, { rank::FIRST_USE }>,
 }
 
@@ -77,7 +77,7 @@ impl Context {
             kernel_reports_errors: connection.interface.can_report_exceptions()
                 && connection.gpus.iter().any(Adapter::reports_exceptions),
             on_own_queue: Mutex::new(None),
-            monitor: Lazy::default(),
+            event_thread: Lazy::default(),
             enabled: Lazy::default(),
             config,
             connection,
@@ -96,8 +96,8 @@ impl Context {
 
     /// The thread that serves faults, scratch requests and wakers. Its watches must not wait for
     /// the GPU, which may be waiting for them (S1).
-    pub fn monitor(&self) -> Result<&Watcher> {
-        self.monitor.get_or_build(|| {
+    pub fn event_thread(&self) -> Result<&Watcher> {
+        self.event_thread.get_or_build(|| {
             let listener = self.hooks.on_failure.clone();
             let faults = Faults::new(self.signals.clone(), self.fault_details.clone(), listener)?;
             Watcher::start("hsa-events", &self.signals, faults)
@@ -106,8 +106,8 @@ impl Context {
 
     /// Ends the event thread. A queue that cannot be stopped keeps the context, whose listener
     /// would otherwise hear of a later session's faults.
-    pub fn stop_monitor(&self) {
-        self.monitor.get().iter().for_each(|monitor| monitor.stop());
+    pub fn stop_event_thread(&self) {
+        self.event_thread.get().iter().for_each(|event_thread| event_thread.stop());
     }
 
     /// Must precede every queue. An error that nobody listens for is a silent hang (P4, E8).
@@ -116,7 +116,7 @@ impl Context {
             let (list, identifies_waves) = (self.hooks.debugger_list, self.config.identifies_waves);
             self.enabled.get_or_build(|| Enabled::new(&self.connection, list, identifies_waves))?;
         }
-        self.monitor().map(drop)
+        self.event_thread().map(drop)
     }
 
     /// Tells the listener that work which nobody waits for in the runtime will never finish.
