@@ -9,7 +9,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use crate::signature::{Number, Passing};
 use crate::storage::Storage;
-use crate::uses::Access;
+use crate::uses::UseKind;
 use crate::{Buffer, Element};
 
 /// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`.
@@ -58,7 +58,7 @@ pub struct AnyArg<'a>(pub(crate) Given<'a>);
 
 pub(crate) enum Given<'a> {
     Value(&'a [u8], Option<Number>),
-    Buffer(&'a Storage, Access),
+    Buffer(&'a Storage, UseKind),
     Local { bytes: usize, alignment: usize },
 }
 
@@ -70,12 +70,12 @@ impl<'a> AnyArg<'a> {
 
     /// A buffer that the kernel only reads.
     pub fn input<T: Element>(buffer: &'a impl Buffer<T>) -> Self {
-        Self(Given::Buffer(buffer.storage(), Access::Read))
+        Self(Given::Buffer(buffer.storage(), UseKind::Read))
     }
 
     /// A buffer that the kernel may write.
     pub fn output<T: Element>(buffer: &'a mut impl Buffer<T>) -> Self {
-        Self(Given::Buffer(buffer.storage(), Access::Write))
+        Self(Given::Buffer(buffer.storage(), UseKind::Write))
     }
 
     /// A pointer to `bytes` of LDS, aligned to 16 at least.
@@ -87,7 +87,7 @@ impl<'a> AnyArg<'a> {
     pub(crate) fn passing(&self) -> Passing {
         match self.0 {
             Given::Value(bytes, number) => Passing::Value(bytes.len(), number),
-            Given::Buffer(_, access) => Passing::Buffer { writable: access == Access::Write },
+            Given::Buffer(_, access) => Passing::Buffer { writable: access == UseKind::Write },
             Given::Local { .. } => Passing::Local,
         }
     }
@@ -124,10 +124,7 @@ pub trait Param: sealed::Param {}
     message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
     note = "`In<T>` takes `&buffer`, `Out<T>` takes `&mut buffer`, and a value takes its own type"
 )]
-pub trait Arg<P> {
-    #[doc(hidden)]
-    fn erase(&self, _: sealed::Token) -> AnyArg<'_>;
-}
+pub trait Arg<P>: sealed::Arg<P> {}
 
 /// A kernel's parameters: a tuple of up to 24 [`Param`]s, or [`Untyped`]. It is sealed.
 pub trait Params: sealed::Params {}
@@ -136,20 +133,25 @@ pub trait Params: sealed::Params {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel with parameters `{P}`"
 )]
-pub trait Args<P> {
-    #[doc(hidden)]
-    fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
-}
+pub trait Args<P>: sealed::Args<P> {}
 
 pub(crate) mod sealed {
-    use super::Passing;
+    use super::{AnyArg, Passing};
 
-    /// Other crates cannot name it, so they cannot implement the methods that take it.
+    /// Other crates cannot name it, so they cannot call the methods that take it.
     #[derive(Debug)]
     pub struct Token;
 
     pub trait Param {
         fn passing() -> Passing;
+    }
+
+    pub trait Arg<P> {
+        fn erase(&self, _: Token) -> AnyArg<'_>;
+    }
+
+    pub trait Args<P> {
+        fn erase<R>(&self, _: Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
     }
 
     pub trait Params {
@@ -166,7 +168,8 @@ impl<T: IntoBytes + Immutable + 'static> sealed::Param for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: IntoBytes + Immutable + 'static> Arg<T> for T {
+impl<T: IntoBytes + Immutable + 'static> Arg<T> for T {}
+impl<T: IntoBytes + Immutable + 'static> sealed::Arg<T> for T {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg::value(self)
     }
@@ -190,21 +193,24 @@ pointer_params! {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element, B: Buffer<T>> Arg<In<T>> for &B {
+impl<T: Element, B: Buffer<T>> Arg<In<T>> for &B {}
+impl<T: Element, B: Buffer<T>> sealed::Arg<In<T>> for &B {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg::input(*self)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element, B: Buffer<T>> Arg<Out<T>> for &mut B {
+impl<T: Element, B: Buffer<T>> Arg<Out<T>> for &mut B {}
+impl<T: Element, B: Buffer<T>> sealed::Arg<Out<T>> for &mut B {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
-        AnyArg(Given::Buffer(self.storage(), Access::Write))
+        AnyArg(Given::Buffer(self.storage(), UseKind::Write))
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> Arg<Local<T>> for Local<T> {
+impl<T: Element> Arg<Local<T>> for Local<T> {}
+impl<T: Element> sealed::Arg<Local<T>> for Local<T> {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg(Given::Local {
             bytes: self.len.saturating_mul(size_of::<T>()),
@@ -220,7 +226,8 @@ impl sealed::Params for Untyped {
     }
 }
 
-impl<'a, S: AsRef<[AnyArg<'a>]>> Args<Untyped> for S {
+impl<'a, S: AsRef<[AnyArg<'a>]>> Args<Untyped> for S {}
+impl<'a, S: AsRef<[AnyArg<'a>]>> sealed::Args<Untyped> for S {
     fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
         visit(self.as_ref())
     }
@@ -240,7 +247,8 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($param: Param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {
+        impl<$($param: Param, $arg: Arg<$param>),*> Args<($($param,)*)> for ($($arg,)*) {}
+        impl<$($param: Param, $arg: Arg<$param>),*> sealed::Args<($($param,)*)> for ($($arg,)*) {
             #[inline(always)]
             fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
                 let ($($value,)*) = self;

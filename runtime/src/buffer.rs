@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Device;
 use crate::storage::Storage;
-use crate::uses::Access;
+use crate::uses::UseKind;
 use crate::{Error, ErrorKind, Result};
 
 /// A type that is plain bytes: it has no padding, and every bit pattern is valid.
@@ -71,9 +71,7 @@ pub trait Buffer<T: Element>: Sealed<T> {
 }
 
 pub trait Sealed<T> {
-    #[doc(hidden)]
     fn storage(&self) -> &Storage;
-    #[doc(hidden)]
     fn bytes(&self) -> usize;
 }
 
@@ -132,7 +130,7 @@ fn allocate<T>(
     len: usize,
 ) -> Result<Storage> {
     let bytes = byte_length::<T>(len)?;
-    device.collect()?;
+    device.free_unused()?;
     let session = device.runtime().session();
     let usage = match location {
         Location::Host => Usage::data(coherence).near(session.connection(), device.gpu()),
@@ -187,7 +185,7 @@ impl<T: Element> DeviceBuffer<T> {
     /// Overwrites it with `data`, of the same length, after all earlier work that uses it. It blocks.
     pub fn copy_from_slice(&mut self, data: &[T]) -> Result<()> {
         check_lengths(self.bytes(), size_of_val(data))?;
-        self.storage.wait(Access::Write)?;
+        self.storage.wait(UseKind::Write)?;
         // SAFETY: the buffer is that long.
         Ok(unsafe { self.device().gpu().write(self.storage.address, data.as_bytes()) }?)
     }
@@ -195,7 +193,7 @@ impl<T: Element> DeviceBuffer<T> {
     /// Copies it into `data`, of the same length, after all earlier work that writes it. It blocks.
     pub fn copy_to_slice(&self, data: &mut [T]) -> Result<()> {
         check_lengths(size_of_val(data), self.bytes())?;
-        self.storage.wait(Access::Read)?;
+        self.storage.wait(UseKind::Read)?;
         // SAFETY: the buffer is that long.
         Ok(unsafe { self.device().gpu().read(self.storage.address, data.as_mut_bytes()) }?)
     }
@@ -218,15 +216,17 @@ impl<T: Element> HostBuffer<T> {
 
     /// Waits for all earlier work that writes it, then lends its contents.
     pub fn read(&self) -> Result<&[T]> {
-        self.storage.wait(Access::Read)?;
-        // SAFETY: no GPU writes it now, and new work that would needs an exclusive borrow.
+        self.storage.wait(UseKind::Read)?;
+        // SAFETY: no GPU writes it now, and new work that would needs an exclusive borrow, or
+        // is a command whose submitter promises that no such slice is in use.
         Ok(unsafe { std::slice::from_raw_parts(self.storage.address as *const T, self.len) })
     }
 
     /// Waits for all earlier work that uses it, then lends its contents to be changed.
     pub fn write(&mut self) -> Result<&mut [T]> {
-        self.storage.wait(Access::Write)?;
-        // SAFETY: no GPU uses it now, and new work needs a borrow.
+        self.storage.wait(UseKind::Write)?;
+        // SAFETY: no GPU uses it now, and new work needs a borrow, or is a command whose
+        // submitter promises that no such slice is in use.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.storage.address as *mut T, self.len) })
     }
 }

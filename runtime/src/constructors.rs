@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use hsa_core::report::say;
 use hsa_loader::{CodeObject, KernelKind};
 
-use crate::retired::PATIENCE;
+use crate::dropped_queues::NO_PROGRESS_LIMIT;
+use crate::names::shortened;
 use crate::timeline::Point;
 use crate::{Device, Fence, Kernel, Launch, Module};
 use crate::{Error, ErrorKind, Result};
@@ -19,19 +20,16 @@ pub(crate) fn construct(module: &Module) -> Result<Option<Destructors>> {
     if !may_name_a_kind(object) {
         return Ok(None);
     }
-    let all = object
-        .metadata()
-        .map_err(hsa_core::Error::from)?
-        .kernels
-        .into_iter()
-        .filter(|it| it.kind != KernelKind::Normal);
+    let all = object.metadata()?.kernels.into_iter().filter(|it| it.kind != KernelKind::Normal);
     let (mut kernels, unexported): (Vec<_>, Vec<_>) =
         all.partition(|it| object.kernel(&it.symbol).is_some());
     // HIP makes each source's initialisers a kernel that is not exported. The exported one calls it
     // as a function, and it never returns.
     if let [_, second, ..] = &unexported[..] {
-        let cause =
-            format!("the compiler's code would end before the constructor {:?}", second.name);
+        let cause = format!(
+            "the compiler's code would end before the constructor {:?}",
+            shortened(&second.name)
+        );
         let cure = "keep the variables that need -fgpu-allow-device-init in one source file";
         return Err(Error::new(ErrorKind::CodeObject, cause).advice(cure));
     }
@@ -45,7 +43,7 @@ pub(crate) fn construct(module: &Module) -> Result<Option<Destructors>> {
     destructors.reverse();
     if !constructors.is_empty() {
         let outcome = start(module.device(), &constructors, &[]).and_then(|fence| fence.wait());
-        module.device().collect()?;
+        module.device().free_unused()?;
         outcome.map_err(|error| error.context("its global constructors failed"))?;
     }
     Ok((!destructors.is_empty()).then(|| Destructors(destructors)))
@@ -62,7 +60,7 @@ fn may_name_a_kind(object: &CodeObject<'_>) -> bool {
 fn start(device: &Device, kernels: &[Kernel<()>], after: &[Point]) -> Result<Fence> {
     let mut queue = device.queue()?;
     let mut batch = queue.batch();
-    after.iter().try_for_each(|point| batch.bridge(point.clone()))?;
+    after.iter().try_for_each(|point| batch.wait_for_other_queue(point.clone()))?;
     for kernel in kernels {
         // SAFETY: the code is trusted as a shared library's is, and is launched as its compiler asks.
         unsafe { batch.dispatch(kernel, Launch::new(1, 1), ()) }?;
@@ -76,10 +74,10 @@ pub(crate) struct Destructors(Vec<Kernel<()>>);
 
 impl Destructors {
     /// Runs them now, and waits however long they take.
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(&mut self) -> Result<()> {
         let kernels = std::mem::take(&mut self.0);
-        let module = &kernels[0].entry.module;
-        let outcome = start(module.device(), &kernels, &module.loaded.image.uses.unsettled());
+        let module = &kernels[0].loaded.module;
+        let outcome = start(module.device(), &kernels, &module.loaded.image.uses().unsettled());
         outcome
             .and_then(|fence| fence.wait())
             .map_err(|error| error.context("the global destructors failed"))
@@ -88,25 +86,22 @@ impl Destructors {
 
 impl Drop for Destructors {
     fn drop(&mut self) {
-        let Some(module) = self.0.first().map(|kernel| &kernel.entry.module) else { return };
+        let Some(module) = self.0.first().map(|kernel| &kernel.loaded.module) else { return };
         let device = module.device();
-        if device.gpu().render.is_inherited() {
-            return;
-        }
-        let in_flight = module.loaded.image.uses.unsettled();
+        let in_flight = module.loaded.image.uses().unsettled();
         match start(device, &self.0, &in_flight) {
-            Ok(fence) => device.runtime().0.retired.keep(in_flight, Ending(fence.point())),
+            Ok(fence) => device.runtime().keep_until(in_flight, DestructorWait(fence.point())),
             Err(error) => report(&error),
         }
     }
 }
 
 /// Dropping it waits for destructors that nothing holds up any more. Slow ones are left to run.
-struct Ending(Point);
+struct DestructorWait(Point);
 
-impl Drop for Ending {
+impl Drop for DestructorWait {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.wait_for_end(PATIENCE) {
+        if let Some(Err(error)) = self.0.wait_for_end(NO_PROGRESS_LIMIT) {
             report(&error);
         }
     }

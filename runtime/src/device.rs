@@ -8,9 +8,8 @@ use hsa_core::Gpu;
 use hsa_core::machine::Coherence;
 use hsa_core::transfer::Transfers;
 
-use crate::Result;
 use crate::host_calls::DeviceHeap;
-use crate::{DeviceBuffer, Element, HostBuffer, Module, Queue, Runtime};
+use crate::{DeviceBuffer, Element, Error, HostBuffer, Module, Queue, Result, Runtime};
 
 /// A GPU. Clones are cheap.
 ///
@@ -49,6 +48,21 @@ impl Device {
         self.gpu().shown_target().processor().name()
     }
 
+    /// The processor with the features that code must suit, such as `gfx90a:sramecc+:xnack-`.
+    pub fn target_id(&self) -> String {
+        self.gpu().shown_target().to_string()
+    }
+
+    /// The number of its folder in the driver's topology, `/sys/class/kfd/kfd/topology/nodes`.
+    pub fn node(&self) -> u32 {
+        self.gpu().node.id
+    }
+
+    /// Whether its kernels can use atomics on host memory. HIP's `printf`, `assert` and `malloc` do.
+    pub fn has_host_atomics(&self) -> Result<bool> {
+        Ok(self.gpu().host_link()?.is_some_and(|link| link.has_64_bit_atomics()))
+    }
+
     /// The number of compute units.
     pub fn compute_units(&self) -> u32 {
         self.gpu().counts.compute_units
@@ -61,7 +75,7 @@ impl Device {
 
     /// The bytes of its memory that could still be allocated.
     pub fn available_memory(&self) -> Result<u64> {
-        self.collect()?;
+        self.free_unused()?;
         Ok(self.gpu().available_bytes()?)
     }
 
@@ -70,7 +84,30 @@ impl Device {
     /// It runs the code's global constructors, and fails if they do. So load only code that you
     /// trust, as you would a shared library.
     pub fn load(&self, file: &[u8]) -> Result<Module> {
-        Module::load(self, file)
+        self.load_linked(file, &[])
+    }
+
+    /// As [`Self::load`], for code that uses variables or functions of modules on this GPU.
+    ///
+    /// Each symbol that the code leaves undefined comes from the first of `libraries` that defines
+    /// it. Such a library stays loaded as long as the new module, whose work counts as the
+    /// library's too: [`Module::read_global`] waits for it, and the library's destructors follow it.
+    ///
+    /// ```
+    /// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+    /// # let library_file = std::fs::read("tests/kernels/globals-19.bundle")?;
+    /// # let file = std::fs::read("tests/kernels/importer.bundle")?;
+    /// // The library defines `steps`, and the kernel `set` stores to it.
+    /// let library = device.load(&library_file)?;
+    /// let set = device.load_linked(&file, &[&library])?.kernel::<(u32,)>("set")?;
+    /// // SAFETY: it writes only that variable.
+    /// unsafe { device.queue()?.dispatch(&set, hsa::Launch::new(1, 1), (7,)) }?;
+    /// assert_eq!(library.read_global::<u32>("steps")?, [7]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn load_linked(&self, file: &[u8], libraries: &[&Module]) -> Result<Module> {
+        Module::load(self, file, libraries)
+            .map_err(|error| error.context(format_args!("cannot load the code on {self}")))
     }
 
     /// Creates a queue.
@@ -84,7 +121,7 @@ impl Device {
     }
 
     /// As [`Self::alloc`], but fine-grained: kernels on different queues see each other's writes
-    /// and atomics while they run. Access to it can be slower. Between GPUs, that holds only
+    /// and atomics while they run. UseKind to it can be slower. Between GPUs, that holds only
     /// over xGMI.
     pub fn alloc_fine_grained<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeroed(self, len, Coherence::Fine)
@@ -109,6 +146,20 @@ impl Device {
         self.runtime.session().transfers()
     }
 
+    /// Fails unless this GPU, which `what` is on, is the one that it is used on.
+    #[inline]
+    pub(crate) fn check_is(&self, user: &Self, what: &str) -> Result<()> {
+        if self == user { Ok(()) } else { Err(self.why_not(user, what)) }
+    }
+
+    #[cold]
+    pub(crate) fn why_not(&self, user: &Self, what: &str) -> Error {
+        Error::invalid(match self.runtime.is(&user.runtime) {
+            true => format!("{what} is on {self}, and is used on {user}"),
+            false => format!("{what} belongs to another runtime"),
+        })
+    }
+
     /// The heap of its kernels' `malloc`.
     pub(crate) fn heap(&self) -> Result<Arc<DeviceHeap>> {
         self.runtime.0.heaps[self.index]
@@ -117,14 +168,15 @@ impl Device {
     }
 
     /// Frees what was dropped while the GPU used it, and is idle now.
-    pub(crate) fn collect(&self) -> Result<()> {
+    pub(crate) fn free_unused(&self) -> Result<()> {
         self.gpu().render.check_owner()?;
-        self.runtime.0.retired.sweep();
+        self.runtime.dropped_queues().sweep();
         Ok(())
     }
 }
 
 impl PartialEq for Device {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.runtime.is(&other.runtime) && self.index == other.index
     }

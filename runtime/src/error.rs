@@ -113,9 +113,15 @@ impl fmt::Debug for Error {
 /// The message holds the whole cause, so there is no source for a reporter to print again.
 impl std::error::Error for Error {}
 
-#[doc(hidden)]
-impl From<hsa_core::Error> for Error {
-    fn from(cause: hsa_core::Error) -> Self {
-        Self(cause)
+/// An error of one of the crates that this one is built from.
+pub(crate) trait Cause: Into<hsa_core::Error> {}
+
+impl Cause for hsa_core::Error {}
+impl Cause for hsa_loader::Error {}
+
+/// For this crate's own use: no program can name or implement `Cause`.
+impl<C: Cause> From<C> for Error {
+    fn from(cause: C) -> Self {
+        Self(cause.into())
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use hsa_core::signal::Next;
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 
 use crate::Result;
 use crate::Runtime;
@@ -30,42 +30,42 @@ use crate::timeline::{Point, Timeline};
 /// ```
 #[derive(Clone)]
 pub struct Fence {
-    pub(crate) origin: Arc<Origin>,
+    pub(crate) source: Arc<FenceSource>,
     pub(crate) number: u64,
 }
 
 /// What the fences of a queue keep alive, behind one reference count.
-pub(crate) struct Origin {
+pub(crate) struct FenceSource {
     pub timeline: Arc<Timeline>,
     pub runtime: Runtime,
 }
 
 impl Fence {
     pub(crate) fn point(&self) -> Point {
-        Point { timeline: self.origin.timeline.clone(), number: self.number }
+        Point { timeline: self.source.timeline.clone(), number: self.number }
     }
 
     /// Blocks until the work is done. The thread spins briefly, then sleeps.
     pub fn wait(&self) -> Result<()> {
         self.check_owner()?;
-        self.origin.timeline.wait_forever(self.number)
+        self.source.timeline.wait_forever(self.number)
     }
 
     /// Blocks for at most `timeout`, and returns whether the work is done.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
         self.check_owner()?;
         let deadline = Instant::now().checked_add(timeout);
-        Ok(self.origin.timeline.wait(self.number, deadline).transpose()?.is_some())
+        Ok(self.source.timeline.wait(self.number, deadline).transpose()?.is_some())
     }
 
     /// Whether the work is done. It makes no system call.
     pub fn is_done(&self) -> Result<bool> {
         self.check_owner()?;
-        Ok(self.origin.timeline.outcome(self.number).transpose()?.is_some())
+        Ok(self.source.timeline.outcome(self.number).transpose()?.is_some())
     }
 
     fn check_owner(&self) -> Result<()> {
-        Ok(self.origin.runtime.session().connection().kfd.check_owner()?)
+        Ok(self.source.runtime.session().connection().kfd.check_owner()?)
     }
 }
 
@@ -97,16 +97,16 @@ impl FenceFuture {
         if let Some(stored) = &self.waker {
             // A waker is a user's code, so it is cloned and dropped outside the lock.
             let new = waker.clone();
-            let _old = std::mem::replace(&mut *lock(stored), new);
+            let _old = std::mem::replace(&mut *stored.lock(), new);
             return Ok(());
         }
-        let monitor = self.fence.origin.runtime.session().event_thread()?;
+        let event_thread = self.fence.source.runtime.session().event_thread()?;
         let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
         let point = self.fence.point();
-        monitor.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {
+        event_thread.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {
             Some(_) if point.timeline.outcome(point.number).is_none() => Next::Wait,
             Some(stored) => {
-                let waker = std::mem::replace(&mut *lock(&stored), Waker::noop().clone());
+                let waker = std::mem::replace(&mut *stored.lock(), Waker::noop().clone());
                 waker.wake();
                 Next::Done
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hsa_core::machine::{Demand, occupancy};
 
 use crate::Result;
-use crate::entry::Entry;
+use crate::loaded_kernel::LoadedKernel;
 use crate::signature::signature;
 use crate::{Launch, Module, Params};
 
@@ -28,7 +28,7 @@ use crate::{Launch, Module, Params};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Kernel<P> {
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) loaded: Arc<LoadedKernel>,
     parameters: PhantomData<fn(P)>,
 }
 
@@ -44,36 +44,36 @@ pub struct Occupancy {
 
 impl<P: Params> Kernel<P> {
     pub(crate) fn new(module: &Module, kernel: hsa_loader::Kernel<'_>) -> Result<Self> {
-        let entry = Arc::new(Entry::new(module, kernel, P::passings())?);
-        Ok(Self { entry, parameters: PhantomData })
+        let loaded = Arc::new(LoadedKernel::new(module, kernel, P::passings())?);
+        Ok(Self { loaded, parameters: PhantomData })
     }
 }
 
 impl<P> Kernel<P> {
     /// Its name. A C++ name is mangled.
     pub fn name(&self) -> &str {
-        &self.entry.metadata.name
+        &self.loaded.metadata.name
     }
 
     /// The lanes in each of its waves: 32 or 64.
     pub fn wave_size(&self) -> u32 {
-        self.entry.descriptor.wavefront_size()
+        self.loaded.descriptor.wavefront_size()
     }
 
     /// The most work-items that it allows in a group.
     pub fn max_group_size(&self) -> u32 {
-        self.entry.max_group_size
+        self.loaded.max_group_size
     }
 
     /// How full this launch can keep the GPU. The LDS of [`Local`](super::Local) arguments counts
     /// only if it is given as [`Launch::lds`]. It fails if the launch would.
     pub fn occupancy(&self, launch: Launch) -> Result<Occupancy> {
-        let (entry, gpu) = (&self.entry, self.entry.module.device().gpu());
-        let packet = entry.plan(&launch, &[])?;
+        let (loaded, gpu) = (&self.loaded, self.loaded.module.device().gpu());
+        let packet = loaded.packet(&launch, &[])?;
         let demand = Demand {
             group_size: packet.workgroup_size.into_iter().map(u32::from).product(),
             lds_bytes: packet.group_segment_size,
-            ..Demand::of(&entry.descriptor, &entry.metadata)
+            ..Demand::of(&loaded.descriptor, &loaded.metadata)
         };
         let found = occupancy(gpu.target.processor(), demand);
         Ok(Occupancy {
@@ -85,14 +85,14 @@ impl<P> Kernel<P> {
 
 impl<P> Clone for Kernel<P> {
     fn clone(&self) -> Self {
-        Self { entry: self.entry.clone(), parameters: PhantomData }
+        Self { loaded: self.loaded.clone(), parameters: PhantomData }
     }
 }
 
 /// Its name and parameters, as its metadata declares them.
 impl<P> fmt::Display for Kernel<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&signature(&self.entry.metadata))
+        f.write_str(&signature(&self.loaded.metadata, |name| name.into()))
     }
 }
 

@@ -22,7 +22,8 @@
 //!
 //! A [`Runtime`] lists [`Device`]s. A device loads [`Module`]s of [`Kernel`]s, allocates
 //! [`DeviceBuffer`]s and [`HostBuffer`]s, and creates [`Queue`]s. A queue returns a [`Fence`] for
-//! each submission. Only dispatching is `unsafe`, since nothing proves that a kernel stays in bounds.
+//! each submission. A [`Command`] is work that is checked once, to be submitted again and again.
+//! Only submitting a kernel or a command is `unsafe`, since nothing proves that it stays in bounds.
 //!
 //! Without a card, pass `hsa-vgpu`'s software GPU to [`Runtime::with_driver`]. Every example here
 //! runs on it.
@@ -31,20 +32,22 @@
 
 mod args;
 mod buffer;
+mod builder;
+mod command;
 mod constructors;
 mod device;
-mod entry;
+mod dropped_queues;
 mod error;
 mod fence;
 mod host_calls;
 mod kernel;
 mod launch;
+mod loaded_kernel;
 mod module;
+mod names;
 mod peers;
+mod plan;
 mod queue;
-#[cfg(doctest)]
-mod rejections;
-mod retired;
 mod runtime;
 mod sharing;
 mod signature;
@@ -56,6 +59,8 @@ mod uses;
 
 pub use args::{AnyArg, Arg, Args, In, Local, Out, Param, Params, Untyped};
 pub use buffer::{Buffer, DeviceBuffer, Element, HostBuffer};
+pub use builder::RuntimeBuilder;
+pub use command::Command;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 pub use fence::{Fence, FenceFuture};

@@ -1,9 +1,11 @@
 //! Loaded code.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use hsa_core::code::{Imports, LoadedCode};
+use hsa_core::driver::ParentOnly;
 use hsa_core::sync::Lazy;
 use hsa_loader::{CodeObject, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
@@ -11,6 +13,7 @@ use zerocopy::IntoBytes;
 use crate::buffer::{check_lengths, zeroed_vec};
 use crate::constructors::{Destructors, construct};
 use crate::host_calls::Formats;
+use crate::names::shortened;
 use crate::storage::Storage;
 use crate::{Device, Element, Kernel, Params};
 use crate::{Error, ErrorKind, Result};
@@ -18,7 +21,8 @@ use crate::{Error, ErrorKind, Result};
 /// The most names that an error suggests.
 const SUGGESTIONS: usize = 8;
 
-/// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs.
+/// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs,
+/// and while a module that [imports from it](Device::load_linked) does.
 ///
 /// Loading runs the constructors of its global variables. Dropping the last of its clones and kernels
 /// runs their destructors, after all its work. That waits for them only if no such work is left.
@@ -37,54 +41,52 @@ const SUGGESTIONS: usize = 8;
 /// ```
 #[derive(Clone)]
 pub struct Module {
-    pub(crate) loaded: Arc<Loaded>,
+    pub(crate) loaded: Arc<LoadedModule>,
     /// The destructors' own kernels have a module without this.
-    destructors: Option<Arc<Destructors>>,
+    destructors: Option<Arc<ParentOnly<Destructors>>>,
 }
 
-pub(crate) struct Loaded {
+pub(crate) struct LoadedModule {
     pub object: Arc<CodeObject<'static>>,
     pub image: Storage,
+    /// The modules that it imports from, directly or not, each once.
+    pub libraries: Vec<Module>,
     printf_formats: Lazy<Arc<Formats>>,
 }
 
 impl Module {
-    pub(crate) fn load(device: &Device, file: &[u8]) -> Result<Self> {
+    pub(crate) fn load(device: &Device, file: &[u8], offered: &[&Self]) -> Result<Self> {
         let gpu = device.gpu();
-        let load = || {
-            let object = gpu.select_code(file)?;
-            let imports = Imports::link(&object, |_| None)?;
-            device.collect()?;
-            let LoadedCode { object, image: place, .. } = gpu.load(object, imports)?;
-            let (image, printf_formats) = (Storage::new(device, place), Lazy::default());
-            let loaded = Arc::new(Loaded { object, image, printf_formats });
-            let module = Self { loaded, destructors: None };
-            Ok(Self { destructors: construct(&module)?.map(Arc::new), ..module })
-        };
-        load()
-            .map_err(|error: Error| error.context(format_args!("cannot load the code on {device}")))
+        let object = gpu.select_code(file)?;
+        let (imports, libraries) = link(device, &object, offered)?;
+        device.free_unused()?;
+        let LoadedCode { object, image, .. } = gpu.load(object, imports)?;
+        let (image, printf_formats) = (Storage::new(device, image), Lazy::default());
+        let loaded = Arc::new(LoadedModule { object, image, libraries, printf_formats });
+        let module = Self { loaded, destructors: None };
+        let destructors = construct(&module)?
+            .map(|destructors| Arc::new(ParentOnly::new(gpu.render.fork_mark(), destructors)));
+        Ok(Self { destructors, ..module })
     }
 
     pub(crate) fn printf_formats(&self) -> Result<Arc<Formats>> {
-        let read = || {
-            Ok(Arc::new(Formats::new(
-                &self.loaded.object.metadata().map_err(hsa_core::Error::from)?.printf,
-            )))
-        };
+        let read = || Ok(Arc::new(Formats::new(&self.loaded.object.metadata()?.printf)));
         self.loaded.printf_formats.get_or_build(read).cloned()
     }
 
     /// Drops the module, waits for its destructors, and reports their failure.
     ///
-    /// If it has destructors, its clones and kernels must be dropped first. Otherwise this fails,
-    /// and they run when the last of those goes.
+    /// If it has destructors, its clones, its kernels and the modules that import from it must be
+    /// dropped first. Otherwise this fails, and they run when the last of those goes.
     pub fn unload(self) -> Result<()> {
         let Some(destructors) = self.destructors else { return Ok(()) };
-        let in_use = || Error::invalid("the module still has clones or kernels");
+        let in_use =
+            || Error::invalid("the module still has clones or kernels, or is imported from");
         Arc::into_inner(destructors).ok_or_else(in_use)?.run()
     }
 
     /// The GPU that it is loaded on.
+    #[inline]
     pub fn device(&self) -> &Device {
         &self.loaded.image.device
     }
@@ -113,7 +115,8 @@ impl Module {
         let (size, element) = (symbol.size as usize, size_of::<T>());
         if size.checked_rem(element) != Some(0) {
             return Err(Error::invalid(format!(
-                "{name:?} has {size} bytes, which is no multiple of {element}"
+                "{:?} has {size} bytes, which is no multiple of {element}",
+                shortened(name)
             )));
         }
         let mut data = zeroed_vec::<T>(size / element)?;
@@ -145,6 +148,28 @@ impl Module {
     }
 }
 
+/// Finds the object's imports in `offered`, and returns the modules that it then depends on.
+fn link(
+    device: &Device,
+    object: &CodeObject<'_>,
+    offered: &[&Module],
+) -> Result<(Imports, Vec<Module>)> {
+    offered.iter().try_for_each(|library| library.device().check_is(device, "a library"))?;
+    let mut is_used = vec![false; offered.len()];
+    let imports = Imports::link(object, |name| {
+        offered.iter().zip(&mut is_used).find_map(|(library, is_used)| {
+            let offset = library.loaded.object.symbol(name)?.offset?;
+            *is_used = true;
+            Some(library.loaded.image.address + offset)
+        })
+    })?;
+    let mut seen = HashSet::new();
+    let libraries = (offered.iter().zip(is_used).filter(|&(_, is_used)| is_used))
+        .flat_map(|(&library, _)| library.loaded.libraries.iter().chain([library]))
+        .filter(|library| seen.insert(Arc::as_ptr(&library.loaded)));
+    Ok((imports, libraries.cloned().collect()))
+}
+
 /// Suggests the nearest names. One that contains the wanted name may be its mangled form.
 fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>) -> Error {
     let start = |name: &str| name.chars().take(64).collect::<String>();
@@ -155,12 +180,13 @@ fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>)
     let mut names: Vec<&str> = names.collect();
     names.sort_by_cached_key(|name| (distance(name), *name));
     let shown: Vec<String> =
-        names.iter().take(SUGGESTIONS).map(|name| format!("{name:?}")).collect();
+        names.iter().take(SUGGESTIONS).map(|name| format!("{:?}", shortened(name))).collect();
     let known = match names.len() {
         0 => "it has none".to_owned(),
         1..=SUGGESTIONS => format!("it has {}", shown.join(", ")),
         count => format!("the nearest of its {count} are {}", shown.join(", ")),
     };
+    let wanted = shortened(wanted);
     Error::new(ErrorKind::NotFound, format!("the code object has no {what} {wanted:?}; {known}"))
 }
 

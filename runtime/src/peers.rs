@@ -3,7 +3,7 @@
 use hsa_core::transfer::Request;
 
 use crate::buffer::{Sealed, check_lengths};
-use crate::uses::Access;
+use crate::uses::UseKind;
 use crate::{Device, DeviceBuffer, Element};
 use crate::{Error, Result};
 
@@ -30,8 +30,8 @@ impl<T: Element> DeviceBuffer<T> {
         if !to.device.runtime().is(from.device.runtime()) {
             return Err(Error::invalid("the source belongs to another runtime"));
         }
-        to.wait(Access::Write)?;
-        from.wait(Access::Read)?;
+        to.wait(UseKind::Write)?;
+        from.wait(UseKind::Read)?;
         // Writes cross a link faster than reads.
         if from.device.can_access(&to.device)? {
             to.grant(&from.device)?;

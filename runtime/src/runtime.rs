@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use hsa_core::Session;
 use hsa_core::context::Hooks;
-use hsa_core::driver::Connection;
+use hsa_core::driver::ParentOnly;
 use hsa_core::machine::config::Config;
 use hsa_core::sync::{Lazy, ProcessLock, rank};
 use kfd_sys::Driver;
 
-use crate::Device;
+use crate::dropped_queues::{DroppedQueues, EndOnDrop};
 use crate::host_calls::DeviceHeap;
-use crate::retired::Retired;
-use crate::{Error, ErrorKind, Result};
+use crate::timeline::Point;
+use crate::{Device, Error, ErrorKind, Result, RuntimeBuilder};
 
 /// A connection to the GPU driver.
 ///
@@ -33,21 +33,16 @@ use crate::{Error, ErrorKind, Result};
 /// # Ok::<(), hsa::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Shared>);
+pub struct Runtime(pub(crate) Arc<RuntimeState>);
 
-pub(crate) struct Shared {
-    pub retired: Arc<Retired>,
+pub(crate) struct RuntimeState {
+    /// Declared first: queues end before their session.
+    dropped_queues: ParentOnly<EndOnDrop>,
     /// One for each visible GPU.
     pub heaps: Vec<Lazy<Arc<DeviceHeap>, { rank::CLEARING }>>,
-    pub session: Session,
+    session: Session,
     /// Declared last: it goes once the runtime has let go of the driver.
-    presence: Arc<()>,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.retired.finish();
-    }
+    holds_driver: Arc<()>,
 }
 
 impl Runtime {
@@ -56,7 +51,8 @@ impl Runtime {
     /// It fails with [`ErrorKind::NoDriver`] or [`ErrorKind::NoGpu`], and the reason, on a machine
     /// that has no usable GPU.
     pub fn new() -> Result<Self> {
-        static SYSTEM: ProcessLock<(Weak<Shared>, Weak<()>), { rank::START }> = ProcessLock::new();
+        static SYSTEM: ProcessLock<(Weak<RuntimeState>, Weak<()>), { rank::START }> =
+            ProcessLock::new();
         let mut system = SYSTEM.lock();
         if let Some(shared) =
             system.0.upgrade().filter(|it| !it.session.connection().kfd.is_inherited())
@@ -68,7 +64,7 @@ impl Runtime {
             std::thread::sleep(Duration::from_millis(1));
         }
         let runtime = Self::on(Session::system(Config::from_env(), Hooks::default())?)?;
-        *system = (Arc::downgrade(&runtime.0), Arc::downgrade(&runtime.0.presence));
+        *system = (Arc::downgrade(&runtime.0), Arc::downgrade(&runtime.0.holds_driver));
         Ok(runtime)
     }
 
@@ -84,15 +80,15 @@ impl Runtime {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn with_driver(driver: impl Driver) -> Result<Self> {
-        Self::with_config(Connection::open(Arc::new(driver))?, Config::from_env())
+        Self::builder().driver(Arc::new(driver)).build()
     }
 
-    #[doc(hidden)]
-    pub fn with_config(connection: impl Into<Arc<Connection>>, config: Config) -> Result<Self> {
-        Self::on(Session::start(connection, config, Hooks::default()))
+    /// Starts a runtime with settings of its own.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::new()
     }
 
-    fn on(session: Session) -> Result<Self> {
+    pub(crate) fn on(session: Session) -> Result<Self> {
         if session.gpus().is_empty() {
             let reason = session
                 .config()
@@ -104,20 +100,16 @@ impl Runtime {
             return Err(Error::new(ErrorKind::NoGpu, reason));
         }
         let heaps = session.gpus().iter().map(|_| Lazy::default()).collect();
-        let retired = Arc::new(Retired::new(session.connection().clone()));
-        Ok(Self(Arc::new(Shared { retired, heaps, session, presence: Arc::default() })))
-    }
-
-    #[doc(hidden)]
-    pub fn session(&self) -> &Session {
-        &self.0.session
+        let queues = EndOnDrop(Arc::new(DroppedQueues::new(session.deferred().clone())));
+        let dropped_queues = ParentOnly::new(session.connection().kfd.fork_mark(), queues);
+        let holds_driver = Arc::default();
+        Ok(Self(Arc::new(RuntimeState { dropped_queues, heaps, session, holds_driver })))
     }
 
     /// The usable GPUs, in the order of `ROCR_VISIBLE_DEVICES` or else the driver's. There is at least one.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> + use<> {
         let runtime = self.clone();
-        (0..self.session().gpus().iter().len())
-            .map(move |index| Device::new(runtime.clone(), index))
+        (0..self.session().gpus().len()).map(move |index| Device::new(runtime.clone(), index))
     }
 
     /// What was wrong with the environment variables that it read. Each line names one.
@@ -133,6 +125,35 @@ impl Runtime {
         })
     }
 
+    /// The GPUs that the driver lists and this runtime cannot use: each one's
+    /// [node](Device::node), and the reason.
+    pub fn unusable_gpus(&self) -> impl Iterator<Item = (u32, Error)> {
+        self.session().connection().unusable.iter().map(|(node, why)| (*node, why.clone().into()))
+    }
+
+    /// The major and minor version of the interface that the kernel's driver offers.
+    pub fn driver_interface(&self) -> (u32, u32) {
+        (1, self.session().connection().interface.0)
+    }
+
+    #[inline]
+    pub(crate) fn session(&self) -> &Session {
+        &self.0.session
+    }
+
+    pub(crate) fn dropped_queues(&self) -> &Arc<DroppedQueues> {
+        &self.0.dropped_queues.0
+    }
+
+    /// Drops `thing` now if there are no points, and else at the first sweep after all have settled.
+    pub(crate) fn keep_until(&self, points: Vec<Point>, thing: impl Send + 'static) {
+        if !points.is_empty() {
+            let are_settled = move || points.iter().all(Point::is_settled);
+            self.session().deferred().keep_until(are_settled, thing);
+        }
+    }
+
+    #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -7,7 +7,7 @@ use hsa_core::memory::{Dmabuf, GRANULE, ImportRequest, Usage};
 
 use crate::buffer::{Sealed, byte_length};
 use crate::storage::Storage;
-use crate::uses::Access;
+use crate::uses::UseKind;
 use crate::{Device, DeviceBuffer, Element};
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ impl Device {
     /// pages to itself, so that exporting it exposes nothing else.
     pub fn alloc_shareable<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let (bytes, usage) = (byte_length::<T>(len)?, Usage::data(Coherence::Coarse));
-        self.collect()?;
+        self.free_unused()?;
         let (memory, alignment) = (self.runtime().session().memory(), align_of::<T>().max(GRANULE));
         let allocation = memory.allocate_shareable(self.gpu(), usage, bytes, alignment)?;
         // SAFETY: the buffer is new, and the allocation has all of it.
@@ -31,7 +31,7 @@ impl Device {
     /// The runtime orders only this buffer's own uses. Wait for one side's work before the other's.
     pub fn import<T: Element>(&self, dmabuf: impl AsFd, len: usize) -> Result<DeviceBuffer<T>> {
         let (session, bytes) = (self.runtime().session(), byte_length::<T>(len)?);
-        self.collect()?;
+        self.free_unused()?;
         let (users, coherence) = (&[&**self.gpu()], Coherence::Coarse);
         let wanted =
             ImportRequest { offset: 0, bytes: bytes.max(1), coherence, users, for_cpu: false };
@@ -58,7 +58,7 @@ impl<T: Element> DeviceBuffer<T> {
             ));
         }
         storage.wait_for_all_shared()?;
-        storage.wait(Access::Read)?;
+        storage.wait(UseKind::Read)?;
         let exported = self.device().runtime().session().exporter().export(storage.address);
         Ok(exported.map_err(|error| error.context("cannot export a buffer"))?.0)
     }

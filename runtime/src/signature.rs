@@ -1,9 +1,11 @@
 //! Compares what a caller passes with what a kernel's metadata declares.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use hsa_loader::{Access, Argument, KernelMetadata, ValueKind};
 
+use crate::names::shortened;
 use crate::{Error, ErrorKind, Result};
 
 /// The two kinds of number that are easily mistaken for each other, being the same size.
@@ -75,12 +77,16 @@ fn describe(parameter: &Argument) -> String {
 }
 
 /// As `scale(x: buffer <float*>, 4-byte value)`, with whatever names the compiler kept.
-pub(crate) fn signature(metadata: &KernelMetadata) -> String {
+/// Each passes through `show`.
+pub(crate) fn signature(metadata: &KernelMetadata, show: fn(&str) -> Cow<'_, str>) -> String {
     let parameters: Vec<String> = (metadata.explicit_arguments())
         .map(|parameter| {
-            let name = parameter.name.as_ref().map(|name| format!("{}: ", name.escape_debug()));
-            let source =
-                parameter.type_name.as_ref().map(|name| format!(" <{}>", name.escape_debug()));
+            let name =
+                parameter.name.as_ref().map(|name| format!("{}: ", show(name).escape_debug()));
+            let source = parameter
+                .type_name
+                .as_ref()
+                .map(|name| format!(" <{}>", show(name).escape_debug()));
             format!(
                 "{}{}{}",
                 name.unwrap_or_default(),
@@ -89,7 +95,7 @@ pub(crate) fn signature(metadata: &KernelMetadata) -> String {
             )
         })
         .collect();
-    format!("{}({})", metadata.name.escape_debug(), parameters.join(", "))
+    format!("{}({})", show(&metadata.name).escape_debug(), parameters.join(", "))
 }
 
 pub(crate) fn check(
@@ -99,7 +105,7 @@ pub(crate) fn check(
     let refuse = |reason: String| {
         Err(Error::new(
             ErrorKind::Signature,
-            format!("{reason}; the kernel is {}", signature(metadata)),
+            format!("{reason}; the kernel is {}", signature(metadata, shortened)),
         ))
     };
     let (expected, count) = (metadata.explicit_arguments().count(), given.len());

@@ -1,39 +1,51 @@
 //! Memory that is freed only when no queue uses it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use hsa_core::driver::ParentOnly;
 use hsa_core::memory::{Allocation, Location};
 
-use crate::Device;
-use crate::uses::{Access, Uses};
-use crate::{Error, Result};
+use crate::uses::{UseKind, Uses};
+use crate::{Device, Result, Runtime};
 
 /// How long another thread may take to submit what it has staged.
 const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
 
+/// Clones are the same memory. A buffer has one, and so has each command that names the buffer.
 #[allow(missing_debug_implementations, reason = "only a sealed trait names it")]
+#[derive(Clone)]
 pub struct Storage {
     pub(crate) address: u64,
-    pub(crate) uses: Uses,
     /// Whether it has its driver buffer to itself.
     pub(crate) is_shareable: bool,
     location: Location,
+    tracked: Arc<ParentOnly<TrackedAllocation>>,
+    pub(crate) device: Device,
+}
+
+struct TrackedAllocation {
+    uses: Uses,
     /// Present until it is dropped.
     allocation: Option<Allocation>,
-    pub(crate) device: Device,
+    runtime: Runtime,
 }
 
 impl Storage {
     pub(crate) fn new(device: &Device, allocation: Allocation) -> Self {
         let (address, location) = (allocation.address(), allocation.pool().location);
-        Self {
-            address,
+        let tracked = TrackedAllocation {
             uses: Uses::default(),
-            is_shareable: false,
-            location,
             allocation: Some(allocation),
-            device: device.clone(),
-        }
+            runtime: device.runtime().clone(),
+        };
+        let tracked = Arc::new(ParentOnly::new(device.gpu().render.fork_mark(), tracked));
+        Self { address, is_shareable: false, location, tracked, device: device.clone() }
+    }
+
+    #[inline]
+    pub(crate) fn uses(&self) -> &Uses {
+        &self.tracked.uses
     }
 
     pub(crate) fn shareable(mut self) -> Self {
@@ -42,16 +54,16 @@ impl Storage {
     }
 
     /// Blocks until the host may begin `access`.
-    pub(crate) fn wait(&self, access: Access) -> Result<()> {
+    pub(crate) fn wait(&self, access: UseKind) -> Result<()> {
         self.device.gpu().render.check_owner()?;
-        self.uses.wait(access)
+        self.uses().wait(access)
     }
 
     /// Blocks until no work uses it. The caller has only a shared borrow, so another thread may be
     /// just between staging a use and submitting it.
     pub(crate) fn wait_for_all_shared(&self) -> Result<()> {
         self.device.gpu().render.check_owner()?;
-        self.uses.unsettled().iter().try_for_each(|point| {
+        self.uses().unsettled().iter().try_for_each(|point| {
             (point.wait_for_end(TIME_TO_SUBMIT))
                 .unwrap_or_else(|| point.timeline.wait_forever(point.number))
         })
@@ -64,20 +76,6 @@ impl Storage {
             && (self.location == Location::Host || self.device.index() == device.index())
     }
 
-    /// Fails unless [`Self::is_local`].
-    #[inline]
-    pub(crate) fn check_local(&self, device: &Device, what: &str) -> Result<()> {
-        if self.is_local(device) { Ok(()) } else { Err(self.why_not_local(device, what)) }
-    }
-
-    #[cold]
-    fn why_not_local(&self, device: &Device, what: &str) -> Error {
-        Error::invalid(match self.device.runtime().is(device.runtime()) {
-            true => format!("{what} is on {}, and the queue on {device}", self.device),
-            false => format!("{what} belongs to another runtime"),
-        })
-    }
-
     /// Lets `device` use this buffer, or fails if it has no way to.
     #[inline]
     pub(crate) fn grant(&self, device: &Device) -> Result<()> {
@@ -86,23 +84,20 @@ impl Storage {
 
     #[cold]
     fn grant_peer(&self, peer: &Device) -> Result<()> {
-        match &self.allocation {
+        match &self.tracked.allocation {
             Some(allocation) if peer.can_access(&self.device)? => {
                 (allocation.object()).map([&**peer.gpu()]).map_err(|error| {
                     error.context(format_args!("cannot open a buffer to {peer}")).into()
                 })
             }
-            _ => self.check_local(peer, "a buffer").map_err(|error| {
-                error.advice("it has no access to that memory, so copy the data to its own")
-            }),
+            _ => Err((self.device.why_not(peer, "a buffer"))
+                .advice("it has no access to that memory, so copy the data to its own")),
         }
     }
 }
 
-impl Drop for Storage {
+impl Drop for TrackedAllocation {
     fn drop(&mut self) {
-        if !self.device.gpu().render.is_inherited() {
-            self.device.runtime().0.retired.keep(self.uses.unsettled(), self.allocation.take());
-        }
+        self.runtime.keep_until(self.uses.unsettled(), self.allocation.take());
     }
 }

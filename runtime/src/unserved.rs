@@ -6,7 +6,7 @@
 use hsa_loader::{KernelMetadata, ValueKind};
 
 use crate::Module;
-use crate::host_calls::can_call_host;
+use crate::names::shortened;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
@@ -27,14 +27,14 @@ pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
             ValueKind::HiddenDefaultQueue | ValueKind::HiddenCompletionAction => {
                 "there is no device queue on which it could enqueue kernels"
             }
-            ValueKind::HiddenHostcallBuffer if !can_call_host(module.device())? => {
+            ValueKind::HiddenHostcallBuffer if !module.device().has_host_atomics()? => {
                 "printf, assert and malloc need PCIe atomics, which this GPU's link lacks; \
                  compile with -DNDEBUG and -mprintf-kind=buffered"
             }
             ValueKind::HiddenUnknown => "its compiler is newer than this runtime",
             _ => continue,
         };
-        let (name, kind) = (&metadata.name, argument.kind);
+        let (name, kind) = (shortened(&metadata.name), argument.kind);
         return Err(Error::new(ErrorKind::CodeObject, format!("{name:?} uses {kind}: {reason}")));
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::path::Path;
 
-use hsa::{Driver, In, Launch, Out, Runtime};
+use hsa::{Command, Driver, In, Launch, Out, Runtime};
 use hsa_vgpu::SoftwareGpu;
 use kfd_sys::{DeviceFile, Mapping};
 
@@ -26,12 +26,12 @@ static ALLOCATOR: Counting<System> = Counting(System);
 unsafe impl GlobalAlloc for Counting<System> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises a layout that is not empty.
         unsafe { self.0.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that `alloc` gave it with this layout.
         unsafe { self.0.dealloc(pointer, layout) }
     }
 }
@@ -66,13 +66,20 @@ fn ten_thousand_dispatches_make_no_allocation_and_no_driver_call() -> hsa::Resul
     let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
     let (x, mut y, mut queue) = (device.upload(&[1.0])?, device.upload(&[0.0])?, device.queue()?);
 
+    let command = Command::dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y))?;
+
     let costs = || (ALLOCATIONS.get(), DRIVER_CALLS.get());
     let (before, dispatches) = (costs(), gpu.counters().dispatches);
     assert!(before.0 > 0 && before.1 > 0, "the counters see nothing");
     // Bursts that fit the queue, since a full queue sleeps. Together they wrap both of its rings.
     for count in 1..=10_000 {
-        // SAFETY: one work-item touches one element of each buffer.
-        let fence = unsafe { queue.dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y)) }?;
+        // SAFETY: one work-item touches one element of each buffer, and neither is borrowed.
+        let fence = unsafe {
+            match count % 2 {
+                0 => queue.dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y)),
+                _ => queue.enqueue(&command),
+            }
+        }?;
         while count % 500 == 0 && !fence.is_done()? {
             std::thread::yield_now();
         }

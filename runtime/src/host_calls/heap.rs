@@ -4,16 +4,16 @@
 //! state, and asks the host for slabs and for large blocks. What it is given outlives any kernel.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use hsa_core::machine::Coherence;
 use hsa_core::memory::{Allocation, Location, Memory, Pool, Usage};
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 
 use super::refusal;
 use crate::Device;
 use crate::Result;
-use crate::retired::Retired;
+use crate::dropped_queues::DroppedQueues;
 
 const STATE_BYTES: usize = 128 << 10;
 /// The allocator finds a slab by rounding an address down to this.
@@ -25,7 +25,7 @@ pub struct DeviceHeap {
     state: Allocation,
     given: Mutex<HashMap<u64, Allocation>>,
     memory: Arc<Memory>,
-    retired: Weak<Retired>,
+    dropped_queues: Weak<DroppedQueues>,
 }
 
 impl DeviceHeap {
@@ -36,8 +36,8 @@ impl DeviceHeap {
         let state = memory.allocate(pool, STATE_BYTES)?;
         // SAFETY: the memory is new.
         unsafe { device.gpu().clear(state.address(), STATE_BYTES as u64) }?;
-        let retired = Arc::downgrade(&device.runtime().0.retired);
-        Ok(Self { state, given: Mutex::default(), memory, retired })
+        let dropped_queues = Arc::downgrade(device.runtime().dropped_queues());
+        Ok(Self { state, given: Mutex::default(), memory, dropped_queues })
     }
 
     pub fn address(&self) -> u64 {
@@ -48,18 +48,18 @@ impl DeviceHeap {
     pub fn allocate(&self, bytes: u64) -> u64 {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
         let alignment = if bytes >= SLAB_BYTES { SLAB_BYTES } else { BLOCK_ALIGNMENT };
-        if let Some(retired) = self.retired.upgrade() {
-            retired.sweep();
+        if let Some(dropped_queues) = self.dropped_queues.upgrade() {
+            dropped_queues.sweep();
         }
         self.memory.allocate_aligned(self.state.pool(), bytes, alignment).map_or(0, |block| {
             let address = block.address();
-            lock(&self.given).insert(address, block);
+            self.given.lock().insert(address, block);
             address
         })
     }
 
     pub fn free(&self, address: u64) -> Result<()> {
-        let block = lock(&self.given).remove(&address);
+        let block = self.given.lock().remove(&address);
         block
             .map(drop)
             .ok_or_else(|| refusal(format!("it frees {address:#x}, which is not allocated")))

@@ -15,7 +15,7 @@ use super::refusal;
 use crate::Result;
 
 /// One lane's request, which its answer overwrites.
-pub type Slot = [u64; 8];
+pub type LaneRequest = [u64; 8];
 
 const READY: u32 = 1;
 
@@ -31,7 +31,7 @@ pub struct Root {
 }
 
 #[repr(C)]
-pub struct Header {
+pub struct PacketHeader {
     next: AtomicU64,
     lanes: AtomicU64,
     service: AtomicU32,
@@ -51,7 +51,8 @@ impl Mailbox {
     /// A wave assumes that it finds a free packet, so there is one for each wave that can run.
     pub fn new(session: &Session, waves: usize, doorbell: Signal) -> Result<Self> {
         let packets = waves.max(2);
-        let bytes = size_of::<Root>() + packets * (size_of::<Payload>() + size_of::<Header>());
+        let bytes =
+            size_of::<Root>() + packets * (size_of::<Payload>() + size_of::<PacketHeader>());
         let pool = Pool { location: Location::Host, usage: Usage::CONTROL };
         let handle = doorbell.handle().0;
         let mailbox =
@@ -79,7 +80,7 @@ impl Mailbox {
     }
 
     /// Has `serve` answer each lane of each waiting wave. After an error, waves are left waiting.
-    pub fn answer(&self, mut serve: impl FnMut(u32, &mut Slot) -> Result<()>) -> Result<()> {
+    pub fn answer(&self, mut serve: impl FnMut(u32, &mut LaneRequest) -> Result<()>) -> Result<()> {
         let (root, payloads, headers) = self.parts();
         // Acquire: pairs with each wave's push, and so makes the relaxed loads below current.
         let mut link = root.ready.swap(0, Acquire);
@@ -105,12 +106,12 @@ impl Mailbox {
         self.packets.next_power_of_two() as u64 - 1
     }
 
-    fn parts(&self) -> (&Root, &[Payload], &[Header]) {
+    fn parts(&self) -> (&Root, &[Payload], &[PacketHeader]) {
         let root = self.address() as *const Root;
         // SAFETY: the allocation holds the three in a row, each aligned, and all are atomics.
         unsafe {
             let payloads = root.add(1).cast::<Payload>();
-            let headers = payloads.add(self.packets).cast::<Header>();
+            let headers = payloads.add(self.packets).cast::<PacketHeader>();
             let (payloads, headers) = (
                 std::slice::from_raw_parts(payloads, self.packets),
                 std::slice::from_raw_parts(headers, self.packets),

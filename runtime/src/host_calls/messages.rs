@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::mailbox::Slot;
+use super::mailbox::LaneRequest;
 use super::refusal;
 use crate::Result;
 
@@ -27,7 +27,7 @@ pub struct Messages {
 
 impl Messages {
     /// Takes a piece, and returns the message if that was its last.
-    pub fn receive(&mut self, slot: &mut Slot) -> Result<Option<Vec<u64>>> {
+    pub fn receive(&mut self, slot: &mut LaneRequest) -> Result<Option<Vec<u64>>> {
         if slot[0] & FIRST != 0 {
             self.latest_id += 1;
             self.unfinished.insert(self.latest_id, Vec::new());

@@ -17,13 +17,13 @@ use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hsa_core::report::say;
 use hsa_core::signal::{Next, Notify, Watcher};
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 
-use self::mailbox::{Mailbox, Slot};
+use self::mailbox::{LaneRequest, Mailbox};
 use self::messages::Messages;
 use super::Device;
 use super::timeline::Timeline;
@@ -37,7 +37,7 @@ const PRINTF: u32 = 2;
 const DEVICE_MEMORY: u32 = 3;
 
 /// The latest text that a queue's kernels sent to standard error. `assert` does so before it traps.
-pub type LastWords = Arc<Mutex<Option<String>>>;
+pub type LastErrorText = Arc<Mutex<Option<String>>>;
 
 /// The addresses that a kernel gets as hidden arguments.
 #[derive(Clone, Copy, Default)]
@@ -54,27 +54,21 @@ pub struct HostCalls {
     _heap: Arc<DeviceHeap>,
 }
 
-/// A call needs atomics on host memory.
-pub fn can_call_host(device: &Device) -> Result<bool> {
-    let link = device.gpu().host_link()?;
-    Ok(link.is_some_and(|link| link.has_64_bit_atomics()))
-}
-
 impl HostCalls {
     pub fn start(
         device: &Device,
         timeline: &Arc<Timeline>,
-        last_words: &LastWords,
+        last_error_text: &LastErrorText,
     ) -> Result<Self> {
         let (session, gpu) = (device.runtime().session(), device.gpu());
         let heap = device.heap()?;
         let doorbell = session.signals().create(0, Notify::Interrupt)?;
         let thread = Watcher::start("hsa-host-calls", session.signals(), ())?;
-        let (address, mailbox): (_, Box<dyn Send + Sync>) = if can_call_host(device)? {
+        let (address, mailbox): (_, Box<dyn Send + Sync>) = if device.has_host_atomics()? {
             let waves = gpu.counts.compute_units * gpu.node.waves_per_cu();
             let mailbox = Arc::new(Mailbox::new(session, waves as usize, doorbell.clone())?);
-            let (messages, last_words) = (Messages::default(), last_words.clone());
-            let mut server = Server { heap: heap.clone(), messages, last_words };
+            let (messages, last_error_text) = (Messages::default(), last_error_text.clone());
+            let mut server = Server { heap: heap.clone(), messages, last_error_text };
             let watched = mailbox.clone();
             let answer = move |_| watched.answer(|service, slot| server.serve(service, slot));
             thread.watch(doorbell, failing_on_error(timeline, answer));
@@ -114,11 +108,11 @@ fn failing_on_error<F: FnMut(i64) -> Result<()>>(
 struct Server {
     heap: Arc<DeviceHeap>,
     messages: Messages,
-    last_words: LastWords,
+    last_error_text: LastErrorText,
 }
 
 impl Server {
-    fn serve(&mut self, service: u32, slot: &mut Slot) -> Result<()> {
+    fn serve(&mut self, service: u32, slot: &mut LaneRequest) -> Result<()> {
         match (service, slot[0]) {
             (PRINTF, _) => {
                 if let Some(message) = self.messages.receive(slot)? {
@@ -140,7 +134,8 @@ impl Server {
         if stream & 1 == 0 {
             return print(libc::STDOUT_FILENO, &text);
         }
-        *lock(&self.last_words) = Some(String::from_utf8_lossy(text.trim_ascii_end()).into_owned());
+        *self.last_error_text.lock() =
+            Some(String::from_utf8_lossy(text.trim_ascii_end()).into_owned());
         print(libc::STDERR_FILENO, &text)
     }
 }

@@ -5,13 +5,13 @@
 //! text is out before the kernel's fence is done, and each kernel has the whole buffer.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hsa_core::machine::Coherence;
 use hsa_core::memory::{Allocation, Location, Pool, Usage};
 use hsa_core::report::{Size, say};
 use hsa_core::signal::{Notify, Signal, Watcher};
-use hsa_core::sync::lock;
+use hsa_core::sync::Mutex;
 
 use super::opencl_format::UNWRITTEN;
 use super::records::Formats;
@@ -30,11 +30,11 @@ const NEARLY_FULL: u32 = BUFFER_BYTES - (64 << 10);
 pub struct Printer {
     // Declared first, so that it has ended when the buffer goes.
     _thread: Watcher,
-    buffer: Arc<Buffer>,
+    buffer: Arc<PrintBuffer>,
     pub turn: Signal,
 }
 
-struct Buffer {
+struct PrintBuffer {
     memory: Allocation,
     /// Those of each kernel that has been staged and not yet printed, oldest first.
     formats: Mutex<VecDeque<Arc<Formats>>>,
@@ -46,7 +46,7 @@ impl Printer {
         // Coarse, so that the kernel's atomics stay in the GPU's cache and need none on the link.
         let pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Coarse) };
         let memory = session.memory().allocate(pool, BUFFER_BYTES as usize)?;
-        let buffer = Arc::new(Buffer { memory, formats: Mutex::default() });
+        let buffer = Arc::new(PrintBuffer { memory, formats: Mutex::default() });
         // SAFETY: no kernel knows of it yet.
         unsafe { buffer.empty((BUFFER_BYTES - HEADER_BYTES) as usize) };
         let turn = session.signals().create(0, Notify::Interrupt)?;
@@ -70,11 +70,11 @@ impl Printer {
 
     /// Announces one more turn of the host.
     pub fn expect(&self, formats: Arc<Formats>) {
-        lock(&self.buffer.formats).push_back(formats);
+        self.buffer.formats.lock().push_back(formats);
     }
 }
 
-impl Buffer {
+impl PrintBuffer {
     fn header(&self) -> *mut [u32; 2] {
         self.memory.address() as _
     }
@@ -94,7 +94,7 @@ impl Buffer {
     ///
     /// No kernel uses the buffer now.
     unsafe fn print_and_empty(&self) {
-        let Some(formats) = lock(&self.formats).pop_front() else { return };
+        let Some(formats) = self.formats.lock().pop_front() else { return };
         // SAFETY: the caller promises that no kernel writes it, and the length is held to its size.
         let mut records: &[u8] = unsafe {
             let used = self.header().read()[0].min(BUFFER_BYTES - HEADER_BYTES);
@@ -119,9 +119,9 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for PrintBuffer {
     fn drop(&mut self) {
-        if !lock(&self.formats).is_empty() {
+        if !self.formats.lock().is_empty() {
             say("a queue ended before a kernel with a buffered printf did, so that output is lost");
         }
     }

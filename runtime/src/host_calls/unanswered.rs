@@ -12,14 +12,14 @@ use hsa_core::signal::Signal;
 use kfd_sys::amd::{self, signal_kind};
 use zerocopy::IntoBytes;
 
-use super::mailbox::{Header, Payload, Root};
+use super::mailbox::{PacketHeader, Payload, Root};
 use crate::Device;
 use crate::Result;
 
 const DOORBELL: usize = size_of::<Root>();
 const PAYLOAD: usize = DOORBELL + size_of::<amd::Signal>();
 const HEADER: usize = PAYLOAD + size_of::<Payload>();
-const BYTES: usize = HEADER + size_of::<Header>();
+const BYTES: usize = HEADER + size_of::<PacketHeader>();
 
 /// A call makes `called` nonzero. Every link is zero, so all waves share the one packet.
 pub fn mailbox(device: &Device, called: &Signal) -> Result<Allocation> {

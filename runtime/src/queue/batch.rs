@@ -1,25 +1,20 @@
-//! Turns dispatches, copies, fills and waits into staged packets, and keeps what they use.
+//! Stages plans and waits on a queue: orders each after other queues, and records what it uses.
 
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use hsa_core::GpuAddress;
-use hsa_core::context::{Arguments, Transfer};
 use hsa_core::machine::Packet;
 use hsa_core::signal::{Next, Notify};
-use kfd_sys::aql::Dispatch;
-use zerocopy::IntoBytes;
 
 use super::stream::Stream;
-use crate::args::{Given, sealed::Token};
-use crate::buffer::check_lengths;
-use crate::entry::{Entry, QueueArguments};
-use crate::host_calls::Formats;
+use crate::args::sealed::Token;
+use crate::loaded_kernel::{LoadedKernel, QueueArguments};
+use crate::plan::{DispatchPlan, Plan, TransferPlan};
 use crate::storage::Storage;
 use crate::timeline::Point;
-use crate::uses::Access;
-use crate::{AnyArg, Args, Buffer, Device, Element, Fence, Kernel, Launch, Untyped};
+use crate::uses::UseKind;
+use crate::{AnyArg, Args, Buffer, Command, Device, Element, Fence, Kernel, Launch, Untyped};
 use crate::{Error, Result};
 
 /// Work that goes to the GPU together, with one doorbell and one completion.
@@ -63,136 +58,44 @@ impl Batch<'_> {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.dispatch_inlined(&kernel.entry, &launch, &args) }
+        // SAFETY: the caller promises that the kernel stays in bounds.
+        unsafe { self.dispatch_inlined(&kernel.loaded, &launch, &args) }
     }
 
+    /// # Safety
+    ///
+    /// As for [`Self::dispatch`].
     #[inline(always)]
     pub(super) unsafe fn dispatch_inlined<P>(
         &mut self,
-        kernel: &Entry,
+        kernel: &Arc<LoadedKernel>,
         launch: &Launch,
         args: &impl Args<P>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that the kernel stays in bounds, and `args` borrows the buffers.
         unsafe {
             match kernel.is_checked {
-                true => self.dispatch_checked(kernel, launch, args),
+                true => self.stage(&DispatchPlan::new(kernel, launch, args)?),
                 false => args.erase(Token, |args| self.dispatch_untyped(kernel, launch, args)),
             }
         }
     }
 
     /// The caller's `AsRef` has been asked once, since it need not give the same list again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::dispatch`].
     #[inline(never)]
     unsafe fn dispatch_untyped(
         &mut self,
-        kernel: &Entry,
+        kernel: &Arc<LoadedKernel>,
         launch: &Launch,
         args: &[AnyArg<'_>],
     ) -> Result<()> {
         kernel.check_arguments(args)?;
-        // SAFETY: the caller's promise.
-        unsafe { self.dispatch_checked::<Untyped>(kernel, launch, &args) }
-    }
-
-    /// Each step erases the arguments anew. While no call is given their list, the compiler knows
-    /// their kinds and sizes.
-    #[inline(always)]
-    unsafe fn dispatch_checked<P>(
-        &mut self,
-        kernel: &Entry,
-        launch: &Launch,
-        args: &impl Args<P>,
-    ) -> Result<()> {
-        self.stream.check()?;
-        kernel.module.loaded.image.check_local(self.device, "the kernel")?;
-        let packet = args.erase(
-            Token,
-            #[inline(always)]
-            |args| kernel.plan(launch, args),
-        )?;
-        self.stream.prepare_for(self.device, kernel)?;
-        if !args.erase(
-            Token,
-            #[inline(always)]
-            |args| self.are_settled(args),
-        ) {
-            args.erase(Token, |args| self.order_arguments(args))?;
-        }
-        if let Some(formats) = &kernel.printf_formats {
-            // SAFETY: the caller vouches for the kernel, and its buffers are in order.
-            return args.erase(Token, |args| unsafe {
-                self.stage_printing(kernel, formats, *launch, args)
-            });
-        }
-        // SAFETY: the caller's promise, and the packet is this launch's.
-        args.erase(
-            Token,
-            #[inline(always)]
-            |args| unsafe { self.stage(kernel, packet, launch, args) },
-        )
-    }
-
-    /// Whether this queue reaches all of the buffers, and no other has ever used them.
-    #[inline(always)]
-    fn are_settled(&self, args: &[AnyArg<'_>]) -> bool {
-        args.iter().all(
-            #[inline(always)]
-            |arg| match arg.0 {
-                Given::Buffer(storage, _) => {
-                    storage.is_local(self.device) && storage.uses.is_only_on(&self.stream.timeline)
-                }
-                _ => true,
-            },
-        )
-    }
-
-    #[inline(always)]
-    unsafe fn stage(
-        &mut self,
-        kernel: &Entry,
-        mut packet: Dispatch,
-        launch: &Launch,
-        args: &[AnyArg<'_>],
-    ) -> Result<()> {
-        let encode = |block: &mut [u8], address, queue: &QueueArguments| {
-            kernel.write_arguments(block, &packet, launch, args, queue);
-            packet.kernarg_address = address;
-            Packet::dispatch(packet)
-        };
-        // SAFETY: the caller vouches for the kernel, and the next lines keep what it uses.
-        unsafe {
-            self.stream.stage_dispatch(kernel.argument_bytes, kernel.argument_alignment, encode)
-        }?;
-        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
-        kernel.module.loaded.image.uses.record(timeline, number, Access::Read);
-        for arg in args {
-            if let Given::Buffer(storage, access) = arg.0 {
-                storage.uses.record(timeline, number, access);
-            }
-        }
-        Ok(())
-    }
-
-    /// As [`Self::stage`], and the host then prints. It plans anew, which keeps the usual path's
-    /// packet in registers.
-    #[cold]
-    #[inline(never)]
-    unsafe fn stage_printing(
-        &mut self,
-        kernel: &Entry,
-        formats: &Arc<Formats>,
-        launch: Launch,
-        args: &[AnyArg<'_>],
-    ) -> Result<()> {
-        self.stream.prepare_to_print(self.device)?;
-        // SAFETY: the caller vouches for the kernel, whose dispatch is then the last packet.
-        unsafe {
-            self.stage(kernel, kernel.plan(&launch, args)?, &launch, args)?;
-            self.stream.stage_printing(formats);
-        }
-        Ok(())
+        // SAFETY: the caller promises that the kernel stays in bounds, and `args` borrows the buffers.
+        unsafe { self.stage(&DispatchPlan::<Untyped, _>::new(kernel, launch, &args)?) }
     }
 
     /// Adds a copy between two buffers of the same length.
@@ -201,46 +104,45 @@ impl Batch<'_> {
         to: &mut impl Buffer<T>,
         from: &impl Buffer<T>,
     ) -> Result<()> {
-        check_lengths(to.bytes(), from.bytes())?;
-        let (bytes, to, from) = (to.bytes() as u64, to.storage(), from.storage());
-        let copy =
-            Transfer::Copy { to: GpuAddress(to.address), from: GpuAddress(from.address), bytes };
-        self.transfer(copy, &[(to, Access::Write), (from, Access::Read)])
+        self.transfer(&TransferPlan::copy(self.device, to, from)?)
     }
 
     /// Adds a fill. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler checks.
     pub fn fill<T: Element>(&mut self, buffer: &mut impl Buffer<T>, value: T) -> Result<()> {
-        const {
-            assert!(
-                matches!(size_of::<T>(), 1 | 2 | 4 | 8 | 16),
-                "fill takes elements of 1, 2, 4, 8 or 16 bytes"
-            )
-        };
-        let pattern = std::array::from_fn(|index| value.as_bytes()[index % size_of::<T>()]);
-        let fill = Transfer::Fill {
-            to: GpuAddress(buffer.storage().address),
-            pattern,
-            bytes: buffer.bytes() as u64,
-        };
-        self.transfer(fill, &[(buffer.storage(), Access::Write)])
+        self.transfer(&TransferPlan::fill(self.device, buffer, value)?)
+    }
+
+    fn transfer(&mut self, plan: &TransferPlan<'_>) -> Result<()> {
+        // SAFETY: a transfer stays within its buffers, and its plan borrows them.
+        unsafe { self.stage(plan) }
+    }
+
+    /// Adds a command.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::enqueue`](super::Queue::enqueue).
+    pub unsafe fn enqueue(&mut self, command: &Command) -> Result<()> {
+        // SAFETY: the caller promises both that it stays in bounds and that its buffers are free.
+        unsafe { self.stage(command) }
     }
 
     /// Holds up later work until `fence` is done.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
         self.stream.check()?;
-        if !fence.origin.runtime.is(self.device.runtime()) {
+        if !fence.source.runtime.is(self.device.runtime()) {
             return Err(Error::invalid("the fence belongs to another runtime"));
         }
-        if Arc::ptr_eq(&fence.origin.timeline, &self.stream.timeline) {
+        if Arc::ptr_eq(&fence.source.timeline, &self.stream.timeline) {
             return Ok(());
         }
-        if fence.is_done()? { Ok(()) } else { self.bridge(fence.point()) }
+        if fence.is_done()? { Ok(()) } else { self.wait_for_other_queue(fence.point()) }
     }
 
     /// Hands the work to the GPU.
     #[inline(always)]
     pub fn submit(self) -> Fence {
-        Fence { origin: self.stream.origin.clone(), number: self.stream.latest() }
+        Fence { source: self.stream.source.clone(), number: self.stream.latest() }
     }
 
     /// As dropping it, but inlined, right after a step that succeeded. Returns the submission's number.
@@ -252,71 +154,132 @@ impl Batch<'_> {
         number
     }
 
-    fn transfer(&mut self, transfer: Transfer, buffers: &[(&Storage, Access)]) -> Result<()> {
+    /// Every dispatch, copy, fill and command reaches the ring through this. No call that is not
+    /// inlined is given the plan, which keeps its packet in registers.
+    ///
+    /// # Safety
+    ///
+    /// The work stays in bounds, and nothing conflicts with a borrow of its buffers during this call.
+    #[inline(always)]
+    unsafe fn stage(&mut self, plan: &impl Plan) -> Result<()> {
+        let kernel = plan.kernel();
         self.stream.check()?;
-        let builtins = self.device.gpu().builtins()?;
-        self.order_after_other_queues(buffers.iter().copied())?;
-        let encode = |block: &mut [u8], address, _: &QueueArguments| {
-            let (packet, arguments) = builtins.dispatch(transfer, address);
-            block.copy_from_slice(arguments.as_bytes());
-            packet
-        };
-        // SAFETY: the transfer stays within the buffers, which the next line keeps.
-        unsafe { self.stream.stage_dispatch(size_of::<Arguments>() as u32, 64, encode) }?;
-        self.record(buffers.iter().copied());
+        plan.device().check_is(self.device, kernel.map_or("the command", |_| "the kernel"))?;
+        let with_extras = kernel.filter(|kernel| kernel.has_extras);
+        if let Some(kernel) = with_extras {
+            self.stream.prepare_for(self.device, kernel)?;
+        }
+        self.order_after_other_queues(plan)?;
+
+        let (bytes, alignment) = plan.argument_layout();
+        // SAFETY: the caller promises that it stays in bounds, and the records below keep its memory.
+        unsafe {
+            self.stream.stage_dispatch(
+                bytes,
+                alignment,
+                #[inline(always)]
+                |block: &mut [u8], address, queue: &QueueArguments| {
+                    let mut packet = plan.packet();
+                    plan.write_arguments(block);
+                    if let Some(kernel) = kernel {
+                        kernel.write_hidden(block, &packet, queue);
+                    }
+                    packet.kernarg_address = address;
+                    Packet::dispatch(packet)
+                },
+            )
+        }?;
+
+        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
+        plan.for_each_use(
+            #[inline(always)]
+            |storage, kind| storage.uses().record(timeline, number, kind),
+        );
+        if let Some(kernel) = kernel {
+            kernel.module.loaded.image.uses().record(timeline, number, UseKind::Read);
+        }
+        if let Some(kernel) = with_extras {
+            // SAFETY: its dispatch has just been staged.
+            unsafe { self.follow_dispatch(kernel) };
+        }
         Ok(())
     }
 
-    #[inline(never)]
-    fn order_arguments(&mut self, args: &[AnyArg<'_>]) -> Result<()> {
-        self.order_after_other_queues(args.iter().filter_map(|arg| match arg.0 {
-            Given::Buffer(storage, access) => Some((storage, access)),
-            _ => None,
-        }))
+    /// Records the use of the kernel's libraries, and gives the host its turn to print.
+    ///
+    /// # Safety
+    ///
+    /// A dispatch of `kernel` is the packet that was staged last.
+    #[cold]
+    unsafe fn follow_dispatch(&mut self, kernel: &LoadedKernel) {
+        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
+        for library in &kernel.module.loaded.libraries {
+            library.loaded.image.uses().record(timeline, number, UseKind::Read);
+        }
+        if let Some(formats) = &kernel.printf_formats {
+            // SAFETY: the caller promises that a dispatch was staged last.
+            unsafe { self.stream.stage_printing(formats) };
+        }
     }
 
-    /// Makes the next packet wait for other queues' conflicting uses of its buffers.
-    #[inline]
-    fn order_after_other_queues<'a>(
-        &mut self,
-        buffers: impl Iterator<Item = (&'a Storage, Access)>,
-    ) -> Result<()> {
+    /// Makes the next packet wait for other queues' conflicting uses of the plan's buffers.
+    #[inline(always)]
+    fn order_after_other_queues(&mut self, plan: &impl Plan) -> Result<()> {
+        let is_only_here = plan.all_uses(
+            #[inline(always)]
+            |storage, _| {
+                storage.is_local(self.device) && storage.uses().is_only_on(&self.stream.timeline)
+            },
+        );
+        if is_only_here {
+            return Ok(());
+        }
         // Every buffer is checked before the first wait is added.
-        let mut awaited = Vec::new();
-        for (storage, access) in buffers {
-            storage.grant(self.device)?;
-            for (timeline, number) in storage.uses.conflicts(access) {
-                if !Arc::ptr_eq(timeline, &self.stream.timeline)
-                    && timeline.outcome(number).transpose()?.is_none()
-                {
-                    awaited.push(Point { timeline: timeline.clone(), number });
-                }
+        let (mut awaited, mut outcome) = (Vec::new(), Ok(()));
+        plan.all_uses(
+            #[inline(always)]
+            |storage, kind| {
+                outcome = self.find_conflicts(storage, kind, &mut awaited);
+                outcome.is_ok()
+            },
+        );
+        outcome?;
+        awaited.into_iter().try_for_each(|point| self.wait_for_other_queue(point))
+    }
+
+    /// Opens a buffer to this GPU, and adds other queues' unfinished conflicting uses to `awaited`.
+    #[cold]
+    fn find_conflicts(
+        &self,
+        storage: &Storage,
+        kind: UseKind,
+        awaited: &mut Vec<Point>,
+    ) -> Result<()> {
+        storage.grant(self.device)?;
+        for (timeline, number) in storage.uses().conflicts(kind) {
+            if !Arc::ptr_eq(timeline, &self.stream.timeline)
+                && timeline.outcome(number).transpose()?.is_none()
+            {
+                awaited.push(Point { timeline: timeline.clone(), number });
             }
         }
-        awaited.into_iter().try_for_each(|point| self.bridge(point))
-    }
-
-    #[inline]
-    fn record<'a>(&self, used: impl Iterator<Item = (&'a Storage, Access)>) {
-        for (storage, access) in used {
-            storage.uses.record(&self.stream.timeline, self.stream.latest(), access);
-        }
+        Ok(())
     }
 
     /// Waits for another queue. A barrier packet can only wait for zero, so it waits for a signal
     /// of its own, which the event thread clears. If the other queue fails instead, so does this one.
     #[cold]
-    pub(crate) fn bridge(&mut self, awaited: Point) -> Result<()> {
-        let shared = &self.device.runtime().0;
+    pub(crate) fn wait_for_other_queue(&mut self, awaited: Point) -> Result<()> {
+        let runtime = self.device.runtime();
         // A program that only ever waits on the GPU would otherwise never reuse these signals.
-        shared.retired.sweep();
-        let monitor = shared.session.event_thread()?;
-        let gate = shared.session.signals().create(1, Notify::Never)?;
+        runtime.dropped_queues().sweep();
+        let event_thread = runtime.session().event_thread()?;
+        let gate = runtime.session().signals().create(1, Notify::Never)?;
         // SAFETY: the next line keeps the signal.
         unsafe { self.stream.stage_barrier(gate.handle()) }?;
-        shared.retired.keep(vec![self.stream.latest_point()], gate.clone());
+        runtime.keep_until(vec![self.stream.latest_point()], gate.clone());
         let waiting = self.stream.timeline.clone();
-        monitor.watch(awaited.timeline.counter.clone(), move |_| {
+        event_thread.watch(awaited.timeline.counter.clone(), move |_| {
             match awaited.timeline.ending(awaited.number) {
                 None => return Next::Wait,
                 Some(Ok(())) => gate.get().store(0),

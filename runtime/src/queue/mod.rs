@@ -7,12 +7,12 @@ mod stream;
 pub use batch::Batch;
 
 use std::fmt;
-use std::mem::ManuallyDrop;
 
+use hsa_core::driver::ParentOnly;
 use hsa_core::signal::Notify;
 
 use self::stream::Stream;
-use super::{Args, Buffer, Device, Element, Fence, Kernel, Launch, Timing};
+use super::{Args, Buffer, Command, Device, Element, Fence, Kernel, Launch, Timing};
 use crate::Result;
 
 /// A hardware queue on one GPU. It runs its work in order, one piece at a time.
@@ -35,14 +35,15 @@ use crate::Result;
 /// # Ok::<(), hsa::Error>(())
 /// ```
 pub struct Queue {
-    stream: ManuallyDrop<Stream>,
+    stream: ParentOnly<Stream>,
     device: Device,
 }
 
 impl Queue {
     pub(super) fn new(device: &Device) -> Result<Self> {
-        device.collect()?;
-        Ok(Self { stream: ManuallyDrop::new(Stream::new(device)?), device: device.clone() })
+        device.free_unused()?;
+        let stream = ParentOnly::new(device.gpu().render.fork_mark(), Stream::new(device)?);
+        Ok(Self { stream, device: device.clone() })
     }
 
     /// The GPU that it runs on.
@@ -72,11 +73,11 @@ impl Queue {
         args: impl Args<P>,
     ) -> Result<Fence> {
         // Counted first, since an atomic operation waits for every store before it.
-        let origin = self.stream.origin.clone();
+        let source = self.stream.source.clone();
         let mut batch = self.batch();
-        // SAFETY: the caller's promise.
-        unsafe { batch.dispatch_inlined(&kernel.entry, &launch, &args) }?;
-        Ok(Fence { origin, number: batch.finish() })
+        // SAFETY: the caller promises that the kernel stays in bounds.
+        unsafe { batch.dispatch_inlined(&kernel.loaded, &launch, &args) }?;
+        Ok(Fence { source, number: batch.finish() })
     }
 
     /// As [`Self::dispatch`], and has the GPU time the kernel.
@@ -90,18 +91,19 @@ impl Queue {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<Timing> {
-        self.device.collect()?;
+        self.device.free_unused()?;
         let device = self.device.clone();
-        let shared = &device.runtime().0;
+        let runtime = device.runtime();
         device.gpu().start_clock()?;
-        let stamps = shared.session.signals().create(1, Notify::Never)?;
+        let stamps = runtime.session().signals().create(1, Notify::Never)?;
         let fence = self.submit_one(|batch| {
-            // SAFETY: the caller's promise. Then a dispatch is held, and the signal is kept below.
+            // SAFETY: the caller promises that the kernel stays in bounds. Then its dispatch is the
+            // last step, and the signal is kept below.
             unsafe {
                 batch.dispatch(kernel, launch, args)?;
-                batch.stream.complete_with(&kernel.entry, stamps.handle());
+                batch.stream.complete_with(&kernel.loaded, stamps.handle());
             }
-            shared.retired.keep(vec![batch.stream.latest_point()], stamps.clone());
+            runtime.keep_until(vec![batch.stream.latest_point()], stamps.clone());
             Ok(())
         })?;
         Ok(Timing { fence, stamps, device })
@@ -121,6 +123,21 @@ impl Queue {
         self.submit_one(|batch| batch.fill(buffer, value))
     }
 
+    /// Submits a command that was made for this queue's GPU.
+    ///
+    /// # Safety
+    ///
+    /// This call must be one that could borrow the command's buffers as making it did: exclusively
+    /// those that it writes, and shared those that it reads. So no other thread uses them against
+    /// those borrows during the call, and no slice from [`HostBuffer`](super::HostBuffer) that such a
+    /// borrow would end is used afterwards. Ask the buffer for a new slice, which waits for the work.
+    ///
+    /// A dispatch must also meet the duties of [`Self::dispatch`], with what its buffers hold now.
+    pub unsafe fn enqueue(&mut self, command: &Command) -> Result<Fence> {
+        // SAFETY: the caller promises both that it stays in bounds and that its buffers are free.
+        self.submit_one(|batch| unsafe { batch.enqueue(command) })
+    }
+
     /// Holds up this queue's later work until `fence` is done. It does not block the caller. If the
     /// fence's work fails, this queue fails too.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
@@ -131,22 +148,13 @@ impl Queue {
     pub fn synchronize(&mut self) -> Result<()> {
         let fence = self.batch().submit();
         fence.wait()?;
-        self.device.collect()
+        self.device.free_unused()
     }
 
     fn submit_one(&mut self, add: impl FnOnce(&mut Batch<'_>) -> Result<()>) -> Result<Fence> {
         let mut batch = self.batch();
         add(&mut batch)?;
         Ok(batch.submit())
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        if !self.device.gpu().render.is_inherited() {
-            // SAFETY: the field is not used again.
-            unsafe { ManuallyDrop::take(&mut self.stream) }.retire(&self.device);
-        }
     }
 }
 

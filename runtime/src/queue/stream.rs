@@ -5,6 +5,7 @@
 //! The last packet carries the submission's completion. Room is proved before anything is written, so
 //! staging never fails halfway, and submitting never fails.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,14 +16,14 @@ use hsa_core::machine::{Header, Packet, Scope};
 use hsa_core::memory::{Allocation, Location, Pool, Usage};
 use hsa_core::queue::{ComputeQueue, QueueOptions};
 use hsa_core::report::Failure;
-use hsa_core::sync::{lock, prepare_to_store};
+use hsa_core::sync::prepare_to_store;
 use kfd_sys::amd::QueueProperties;
 
 use super::kernargs::KernargRing;
 use crate::Device;
-use crate::entry::{Entry, MAX_ARGUMENT_BYTES, QueueArguments};
-use crate::fence::Origin;
-use crate::host_calls::{Formats, HostCalls, LastWords, Printer};
+use crate::fence::FenceSource;
+use crate::host_calls::{Formats, HostCalls, LastErrorText, Printer};
+use crate::loaded_kernel::{LoadedKernel, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::timeline::{Point, Timeline};
 use crate::{Error, Result};
 
@@ -33,12 +34,12 @@ const PRINTING_PACKETS: u64 = 2;
 const KERNARG_BYTES: u64 = 4 * MAX_ARGUMENT_BYTES as u64;
 
 pub struct Stream {
-    hardware: ComputeQueue,
+    hardware: ManuallyDrop<ComputeQueue>,
     pub mark: ForkMark,
     pub timeline: Arc<Timeline>,
-    pub origin: Arc<Origin>,
+    pub source: Arc<FenceSource>,
     kernargs: KernargRing,
-    kernarg_memory: Allocation,
+    kernarg_memory: ManuallyDrop<Allocation>,
     /// The index of the packet whose header is `held`, or else of the next to be staged.
     newest: u64,
     /// The packets before this index had free slots when the read index was last looked at.
@@ -52,23 +53,23 @@ pub struct Stream {
     host_calls: Option<HostCalls>,
     /// Set by the first kernel that may print through a buffer.
     printer: Option<Printer>,
-    last_words: LastWords,
+    last_error_text: LastErrorText,
     arguments: QueueArguments,
 }
 
 impl Stream {
     pub fn new(device: &Device) -> Result<Self> {
-        let shared = &device.runtime().0;
+        let runtime = device.runtime();
         let pool = Pool { location: Location::Host, usage: Usage::CONTROL };
-        let kernarg_memory = shared.session.memory().allocate(pool, KERNARG_BYTES as usize)?;
-        let timeline = shared
-            .retired
+        let kernarg_memory = runtime.session().memory().allocate(pool, KERNARG_BYTES as usize)?;
+        let timeline = runtime
+            .dropped_queues()
             .take_idle_timeline()
-            .map_or_else(|| Timeline::new(shared.session.signals()), Ok)?;
-        let last_words = LastWords::default();
-        let (failing, words) = (timeline.clone(), last_words.clone());
+            .map_or_else(|| Timeline::new(runtime.session().signals()), Ok)?;
+        let last_error_text = LastErrorText::default();
+        let (failing, words) = (timeline.clone(), last_error_text.clone());
         let on_failure = move |failure: &Failure| {
-            let (error, words) = (Error::from(failure.error.clone()), lock(&words).take());
+            let (error, words) = (Error::from(failure.error.clone()), words.lock().take());
             failing.fail(match words {
                 Some(words) => error.advice(format_args!("it last said {words:?}")),
                 None => error,
@@ -87,15 +88,15 @@ impl Stream {
                 services: Default::default(),
                 printf_buffer: 0,
             },
-            hardware,
+            hardware: ManuallyDrop::new(hardware),
             mark: device.gpu().render.fork_mark(),
-            origin: Arc::new(Origin {
+            source: Arc::new(FenceSource {
                 timeline: timeline.clone(),
                 runtime: device.runtime().clone(),
             }),
             timeline,
             kernargs: KernargRing::new(KERNARG_BYTES),
-            kernarg_memory,
+            kernarg_memory: ManuallyDrop::new(kernarg_memory),
             newest: 0,
             room_until: 0,
             held: None,
@@ -103,7 +104,7 @@ impl Stream {
             acquire: Scope::System,
             host_calls: None,
             printer: None,
-            last_words,
+            last_error_text,
         })
     }
 
@@ -115,25 +116,16 @@ impl Stream {
     }
 
     /// Starts what `kernel` needs of the queue.
-    #[inline(always)]
-    pub fn prepare_for(&mut self, device: &Device, kernel: &Entry) -> Result<()> {
-        let is_lacking = kernel.calls_host && self.host_calls.is_none();
-        if is_lacking { self.start_host_calls(device) } else { Ok(()) }
-    }
-
     #[cold]
-    fn start_host_calls(&mut self, device: &Device) -> Result<()> {
-        let host_calls = HostCalls::start(device, &self.timeline, &self.last_words)?;
-        self.arguments.services = host_calls.services;
-        self.host_calls = Some(host_calls);
-        // The heap may be new.
-        self.acquire = Scope::System;
-        Ok(())
-    }
-
-    /// Gives the queue its `printf` buffer.
-    pub fn prepare_to_print(&mut self, device: &Device) -> Result<()> {
-        if self.printer.is_none() {
+    pub fn prepare_for(&mut self, device: &Device, kernel: &LoadedKernel) -> Result<()> {
+        if kernel.calls_host && self.host_calls.is_none() {
+            let host_calls = HostCalls::start(device, &self.timeline, &self.last_error_text)?;
+            self.arguments.services = host_calls.services;
+            self.host_calls = Some(host_calls);
+            // The heap may be new.
+            self.acquire = Scope::System;
+        }
+        if kernel.printf_formats.is_some() && self.printer.is_none() {
             let printer = self.printer.insert(Printer::start(device, &self.timeline)?);
             self.arguments.printf_buffer = printer.address();
         }
@@ -207,7 +199,7 @@ impl Stream {
     /// # Safety
     ///
     /// A dispatch of `kernel` was the last step, and the signal is kept until [`Self::latest`] has settled.
-    pub unsafe fn complete_with(&mut self, kernel: &Entry, signal: SignalHandle) {
+    pub unsafe fn complete_with(&mut self, kernel: &LoadedKernel, signal: SignalHandle) {
         let dispatch = self.newest - kernel.printf_formats.as_ref().map_or(0, |_| PRINTING_PACKETS);
         // SAFETY: the caller promises a held dispatch, so its header is not written.
         unsafe { self.hardware.ring().write_completion(dispatch, signal) };
@@ -291,14 +283,20 @@ impl Stream {
         }
         self.held_earlier.clear();
     }
+}
 
-    /// Lets the work that was given to it finish, without waiting for that.
-    pub fn retire(mut self, device: &Device) {
+/// Lets the work that was given to it finish, without waiting for that.
+impl Drop for Stream {
+    fn drop(&mut self) {
         self.submit();
-        let retired = &device.runtime().0.retired;
-        retired
-            .keep(vec![self.latest_point()], (self.kernarg_memory, self.host_calls, self.printer));
-        retired.keep_queue(self.hardware, self.timeline);
-        retired.sweep();
+        // SAFETY: neither field is used again.
+        let (hardware, kernarg_memory) = unsafe {
+            (ManuallyDrop::take(&mut self.hardware), ManuallyDrop::take(&mut self.kernarg_memory))
+        };
+        let used = (kernarg_memory, self.host_calls.take(), self.printer.take());
+        let runtime = &self.source.runtime;
+        runtime.keep_until(vec![self.latest_point()], used);
+        runtime.dropped_queues().add(hardware, self.timeline.clone());
+        runtime.dropped_queues().sweep();
     }
 }

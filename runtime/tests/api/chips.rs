@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use hsa::{Device, ErrorKind, Out, Runtime};
-use hsa_core::driver::Connection;
-use hsa_core::machine::config::Config;
 use hsa_loader::{CodeObject, TargetId};
 use hsa_vgpu::{Machine, SoftwareGpu};
 use kfd_sys::Ioctl;
@@ -185,9 +183,8 @@ fn the_precise_mode_reaches_gfx950_or_gets_a_warning() {
     let start = |target: &str, options| {
         let machine = target.parse::<Machine>().unwrap().with_options(options).unwrap();
         let gpu = SoftwareGpu::new(machine.keep_log());
-        let config = Config::from_variables([("HSA_HIGH_PRECISION_MODE".into(), "1".into())]);
-        let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
-        let runtime = Runtime::with_config(connection, config).unwrap();
+        let settings = Runtime::builder().variable("HSA_HIGH_PRECISION_MODE", "1");
+        let runtime = settings.driver(Arc::new(gpu.clone())).build().unwrap();
         runtime.device(0).unwrap().queue().unwrap();
         let is_passed = gpu.log().iter().any(|line| line.contains("misc_process_flag: 1"));
         (is_passed, runtime.warnings().count())

@@ -1,11 +1,7 @@
 //! Each driver call of each operation fails in turn. The operation then succeeds or gives an error,
 //! a second attempt works, and nothing is left behind, unless it was a queue that could not be destroyed.
 
-use std::sync::Arc;
-
 use hsa::{Device, Out, Runtime};
-use hsa_core::driver::Connection;
-use hsa_core::signal::{Notify, SignalPool};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 use crate::rig::{CODE, single};
@@ -16,16 +12,18 @@ const MACHINES: [(&str, &str); 2] = [("gfx1100,gfx906", ""), ("gfx906", "kfd=1.1
 fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Result<()>) {
     let errors = [(libc::ENOMEM, "ENOMEM"), (libc::EIO, "EIO")];
     for ((gpus, options), (errno, name)) in MACHINES.into_iter().zip(errors) {
-        let mut refusals = 0;
+        // A shortage may be survived, so what counts is that a call of the operation failed.
+        let mut injected = 0;
         for nth in 1.. {
             let machine = gpus.parse::<Machine>().unwrap().with_options(options).unwrap();
             let gpu = SoftwareGpu::new(machine.keep_log());
             let state = setup(&gpu);
             let failing = gpu.counters().driver_calls + nth;
             gpu.fail_call(nth, errno);
-            if let Err(error) = operation(&state) {
+            let outcome = operation(&state);
+            injected += usize::from(gpu.log().iter().any(|line| line.ends_with(name)));
+            if let Err(error) = outcome {
                 assert!(error.to_string().contains(&format!("(os error {errno})")), "{error}");
-                refusals += 1;
                 operation(&state).unwrap_or_else(|again| panic!("after \"{error}\": {again}"));
             }
             drop(state);
@@ -46,7 +44,7 @@ fn sweep<S>(setup: impl Fn(&SoftwareGpu) -> S, operation: impl Fn(&S) -> hsa::Re
                 break;
             }
         }
-        assert!(refusals > 0);
+        assert!(injected > 0);
     }
 }
 
@@ -91,12 +89,4 @@ fn creating_a_queue_and_growing_its_scratch() {
         assert_eq!(state.read()?, [7]);
         Ok(())
     });
-}
-
-#[test]
-fn no_event_is_asked_for_past_the_last_that_interrupts_reach() {
-    let gpu = SoftwareGpu::new(Machine::default().keep_log());
-    let signals = SignalPool::new(Connection::open(Arc::new(gpu.clone())).unwrap().into());
-    let _all: Vec<_> = (0..4100).map(|_| signals.create(0, Notify::Interrupt).unwrap()).collect();
-    assert_eq!(gpu.log().iter().filter(|line| line.contains("CREATE_EVENT")).count(), 4095);
 }

@@ -158,10 +158,15 @@ fn dropping_everything_ends_a_kernel_that_never_would_and_says_so() {
 
 #[test]
 fn memory_is_kept_after_a_copy_that_failed() {
-    // Each allocation is zeroed by a dispatch, and the copy is the next.
-    let rig = Rig::new("gfx1100", "reset-at=4");
-    let [mut to, from, unused] = [(); 3].map(|()| rig.device.alloc::<u8>(3 << 20).unwrap());
+    let allocate = |rig: &Rig| [(); 3].map(|()| rig.device.alloc::<u8>(3 << 20).unwrap());
+    // Dispatches zero the allocations, and the copy is the next.
+    let trial = Rig::default();
+    allocate(&trial);
+    let copy = trial.gpu.counters().dispatches + 1;
+    let rig = Rig::new("gfx1100", &format!("reset-at={copy}"));
+    let [mut to, from, unused] = allocate(&rig);
     assert_fails(to.copy_from_buffer(&from), ErrorKind::Reset, "");
+    assert_eq!(rig.gpu.counters().dispatches, copy);
     let freed_by_dropping = |buffer| {
         let before = rig.gpu.counters().live_buffers;
         drop(buffer);

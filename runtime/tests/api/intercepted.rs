@@ -32,23 +32,23 @@ where
     }
 
     unsafe fn close(&self, fd: RawFd) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives up the descriptor.
         unsafe { self.gpu.close(fd) }
     }
 
     unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that the argument suits the request.
         (self.answer)(request, argument)
             .unwrap_or_else(|| unsafe { self.gpu.ioctl(fd, request, argument) })
     }
 
     unsafe fn mmap(&self, mapping: Mapping) -> io::Result<*mut c_void> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that the mapping replaces nothing in use.
         unsafe { self.gpu.mmap(mapping) }
     }
 
     unsafe fn munmap(&self, address: *mut c_void, length: usize) -> io::Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that nothing uses the range.
         unsafe { self.gpu.munmap(address, length) }
     }
 }

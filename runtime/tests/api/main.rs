@@ -2,6 +2,7 @@
 
 mod arguments;
 mod chips;
+mod commands;
 mod driver_errors;
 mod failures;
 mod fork;
@@ -9,14 +10,13 @@ mod globals;
 mod hidden;
 mod host_calls;
 mod intercepted;
+mod linking;
 mod memory;
 mod ordering;
 mod output;
 mod peers;
 mod reports;
 mod rig;
-mod rings;
-mod runaway;
 mod scratch;
 mod sharing;
 mod startup;

@@ -1,16 +1,8 @@
 //! Buffers, copies and fills.
 
 use hsa::ErrorKind;
-use hsa_core::HostAddress;
-use hsa_core::context::Pitched;
-use hsa_core::machine::{Coherence, GpuIndex};
-use hsa_core::memory::{Location, Pinned, Pool, Usage};
-use hsa_core::transfer::{BoxSize, End, Place, Request};
 
 use crate::rig::{Rig, TARGETS, assert_fails};
-
-const VRAM: Pool =
-    Pool { location: Location::Gpu(GpuIndex::FIRST), usage: Usage::data(Coherence::Coarse) };
 
 fn pattern(len: usize) -> Vec<u8> {
     (0..len).map(|index| (index % 251) as u8).collect()
@@ -62,43 +54,6 @@ fn a_fill_repeats_elements_of_each_width() {
 }
 
 #[test]
-fn pinned_memory_takes_rows_at_any_alignment() {
-    let rig = Rig::default();
-    let raw = rig.device.runtime().session();
-    let (source, mut target) = (rig.device.upload(&pattern(200)).unwrap(), vec![0_u8; 100]);
-    // SAFETY: the vector outlives the pin, and the rows lie within both sides.
-    unsafe {
-        let host = HostAddress(target.as_mut_ptr().add(1) as u64);
-        let pin = Pinned::new(raw.connection(), host, 99, Coherence::Fine).unwrap();
-        let to = End::unknown(Pitched { address: 0, row: 20, slice: 50 });
-        let to = End { place: Place::Host { address: host, gpu_address: pin.gpu_address() }, ..to };
-        let from = End::unknown(Pitched { address: source.address() + 3, row: 30, slice: 100 });
-        let mut request = Request { to, from, extent: BoxSize { bytes: 18, rows: 2, slices: 2 } };
-        raw.transfers().locate(&mut request).unwrap();
-        raw.transfers().copy(&request).unwrap();
-    }
-    let mut expected = vec![0; 100];
-    for (to, from) in [(1, 3), (21, 33), (51, 103), (71, 133)] {
-        expected[to..to + 18].copy_from_slice(&pattern(200)[from..from + 18]);
-    }
-    assert_eq!(target, expected);
-}
-
-#[test]
-fn gfx12_copies_more_rows_than_it_has_group_ids_in_parts() {
-    let rig = Rig::new("gfx1201", "fast");
-    let (raw, buffer) = (rig.device.runtime().session(), rig.device.alloc::<u8>(1 << 20).unwrap());
-    let [to, from] = [0, 1].map(|at| Pitched { address: buffer.address() + at, row: 2, slice: 0 });
-    let extent = BoxSize { bytes: 1, rows: 140_000, slices: 1 };
-    let mut request = Request { to: End::unknown(to), from: End::unknown(from), extent };
-    raw.transfers().locate(&mut request).unwrap();
-    let before = rig.gpu.counters().dispatches;
-    // SAFETY: the rows lie within the buffer, and apart.
-    unsafe { raw.transfers().copy(&request) }.unwrap();
-    assert_eq!(rig.gpu.counters().dispatches - before, 3);
-}
-
-#[test]
 fn wrong_lengths_and_impossible_sizes_are_errors() {
     let rig = Rig::new("gfx1100", "vram=64M");
     assert_fails(rig.word().copy_from_slice(&[1, 2]), ErrorKind::InvalidInput, "lengths differ");
@@ -133,33 +88,4 @@ fn small_allocations_share_a_driver_buffer() {
     assert!(rig.gpu.counters().live_buffers <= before + 1);
     assert!(words.iter().zip(0_u32..).all(|(word, value)| word.to_vec().unwrap() == [value]));
     assert_eq!(first.to_vec().unwrap(), [0]);
-}
-
-#[test]
-fn spare_buffers_neither_hide_memory_nor_make_an_allocation_fail() {
-    let rig = Rig::new("gfx1100", "vram=64M");
-    let free = rig.device.available_memory().unwrap();
-    let memory = rig.device.runtime().session().memory();
-    let fill_the_spares =
-        || drop([1, 2, 3, 4].map(|it| memory.allocate(VRAM, (4 + it) << 18).unwrap()));
-    fill_the_spares();
-    assert_eq!(rig.device.available_memory().unwrap(), free);
-    fill_the_spares();
-    memory.allocate(VRAM, free as usize).unwrap();
-}
-
-#[test]
-fn a_sealed_buffer_takes_nothing_new_and_goes_with_its_last_allocation() {
-    let rig = Rig::default();
-    let (memory, live) =
-        (rig.device.runtime().session().memory(), || rig.gpu.counters().live_buffers);
-    for bytes in [4096, 2 << 20] {
-        let sealed = memory.allocate(VRAM, bytes).unwrap();
-        rig.device.runtime().session().exporter().seal(sealed.address()).unwrap();
-        let later = memory.allocate(VRAM, bytes).unwrap();
-        assert!(!std::sync::Arc::ptr_eq(later.object(), sealed.object()));
-        let before = live();
-        drop((sealed, later));
-        assert_eq!(live(), before - 1);
-    }
 }

@@ -4,16 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hsa::{ErrorKind, Out, Runtime};
-use hsa_core::driver::Connection;
-use hsa_core::machine::config::Config;
 use hsa_loader::CodeObject;
 
 use crate::rig::{CODE, Rig, assert_fails, single, software_gpu};
 
 fn rig_with(variable: &str, value: &str, code: &[u8]) -> Rig {
     let gpu = software_gpu("gfx1030", "");
-    let config = Config::from_variables([(variable.into(), value.into())]);
-    let runtime = Runtime::with_config(Connection::open(Arc::new(gpu.clone())).unwrap(), config);
+    let runtime =
+        Runtime::builder().driver(Arc::new(gpu.clone())).variable(variable, value).build();
     let device = runtime.unwrap().device(0).unwrap();
     Rig { module: device.load(code).unwrap(), device, gpu }
 }
@@ -88,6 +86,24 @@ fn a_stray_access_names_the_nearest_live_allocation() {
     let report = fault(&rig, || live.address() + BYTES);
     assert_says(&report, &["0 bytes past the end of a live allocation of 2097152 bytes"]);
     assert_says(&fault(&Rig::default(), || 16), &["no allocation is near", "null pointer"]);
+}
+
+#[test]
+fn guards_make_a_far_stray_from_a_small_buffer_fault() {
+    let gpu = software_gpu("gfx1100", "");
+    let runtime = Runtime::builder().driver(Arc::new(gpu.clone())).guard_buffers(3).build();
+    let device = runtime.unwrap().device(0).unwrap();
+    let rig = Rig { module: device.load(CODE).unwrap(), device, gpu };
+    let words = [rig.word(), rig.word()];
+    assert!(words[0].address().abs_diff(words[1].address()) > 32 << 30);
+    let stray = words[0].address() + 4096;
+    assert_says(&fault(&rig, || stray), &[&format!("unmapped memory, at {stray:#x}")]);
+}
+
+#[test]
+fn a_long_name_is_shortened() {
+    let error = Rig::default().module.kernel::<()>(&"k".repeat(1 << 20)).unwrap_err().to_string();
+    assert!(error.len() < 1000 && error.contains("kkk... (1048576 bytes)"), "{error}");
 }
 
 #[test]

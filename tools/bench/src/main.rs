@@ -19,7 +19,7 @@ unsafe fn meter<F>(name: &CStr) -> Result<F, &'static str> {
     if address.is_null() {
         return Err("the meter is not loaded; use tools/bench/run");
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller promises that `F` is this function's type.
     Ok(unsafe { std::mem::transmute_copy(&address) })
 }
 

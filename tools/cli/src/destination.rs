@@ -3,6 +3,7 @@
 //! A stream is written to as it is. A plain file is replaced in one step, so that a failure leaves
 //! the old one, unless a new file could not stand in for it. Symbolic links stay in either case.
 
+use std::ffi::{CStr, CString};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{FromRawFd, RawFd};
@@ -11,8 +12,10 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Access, AtFlags, CWD, FallocateFlags, StatxAttributes, StatxFlags};
-use rustix::io::Errno;
+use nix::NixPath;
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
 /// As many as Linux follows.
@@ -70,7 +73,7 @@ impl Destination {
             return Ok(Self::Plain(PlainFile(path)));
         };
         ensure!(!metadata.is_dir(), "it is a directory");
-        rustix::fs::access(&path, Access::WRITE_OK)?;
+        access(&path, AccessFlags::W_OK).map_err(io::Error::from)?;
         Ok(match metadata.is_file() && !is_descriptor {
             true => Self::Plain(PlainFile(path)),
             false => Self::Stream(Stream::Named(path)),
@@ -178,26 +181,45 @@ impl PlainFile {
 
 /// As for a file that is mounted into a container, which cannot be renamed over.
 fn is_mount_point(path: &Path) -> bool {
-    let status = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
-    status.is_ok_and(|it| it.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    // SAFETY: the struct is plain numbers.
+    let mut status: libc::statx = unsafe { std::mem::zeroed() };
+    // SAFETY: the path is a C string, and the call writes only `status`.
+    let ask =
+        |path: &CStr| unsafe { libc::statx(libc::AT_FDCWD, path.as_ptr(), 0, 0, &mut status) };
+    path.with_nix_path(ask) == Ok(0)
+        && status.stx_attributes & libc::STATX_ATTR_MOUNT_ROOT as u64 != 0
 }
 
 /// The extended attributes that can be read, with their values.
-fn attributes(path: &Path) -> Vec<(Vec<u8>, Vec<u8>)> {
-    const LARGEST: usize = 64 << 10;
-    let (mut names, mut value) = (vec![0; LARGEST], vec![0; LARGEST]);
-    let length = rustix::fs::listxattr(path, &mut names[..]).unwrap_or(0);
+fn attributes(path: &Path) -> Vec<(CString, Vec<u8>)> {
+    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return Vec::new() };
+    // SAFETY: the path is a C string, and the call writes at most the buffer's length.
+    let names = filled_by(|buffer| unsafe {
+        libc::listxattr(path.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
+    });
     let with_value = |name: &[u8]| {
-        let length = rustix::fs::getxattr(path, name, &mut value[..]).ok()?;
-        Some((name.to_vec(), value[..length].to_vec()))
+        let name = CString::new(name).ok()?;
+        // SAFETY: both are C strings, and the call writes at most the buffer's length.
+        let value = filled_by(|buffer| unsafe {
+            libc::getxattr(path.as_ptr(), name.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
+        })?;
+        Some((name, value))
     };
-    names[..length].split(|&byte| byte == 0).filter_map(with_value).collect()
+    names.unwrap_or_default().split(|&byte| byte == 0).filter_map(with_value).collect()
+}
+
+/// What a call for attributes writes, unless it fails. It returns the length.
+fn filled_by(call: impl FnOnce(&mut [u8]) -> isize) -> Option<Vec<u8>> {
+    const LARGEST: usize = 64 << 10;
+    let mut buffer = vec![0; LARGEST];
+    let length = usize::try_from(call(&mut buffer)).ok()?;
+    Some(buffer[..length].to_vec())
 }
 
 /// Finds a full disk before any old byte is overwritten, where the file system can.
 fn reserve(file: &File, bytes: usize) -> io::Result<()> {
-    match rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, 0, bytes.max(1) as u64) {
-        Err(Errno::OPNOTSUPP) => Ok(()),
+    match fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes.max(1) as libc::off_t) {
+        Err(Errno::EOPNOTSUPP) => Ok(()),
         reserved => Ok(reserved?),
     }
 }

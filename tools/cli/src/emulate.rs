@@ -4,10 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
-use hsa::{Driver, ErrorKind, Runtime};
-use hsa_core::driver::Connection;
-use hsa_core::machine::config::Config;
+use anyhow::{Result, anyhow};
+use hsa::{Driver, Runtime, RuntimeBuilder};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 #[derive(clap::Args)]
@@ -41,27 +39,31 @@ impl Emulate {
         })
     }
 
-    pub fn runtime(&self, config: Config) -> Result<Runtime> {
-        self.runtime_for(|_| config)
-    }
-
-    /// For settings that depend on the GPUs.
-    pub fn runtime_for(&self, config: impl FnOnce(&Connection) -> Config) -> Result<Runtime> {
-        let connection =
-            Connection::open(self.driver()?).map_err(|error| self.explain(error.into()))?;
-        let config = config(&connection);
-        let runtime = Runtime::with_config(connection, config)?;
+    /// Starts a runtime, and prints its warnings.
+    pub fn start(&self, settings: RuntimeBuilder) -> Result<Runtime> {
+        let runtime = settings.build().map_err(|error| match error.kind() {
+            hsa::ErrorKind::NoDriver | hsa::ErrorKind::NoGpu => self.suggest_flag(error.into()),
+            _ => error.into(),
+        })?;
         runtime.warnings().for_each(|warning| eprintln!("hsa: warning: {warning}"));
         Ok(runtime)
     }
 
-    /// Suggests the flag if the machine has no GPU to use.
-    pub fn explain(&self, error: hsa::Error) -> anyhow::Error {
+    /// Suggests the flag if a survey failed since the machine has no GPU to use.
+    pub fn explain(&self, error: hsa_core::Error) -> anyhow::Error {
         match error.kind() {
-            ErrorKind::NoDriver | ErrorKind::NoGpu if self.gpus.is_none() => {
-                anyhow::anyhow!("{error}\nTo use a software GPU instead, add --emulate.")
+            hsa_core::ErrorKind::NoDriver | hsa_core::ErrorKind::NoGpu => {
+                self.suggest_flag(anyhow!("{error}"))
             }
-            _ => error.into(),
+            // Its message holds its sources, which would be printed again.
+            _ => anyhow!("{error}"),
+        }
+    }
+
+    fn suggest_flag(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.gpus {
+            None => anyhow!("{error}\nTo use a software GPU instead, add --emulate."),
+            Some(_) => error,
         }
     }
 }

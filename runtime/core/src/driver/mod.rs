@@ -25,8 +25,8 @@ pub(crate) use connection::EVENT_SLOTS;
 pub use connection::{Connection, machine_lacks_amd_gpu, read_topology};
 pub(crate) use enable::Enabled;
 pub use file::DriverFile;
-pub use fork::ForkMark;
-pub(crate) use fork::ParentOnly;
+pub use fork::{ForkMark, ParentOnly};
+
 pub(crate) use gpu_clock::Clock;
 pub(crate) use low_addresses::Zone;
 pub(crate) use pages::HUGE_PAGE;

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use hsa::{Error, ErrorKind, Runtime};
-use hsa_core::context::kernel_saves_waves;
+use hsa_core::context::{Hooks, kernel_saves_waves};
 use hsa_core::driver::{Connection, DriverFile};
 use hsa_core::machine::Chip;
 use hsa_core::machine::topology::Node;
+use hsa_core::queue::{PACKET_COUNTS, QueueOptions};
 use hsa_core::report::{Diagnosis, startup};
+use hsa_core::{Error, ErrorKind, Session};
 use kfd_sys::DeviceFile;
 
 use super::{Level, Machine, Report};
 use crate::survey::{Gpu, State, Survey};
 
-pub(super) fn check(machine: &Machine, survey: &hsa::Result<Survey>, report: &mut Report) {
+pub(super) fn check(machine: &Machine, survey: &hsa_core::Result<Survey>, report: &mut Report) {
     let survey = match survey {
         Ok(survey) if !survey.gpus.is_empty() => survey,
         Err(error) if error.kind() != ErrorKind::NoDriver => {
@@ -21,9 +22,9 @@ pub(super) fn check(machine: &Machine, survey: &hsa::Result<Survey>, report: &mu
         }
         _ => return report.add(Level::Error, startup::no_gpu_listed(&machine.host)),
     };
-    match &survey.process {
-        Some(Ok(process)) => {
-            report.ok("driver", format!("the driver has KFD interface {}", process.interface));
+    match &survey.connection {
+        Some(Ok(connection)) => {
+            report.ok("driver", format!("the driver has KFD interface {}", connection.interface));
         }
         // Without a readable GPU, the runtime has not tried to open it.
         Some(Err(error)) if error.kind() != ErrorKind::NoGpu => {
@@ -40,13 +41,14 @@ pub(super) fn check(machine: &Machine, survey: &hsa::Result<Survey>, report: &mu
             "remove it from the kernel's command line or /etc/modprobe.d, unless the GPU needs it",
         );
     }
-    let mut runtime = None;
+    let mut session = None;
     for gpu in &survey.gpus {
         let name = describe(gpu);
-        match (&gpu.state, survey.open_process()) {
-            (&State::Usable(index, _), Some(process)) => {
-                let runtime = runtime.get_or_insert_with(|| start(process, survey)).clone();
-                match runtime.and_then(|runtime| runtime.device(index)?.queue()) {
+        match (&gpu.state, survey.open_connection()) {
+            (&State::Usable(index, _), Some(connection)) => {
+                let session = session.get_or_insert_with(|| start(connection, survey));
+                match session.gpus()[index].create_queue(QueueOptions::new(*PACKET_COUNTS.start()))
+                {
                     Ok(_) => {
                         report.usable_gpus += 1;
                         report.ok("gpu", format!("{name} accepts a queue"));
@@ -73,8 +75,8 @@ pub(super) fn describe(gpu: &Gpu) -> String {
     if names.is_empty() { place } else { format!("{place} ({})", names.join(", ")) }
 }
 
-fn start(process: &Arc<Connection>, survey: &Survey) -> hsa::Result<Runtime> {
-    Runtime::with_config(process.clone(), survey.config.clone())
+fn start(connection: &Arc<Connection>, survey: &Survey) -> Session {
+    Session::start(connection.clone(), survey.config.clone(), Hooks::default())
 }
 
 fn unexplained(subject: &str, error: &Error) -> Diagnosis {
@@ -127,7 +129,7 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
         };
         report.add(Level::Error, Diagnosis::new("unsupported-gpu", problem, fix));
     }
-    if report.findings.len() == before && survey.open_process().is_some() {
+    if report.findings.len() == before && survey.open_connection().is_some() {
         report.add(Level::Error, unexplained(&name, error));
     }
 }

@@ -54,7 +54,7 @@ fn filters(machine: &Machine, survey: &Survey, report: &mut Report) {
 }
 
 fn disguises(survey: &Survey, report: &mut Report) {
-    let number = |gpu: &Gpu| match (survey.open_process(), &gpu.node) {
+    let number = |gpu: &Gpu| match (survey.open_connection(), &gpu.node) {
         (Some(process), Some(node)) => process.node_number(node),
         _ => gpu.node_id,
     };

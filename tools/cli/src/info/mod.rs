@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 fn render(args: &Args, survey: &Survey, tree: &(impl Tree + ?Sized)) -> Result<String> {
     if survey.gpus.is_empty() {
-        match &survey.process {
+        match &survey.connection {
             Some(Err(error)) => return Err(args.emulate.explain(error.clone())),
             _ => bail!("the topology has no GPU: no node has a simd_count above 0"),
         }

@@ -23,7 +23,7 @@ struct Listing<'a> {
     agents: usize,
 }
 
-pub fn render(survey: &Survey, tree: &(impl Tree + ?Sized)) -> hsa::Result<String> {
+pub fn render(survey: &Survey, tree: &(impl Tree + ?Sized)) -> hsa_core::Result<String> {
     let mut listing = Listing { survey, text: String::new(), agents: 0 };
     listing.system();
     for node in survey.topology.nodes.iter().filter(|node| node.is_cpu()) {
@@ -64,7 +64,7 @@ impl Listing<'_> {
     fn system(&mut self) {
         let version = |[major, minor]: [u16; 2]| format!("{major}.{minor}");
         let has_dmabuf =
-            self.survey.open_process().is_some_and(|it| it.interface.exports_dmabufs());
+            self.survey.open_connection().is_some_and(|it| it.interface.exports_dmabufs());
         self.text += "ROCk module is loaded\n";
         self.banner(&"=".repeat(21), "HSA System Attributes");
         self.line(0, "Runtime Version:", version(HSA_VERSION));
@@ -92,7 +92,7 @@ impl Listing<'_> {
         let properties = &node.properties;
         let either = |cpu: &'static str, gpu| if is_gpu { gpu } else { cpu };
         let on_gpu = |value: u32| if is_gpu { value } else { 0 };
-        let number = self.survey.open_process().map_or(node.id, |it| it.node_number(node));
+        let number = self.survey.open_connection().map_or(node.id, |it| it.node_number(node));
         self.agents += 1;
         self.banner(&"*".repeat(7), &format!("Agent {}", self.agents));
         for (label, name) in ["Name:", "Uuid:", "Marketing Name:"].into_iter().zip(names) {
@@ -131,7 +131,7 @@ impl Listing<'_> {
 
     fn cpu(&mut self, node: &Node) {
         // The host's files describe this machine's CPU, and not a captured one.
-        let (name, caches) = match self.survey.process {
+        let (name, caches) = match self.survey.connection {
             Some(_) => (host::cpu_name(), Caches::of_cpu(node)),
             None => (None, Caches { all: Vec::new() }),
         };

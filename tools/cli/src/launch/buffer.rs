@@ -2,21 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 use hsa::{Device, DeviceBuffer};
-use hsa_core::driver::Connection;
 
 const PAGE: usize = 4096;
-
-/// How many addresses on each side of a buffer fault: all that a 32-bit index into doubles reaches,
-/// or fewer if a quarter of the GPU's addresses would not do. Before gfx9 it may have only 64 GiB.
-pub fn guard_bytes(connection: &Connection, buffers: usize) -> usize {
-    /// Queues, code and the like, which get guards too.
-    const RUNTIME_BUFFERS: u64 = 32;
-    const WIDEST: u64 = 32 << 30;
-    let limits = connection.gpus.iter().map(|gpu| gpu.apertures.gpuvm_limit);
-    let addresses = limits.fold(1 << 47, u64::min);
-    let share = addresses / 4 / (2 * (buffers as u64 + RUNTIME_BUFFERS));
-    1 << share.clamp(PAGE as u64, WIDEST).ilog2()
-}
 
 pub struct GuardedBuffer {
     pub memory: DeviceBuffer<u8>,

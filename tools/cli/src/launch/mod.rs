@@ -12,12 +12,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use hsa::{AnyArg, Device, Launch, Untyped};
-use hsa_core::machine::config::Config;
+use hsa::{AnyArg, Device, Launch, Runtime, Untyped};
 use hsa_loader::CodeObject;
 
 use self::argument::{Argument, NewContents, Value};
-use self::buffer::{GuardedBuffer, guard_bytes};
+use self::buffer::GuardedBuffer;
 use self::npy::Header;
 use self::outputs::Outputs;
 use self::shape::Shape;
@@ -78,14 +77,9 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     let path = &args.file;
     let code = files::read(path)?;
     let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
-    let runtime = args.emulate.runtime_for(|connection| Config {
-        suballocate: false,
-        guard_bytes: guard_bytes(connection, buffers),
-        ..Config::from_env()
-    })?;
-    let device = runtime.device(0)?;
-    let gpu = runtime.session().gpus().iter().next().context("there is no GPU")?;
-    let object = CodeObject::for_gpu(&code, gpu.shown_target());
+    let settings = Runtime::builder().driver(args.emulate.driver()?).guard_buffers(buffers);
+    let device = args.emulate.start(settings)?.device(0)?;
+    let object = CodeObject::for_gpu(&code, device.target_id().parse()?);
     // If the file is refused, the device says why and what to do.
     let module = device.load(object.as_ref().map_or(&code, CodeObject::bytes));
     let module = module.with_context(|| format!("{path:?}"))?;

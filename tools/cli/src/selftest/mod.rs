@@ -10,9 +10,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
-use hsa::Device;
-use hsa_core::machine::config::Config;
+use anyhow::{Context, Result};
+use hsa::{Device, Runtime};
+use hsa_core::driver::read_topology;
 
 use self::checks::{CHECKS, Check};
 use self::report::{GpuReport, Outcome, Report, System};
@@ -40,18 +40,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let runtime = args.emulate.runtime(Config::from_env())?;
-    let process = runtime.session().connection();
+    let driver = args.emulate.driver()?;
+    let runtime = args.emulate.start(Runtime::builder().driver(driver.clone()))?;
+    let topology = read_topology(&*driver)?;
     // Lines appear as they are known, so that a machine that locks up has shown how far it got.
     let show =
         |line: &dyn Display| if args.json { Ok(()) } else { writeln!(io::stdout(), "{line}") };
 
-    let system = System::describe(process, args.emulate.gpus.is_some());
+    let system = System::describe(&runtime, args.emulate.gpus.is_some());
     show(&system)?;
     let mut report = Report { system, gpus: Vec::new(), passed: 0, failed: 0 };
-    for (index, (device, gpu)) in runtime.devices().zip(runtime.session().gpus().iter()).enumerate()
-    {
-        let mut section = GpuReport::describe(runtime.session(), index, gpu);
+    for device in runtime.devices() {
+        let node = topology.node(device.node()).context("a GPU has left the driver's topology")?;
+        let mut section = GpuReport::describe(&device, node);
         show(&format_args!("\n{section}"))?;
         let mut hung = false;
         for check in CHECKS {

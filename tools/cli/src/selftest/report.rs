@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use hsa_core::driver::Connection;
-use hsa_core::{Gpu, Session};
+use hsa::{Device, Runtime};
+use hsa_core::machine::topology::Node;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -62,40 +62,38 @@ pub struct Outcome {
 }
 
 impl System {
-    pub fn describe(process: &Connection, emulated: bool) -> Self {
+    pub fn describe(runtime: &Runtime, emulated: bool) -> Self {
         let read = |path| std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
-        let unusable = |(node, error): &(u32, hsa_core::Error)| Unusable {
-            node: *node,
-            reason: error.to_string(),
-        };
+        let unusable =
+            |(node, error): (u32, hsa::Error)| Unusable { node, reason: error.to_string() };
+        let (major, minor) = runtime.driver_interface();
         Self {
             version: env!("CARGO_PKG_VERSION"),
             emulated,
             linux_version: read("/proc/sys/kernel/osrelease")
                 .unwrap_or_else(|| "unknown".to_owned()),
             architecture: std::env::consts::ARCH,
-            driver_interface: process.interface.to_string(),
+            driver_interface: format!("{major}.{minor}"),
             driver_version: read("/sys/module/amdgpu/version").filter(|_| !emulated),
-            unusable: process.unusable.iter().map(unusable).collect(),
+            unusable: runtime.unusable_gpus().map(unusable).collect(),
         }
     }
 }
 
 impl GpuReport {
-    pub fn describe(runtime: &Session, index: usize, gpu: &Gpu) -> Self {
-        let process = runtime.connection();
-        let properties = &gpu.node.properties;
+    pub fn describe(device: &Device, node: &Node) -> Self {
+        let properties = &node.properties;
         Self {
-            index,
-            node: gpu.node.id,
-            target: gpu.chip.name,
-            target_id: gpu.shown_target().to_string(),
+            index: device.index(),
+            node: node.id,
+            target: node.chip().map_or("unknown", |chip| chip.name),
+            target_id: device.target_id(),
             pci_id: format!("{:04x}:{:04x}", properties.vendor_id, properties.device_id),
-            pci_address: gpu.node.pci_address(),
-            compute_units: gpu.counts.compute_units,
-            memory_bytes: gpu.total_memory(process),
-            large_bar: gpu.node.has_large_bar(),
-            pcie_atomics: matches!(gpu.host_link(), Ok(Some(link)) if link.has_64_bit_atomics()),
+            pci_address: node.pci_address(),
+            compute_units: device.compute_units(),
+            memory_bytes: device.total_memory(),
+            large_bar: node.has_large_bar(),
+            pcie_atomics: matches!(device.has_host_atomics(), Ok(true)),
             firmware: properties.fw_version,
             sdma_firmware: properties.sdma_fw_version,
             checks: Vec::new(),

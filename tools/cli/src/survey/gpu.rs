@@ -15,7 +15,7 @@ pub enum State {
     Usable(usize, TargetId),
     /// It works, but `ROCR_VISIBLE_DEVICES` leaves it out.
     Filtered,
-    Unusable(hsa::Error),
+    Unusable(hsa_core::Error),
 }
 
 pub struct Gpu {
@@ -40,7 +40,7 @@ impl Gpu {
     }
 
     pub(super) fn unreadable(node_id: u32, error: &hsa_core::Error) -> Self {
-        let state = State::Unusable(error.clone().into());
+        let state = State::Unusable(error.clone());
         Self {
             node_id,
             node: None,
@@ -65,13 +65,15 @@ impl Gpu {
         }
     }
 
-    pub(super) fn place_in(&mut self, process: &Connection, view: &VisibleGpus) {
-        if let Some(gpu) = process.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
-            self.pool_bytes = Some(gpu.total_memory(process));
+    pub(super) fn place_in(&mut self, connection: &Connection, view: &VisibleGpus) {
+        if let Some(gpu) = connection.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
+            self.pool_bytes = Some(gpu.total_memory(connection));
             let index = view.gpus.iter().position(|&index| index == gpu.index);
             self.state = index.map_or(State::Filtered, |it| State::Usable(it, view.target(gpu)));
-        } else if let Some((_, why)) = process.unusable.iter().find(|(id, _)| *id == self.node_id) {
-            self.state = State::Unusable(why.clone().into());
+        } else if let Some((_, why)) =
+            connection.unusable.iter().find(|(id, _)| *id == self.node_id)
+        {
+            self.state = State::Unusable(why.clone());
         }
     }
 

@@ -18,7 +18,7 @@ use hsa_core::machine::topology::{Topology, Tree};
 pub struct Survey {
     pub topology: Topology,
     /// The open driver, or why it cannot be opened. A capture has neither.
-    pub process: Option<hsa::Result<Arc<Connection>>>,
+    pub connection: Option<hsa_core::Result<Arc<Connection>>>,
     /// The environment's settings, with the runtime's complaints about them.
     pub config: Config,
     /// In the driver's order.
@@ -27,24 +27,22 @@ pub struct Survey {
 
 impl Survey {
     /// Opens the GPUs as the runtime would. It fails only if there is no topology to read.
-    pub fn of_driver(driver: &Arc<dyn Driver>, mut config: Config) -> hsa::Result<Self> {
+    pub fn of_driver(driver: &Arc<dyn Driver>, mut config: Config) -> hsa_core::Result<Self> {
         let topology = read_topology(&**driver)?;
         let mut gpus = listed(&topology, &**driver);
         gpus.iter_mut().for_each(|gpu| gpu.ask_render_node(driver));
-        let process = Connection::probe(driver.clone())
-            .map(|process| (VisibleGpus::new(&process, &mut config), process));
+        let connection = Connection::probe(driver.clone())
+            .map(|connection| (VisibleGpus::new(&connection, &mut config), connection));
         for gpu in &mut gpus {
-            match &process {
-                Ok((view, process)) => gpu.place_in(process, view),
-                Err(error) if gpu.node.is_some() => {
-                    gpu.state = State::Unusable(error.clone().into())
-                }
+            match &connection {
+                Ok((view, connection)) => gpu.place_in(connection, view),
+                Err(error) if gpu.node.is_some() => gpu.state = State::Unusable(error.clone()),
                 Err(_) => {}
             }
         }
         Ok(Self {
             topology,
-            process: Some(process.map(|(_, process)| process.into()).map_err(Into::into)),
+            connection: Some(connection.map(|(_, connection)| connection.into())),
             config,
             gpus,
         })
@@ -55,11 +53,11 @@ impl Survey {
         let topology = Topology::read(capture)?;
         let gpus = listed(&topology, capture);
         capture.check()?;
-        Ok(Self { topology, process: None, config: Config::default(), gpus })
+        Ok(Self { topology, connection: None, config: Config::default(), gpus })
     }
 
-    pub fn open_process(&self) -> Option<&Arc<Connection>> {
-        self.process.as_ref()?.as_ref().ok()
+    pub fn open_connection(&self) -> Option<&Arc<Connection>> {
+        self.connection.as_ref()?.as_ref().ok()
     }
 
     /// The GPUs that programs are shown, in the order in which they are.

@@ -1,11 +1,5 @@
 //! The runtime's AQL and SDMA rings, filled to the brim and wrapped at arbitrary places.
 
-use std::sync::Arc;
-
-use hsa_core::Session;
-use hsa_core::context::Hooks;
-use hsa_core::driver::Connection;
-use hsa_core::machine::config::Config;
 use hsa_core::machine::{Coherence, GpuIndex};
 use hsa_core::memory::{Location, Pool, Usage};
 use hsa_core::signal::Notify;
@@ -14,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::rig::{TARGETS, software_gpu};
+use crate::rig::{Rig, TARGETS};
 
 const WORDS: usize = 16;
 
@@ -25,15 +19,13 @@ fn copies(most_signals: usize) -> impl Strategy<Value = Vec<(usize, usize, usize
 
 /// Each copy reads what earlier ones wrote, so one that is lost, repeated or late shows.
 fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
-    let gpu = software_gpu(target, "");
-    let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
-    let runtime = Session::start(connection, Config::default(), Hooks::default());
-    let queue = AsyncCopies::new(runtime.transfers().clone());
-    let signal = |value| runtime.signals().create(value, Notify::Interrupt).unwrap();
+    let Rig { gpu, session } = &Rig::new(target, "");
+    let queue = AsyncCopies::new(session.transfers().clone());
+    let signal = |value| session.signals().create(value, Notify::Interrupt).unwrap();
     let (gate, done) = (signal(0), signal(0));
 
     let mut expected: [u32; WORDS] = std::array::from_fn(|word| word as u32);
-    let memory = runtime
+    let memory = session
         .memory()
         .allocate(Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) }, 4 * WORDS)
         .unwrap();
@@ -60,7 +52,7 @@ fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
             unsafe { queue.start(&mut Request::line(to, from, 4), &order) }.unwrap();
         }
         gate.get().store(0);
-        runtime.signals().events.wait_forever([done.get().event_id()], || {
+        session.signals().events.wait_forever([done.get().event_id()], || {
             assert_eq!(gpu.objections(), []);
             (done.get().load() <= 0).then_some(())
         });

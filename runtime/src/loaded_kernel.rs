@@ -12,6 +12,7 @@ use kfd_sys::kfd::Apertures;
 
 use crate::args::Given;
 use crate::host_calls::{Formats, Services};
+use crate::names::shortened;
 use crate::signature::{self, Passing};
 use crate::{AnyArg, Launch, Module, unserved};
 use crate::{Error, ErrorKind, Result};
@@ -35,7 +36,7 @@ pub(crate) struct QueueArguments {
     pub printf_buffer: u64,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct LoadedKernel {
     pub module: Module,
     pub argument_bytes: u32,
     pub argument_alignment: u32,
@@ -43,6 +44,8 @@ pub(crate) struct Entry {
     pub calls_host: bool,
     /// Present if it may print through a buffer.
     pub printf_formats: Option<Arc<Formats>>,
+    /// Whether it calls the host, prints or imports. One test then spares the rest all of that.
+    pub has_extras: bool,
     /// Whether the types of its parameters were known, and checked once for all dispatches.
     pub is_checked: bool,
     pub descriptor: KernelDescriptor,
@@ -66,7 +69,7 @@ pub(crate) struct Entry {
 
 /// What a dispatch needs to know of a parameter.
 struct Field {
-    place: Range<usize>,
+    range: Range<usize>,
     kind: ValueKind,
     pointee_align: Option<u32>,
 }
@@ -74,13 +77,13 @@ struct Field {
 impl Field {
     fn of(parameter: &Argument) -> Self {
         let Argument { offset, size, kind, pointee_align, .. } = *parameter;
-        Self { place: offset as usize..offset as usize + size as usize, kind, pointee_align }
+        Self { range: offset as usize..offset as usize + size as usize, kind, pointee_align }
     }
 
     /// Writes as much of `value` as fits. The usual sizes need no call of `memcpy`.
     #[inline(always)]
     fn put_number(&self, block: &mut [u8], value: u64) {
-        let (field, value) = (&mut block[self.place.clone()], value.to_le_bytes());
+        let (field, value) = (&mut block[self.range.clone()], value.to_le_bytes());
         match field.len() {
             8 => field.copy_from_slice(&value),
             4 => field.copy_from_slice(&value[..4]),
@@ -98,7 +101,7 @@ fn copy_unusual(field: &mut [u8], value: [u8; 8]) {
 }
 
 /// Why a launch is refused.
-enum Misfit {
+enum LaunchRefusal {
     Empty { grid: [u32; 3], group: [u32; 3] },
     LargeGroup([u32; 3]),
     LargeGrid,
@@ -109,15 +112,14 @@ enum Misfit {
     Lds(u64),
 }
 
-impl Entry {
+impl LoadedKernel {
     /// Without `passings`, the arguments are checked at each dispatch.
     pub fn new(
         module: &Module,
         kernel: hsa_loader::Kernel<'_>,
         passings: Option<Vec<Passing>>,
     ) -> Result<Self> {
-        let metadata =
-            module.loaded.object.kernel_metadata(kernel.name).map_err(hsa_core::Error::from)?;
+        let metadata = module.loaded.object.kernel_metadata(kernel.name)?;
         let argument_bytes = metadata.kernarg_segment_size.max(kernel.descriptor.kernarg_size);
         if argument_bytes > MAX_ARGUMENT_BYTES
             || metadata.kernarg_segment_align > MAX_ARGUMENT_ALIGNMENT
@@ -126,7 +128,7 @@ impl Entry {
                 ErrorKind::CodeObject,
                 format!(
                     "the arguments of {:?} exceed {MAX_ARGUMENT_BYTES} bytes or an alignment of {MAX_ARGUMENT_ALIGNMENT}",
-                    kernel.name
+                    shortened(kernel.name)
                 ),
             ));
         }
@@ -143,16 +145,17 @@ impl Entry {
         let gpu = module.device().gpu();
         let lists =
             |kinds: &[ValueKind]| metadata.arguments.iter().any(|it| kinds.contains(&it.kind));
+        let calls_host = lists(&[ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1]);
+        let prints = lists(&[ValueKind::HiddenPrintfBuffer]);
         Ok(Self {
             explicit,
             hidden,
             module: module.clone(),
             argument_bytes: argument_bytes.max(1).next_multiple_of(LINE as u32),
             argument_alignment: metadata.kernarg_segment_align.max(LINE as u32),
-            calls_host: lists(&[ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1]),
-            printf_formats: lists(&[ValueKind::HiddenPrintfBuffer])
-                .then(|| module.printf_formats())
-                .transpose()?,
+            calls_host,
+            printf_formats: prints.then(|| module.printf_formats()).transpose()?,
+            has_extras: calls_host || prints || !module.loaded.libraries.is_empty(),
             needs_whole_groups: metadata.uniform_workgroup_size && lists(&BLOCK_COUNTS),
             max_group_size,
             max_unchecked_group: metadata.required_workgroup_size.map_or(max_group_size, |_| 0),
@@ -181,13 +184,13 @@ impl Entry {
 
     /// Checks a launch, and returns its packet without the address of its arguments.
     #[inline(always)]
-    pub fn plan(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
+    pub fn packet(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
         if launch.group_items > self.max_unchecked_group || launch.across > self.max_groups_across {
             self.check_shape(launch)?;
         }
         let (grid, group @ [x, y, z]) = (launch.grid.sizes, launch.group.sizes);
         if self.needs_whole_groups && launch.has_partial_group() {
-            return Err(self.refuse(Misfit::PartialGroup { grid, group }));
+            return Err(self.refuse(LaunchRefusal::PartialGroup { grid, group }));
         }
         Ok(Dispatch {
             setup: launch.dimensions,
@@ -202,19 +205,19 @@ impl Entry {
 
     #[cold]
     #[inline(never)]
-    fn refuse(&self, misfit: Misfit) -> Error {
+    fn refuse(&self, refusal: LaunchRefusal) -> Error {
         let Self { max_group_size, max_scratch_bytes, max_lds_bytes, .. } = self;
-        let reason = match misfit {
-            Misfit::Empty { grid, group } => {
+        let reason = match refusal {
+            LaunchRefusal::Empty { grid, group } => {
                 format!("the grid {grid:?} or the group {group:?} has a size of 0")
             }
-            Misfit::LargeGroup(group) => {
+            LaunchRefusal::LargeGroup(group) => {
                 format!("the group {group:?} is too large: it allows {max_group_size} work-items")
             }
-            Misfit::LargeGrid => {
+            LaunchRefusal::LargeGrid => {
                 format!("the grid has more than {} work-items along one axis", u32::MAX)
             }
-            Misfit::PartialGroup { grid, group } => {
+            LaunchRefusal::PartialGroup { grid, group } => {
                 let count = [0, 1, 2].map(|axis| grid[axis].div_ceil(group[axis]));
                 format!(
                     "it was compiled for whole groups, and the group {group:?} does not divide the grid {grid:?}; \
@@ -222,43 +225,44 @@ impl Entry {
                      and have the kernel check its bounds"
                 )
             }
-            Misfit::ManyGroups { grid, group } => format!(
+            LaunchRefusal::ManyGroups { grid, group } => format!(
                 "the grid {grid:?} has too many groups of {group:?}: this GPU allows {} along y and along z",
                 self.max_groups_across
             ),
-            Misfit::OtherGroup { required, group } => {
+            LaunchRefusal::OtherGroup { required, group } => {
                 format!("it requires the group {required:?}, not {group:?}")
             }
-            Misfit::Stack(stack) => format!(
+            LaunchRefusal::Stack(stack) => format!(
                 "its {} bytes of scratch and a stack of {stack} exceed the {max_scratch_bytes} that a work-item can have",
                 self.descriptor.private_segment_size
             ),
-            Misfit::Lds(bytes) => {
+            LaunchRefusal::Lds(bytes) => {
                 format!("it needs {bytes} bytes of LDS, and a group can have {max_lds_bytes}")
             }
         };
-        Error::invalid(reason).context(format_args!("cannot launch {:?}", self.metadata.name))
+        Error::invalid(reason)
+            .context(format_args!("cannot launch {:?}", shortened(&self.metadata.name)))
     }
 
     #[inline(never)]
     fn check_shape(&self, launch: &Launch) -> Result<()> {
         let (grid, group @ [_, y, z]) = (launch.grid.sizes, launch.group.sizes);
         if grid.contains(&0) || group.contains(&0) {
-            return Err(self.refuse(Misfit::Empty { grid, group }));
+            return Err(self.refuse(LaunchRefusal::Empty { grid, group }));
         }
         if launch.overflows {
-            return Err(self.refuse(Misfit::LargeGrid));
+            return Err(self.refuse(LaunchRefusal::LargeGrid));
         }
         if launch.group_items > self.max_group_size {
-            return Err(self.refuse(Misfit::LargeGroup(group)));
+            return Err(self.refuse(LaunchRefusal::LargeGroup(group)));
         }
         // A7.
         if grid[1].div_ceil(y).max(grid[2].div_ceil(z)) > self.max_groups_across {
-            return Err(self.refuse(Misfit::ManyGroups { grid, group }));
+            return Err(self.refuse(LaunchRefusal::ManyGroups { grid, group }));
         }
         match self.metadata.required_workgroup_size {
             Some(required) if required != group => {
-                Err(self.refuse(Misfit::OtherGroup { required, group }))
+                Err(self.refuse(LaunchRefusal::OtherGroup { required, group }))
             }
             _ => Ok(()),
         }
@@ -270,21 +274,21 @@ impl Entry {
         let stack = launch.stack.unwrap_or(default);
         match self.descriptor.private_segment_size.saturating_add(stack) {
             bytes if bytes <= self.max_scratch_bytes => Ok(bytes),
-            _ => Err(self.refuse(Misfit::Stack(stack))),
+            _ => Err(self.refuse(LaunchRefusal::Stack(stack))),
         }
     }
 
     #[inline(always)]
     fn lds_bytes(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<u32> {
         let mut end = self.lds_before_arguments(launch);
-        for (place, arg) in args.iter().enumerate() {
+        for (position, arg) in args.iter().enumerate() {
             if let Given::Local { bytes, alignment } = arg.0 {
-                place_in_lds(&mut end, bytes, alignment, self.explicit[place].pointee_align);
+                place_in_lds(&mut end, bytes, alignment, self.explicit[position].pointee_align);
             }
         }
         match end <= self.max_lds_bytes.into() {
             true => Ok(end as u32),
-            false => Err(self.refuse(Misfit::Lds(end))),
+            false => Err(self.refuse(LaunchRefusal::Lds(end))),
         }
     }
 
@@ -293,16 +297,9 @@ impl Entry {
         u64::from(self.descriptor.group_segment_size) + u64::from(launch.lds)
     }
 
-    /// Fills `block` for a launch that [`Self::plan`] accepted.
+    /// Fills `block` for a launch that [`Self::packet`] accepted, with zeros for hidden arguments.
     #[inline(always)]
-    pub fn write_arguments(
-        &self,
-        block: &mut [u8],
-        packet: &Dispatch,
-        launch: &Launch,
-        args: &[AnyArg<'_>],
-        queue: &QueueArguments,
-    ) {
+    pub fn write_arguments(&self, block: &mut [u8], launch: &Launch, args: &[AnyArg<'_>]) {
         // Most blocks are one line, which needs no call of `memset`.
         let (first, rest) = block.split_at_mut(LINE);
         first.fill(0);
@@ -314,7 +311,7 @@ impl Entry {
         for (field, arg) in fields.iter().zip(args) {
             match arg.0 {
                 Given::Value(bytes, _) => {
-                    block[field.place.start..][..bytes.len()].copy_from_slice(bytes);
+                    block[field.range.start..][..bytes.len()].copy_from_slice(bytes);
                 }
                 Given::Buffer(storage, _) => field.put_number(block, storage.address),
                 Given::Local { bytes, alignment } => {
@@ -323,12 +320,17 @@ impl Entry {
                 }
             }
         }
+    }
+
+    /// Some hidden arguments depend on the queue, so they are written at each submission.
+    #[inline(always)]
+    pub fn write_hidden(&self, block: &mut [u8], packet: &Dispatch, queue: &QueueArguments) {
         if !self.hidden.is_empty() {
-            self.write_hidden(block, *packet, *queue);
+            self.write_each_hidden(block, *packet, *queue);
         }
     }
 
-    fn write_hidden(&self, block: &mut [u8], packet: Dispatch, queue: QueueArguments) {
+    fn write_each_hidden(&self, block: &mut [u8], packet: Dispatch, queue: QueueArguments) {
         for field in &self.hidden {
             field.put_number(block, self.hidden(field.kind, &packet, queue));
         }

@@ -1,0 +1,164 @@
+//! Lets the queues that the program has dropped finish their work, and then destroys them.
+//!
+//! Any thread may call anything here. The dispatch path never does. Every allocation sweeps first.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hsa_core::memory::DeferredFrees;
+use hsa_core::queue::ComputeQueue;
+use hsa_core::report::say;
+use hsa_core::sync::Mutex;
+
+use crate::Error;
+use crate::timeline::{Point, Timeline};
+
+/// How long a drop waits for work that shows no progress.
+pub(crate) const NO_PROGRESS_LIMIT: Duration = Duration::from_secs(10);
+
+pub(crate) struct DroppedQueues {
+    deferred: DeferredFrees,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queues: Vec<(ComputeQueue, Arc<Timeline>)>,
+    idle_timelines: Vec<Arc<Timeline>>,
+}
+
+impl DroppedQueues {
+    pub fn new(deferred: DeferredFrees) -> Self {
+        Self { deferred, state: Mutex::default() }
+    }
+
+    /// Destroys `queue` once it has finished or failed.
+    pub fn add(&self, queue: ComputeQueue, timeline: Arc<Timeline>) {
+        self.state.lock().queues.push((queue, timeline));
+    }
+
+    /// The timeline of a queue that ended well.
+    pub fn take_idle_timeline(&self) -> Option<Arc<Timeline>> {
+        self.state.lock().idle_timelines.pop()
+    }
+
+    /// Destroys the queues that have ended, and then frees all that no work uses any more.
+    pub fn sweep(&self) {
+        let ended = |(_, timeline): &mut (_, Arc<Timeline>)| {
+            timeline.outcome(timeline.submitted()).is_some()
+        };
+        let queues: Vec<_> = self.state.lock().queues.extract_if(.., ended).collect();
+        for (queue, timeline) in queues {
+            let stopped = queue.stop().is_ok();
+            // Nothing can fail the timeline once its queue is gone.
+            drop(queue);
+            match timeline.check() {
+                Ok(()) if stopped => self.state.lock().idle_timelines.push(timeline),
+                _ if stopped => timeline.abandon(),
+                _ => {}
+            }
+        }
+        self.deferred.sweep();
+    }
+
+    /// Lets the queues finish, for as long as one moves on every [`NO_PROGRESS_LIMIT`].
+    fn wait_for_queues(&self) {
+        let last = |(_, timeline): &(_, Arc<Timeline>)| Point {
+            timeline: timeline.clone(),
+            number: timeline.submitted(),
+        };
+        let mut pending: Vec<Point> = self.state.lock().queues.iter().map(last).collect();
+        pending.retain(|point| point.timeline.ending(point.number).is_none());
+        // The read index also moves within a batch.
+        let progress = || -> Vec<_> {
+            let of = |(queue, timeline): &(ComputeQueue, Arc<Timeline>)| {
+                (queue.ring().room_until(), timeline.completed())
+            };
+            self.state.lock().queues.iter().map(of).collect()
+        };
+        loop {
+            let (before, deadline) = (progress(), Instant::now() + NO_PROGRESS_LIMIT);
+            let ends = |point: &Point| point.timeline.wait(point.number, Some(deadline)).is_some();
+            if pending.iter().all(ends) || progress() == before {
+                break;
+            }
+        }
+        for Point { timeline, number } in pending {
+            if timeline.ending(number).is_none() {
+                let cause = format!("it made no progress for {NO_PROGRESS_LIMIT:?}, and was ended");
+                timeline.fail(Error::invalid(cause).advice("wait for its fence to let it finish"));
+            }
+            if let Some(Err(error)) = timeline.ending(number) {
+                say(format_args!("work was still running when its runtime was dropped: {error}"));
+            }
+        }
+    }
+}
+
+/// The runtime's own reference. A thread that serves `malloc` may hold another for a moment.
+pub(crate) struct EndOnDrop(pub Arc<DroppedQueues>);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.wait_for_queues();
+        let state = mem::take(&mut *self.0.state.lock());
+        for (queue, timeline) in state.queues {
+            if queue.stop().is_ok() {
+                timeline.abandon();
+            }
+        }
+        self.0.deferred.sweep();
+    }
+}
+
+#[cfg(test)]
+#[path = "../tests/api/intercepted.rs"]
+mod intercepted;
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use hsa_core::signal::Notify;
+    use hsa_vgpu::SoftwareGpu;
+    use kfd_sys::Ioctl;
+    use kfd_sys::kfd::DestroyQueue;
+
+    use super::intercepted::Intercepted;
+    use crate::{Launch, Out, Result, Runtime};
+
+    #[test]
+    fn a_queue_that_cannot_be_stopped_completes_no_later_signal() -> Result<()> {
+        // The GPU does not answer when a queue is to be destroyed (Q11).
+        let answer = |request, _| {
+            (request == DestroyQueue::REQUEST)
+                .then(|| Err(io::Error::from_raw_os_error(libc::ETIME)))
+        };
+        let gpu = SoftwareGpu::default();
+        let device = Runtime::with_driver(Intercepted { gpu: gpu.clone(), answer })?.device(0)?;
+        let signals = device.runtime().session().signals().clone();
+        let gate = signals.create(0, Notify::Never)?;
+        let module = device.load(include_bytes!("../tests/kernels/api.bundle"))?;
+        let gated = module.kernel::<(Out<u32>, u64)>("gated")?;
+        let (mut queue, mut word) = (device.queue()?, device.alloc(1)?);
+        let mut last = device.alloc_host::<u32>(1)?;
+        let (gate_address, ended) = (gate.get().value().as_ptr() as u64, last.address());
+        // SAFETY: it writes one word, and the gate outlives the work.
+        unsafe { queue.dispatch(&gated, Launch::new(1, 1), (&mut word, gate_address)) }?;
+        queue.fill(&mut last, 1)?;
+        drop((queue, word, last, gated, module, device));
+
+        let later = [(); 32].map(|()| signals.create(5, Notify::Interrupt).unwrap());
+        gate.get().store(1);
+        // SAFETY: what the queue uses is kept for good.
+        let ended = unsafe { AtomicU32::from_ptr(ended as *mut u32) };
+        while ended.load(Ordering::Acquire) == 0 {
+            std::thread::yield_now();
+        }
+        assert_eq!(later.map(|signal| signal.get().load()), [5; 32]);
+        assert_eq!(gpu.objections(), []);
+        Ok(())
+    }
+}
