@@ -46,6 +46,14 @@ pub struct Order<'a> {
     pub timed: bool,
 }
 
+impl Order<'_> {
+    /// The route that was asked for. A GPU that stands in for the named one may have no such engine.
+    #[inline]
+    fn route_on(&self, gpu: GpuIndex) -> Option<Route> {
+        self.route.filter(|_| self.gpu == Some(gpu))
+    }
+}
+
 /// Dropping it, and then the session, ends the copies that have not been made.
 pub struct AsyncCopies(Arc<Copier>);
 
@@ -136,7 +144,7 @@ impl AsyncCopies {
             direct = request.direct(&context.connection, order.gpu);
         }
         let Some((gpu, transfer)) = direct else { return copier.accept(request, None, order) };
-        let route = Route::for_copy(context, gpu, request, order.route)?;
+        let route = Route::for_copy(context, gpu, request, order.route_on(gpu.index))?;
         let (state, channel) = (copier.state(gpu.index, route), copier.channel(gpu, route)?);
         channel.prepare(order.timed)?;
         if order.timed {
@@ -265,11 +273,8 @@ impl Copier {
             (Some((gpu, route, _)), _) => Some((gpu.index, route)),
             (None, None) => None,
             (None, Some(gpu)) => {
-                let wanted = order.route.filter(|_| order.gpu == Some(gpu));
-                Some((
-                    gpu,
-                    Route::for_copy(context, &context.connection.gpus[gpu], request, wanted)?,
-                ))
+                let (adapter, wanted) = (&context.connection.gpus[gpu], order.route_on(gpu));
+                Some((gpu, Route::for_copy(context, adapter, request, wanted)?))
             }
         };
         self.background.prepare(request.owners())?;

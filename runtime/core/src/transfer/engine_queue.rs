@@ -9,6 +9,7 @@ use crate::context::{Context, GpuContext, Transfer};
 use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::Commands;
+use crate::memory::UntilStopped;
 use crate::queue::{SdmaEngine, SdmaQueue};
 use crate::signal::SignalRef;
 
@@ -19,7 +20,8 @@ pub(super) struct EngineQueue {
     queue: SdmaQueue,
     /// Whether the CPU's writes to VRAM may linger, as they do over PCIe (B10).
     flushes_host_writes: bool,
-    relay: Option<Relay>,
+    /// An engine that cannot be stopped goes on storing to its signal.
+    relay: Option<UntilStopped<Relay>>,
 }
 
 impl EngineQueue {
@@ -32,7 +34,10 @@ impl EngineQueue {
         let relay = (!has_atomics).then(|| Relay::start(context)).transpose().map_err(explain)?;
         let flushes_host_writes = !link.is_some_and(|link| link.is_xgmi());
         match SdmaQueue::create(gpu_context, choose_engine(context, gpu, route)) {
-            Ok(queue) => Ok(Some(Self { queue, flushes_host_writes, relay })),
+            Ok(queue) => {
+                let relay = relay.map(|it| context.deferred.guard(it));
+                Ok(Some(Self { queue, flushes_host_writes, relay }))
+            }
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC)) => {
                 tracing::info!("kernels stand in for a copy engine: {error}");
                 Ok(None)

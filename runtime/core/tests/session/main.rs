@@ -1,6 +1,9 @@
 //! The core, on the software GPU, in what neither the Rust API nor the C library shows.
 
+mod asynchronous;
 mod copies;
+#[path = "../../../tests/api/intercepted.rs"]
+mod intercepted;
 mod memory;
 mod rig;
 mod rings;
