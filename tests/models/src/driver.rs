@@ -77,7 +77,7 @@ impl Driver {
     /// The request points to as many entries as it says.
     pub unsafe fn call(&self, request: &mut WaitEvents) -> Result<()> {
         let (entries, count) = (request.events_ptr as *mut EventData, request.num_events as usize);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's request points to that many entries.
         let entries = unsafe { std::slice::from_raw_parts_mut(entries, count) };
         let mut state = self.state.lock().unwrap();
         let mut ready = false;

@@ -99,3 +99,15 @@ CASE(a_gpus_copy_is_reported_when_the_peers_have_died, "gfx906|gfx1100", "cannot
     OK(hsa_amd_memory_async_copy(allocate(gpus, 64), gpus->handle, allocate(&cpu, 64), cpu.handle, 64, 1, &signal, done));
     await(done);
 }
+
+CASE(a_refused_copy_is_not_reported_when_the_peers_have_died, "gfx906") {
+    hsa_signal_t signal = attach_and_kill_the_owner(), done = new_signal(1);
+    void *to = allocate(gpus, 64), *from = allocate(&cpu, 64);
+    // This starts the thread that watches, so that only the copy's own queue is refused.
+    OK(open_queue(gpus, &queue));
+    inject((struct faults){.error = ENOMEM, .request = KFD_CREATE_QUEUE});
+    EXPECT(hsa_amd_memory_async_copy(to, gpus->handle, from, cpu.handle, 64, 1, &signal, done), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+    inject(NO_FAULTS);
+    // A report would abort the process during this wait.
+    CHECK(hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_NE, 1, 3500000000, 0) == 1);
+}

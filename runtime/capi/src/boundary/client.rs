@@ -89,3 +89,14 @@ pub fn finish_on_own_thread() {
         exception.terminate()
     }
 }
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    #[test]
+    #[should_panic(expected = "a client's code under LEAF")]
+    fn a_call_under_a_lock_is_refused() {
+        let lock = hsa_core::sync::Mutex::<()>::default();
+        let _held = lock.lock();
+        super::call(|| ());
+    }
+}

@@ -116,7 +116,7 @@ impl HandlerFrame {
                 let (first, count) = (packets.as_ptr(), packets.len() as u64);
                 client::call(|| handler(first, count, self.index, data, write));
             }),
-            // SAFETY: likewise, and only this thread has the output.
+            // SAFETY: `advance` keeps the queue too, and only the thread with the turn has the output.
             None => unsafe { (*self.queue).emit(packets, &mut *self.output) },
         }
     }
