@@ -113,7 +113,8 @@ CASE(a_shutdown_that_cannot_stop_a_queue_keeps_all_memory, "gfx906") {
         OK(hsa_shut_down());
     }
     __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
-    OK(finish(&queue));
+    // With no runtime, a wait would end at once.
+    EVENTUALLY(hsa_signal_load_scacquire(queue.done) == 0);
     CHECK(gate[1] == 1);
 }
 

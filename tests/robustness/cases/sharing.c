@@ -443,7 +443,7 @@ CASE(the_owners_gpu_is_hidden, "gfx1100,gfx906|gfx1100,gfx906 small-bar") {
     if (strstr(getenv("HSA_VGPU_OPTIONS"), "small-bar")) {
         expect_refusal(&offers->memory, "no visible GPU can reach");
         EXPECT(hsa_amd_ipc_memory_attach(&offers->memory, PAGE, 1, &gpus->handle, &memory), INVALID);
-        CHECK(said("GPU 0 (gfx1100) cannot reach the memory of GPU 1"));
+        CHECK(said("GPU 0 (gfx1100) cannot reach the memory of the hidden GPU"));
     } else {
         OK(hsa_amd_ipc_memory_attach(&offers->memory, PAGE, 0, NULL, &memory));
         CHECK(first_word(memory) == 7);
