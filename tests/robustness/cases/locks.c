@@ -114,3 +114,33 @@ CASE(a_copy_that_fails_keeps_its_memory_until_shutdown, "gfx1030 no-svm,reset-at
     OK(hsa_shut_down());
     expect_at_most(connection_usage());
 }
+
+// The driver would stop every queue whenever such pages went missing later.
+CASE(a_large_copy_leaves_no_pages_open_to_the_gpu, "gfx1100") {
+    start();
+    char *vram = allocate(gpus, LARGE), *pages = map_pages(NULL, 3);
+    OK(hsa_memory_copy(vram, pages, LARGE));
+    OK(hsa_memory_copy(pages, vram, LARGE));
+    uint64_t fine = HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED, none = HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS;
+    expect_attributes(pages, LARGE, fine, none);
+    // Nor does it open pages that the program has closed.
+    hsa_amd_svm_attribute_pair_t closed = {none, gpus->handle.handle};
+    OK(hsa_amd_svm_attributes_set(memset(pages, 4, LARGE), LARGE, &closed, 1));
+    OK(hsa_memory_copy(vram, pages, LARGE));
+    CHECK(last_of(vram, LARGE) == 4);
+    expect_attributes(pages, LARGE, fine, none);
+}
+
+CASE(a_lock_opens_new_pages_amid_managed_ones, "gfx1100") {
+    start_with_kernels();
+    char *pages = map_pages(NULL, 0), *middle = pages + LARGE / 3;
+    hsa_amd_svm_attribute_pair_t open = {HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, gpus->handle.handle};
+    OK(hsa_amd_svm_attributes_set(pages, LARGE, &open, 1));
+    mmap(middle, LARGE / 3, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    lock(pages, LARGE);
+    struct queue queue;
+    OK(open_queue(gpus, &queue));
+    launch(&queue, "poke", middle, 0);
+    OK(finish(&queue));
+    CHECK(*(uint32_t *)middle);
+}

@@ -173,6 +173,8 @@ impl Commands {
                     for end in [from, to] {
                         let address = end[0] + x + y * end[1] + z * end[2];
                         let [row, slice] = steps(end).map(|it| (it >> shift).max(1) - 1);
+                        // Even an unused pitch must be a multiple of 4 bytes, as the largest is.
+                        let row = if size[1] == 1 { u64::MAX } else { row };
                         self.words.extend(split(address & !3));
                         self.words.push((address as u32 % 4) >> shift);
                         self.words.extend([(row as u32) << (32 - format.pitch_bits), slice as u32]);

@@ -132,11 +132,12 @@ impl Locks {
             let changes: Vec<Change> = match managed {
                 Some(found) => {
                     let users = if named.is_empty() { &self.memory.host_users } else { named };
-                    users
-                        .iter()
-                        .filter(|&&it| found.reach[it] == Reach::None)
-                        .map(in_place)
-                        .collect()
+                    // The answer passes over pages without attributes, so what it shows is said again.
+                    let open = |gpu: &GpuIndex| match found.reach[*gpu] {
+                        Reach::None => in_place(gpu),
+                        present => Change::Reach(*gpu, present),
+                    };
+                    users.iter().map(open).collect()
                 }
                 None => {
                     let grain = [
@@ -146,16 +147,17 @@ impl Locks {
                     grain.into_iter().chain(self.memory.host_users.iter().map(in_place)).collect()
                 }
             };
-            if !changes.is_empty() {
-                // SAFETY: the caller lends the pages to the GPUs.
-                unsafe { self.svm.change(part, &changes) }?;
-            }
+            // SAFETY: the caller lends the pages to the GPUs.
+            unsafe { self.svm.change(part, &changes) }?;
         }
         Ok(())
     }
 
     /// Lets one GPU read a range for a copy, or `write` it, and changes no managed page. Returns
     /// `None` if it cannot, and otherwise the pin, unless the GPU reaches the range in place.
+    ///
+    /// It never registers pages as shared virtual memory. That would last until they are unmapped,
+    /// and the driver stops every queue for as long as one is missing, as in a truncated file (M8).
     ///
     /// # Safety
     ///
@@ -167,22 +169,22 @@ impl Locks {
         bytes: u64,
         write: bool,
     ) -> Option<Option<Pinned>> {
-        let (connection, pages) = (&self.memory.connection, svm::pages(host.0, bytes).ok()?);
-        if !self.svm.is_available() {
+        let pages = svm::pages(host.0, bytes).ok()?;
+        let is_locked =
+            self.svm.is_available() && self.find(host.0, bytes).is_some();
+        let parts = self.svm_parts(&pages).ok()?;
+        if !is_locked && !self.xnack && parts.iter().all(|(_, managed)| managed.is_none()) {
             // SAFETY: the caller lends the range for as long as the pin lives.
-            return unsafe { Pinned::new(connection, host, bytes as usize, Coherence::Fine) }
-                .ok()
-                .map(Some);
+            let pinned = unsafe {
+                Pinned::new(&self.memory.connection, host, bytes as usize, Coherence::Fine)
+            };
+            return pinned.ok().map(Some);
         }
-        let in_place = [Change::Reach(gpu.index, Reach::InPlace)];
-        // SAFETY: the caller lends the range to this GPU.
-        let open = |(part, managed): (Range<u64>, Option<Attributes>)| unsafe {
-            match managed {
-                Some(_) => self.svm.confirm_access(gpu, part, write),
-                None => !self.xnack && self.svm.change(part, &in_place).is_ok(),
-            }
+        let is_open = |(part, managed): (Range<u64>, Option<Attributes>)| {
+            // SAFETY: the caller lends the range to this GPU.
+            (is_locked || managed.is_some()) && unsafe { self.svm.confirm_access(gpu, part, write) }
         };
-        self.svm_parts(&pages).ok()?.into_iter().all(open).then_some(None)
+        parts.into_iter().all(is_open).then_some(None)
     }
 
     /// Makes the changes that the program asks for. From then on the pages are managed.

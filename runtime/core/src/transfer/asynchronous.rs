@@ -278,7 +278,7 @@ impl Copier {
             }
         };
         self.background.prepare(request.owners())?;
-        self.transfers.prepare_for(request)?;
+        self.transfers.reserve_for(request)?;
         // The GPU that writes the memory owns it, so late writes after its failure harm nobody.
         let staging = request.owners().next().filter(|_| direct.is_none()).map(|gpu| {
             let near = &context.connection.gpus[gpu];

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::engine_queue::Ending;
 use super::engines::EngineQueues;
 use super::kernel_queue::{Job, KernelQueue};
 use super::place::Place;
@@ -170,8 +171,13 @@ impl Transfers {
         unsafe { self.copy_staged(request, &memory, change) }
     }
 
-    /// After this, only a failure of a GPU stops a staged copy.
-    pub(super) fn prepare_for(&self, request: &Request) -> Result<()> {
+    /// After this, a staged copy needs nothing from the driver, and only a GPU's failure stops it.
+    pub(super) fn reserve_for(&self, request: &Request) -> Result<()> {
+        self.prepare_for(request)?;
+        request.owners().try_for_each(|gpu| self.queue(&self.gpus[gpu])?.reserve_signal())
+    }
+
+    fn prepare_for(&self, request: &Request) -> Result<()> {
         for place in [&request.from.place, &request.to.place] {
             let Some(gpu) = place.owner().map(|it| &self.context.connection.gpus[it]) else {
                 continue;
@@ -229,7 +235,7 @@ impl Transfers {
                 && let Some(engine) = self.engines[gpu.index].queue(route)?
                 && let signal = self.context.signals.create(1, self.context.notify())?
                 // SAFETY: the caller vouches for the boxes, and its wait keeps the signal.
-                && unsafe { engine.try_submit(&transfer, &[], signal.get(), false) }
+                && unsafe { engine.try_submit(&transfer, &[], signal.get(), Ending::OwnSignal) }
             {
                 return Ok(Started { gpu: self.gpu(gpu.index), queue: None, signal, end: 0 });
             }

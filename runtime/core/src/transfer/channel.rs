@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::engine_queue::EngineQueue;
+use super::engine_queue::{Ending, EngineQueue};
 use super::kernel_queue::{Job, KernelQueue};
 use crate::context::{GpuContext, Transfer};
 use crate::error::Result;
@@ -63,7 +63,10 @@ impl Channel {
         // SAFETY: the caller vouches for the memory and the signals.
         unsafe {
             match self {
-                Self::Engine(engine) => Ok(engine.try_submit(transfer, after, done, timed)),
+                Self::Engine(engine) => {
+                    let ending = if timed { Ending::Timed } else { Ending::Plain };
+                    Ok(engine.try_submit(transfer, after, done, ending))
+                }
                 Self::Kernels(kernels) => kernels.try_submit(*transfer, after, done),
             }
         }

@@ -16,6 +16,17 @@ use crate::signal::SignalRef;
 /// A copy leaves this much of the ring free, so that [`EngineQueue::mark`] always has room.
 const SPARE_BYTES: u64 = 1024;
 
+/// What a copy's signal is, and so what the engine writes there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// Others may change the signal too.
+    Plain,
+    /// As `Plain`, with the copy's start and end.
+    Timed,
+    /// The signal holds 1, and nothing else changes it.
+    OwnSignal,
+}
+
 pub(super) struct EngineQueue {
     queue: SdmaQueue,
     /// Whether the CPU's writes to VRAM may linger, as they do over PCIe (B10).
@@ -63,8 +74,9 @@ impl EngineQueue {
         transfer: &Transfer,
         after: &[SignalRef<'_>],
         done: SignalRef<'_>,
-        timed: bool,
+        ending: Ending,
     ) -> bool {
+        let timed = ending == Ending::Timed;
         let mut submission = self.queue.begin();
         let commands = submission.commands();
         for signal in after.iter().filter(|signal| signal.load() != 0) {
@@ -104,6 +116,8 @@ impl EngineQueue {
                 commands.decrement(done.value().as_ptr() as u64);
                 interrupt(commands, done);
             }
+            // The event thread may be the one that waits, in a waker.
+            Some(_) if ending == Ending::OwnSignal => store(commands, done, 0),
             Some(relay) => {
                 let Some(done) = relay.latest_done.pool().retain(done) else { return false };
                 store(commands, relay.latest_done.get(), relay.add(done));

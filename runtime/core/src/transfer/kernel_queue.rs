@@ -10,8 +10,8 @@ use crate::machine::{BARRIER_DEPENDENCIES, Packet, Scope};
 use crate::memory::{BufferObject, UntilStopped, Usage};
 use crate::queue::{ComputeQueue, QueueOptions};
 use crate::report::log;
-use crate::signal::{Notify, Signal, SignalRef};
-use crate::sync::{Mutex, rank};
+use crate::signal::{Signal, SignalRef};
+use crate::sync::{Lazy, Mutex, rank};
 
 /// The read index passes a dispatch before its kernel is done. Packets run one after another, so
 /// with twice as many argument blocks as slots, a block's last user is done when it is reused.
@@ -31,8 +31,8 @@ pub(super) struct KernelQueue {
     // Declared first, so that the GPU has stopped before the arguments and the count go.
     queue: ComputeQueue,
     _buffer: Option<UntilStopped<BufferObject>>,
-    /// Counts down the jobs for which no signal could be made. Accepted copies must not fail for that.
-    spare_signal: UntilStopped<Signal>,
+    /// Once it exists, it counts down from 0 for each job that [`Self::start`] is given.
+    reserved_signal: Lazy<UntilStopped<Signal>, { rank::FIRST_USE }>,
     arguments: u64,
     gpu: Arc<GpuContext>,
     position: Mutex<Position, { rank::SUBMISSION }>,
@@ -42,7 +42,7 @@ pub(super) struct KernelQueue {
 #[derive(Default)]
 struct Position {
     next_index: u64,
-    spare_signal_end: i64,
+    reserved_signal_end: i64,
 }
 
 impl KernelQueue {
@@ -66,7 +66,7 @@ impl KernelQueue {
         let queue = ComputeQueue::create(gpu, options)?;
         let (context, beside_code) = (&gpu.context, gpu.traps()?.builtins.arguments);
         Ok(Self {
-            spare_signal: context.deferred.guard(context.signals.create(0, Notify::Never)?),
+            reserved_signal: Lazy::default(),
             queue,
             arguments: buffer.as_ref().map_or(beside_code, BufferObject::address),
             _buffer: buffer.map(|it| context.deferred.guard(it)),
@@ -92,6 +92,14 @@ impl KernelQueue {
         &self.queue
     }
 
+    /// Lets later jobs start without making a signal, which can fail.
+    pub fn reserve_signal(&self) -> Result<()> {
+        let context = &self.gpu.context;
+        let create =
+            || context.signals.create(0, context.notify()).map(|it| context.deferred.guard(it));
+        self.reserved_signal.get_or_build(create).map(drop)
+    }
+
     /// Starts a job that depends on nothing. It waits for room in the ring if need be.
     ///
     /// # Safety
@@ -99,11 +107,11 @@ impl KernelQueue {
     /// The memory stays valid until the job is done.
     pub unsafe fn start(&self, job: Job) -> Result<Started<'_>> {
         let (context, position) = (&self.gpu.context, &mut *self.position.lock());
-        let (signal, end) = match context.signals.create(1, context.notify()) {
-            Ok(signal) => (signal, 0),
-            Err(_) => {
-                position.spare_signal_end -= 1;
-                (self.spare_signal.clone(), position.spare_signal_end)
+        let (signal, end) = match self.reserved_signal.get() {
+            None => (context.signals.create(1, context.notify())?, 0),
+            Some(signal) => {
+                position.reserved_signal_end -= 1;
+                (Signal::clone(signal), position.reserved_signal_end)
             }
         };
         // SAFETY: the caller vouches for the memory, and waits. The wait keeps the signal.

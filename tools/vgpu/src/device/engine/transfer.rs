@@ -99,8 +99,7 @@ impl Transfer {
         let sizes = widths.triple(words[11], words[12]);
         let [width, rows, slices] = sizes.map(|size| u64::from(size) + 1);
         for Layout { pitch, slice, .. } in [source, target] {
-            let is_aligned =
-                (rows == 1 || pitch.is_multiple_of(4)) && (slices == 1 || slice.is_multiple_of(4));
+            let is_aligned = (pitch.is_multiple_of(4)) && (slices == 1 || slice.is_multiple_of(4));
             require!(
                 "B11",
                 is_aligned,
