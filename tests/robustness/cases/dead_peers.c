@@ -111,3 +111,10 @@ CASE(a_refused_copy_is_not_reported_when_the_peers_have_died, "gfx906") {
     // A report would abort the process during this wait.
     CHECK(hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_NE, 1, 3500000000, 0) == 1);
 }
+
+CASE(a_copy_is_reported_though_another_ends_on_its_signal, "gfx1100", "cannot be finished: every other process") {
+    hsa_signal_t signal = attach_and_kill_the_owner(), done = new_signal(2);
+    OK(hsa_amd_memory_async_copy(allocate(gpus, 64), gpus->handle, allocate(&cpu, 64), cpu.handle, 64, 1, &signal, done));
+    hsa_signal_subtract_screlease(done, 1);
+    await(done);
+}

@@ -156,6 +156,14 @@ CASE(signals_do_without_new_events, OLD_AND_NEW) {
     }
 }
 
+CASE(the_first_copy_does_without_events, "gfx1030") {
+    start();
+    inject((struct faults){.error = ENOMEM, .request = KFD_CREATE_EVENT});
+    OK(try_copying(gpus, 1));
+    CHECK(inject(NO_FAULTS) && said("a GPU's fault would be a hang"));
+    expect_everything_works();
+}
+
 CASE(threads_run_out, "gfx906") {
     start();
     inject((struct faults){.threads = true});

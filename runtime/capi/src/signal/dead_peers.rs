@@ -89,14 +89,15 @@ pub fn submit_and_watch(
     // Accepted work cannot be refused any more, so all that may fail comes first.
     let (monitor, done) = (session.event_thread()?, done.map(|it| share(session, it)).transpose()?);
     let progress = move || done.as_ref().map(|it| it.get().load());
-    let at_first = progress();
+    // A higher count may be other work's too, whose end says nothing of this one.
+    let unfinished = progress().map(|count| count.min(1));
     submit()?;
     for signal in shared {
         let (progress, report, mut timer) =
             (progress.clone(), session.reporter(), CheckTimer::start());
         monitor.watch(signal.clone(), move |value| {
             // The GPU may have seen a zero that this thread missed.
-            if value == 0 || progress() < at_first {
+            if value == 0 || progress() < unfinished {
                 return Next::Done;
             }
             if !(timer.is_due() && cannot_be_met(&signal, |value| value == 0)) {

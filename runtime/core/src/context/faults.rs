@@ -7,9 +7,10 @@ use kfd_sys::kfd::{EventData, event_type, memory_error};
 
 use super::failure_event::FailureEvent;
 use super::fault_details::FaultDetails;
+use crate::driver::Connection;
 use crate::error::Result;
 use crate::machine::GpuIndex;
-use crate::report::Failure;
+use crate::report::{Failure, log};
 use crate::signal::{FailureEvents, SignalPool};
 
 /// Told of each GPU's failure, with the GPU's index. It runs on the event thread, and must not block.
@@ -19,10 +20,10 @@ pub struct Faults {
     signals: Arc<SignalPool>,
     fault_details: Arc<FaultDetails>,
     listener: Option<FaultListener>,
-    memory: FailureEvent,
-    reset: FailureEvent,
-    ids: [u32; 2],
-    /// Whether `reset` can be set without data, so that only asking for it shows that it is.
+    /// For faults and for resets. While the driver refuses them, it is asked again after every sleep.
+    events: Option<[FailureEvent; 2]>,
+    ids: Vec<u32>,
+    /// Whether the second can be set without data, so that only asking for it shows that it is.
     reset_may_be_blank: bool,
 }
 
@@ -31,14 +32,22 @@ impl Faults {
         signals: Arc<SignalPool>,
         fault_details: Arc<FaultDetails>,
         listener: Option<FaultListener>,
-    ) -> Result<Self> {
-        let memory = FailureEvent::new(signals.connection(), event_type::MEMORY)?;
-        let reset = FailureEvent::new(signals.connection(), event_type::HW_EXCEPTION)?;
+    ) -> Self {
         let connection = signals.connection();
         let reset_may_be_blank = !connection.interface.describes_resets()
             || connection.gpus.iter().any(|gpu| gpu.chip.family.reports_bad_opcodes);
-        let ids = [memory.id, reset.id];
-        Ok(Self { ids, reset_may_be_blank, signals, fault_details, listener, memory, reset })
+        let events = create_events(connection).inspect_err(|error| {
+            log::say(format_args!("for now a GPU's fault would be a hang with no report: {error}"));
+        });
+        let (events, ids) = (events.ok(), Vec::new());
+        let mut faults = Self { events, ids, reset_may_be_blank, signals, fault_details, listener };
+        faults.note_ids();
+        faults
+    }
+
+    fn note_ids(&mut self) {
+        self.ids.clear();
+        self.ids.extend(self.events.iter().flatten().map(|event| event.id));
     }
 
     fn report_fault(&self, data: &EventData) {
@@ -82,22 +91,34 @@ impl FailureEvents for Faults {
     }
 
     fn inspect(&mut self, data: &[EventData]) {
-        let [fault, reset] = data else { return };
+        let (Some([mut on_fault, mut on_reset]), [fault, reset]) =
+            (self.events.take_if(|_| data.len() == 2), data)
+        else {
+            self.events =
+                self.events.take().or_else(|| create_events(self.signals.connection()).ok());
+            return self.note_ids();
+        };
         if fault.memory_exception().gpu_id != 0 {
             self.report_fault(fault);
-            rearm(&mut self.memory).inspect(|latest| self.report_fault(latest));
+            rearm(&mut on_fault).inspect(|latest| self.report_fault(latest));
         }
         let reset = match reset.hw_exception().gpu_id {
-            0 if self.reset_may_be_blank => self.reset.poll(),
+            0 if self.reset_may_be_blank => on_reset.poll(),
             0 => None,
             _ => Some(*reset),
         };
         if let Some(reset) = reset {
             self.report_reset(&reset);
-            rearm(&mut self.reset).inspect(|latest| self.report_reset(latest));
+            rearm(&mut on_reset).inspect(|latest| self.report_reset(latest));
         }
-        self.ids = [self.memory.id, self.reset.id];
+        self.events = Some([on_fault, on_reset]);
+        self.note_ids();
     }
+}
+
+fn create_events(connection: &Arc<Connection>) -> Result<[FailureEvent; 2]> {
+    let create = |event_type| FailureEvent::new(connection, event_type);
+    Ok([create(event_type::MEMORY)?, create(event_type::HW_EXCEPTION)?])
 }
 
 fn rearm(event: &mut FailureEvent) -> Option<EventData> {

@@ -99,7 +99,7 @@ impl Context {
     pub fn event_thread(&self) -> Result<&Watcher> {
         self.event_thread.get_or_build(|| {
             let listener = self.hooks.on_failure.clone();
-            let faults = Faults::new(self.signals.clone(), self.fault_details.clone(), listener)?;
+            let faults = Faults::new(self.signals.clone(), self.fault_details.clone(), listener);
             Watcher::start("hsa-events", &self.signals, faults)
         })
     }

@@ -170,8 +170,7 @@ impl Locks {
         write: bool,
     ) -> Option<Option<Pinned>> {
         let pages = svm::pages(host.0, bytes).ok()?;
-        let is_locked =
-            self.svm.is_available() && self.find(host.0, bytes).is_some();
+        let is_locked = self.svm.is_available() && self.find(host.0, bytes).is_some();
         let parts = self.svm_parts(&pages).ok()?;
         if !is_locked && !self.xnack && parts.iter().all(|(_, managed)| managed.is_none()) {
             // SAFETY: the caller lends the range for as long as the pin lives.
