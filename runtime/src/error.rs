@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -112,6 +113,10 @@ impl fmt::Debug for Error {
 
 /// The message holds the whole cause, so there is no source for a reporter to print again.
 impl std::error::Error for Error {}
+
+// It never changes. The compiler cannot tell, since its cause may be an `io::Error`.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 /// An error of one of the crates that this one is built from.
 pub(crate) trait Cause: Into<hsa_core::Error> {}

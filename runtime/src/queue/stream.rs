@@ -285,10 +285,9 @@ impl Stream {
     }
 }
 
-/// Lets the work that was given to it finish, without waiting for that.
+/// Lets its work finish, without waiting for that. The queue has submitted all of it.
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.submit();
         // SAFETY: neither field is used again.
         let (hardware, kernarg_memory) = unsafe {
             (ManuallyDrop::take(&mut self.hardware), ManuallyDrop::take(&mut self.kernarg_memory))

@@ -21,6 +21,6 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 pub unsafe extern "gpu-kernel" fn smallest_factors(factors: *mut u32) {
     let n = workgroup_id_x() * 64 + workitem_id_x();
     let factor = (2..=n.isqrt()).find(|&factor| n.is_multiple_of(factor)).unwrap_or(n);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller promises an element for each work-item.
     unsafe { factors.add(n as usize).write(factor) }
 }
