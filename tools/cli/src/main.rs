@@ -30,11 +30,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 #[command(name = "hsa", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Task,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Task {
     Info(info::Args),
     Doctor(doctor::Args),
     Inspect(inspect::Args),
@@ -48,14 +48,14 @@ enum Command {
 
 fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
-        Command::Info(args) => info::run(&args),
-        Command::Doctor(args) => doctor::run(&args),
-        Command::Inspect(args) => inspect::run(&args),
-        Command::Selftest(args) => selftest::run(&args),
-        Command::Launch(args) => launch::run(&args),
-        Command::Run(args) => Ok(run::run(&args)),
-        Command::Trace(args) => Ok(trace::run(&args)),
-        Command::WriteManuals(args) => manuals::run(&args, &Cli::command()),
+        Task::Info(args) => info::run(&args),
+        Task::Doctor(args) => doctor::run(&args),
+        Task::Inspect(args) => inspect::run(&args),
+        Task::Selftest(args) => selftest::run(&args),
+        Task::Launch(args) => launch::run(&args),
+        Task::Run(args) => Ok(run::run(&args)),
+        Task::Trace(args) => Ok(trace::run(&args)),
+        Task::WriteManuals(args) => manuals::run(&args, &Cli::command()),
     }
 }
 

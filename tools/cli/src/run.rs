@@ -80,8 +80,8 @@ pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>
         preload.push(links::listable(&libraries::SHIM.find()?)?);
     }
     let runtime = match runtime {
-        Some(path) => runtime::Runtime::open(path)?,
-        None => runtime::Runtime::open(&libraries::RUNTIME.find()?)?,
+        Some(path) => runtime::RuntimeLibrary::open(path)?,
+        None => runtime::RuntimeLibrary::open(&libraries::RUNTIME.find()?)?,
     };
     preload.push(links::listable(runtime.path())?);
     prepend(command, "LD_PRELOAD", &preload);

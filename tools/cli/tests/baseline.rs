@@ -223,6 +223,7 @@ fn documented_variables_options_and_findings() {
     let folders = [
         "runtime/src",
         "runtime/capi/src",
+        "runtime/core/src",
         "tools/cli/src",
         "tools/vgpu/src",
         "tools/vgpu/shim/src",

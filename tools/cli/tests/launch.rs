@@ -331,7 +331,8 @@ fn the_self_test_passes_on_every_target_with_the_oldest_driver_and_the_newest() 
 
 #[test]
 fn the_self_test_reports_a_gpu_that_fails() {
-    let run = hsa(Path::new("."), "reset-at=3", ["selftest", "--emulate"]);
+    // The first two checks zero two buffers, copy and fill. The fifth dispatch is saxpy.
+    let run = hsa(Path::new("."), "reset-at=5", ["selftest", "--emulate"]);
     assert_eq!(run.status, Some(1));
     for line in ["ok    copy-and-fill-kernels", "FAIL  saxpy: ", "was reset", "2 passed, 13 failed"]
     {

@@ -12,7 +12,7 @@ use hsa_core::{Error, ErrorKind, Session};
 use kfd_sys::DeviceFile;
 
 use super::{Level, Machine, Report};
-use crate::survey::{Gpu, State, Survey};
+use crate::survey::{State, Survey, SurveyedGpu};
 
 pub(super) fn check(machine: &Machine, survey: &hsa_core::Result<Survey>, report: &mut Report) {
     let survey = match survey {
@@ -68,7 +68,7 @@ pub(super) fn check(machine: &Machine, survey: &hsa_core::Result<Survey>, report
     }
 }
 
-pub(super) fn describe(gpu: &Gpu) -> String {
+pub(super) fn describe(gpu: &SurveyedGpu) -> String {
     let place = gpu.index().map_or(format!("node {}", gpu.node_id), |it| format!("GPU {it}"));
     let mut names: Vec<String> = gpu.name().into_iter().chain(gpu.target()).collect();
     names.dedup();
@@ -98,7 +98,13 @@ fn closed_driver(machine: &Machine, error: &Error) -> Diagnosis {
 }
 
 /// It names every obstacle that it can see, so that fixing one does not uncover the next.
-fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report: &mut Report) {
+fn unusable(
+    machine: &Machine,
+    survey: &Survey,
+    gpu: &SurveyedGpu,
+    error: &Error,
+    report: &mut Report,
+) {
     let name = describe(gpu);
     // Containers and schedulers hide some of a machine's GPUs on purpose.
     let hidden = if survey.usable().is_empty() { Level::Error } else { Level::Warning };
@@ -135,7 +141,7 @@ fn unusable(machine: &Machine, survey: &Survey, gpu: &Gpu, error: &Error, report
 }
 
 /// What the mainboard denies a card (Y5).
-fn bus(survey: &Survey, gpu: &Gpu, node: &Node, report: &mut Report) {
+fn bus(survey: &Survey, gpu: &SurveyedGpu, node: &Node, report: &mut Report) {
     let name = describe(gpu);
     let mut to_cpus = gpu
         .links

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use hsa_core::report::VERSION_SECTION;
 
-use super::linker::{Library, Linker};
+use super::linker::{Linker, SharedLibrary};
 use super::{Machine, Report};
 
 const HSA_RUNTIME: &str = "libhsa-runtime64.so.1";
@@ -23,12 +23,13 @@ pub(super) fn check(machine: &Machine, report: &mut Report) {
     let rocm = machine.variables.get("ROCM_PATH").map_or("/opt/rocm", String::as_str);
     let shipped = machine.host.list(format!("{rocm}/lib")).into_iter();
     let shipped = shipped.filter(|path| path.to_string_lossy().contains(".so"));
-    let mut libraries: Vec<Library> = shipped.filter_map(|path| linker.open(&path, rocm)).collect();
+    let mut libraries: Vec<SharedLibrary> =
+        shipped.filter_map(|path| linker.open(&path, rocm)).collect();
 
     let runtime = linker.find(HSA_RUNTIME, None);
     report.ok("runtime", format!("programs would load {}", describe_runtime(runtime.as_ref())));
-    let hip: Vec<Library> = HIP.iter().filter_map(|name| linker.find(name, None)).collect();
-    let is_hip = |library: &&Library| library.name().starts_with("libamdhip64.so");
+    let hip: Vec<SharedLibrary> = HIP.iter().filter_map(|name| linker.find(name, None)).collect();
+    let is_hip = |library: &&SharedLibrary| library.name().starts_with("libamdhip64.so");
     if let Some(hip) = hip.first().or(libraries.iter().find(is_hip)) {
         let own = linker.find(HSA_RUNTIME, Some(hip));
         if own.as_ref().map(real_path) != runtime.as_ref().map(real_path) {
@@ -42,11 +43,11 @@ pub(super) fn check(machine: &Machine, report: &mut Report) {
     cxx_versions(&linker, &libraries, report);
 }
 
-fn real_path(library: &Library) -> PathBuf {
+fn real_path(library: &SharedLibrary) -> PathBuf {
     library.path.canonicalize().unwrap_or_else(|_| library.path.clone())
 }
 
-fn describe_runtime(runtime: Option<&Library>) -> String {
+fn describe_runtime(runtime: Option<&SharedLibrary>) -> String {
     let Some(runtime) = runtime else {
         return "no HSA runtime; `hsa run -- PROGRAM` gives them this one".into();
     };
@@ -59,7 +60,7 @@ fn describe_runtime(runtime: Option<&Library>) -> String {
 }
 
 /// The ICD loader brings every registered driver into each OpenCL program. Returns their libraries.
-fn opencl(machine: &Machine, linker: &Linker, report: &mut Report) -> Vec<Library> {
+fn opencl(machine: &Machine, linker: &Linker, report: &mut Report) -> Vec<SharedLibrary> {
     let vendors = machine.variables.get("OCL_ICD_VENDORS").filter(|it| !it.is_empty());
     let mut files = machine.host.list(vendors.map_or("/etc/OpenCL/vendors", String::as_str));
     files.retain(|file| file.extension().is_some_and(|it| it == "icd") && file.is_file());
@@ -89,21 +90,22 @@ fn opencl(machine: &Machine, linker: &Linker, report: &mut Report) -> Vec<Librar
     libraries
 }
 
-fn with_dependencies(linker: &Linker, name: &str) -> Vec<Library> {
-    let mut found: Vec<Library> = linker.find(name, None).into_iter().collect();
+fn with_dependencies(linker: &Linker, name: &str) -> Vec<SharedLibrary> {
+    let mut found: Vec<SharedLibrary> = linker.find(name, None).into_iter().collect();
     let mut asked = BTreeSet::new();
     let mut next = 0;
     while let Some(user) = found.get(next) {
         let opened = if next == 0 { compilers_named_in(user) } else { Vec::new() };
         let names = user.needed.iter().cloned().chain(opened).filter(|it| asked.insert(it.clone()));
-        let more: Vec<Library> = names.filter_map(|name| linker.find(&name, Some(user))).collect();
+        let more: Vec<SharedLibrary> =
+            names.filter_map(|name| linker.find(&name, Some(user))).collect();
         found.extend(more);
         next += 1;
     }
     found
 }
 
-fn compilers_named_in(driver: &Library) -> Vec<String> {
+fn compilers_named_in(driver: &SharedLibrary) -> Vec<String> {
     let strings = driver.section(".rodata").unwrap_or_default();
     let starts = COMPILERS.iter().flat_map(|name| memchr::memmem::find_iter(strings, name));
     let name_at = |start| CStr::from_bytes_until_nul(&strings[start..]).ok()?.to_str().ok();
@@ -111,13 +113,13 @@ fn compilers_named_in(driver: &Library) -> Vec<String> {
 }
 
 /// From a name such as `libLLVM-15.so.1` or `libLLVM.so.19.1`.
-fn llvm_version(library: &Library) -> Option<u32> {
+fn llvm_version(library: &SharedLibrary) -> Option<u32> {
     let rest = library.soname.as_ref()?.strip_prefix("libLLVM")?;
     let version = rest.strip_prefix('-').or(rest.strip_prefix(".so."))?;
     version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-fn cxx_versions(linker: &Linker, libraries: &[Library], report: &mut Report) {
+fn cxx_versions(linker: &Linker, libraries: &[SharedLibrary], report: &mut Report) {
     // A ROCm release has dozens of libraries that lack the same versions.
     let mut lacking: BTreeMap<PathBuf, (BTreeSet<String>, BTreeSet<PathBuf>)> = BTreeMap::new();
     for library in libraries {

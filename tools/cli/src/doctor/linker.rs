@@ -22,7 +22,7 @@ pub struct Linker<'a> {
 }
 
 /// A 64-bit shared library.
-pub struct Library {
+pub struct SharedLibrary {
     pub path: PathBuf,
     /// What led the linker to it.
     pub found_by: String,
@@ -47,16 +47,16 @@ impl<'a> Linker<'a> {
     }
 
     /// The library that `user`, or a program, gets when it asks for `name`.
-    pub fn find(&self, name: &str, user: Option<&Library>) -> Option<Library> {
+    pub fn find(&self, name: &str, user: Option<&SharedLibrary>) -> Option<SharedLibrary> {
         let preloaded = self.listed("LD_PRELOAD", &[':', ' ']).into_iter();
         let mut preloaded = preloaded.filter_map(|entry| self.search(entry, None));
         match preloaded.find(|library| library.soname.as_deref() == Some(name)) {
-            Some(library) => Some(Library { found_by: "LD_PRELOAD".into(), ..library }),
+            Some(library) => Some(SharedLibrary { found_by: "LD_PRELOAD".into(), ..library }),
             None => self.search(name, user),
         }
     }
 
-    fn search(&self, name: &str, user: Option<&Library>) -> Option<Library> {
+    fn search(&self, name: &str, user: Option<&SharedLibrary>) -> Option<SharedLibrary> {
         let host = &self.machine.host;
         if name.contains('/') {
             return self.open(&host.locate(name), "its path");
@@ -78,8 +78,8 @@ impl<'a> Linker<'a> {
     }
 
     /// `None` for whatever the linker would pass over.
-    pub fn open(&self, path: &Path, found_by: &str) -> Option<Library> {
-        let mut library = Library {
+    pub fn open(&self, path: &Path, found_by: &str) -> Option<SharedLibrary> {
+        let mut library = SharedLibrary {
             file: files::map(path).ok()?,
             path: path.to_owned(),
             found_by: found_by.into(),
@@ -113,7 +113,7 @@ impl<'a> Linker<'a> {
     }
 }
 
-impl Library {
+impl SharedLibrary {
     pub fn name(&self) -> String {
         lossy(self.path.file_name().unwrap_or_default().as_encoded_bytes())
     }

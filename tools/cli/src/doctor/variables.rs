@@ -7,7 +7,7 @@ use hsa_loader::Processor;
 
 use super::gpus::describe;
 use super::{Level, Machine, Report};
-use crate::survey::{Gpu, State, Survey};
+use crate::survey::{State, Survey, SurveyedGpu};
 
 pub(super) fn check(machine: &Machine, survey: &Survey, report: &mut Report) {
     for complaint in &survey.config.complaints {
@@ -54,11 +54,11 @@ fn filters(machine: &Machine, survey: &Survey, report: &mut Report) {
 }
 
 fn disguises(survey: &Survey, report: &mut Report) {
-    let number = |gpu: &Gpu| match (survey.open_connection(), &gpu.node) {
+    let number = |gpu: &SurveyedGpu| match (survey.open_connection(), &gpu.node) {
         (Some(process), Some(node)) => process.node_number(node),
         _ => gpu.node_id,
     };
-    let gpus: Vec<(u32, &Gpu, Processor)> =
+    let gpus: Vec<(u32, &SurveyedGpu, Processor)> =
         survey.gpus.iter().filter_map(|gpu| Some((number(gpu), gpu, gpu.processor()?))).collect();
     for node in survey.config.overrides.keys().flatten() {
         if gpus.iter().all(|(number, ..)| number != node) {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::survey::{Gpu, State, Survey};
+use crate::survey::{State, Survey, SurveyedGpu};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -74,7 +74,7 @@ impl<K: PartialEq> Numbering<K> {
 impl Report {
     pub fn new(survey: &Survey) -> Self {
         let (mut cards, mut hives) = (Numbering(Vec::new()), Numbering(Vec::new()));
-        let describe = |gpu: &Gpu| {
+        let describe = |gpu: &SurveyedGpu| {
             let slot = gpu.partitioned_slot();
             let sharers = survey.gpus.iter().filter(|other| other.partitioned_slot() == slot);
             let hive = gpu.node.as_ref().map(|node| node.properties.hive_id).filter(|&id| id != 0);
@@ -93,7 +93,7 @@ impl Report {
 }
 
 impl GpuReport {
-    fn new(gpu: &Gpu, card: usize, partitioned: bool, hive: Option<usize>) -> Self {
+    fn new(gpu: &SurveyedGpu, card: usize, partitioned: bool, hive: Option<usize>) -> Self {
         let (status, reason) = match &gpu.state {
             State::Captured(_) => (Status::Captured, None),
             State::Usable(..) => (Status::Usable, None),

@@ -14,7 +14,7 @@ use hsa_core::time;
 use hsa_loader::TargetId;
 use kfd_sys::sysfs::Capabilities;
 
-use crate::survey::{Gpu, State, Survey};
+use crate::survey::{State, Survey, SurveyedGpu};
 use crate::terminal::escape;
 
 struct Listing<'a> {
@@ -146,7 +146,7 @@ impl Listing<'_> {
         self.heading(1, "ISA Info:");
     }
 
-    fn gpu(&mut self, gpu: &Gpu, node: &Node, caches: &Caches) {
+    fn gpu(&mut self, gpu: &SurveyedGpu, node: &Node, caches: &Caches) {
         let properties = &node.properties;
         let name = gpu.reported_target().unwrap_or_else(|| "unknown".into());
         let uuid = node.uuid().unwrap_or_else(|| "GPU-XX".into());

@@ -11,7 +11,7 @@ use super::text;
 use crate::terminal::{self, json_line};
 
 /// Work that ends sooner shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(300);
+const PROGRESS_BAR_DELAY: Duration = Duration::from_millis(300);
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Compression and mangling both let a few bytes stand for very many. So a report may have this
@@ -39,7 +39,7 @@ impl Printer {
 
     /// Shows how much of the file has been read.
     pub fn reach(&self, offset: usize) {
-        if self.progress.elapsed() > PATIENCE {
+        if self.progress.elapsed() > PROGRESS_BAR_DELAY {
             self.progress.set_position(offset as u64);
         }
     }

@@ -22,12 +22,12 @@ const HOST: Architecture =
 type Elf<'data> = ElfFile64<'data, NativeEndian, &'data ReadCache<File>>;
 
 /// A library that has been seen to be an HSA runtime.
-pub struct Runtime {
+pub struct RuntimeLibrary {
     path: PathBuf,
     searches_own_folder: bool,
 }
 
-impl Runtime {
+impl RuntimeLibrary {
     /// Checks the file, because the dynamic loader only warns about a preload that it cannot use,
     /// and the program would go on with some other runtime.
     pub fn open(path: &Path) -> Result<Self> {

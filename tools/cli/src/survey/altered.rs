@@ -59,7 +59,7 @@ unsafe impl Driver for Altered {
     }
 
     unsafe fn close(&self, fd: RawFd) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives up the descriptor.
         unsafe { self.gpu.close(fd) }
     }
 
@@ -84,12 +84,12 @@ unsafe impl Driver for Altered {
     }
 
     unsafe fn mmap(&self, mapping: Mapping) -> io::Result<*mut c_void> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that the mapping replaces nothing in use.
         unsafe { self.gpu.mmap(mapping) }
     }
 
     unsafe fn munmap(&self, address: *mut c_void, length: usize) -> io::Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that nothing uses the range.
         unsafe { self.gpu.munmap(address, length) }
     }
 }

@@ -18,7 +18,7 @@ pub enum State {
     Unusable(hsa_core::Error),
 }
 
-pub struct Gpu {
+pub struct SurveyedGpu {
     pub node_id: u32,
     /// `None` if its files cannot be read.
     pub node: Option<Node>,
@@ -32,7 +32,7 @@ pub struct Gpu {
     pool_bytes: Option<u64>,
 }
 
-impl Gpu {
+impl SurveyedGpu {
     pub(super) fn listed(node: &Node, index: usize, tree: &(impl Tree + ?Sized)) -> Self {
         let (state, links) = (State::Captured(index), node.links(tree).unwrap_or_default());
         let (node_id, node) = (node.id, Some(node.clone()));

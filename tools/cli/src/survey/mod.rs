@@ -6,7 +6,7 @@ mod capture;
 mod gpu;
 
 pub use capture::Capture;
-pub use gpu::{Gpu, State};
+pub use gpu::{State, SurveyedGpu};
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub struct Survey {
     /// The environment's settings, with the runtime's complaints about them.
     pub config: Config,
     /// In the driver's order.
-    pub gpus: Vec<Gpu>,
+    pub gpus: Vec<SurveyedGpu>,
 }
 
 impl Survey {
@@ -61,25 +61,27 @@ impl Survey {
     }
 
     /// The GPUs that programs are shown, in the order in which they are.
-    pub fn usable(&self) -> Vec<&Gpu> {
-        let mut usable: Vec<&Gpu> = self.gpus.iter().filter(|gpu| gpu.index().is_some()).collect();
+    pub fn usable(&self) -> Vec<&SurveyedGpu> {
+        let mut usable: Vec<&SurveyedGpu> =
+            self.gpus.iter().filter(|gpu| gpu.index().is_some()).collect();
         usable.sort_by_key(|gpu| gpu.index());
         usable
     }
 
     /// The usable GPUs, and then the unusable ones. Scripts that ask what to build for are often
     /// run by another user, or for another runtime, than the program will be.
-    pub fn shown(&self) -> impl Iterator<Item = &Gpu> {
+    pub fn shown(&self) -> impl Iterator<Item = &SurveyedGpu> {
         let unusable = self.gpus.iter().filter(|gpu| matches!(gpu.state, State::Unusable(_)));
         self.usable().into_iter().chain(unusable)
     }
 }
 
 /// The kernel hides only GPUs' nodes (Y1), so an unreadable node is taken to be one.
-fn listed(topology: &Topology, tree: &(impl Tree + ?Sized)) -> Vec<Gpu> {
+fn listed(topology: &Topology, tree: &(impl Tree + ?Sized)) -> Vec<SurveyedGpu> {
     let nodes = topology.nodes.iter().filter(|node| node.is_gpu()).enumerate();
-    let mut gpus: Vec<Gpu> = nodes.map(|(index, node)| Gpu::listed(node, index, tree)).collect();
-    gpus.extend(topology.unreadable.iter().map(|(id, error)| Gpu::unreadable(*id, error)));
+    let mut gpus: Vec<SurveyedGpu> =
+        nodes.map(|(index, node)| SurveyedGpu::listed(node, index, tree)).collect();
+    gpus.extend(topology.unreadable.iter().map(|(id, error)| SurveyedGpu::unreadable(*id, error)));
     gpus.sort_by_key(|gpu| gpu.node_id);
     gpus
 }

@@ -20,7 +20,7 @@ use hsa_core::report::journal::{FOLDER_VARIABLE, Folder, Reader};
 use hsa_core::time;
 
 use self::events::Events;
-use self::timeline::{Process, Timeline};
+use self::timeline::{Process, TraceWriter};
 use crate::destination::Destination;
 use crate::emulate::Emulate;
 use crate::run::{EXIT_NOT_PREPARED, not_started, redirect};
@@ -98,7 +98,7 @@ fn trace(args: &Args) -> Result<ExitCode> {
     };
     // An earlier trace is kept until now. The new one has its name from the start, so that it
     // survives if the command is killed.
-    let mut timeline = Timeline::new(Events::new(start_file().map(BufWriter::new), origin));
+    let mut timeline = TraceWriter::new(Events::new(start_file().map(BufWriter::new), origin));
     let status = follow(&mut child, &folder, &mut timeline)?;
     let (summary, written) = timeline.finish();
     report(&summary.render(crate::terminal::width()));
@@ -114,7 +114,7 @@ fn trace(args: &Args) -> Result<ExitCode> {
 fn follow(
     child: &mut Child,
     folder: &Folder,
-    timeline: &mut Timeline<impl Write>,
+    timeline: &mut TraceWriter<impl Write>,
 ) -> Result<ExitStatus> {
     let mut sources: Vec<(Reader, Process)> = Vec::new();
     let mut has_lost_folder = false;

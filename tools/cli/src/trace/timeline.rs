@@ -21,7 +21,7 @@ const MOST_ROWS_IN_A_GROUP: usize = 64;
 /// Loads that follow each other this closely, in nanoseconds, are a program polling.
 const LONGEST_POLLING_GAP: u64 = 100_000;
 
-pub struct Timeline<W> {
+pub struct TraceWriter<W> {
     events: Events<W>,
     summary: Summary,
     names: HashMap<String, Rc<str>>,
@@ -66,7 +66,7 @@ fn is_load(function: &str) -> bool {
     function.starts_with("hsa_signal_load_") || function.starts_with("hsa_queue_load_")
 }
 
-impl<W: Write> Timeline<W> {
+impl<W: Write> TraceWriter<W> {
     pub fn new(events: Events<W>) -> Self {
         Self { events, summary: Summary::default(), names: HashMap::new(), next_row: FIRST_ROW }
     }
@@ -221,7 +221,7 @@ mod tests {
 
     fn convert(records: &[Record<'_>]) -> (Vec<Value>, String) {
         let (mut timeline, mut process) =
-            (Timeline::new(Events::new(Ok(Vec::new()), 0)), Process::default());
+            (TraceWriter::new(Events::new(Ok(Vec::new()), 0)), Process::default());
         records.iter().for_each(|&record| timeline.add(&mut process, record));
         timeline.pause(&mut process, true);
         let (summary, file) = timeline.finish();
@@ -290,7 +290,7 @@ mod tests {
     #[test]
     fn what_is_kept_does_not_grow_with_the_run() {
         let (mut timeline, mut process) =
-            (Timeline::new(Events::new(Ok(io::sink()), 0)), Process::default());
+            (TraceWriter::new(Events::new(Ok(io::sink()), 0)), Process::default());
         for work in 0..2 * MOST_NAMES as u64 {
             let symbol = &format!("k{work}");
             let (grid, group) = ([1; 3], [1; 3]);
