@@ -83,7 +83,7 @@ fn guard_bytes(connection: &Connection, buffers: usize) -> usize {
     const PAGE: u64 = 4096;
     /// All that a 32-bit index into doubles reaches.
     const WIDEST: u64 = 32 << 30;
-    let limits = connection.gpus.iter().map(|gpu| gpu.apertures.gpuvm_limit);
+    let limits = connection.gpus().iter().map(|gpu| gpu.apertures.gpuvm_limit);
     let addresses = limits.fold(1 << 47, u64::min);
     let share = addresses / 4 / 2 / RUNTIME_BUFFERS.saturating_add(buffers as u64);
     1 << share.clamp(PAGE, WIDEST).ilog2()

@@ -65,7 +65,7 @@ impl Fence {
     }
 
     fn check_owner(&self) -> Result<()> {
-        Ok(self.source.runtime.session().connection().kfd.check_owner()?)
+        Ok(self.source.runtime.session().connection().kfd().check_owner()?)
     }
 }
 

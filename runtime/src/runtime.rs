@@ -55,7 +55,7 @@ impl Runtime {
             ProcessLock::new();
         let mut system = SYSTEM.lock();
         if let Some(shared) =
-            system.0.upgrade().filter(|it| !it.session.connection().kfd.is_inherited())
+            system.0.upgrade().filter(|it| !it.session.connection().kfd().is_inherited())
         {
             return Ok(Self(shared));
         }
@@ -101,7 +101,7 @@ impl Runtime {
         }
         let heaps = session.gpus().iter().map(|_| Lazy::default()).collect();
         let queues = EndOnDrop(Arc::new(DroppedQueues::new(session.deferred().clone())));
-        let dropped_queues = ParentOnly::new(session.connection().kfd.fork_mark(), queues);
+        let dropped_queues = ParentOnly::new(session.connection().kfd().fork_mark(), queues);
         let holds_driver = Arc::default();
         Ok(Self(Arc::new(RuntimeState { dropped_queues, heaps, session, holds_driver })))
     }
@@ -128,12 +128,12 @@ impl Runtime {
     /// The GPUs that the driver lists and this runtime cannot use: each one's
     /// [node](Device::node), and the reason.
     pub fn unusable_gpus(&self) -> impl Iterator<Item = (u32, Error)> {
-        self.session().connection().unusable.iter().map(|(node, why)| (*node, why.clone().into()))
+        self.session().connection().unusable().iter().map(|(node, why)| (*node, why.clone().into()))
     }
 
     /// The major and minor version of the interface that the kernel's driver offers.
     pub fn driver_interface(&self) -> (u32, u32) {
-        (1, self.session().connection().interface.0)
+        (1, self.session().connection().interface().0)
     }
 
     #[inline]

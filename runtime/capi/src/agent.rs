@@ -61,7 +61,7 @@ impl Agents {
         };
         let mut cpus: Vec<Node> = session
             .connection()
-            .topology
+            .topology()
             .nodes
             .iter()
             .filter(|node| node.is_cpu())
@@ -169,14 +169,14 @@ impl Agent {
 
     /// The link over which it reaches another agent's memory.
     pub fn link_to(&self, other: &Self, connection: &Connection) -> Outcome<Option<&Link>> {
-        let links = self.links.get_or_build(|| self.node.links(connection.kfd.driver()))?;
+        let links = self.links.get_or_build(|| self.node.links(connection.kfd().driver()))?;
         Ok(links.iter().find(|link| link.node_to == other.node.id && link.carries_memory_traffic()))
     }
 
     pub fn caches(&self, session: &Session) -> hsa_core::Result<&Caches> {
         self.caches.get_or_build(|| match self.gpu {
             None => Ok(Caches::of_cpu(&self.node)),
-            Some(_) => Caches::of_gpu(&self.node, session.connection().kfd.driver()),
+            Some(_) => Caches::of_gpu(&self.node, session.connection().kfd().driver()),
         })
     }
 

@@ -207,7 +207,7 @@ impl Library {
         if session.gpus().is_empty() {
             tracing::warn!("ROCR_VISIBLE_DEVICES hides every usable GPU");
         }
-        for (node, error) in &pool.connection().unusable {
+        for (node, error) in pool.connection().unusable() {
             if error.is_hiding() {
                 tracing::info!("node {node} is left out: {error}");
             } else {

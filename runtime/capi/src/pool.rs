@@ -182,7 +182,7 @@ impl<'a> MemoryPool<'a> {
     fn check_contiguous(&self) -> Outcome {
         let reason = match self.owner.gpu(self.pools.session) {
             Err(_) => return Err(Status::INVALID_ARGUMENT.because("only VRAM can be contiguous")),
-            Ok(_) if !self.pools.session.connection().interface.has_contiguous_vram() => {
+            Ok(_) if !self.pools.session.connection().interface().has_contiguous_vram() => {
                 "this kernel has no contiguous VRAM"
             }
             Ok(gpu) if gpu.vram_is_system_memory() => "this APU's memory cannot be contiguous",

@@ -27,7 +27,7 @@ fn export(
     let Location::Gpu(gpu) = record.ok_or(Status::INVALID_ALLOCATION)?.pool.location else {
         return Err(Status::INVALID_AGENT.into());
     };
-    let gpu = &hsa.session.connection().gpus[gpu];
+    let gpu = &hsa.session.connection().gpus()[gpu];
     if flags & FOR_PCIE_DEVICE != 0 && !gpu.node.has_large_bar() {
         let reason = format_args!("other devices cannot reach {gpu}, which has a small BAR");
         return Err(Status::NOT_SUPPORTED.because(reason));
@@ -35,7 +35,7 @@ fn export(
     // UCX and RCCL try an export to learn whether the kernel has them.
     let exported = hsa.session.exporter().export_range(address..address + bytes as u64);
     let (dmabuf, found) =
-        exported.map_err(|error| match hsa.session.connection().interface.exports_dmabufs() {
+        exported.map_err(|error| match hsa.session.connection().interface().exports_dmabufs() {
             true => error.into(),
             false => Status::OUT_OF_RESOURCES.because(error).routine(),
         })?;

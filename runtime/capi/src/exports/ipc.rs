@@ -37,7 +37,7 @@ exports!(
         let names_cpu = users.len() != count as usize;
         if let Location::Gpu(gpu) = allocation.pool().location
             && names_cpu
-            && !hsa.session.connection().gpus[gpu].node.has_large_bar()
+            && !hsa.session.connection().gpus()[gpu].node.has_large_bar()
         {
             return Err(Status::INVALID_ARGUMENT.because("the CPU cannot reach that GPU's memory"));
         }

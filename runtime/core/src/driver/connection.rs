@@ -23,19 +23,19 @@ use crate::sync::{Lazy, Mutex};
 /// The signal events that a process can have, with the reserved one (E3).
 pub const EVENT_SLOTS: usize = kfd_sys::kfd::event_limit::SIGNAL_EVENT_LIMIT as usize;
 
-/// The open driver, and the GPUs acquired through it.
+/// The open driver, and the GPUs acquired through it. Other crates only read it, since the sizes of
+/// what a GPU writes to are worked out from it.
 pub struct Connection {
-    pub kfd: DriverFile,
-    pub interface: Interface,
-    pub topology: Topology,
+    pub(crate) kfd: DriverFile,
+    pub(crate) interface: Interface,
+    pub(crate) topology: Topology,
     /// Never empty after [`Self::open`].
-    pub gpus: Vec<Adapter>,
-    /// Why each other GPU cannot be used, by node id.
-    pub unusable: Vec<(u32, Error)>,
+    pub(crate) gpus: Vec<Adapter>,
+    pub(crate) unusable: Vec<(u32, Error)>,
     /// Present if a GPU reaches only low addresses (V4).
-    pub low_addresses: Option<LowAddresses>,
+    pub(crate) low_addresses: Option<LowAddresses>,
     /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
-    pub userptr_bytes: AtomicU64,
+    pub(crate) userptr_bytes: AtomicU64,
     /// How many sessions have asked the kernel to report queue errors (P4).
     pub(super) enabled_sessions: Mutex<usize>,
 }
@@ -119,6 +119,29 @@ impl Connection {
             unusable,
             enabled_sessions: Mutex::new(0),
         })
+    }
+
+    #[inline]
+    pub fn kfd(&self) -> &DriverFile {
+        &self.kfd
+    }
+
+    pub fn interface(&self) -> Interface {
+        self.interface
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    /// Every GPU that was acquired, hidden ones included.
+    pub fn gpus(&self) -> &[Adapter] {
+        &self.gpus
+    }
+
+    /// Why each other GPU cannot be used, by node id.
+    pub fn unusable(&self) -> &[(u32, Error)] {
+        &self.unusable
     }
 
     /// The nodes that are not hidden from this process, usable or not (Y1).

@@ -36,3 +36,12 @@ impl<T> IndexMut<GpuIndex> for Vec<T> {
         &mut self[gpu.get()]
     }
 }
+
+impl<T> Index<GpuIndex> for [T] {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, gpu: GpuIndex) -> &T {
+        &self[gpu.get()]
+    }
+}

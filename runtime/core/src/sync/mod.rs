@@ -11,6 +11,6 @@ mod shards;
 pub use fences::prepare_to_store;
 pub(crate) use fences::{device_fence, device_store_fence};
 pub use lazy::Lazy;
-pub use mutex::{Mutex, MutexGuard, lock};
+pub use mutex::{Mutex, MutexGuard};
 pub use process_lock::ProcessLock;
 pub use shards::{SHARDS, own_shard};

@@ -60,8 +60,3 @@ impl<T, const RANK: u8> DerefMut for MutexGuard<'_, T, RANK> {
         &mut self.guard
     }
 }
-
-/// Locks one of the standard library's mutexes, without regard to poison.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -24,7 +24,7 @@ pub(super) fn check(machine: &Machine, survey: &hsa_core::Result<Survey>, report
     };
     match &survey.connection {
         Some(Ok(connection)) => {
-            report.ok("driver", format!("the driver has KFD interface {}", connection.interface));
+            report.ok("driver", format!("the driver has KFD interface {}", connection.interface()));
         }
         // Without a readable GPU, the runtime has not tried to open it.
         Some(Err(error)) if error.kind() != ErrorKind::NoGpu => {

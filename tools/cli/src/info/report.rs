@@ -83,7 +83,7 @@ impl Report {
             GpuReport::new(gpu, card, partitioned, hive.map(|id| hives.number(id)))
         };
         Self {
-            driver_interface: survey.open_connection().map(|it| it.interface.to_string()),
+            driver_interface: survey.open_connection().map(|it| it.interface().to_string()),
             cpu_nodes: survey.topology.nodes.iter().filter(|node| node.is_cpu()).count(),
             gpus: survey.gpus.iter().map(describe).collect(),
             cards: cards.0.len(),

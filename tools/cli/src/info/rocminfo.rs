@@ -64,7 +64,7 @@ impl Listing<'_> {
     fn system(&mut self) {
         let version = |[major, minor]: [u16; 2]| format!("{major}.{minor}");
         let has_dmabuf =
-            self.survey.open_connection().is_some_and(|it| it.interface.exports_dmabufs());
+            self.survey.open_connection().is_some_and(|it| it.interface().exports_dmabufs());
         self.text += "ROCk module is loaded\n";
         self.banner(&"=".repeat(21), "HSA System Attributes");
         self.line(0, "Runtime Version:", version(HSA_VERSION));

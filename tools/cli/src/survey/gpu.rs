@@ -66,12 +66,12 @@ impl SurveyedGpu {
     }
 
     pub(super) fn place_in(&mut self, connection: &Connection, view: &VisibleGpus) {
-        if let Some(gpu) = connection.gpus.iter().find(|gpu| gpu.node.id == self.node_id) {
+        if let Some(gpu) = connection.gpus().iter().find(|gpu| gpu.node.id == self.node_id) {
             self.pool_bytes = Some(gpu.total_memory(connection));
             let index = view.gpus.iter().position(|&index| index == gpu.index);
             self.state = index.map_or(State::Filtered, |it| State::Usable(it, view.target(gpu)));
         } else if let Some((_, why)) =
-            connection.unusable.iter().find(|(id, _)| *id == self.node_id)
+            connection.unusable().iter().find(|(id, _)| *id == self.node_id)
         {
             self.state = State::Unusable(why.clone());
         }
