@@ -56,7 +56,7 @@ impl Error {
     }
 
     #[cold]
-    pub fn system(call: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
+    pub(crate) fn system(call: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         Self(Arc::new(Details::System { call: call.to_string(), source: cause.into() }))
     }
 
@@ -113,7 +113,7 @@ impl Error {
         self.explained(None, String::new(), format!("; {advice}"))
     }
 
-    pub fn with_kind(self, kind: ErrorKind) -> Self {
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         self.explained(Some(kind), String::new(), String::new())
     }
 

@@ -33,19 +33,23 @@ pub struct Builtins {
     fill: u64,
     most_groups: u64,
     /// Where the kernel's first-level handler goes on, and where the hardware enters without one (X7).
-    pub trap_handler: u64,
-    pub direct_trap_handler: u64,
+    pub(crate) trap_handler: u64,
+    pub(crate) direct_trap_handler: u64,
     /// Where a compiled abort can go to be reported, on a chip that may skip traps (X3).
-    pub report_abort: Option<u64>,
+    pub(crate) report_abort: Option<u64>,
     /// The address of [`ARGUMENT_BYTES`], in pages of their own.
     pub arguments: u64,
     /// Makes the GPU forget all cached code (L5), in the form of [`Packet::pm4`].
-    pub invalidate_code: (Option<Packet>, Packet),
+    pub(crate) invalidate_code: (Option<Packet>, Packet),
 }
 
 impl Builtins {
     /// `trap_table` is the address of the table in which waves report, or 0 if the kernel does that.
-    pub fn load(connection: &Arc<Connection>, gpu: &Adapter, trap_table: u64) -> Result<Self> {
+    pub(crate) fn load(
+        connection: &Arc<Connection>,
+        gpu: &Adapter,
+        trap_table: u64,
+    ) -> Result<Self> {
         let object = CodeObject::for_gpu(gpu.chip.family.builtins, gpu.target)?;
         let commands = pm4::invalidate_code(gpu.chip.family.cache_control);
         let commands_offset = (object.image_size() as usize).next_multiple_of(256);
@@ -84,7 +88,7 @@ impl Builtins {
     }
 
     /// What the kernel with this descriptor does, if it is one of these.
-    pub fn purpose(&self, descriptor: u64) -> Option<&'static str> {
+    pub(crate) fn purpose(&self, descriptor: u64) -> Option<&'static str> {
         let kernels = [(self.copy, "copy"), (self.fill, "fill")];
         kernels.into_iter().find(|&(address, _)| address == descriptor).map(|(_, purpose)| purpose)
     }

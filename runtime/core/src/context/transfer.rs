@@ -28,7 +28,7 @@ pub enum Transfer {
 
 impl Transfer {
     /// Its parts of at most `most` rows and slices, if it has more.
-    pub fn parts(self, most: u32) -> Option<impl Iterator<Item = Self>> {
+    pub(crate) fn parts(self, most: u32) -> Option<impl Iterator<Item = Self>> {
         let Self::CopyRows { to, from, bytes, rows, slices } = self else { return None };
         let starts = move |count: u32| (0..count).step_by(most as usize);
         let corners = starts(slices).flat_map(move |z| starts(rows).map(move |y| (y, z)));

@@ -47,7 +47,7 @@ pub struct Adapter {
 
 impl Adapter {
     /// The id that ioctls take.
-    pub fn gpu_id(&self) -> u32 {
+    pub(crate) fn gpu_id(&self) -> u32 {
         self.node.gpu_id
     }
 
@@ -59,7 +59,7 @@ impl Adapter {
     }
 
     /// The kernel's own figures win where it publishes them (Q6).
-    pub fn save_area(&self) -> SaveArea {
+    pub(crate) fn save_area(&self) -> SaveArea {
         let computed = SaveArea::compute(self.chip, self.counts, page_size() as u32);
         match (self.node.properties.cwsr_size, self.node.properties.ctl_stack_size) {
             (0, _) | (_, 0) => computed,
@@ -68,7 +68,7 @@ impl Adapter {
     }
 
     /// What to try if a kernel that publishes no figures refuses [`Self::save_area`] (Q8).
-    pub fn mistaken_save_area(&self) -> Option<SaveArea> {
+    pub(crate) fn mistaken_save_area(&self) -> Option<SaveArea> {
         SaveArea::mistaken(self.chip, self.counts, page_size() as u32)
             .filter(|_| self.node.properties.cwsr_size == 0)
     }
@@ -81,7 +81,7 @@ impl Adapter {
     }
 
     /// The link over which it reaches a peer's VRAM, if it does (Y5, M13).
-    pub fn link_to(&self, peer: &Self) -> Result<Option<&Link>> {
+    pub(crate) fn link_to(&self, peer: &Self) -> Result<Option<&Link>> {
         let mut links = self.links.get_or_build(|| self.node.links(self.render.driver()))?.iter();
         Ok(links.find(|link| link.node_to == peer.node.id && link.carries_memory_traffic()))
     }
@@ -97,7 +97,7 @@ impl Adapter {
     }
 
     /// How often the driver has moved a buffer of any process out of the way, if it says.
-    pub fn evictions(&self) -> Option<u64> {
+    pub(crate) fn evictions(&self) -> Option<u64> {
         self.render.query(query::NUM_EVICTIONS).ok()
     }
 
@@ -108,11 +108,11 @@ impl Adapter {
 
     /// Whether copies may use its SDMA engines (B3). AMD's runtime never does on a node that is
     /// also the CPU's.
-    pub fn has_copy_engines(&self) -> bool {
+    pub(crate) fn has_copy_engines(&self) -> bool {
         self.chip.family.sdma.usable && !self.node.is_cpu()
     }
 
-    pub fn reports_exceptions(&self) -> bool {
+    pub(crate) fn reports_exceptions(&self) -> bool {
         self.node.has_capability(Capabilities::TRAP_DEBUG_FIRMWARE_SUPPORTED)
     }
 

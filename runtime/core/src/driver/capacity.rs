@@ -43,7 +43,7 @@ impl Adapter {
     }
 
     /// What its pools could still give out.
-    pub fn available_memory(&self, connection: &Connection) -> Result<u64> {
+    pub(crate) fn available_memory(&self, connection: &Connection) -> Result<u64> {
         let vram = self.available_vram(connection)?;
         if !self.chip.is_apu {
             return Ok(vram);
@@ -58,7 +58,7 @@ impl Adapter {
 
     /// Whether system memory can stand in for VRAM that has run out. The driver would accept more
     /// than the machine has free, and the kernel would then kill a process to make room.
-    pub fn can_borrow_system_memory(&self, bytes: usize) -> bool {
+    pub(crate) fn can_borrow_system_memory(&self, bytes: usize) -> bool {
         self.chip.is_apu && host::available_memory().is_none_or(|free| bytes as u64 <= free)
     }
 

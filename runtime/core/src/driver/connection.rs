@@ -145,7 +145,7 @@ impl Connection {
     }
 
     /// The nodes that are not hidden from this process, usable or not (Y1).
-    pub fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
         (self.topology.nodes.iter()).filter(move |node| {
             !self.unusable.iter().any(|(id, why)| *id == node.id && why.is_hiding())
         })
@@ -157,7 +157,7 @@ impl Connection {
     }
 
     /// The GPU that ioctls call `gpu_id`.
-    pub fn gpu_with_id(&self, gpu_id: u32) -> Option<&Adapter> {
+    pub(crate) fn gpu_with_id(&self, gpu_id: u32) -> Option<&Adapter> {
         self.gpus.iter().find(|gpu| gpu.gpu_id() == gpu_id)
     }
 

@@ -41,7 +41,7 @@ impl DriverFile {
         &*self.driver
     }
 
-    pub fn fd(&self) -> RawFd {
+    pub(crate) fn fd(&self) -> RawFd {
         self.fd
     }
 
@@ -70,7 +70,7 @@ impl DriverFile {
     ///
     /// Every address in `arguments` is valid for what the driver and the GPU do with it, for as
     /// long as they do. The call takes no memory from under the GPU or a Rust reference.
-    pub unsafe fn call<T: Ioctl>(&self, arguments: &mut T) -> Result<()> {
+    pub(crate) unsafe fn call<T: Ioctl>(&self, arguments: &mut T) -> Result<()> {
         // SAFETY: `T` is the request's own argument, and the caller vouches for its contents.
         unsafe { self.request(T::NAME, T::REQUEST, arguments.as_mut_bytes()) }
     }
@@ -80,7 +80,12 @@ impl DriverFile {
     /// # Safety
     ///
     /// The GPUs may do with the pages what the attributes that are set allow.
-    pub unsafe fn svm(&self, op: u32, pages: &Range<u64>, list: &mut [SvmAttribute]) -> Result<()> {
+    pub(crate) unsafe fn svm(
+        &self,
+        op: u32,
+        pages: &Range<u64>,
+        list: &mut [SvmAttribute],
+    ) -> Result<()> {
         let (start_addr, size) = (pages.start, pages.end - pages.start);
         let header = Svm { start_addr, size, op, nattr: list.len() as u32 };
         let mut words = vec![0_u64; (size_of::<Svm>() + size_of_val(list)) / 8];

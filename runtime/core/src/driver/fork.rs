@@ -55,7 +55,7 @@ impl ForkMark {
     }
 
     #[inline]
-    pub fn check_owner(&self) -> Result<()> {
+    pub(crate) fn check_owner(&self) -> Result<()> {
         if self.is_inherited() { Err(refusal()) } else { Ok(()) }
     }
 }

@@ -63,12 +63,12 @@ impl Line {
 impl Clock {
     /// Takes the first sample, unless there is one. The nominal rate is not exact, so ticks from
     /// before it are off by a share of their age, and later ones are not (C2).
-    pub fn start(&self, connection: &Connection, gpu: &Adapter) -> Result<()> {
+    pub(crate) fn start(&self, connection: &Connection, gpu: &Adapter) -> Result<()> {
         self.translate(connection, gpu, []).map(drop)
     }
 
     /// Translates ticks along one line, so that they keep their order.
-    pub fn translate<const N: usize>(
+    pub(crate) fn translate<const N: usize>(
         &self,
         connection: &Connection,
         gpu: &Adapter,

@@ -15,7 +15,7 @@ const VIRTUAL_MEMORY: u32 = 15;
 pub struct Interface(pub u32);
 
 impl Interface {
-    pub fn ask(kfd: &DriverFile) -> Result<Self> {
+    pub(crate) fn ask(kfd: &DriverFile) -> Result<Self> {
         match kfd.ask(GetVersion::default())? {
             GetVersion { major_version: 1, minor_version } => Ok(Self(minor_version)),
             GetVersion { major_version, minor_version } => Err(Error::new(
@@ -28,7 +28,7 @@ impl Interface {
     }
 
     /// Whether the driver knows of xnack at all (P5).
-    pub fn has_xnack_modes(self) -> bool {
+    pub(crate) fn has_xnack_modes(self) -> bool {
         self.0 >= 5
     }
 
@@ -43,12 +43,12 @@ impl Interface {
     }
 
     /// Whether the kernel can report the queue errors and traps itself (P4).
-    pub fn can_report_exceptions(self) -> bool {
+    pub(crate) fn can_report_exceptions(self) -> bool {
         self.0 >= 13
     }
 
     /// Whether a wait can tell that an event was set while it was away (E6).
-    pub fn has_event_ages(self) -> bool {
+    pub(crate) fn has_event_ages(self) -> bool {
         self.0 >= 14
     }
 
@@ -63,12 +63,12 @@ impl Interface {
     }
 
     /// Whether a wait returns a reset's data. Linux 6.1 does not, and 6.12 does (E9).
-    pub fn describes_resets(self) -> bool {
+    pub(crate) fn describes_resets(self) -> bool {
         self.0 >= 17
     }
 
     /// Whether a copy queue can name its engine (B3).
-    pub fn can_choose_sdma_engine(self) -> bool {
+    pub(crate) fn can_choose_sdma_engine(self) -> bool {
         self.0 >= 17
     }
 
@@ -77,11 +77,11 @@ impl Interface {
         self.0 < 17
     }
 
-    pub fn check_dmabufs(self) -> Result<()> {
+    pub(crate) fn check_dmabufs(self) -> Result<()> {
         self.require("sharing memory", DMABUFS)
     }
 
-    pub fn check_virtual_memory(self) -> Result<()> {
+    pub(crate) fn check_virtual_memory(self) -> Result<()> {
         self.require("virtual memory", VIRTUAL_MEMORY)
     }
 
@@ -95,7 +95,7 @@ impl Interface {
     }
 
     /// Whether `SET_MEMORY_POLICY` takes the flag for precise matrices.
-    pub fn has_process_flags(self) -> bool {
+    pub(crate) fn has_process_flags(self) -> bool {
         self.0 >= 18
     }
 }

@@ -83,7 +83,7 @@ const CHANNEL_TYPES: [(&[u32], Number); 16] = [
 pub struct Format {
     /// HSA's numbers for it, which kernels can ask for.
     pub channel_type: u32,
-    pub channel_order: u32,
+    pub(crate) channel_order: u32,
     /// For red, green, blue and alpha.
     pub(super) selects: [u32; 4],
     /// Tells the GPU which component of a border colour is alpha.
@@ -142,7 +142,7 @@ impl Format {
     }
 
     /// The size of an element.
-    pub fn bytes(self) -> u64 {
+    pub(crate) fn bytes(self) -> u64 {
         u64::from(self.packing.0.iter().sum::<u32>() / 8)
     }
 

@@ -46,7 +46,7 @@ impl Packet {
     /// Runs `dwords` words of PM4 commands at `address` (A5). Only the second packet can carry a
     /// signal. The first, if there is one, goes before it. The commands do not wait for earlier
     /// packets, as AMD's runtime never sets their barrier bit.
-    pub fn pm4(rules: QueueRules, address: u64, dwords: u32) -> (Option<Self>, Self) {
+    pub(crate) fn pm4(rules: QueueRules, address: u64, dwords: u32) -> (Option<Self>, Self) {
         if !rules.pm4_packet {
             return (Some(Self(pm4::slot(address, dwords))), Self::barrier(&[]));
         }

@@ -60,7 +60,7 @@ const fn chip(name: &'static str, version: u32, family: &'static Family) -> Chip
 
 impl Chip {
     /// Whether a SIMD has 1536 vector registers where others of its family have 1024 (O3, Q8).
-    pub fn has_large_register_file(processor: hsa_loader::Processor) -> bool {
+    pub(crate) fn has_large_register_file(processor: hsa_loader::Processor) -> bool {
         Self::named(processor.name()).is_some_and(|chip| chip.vgpr_bytes == 384 << 10)
     }
 
@@ -87,7 +87,7 @@ impl Chip {
     }
 
     /// The chip with this LLVM name, if the runtime drives it.
-    pub fn named(name: &str) -> Option<&'static Self> {
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
         CHIPS.iter().find(|chip| chip.name == name)
     }
 

@@ -51,7 +51,7 @@ pub struct QueueRules {
 
 impl QueueRules {
     /// The size of one doorbell (D1, D3).
-    pub fn doorbell_bytes(&self) -> u64 {
+    pub(crate) fn doorbell_bytes(&self) -> u64 {
         if self.legacy_doorbell { 4 } else { 8 }
     }
 }

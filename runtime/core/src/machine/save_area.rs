@@ -27,7 +27,7 @@ impl SaveArea {
     }
 
     /// The sizes that a kernel insists on if it has the chip's register file wrong (Q8).
-    pub fn mistaken(chip: &Chip, counts: Counts, page: u32) -> Option<Self> {
+    pub(crate) fn mistaken(chip: &Chip, counts: Counts, page: u32) -> Option<Self> {
         Some(Self::with_vgprs(chip.family.save_area, counts, page, chip.mistaken_vgpr_bytes?))
     }
 

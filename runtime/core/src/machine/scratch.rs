@@ -69,7 +69,7 @@ impl ScratchRules {
     }
 
     /// A wave's scratch for a private segment of `lane_bytes`, unless that is too much.
-    pub fn wave_bytes(&self, lane_bytes: u32, lanes: u32) -> Option<u32> {
+    pub(crate) fn wave_bytes(&self, lane_bytes: u32, lanes: u32) -> Option<u32> {
         let bytes = (u64::from(lane_bytes) * u64::from(lanes)).next_multiple_of(self.unit.into());
         u32::try_from(bytes).ok().filter(|&bytes| bytes <= self.max_wave_bytes())
     }
@@ -77,7 +77,7 @@ impl ScratchRules {
     /// The ways to serve a dispatch, best first. Scratch for every wave that the GPU can hold is
     /// kept if it fits in `keep_limit`. The others serve one dispatch, with ever fewer groups as far
     /// as `waves` allows.
-    pub fn candidates(
+    pub(crate) fn candidates(
         &self,
         counts: Counts,
         dispatch: &Dispatch,
@@ -126,7 +126,7 @@ impl ScratchRules {
     }
 
     /// Describes `scratch` at `base`. The default scratch at 0 describes none.
-    pub fn fields(&self, counts: Counts, scratch: Scratch, base: u64) -> ScratchFields {
+    pub(crate) fn fields(&self, counts: Counts, scratch: Scratch, base: u64) -> ScratchFields {
         let bytes_per_xcc = scratch.total_bytes(counts) / u64::from(counts.xccs);
         let engines =
             if self.waves_count_per_engine { 1 } else { counts.shader_engines / counts.xccs };

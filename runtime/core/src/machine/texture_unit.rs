@@ -29,7 +29,7 @@ pub struct PitchRules {
 }
 
 impl Generation {
-    pub fn pitch_rules(self) -> PitchRules {
+    pub(crate) fn pitch_rules(self) -> PitchRules {
         let unstated = PitchRules {
             row: 256,
             row_elements: 1,

@@ -441,7 +441,7 @@ impl Allocation {
         self.placement.address
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.placement.bytes
     }
 

@@ -49,7 +49,7 @@ impl DeferredFrees {
         }
     }
 
-    pub fn keep_until_stopped(&self, thing: impl Send + 'static) {
+    pub(crate) fn keep_until_stopped(&self, thing: impl Send + 'static) {
         self.keep_until(|| false, thing);
     }
 

@@ -247,7 +247,7 @@ impl BufferObject {
     }
 
     /// A new dmabuf of the driver's whole buffer (I2).
-    pub fn export(&self) -> Result<OwnedFd> {
+    pub(crate) fn export(&self) -> Result<OwnedFd> {
         if self.is_userptr {
             return Err(Error::invalid(
                 "the driver cannot share what lies in ordinary host memory",
@@ -259,7 +259,7 @@ impl BufferObject {
         }
     }
 
-    pub fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.region.address()
     }
 
@@ -281,7 +281,7 @@ impl BufferObject {
 
     /// Whether a GPU can map it. Trying is no way to find out: the kernel logs an error, or lets an
     /// APU through and moves the memory out of VRAM for it (M13).
-    pub fn is_within_reach_of(&self, gpu: &Adapter) -> Result<bool> {
+    pub(crate) fn is_within_reach_of(&self, gpu: &Adapter) -> Result<bool> {
         self.holder.map_or(Ok(true), |index| gpu.reaches(&self.region.connection().gpus[index]))
     }
 

@@ -39,7 +39,7 @@ pub struct Offer {
 
 impl IpcHandle {
     /// Gets the buffer's descriptor from its process.
-    pub fn fetch(&self, subject: Subject) -> Result<OwnedFd> {
+    pub(crate) fn fetch(&self, subject: Subject) -> Result<OwnedFd> {
         self.ask(subject).map(|(_, dmabuf)| dmabuf)
     }
 

@@ -48,7 +48,7 @@ impl Usage {
     }
 
     /// Where its addresses belong (V4).
-    pub fn zone(self) -> Zone {
+    pub(crate) fn zone(self) -> Zone {
         if self.coherence == Coherence::Coarse { Zone::Cached } else { Zone::Coherent }
     }
 

@@ -70,7 +70,7 @@ impl Ring {
         self.doorbell
     }
 
-    pub fn packets(&self) -> u64 {
+    pub(crate) fn packets(&self) -> u64 {
         self.packets
     }
 
@@ -164,7 +164,7 @@ impl Ring {
     ///
     /// The caller has given them to [`Self::write`].
     #[inline]
-    pub unsafe fn publish(&self, end: u64) {
+    pub(crate) unsafe fn publish(&self, end: u64) {
         // SAFETY: the ring's queue exists. The doorbell takes the last packet's index (D2).
         unsafe { self.doorbell.ring(end - 1) };
     }

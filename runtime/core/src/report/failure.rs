@@ -43,13 +43,13 @@ const INACTIVE_BITS: [(i64, u32); 10] = [
 
 impl Failure {
     /// Adds lines to the message.
-    pub fn with_details(self, lines: &str) -> Self {
+    pub(crate) fn with_details(self, lines: &str) -> Self {
         let error = Error::new(self.error.kind(), format!("{}{lines}", self.error));
         tracing::error!("{error}");
         Self { error, ..self }
     }
 
-    pub fn memory_fault(gpu: &str, fault: MemoryException) -> Self {
+    pub(crate) fn memory_fault(gpu: &str, fault: MemoryException) -> Self {
         let access = match fault {
             MemoryException { error_type: memory_error::GPU_HANG, .. } => "it hung",
             MemoryException { error_type: 1.., .. } => "an uncorrectable ECC error",
@@ -65,19 +65,19 @@ impl Failure {
         }
     }
 
-    pub fn reset(gpu: &str, reset: HwException) -> Self {
+    pub(crate) fn reset(gpu: &str, reset: HwException) -> Self {
         let why = if reset.reset_cause == reset_cause::ECC { "an ECC error" } else { "a hang" };
         let message = format!("{gpu} was reset after {why}, and this process's work on it is lost");
         Self { cause: Cause::Reset(reset), error: Error::new(ErrorKind::Reset, message) }
     }
 
-    pub fn bad_opcode(gpu: &str) -> Self {
+    pub(crate) fn bad_opcode(gpu: &str) -> Self {
         let message = format!("{gpu} stopped at a command that it does not know, in some queue");
         let cause = Cause::Reset(HwException::default());
         Self { cause, error: Error::new(ErrorKind::InvalidPacket, message) }
     }
 
-    pub fn exception(gpu: &str, code: u32) -> Self {
+    pub(crate) fn exception(gpu: &str, code: u32) -> Self {
         use ErrorKind::{IllegalInstruction, InvalidPacket, MemoryFault, Trap};
         use exception::*;
         let (kind, what) = match code {
@@ -113,7 +113,7 @@ impl Failure {
     }
 
     /// The exception that a value of `queue_inactive_signal` stands for.
-    pub fn inactive_signal(gpu: &str, value: i64) -> Self {
+    pub(crate) fn inactive_signal(gpu: &str, value: i64) -> Self {
         let known = INACTIVE_BITS.iter().find(|(bit, _)| value & bit != 0);
         Self::exception(gpu, known.map_or(0, |&(_, code)| code))
     }
@@ -123,12 +123,12 @@ impl Failure {
         Self { cause: Cause::Abandoned, error }
     }
 
-    pub fn left_suspended(gpu: &str) -> Self {
+    pub(crate) fn left_suspended(gpu: &str) -> Self {
         let why = "the driver took it off the GPU to change its profiling, and cannot put it back";
         Self::no_scratch(gpu, Error::new(ErrorKind::OutOfMemory, why))
     }
 
-    pub fn no_scratch(gpu: &str, error: Error) -> Self {
+    pub(crate) fn no_scratch(gpu: &str, error: Error) -> Self {
         Self {
             cause: Cause::NoScratch,
             error: error.context(format_args!("a queue on {gpu} stopped")),

@@ -25,7 +25,7 @@ pub struct Ownership {
     pub group: Option<String>,
     /// The group's members, apart from users whose primary group it is.
     pub members: Vec<String>,
-    pub group_may_use: bool,
+    pub(crate) group_may_use: bool,
 }
 
 impl HostFiles {
@@ -44,7 +44,7 @@ impl HostFiles {
         path.strip_prefix("/").map_or_else(|_| path.to_owned(), |path| self.root.join(path))
     }
 
-    pub fn has(&self, path: &str) -> bool {
+    pub(crate) fn has(&self, path: &str) -> bool {
         self.locate(path).exists()
     }
 
@@ -60,7 +60,7 @@ impl HostFiles {
         fs::read_to_string(self.locate(path)).unwrap_or_default()
     }
 
-    pub fn is_container(&self) -> bool {
+    pub(crate) fn is_container(&self) -> bool {
         ["/.dockerenv", "/run/.containerenv", "/.singularity.d", "/run/secrets/kubernetes.io"]
             .into_iter()
             .any(|marker| self.has(marker))
@@ -87,7 +87,7 @@ impl HostFiles {
     }
 
     /// It reads `/etc/group` itself, since asking libc can load further libraries into the process.
-    pub fn ownership(&self, path: &str) -> Option<Ownership> {
+    pub(crate) fn ownership(&self, path: &str) -> Option<Ownership> {
         let file = fs::metadata(self.locate(path)).ok()?;
         let groups = self.read("/etc/group");
         let entry = groups.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {

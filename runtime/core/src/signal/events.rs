@@ -64,7 +64,7 @@ impl Events {
     }
 
     #[inline]
-    pub fn connection(&self) -> &Arc<Connection> {
+    pub(crate) fn connection(&self) -> &Arc<Connection> {
         &self.connection
     }
 
@@ -74,7 +74,7 @@ impl Events {
     }
 
     /// A new event, or an old one to share if the driver gives none, as when it has no more (E3).
-    pub fn obtain(&self) -> Result<Event> {
+    pub(crate) fn obtain(&self) -> Result<Event> {
         let mut created = self.created.lock();
         if !created.exhausted {
             match self.create(&mut created) {
@@ -127,7 +127,7 @@ impl Events {
 
     /// Wakes whoever sleeps on the event, after a store that they may be waiting for.
     #[inline]
-    pub fn wake(&self, id: u32) {
+    pub(crate) fn wake(&self, id: u32) {
         // Pairs with the fence in `Sleeper::add`: either this sees the sleeper, or it sees the store.
         fence(Ordering::SeqCst);
         if self.waiting(id).sleepers.load(Ordering::Relaxed) != 0 {

@@ -223,7 +223,7 @@ impl SignalPool {
     }
 
     /// One more owner of one of this pool's signals, unless it has just lost its last.
-    pub fn retain(self: &Arc<Self>, signal: SignalRef<'_>) -> Option<Signal> {
+    pub(crate) fn retain(self: &Arc<Self>, signal: SignalRef<'_>) -> Option<Signal> {
         assert!(signal.belongs_to(&self.events));
         // A client may be destroying it, and a free slot must stay free.
         let add = |owners| (owners != 0).then_some(owners + 1);

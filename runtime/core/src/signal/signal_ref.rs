@@ -40,7 +40,7 @@ impl<'a> SignalRef<'a> {
         !self.handle().0.is_multiple_of(size_of::<Slot>() as u64)
     }
 
-    pub fn handle(self) -> SignalHandle {
+    pub(crate) fn handle(self) -> SignalHandle {
         SignalHandle(std::ptr::from_ref(self.slot) as u64)
     }
 

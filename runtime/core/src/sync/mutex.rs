@@ -27,7 +27,7 @@ impl<T, const RANK: u8> Mutex<T, RANK> {
         MutexGuard { guard: self.0.lock().unwrap_or_else(PoisonError::into_inner), _held }
     }
 
-    pub fn get_mut(&mut self) -> &mut T {
+    pub(crate) fn get_mut(&mut self) -> &mut T {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }

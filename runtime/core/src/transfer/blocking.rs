@@ -159,7 +159,7 @@ impl Transfers {
     /// # Safety
     ///
     /// As for [`Self::copy`].
-    pub unsafe fn copy_changing(
+    pub(crate) unsafe fn copy_changing(
         &self,
         request: &Request,
         change: &dyn Fn(&mut [u8]),
@@ -302,7 +302,7 @@ impl Transfers {
     /// # Safety
     ///
     /// The box is valid and not empty, and nothing else uses it.
-    pub unsafe fn fill_box(&self, to: &End, extent: BoxSize, element: &[u8]) -> Result<()> {
+    pub(crate) unsafe fn fill_box(&self, to: &End, extent: BoxSize, element: &[u8]) -> Result<()> {
         let pattern = std::array::from_fn(|byte| element[byte % element.len()]);
         if extent == BoxSize::line(extent.bytes) {
             // SAFETY: the caller vouches for the box, which is this range.

@@ -74,7 +74,7 @@ impl End {
 
     /// A box with no gaps between its rows.
     #[inline]
-    pub fn packed(place: Place, extent: BoxSize) -> Self {
+    pub(crate) fn packed(place: Place, extent: BoxSize) -> Self {
         Self { place, row: extent.bytes, slice: extent.bytes.saturating_mul(extent.rows.into()) }
     }
 

@@ -89,7 +89,7 @@ impl Node {
         Ok(links)
     }
 
-    pub fn direct_links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
+    pub(crate) fn direct_links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
         entries(tree, self.id, "io_links", self.properties.io_links_count, Link::parse)
     }
 
@@ -158,7 +158,7 @@ impl Node {
         self.banks.iter().any(|bank| bank.heap_type == heap_type::FB_PUBLIC)
     }
 
-    pub fn capabilities(&self) -> Capabilities {
+    pub(crate) fn capabilities(&self) -> Capabilities {
         Capabilities::from_bits_retain(self.properties.capability)
     }
 
