@@ -9,7 +9,7 @@ use super::host_files::{HostFiles, PciGpu};
 /// Why something does not work, and the command that fixes it.
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
-    /// Its name in `docs/troubleshooting.md`.
+    /// Its name in `docs/guide/troubleshooting.md`.
     pub id: &'static str,
     pub problem: String,
     pub fix: String,

@@ -71,7 +71,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The settings of `docs/configuration.md`.
+    /// The settings of `docs/reference/configuration.md`.
     pub fn from_env() -> Self {
         Self::from_variables(std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
