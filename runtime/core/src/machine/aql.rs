@@ -33,7 +33,7 @@ impl Packet {
         Self(transmute!(Dispatch { header: ordered(packet_type::KERNEL_DISPATCH), ..dispatch }))
     }
 
-    /// Waits until each of up to [`BARRIER_DEPENDENCIES`] signals is zero.
+    /// Waits until each of up to five signals is zero.
     pub fn barrier(signals: &[SignalHandle]) -> Self {
         let mut barrier =
             Barrier { header: ordered(packet_type::BARRIER_AND), ..Barrier::default() };
