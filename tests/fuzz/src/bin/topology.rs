@@ -33,8 +33,8 @@ fn derive(node: &Node, files: &Files<'_>) {
     black_box((node.links(files).unwrap(), node.caches(files).unwrap()));
     black_box((node.uuid(), node.pci_address(), node.vram_bytes(), node.has_large_bar()));
     let chip = node.processor().and(Chip::find(node.properties.gfx_target_version));
-    if let Some((chip, shape)) = chip.zip(node.shape()) {
-        let area = SaveArea::compute(chip, shape, 4096);
+    if let Some((chip, counts)) = chip.zip(node.counts()) {
+        let area = SaveArea::compute(chip, counts, 4096);
         assert!(area.headers(0, 0).all(|(offset, _)| offset < area.total_bytes()));
     }
 }
