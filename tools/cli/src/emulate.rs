@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use hsa::{Driver, Runtime, RuntimeBuilder};
+use hsa_core::report::say;
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 #[derive(clap::Args)]
@@ -45,7 +46,7 @@ impl Emulate {
             hsa::ErrorKind::NoDriver | hsa::ErrorKind::NoGpu => self.suggest_flag(error.into()),
             _ => error.into(),
         })?;
-        runtime.warnings().for_each(|warning| eprintln!("hsa: warning: {warning}"));
+        runtime.warnings().for_each(|warning| say(format_args!("warning: {warning}")));
         Ok(runtime)
     }
 

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
+use hsa_core::report::say;
 
 /// Inspects AMD GPUs, tests them, and runs kernels and programs on them.
 #[derive(Parser)]
@@ -78,7 +79,7 @@ fn main() -> ExitCode {
         // Whoever read the output has seen enough.
         if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe)
         {
-            eprintln!("hsa: {}", terminal::shorten(&format!("{error:#}")));
+            say(terminal::shorten(&format!("{error:#}")));
         }
         ExitCode::FAILURE
     })

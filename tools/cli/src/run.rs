@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 use std::{env, io};
 
 use anyhow::Result;
+use hsa_core::report::say;
 use hsa_vgpu::Machine;
 
 use crate::emulate::Emulate;
@@ -54,7 +55,7 @@ pub fn run(args: &Args) -> ExitCode {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     if let Err(error) = redirect(&mut command, &args.emulate, args.runtime.as_deref()) {
-        eprintln!("hsa: {error:#}");
+        say(format_args!("{error:#}"));
         return EXIT_NOT_PREPARED.into();
     }
     let error = command.exec();
@@ -63,7 +64,7 @@ pub fn run(args: &Args) -> ExitCode {
 
 /// Says why a program could not be started, and gives the status for that.
 pub fn not_started(command: &Command, error: &io::Error) -> ExitCode {
-    eprintln!("hsa: cannot run {:?}: {error}", command.get_program());
+    say(format_args!("cannot run {:?}: {error}", command.get_program()));
     match error.kind() {
         io::ErrorKind::NotFound => EXIT_NOT_FOUND.into(),
         _ => EXIT_NOT_EXECUTABLE.into(),
@@ -88,10 +89,10 @@ pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>
     prepend(command, "LD_LIBRARY_PATH", &[links::listable(&runtime.search_folder()?)?]);
     // It is no error, since such a program may only start others.
     if let Some(kind) = program::escapes_preload(command.get_program().as_ref()) {
-        eprintln!(
-            "hsa: warning: {:?} is {kind}, so neither the runtime nor a software GPU is loaded into it",
+        say(format_args!(
+            "warning: {:?} is {kind}, so neither the runtime nor a software GPU is loaded into it",
             command.get_program()
-        );
+        ));
     }
     Ok(())
 }

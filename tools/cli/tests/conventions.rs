@@ -99,3 +99,9 @@ fn every_command_ends_quietly_on_a_closed_pipe() {
         assert_eq!(String::from_utf8(output.unwrap().stderr).unwrap(), "", "{arguments:?}");
     }
 }
+
+#[test]
+fn a_failure_keeps_its_status_when_standard_error_is_full() {
+    let full = File::create("/dev/full").unwrap();
+    assert_eq!(hsa().args(["inspect", "absent"]).stderr(full).status().unwrap().code(), Some(1));
+}

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use hsa_core::machine::config::Config;
 use hsa_core::machine::topology::Tree;
+use hsa_core::report::say;
 
 use self::report::Report;
 use crate::emulate::Emulate;
@@ -69,7 +70,7 @@ fn render(args: &Args, survey: &Survey, tree: &(impl Tree + ?Sized)) -> Result<S
         }
     }
     for complaint in &survey.config.complaints {
-        eprintln!("hsa: warning: {complaint}");
+        say(format_args!("warning: {complaint}"));
     }
     if args.targets {
         targets(survey)

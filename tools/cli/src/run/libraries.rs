@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use hsa_core::report::say;
 
 use crate::signals;
 
@@ -53,7 +54,7 @@ impl Library {
         let built = folder.join(self.built);
         if built.exists() {
             if let Some(source) = newer_source(&built) {
-                eprintln!("hsa: warning: {built:?} is older than {source:?}; run {REBUILD}");
+                say(format_args!("warning: {built:?} is older than {source:?}; run {REBUILD}"));
             }
             Ok(built)
         } else if installed.exists() {
