@@ -82,15 +82,18 @@ impl<'a> Pools<'a> {
     }
 
     #[inline]
+    // A pool that is returned through memory stalls the allocation that reads it back.
+    #[inline(always)]
     pub fn pool(self, handle: Handle) -> Outcome<MemoryPool<'a>> {
         self.find_pool(handle).ok_or_else(|| Status::INVALID_MEMORY_POOL.into())
     }
 
+    #[inline(always)]
     pub fn region(self, handle: Handle) -> Outcome<MemoryPool<'a>> {
         self.find_pool(handle).ok_or_else(|| Status::INVALID_REGION.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_pool(self, handle: Handle) -> Option<MemoryPool<'a>> {
         let (owner, part) = self.agents.owner_of(handle, Kind::Pool)?;
         let global = self.global_pools(owner);
