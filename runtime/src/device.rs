@@ -121,7 +121,7 @@ impl Device {
     }
 
     /// As [`Self::alloc`], but fine-grained: kernels on different queues see each other's writes
-    /// and atomics while they run. UseKind to it can be slower. Between GPUs, that holds only
+    /// and atomics while they run. Access to it can be slower. Between GPUs, that holds only
     /// over xGMI.
     pub fn alloc_fine_grained<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeroed(self, len, Coherence::Fine)

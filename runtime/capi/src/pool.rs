@@ -81,7 +81,6 @@ impl<'a> Pools<'a> {
         own.chain(host().filter(is_fine)).chain(host().filter(move |pool| !is_fine(pool)))
     }
 
-    #[inline]
     // A pool that is returned through memory stalls the allocation that reads it back.
     #[inline(always)]
     pub fn pool(self, handle: Handle) -> Outcome<MemoryPool<'a>> {

@@ -138,7 +138,7 @@ exports!(
         }
     }
 
-    // Every visible GPU reaches host memory from the start. PoolAccess is never taken away, since
+    // Every visible GPU reaches host memory from the start. Access is never taken away, since
     // small allocations share it (M12).
     fn hsa_amd_agents_allow_access(
         hsa: &Library,
