@@ -68,7 +68,7 @@ def test_older_rocr(plan, case, machine, rocr):
 
 
 def test_every_implemented_function_is_called(plan, results):
-    implemented = r"^\| `(hsa_\w+)` \| (?:implemented|not in Linux|no finalizer) \|"
+    implemented = r"^\| `(hsa_\w+)` \| [a-zA-Z ]+ \|"
     page = (ROOT / "docs/reference/symbols.md").read_text()
     wanted = re.findall(implemented, page, re.MULTILINE)
     assert wanted, "docs/reference/symbols.md lists no implemented function"

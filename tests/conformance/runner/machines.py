@@ -53,7 +53,7 @@ MACHINES = {
         Machine("gfx1010", "gfx1010", cases=WITH_IMAGES),
         Machine("gfx1035", "gfx1035", cases=PER_FAMILY),
         Machine("gfx1150", "gfx1150", cases=PER_FAMILY),
-        Machine("gfx1201", "gfx1201", cases=WITH_IMAGES),
+        Machine("gfx1201", "gfx1201", cases=WITH_IMAGES + r"|^(agents|isas)\.attributes"),
     )
 }
 
