@@ -108,7 +108,11 @@ impl Launch {
 
     #[inline]
     pub(crate) fn has_partial_group(&self) -> bool {
-        (0..3).any(|axis| !self.grid.sizes[axis].is_multiple_of(self.group.sizes[axis]))
+        (0..3).any(|axis| match (self.grid.sizes[axis], self.group.sizes[axis]) {
+            // Nearly every size is such, and three divisions would slow each dispatch.
+            (grid, group) if group.is_power_of_two() => grid & (group - 1) != 0,
+            (grid, group) => !grid.is_multiple_of(group),
+        })
     }
 
     /// Gives each group more LDS, directly after the kernel's own. This is HIP's `extern __shared__`.

@@ -1,7 +1,10 @@
 //! `exports!`, and the way from a symbol to its body: through the trace and the tools, if any.
 
+use std::mem::ManuallyDrop;
+
 use crate::library::{Library, running};
 use crate::status::Outcome;
+use crate::tools::{Function, InWrapper};
 use crate::trace::journal;
 
 /// Declares exported functions: the symbol and its version, the panic boundary, the place in the
@@ -65,10 +68,9 @@ macro_rules! exports {
             #[inline(never)]
             extern "C-unwind" fn through_tools($($argument: $type),*) -> InC {
                 type Code = extern "C-unwind" fn($($type),*) -> InC;
-                let _call = $crate::exports::declare::TracedCall::begin(FUNCTION.name);
-                let (target, _in_wrapper) = FUNCTION.enter();
+                let call = $crate::exports::declare::ObservedCall::begin(&FUNCTION);
                 // SAFETY: it is `own_code`, or a tool's function, to which the table gives that type.
-                let target = unsafe { std::mem::transmute::<*mut (), Code>(target) };
+                let target = unsafe { std::mem::transmute::<*mut (), Code>(call.target) };
                 target($($argument),*)
             }
 
@@ -90,12 +92,34 @@ pub fn with_library(body: impl FnOnce(&Library) -> Outcome) -> Outcome {
     Ok(())
 }
 
+/// A call on its way through the trace and the tools. Hundreds of exports share its code.
+pub struct ObservedCall {
+    pub target: *mut (),
+    observers: ManuallyDrop<(Option<InWrapper>, Option<TracedCall>)>,
+}
+
+impl ObservedCall {
+    #[inline(never)]
+    pub fn begin(function: &'static Function) -> Self {
+        let traced = TracedCall::begin(function.name);
+        let (target, in_wrapper) = function.enter();
+        Self { target, observers: ManuallyDrop::new((in_wrapper, traced)) }
+    }
+}
+
+impl Drop for ObservedCall {
+    #[inline(never)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.observers) };
+    }
+}
+
 /// A call that the trace records. Finished work is looked for as it starts and returns, so a client
 /// that has seen later work complete also finds the earlier complete, and recorded.
 pub struct TracedCall(Option<journal::Call>);
 
 impl TracedCall {
-    #[inline(never)]
     pub fn begin(function: &'static str) -> Option<Self> {
         journal::is_open().then(|| {
             record_finished_work();
@@ -105,7 +129,6 @@ impl TracedCall {
 }
 
 impl Drop for TracedCall {
-    #[inline(never)]
     fn drop(&mut self) {
         self.0 = None;
         record_finished_work();

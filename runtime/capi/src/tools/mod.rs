@@ -7,6 +7,7 @@ mod libraries;
 mod loading;
 mod table;
 
+pub use calls::InWrapper;
 pub use table::{FUNCTIONS, Function};
 
 use std::sync::atomic::AtomicBool;
