@@ -61,14 +61,15 @@ def test_hip(launcher, runtime, target, program):
 
 
 @pytest.fixture
-def run_apart(launcher, runtime, target):
+def run_apart(launcher, runtime, target, tmp_path):
     """Runs a command on two GPUs, with UCX held to a route."""
 
     def run(route, *words):
         # ROCr's handle is an address and a process id. When new memory has an old address, UCX
         # takes it for the memory that it has attached already, and delivers what that held.
         no_reuse = {} if runtime == OURS else {"KEEP_BUFFERS": "1"}
-        variables = {**LOCAL, **no_reuse, "UCX_TLS": ROUTES[route]}
+        # mpirun names its folder after its process id, which is 1 in every test.
+        variables = {**LOCAL, **no_reuse, "UCX_TLS": ROUTES[route], "TMPDIR": str(tmp_path)}
         return launcher.run(
             runtime, f"{target},{target}", apart.command(DEBIAN_13, *words), variables
         )

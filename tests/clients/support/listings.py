@@ -31,10 +31,24 @@ def comparable(text: str) -> list[str]:
     return [line.split(":")[0] if line.lstrip().startswith(fields) else line for line in lines]
 
 
+def with_true_grid_limits(text: str) -> str:
+    """ROCr 6.3.3 overstates gfx12's grids along y and z, which its later releases do not (A7)."""
+
+    def mend(match: re.Match[str]) -> str:
+        return match[0].replace("4294967295(0xffffffff)", "65535(0xffff)".ljust(22))
+
+    def of_agent(agent: str) -> str:
+        is_gfx12 = re.search(r"^  Name: +gfx12", agent, re.MULTILINE)
+        return re.sub(r"^ +[yz] .*", mend, agent, flags=re.MULTILINE) if is_gfx12 else agent
+
+    return "".join(map(of_agent, re.split(r"(?m)(?=^Agent \d)", text)))
+
+
 def check_rocminfo(launcher: Launcher, version: str, runtime: Runtime, gpus: str) -> None:
     found = listing(launcher, version, runtime, gpus)
     if runtime == OURS:
-        assert comparable(found) == comparable(listing(launcher, version, AMD, gpus))
+        expected = with_true_grid_limits(listing(launcher, version, AMD, gpus))
+        assert comparable(found) == comparable(expected)
 
 
 def check_info(launcher: Launcher, gpus: str, variables: dict[str, str]) -> None:
@@ -49,4 +63,4 @@ def check_info(launcher: Launcher, gpus: str, variables: dict[str, str]) -> None
     theirs.expect_success()
     settings = [f"{name}={value}" for name, value in variables.items()]
     ours = call("env", *settings, launcher.hsa, "info", "--rocminfo", f"--emulate={gpus}")
-    assert lines(ours) == lines(theirs.output)
+    assert lines(ours) == lines(with_true_grid_limits(theirs.output))
