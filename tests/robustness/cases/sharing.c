@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define TRY(call) (status = status ? status : (call))
@@ -122,13 +121,6 @@ static uint32_t first_word(const void *memory) {
 static void expect_refusal(const hsa_amd_ipc_memory_t *handle, const char *reason) {
     EXPECT(hsa_amd_ipc_memory_attach(handle, PAGE, 0, NULL, &(void *){0}), INVALID);
     CHECK(said(reason));
-}
-
-static void shut_down_without_leaks(long shared_signals) {
-    OK(hsa_shut_down());
-    struct usage most = connection_usage();
-    most.mapped_bytes += shared_signals * SHARED_SIGNAL_BYTES / 2;
-    expect_at_most(most);
 }
 
 CASE(an_owner_dies_and_leaves_a_child, "gfx906") {
@@ -304,14 +296,6 @@ CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast") {
     }
 }
 
-static bool is_readable(const void *address) {
-    int ends[2];
-    CHECK(!pipe(ends));
-    bool was_read = write(ends[1], address, 1) == 1;
-    CHECK(!close(ends[0]) && !close(ends[1]));
-    return was_read;
-}
-
 static int count_users(void *address) {
     hsa_amd_pointer_info_t info = {.size = sizeof info};
     hsa_agent_t *users;
@@ -354,84 +338,6 @@ CASE(a_kernel_runs_past_an_attachment, "gfx906", "memory fault") {
     allocate(gpus, PAGE);
     launch(&queue, "poke", (char *)attached(own, PAGE) + PAGE, 0);
     finish(&queue);
-}
-
-// The parent goes on, and only then lets the child look.
-static int in_late_child(void (*in_parent)(void), void (*in_child)(void)) {
-    int ends[2], status;
-    CHECK(!pipe(ends));
-    pid_t child = fork();
-    if (!child) {
-        CHECK(read(ends[0], &(char){0}, 1) == 1);
-        in_child();
-        _exit(0);
-    }
-    in_parent();
-    CHECK(write(ends[1], "", 1) == 1 && waitpid(child, &status, 0) == child);
-    return status;
-}
-
-static char *kept, *large, *pieces[80];
-
-static void change_and_reuse(void) {
-    *kept = LATER;
-    for (size_t i = 0; i < COUNT(pieces); i++) {
-        OK(hsa_amd_memory_pool_free(pieces[i]));
-        *(char *)allocate(&cpu, BLOCK / 4) = LATER;
-    }
-    OK(hsa_amd_memory_pool_free(large));
-}
-
-static void expect_own_in_kept(void) { CHECK(*kept == OWN); }
-
-static void read_and_store(void) {
-    CHECK(*large == OWN && in_child(expect_own_in_kept) == 0);
-    for (size_t i = 0; i < COUNT(pieces); i++)
-        CHECK(*pieces[i] == OWN), *pieces[i] = FREED;
-    kept[1] = large[1] = FREED;
-}
-
-// There are more blocks than a fork copies.
-CASE(a_child_keeps_the_host_pool_as_it_was, "gfx906") {
-    start();
-    int lowest_free = dup(0);
-    CHECK(!close(lowest_free));
-    for (size_t i = 0; i < COUNT(pieces); i++)
-        *(pieces[i] = allocate(&cpu, BLOCK / 4)) = OWN;
-    *(kept = allocate(&cpu, BLOCK)) = *(large = allocate(&cpu, 32 * BLOCK)) = OWN;
-    CHECK(dup(0) == lowest_free);
-    CHECK(in_late_child(change_and_reuse, read_and_store) == 0 && said("fork does not copy"));
-    CHECK(kept[0] == LATER && kept[1] == 0);
-    shut_down_without_leaks(0);
-}
-
-static void store_in_kept(void) { kept[1] = FREED; }
-
-CASE(each_fork_sees_the_host_pool_anew, "gfx906") {
-    start();
-    kept = allocate(&cpu, 2);
-    CHECK(in_child(store_in_kept) == 0);
-    *kept = OWN;
-    CHECK(in_child(expect_own_in_kept) == 0 && kept[1] == 0 && !said("fork"));
-    pid_t raw = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-    if (!raw)
-        _exit(is_readable(kept));
-    int status;
-    CHECK(waitpid(raw, &status, 0) == raw && status == 0);
-}
-
-static void expect_read_only(void) {
-    int ends[2];
-    CHECK(*kept == OWN && !pipe(ends) && write(ends[1], "", 1) == 1 && read(ends[0], kept, 1) < 0);
-}
-
-CASE(without_a_file_a_child_only_reads_the_host_pool, "gfx906") {
-    start();
-    allocate(&cpu, 1);
-    struct rlimit limit;
-    CHECK(!getrlimit(RLIMIT_FSIZE, &limit) && !setrlimit(RLIMIT_FSIZE, &(struct rlimit){BLOCK, limit.rlim_max}));
-    *(kept = allocate(&cpu, 2 * BLOCK)) = OWN;
-    CHECK(!setrlimit(RLIMIT_FSIZE, &limit) && in_child(expect_read_only) == 0);
 }
 
 // As a job with one GPU for each rank has it.

@@ -55,3 +55,18 @@ int repeats(int full);
 void on_threads(int count, void (*work)(int));
 // Runs `work` in a forked child, and returns its exit status.
 int in_child(void (*work)(void));
+
+static inline bool is_readable(const void *address) {
+    int ends[2];
+    CHECK(!pipe(ends));
+    bool was_read = write(ends[1], address, 1) == 1;
+    CHECK(!close(ends[0]) && !close(ends[1]));
+    return was_read;
+}
+
+static inline void shut_down_without_leaks(long shared_signals) {
+    OK(hsa_shut_down());
+    struct usage most = connection_usage();
+    most.mapped_bytes += shared_signals * SHARED_SIGNAL_BYTES / 2;
+    expect_at_most(most);
+}
