@@ -189,6 +189,26 @@ fn i2_metadata_needs_room_and_an_old_kernel_imports_on_the_owner_alone() {
 }
 
 #[test]
+fn i2_metadata_that_is_set_after_an_export_reaches_every_holder() {
+    let processes = [(); 2].map(|()| Process::start("gfx1100", ""));
+    let renders = processes.each_ref().map(|process| Render::acquired(process, 0));
+    let dmabuf = renders[0].graphics_buffer(1);
+    let request = drm::PrimeImport { fd: dmabuf.as_raw_fd(), ..Default::default() };
+    let handles = renders.map(|render| render.call(request).unwrap().handle);
+    let request =
+        |holder: usize, op| drm::GemMetadata { handle: handles[holder], op, ..Default::default() };
+    for (writer, bytes, word) in [(0, 4, 2), (1, 256, 3), (0, 0, 0)] {
+        let mut note = request(writer, metadata_op::SET_METADATA);
+        (note.data_size_bytes, note.data_and_padding[0][0]) = (bytes, word);
+        renders[writer].call(note).unwrap();
+        for (reader, render) in renders.iter().enumerate() {
+            let seen = render.call(request(reader, metadata_op::GET_METADATA)).unwrap();
+            assert_eq!((seen.data_size_bytes, seen.data_and_padding[0][0]), (bytes, word));
+        }
+    }
+}
+
+#[test]
 fn i3_only_the_acquired_render_node_maps_for_queues() {
     for target in TARGETS {
         let process = Process::start(target, "");

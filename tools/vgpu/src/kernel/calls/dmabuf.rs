@@ -1,13 +1,15 @@
 //! Buffers as files that pass between processes (I1, I2).
 //!
 //! A dmabuf is a memfd of exactly the buffer's pages, so the real kernel passes it over sockets,
-//! measures it, maps it and keeps it alive. Its name carries what the driver knows of the buffer.
+//! measures it, maps it and keeps it alive. Its name carries what the driver knew of the buffer
+//! at its first export. A name cannot change, so later metadata goes in an extended attribute.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use kfd_sys::kfd::{self, AllocFlags};
+use nix::errno::Errno as SystemError;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use super::buffers;
@@ -21,8 +23,54 @@ use crate::report::count;
 
 const NAME: &str = "vgpu-dmabuf";
 
-/// What fits in a memfd's name. The driver allows 256 bytes, and Mesa uses 40 from gfx9 on.
-const LONGEST_METADATA: usize = 104;
+const METADATA_ATTRIBUTE: &CStr = c"user.vgpu-metadata";
+
+/// The most that the driver keeps.
+pub(super) const METADATA_BYTES: usize = 256;
+
+/// What fits in a memfd's name. Mesa uses 40 bytes from gfx9 on.
+const METADATA_BYTES_IN_NAME: usize = 104;
+
+/// The metadata that any holder of the buffer, in any process, set last.
+pub(super) fn metadata_of(object: &Object) -> Vec<u8> {
+    let mut bytes = [0; METADATA_BYTES];
+    let length = object.backing.dmabuf().and_then(|file| {
+        let (name, room) = (METADATA_ATTRIBUTE.as_ptr(), bytes.as_mut_ptr().cast());
+        // SAFETY: the name ends in a NUL, and there is room for as many bytes as are asked for.
+        usize::try_from(unsafe { libc::fgetxattr(file.as_raw_fd(), name, room, bytes.len()) }).ok()
+    });
+    length.map_or_else(|| object.metadata.clone(), |length| bytes[..length].to_vec())
+}
+
+pub(super) fn set_metadata(
+    object: &mut Object,
+    system: &System,
+    bytes: &[u8],
+) -> Result<(), Errno> {
+    if let Some(file) = object.backing.dmabuf() {
+        return publish_metadata(object, system, file, bytes);
+    }
+    object.metadata = bytes.to_vec();
+    Ok(())
+}
+
+fn publish_metadata(
+    object: &Object,
+    system: &System,
+    dmabuf: &File,
+    bytes: &[u8],
+) -> Result<(), Errno> {
+    let (name, value) = (METADATA_ATTRIBUTE.as_ptr(), bytes.as_ptr().cast());
+    // SAFETY: the name ends in a NUL, and the value has as many bytes as are said.
+    let result = unsafe { libc::fsetxattr(dmabuf.as_raw_fd(), name, value, bytes.len(), 0) };
+    match SystemError::result(result) {
+        Err(SystemError::EOPNOTSUPP) => {
+            let what = "on a host before Linux 6.6, a dmabuf's metadata that is late or long";
+            Err(system.not_emulated(&system.gpus[object.owner], what))
+        }
+        other => other.map(drop).map_err(|errno| errno as Errno),
+    }
+}
 
 /// A new descriptor of its one dmabuf. `flags` are those of `open`.
 pub(super) fn export_object(
@@ -46,11 +94,9 @@ fn first_export<'a>(
     process: &mut Process,
 ) -> Result<&'a File, Errno> {
     let gpu = &system.gpus[object.owner];
-    if object.metadata.len() > LONGEST_METADATA {
-        let message = format!("exporting over {LONGEST_METADATA} bytes of metadata");
-        return Err(system.not_emulated(gpu, message));
-    }
-    let metadata: String = object.metadata.iter().map(|byte| format!("{byte:02x}")).collect();
+    let fits_name = object.metadata.len() <= METADATA_BYTES_IN_NAME;
+    let named = if fits_name { &object.metadata[..] } else { &[] };
+    let metadata: String = named.iter().map(|byte| format!("{byte:02x}")).collect();
     let name = format!("{NAME} {:x} {:x} {metadata}", gpu.id, object.flags.bits());
     let name = CString::new(name).map_err(|_| libc::EINVAL)?;
     let paused: Vec<_> = system.gpus.iter().map(|gpu| gpu.space.write()).collect();
@@ -58,6 +104,9 @@ fn first_export<'a>(
     let file = unsafe { object.backing.move_to_dmabuf(&name) }?;
     drop(paused);
     process.dmabufs.add(host::file_id(file.as_raw_fd())?, &object.backing);
+    if !fits_name {
+        publish_metadata(object, system, file, &object.metadata)?;
+    }
     Ok(file)
 }
 
@@ -116,14 +165,15 @@ pub(super) fn describe(
     args: &mut kfd::GetDmabufInfo,
 ) -> Result<(), Errno> {
     let object = import_object(system, process, args.dmabuf_fd as RawFd)?;
-    let room = std::mem::replace(&mut args.metadata_size, object.metadata.len() as u32);
+    let metadata = metadata_of(&object);
+    let room = std::mem::replace(&mut args.metadata_size, metadata.len() as u32);
     args.size = object.backing.bytes();
     ensure(args.metadata_size <= room, libc::EINVAL)?;
     args.gpu_id = system.gpus[object.owner].id;
     // The driver forgets PUBLIC when it allocates (I2).
     args.flags = if object.is_vram() { AllocFlags::VRAM } else { AllocFlags::GTT };
     if args.metadata_ptr != 0 {
-        host::write_user(args.metadata_ptr, &object.metadata[..])?;
+        host::write_user(args.metadata_ptr, &metadata[..])?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 
 use super::buffers::check_addresses;
 use super::coherence;
-use super::dmabuf::{export_object, import_object};
+use super::dmabuf::{METADATA_BYTES, export_object, import_object, metadata_of, set_metadata};
 use super::offsets::buffer_offset;
 use crate::host::{ADDRESS_LIMIT, Errno, FileId, PAGE, ensure};
 use crate::kernel::memory::{Entry, Gpu};
@@ -21,8 +21,6 @@ use crate::kernel::state::process::{LOWEST_ADDRESS, Process, lowest_free};
 use crate::kernel::system::System;
 use crate::machine::KfdVersion;
 use crate::report::{count, objection, uncount};
-
-const METADATA_BYTES: usize = 256;
 
 /// The open render node that an ioctl is made on.
 #[derive(Clone, Copy)]
@@ -122,17 +120,16 @@ impl RenderFile<'_> {
         let data = args.data_and_padding.as_mut_bytes();
         match args.op {
             metadata_op::GET_METADATA => {
-                data[..object.metadata.len()].copy_from_slice(&object.metadata);
+                let metadata = metadata_of(object);
+                data[..metadata.len()].copy_from_slice(&metadata);
                 (args.flags, args.tiling_info) = (0, 0);
-                args.data_size_bytes = object.metadata.len() as u32;
+                args.data_size_bytes = metadata.len() as u32;
             }
             metadata_op::SET_METADATA => {
                 let bytes = args.data_size_bytes as usize;
                 ensure(bytes <= METADATA_BYTES, libc::EINVAL)?;
-                let is_plain =
-                    object.backing.dmabuf().is_none() && args.tiling_info | args.flags == 0;
-                self.emulated(is_plain, "tiling, or setting metadata after an export,")?;
-                object.metadata = data[..bytes].to_vec();
+                self.emulated(args.tiling_info | args.flags == 0, "tiling")?;
+                set_metadata(object, self.system, &data[..bytes])?;
             }
             _ => return Err(libc::EPERM),
         }

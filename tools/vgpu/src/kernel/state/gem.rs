@@ -16,7 +16,7 @@ pub(crate) struct Object {
     /// The index of the GPU that it was allocated with.
     pub owner: usize,
     pub flags: AllocFlags,
-    /// What a graphics driver has noted about its layout.
+    /// What a graphics driver has noted about its layout, as of its first export at the latest.
     pub metadata: Vec<u8>,
 }
 
