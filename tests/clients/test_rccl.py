@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.builds import CLIENTS, Toolchain, build
 from tests.harness.launch import RUNTIMES, from_debian_13
-from tests.harness.parts import DEBIAN_13, require
+from tests.harness.parts import DEBIAN_13, TRIXIE, require
 from tests.harness.session import is_wanted
 
 from .support.gtest import list_cases
@@ -22,7 +22,7 @@ TOOLCHAIN = Toolchain(
     ["g++", "-O2", "-D__HIP_PLATFORM_AMD__"],
     ["g++"],
     ["-lrccl", "-lamdhip64"],
-    debian_13=True,
+    root=TRIXIE,
 )
 
 VARIABLES = {

@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.builds import CLIENTS, HIP_6, TARGETS, Toolchain, build
 from tests.harness.launch import OURS, RUNTIMES
-from tests.harness.parts import DEBIAN_13, require
+from tests.harness.parts import DEBIAN_13, TRIXIE, require
 from tests.harness.session import row
 
 from .support import apart
@@ -20,10 +20,10 @@ pytestmark = pytest.mark.parametrize(
 )
 
 UCX = Toolchain(
-    "ucx", ["ucx"], ["gcc", "-O2"], ["gcc"], ["-lucp", "-lucs", "-lhsa-runtime64"], debian_13=True
+    "ucx", ["ucx"], ["gcc", "-O2"], ["gcc"], ["-lucp", "-lucs", "-lhsa-runtime64"], root=TRIXIE
 )
 MPI = Toolchain(
-    "mpi", ["ucx", "openmpi"], ["mpicc", "-O2"], ["mpicc"], ["-lhsa-runtime64"], debian_13=True
+    "mpi", ["ucx", "openmpi"], ["mpicc", "-O2"], ["mpicc"], ["-lhsa-runtime64"], root=TRIXIE
 )
 
 # Otherwise ROCr uses calls that only AMD's own kernel has (I1).

@@ -9,12 +9,14 @@ from pathlib import Path
 from .built import kept
 from .parts import (
     CACHE,
-    DEBIAN_13,
     DEVICE_LIBS,
     HIP_HEADERS,
-    IN_DEBIAN_13,
     ROCM,
+    ROCM_6_4,
+    ROCM_7_2,
     ROOT,
+    TRIXIE,
+    DebianRoot,
     call,
     require,
 )
@@ -36,7 +38,7 @@ class Toolchain:
     compile: Sequence[str]
     link: Sequence[str]
     libraries: Sequence[str] = ()
-    debian_13: bool = False
+    root: DebianRoot | None = None
     targets: Sequence[str] = TARGETS
 
     def retarget(self, *targets: str) -> "Toolchain":
@@ -64,10 +66,15 @@ HIP_5 = Toolchain(
     ["hip-5"],
     ["hipcc", "-std=c++17", "-O2", *EVERY_TARGET],
     ["hipcc", *EVERY_TARGET],
-    debian_13=True,
+    root=TRIXIE,
 )
 
-OPENCL = Toolchain("opencl", ["opencl"], ["gcc", "-O2"], ["gcc"], ["-lOpenCL"], debian_13=True)
+OPENCL = Toolchain("opencl", ["opencl"], ["gcc", "-O2"], ["gcc"], ["-lOpenCL"], root=TRIXIE)
+
+HIP_6_4 = replace(HIP_5, name="hip-6.4", parts=["rocm-6.4"], root=ROCM_6_4)
+HIP_7_2 = replace(HIP_5, name="hip-7.2", parts=["rocm-7.2"], root=ROCM_7_2)
+OPENCL_6_4 = replace(OPENCL, name="opencl-6.4", parts=["rocm-6.4"], root=ROCM_6_4)
+OPENCL_7_2 = replace(OPENCL, name="opencl-7.2", parts=["rocm-7.2"], root=ROCM_7_2)
 
 
 def clang_openmp(level: str) -> Toolchain:
@@ -81,7 +88,9 @@ def gcc_openmp(version: int, level: str, target: str) -> Toolchain:
     name = f"gcc-{version}"
     gcc = [name, level, "-fopenmp", "-foffload=amdgcn-amdhsa", "-fcf-protection=none"]
     gcc += ["-fno-stack-protector", f"-foffload-options=amdgcn-amdhsa=-march={target}"]
-    return Toolchain(name, [name], gcc, gcc, ["-lm"], debian_13=version > 12, targets=[target])
+    return Toolchain(
+        name, [name], gcc, gcc, ["-lm"], root=TRIXIE if version > 12 else None, targets=[target]
+    )
 
 
 def sources(program: Path) -> list[Path]:
@@ -97,16 +106,17 @@ def build(toolchain: Toolchain, program: Path) -> Path:
     inputs = {path.relative_to(ROOT): path.read_bytes() for path in sources(program) + headers}
 
     def make(executable: Path) -> None:
-        # The Debian 13 compilers see only their own root, so all work on a copy of the sources.
-        root = DEBIAN_13 if toolchain.debian_13 else CACHE
+        # A compiler in a root sees nothing else, so all work on a copy of the sources.
+        root = toolchain.root.path if toolchain.root else CACHE
         (root / "tmp").mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root / "tmp") as scratch:
             for name, contents in inputs.items():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(contents)
             there = ["env", f"--chdir={scratch}"]
-            if toolchain.debian_13:
-                there = [*IN_DEBIAN_13, "env", f"--chdir=/tmp/{Path(scratch).name}", "TMPDIR=/tmp"]
+            if toolchain.root:
+                there = [*toolchain.root.chroot, "env", f"--chdir=/tmp/{Path(scratch).name}"]
+                there += ["TMPDIR=/tmp"]
             objects = {path.relative_to(ROOT): f"{path.stem}.o" for path in sources(program)}
             for source, output in objects.items():
                 call(*there, *toolchain.compile, "-c", source, "-o", output)

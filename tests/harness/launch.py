@@ -8,13 +8,13 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .parts import DEBIAN_13, ROCM, SetupError, require
+from .parts import ROCM, ROCM_6_4, ROCM_7_2, TRIXIE, DebianRoot, SetupError, require
 
 HOST_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
-DEBIAN_13_LIBRARIES = DEBIAN_13 / "usr/lib/x86_64-linux-gnu"
+DEBIAN_13_LIBRARIES = TRIXIE.libraries
 
 # The statuses with which `hsa run` and the software GPU end a program.
 OBJECTION_STATUS = 86
@@ -34,6 +34,9 @@ OURS = Runtime("ours")
 AMD = Runtime("amd", ROCM / "lib/libhsa-runtime64.so.1", "rocm")
 AMD_5 = Runtime("amd-5.2.3", HOST_LIBRARIES / "libhsa-runtime64.so.1", "rocminfo-5")
 AMD_6 = Runtime("amd-6.1.2", DEBIAN_13_LIBRARIES / "libhsa-runtime64.so.1", "rocminfo-6")
+# These two run only inside their roots.
+AMD_6_4 = Runtime("amd-6.4", ROCM_6_4.libraries / "libhsa-runtime64.so.1", "rocm-6.4")
+AMD_7_2 = Runtime("amd-7.2", ROCM_7_2.libraries / "libhsa-runtime64.so.1", "rocm-7.2")
 RUNTIMES = (OURS, AMD)
 
 
@@ -111,13 +114,19 @@ class Launcher:
 
     hsa: Path
     timeout: float
+    # The words before `hsa` in each command.
+    prefix: Sequence[str] = ()
+
+    def inside(self, root: DebianRoot) -> "Launcher":
+        """A launcher whose clients find the root's programs and libraries at their usual paths."""
+        return replace(self, prefix=root.mounted)
 
     def call(
         self, *arguments: str | Path, folder: Path | None = None
     ) -> subprocess.CompletedProcess[str]:
         """Runs the command itself."""
         return subprocess.run(
-            [self.hsa, *arguments],
+            [*self.prefix, self.hsa, *arguments],
             cwd=folder,
             capture_output=True,
             text=True,
@@ -148,7 +157,7 @@ class Launcher:
                 "LD_DEBUG_OUTPUT": str(scratch / "loader"),
             }
             with subprocess.Popen(
-                [self.hsa, *verb, f"--emulate={gpus}", *choice, "--", *command],
+                [*self.prefix, self.hsa, *verb, f"--emulate={gpus}", *choice, "--", *command],
                 cwd=folder or scratch,
                 env={**os.environ, **evidence, **(variables or {})},
                 stdin=subprocess.DEVNULL,

@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,7 +30,6 @@ RUST_SOURCE = CACHE / "rust-src"
 ARM64 = CACHE / "arm64"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
-IN_DEBIAN_13 = [*AS_ROOT, "/usr/sbin/chroot", str(DEBIAN_13)]
 
 
 class SetupError(Exception):
@@ -108,16 +108,66 @@ def host_packages(*packages: str) -> None:
     apt(Path("/"), AS_ROOT, packages)
 
 
-def debian_13_packages(*packages: str) -> None:
-    def bootstrap() -> None:
+def debian_mirror() -> str:
+    """The archive from which this machine's apt takes Debian."""
+    found = call("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian").split()
+    if not found:
+        raise SetupError("apt lists no Debian archive: run apt-get update")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class DebianRoot:
+    """A Debian system in the cache, made from the first of `suites`.
+
+    With `rocm`, packages of that version are preferred, whichever suite has them.
+    """
+
+    path: Path
+    suites: tuple[str, ...]
+    rocm: str | None = None
+
+    @property
+    def libraries(self) -> Path:
+        return self.path / "usr/lib/x86_64-linux-gnu"
+
+    @property
+    def chroot(self) -> list[str]:
+        """Runs the command that follows as root, seeing nothing but this system."""
+        return [*AS_ROOT, "/usr/sbin/chroot", str(self.path)]
+
+    @property
+    def mounted(self) -> list[str]:
+        """Runs the command that follows with this system's /usr and /etc, and our other folders."""
+        as_root = ["--map-root-user"] if os.geteuid() else []
+        script = 'mount --bind "$0/etc" /etc && mount --bind "$0/usr" /usr && exec "$@"'
+        return ["unshare", *as_root, "--mount", "sh", "-c", script, str(self.path)]
+
+    def install(self, *packages: str) -> None:
+        folder(self.path, self._bootstrap, AS_ROOT)
+        apt(self.path, self.chroot, packages)
+
+    def _bootstrap(self) -> None:
         host_packages("mmdebstrap", "debian-archive-keyring")
         # With the package lists kept, the first install needs no second download of them.
         options = ["--mode=root", "--variant=apt", "--skip=cleanup/apt/lists"]
-        unsynced = "--dpkgopt=force-unsafe-io"
-        call(*AS_ROOT, "mmdebstrap", *options, unsynced, "trixie", DEBIAN_13)
+        options += ["--dpkgopt=force-unsafe-io"]
+        if self.rocm:
+            # Once the suites have moved on, apt finds no runtime, rather than another release.
+            pins = f"Package: /./\nPin: version {self.rocm}*\nPin-Priority: 990\n\n"
+            pins += "Package: libhsa-runtime64-1\nPin: version *\nPin-Priority: -1\n"
+            options += [f'--customize-hook=echo "{pins}" > "$1/etc/apt/preferences.d/rocm"']
+        # The mirror is this machine's, and so is the choice whether its lists may be out of date.
+        dates = call("apt-config", "dump", "Acquire::Check-Valid-Until").splitlines()
+        options += [f"--aptopt={setting}" for setting in dates]
+        sources = [f"deb {debian_mirror()} {suite} main" for suite in self.suites]
+        call(*AS_ROOT, "mmdebstrap", *options, self.suites[0], self.path, *sources)
 
-    folder(DEBIAN_13, bootstrap, AS_ROOT)
-    apt(DEBIAN_13, IN_DEBIAN_13, packages)
+
+TRIXIE = DebianRoot(DEBIAN_13, ("trixie",))
+ROCM_6_4 = DebianRoot(CACHE / "rocm-6.4", ("sid",), rocm="6.4")
+ROCM_7_2 = DebianRoot(CACHE / "rocm-7.2", ("sid", "experimental"), rocm="7.2.4")
+ROCM_CLIENTS = ("hipcc", "g++", "rocminfo", "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo")
 
 
 def conda(path: Path, *arguments: str) -> None:
@@ -156,7 +206,7 @@ def unpack_piglit() -> None:
     require("opencl")
     PIGLIT.mkdir()
     with tempfile.TemporaryDirectory(dir=DEBIAN_13 / "tmp") as scratch:
-        there = [*IN_DEBIAN_13, "env", f"--chdir=/tmp/{Path(scratch).name}"]
+        there = [*TRIXIE.chroot, "env", f"--chdir=/tmp/{Path(scratch).name}"]
         call(*there, "apt-get", "download", *wanted)
         for package, members in wanted.items():
             extract = 'dpkg-deb --fsys-tarfile "$0" | tar --extract --wildcards "$@"'
@@ -195,22 +245,24 @@ PARTS: dict[str, Callable[[], None]] = {
     "valgrind": partial(host_packages, "valgrind"),
     "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
     "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),
-    "rocminfo-6": partial(debian_13_packages, "rocminfo"),
-    "hip-5": partial(debian_13_packages, "hipcc", "g++"),
-    "gcc-14": partial(debian_13_packages, "gcc", "libc6-dev", "gcc-14-offload-amdgcn"),
+    "rocminfo-6": partial(TRIXIE.install, "rocminfo"),
+    "hip-5": partial(TRIXIE.install, "hipcc", "g++"),
+    "gcc-14": partial(TRIXIE.install, "gcc", "libc6-dev", "gcc-14-offload-amdgcn"),
     "opencl": partial(
-        debian_13_packages, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
+        TRIXIE.install, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
     ),
     "piglit": partial(folder, PIGLIT, unpack_piglit),
-    "rocrand": partial(debian_13_packages, "librocrand1-tests"),
-    "rccl": partial(debian_13_packages, "librccl-dev", "g++"),
-    "rccl-tests": partial(debian_13_packages, "librccl1-tests"),
-    "rocsparse": partial(debian_13_packages, "librocsparse0"),
+    "rocrand": partial(TRIXIE.install, "librocrand1-tests"),
+    "rccl": partial(TRIXIE.install, "librccl-dev", "g++"),
+    "rccl-tests": partial(TRIXIE.install, "librccl1-tests"),
+    "rocsparse": partial(TRIXIE.install, "librocsparse0"),
     "ucx": partial(
-        debian_13_packages, "ucx-utils", "libucx-dev", "libhsa-runtime-dev", "gcc", "libc6-dev"
+        TRIXIE.install, "ucx-utils", "libucx-dev", "libhsa-runtime-dev", "gcc", "libc6-dev"
     ),
-    "openmpi": partial(debian_13_packages, "openmpi-bin", "libopenmpi-dev"),
-    "kernel-headers": partial(debian_13_packages, "linux-libc-dev"),
+    "openmpi": partial(TRIXIE.install, "openmpi-bin", "libopenmpi-dev"),
+    "kernel-headers": partial(TRIXIE.install, "linux-libc-dev"),
+    "rocm-6.4": partial(ROCM_6_4.install, *ROCM_CLIENTS),
+    "rocm-7.2": partial(ROCM_7_2.install, *ROCM_CLIENTS),
     "cargo-fuzz": partial(folder, CARGO_FUZZ, build_cargo_fuzz),
     "rust-src": partial(conda, RUST_SOURCE, "--no-deps", "rust-src=1.95.0"),
     "arm64": unpack_arm64,

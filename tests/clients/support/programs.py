@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.harness.builds import CLIENTS, Toolchain, build, sources
 from tests.harness.launch import OBJECTION_STATUS, OURS, Launcher, Runtime, from_debian_13
-from tests.harness.parts import DEBIAN_13
+from tests.harness.parts import DEBIAN_13, TRIXIE
 
 VARIABLES = {
     "OMP_TARGET_OFFLOAD": "mandatory",
@@ -27,7 +27,7 @@ def programs(folder: str) -> list[Path]:
 
 def command_for(toolchain: Toolchain, program: Path) -> list[str | Path]:
     executable = build(toolchain, program)
-    return from_debian_13(executable) if toolchain.debian_13 else [executable]
+    return from_debian_13(executable) if toolchain.root == TRIXIE else [executable]
 
 
 def check(
