@@ -32,10 +32,11 @@ install: all
 	install -m 644 $(built)/libhsa_runtime64.so $(lib)/libhsa-runtime64.so.1
 	ln -sf libhsa-runtime64.so.1 $(lib)/libhsa-runtime64.so
 	install -m 644 $(built)/libhsa_vgpu_shim.so $(lib)/libhsa-vgpu-shim.so
+	install -m 644 $(built)/libhsa_redirect.so $(lib)/libhsa-redirect.so
 	umask 022 && $(built)/hsa write-manuals $(share)
 
 uninstall:
-	rm -f $(bin)/hsa $(lib)/libhsa-vgpu-shim.so
+	rm -f $(bin)/hsa $(lib)/libhsa-vgpu-shim.so $(lib)/libhsa-redirect.so
 	rm -f $(lib)/libhsa-runtime64.so.1 $(lib)/libhsa-runtime64.so
 	rm -f $(pages:%=$(share)/man/man1/%.1) $(completions:%=$(share)/%)
 	[ ! -d $(lib) ] || rmdir --ignore-fail-on-non-empty $(lib)

@@ -242,6 +242,8 @@ PARTS: dict[str, Callable[[], None]] = {
     ),
     "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
     "shellcheck": partial(host_packages, "shellcheck"),
+    "setcap": partial(host_packages, "libcap2-bin"),
+    "iproute2": partial(host_packages, "iproute2"),
     "valgrind": partial(host_packages, "valgrind"),
     "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
     "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),

@@ -54,7 +54,7 @@ def cargo_for(host, verb, **settings):
 def prepare(root, host, compiler, **settings):
     """Installs a build in `root`, with the script that tries it."""
     built = cargo_for(host, "build", LINKER=compiler, **settings)
-    for name in ("hsa", "libhsa_runtime64.so", "libhsa_vgpu_shim.so"):
+    for name in ("hsa", "libhsa_runtime64.so", "libhsa_vgpu_shim.so", "libhsa_redirect.so"):
         shutil.copy(built / name, root)
     call(compiler, HERE / "client.c", "-o", root / "client")
     (root / "try").write_text(TRY)

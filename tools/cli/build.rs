@@ -1,4 +1,4 @@
-//! Builds the two shared libraries to go inside the command, since `cargo install` copies nothing else.
+//! Builds the shared libraries to go inside the command, since `cargo install` copies nothing else.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ fn main() {
     if env::var_os("HSA_EMBED_LIBRARIES").is_some_and(|value| value == "0") {
         return;
     }
-    for sources in ["Cargo.lock", "kfd-sys", "loader", "runtime", "tools/vgpu"] {
+    for sources in ["Cargo.lock", "kfd-sys", "loader", "runtime", "tools/redirect", "tools/vgpu"] {
         println!("cargo::rerun-if-changed=../../{sources}");
     }
 
@@ -21,6 +21,7 @@ fn main() {
     let folder = PathBuf::from(variable("OUT_DIR"));
     let status = Command::new(variable("CARGO"))
         .args(["build", "--locked", "--package=hsa-capi", "--package=hsa-vgpu-shim"])
+        .arg("--package=hsa-redirect")
         .args((profile == "release").then_some("--release"))
         .args(["--target", &target, "--target-dir"])
         .arg(&folder)
@@ -29,7 +30,7 @@ fn main() {
 
     let built = folder.join(target).join(profile);
     let mut hasher = DefaultHasher::new();
-    for library in ["libhsa_runtime64.so", "libhsa_vgpu_shim.so"] {
+    for library in ["libhsa_runtime64.so", "libhsa_vgpu_shim.so", "libhsa_redirect.so"] {
         hasher.write(&fs::read(built.join(library)).expect("cargo has built it"));
     }
     println!("cargo::rustc-cfg=embedded_libraries");

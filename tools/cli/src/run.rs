@@ -22,6 +22,9 @@ pub const EXIT_NOT_PREPARED: u8 = 125;
 const EXIT_NOT_EXECUTABLE: u8 = 126;
 const EXIT_NOT_FOUND: u8 = 127;
 
+/// Tells the library of `tools/redirect` which runtime programs get.
+const CHOSEN_RUNTIME_VARIABLE: &str = "HSA_RUN_RUNTIME";
+
 /// Runs a HIP, OpenMP, OpenCL or HSA program on this runtime, without rebuilding it.
 #[derive(clap::Args)]
 #[command(override_usage = "hsa run [--emulate[=GPUS]] [--runtime PATH] -- PROGRAM [ARG...]")]
@@ -33,7 +36,7 @@ Examples:
 
 The exit status is the program's, except:
    86  the software GPU objected to something that hardware would get wrong
-  125  the runtime or the emulated machine could not be set up
+  125  the runtime or the emulated machine could not be set up, or PROGRAM would escape them
   126  PROGRAM cannot be executed
   127  PROGRAM was not found")]
 pub struct Args {
@@ -71,8 +74,9 @@ pub fn not_started(command: &Command, error: &io::Error) -> ExitCode {
     }
 }
 
-/// HIP's RPATH beats the library path, and libomptarget opens a name that no preload answers to,
-/// so the runtime is given in both ways.
+/// The preload answers to the runtime's SONAME, whatever a client's RPATH says. The auditor turns
+/// every other request for a runtime to it. Where there is none, the library path serves those that
+/// open it by its unversioned name.
 pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>) -> Result<()> {
     let mut preload = Vec::new();
     // Building the machine checks it, before the program starts.
@@ -84,17 +88,33 @@ pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>
         Some(path) => runtime::RuntimeLibrary::open(path)?,
         None => runtime::RuntimeLibrary::open(&libraries::RUNTIME.find()?)?,
     };
-    preload.push(links::listable(runtime.path())?);
+    let runtime_path = links::listable(runtime.path())?;
+    if loader_audits_well() {
+        let auditor = links::listable(&libraries::REDIRECT.find()?)?;
+        command.env(CHOSEN_RUNTIME_VARIABLE, &runtime_path);
+        // An outer `hsa run` has named an auditor, which heeds the variable too.
+        let is_audited = [CHOSEN_RUNTIME_VARIABLE, "LD_AUDIT"].map(|it| env::var_os(it).is_some());
+        if is_audited != [true, true] {
+            prepend(command, "LD_AUDIT", std::slice::from_ref(&auditor));
+        }
+        preload.push(auditor);
+    }
+    preload.push(runtime_path);
     prepend(command, "LD_PRELOAD", &preload);
     prepend(command, "LD_LIBRARY_PATH", &[links::listable(&runtime.search_folder()?)?]);
-    // It is no error, since such a program may only start others.
-    if let Some(kind) = program::escapes_preload(command.get_program().as_ref()) {
-        say(format_args!(
-            "warning: {:?} is {kind}, so neither the runtime nor a software GPU is loaded into it",
-            command.get_program()
-        ));
+    program::check(command.get_program().as_ref())
+}
+
+/// musl has no auditors. With one, glibc before 2.34 slows every call between libraries.
+fn loader_audits_well() -> bool {
+    cfg_select! {
+        target_env = "gnu" => {
+            // SAFETY: it returns a constant C string.
+            let version = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) };
+            version.to_string_lossy().split('.').flat_map(str::parse::<u32>).ge([2, 34])
+        }
+        _ => false,
     }
-    Ok(())
 }
 
 fn prepend(command: &mut Command, variable: &str, paths: &[PathBuf]) {

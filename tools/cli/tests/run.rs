@@ -49,6 +49,8 @@ impl Installation {
         runtime(&libraries, 1, &[]);
         symlink("libhsa-runtime64.so.1", libraries.join("libhsa-runtime64.so")).unwrap();
         compile("int shim;", &libraries.join("libhsa-vgpu-shim.so"), &["-shared"]);
+        let auditor = libraries.join("libhsa-redirect.so");
+        compile("int la_version(void) { return 0; }", &auditor, &["-shared"]);
         fs::create_dir(prefix.join("bin")).unwrap();
         // A copy could still be open for writing in another test's fork when it is executed.
         fs::hard_link(env!("CARGO_BIN_EXE_hsa"), prefix.join("bin/hsa")).unwrap();
@@ -142,7 +144,9 @@ fn existing_values_are_kept_and_empty_ones_add_nothing() {
         command.args(show).env("LD_PRELOAD", preload).env("LD_LIBRARY_PATH", search);
         printed(command.output().unwrap()).replace(hsa.prefix.to_str().unwrap(), "")
     };
-    let ours = "/lib/hsa/libhsa-vgpu-shim.so:/lib/hsa/libhsa-runtime64.so.1";
+    let ours =
+        ["vgpu-shim.so", "redirect.so", "runtime64.so.1"].map(|it| format!("/lib/hsa/libhsa-{it}"));
+    let ours = ours.join(":");
     assert_eq!(variables("", ""), format!("{ours}\n/lib/hsa\ngfx906,gfx1030\n"));
     assert_eq!(
         variables("libm.so.6", "/a:/b"),

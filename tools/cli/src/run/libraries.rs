@@ -37,6 +37,7 @@ macro_rules! library {
 
 pub static RUNTIME: Library = library!(super::runtime::NAMES[0], "libhsa_runtime64.so");
 pub static SHIM: Library = library!("libhsa-vgpu-shim.so", "libhsa_vgpu_shim.so");
+pub static REDIRECT: Library = library!("libhsa-redirect.so", "libhsa_redirect.so");
 
 const REBUILD: &str = "`cargo build --workspace` with the command's profile";
 
