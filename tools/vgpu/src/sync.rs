@@ -54,7 +54,8 @@ impl<T> DerefMut for MutexGuard<'_, T> {
 }
 
 #[derive(Default)]
-pub(crate) struct RwLock<T: ?Sized>(sync::RwLock<T>);
+#[allow(missing_debug_implementations)]
+pub struct RwLock<T: ?Sized>(sync::RwLock<T>);
 
 impl<T> RwLock<T> {
     pub fn new(value: T) -> Self {

@@ -75,6 +75,11 @@ pub unsafe trait Bus {
     /// The queue's doorbell id, for `MSG_GET_DOORBELL`.
     fn doorbell_id(&mut self) -> u32;
 
+    /// Whether a group is run again after a fault (XNACK). An instruction that faults then has no effect.
+    fn replays_faults(&self) -> bool {
+        false
+    }
+
     /// Whether `s_trap` does anything (X3).
     fn enables_traps(&self) -> bool {
         true

@@ -56,6 +56,7 @@ impl Workgroup {
         let Some((launch, placement)) = &self.group else { return Status::Finished };
         let waves = &mut self.waves[..self.wave_count];
         let mut translations = Default::default();
+        let replays_faults = bus.replays_faults();
         let limit = self.instructions + u64::from(budget.max(1));
         // The waves that slept since any did something else.
         let mut asleep = 0u32;
@@ -83,6 +84,7 @@ impl Workgroup {
                 launch,
                 group: placement.id,
                 bus,
+                replays_faults,
                 translations: &mut translations,
                 lds: &mut self.lds,
                 barrier: &mut self.barrier,

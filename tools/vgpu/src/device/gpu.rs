@@ -4,11 +4,10 @@ use std::sync::RwLockReadGuard;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hsa_vgpu_shader::TrapHandler;
-use nix::time::ClockId;
 
+use super::clock::Clock;
 use super::memory::{AddressSpace, InstructionCache};
 use super::seam::PageTable;
-use crate::host;
 use crate::machine::card::Card;
 use crate::machine::chip::Chip;
 use crate::report::Stop;
@@ -16,18 +15,18 @@ use crate::sync::{Mutex, RwLock};
 
 /// A driver holds it with the type of its own page table, which it must change. The engines hold the
 /// same value with that type erased.
-pub(crate) struct Gpu<T: ?Sized = dyn PageTable> {
+pub struct Gpu<T: ?Sized = dyn PageTable> {
     pub index: usize,
     pub id: u32,
     pub chip: Chip,
     pub card: Card,
     pub code: InstructionCache,
-    pub trap_handler: Mutex<Option<TrapHandler>>,
+    pub(super) trap_handler: Mutex<Option<TrapHandler>>,
     /// Where a legacy chip counts scratch from (S6).
     pub scratch_base: AtomicU64,
     /// After a fault or a reset, nothing more of this process runs here.
     stopped: AtomicBool,
-    powered_on: u64,
+    pub clock: Clock,
     /// Waves hold it shared for a turn, so taking it exclusively waits for them.
     pub space: RwLock<AddressSpace<T>>,
 }
@@ -43,7 +42,7 @@ impl<T> Gpu<T> {
             trap_handler: Mutex::default(),
             scratch_base: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
-            powered_on: host::nanoseconds(ClockId::CLOCK_MONOTONIC_RAW),
+            clock: Clock::start(index),
             space: RwLock::new(AddressSpace::new(index, page_table)),
         }
     }
@@ -62,14 +61,8 @@ impl<T: PageTable + ?Sized> Gpu<T> {
         self.stopped.load(Ordering::Acquire)
     }
 
-    /// The ticks of a clock with this rate, which has its own origin (C2).
-    pub fn ticks(&self, khz: u32) -> u64 {
-        let elapsed = host::nanoseconds(ClockId::CLOCK_MONOTONIC_RAW) - self.powered_on;
-        ((self.index as u64 + 1) << 40) + (u128::from(elapsed) * u128::from(khz) / 1_000_000) as u64
-    }
-
     pub fn timestamp(&self) -> u64 {
-        self.ticks(self.chip.counter_khz)
+        self.clock.ticks(self.chip.counter_khz)
     }
 
     /// Returns once every turn that had begun has ended.
@@ -88,6 +81,11 @@ impl<T: PageTable + ?Sized> Gpu<T> {
                 l2.acquire();
             }
         }
+    }
+
+    /// It serves the dispatches that start from now on.
+    pub fn set_trap_handler(&self, handler: Option<TrapHandler>) {
+        *self.trap_handler.lock() = handler;
     }
 
     /// Stops the GPU, and says whether it was running.

@@ -4,23 +4,43 @@ use std::sync::Arc;
 
 use super::gpu::Gpu;
 use super::seam::{Interrupt, InterruptHandler};
-use crate::machine::Options;
+use crate::machine::{Machine, Options};
 use crate::report::{AtomicCounters, Log, Objection, Stop, count, log};
 use crate::sync::Mutex;
 
-pub(crate) type ObjectionHandler = Box<dyn Fn(&Objection) + Send + Sync>;
+pub type ObjectionHandler = Box<dyn Fn(&Objection) + Send + Sync>;
 
-pub(crate) struct Hardware {
+pub struct Hardware {
     pub gpus: Vec<Arc<Gpu>>,
     pub interrupts: Arc<dyn InterruptHandler>,
-    pub options: Options,
+    pub(crate) options: Options,
     pub counters: Arc<AtomicCounters>,
-    pub log: Arc<Log>,
-    pub objections: Mutex<Vec<Objection>>,
+    pub(crate) log: Arc<Log>,
+    pub(crate) objections: Mutex<Vec<Objection>>,
     pub on_objection: ObjectionHandler,
 }
 
 impl Hardware {
+    /// With the options and the log of `machine`, for a driver that writes no log of its own.
+    pub fn new(
+        machine: &Machine,
+        gpus: Vec<Arc<Gpu>>,
+        interrupts: Arc<dyn InterruptHandler>,
+        counters: Arc<AtomicCounters>,
+        on_objection: ObjectionHandler,
+    ) -> Self {
+        let (options, log) = (machine.options.clone(), Arc::new(Log::new(machine)));
+        Self {
+            gpus,
+            interrupts,
+            options,
+            counters,
+            log,
+            objections: Mutex::default(),
+            on_objection,
+        }
+    }
+
     /// Stops a GPU and tells the driver why. Only the first reason counts, since the rest follow from it.
     ///
     /// The caller must not hold the GPU's address space.

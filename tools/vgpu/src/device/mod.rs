@@ -16,21 +16,31 @@
 //! the packets and run the kernels. Every address that they touch goes through the page table, and
 //! whatever the program must hear of goes to the interrupt handler.
 //!
-//! `crate::kernel`, the imitation of Linux's driver, is such a driver. Nothing in this folder may
-//! name it, and a driver can name only what is exported below.
+//! There are two such drivers. `crate::kernel` imitates Linux's. The crate `hsa-vgpu-card` is a PCI
+//! card that Linux's real one programs. Nothing in this folder may name either, and they can name
+//! only what is exported below.
 
+#![allow(missing_debug_implementations)]
+
+mod clock;
 mod engine;
 mod gpu;
 mod hardware;
 mod memory;
 mod seam;
 
-pub(crate) use engine::Engines;
-pub(crate) use gpu::Gpu;
-pub(crate) use hardware::{Hardware, ObjectionHandler};
-pub(crate) use memory::AddressSpace;
+pub use clock::Clock;
+pub use engine::Engines;
+pub use gpu::Gpu;
+pub use hardware::{Hardware, ObjectionHandler};
+pub use hsa_vgpu_shader::TrapHandler;
+pub use memory::AddressSpace;
 #[cfg(test)]
 pub(crate) use memory::Route;
-pub(crate) use seam::{
+pub use seam::{
     Doorbell, Interrupt, InterruptHandler, Memory, PageTable, QueueKind, QueueSetup, Translation,
 };
+
+pub use crate::machine::card::Card;
+pub use crate::machine::chip::{Chip, Xnack};
+pub use crate::report::{AtomicCounters, Fault, FaultCause, Stop};

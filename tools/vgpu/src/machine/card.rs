@@ -15,7 +15,7 @@ const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), (
 const FIRST_HIVE: u64 = 0x41ee_0000_0000_0000;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Card {
+pub struct Card {
     pub chip: Chip,
     /// The `gpu_id`. Real ones are 16-bit hashes, unrelated to any index.
     pub id: u32,
@@ -120,7 +120,7 @@ impl Card {
     }
 
     /// The end of its addresses (V1). A legacy chip's page tables cover thrice the RAM, within bounds.
-    pub fn address_limit(&self, options: &Options) -> u64 {
+    pub(crate) fn address_limit(&self, options: &Options) -> u64 {
         if !self.chip.is_legacy() {
             return crate::host::ADDRESS_LIMIT;
         }

@@ -2,7 +2,7 @@
 
 /// The sizes of a chip's caches in KiB. A level that it lacks has 0.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Caches {
+pub struct Caches {
     /// Each compute unit's vector cache.
     pub vector: u32,
     /// The compute units that share an instruction cache and a scalar cache.
@@ -16,7 +16,7 @@ pub(crate) struct Caches {
 
 /// Who decides whether faulting accesses are retried (P5).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Xnack {
+pub enum Xnack {
     Absent,
     /// The kernel's `noretry` parameter.
     Boot,
@@ -25,7 +25,7 @@ pub(crate) enum Xnack {
 
 /// What the kernel does with `s_trap` and with waves' reports (X3, X5).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Traps {
+pub enum Traps {
     /// The handler runs, and the kernel passes on no exception.
     Unreported,
     Reported,
@@ -35,7 +35,7 @@ pub(crate) enum Traps {
 
 /// The copy engines.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Sdma {
+pub struct Sdma {
     pub firmware: u32,
     pub engines: u32,
     /// Further engines, which serve the links of a hive.
@@ -55,7 +55,7 @@ pub(crate) struct Sdma {
 
 /// How a queue describes its scratch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ScratchFormat {
+pub struct ScratchFormat {
     /// The unit and width of `WAVESIZE` (S3, S4).
     pub unit: u32,
     pub size_bits: u32,
@@ -66,7 +66,7 @@ pub(crate) struct ScratchFormat {
 
 /// One model of card, or one partition of it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Chip {
+pub struct Chip {
     /// LLVM's name, by which the interpreter knows it too.
     pub name: &'static str,
     pub codename: &'static str,
@@ -122,7 +122,7 @@ pub(crate) struct Chip {
 
 /// The sizes of one XCC's part of a queue's context-save area (Q7 to Q9).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SaveArea {
+pub struct SaveArea {
     pub control_stack: u32,
     /// Includes the control stack.
     pub context: u32,
@@ -131,7 +131,7 @@ pub(crate) struct SaveArea {
 
 impl Chip {
     /// The major version, such as 11.
-    pub(super) fn generation(&self) -> u32 {
+    pub fn generation(&self) -> u32 {
         self.version / 1_00_00
     }
 

@@ -1,7 +1,9 @@
 //! The description of an emulated machine.
 
 mod capture;
+#[doc(hidden)]
 pub(crate) mod card;
+#[doc(hidden)]
 pub(crate) mod chip;
 mod chips;
 mod error;
@@ -315,7 +317,8 @@ impl Machine {
     }
 
     /// The GPUs, as the options make them.
-    pub(crate) fn cards(&self) -> Vec<Card> {
+    #[doc(hidden)]
+    pub fn cards(&self) -> Vec<Card> {
         let mut cards = self.cards.clone();
         for card in &mut cards {
             if self.captured_nodes.is_none() {

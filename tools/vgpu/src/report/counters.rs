@@ -13,11 +13,13 @@ macro_rules! counters {
         }
 
         /// The counters as they run.
-        #[derive(Default)]
-        pub(crate) struct AtomicCounters {
+        #[derive(Debug, Default)]
+        #[doc(hidden)]
+        pub struct AtomicCounters {
             $(pub $name: AtomicU64,)*
         }
 
+        #[doc(hidden)]
         impl AtomicCounters {
             pub fn snapshot(&self) -> Counters {
                 Counters { $($name: self.$name.load(Relaxed),)* }

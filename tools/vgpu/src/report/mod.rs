@@ -3,10 +3,12 @@
 mod counters;
 mod log;
 mod objection;
+#[doc(hidden)]
 pub(crate) mod stop;
 
-pub use counters::Counters;
-pub(crate) use counters::{AtomicCounters, count, uncount};
+pub use counters::{AtomicCounters, Counters};
+pub(crate) use counters::{count, uncount};
 pub(crate) use log::{Log, log, outcome};
 pub use objection::Objection;
-pub(crate) use stop::{Fault, FaultCause, Stop, objection, require};
+pub use stop::{Fault, FaultCause, Stop};
+pub(crate) use stop::{objection, require};

@@ -1,21 +1,21 @@
 //! Reasons for a GPU to stop.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FaultCause {
+pub enum FaultCause {
     NotPresent,
     ReadOnly,
     NoExecute,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
+pub struct Fault {
     pub address: u64,
     pub cause: FaultCause,
 }
 
 /// Why an engine cannot go on.
 #[derive(Debug)]
-pub(crate) enum Stop {
+pub enum Stop {
     Fault(Fault),
     Objection {
         rule: Option<&'static str>,

@@ -40,7 +40,7 @@ impl Request {
     }
 
     /// The address of byte `index` of an access that starts at `first`.
-    fn byte(&self, first: u64, index: usize) -> u64 {
+    pub(super) fn byte(&self, first: u64, index: usize) -> u64 {
         let offset = first % 4 + index as u64;
         (first & !3).wrapping_add(offset / 4 * self.stride + offset % 4)
     }
@@ -287,7 +287,7 @@ impl Executor<'_> {
     }
 
     #[inline(always)]
-    fn translate(&mut self, address: u64, access: Access) -> Step<Span> {
+    pub(super) fn translate(&mut self, address: u64, access: Access) -> Step<Span> {
         if let Some(span) = self.translations.get(address, access) {
             return Ok(span);
         }

@@ -24,10 +24,37 @@ impl Executor<'_> {
         if let Action::Exchange(exchange) = memory.action {
             return self.exchange(memory, exchange);
         }
+        if self.replays_faults {
+            self.translate_every_lane(memory)?;
+        }
         for index in 0..self.wave.halves {
             let half = Half { index, lanes: half_of(self.wave.exec(), index) };
             if half.lanes != 0 && !self.plain_transfer(memory, half)? {
                 self.with_data(|executor, data| executor.any_access(memory, half, data))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Meets the instruction's faults before any lane has changed memory or its own address.
+    #[cold]
+    fn translate_every_lane(&mut self, memory: &Memory) -> Step {
+        let (bytes, access) = match memory.action {
+            Action::Load { bytes, .. } => (bytes, Access::Read),
+            Action::Store { bytes, .. } => (bytes, Access::Write),
+            Action::Atomic(atomic) => (atomic.bytes, Access::Atomic),
+            Action::Formatted { store: true, .. } => (1, Access::Write),
+            _ => (1, Access::Read),
+        };
+        for index in 0..self.wave.halves {
+            let half = Half { index, lanes: half_of(self.wave.exec(), index) };
+            let requests = self.requests(memory, memory.offset, bytes, half).into_iter().flatten();
+            for request in requests.filter(|request| request.space == Space::Global) {
+                for lane in set_bits(request.lanes) {
+                    let first = self.workspace.places[lane];
+                    self.translate(first, access)?;
+                    self.translate(request.byte(first, usize::from(bytes) - 1), access)?;
+                }
             }
         }
         Ok(())

@@ -46,6 +46,7 @@ pub(crate) struct Executor<'a> {
     pub launch: &'a Launch,
     pub group: [u32; 3],
     pub bus: &'a mut dyn Bus,
+    pub replays_faults: bool,
     pub translations: &'a mut Translations,
     pub lds: &'a mut [u64],
     pub barrier: &'a mut Barrier,

@@ -103,13 +103,14 @@ impl AqlEngine {
         let mut page = [[0u8; PACKET_SIZE]; 16];
         for first in (0..slots(context)).step_by(page.len()) {
             context.space()?.read_into(slot(context, first), page.as_flattened_mut())?;
-            let valid = page.iter().position(|packet| u16::from(packet[0]) != packet_type::INVALID);
-            if let Some(place) = valid {
-                let index = first + place as u64;
-                return Err(objection!(
+            // Read after the slots, so that it covers every packet seen in them.
+            let written = queue.read(context, |fields| fields.write_dispatch_id.load(SeqCst))?;
+            for (index, packet) in (first..).zip(&page) {
+                require!(
                     "A2",
+                    index < written || u16::from(packet[0]) == packet_type::INVALID,
                     "slot {index} of the new queue is not marked INVALID"
-                ));
+                );
             }
         }
         Ok(queue)

@@ -38,6 +38,10 @@ unsafe impl Bus for WaveBus<'_> {
         self.interrupts.push(WaveMessage { data: m0 & 0xff_ffff, is_privileged });
     }
 
+    fn replays_faults(&self) -> bool {
+        self.space.page_table.serves_faults_later()
+    }
+
     fn enables_traps(&self) -> bool {
         self.gpu.chip.traps != Traps::Disabled || self.is_debugged
     }
@@ -52,7 +56,7 @@ unsafe impl Bus for WaveBus<'_> {
 
     fn clock(&mut self, clock: Clock) -> u64 {
         match clock {
-            Clock::Shader => self.gpu.ticks(self.gpu.chip.clock_mhz * 1000),
+            Clock::Shader => self.gpu.clock.ticks(self.gpu.chip.clock_mhz * 1000),
             Clock::RealTime => self.gpu.timestamp(),
         }
     }

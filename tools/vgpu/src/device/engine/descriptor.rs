@@ -37,6 +37,7 @@ pub(super) fn find(context: &Context<'_>) -> Result<u64, Stop> {
         let narrow = |field: &AtomicU32| u64::from(field.load(Relaxed));
         let is_64_bit =
             narrow(&fields.queue_properties) & u64::from(QueueProperties::IS_PTR64.bits());
+        let written = fields.write_dispatch_id.load(Relaxed);
         [
             (
                 "read_dispatch_id_field_base_byte_offset",
@@ -44,7 +45,7 @@ pub(super) fn find(context: &Context<'_>) -> Result<u64, Stop> {
                 read_offset,
             ),
             ("read_dispatch_id", fields.read_dispatch_id.load(Relaxed), 0),
-            ("write_dispatch_id", fields.write_dispatch_id.load(Relaxed), 0),
+            ("write_dispatch_id", written, if setup.may_be_in_use { written } else { 0 }),
             (
                 "group_segment_aperture_base_hi",
                 narrow(&fields.group_segment_aperture_base_hi),

@@ -22,4 +22,4 @@ mod threads;
 mod transfer;
 mod turn;
 
-pub(crate) use run::Engines;
+pub use run::Engines;

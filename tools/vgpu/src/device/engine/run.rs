@@ -31,7 +31,7 @@ const BACK_OFF: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
 /// Its methods are what a driver can do with queues. Those that name a queue which was refused do nothing.
-pub(crate) struct Engines {
+pub struct Engines {
     hardware: Arc<Hardware>,
     /// Locked before any GPU's address space.
     queues: Mutex<Vec<Queue>>,

@@ -11,7 +11,7 @@ use super::transfer::Transfer;
 use crate::device::gpu::Gpu;
 use crate::device::memory::Route;
 use crate::device::seam::{Doorbell, Interrupt, Memory};
-use crate::report::{Stop, count, log, objection, require};
+use crate::report::{Fault, Stop, count, log, objection, require};
 
 /// The most that one step does, so that other queues get their turn.
 const BYTES_PER_STEP: u64 = 2 << 20;
@@ -83,7 +83,11 @@ impl SdmaEngine {
         let space = context.space()?;
         space.store(context.setup.read_pointer, 0u64)?;
         let written: u64 = space.load(context.setup.write_pointer)?;
-        require!("B1", written == 0, "the new SDMA queue's write pointer is {written}, not 0");
+        require!(
+            "B1",
+            written == 0 || context.setup.may_be_in_use,
+            "the new SDMA queue's write pointer is {written}, not 0"
+        );
         Ok(Self::default())
     }
 
@@ -243,9 +247,15 @@ impl SdmaEngine {
         }
         self.has_unreleased_writes = uses_l2;
         let route = if uses_l2 { Route::ThroughL2 } else { Route::AroundL2 };
-        if transfer.advance(&space, route, BYTES_PER_STEP)? {
+        let advanced = transfer.advance(&space, route, BYTES_PER_STEP);
+        if advanced == Ok(true) {
             count(&context.hardware.counters.sdma_bytes, transfer.bytes());
             return Ok(true);
+        }
+        if let Err(fault @ Fault { address, .. }) = advanced
+            && !space.page_table.will_be_served(address, transfer.writes(address))
+        {
+            return Err(fault.into());
         }
         self.transfer = Some(transfer);
         Ok(false)

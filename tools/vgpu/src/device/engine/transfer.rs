@@ -129,6 +129,12 @@ impl Transfer {
         }
     }
 
+    /// Whether `address` lies between the first byte that is written and the last.
+    pub fn writes(&self, address: u64) -> bool {
+        let last = self.target.address(self.extent.map(|size| size - 1));
+        (self.target.start..=last).contains(&address)
+    }
+
     pub fn bytes(&self) -> u64 {
         self.extent.iter().product()
     }

@@ -105,6 +105,14 @@ fn run(
             log!(hardware, "wave-registers pc: {:x}, {:x?}", halt.pc, workgroup.halted_registers());
             Ok((Outcome::Stuck, Some(halt)))
         }
+        Status::Faulted(fault)
+            if space.page_table.will_be_served(
+                fault.address,
+                matches!(fault.access, Access::Write | Access::Atomic),
+            ) =>
+        {
+            Ok((Outcome::Polled, None))
+        }
         Status::Faulted(fault) => {
             log!(hardware, "wave-fault gpu={} {fault:x?}", gpu.index);
             Err(explain(&space, fault.address, fault.access).into())

@@ -20,13 +20,13 @@ const PROBE: u64 = 64 << 10;
 
 /// How an engine reaches memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
+pub enum Route {
     ThroughL2,
     /// It misses stores that waves have not released.
     AroundL2,
 }
 
-pub(crate) struct AddressSpace<Table: ?Sized = dyn PageTable> {
+pub struct AddressSpace<Table: ?Sized = dyn PageTable> {
     gpu: usize,
     pub l2: L2,
     pub page_table: Table,
@@ -229,7 +229,7 @@ impl<Table: PageTable + ?Sized> AddressSpace<Table> {
 /// # Safety
 ///
 /// It consists of atomic integers.
-pub(crate) unsafe trait Shared {}
+pub unsafe trait Shared {}
 
 // SAFETY: kfd-sys makes every field of a signal atomic.
 unsafe impl Shared for kfd_sys::amd::Signal {}
@@ -237,7 +237,7 @@ unsafe impl Shared for kfd_sys::amd::Signal {}
 unsafe impl Shared for kfd_sys::amd::Queue {}
 
 /// An integer that is loaded and stored in one piece.
-pub(crate) trait Word {
+pub trait Word {
     type Atomic: Shared;
     fn load(word: &Self::Atomic) -> Self;
     fn store(self, word: &Self::Atomic);

@@ -16,7 +16,7 @@ const CHECKED_LINES: usize = 64;
 type Line = [u32; LINE as usize / 4];
 
 #[derive(Default)]
-pub(crate) struct InstructionCache {
+pub struct InstructionCache {
     lines: Mutex<BTreeMap<u64, Line>>,
     epoch: AtomicU64,
 }

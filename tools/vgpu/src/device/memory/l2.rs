@@ -97,7 +97,7 @@ struct Contents {
 }
 
 #[derive(Default)]
-pub(crate) struct L2(Mutex<Contents>);
+pub struct L2(Mutex<Contents>);
 
 impl L2 {
     /// A wave's view of the host address `address`, which lies in `buffer`: the part of the buffer that

@@ -4,5 +4,5 @@ mod address_space;
 mod instruction_cache;
 mod l2;
 
-pub(crate) use address_space::{AddressSpace, Route};
-pub(crate) use instruction_cache::InstructionCache;
+pub use address_space::{AddressSpace, Route};
+pub use instruction_cache::InstructionCache;

@@ -13,7 +13,7 @@ const DOORBELLS: u64 = 1024;
 /// The memory of all of a process's doorbells on one GPU.
 type Slice = Arc<dyn AsRef<[AtomicU64]> + Send + Sync>;
 
-pub(crate) struct Doorbell {
+pub struct Doorbell {
     slice: Slice,
     id: u32,
     /// Whether it has 32 bits (D3).
@@ -27,9 +27,14 @@ impl Doorbell {
     }
 
     pub fn new(chip: &Chip, slice: Slice, id: u32) -> Self {
-        let doorbell = Self { slice, id, is_narrow: chip.is_legacy() };
+        let doorbell = Self::already_rung(chip, slice, id);
         doorbell.take();
         doorbell
+    }
+
+    /// One whose word holds a ring that its queue has yet to answer.
+    pub fn already_rung(chip: &Chip, slice: Slice, id: u32) -> Self {
+        Self { slice, id, is_narrow: chip.is_legacy() }
     }
 
     pub fn id(&self) -> u32 {

@@ -3,7 +3,7 @@
 use crate::report::{Fault, Stop};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Interrupt {
+pub enum Interrupt {
     /// The command processor has changed a signal, and written its event's mailbox (E5).
     EndOfPipe { event: u32 },
     /// An SDMA engine has met a trap packet.
@@ -23,7 +23,7 @@ pub(crate) enum Interrupt {
 /// A real card only posts. The other methods are questions, by which the device checks that a
 /// program would hear of its interrupts. Each says what a driver that cannot know should answer, which
 /// weakens that check. They may be asked with an address space locked, so they must lock none.
-pub(crate) trait InterruptHandler: Send + Sync {
+pub trait InterruptHandler: Send + Sync {
     /// No address space is locked. An error stops the GPU: the interrupt cannot reach the program.
     fn post(&self, gpu: usize, interrupt: Interrupt) -> Result<(), Stop>;
 

@@ -5,7 +5,7 @@ mod interrupts;
 mod queues;
 mod translation;
 
-pub(crate) use doorbell::Doorbell;
-pub(crate) use interrupts::{Interrupt, InterruptHandler};
-pub(crate) use queues::{QueueKind, QueueSetup};
-pub(crate) use translation::{Memory, PageTable, Translation};
+pub use doorbell::Doorbell;
+pub use interrupts::{Interrupt, InterruptHandler};
+pub use queues::{QueueKind, QueueSetup};
+pub use translation::{Memory, PageTable, Translation};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// What kind of memory an address leads to.
 #[derive(Clone, Copy)]
-pub(crate) enum Memory {
+pub enum Memory {
     /// The VRAM of the GPU with the index `owner`. The CPU's stores to it need an HDP flush (B10),
     /// which is checked only if the driver knows that the CPU can make any.
     Vram { owner: usize, is_cpu_writable: bool },
@@ -16,7 +16,7 @@ pub(crate) enum Memory {
 
 /// GPU addresses that lead to contiguous memory, and have the same rights.
 #[derive(Clone)]
-pub(crate) struct Translation {
+pub struct Translation {
     pub range: Range<u64>,
     /// Where the emulator finds the first byte of `range`.
     pub host_start: u64,
@@ -50,10 +50,20 @@ impl Translation {
 /// A translation is whole pages, and contains the address that was asked for. Unless it leads to
 /// [`Memory::Process`], its host memory stays readable and writable while the table is borrowed.
 /// VRAM stays so until the driver has called `AddressSpace::evict` on it, or drops the table.
-pub(crate) unsafe trait PageTable: Send + Sync {
+pub unsafe trait PageTable: Send + Sync {
     /// What is mapped at `address`.
     fn find(&self, address: u64) -> Option<Translation>;
 
     /// What the driver would map if the GPU retried an access that found nothing (XNACK, M18).
     fn retry(&self, address: u64) -> Option<Translation>;
+
+    /// Whether the driver serves faults in its own time, so that accesses must be repeatable.
+    fn serves_faults_later(&self) -> bool {
+        false
+    }
+
+    /// Tells such a driver that an access has faulted, and says whether to repeat it later.
+    fn will_be_served(&self, _address: u64, _write: bool) -> bool {
+        false
+    }
 }

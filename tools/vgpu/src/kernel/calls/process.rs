@@ -111,7 +111,7 @@ pub(super) fn set_trap_handler(
         is_debugged: system.options().debugger,
         is_direct: system.options().no_cwsr,
     };
-    *gpu.trap_handler.lock() = (args.tba_addr != 0).then_some(handler);
+    gpu.set_trap_handler((args.tba_addr != 0).then_some(handler));
     Ok(())
 }
 

@@ -126,6 +126,7 @@ pub(super) fn create(
         ring: record.ring.clone(),
         read_pointer: args.read_pointer_address,
         write_pointer: args.write_pointer_address,
+        may_be_in_use: false,
     };
     let checked = coherence::check_policy_is_set(system, process, gpu, is_compute)
         .and_then(|()| queue_buffers::hardware_check(system, gpu, args, is_compute));

@@ -108,16 +108,16 @@ unsafe impl PageTable for RangeTable {
 }
 
 impl Space {
-    pub fn entries(&self) -> &RangeMap<Entry> {
+    pub(crate) fn entries(&self) -> &RangeMap<Entry> {
         &self.page_table.entries
     }
 
-    pub fn map(&mut self, range: Range<u64>, entry: Entry) {
+    pub(crate) fn map(&mut self, range: Range<u64>, entry: Entry) {
         self.unmap(&range);
         self.page_table.entries.insert(range, entry);
     }
 
-    pub fn unmap(&mut self, range: &Range<u64>) {
+    pub(crate) fn unmap(&mut self, range: &Range<u64>) {
         for (part, entry) in self.page_table.entries.remove(range) {
             self.evict(&(entry.host(part.start)..entry.host(part.end)));
         }
