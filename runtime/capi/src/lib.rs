@@ -29,6 +29,7 @@ mod prefetches;
 mod published;
 mod queue;
 mod signal;
+mod single_isa_clients;
 mod status;
 mod tools;
 mod trace;

@@ -6,6 +6,7 @@ use hsa_loader::TargetId;
 
 use super::prelude::*;
 use crate::attributes::{agent, isa};
+use crate::single_isa_clients;
 
 exports!(
     fn hsa_iterate_agents(hsa: &Library, visit: Visit, data: Address) -> Outcome {
@@ -83,15 +84,16 @@ exports!(
         Err(Status::INVALID_ARGUMENT.into())
     }
 
-    // The generic target is not listed, although its code loads: ROCclr up to 6.3 refuses an
-    // agent with several instruction sets.
     fn hsa_agent_iterate_isas(
         hsa: &Library,
         agent: Handle,
         visit: Visit,
         data: Address,
     ) -> Outcome {
-        visit_all(hsa.agents.get(agent)?.target().map(isa::handle), visit, data)
+        let own = hsa.agents.get(agent)?.target();
+        let generic = own.and_then(TargetId::generic);
+        let generic = generic.filter(|_| !single_isa_clients::is_one_loaded());
+        visit_all(own.into_iter().chain(generic).map(isa::handle), visit, data)
     }
 
     fn hsa_isa_from_name(_hsa: &Library, name: Text, isa: Option<Out<Handle>>) -> Outcome {

@@ -41,15 +41,21 @@ impl SharedLibrary {
 
     /// The loaded libraries that define a symbol themselves, each with its name and the address.
     pub fn defining(symbol: &CStr) -> Vec<(CString, Self, NonNull<c_void>)> {
-        let mut search = Search { hash: gnu_hash(symbol), names: Vec::new() };
-        // SAFETY: the callback takes its data for a `Search`.
-        unsafe { libc::dl_iterate_phdr(Some(consider), (&raw mut search).cast()) };
+        // Asking the loader about every library would slow each start, and would take a lock that
+        // another thread's `dlopen` may hold. So it is asked only about the likely ones.
+        let mut names = Vec::new();
+        any_loaded(|library| {
+            if !library.path().is_empty() && library.may_define(symbol) {
+                names.push(library.path().to_owned());
+            }
+            false
+        });
         let confirm = |name: CString| {
             let library = Self::open_with(&name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
             let address = library.symbol(symbol)?;
             (owner(address)? == name).then_some((name, library, address))
         };
-        search.names.into_iter().filter_map(confirm).collect()
+        names.into_iter().filter_map(confirm).collect()
     }
 }
 
@@ -62,45 +68,79 @@ fn owner(address: NonNull<c_void>) -> Option<CString> {
     }
 }
 
-/// Asking the loader about every library would slow each start, and would take a lock that another
-/// thread's `dlopen` may hold. So it is asked only about those whose hash table has the name.
-struct Search {
-    hash: u32,
-    names: Vec<CString>,
+/// Whether `test` holds for the program or a library. It must not call the dynamic loader.
+pub fn any_loaded<F: FnMut(&Loaded) -> bool>(mut test: F) -> bool {
+    unsafe extern "C" fn visit<F: FnMut(&Loaded) -> bool>(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        test: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes an object that stays mapped during this call, and passes on
+        // the closure that it was given.
+        unsafe { (*test.cast::<F>())(&Loaded(&*info)).into() }
+    }
+    // SAFETY: the callback takes its data for the closure, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit::<F>), (&raw mut test).cast()) != 0 }
+}
+
+/// The program or a library, while the loader keeps it mapped.
+pub struct Loaded<'a>(&'a libc::dl_phdr_info);
+
+impl Loaded<'_> {
+    fn path(&self) -> &CStr {
+        // SAFETY: the loader gives every object a name, which may be empty.
+        unsafe { CStr::from_ptr(self.0.dlpi_name) }
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// False only if it does not define the symbol.
+    pub fn may_define(&self, symbol: &CStr) -> bool {
+        // SAFETY: the table is that of a mapped object.
+        self.hash_table().is_none_or(|table| unsafe { has_hash(table, gnu_hash(symbol)) })
+    }
+
+    /// Whether its constants include these bytes. Linkers put constants in the segment that has the
+    /// unwinding tables, so the others, which may be huge, are not read.
+    pub fn has_constant(&self, bytes: &[u8]) -> bool {
+        let Some(tables) = self.segments(libc::PT_GNU_EH_FRAME).next() else { return false };
+        let holds_tables =
+            |it: &&libc::Elf64_Phdr| tables.p_vaddr.wrapping_sub(it.p_vaddr) < it.p_filesz;
+        self.segments(libc::PT_LOAD).find(holds_tables).is_some_and(|segment| {
+            let (start, size) = (self.address_of(segment) as *const c_void, segment.p_filesz);
+            // SAFETY: the segment is mapped, and readable since the unwinder reads it.
+            !unsafe { libc::memmem(start, size as usize, bytes.as_ptr().cast(), bytes.len()) }
+                .is_null()
+        })
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = &libc::Elf64_Phdr> {
+        // SAFETY: the loader's own program headers.
+        let all = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
+        all.iter().filter(move |it| it.p_type == kind)
+    }
+
+    fn address_of(&self, segment: &libc::Elf64_Phdr) -> u64 {
+        self.0.dlpi_addr.wrapping_add(segment.p_vaddr)
+    }
+
+    /// Its `DT_GNU_HASH` table, if it has one.
+    fn hash_table(&self) -> Option<*const u32> {
+        const DT_GNU_HASH: u64 = 0x6fff_fef5;
+        let entries = self.address_of(self.segments(libc::PT_DYNAMIC).next()?) as *const [u64; 2];
+        // SAFETY: the entries end with a zero tag.
+        let entries = (0..).map(|index| unsafe { entries.add(index).read() });
+        let [_, address] = entries.take_while(|it| it[0] != 0).find(|it| it[0] == DT_GNU_HASH)?;
+        // The loader has relocated the entry, unless it is read-only.
+        let base = self.0.dlpi_addr;
+        Some((if address < base { address + base } else { address }) as *const u32)
+    }
 }
 
 fn gnu_hash(name: &CStr) -> u32 {
     name.to_bytes().iter().fold(5381, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
-}
-
-unsafe extern "C" fn consider(
-    info: *mut libc::dl_phdr_info,
-    _: usize,
-    search: *mut c_void,
-) -> c_int {
-    // SAFETY: the loader describes a library that stays mapped during this call.
-    unsafe {
-        let (info, search) = (&*info, &mut *search.cast::<Search>());
-        let name = CStr::from_ptr(info.dlpi_name);
-        if !name.is_empty() && hash_table(info).is_none_or(|it| has_hash(it, search.hash)) {
-            search.names.push(name.into());
-        }
-    }
-    0
-}
-
-/// A library's `DT_GNU_HASH` table, if it has one.
-unsafe fn hash_table(info: &libc::dl_phdr_info) -> Option<*const u32> {
-    const DT_GNU_HASH: u64 = 0x6fff_fef5;
-    // SAFETY: the loader's own program headers.
-    let segments = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-    let dynamic = segments.iter().find(|it| it.p_type == libc::PT_DYNAMIC)?;
-    let entries = info.dlpi_addr.wrapping_add(dynamic.p_vaddr) as *const [u64; 2];
-    // SAFETY: the entries end with a zero tag.
-    let entries = (0..).map(|index| unsafe { entries.add(index).read() });
-    let [_, address] = entries.take_while(|it| it[0] != 0).find(|it| it[0] == DT_GNU_HASH)?;
-    // The loader has relocated the entry, unless it is read-only.
-    Some((if address < info.dlpi_addr { address + info.dlpi_addr } else { address }) as *const u32)
 }
 
 unsafe fn has_hash(table: *const u32, hash: u32) -> bool {
@@ -133,5 +173,13 @@ mod tests {
         let names: Vec<_> = found.iter().map(|it| it.0.to_str().unwrap()).collect();
         assert!(matches!(names[..], [name] if name.ends_with("/libc.so.6")), "{names:?}");
         assert!(SharedLibrary::defining(c"nobody_has_this").is_empty());
+    }
+
+    #[test]
+    fn a_constant_is_found_in_its_own_library() {
+        let libc_has =
+            |text| any_loaded(|it| it.file_name() == b"libc.so.6" && it.has_constant(text));
+        assert!(libc_has(b"No such file or directory"));
+        assert!(!libc_has(b"only this test has these words"));
     }
 }

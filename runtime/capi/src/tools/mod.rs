@@ -3,7 +3,7 @@
 //! Without one, a call pays for a single load, in [`are_present`].
 
 mod calls;
-mod libraries;
+pub mod libraries;
 mod loading;
 mod table;
 

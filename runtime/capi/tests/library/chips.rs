@@ -92,17 +92,20 @@ fn each_family_lists_its_own_isa_and_pools() {
     const FINE: u64 = 2;
     const COARSE: u64 = 4;
     const EXTENDED: u64 = 8;
-    let expected: [(&str, &[u64]); 5] = [
-        ("gfx803", &[COARSE, EXTENDED, 0]),
-        ("gfx90a:sramecc+:xnack-", &[COARSE, EXTENDED, 0]),
-        ("gfx950:sramecc+:xnack-", &[COARSE, EXTENDED, FINE, 0]),
-        ("gfx1012:xnack-", &[COARSE, EXTENDED, 0]),
-        ("gfx1201", &[COARSE, 0]),
+    let expected: [(&[&str], &[u64]); 5] = [
+        (&["gfx803"], &[COARSE, EXTENDED, 0]),
+        (&["gfx90a:sramecc+:xnack-"], &[COARSE, EXTENDED, 0]),
+        (
+            &["gfx950:sramecc+:xnack-", "gfx9-4-generic:sramecc+:xnack-"],
+            &[COARSE, EXTENDED, FINE, 0],
+        ),
+        (&["gfx1012:xnack-", "gfx10-1-generic:xnack-"], &[COARSE, EXTENDED, 0]),
+        (&["gfx1201", "gfx12-generic"], &[COARSE, 0]),
     ];
     isolated(&[("HSA_VGPU", "gfx803,gfx90a,gfx950,gfx1012,gfx1201")], || {
         let agents = start();
         assert_eq!(agents.len(), 1 + expected.len());
-        for (&gpu, (isa, flags)) in agents[1..].iter().zip(expected) {
+        for (&gpu, (names, flags)) in agents[1..].iter().zip(expected) {
             let (mut isas, mut pools) = (Vec::<u64>::new(), Vec::<u64>::new());
             ok!(hsa_agent_iterate_isas(gpu, collect as *const (), &raw mut isas));
             ok!(hsa_amd_agent_iterate_memory_pools(gpu, collect as *const (), &raw mut pools));
@@ -112,7 +115,7 @@ fn each_family_lists_its_own_isa_and_pools() {
                 let name = CStr::from_bytes_until_nul(&name).unwrap().to_str().unwrap();
                 name.strip_prefix("amdgcn-amd-amdhsa--").unwrap().to_owned()
             };
-            assert_eq!(isas.into_iter().map(name).collect::<Vec<_>>(), [isa]);
+            assert_eq!(isas.into_iter().map(name).collect::<Vec<_>>(), names);
             let flags_of = |pool| get!(hsa_amd_memory_pool_get_info(pool, 1));
             assert_eq!(pools.into_iter().map(flags_of).collect::<Vec<_>>(), flags);
         }
