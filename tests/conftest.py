@@ -8,7 +8,8 @@ import pytest
 
 from tests.harness.builds import Toolchain
 from tests.harness.launch import Launcher, Runtime
-from tests.harness.session import Results, hsa_under_test
+from tests.harness.releases import RELEASES, USUAL, Release
+from tests.harness.session import Results, hsa_under_test, runs_on_chosen_rocm
 
 pytest.register_assert_rewrite("tests.clients.support")
 
@@ -17,6 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("hsa", "all suites").addoption
     add("--hsa", type=Path, help="the command to test (default: build the checkout's)")
     add("--client-timeout", type=float, metavar="SECONDS", help="for each program on a runtime")
+    add("--rocm", choices=RELEASES, default=USUAL.name, help="AMD's clients and reference runtime")
     add("--seconds", type=int, default=600, help="of the soak, and of each fuzzer (default: 600)")
 
     add = parser.getgroup("conformance", "the conformance suite").addoption
@@ -57,13 +59,13 @@ def pytest_make_parametrize_id(val: object) -> str | None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Drops the tests to which the options leave no parameters. pytest would show a skip."""
+    """Drops the tests to which the options leave no parameters or no ROCm. pytest would show a skip."""
 
     def has_no_parameters(item: pytest.Item) -> bool:
         reasons = (skip.kwargs.get("reason", "") for skip in item.iter_markers("skip"))
         return any(reason.startswith("got empty parameter set") for reason in reasons)
 
-    items[:] = [item for item in items if not has_no_parameters(item)]
+    items[:] = [it for it in items if runs_on_chosen_rocm(it) and not has_no_parameters(it)]
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -76,6 +78,11 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def launcher(pytestconfig: pytest.Config) -> Launcher:
     return Launcher(hsa_under_test(pytestconfig), pytestconfig.option.client_timeout or 600)
+
+
+@pytest.fixture(scope="session")
+def rocm(pytestconfig: pytest.Config) -> Release:
+    return RELEASES[pytestconfig.option.rocm]
 
 
 @pytest.fixture(scope="session")

@@ -19,13 +19,11 @@ on_both = pytest.mark.parametrize("runtime", [OURS, row(AMD, sample=False)])
 
 
 @pytest.mark.long
-@on_both
 @pytest.mark.parametrize("gpus", CARDS)
-def test_rocminfo_as_on_amds(launcher, runtime, gpus):
+def test_rocminfo_as_on_amds(launcher, gpus):
     """An APU's listing differs from AMD's on purpose, in its sizes."""
-    listings.check_rocminfo(launcher, "rocminfo-6", runtime, gpus)
-    if runtime == OURS:
-        listings.check_info(launcher, gpus, {})
+    listings.check_rocminfo(launcher, "rocminfo-6", gpus)
+    listings.check_info(launcher, gpus, {})
 
 
 @on_both

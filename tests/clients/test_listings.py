@@ -3,28 +3,34 @@
 import pytest
 
 from tests.harness.builds import TARGETS
-from tests.harness.launch import AMD_5, AMD_6, RUNTIMES, from_debian_13
-from tests.harness.parts import DEBIAN_13, require
+from tests.harness.launch import AMD_5, AMD_6
+from tests.harness.parts import require
 
-from .support.listings import check_info, check_rocminfo
-from .support.programs import VARIABLES
+from .support.listings import check_info, check_rocminfo, listing
+from .support.programs import command_in, variables_in
 
 MACHINES = [*TARGETS, ",".join(TARGETS)]
 
 
+@pytest.mark.rocm("6.4", "7.2")
+@pytest.mark.parametrize("gpus", MACHINES)
+def test_rocminfo(launcher, rocm, gpus):
+    check_rocminfo(launcher, "rocminfo-7" if rocm.root else "rocminfo-6", gpus, rocm.runtime)
+
+
+@pytest.mark.parametrize("gpus", MACHINES)
+def test_rocminfo_5(launcher, gpus):
+    check_rocminfo(launcher, "rocminfo-5", gpus)
+
+
+# ROCr 5.2.3 is older than gfx1100.
 @pytest.mark.parametrize(
-    "version, runtime, gpus",
-    [
-        (version, runtime, gpus)
-        for version, packaged in [("rocminfo-5", AMD_5), ("rocminfo-6", AMD_6)]
-        for runtime in (*RUNTIMES, packaged)
-        for gpus in MACHINES
-        # ROCr 5.2.3 is older than gfx1100.
-        if runtime != AMD_5 or "gfx1100" not in gpus
-    ],
+    "version, rocr, gpus",
+    [("rocminfo-5", AMD_5, it) for it in TARGETS[:2]]
+    + [("rocminfo-6", AMD_6, it) for it in MACHINES],
 )
-def test_rocminfo(launcher, version, runtime, gpus):
-    check_rocminfo(launcher, version, runtime, gpus)
+def test_rocminfo_on_older_rocr(launcher, version, rocr, gpus):
+    listing(launcher, version, rocr, gpus)
 
 
 @pytest.mark.parametrize("gpus", MACHINES)
@@ -45,12 +51,13 @@ def test_info_with_a_variable(launcher, gpus, variable, value):
     check_info(launcher, gpus, {variable: value})
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.rocm("6.4", "7.2")
 @pytest.mark.parametrize("target", TARGETS)
-def test_clinfo(launcher, runtime, target):
-    require("opencl")
-    command = from_debian_13(DEBIAN_13 / "usr/bin/clinfo")
-    outcome = launcher.run(runtime, target, command, VARIABLES)
+def test_clinfo(launcher, rocm, runtime, target):
+    require(*rocm.opencl.parts)
+    root = rocm.opencl.root
+    command = command_in(root, root.path / "usr/bin/clinfo")
+    outcome = launcher.run(runtime, target, command, variables_in(root))
     outcome.expect_success()
     outcome.expect_text(rf"Device Name +{target}\b")
     # clinfo builds a kernel to learn this, and prints an error in its place if it cannot.

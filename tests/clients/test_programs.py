@@ -2,13 +2,10 @@
 
 import pytest
 
-from tests.harness.builds import HIP_5, HIP_6, OPENCL, TARGETS, clang_openmp, gcc_openmp
-from tests.harness.launch import RUNTIMES
+from tests.harness.builds import HIP_5, TARGETS, clang_openmp, gcc_openmp
 from tests.harness.session import row
 
 from .support.programs import check, programs
-
-pytestmark = pytest.mark.parametrize("runtime", RUNTIMES)
 
 # What CI keeps for the toolchains that repeat another's programs.
 SAMPLE = {"saxpy", "printf", "copies", "reductions", "recursion"}
@@ -24,10 +21,11 @@ def level(program):
 
 
 # Programs vary fastest, or all workers would wait for the same build.
+@pytest.mark.rocm("6.4", "7.2")
 @pytest.mark.parametrize("program", programs("hip"))
 @pytest.mark.parametrize("target", TARGETS)
-def test_hip_6(launcher, program, runtime, target):
-    check(launcher, HIP_6, program, runtime, target)
+def test_hip(launcher, rocm, program, runtime, target):
+    check(launcher, rocm.hip, program, runtime, target)
 
 
 @pytest.mark.parametrize("program", sampled("hip"))
@@ -49,7 +47,8 @@ def test_gcc(launcher, program, runtime, version, target):
     check(launcher, gcc_openmp(version, level(program), target), program, runtime, target)
 
 
+@pytest.mark.rocm("6.4", "7.2")
 @pytest.mark.parametrize("program", programs("opencl"))
 @pytest.mark.parametrize("target", TARGETS)
-def test_opencl(launcher, program, runtime, target):
-    check(launcher, OPENCL, program, runtime, target)
+def test_opencl(launcher, rocm, program, runtime, target):
+    check(launcher, rocm.opencl, program, runtime, target)

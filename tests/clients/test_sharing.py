@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.builds import CLIENTS, HIP_6, TARGETS, Toolchain, build
+from tests.harness.builds import CLIENTS, TARGETS, Toolchain, build
 from tests.harness.launch import OURS, RUNTIMES
 from tests.harness.parts import DEBIAN_13, TRIXIE, require
 from tests.harness.session import row
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.parametrize(
         for it in RUNTIMES
         for target in TARGETS
     ],
+    indirect=["runtime"],
 )
 
 UCX = Toolchain(
@@ -55,9 +56,10 @@ def expect_work(outcome, shares):
     assert bool(outcome.counters["imports"]) == shares
 
 
+@pytest.mark.rocm("6.4", "7.2")
 @pytest.mark.parametrize("program", programs("sharing"))
-def test_hip(launcher, runtime, target, program):
-    expect_work(launcher.run(runtime, target, [build(HIP_6, program)], MAINLINE), shares=True)
+def test_hip(launcher, rocm, runtime, target, program):
+    expect_work(launcher.run(runtime, target, [build(rocm.hip, program)], MAINLINE), shares=True)
 
 
 @pytest.fixture

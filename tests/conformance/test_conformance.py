@@ -4,18 +4,19 @@ import re
 
 import pytest
 
-from tests.harness.parts import ROOT, require
+from tests.harness.parts import ROOT
+from tests.harness.session import runs_on_chosen_rocm
 
 from .runner.build import SUITE
 from .runner.differences import compare, entries_for, read_entries
 from .runner.machines import WITNESSED
 from .runner.plan import is_whole, plan_for
 
-ENTRIES = read_entries(SUITE / "differences.txt")
+pytestmark = pytest.mark.rocm("7.2")
 
 
 def pytest_generate_tests(metafunc):
-    runs = plan_for(metafunc.config).runs
+    runs = plan_for(metafunc.config).runs if runs_on_chosen_rocm(metafunc.definition) else []
     if metafunc.function is test_case:
         names = [f"{case}-{machine.name}" for case, machine in runs]
         metafunc.parametrize("case, machine", runs, ids=names)
@@ -31,6 +32,11 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def plan(pytestconfig):
     return plan_for(pytestconfig)
+
+
+@pytest.fixture(scope="module")
+def entries(rocm):
+    return read_entries(SUITE / "differences.txt", rocm.name)
 
 
 def expect_none(problems):
@@ -50,7 +56,7 @@ def differences(case, machine, ours, amd):
     return compare(f"{machine.name} | {case}", amd.lines, ours.lines)
 
 
-def test_case(plan, results, case, machine):
+def test_case(plan, results, entries, case, machine):
     ours, amd = plan.outcomes(results, case, machine)
     for name, outcome in ("amd", amd), ("ours", ours):
         for key, value in outcome.lines.items() if outcome else ():
@@ -58,12 +64,13 @@ def test_case(plan, results, case, machine):
     problems = problems_of(ours)
     if amd:
         found = differences(case, machine, ours, amd)
-        problems += [line for line in found if not entries_for(line, ENTRIES)] + amd.flaws
+        problems += [line for line in found if not entries_for(line, entries)] + amd.flaws
     expect_none(problems)
 
 
+@pytest.mark.rocm()
 def test_older_rocr(plan, case, machine, rocr):
-    require(rocr.part)
+    rocr.install()
     expect_none(problems_of(plan.suite.run_reference(rocr.path, machine, case)))
 
 
@@ -76,7 +83,7 @@ def test_every_implemented_function_is_called(plan, results):
     expect_none([f"no case calls {name}" for name in wanted if name not in called])
 
 
-def test_every_listed_difference_occurs(plan, results):
+def test_every_listed_difference_occurs(plan, results, entries):
     found = [line for run in plan.runs for line in differences(*run, *plan.outcomes(results, *run))]
-    used = {entry for line in found for entry in entries_for(line, ENTRIES)}
-    expect_none([f"differences.txt:{it.number}: {it.text}" for it in ENTRIES if it not in used])
+    used = {entry for line in found for entry in entries_for(line, entries)}
+    expect_none([f"differences.txt:{it.number}: {it.text}" for it in entries if it not in used])

@@ -29,6 +29,10 @@ class Runtime:
     path: Path | None = None
     part: str | None = None
 
+    def install(self) -> None:
+        if self.part:
+            require(self.part)
+
 
 OURS = Runtime("ours")
 AMD = Runtime("amd", ROCM / "lib/libhsa-runtime64.so.1", "rocm")
@@ -145,8 +149,7 @@ class Launcher:
         folder: Path | None = None,
     ) -> Outcome:
         """Runs a client. It is a failure if it loads any HSA runtime but the chosen one."""
-        if runtime.part:
-            require(runtime.part)
+        runtime.install()
         choice = [f"--runtime={runtime.path}"] if runtime.path else []
         with tempfile.TemporaryDirectory(prefix="hsa-client-") as name:
             scratch = Path(name)

@@ -265,6 +265,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "kernel-headers": partial(TRIXIE.install, "linux-libc-dev"),
     "rocm-6.4": partial(ROCM_6_4.install, *ROCM_CLIENTS),
     "rocm-7.2": partial(ROCM_7_2.install, *ROCM_CLIENTS),
+    "openmp-22": partial(ROCM_7_2.install, "libomp-22-dev", "liboffload-22-dev", *ROCM_CLIENTS),
+    "rccl-7.2": partial(ROCM_7_2.install, "librccl-dev", "librccl1-tests", *ROCM_CLIENTS),
     "cargo-fuzz": partial(folder, CARGO_FUZZ, build_cargo_fuzz),
     "rust-src": partial(conda, RUST_SOURCE, "--no-deps", "rust-src=1.95.0"),
     "arm64": unpack_arm64,

@@ -17,6 +17,7 @@ from _pytest.mark.structures import ParameterSet
 
 from .cargo import cargo, target_folder
 from .parts import lock_file
+from .releases import USUAL
 
 T = TypeVar("T")
 
@@ -40,8 +41,16 @@ def row(*values: object, sample: bool) -> ParameterSet:
     return pytest.param(*values, marks=() if sample else pytest.mark.long)
 
 
+def runs_on_chosen_rocm(test: pytest.Item) -> bool:
+    """Every test runs with the usual release, and with those that its `rocm` marker names."""
+    marker = test.get_closest_marker("rocm")
+    return test.config.option.rocm in (USUAL.name, *(marker.args if marker else ()))
+
+
 def is_wanted(metafunc: pytest.Metafunc, *more: pytest.MarkDecorator) -> bool:
-    """Whether -m keeps a test with `more` markers. If not, its cases need not be listed."""
+    """Whether the options keep a test with `more` markers. If not, its cases need no listing."""
+    if not runs_on_chosen_rocm(metafunc.definition):
+        return False
     markers = MarkMatcher.from_markers(
         [*metafunc.definition.iter_markers(), *(it.mark for it in more)]
     )

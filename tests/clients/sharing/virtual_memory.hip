@@ -53,7 +53,9 @@ int main() {
 
   int descriptor;
   HIP(hipMemExportToShareableHandle(&descriptor, chunks[1], kind.requestedHandleType, 0));
-  HIP(hipMemImportFromShareableHandle(&imported, &descriptor, kind.requestedHandleType));
+  // From HIP 7 on, the pointer is the descriptor itself.
+  void *shareable = HIP_VERSION_MAJOR >= 7 ? (void *)(intptr_t)descriptor : &descriptor;
+  HIP(hipMemImportFromShareableHandle(&imported, shareable, kind.requestedHandleType));
   CHECK(close(descriptor) == 0);
   HIP(hipMemAddressReserve((void **)&alias, chunk, 0, nullptr, 0));
   map(alias, chunk, imported);

@@ -6,16 +6,19 @@ from pathlib import Path
 
 from tests.harness.builds import CLIENTS
 from tests.harness.launch import AMD, OURS, Launcher, Runtime, from_debian_13
-from tests.harness.parts import DEBIAN_13, call, require
+from tests.harness.parts import DEBIAN_13, PARTS, call, require
 
 ROCMINFO: dict[str, Sequence[str | Path]] = {
     "rocminfo-5": ["/usr/bin/rocminfo"],
     "rocminfo-6": from_debian_13(DEBIAN_13 / "usr/bin/rocminfo"),
+    # It comes with the roots of ROCm 6.4 and 7.2.
+    "rocminfo-7": ["rocminfo"],
 }
 
 
 def listing(launcher: Launcher, version: str, runtime: Runtime, gpus: str) -> str:
-    require(version)
+    if version in PARTS:
+        require(version)
     outcome = launcher.run(runtime, gpus, ROCMINFO[version])
     outcome.expect_success()
     assert re.findall(r"^  Name: +(gfx\w+)", outcome.output, re.MULTILINE) == gpus.split(",")
@@ -32,23 +35,26 @@ def comparable(text: str) -> list[str]:
 
 
 def with_true_grid_limits(text: str) -> str:
-    """ROCr 6.3.3 overstates gfx12's grids along y and z, which its later releases do not (A7)."""
-
-    def mend(match: re.Match[str]) -> str:
-        return match[0].replace("4294967295(0xffffffff)", "65535(0xffff)".ljust(22))
+    """Only gfx12 limits grids along y and z (A7). ROCr 6.3.3 limits none, and 7.2.4 every chip's."""
 
     def of_agent(agent: str) -> str:
-        is_gfx12 = re.search(r"^  Name: +gfx12", agent, re.MULTILINE)
-        return re.sub(r"^ +[yz] .*", mend, agent, flags=re.MULTILINE) if is_gfx12 else agent
+        chip = re.search(r"^  Name: +gfx(12)?", agent, re.MULTILINE)
+        for axis in "xyz" if chip else "":
+            limit = 0xFFFF if chip and chip[1] and axis != "x" else 0xFFFF_FFFF
+            value = f"{limit}({limit:#x})".ljust(35)
+            agent = re.sub(rf"(?m)^( +{axis} +)\d{{5,}}.*", rf"\g<1>{value}", agent)
+        return agent
 
     return "".join(map(of_agent, re.split(r"(?m)(?=^Agent \d)", text)))
 
 
-def check_rocminfo(launcher: Launcher, version: str, runtime: Runtime, gpus: str) -> None:
-    found = listing(launcher, version, runtime, gpus)
-    if runtime == OURS:
-        expected = with_true_grid_limits(listing(launcher, version, AMD, gpus))
-        assert comparable(found) == comparable(expected)
+def check_rocminfo(launcher: Launcher, version: str, gpus: str, reference: Runtime = AMD) -> None:
+    found = listing(launcher, version, OURS, gpus)
+    if reference == AMD:
+        # ROCr 6.3.3 is older than generic targets.
+        found = re.sub(r"(?m)^    ISA 2 *\n +Name: .*-generic.*\n(      .*\n)+", "", found)
+    expected = with_true_grid_limits(listing(launcher, version, reference, gpus))
+    assert comparable(found) == comparable(expected)
 
 
 def check_info(launcher: Launcher, gpus: str, variables: dict[str, str]) -> None:

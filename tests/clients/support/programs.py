@@ -13,27 +13,35 @@ from pathlib import Path
 
 from tests.harness.builds import CLIENTS, Toolchain, build, sources
 from tests.harness.launch import OBJECTION_STATUS, OURS, Launcher, Runtime, from_debian_13
-from tests.harness.parts import DEBIAN_13, TRIXIE
+from tests.harness.parts import TRIXIE, DebianRoot
 
-VARIABLES = {
-    "OMP_TARGET_OFFLOAD": "mandatory",
-    "OCL_ICD_VENDORS": str(DEBIAN_13 / "etc/OpenCL/vendors"),
-}
+
+def variables_in(root: DebianRoot | None) -> dict[str, str]:
+    vendors = (root or TRIXIE).path / "etc/OpenCL/vendors"
+    return {"OMP_TARGET_OFFLOAD": "mandatory", "OCL_ICD_VENDORS": str(vendors)}
+
+
+VARIABLES = variables_in(TRIXIE)
 
 
 def programs(folder: str) -> list[Path]:
     return sorted(path for path in (CLIENTS / folder).iterdir() if path.suffix != ".h")
 
 
+def command_in(root: DebianRoot | None, executable: Path) -> list[str | Path]:
+    """Debian 13's programs run outside their root. For the other roots, the launcher is inside."""
+    return from_debian_13(executable) if root == TRIXIE else [executable]
+
+
 def command_for(toolchain: Toolchain, program: Path) -> list[str | Path]:
-    executable = build(toolchain, program)
-    return from_debian_13(executable) if toolchain.root == TRIXIE else [executable]
+    return command_in(toolchain.root, build(toolchain, program))
 
 
 def check(
     launcher: Launcher, toolchain: Toolchain, program: Path, runtime: Runtime, target: str
 ) -> None:
-    outcome = launcher.run(runtime, target, command_for(toolchain, program), VARIABLES)
+    command = command_for(toolchain, program)
+    outcome = launcher.run(runtime, target, command, variables_in(toolchain.root))
 
     text = "".join(source.read_text() for source in sources(program))
     prints = "(?:gcc )?prints" if toolchain.name.startswith("gcc") else "prints"

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +58,8 @@ class Suite:
     hsa: Path
     program: Path
     timeout: float
+    # The words before `hsa` in each command.
+    prefix: Sequence[str] = ()
 
     def start(
         self, library: Path, machine: Machine, arguments: list[str], variables: dict[str, str]
@@ -75,7 +77,7 @@ class Suite:
         is_foreign = library.is_relative_to(DEBIAN_13)
         command += from_debian_13(self.program) if is_foreign else [self.program]
         with subprocess.Popen(
-            [*command, *arguments],
+            [*self.prefix, *command, *arguments],
             env=environment | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -23,7 +23,8 @@ def compile_pattern(text: str) -> re.Pattern[str]:
     return re.compile("".join(pieces.get(letter) or re.escape(letter) for letter in text))
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path, release: str) -> list[Entry]:
+    """Those that hold for a release of ROCr: the ones that name it, and the ones that name none."""
     entries = []
     has_reason = False
     for number, line in enumerate(path.read_text().splitlines(), start=1):
@@ -32,7 +33,10 @@ def read_entries(path: Path) -> list[Entry]:
         elif not has_reason or line.count(" | ") != 4:
             raise SetupError(f"{path}:{number}: an entry needs five columns, and a reason above it")
         else:
-            entries.append(Entry(number, line.strip(), compile_pattern(line.strip())))
+            named = re.match(r" +(\d+\.\d+): ", line)
+            if not named or named[1] == release:
+                text = line[named.end() :] if named else line.strip()
+                entries.append(Entry(number, text, compile_pattern(text)))
     return entries
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.launch import AMD, our_runtime
-from tests.harness.parts import SetupError, require
+from tests.harness.launch import our_runtime
+from tests.harness.parts import SetupError
+from tests.harness.releases import RELEASES
 from tests.harness.session import Results, hsa_under_test
 
 from . import build
@@ -38,7 +39,7 @@ class Plan:
 
 
 def is_whole(config: pytest.Config) -> bool:
-    """Whether all cases run on all of the suite's machines, against the usual reference."""
+    """Whether all cases run on all of the suite's machines, against a known release."""
     option = config.option
     return not (option.only or option.machine or option.card or option.reference)
 
@@ -47,7 +48,12 @@ def is_whole(config: pytest.Config) -> bool:
 def plan_for(config: pytest.Config) -> Plan:
     option, hsa = config.option, hsa_under_test(config)
     ours, reference = our_runtime(hsa), option.reference
-    suite = Suite(hsa, build.program(ours), option.client_timeout or 40)
+    rocm = RELEASES[option.rocm]
+    if not (reference or option.card) or rocm.root:
+        rocm.runtime.install()
+        reference = reference or rocm.runtime.path
+    prefix = rocm.root.mounted if rocm.root else []
+    suite = Suite(hsa, build.program(ours), option.client_timeout or 40, prefix)
 
     def with_its_targets(machine: Machine) -> Machine:
         return replace(machine, targets=",".join(suite.ask(ours, machine, "--targets")))
@@ -55,9 +61,6 @@ def plan_for(config: pytest.Config) -> Plan:
     if option.card:
         machines = [with_its_targets(Machine("card", "", emulated=False))]
     else:
-        if not reference:
-            require("rocm")
-            reference = AMD.path
         machines = [
             MACHINES.get(name)
             or with_its_targets(Machine(name, "", cases=PER_FAMILY, description=name))
