@@ -19,20 +19,18 @@ use crate::slot::Slot;
 const VRAM_ADDRESS: [u32; 2] = [0, 6];
 const VRAM_WORD: u32 = 1;
 
-/// The same for registers beyond the BAR.
-const FAR_ADDRESS: u32 = 0xe;
-const FAR_WORD: u32 = 0xf;
+/// Two such windows on registers beyond the BAR. Each one's address is in the register before.
+const FAR_WORDS: [u32; 2] = [0xf, 0x15];
 
 /// Nothing changes a register while the driver polls it, so a model that needs one more answer shows so.
-const ENDLESS_POLL: u32 = 1000;
+const ENDLESS_POLL: u32 = 10_000;
 
 pub struct Card {
     config: ConfigSpace,
     bus: Arc<Bus>,
     interrupts: Arc<Interrupts>,
     rings: Rings,
-    /// The register that was read last, and how many times in a row.
-    polled: (u32, u32),
+    reads_since_write: u32,
 }
 
 impl Card {
@@ -40,7 +38,7 @@ impl Card {
         let (config, interrupts) = (ConfigSpace::new(&slot), Interrupts::new(&slot, bus.clone()));
         let interrupts = Arc::new(interrupts);
         let rings = Rings::new(slot, bus.clone(), interrupts.clone(), report);
-        Self { config, bus, interrupts, rings, polled: (0, 0) }
+        Self { config, bus, interrupts, rings, reads_since_write: 0 }
     }
 
     /// Where an access to the register BAR really goes.
@@ -51,14 +49,15 @@ impl Card {
             VRAM_WORD if bit(low, 31) => {
                 Target::Vram(pair(low & !(1 << 31), 0) | u64::from(high) << 31)
             }
-            FAR_WORD => Target::Register(file.read(FAR_ADDRESS) / 4),
+            _ if FAR_WORDS.contains(&register) => Target::Register(file.read(register - 1) / 4),
             _ => Target::Register(register),
         }
     }
 
     fn read_register(&mut self, register: u32) -> u32 {
-        self.polled = (register, if self.polled.0 == register { self.polled.1 + 1 } else { 1 });
-        if self.polled.1 == ENDLESS_POLL {
+        self.reads_since_write +=
+            u32::from(!self.rings.device.slot.model.clock.contains(&register));
+        if self.reads_since_write == ENDLESS_POLL {
             self.rings.object(format!("the driver waits for register {register:#x} to change"));
         }
         self.rings.device.read_register(register)
@@ -105,7 +104,7 @@ impl ServerBackend for Card {
     }
 
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
-        self.polled = (0, 0);
+        self.reads_since_write = 0;
         let vram = &self.bus.board().vram_file;
         match pci::bar(region) {
             Some(Bar::Vram) => vram.write_all_at(data, offset)?,

@@ -38,8 +38,9 @@ use crate::memory::{Bus, OnBoard};
 use crate::report::Report;
 use crate::slot::Slot;
 
-/// No security processor loads the firmware, and nothing manages power or reports errors.
-const MODULE_PARAMETERS: [&str; 4] = ["fw_load_type=0", "dpm=0", "ras_enable=0", "runpm=0"];
+/// No security processor loads the firmware, and nothing reports errors or powers the card down.
+/// Without that processor, newer kernels add power management only if asked.
+const MODULE_PARAMETERS: [&str; 4] = ["fw_load_type=0", "dpm=1", "ras_enable=0", "runpm=0"];
 
 fn start(gpus: &str, folder: &Path, report: &Arc<Report>) -> Result<(), Box<dyn Error>> {
     let slots = Slot::list(gpus)?;

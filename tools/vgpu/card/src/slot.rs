@@ -18,7 +18,7 @@ const DEFAULT_VRAM: &str = "vram=2G";
 pub const VRAM_UNIT: u64 = 16 << 20;
 
 const SMALL_BAR: u64 = 256 << 20;
-const MOST_CARDS: usize = 4;
+const MOST_CARDS: usize = 8;
 
 /// One card, and how it is connected.
 #[derive(Clone)]
@@ -61,6 +61,9 @@ impl Slot {
                 if hive.len() > 1 && model.hive_registers.is_none() {
                     return Err(format!("{name} has no xGMI"));
                 }
+                if hive.len() > 4 && name == "gfx906" {
+                    return Err("xGMI joins at most 4 of gfx906".into());
+                }
                 let (clock, machine) = (Clock::start(index), machine.clone());
                 Ok(Self { index, model, chip: gpu.chip, gpu, clock, hive, machine })
             })
@@ -72,7 +75,7 @@ impl Slot {
         } else if !(SMALL_BAR..=64 << 30).contains(&vram) || !vram.is_multiple_of(VRAM_UNIT) {
             Err(format!("a card's VRAM is a multiple of 16M from 256M to 64G, not {vram} bytes"))
         } else if slots.iter().any(|slot| slot.model.block_mask != slots[0].model.block_mask) {
-            Err("gfx906 needs other module parameters than the other chips, so they cannot mix"
+            Err("gfx906, CDNA and RDNA each need their own module parameters, so they cannot mix"
                 .into())
         } else {
             Ok(slots)
@@ -107,7 +110,7 @@ pub mod tests {
             ("gfx906", "vram=300M", "a multiple of 16M"),
             ("gfx906,gfx1100", "", "cannot mix"),
             ("gfx1100,gfx1100", "xgmi", "gfx1100 has no xGMI"),
-            (&["gfx906"; 5].join(","), "", "the most is 4"),
+            (&["gfx906"; 9].join(","), "", "the most is 8"),
         ] {
             let error = slots(gpus, options).err().unwrap();
             assert!(error.contains(reason), "{error}");

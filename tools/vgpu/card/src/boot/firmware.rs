@@ -13,6 +13,9 @@ const CODE: u32 = 256;
 /// The size and offset of the code, and then of the data, for a processor that has both.
 const CODE_AND_DATA: [u32; 4] = [128, CODE, 128, CODE + 128];
 
+/// The word in which the code of MES repeats its version.
+const VERSION_IN_CODE: usize = CODE as usize / 4 + 24;
+
 /// Newer than any that the driver asks for.
 const FEATURES: u32 = 60;
 
@@ -41,5 +44,6 @@ pub fn file(kind: Firmware, slot: &Slot) -> Vec<u8> {
     let mut words = vec![FILE_BYTES, CODE, header_version, 0, version, FILE_BYTES - CODE, CODE, 0];
     words.extend(fields);
     words.resize(FILE_BYTES as usize / 4, 0);
+    words[VERSION_IN_CODE] = version;
     words.as_bytes().to_vec()
 }

@@ -3,6 +3,8 @@
 use hsa_vgpu::device::Chip;
 use zerocopy::{Immutable, IntoBytes};
 
+const BYTES: usize = 16 << 10;
+
 const HEADER: u16 = 0x100;
 const COMMAND_LIST: u16 = 0x200;
 const DATA_LIST: u16 = 0x300;
@@ -14,7 +16,7 @@ const HBM2: u8 = 0x61;
 const GDDR6: u8 = 0x70;
 
 struct Image {
-    bytes: [u8; 4096],
+    bytes: [u8; BYTES],
     next_table: u16,
 }
 
@@ -26,7 +28,7 @@ impl Image {
     /// Adds a table to a list, in which `index` says what it is, and returns its offset.
     fn table(&mut self, list: u16, index: u16, size: u16, revision: [u8; 2]) -> u16 {
         let table = self.next_table;
-        self.next_table += 0x100;
+        self.next_table += size.next_multiple_of(0x100);
         self.put(list + 4 + 2 * index, table);
         self.put(table, size);
         self.put(table + 2, revision);
@@ -34,9 +36,9 @@ impl Image {
     }
 }
 
-pub fn image(chip: &Chip) -> [u8; 4096] {
-    let mut rom = Image { bytes: [0; 4096], next_table: 0x400 };
-    rom.put(0, [0x55u8, 0xaa, 8]);
+pub fn image(chip: &Chip) -> [u8; BYTES] {
+    let mut rom = Image { bytes: [0; BYTES], next_table: 0x400 };
+    rom.put(0, [0x55u8, 0xaa, (BYTES / 512) as u8]);
     rom.put(0x30, *b" 761295520");
     rom.put(0x48, HEADER);
     rom.put(0x80, *b"SOFTWARE-GPU");
@@ -54,6 +56,10 @@ pub fn image(chip: &Chip) -> [u8; 4096] {
     let power = rom.table(DATA_LIST, 8, 0x40, [3, 1]);
     rom.put(power + 16, chip.counter_khz / 10);
 
+    // The limits of power management, and the board's part of them. All are zero.
+    rom.table(DATA_LIST, 15, 0x1000, [15, 0]);
+    rom.table(DATA_LIST, 2, 0x400, [4, 9]);
+
     let graphics = rom.table(DATA_LIST, 14, 0x54, [2, 4]);
     let shape = [chip.engines_per_xcc(), 0, chip.units_per_array, chip.arrays_per_engine, 4, 16];
     rom.put(graphics + 6, shape.map(|count| count as u8));
@@ -65,7 +71,13 @@ pub fn image(chip: &Chip) -> [u8; 4096] {
     // One module, with channels of 2^4 or 2^7 bits.
     let vram = rom.table(DATA_LIST, 28, 0x60, [2, 3]);
     let (kind, channel_log) = if chip.is_rdna() { (GDDR6, 4) } else { (HBM2, 7) };
+    let channels = (chip.vram_width >> channel_log) as u8;
     rom.put(vram + 20, 1u8);
-    rom.put(vram + 47, [kind, (chip.vram_width >> channel_log) as u8, channel_log]);
+    rom.put(vram + 47, [kind, channels, channel_log]);
+    if chip.generation() >= 12 {
+        let controller = rom.table(DATA_LIST, 24, 0x48, [4, 0]);
+        rom.put(controller + 26, kind);
+        rom.put(controller + 64, [channels, channel_log]);
+    }
     rom.bytes
 }

@@ -5,13 +5,24 @@ use super::{Block, Hub, MesLayout, Model, PageTableFormat, SdmaEngine, SdmaLayou
 
 pub const MODELS: &[Model] = &[GFX906, GFX90A, GFX942, GFX1030, GFX1100, GFX1201];
 
-/// The common block, memory, interrupts, graphics and copies, and MES where there is one. The
-/// driver refuses a discovery table without video engines, so they are listed and left out here.
-const WITHOUT_POWER_AND_VIDEO: u32 = 0x11f;
+/// The common block, memory, interrupts, graphics and copies. The driver refuses a discovery table
+/// without video engines, so they are listed and left out here.
+const COMPUTE_BLOCKS: u32 = 0x1f;
+
+/// The same, with power management and MES. Newer kernels cannot start RDNA without the former.
+const RDNA_BLOCKS: u32 = 0x13f;
+
+/// The power manager's firmware runs, and each message succeeds. It has no features to turn on.
+const POWER_MANAGER_RUNS: (u32, u32) = (0xec_4009, 1);
+const GRAPHICS_HAS_POWER: (u32, u32) = (0xe0bc, 0x1f);
+const MESSAGE_SUCCEEDS: (u32, u32) = (0x1629a, 1);
 
 /// What an instruction cache says once it is invalidated and primed, and a data cache once invalidated.
 const CODE_CACHE_READY: u32 = 0x22;
 const DATA_CACHE_READY: u32 = 2;
+
+/// A strap that gives the silicon's revision. Linux 6.12 takes the first gfx942 for gfx941.
+const SECOND_REVISION: u32 = 1 << 24;
 
 const fn engine(registers: u32, client: u32) -> SdmaEngine {
     SdmaEngine { registers, client, die: 0 }
@@ -31,7 +42,7 @@ macro_rules! blocks {
 
 // The ids are those of `soc15_hw_ip.h`, and the bases those that real chips have.
 blocks! {
-    mp1: 1 at [0x16000, 0xdc_0000, 0xe0_0000, 0xe4_0000];
+    mp1: 1 at [0x16000, 0x16200, 0xe0_0000, 0xe4_0000];
     thm: 3 at [0x16600, 0x240_0c00];
     smuio: 4 at [0x16800, 0x16a00, 0x44_0000];
     gc: 11 at [0x1260, 0xa000, 0x1c000, 0x240_2c00];
@@ -67,8 +78,7 @@ const GFX906: Model = Model {
     safe_mode: 0xec05,
     clock: [0xec24, 0xec25],
     interrupt_ring_base: 1,
-    // The silicon's revision.
-    answers: &[(0xd31, 1 << 24)],
+    answers: &[(0xd31, SECOND_REVISION)],
     sdma_engines: &[engine(0x1260, 8), engine(0x1860, 9)],
     sdma: SdmaLayout {
         status: 0x25, rings: &[0x80, 0xe0], read_pointer_registers: [9, 8], doorbell_register: 0x2b,
@@ -80,7 +90,7 @@ const GFX906: Model = Model {
 #[rustfmt::skip]
 const GFX90A: Model = Model {
     name: "gfx90a",
-    block_mask: WITHOUT_POWER_AND_VIDEO,
+    block_mask: COMPUTE_BLOCKS,
     sdma_version: [4, 4, 0],
     firmware: &[
         ("aldebaran_mec", Compute), ("aldebaran_mec2", Compute),
@@ -88,7 +98,8 @@ const GFX90A: Model = Model {
     ],
     memory_hub: Hub { first_semaphore: 0x1abd1, frame_buffer: 0x1acc0 },
     hive_registers: Some(0x2978),
-    answers: &[],
+    // The fabric poisons bad data, as the driver takes the memory controllers to do.
+    answers: &[(0xd35, SECOND_REVISION), (0x767e, u32::MAX), (0x767f, u32::MAX)],
     sdma_engines: &[
         engine(0x1260, 8), engine(0x1860, 9), engine(0x1e000, 1), engine(0x1e400, 4), engine(0x1e800, 5),
     ],
@@ -113,7 +124,8 @@ const GFX942: Model = Model {
     blocks: &[
         Block { instances: 8, bases: &[0x2000, 0xa000, 0x240_2c00], ..gc([9, 4, 3]) },
         Block { instances: 4, ..mmhub([1, 8, 0]) }, Block { instances: 4, ..vcn([4, 0, 3]) },
-        athub([1, 8, 0]), osssys([4, 4, 2]), hdp([4, 4, 2]), df([4, 6, 2]), nbio([7, 9, 0]),
+        Block { instances: 4, ..nbio([7, 9, 0]) },
+        athub([1, 8, 0]), osssys([4, 4, 2]), hdp([4, 4, 2]), df([4, 6, 2]),
         mp0([13, 0, 6]), mp1([13, 0, 6]), thm([13, 0, 6]), smuio([13, 0, 3]),
     ],
     sdma_version: [4, 4, 2],
@@ -124,7 +136,7 @@ const GFX942: Model = Model {
     page_tables: PageTableFormat { coherent_types: 0b1110, host_is_coherent: true, ..GFX906.page_tables },
     hive_registers: Some(0x2957),
     // Its memory can be one partition, and is.
-    answers: &[(0xe82, 1), (0xe84, 0x10)],
+    answers: &[(0xd36, SECOND_REVISION), (0xe82, 1), (0xe84, 0x10)],
     sdma_engines: &GFX942_SDMA,
     sdma: SdmaLayout { rings: &[0x80, 0xd8], ..GFX906.sdma },
     ..GFX90A
@@ -133,6 +145,7 @@ const GFX942: Model = Model {
 #[rustfmt::skip]
 const GFX1030: Model = Model {
     name: "gfx1030",
+    block_mask: RDNA_BLOCKS,
     blocks: &[
         gc([10, 3, 0]), mmhub([2, 1, 0]), athub([2, 1, 0]), osssys([5, 0, 0]), hdp([5, 0, 0]),
         df([3, 7, 0]), nbio([3, 3, 0]), mp0([11, 0, 7]), mp1([11, 0, 7]), thm([11, 0, 5]),
@@ -143,6 +156,7 @@ const GFX1030: Model = Model {
         ("sienna_cichlid_pfp", Graphics), ("sienna_cichlid_me", Graphics), ("sienna_cichlid_ce", Graphics),
         ("sienna_cichlid_mec", Compute), ("sienna_cichlid_mec2", Compute),
         ("sienna_cichlid_rlc", RunListController), ("sienna_cichlid_sdma", Sdma),
+        ("sienna_cichlid_smc", PowerController),
     ],
     graphics_hub: Hub { first_semaphore: 0x286d, frame_buffer: 0x295c },
     memory_hub: Hub { first_semaphore: 0x1a6d1, frame_buffer: 0x1a86c },
@@ -153,7 +167,7 @@ const GFX1030: Model = Model {
     clock: [0x16b03, 0x16b02],
     answers: &[
         (0xf843, CODE_CACHE_READY), (0xf847, CODE_CACHE_READY), (0xf84b, CODE_CACHE_READY),
-        (0xf84f, CODE_CACHE_READY),
+        (0xf84f, CODE_CACHE_READY), (0xd31, SECOND_REVISION), POWER_MANAGER_RUNS, MESSAGE_SUCCEEDS,
     ],
     sdma_engines: &[engine(0x1260, 8), engine(0x1860, 9), engine(0x1c000, 1), engine(0x1c400, 5)],
     sdma: SdmaLayout { rings: &[0x80], ..GFX906.sdma },
@@ -173,6 +187,7 @@ const GFX1100: Model = Model {
         ("gc_11_0_0_pfp", Graphics), ("gc_11_0_0_me", Graphics), ("gc_11_0_0_mec", Compute),
         ("gc_11_0_0_rlc", RunListController), ("gc_11_0_0_imu", PowerController),
         ("gc_11_0_0_mes_2", Mes), ("gc_11_0_0_mes1", Mes), ("sdma_6_0_0", Sdma),
+        ("smu_13_0_0", PowerController),
     ],
     graphics_hub: Hub { first_semaphore: 0x28f9, frame_buffer: 0x28d8 },
     memory_hub: Hub { first_semaphore: 0x1a751, frame_buffer: 0x1a8ec },
@@ -181,6 +196,7 @@ const GFX1100: Model = Model {
     answers: &[
         (0xf843, CODE_CACHE_READY), (0xf847, CODE_CACHE_READY), (0xc97a, CODE_CACHE_READY),
         (0xca09, DATA_CACHE_READY), (0xc90c, DATA_CACHE_READY),
+        POWER_MANAGER_RUNS, MESSAGE_SUCCEEDS, GRAPHICS_HAS_POWER,
     ],
     sdma_engines: &[engine(0x1260, 0xa), engine(0x1860, 0xa)],
     sdma: SdmaLayout { read_pointer_words: [8, 7], write_pointer_words: [27, 26], ..GFX1030.sdma },
@@ -203,7 +219,7 @@ const GFX1201: Model = Model {
     firmware: &[
         ("gc_12_0_1_pfp", Graphics), ("gc_12_0_1_me", Graphics), ("gc_12_0_1_mec", Compute),
         ("gc_12_0_1_rlc", RunListController), ("gc_12_0_1_imu", PowerController),
-        ("gc_12_0_1_uni_mes", Mes), ("sdma_7_0_1", Sdma),
+        ("gc_12_0_1_uni_mes", Mes), ("sdma_7_0_1", Sdma), ("smu_14_0_3", PowerController),
     ],
     graphics_hub: Hub { first_semaphore: 0x2895, frame_buffer: 0x2874 },
     memory_hub: Hub { first_semaphore: 0x1a575, frame_buffer: 0x1a554 },
@@ -213,8 +229,9 @@ const GFX1201: Model = Model {
     interrupt_ring_base: 3,
     answers: &[
         (0xf843, CODE_CACHE_READY), (0xf847, CODE_CACHE_READY), (0xc97a, CODE_CACHE_READY),
-        (0xf892, CODE_CACHE_READY), (0xf8c2, CODE_CACHE_READY),
+        (0xf892, CODE_CACHE_READY), (0xf8b2, CODE_CACHE_READY),
         (0xca09, DATA_CACHE_READY), (0xc90c, DATA_CACHE_READY),
+        POWER_MANAGER_RUNS, MESSAGE_SUCCEEDS, GRAPHICS_HAS_POWER,
     ],
     sdma: SdmaLayout {
         status: 0x24, read_pointer_registers: [7, 8], doorbell_register: 0x11,

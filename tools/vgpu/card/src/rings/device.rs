@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ring::{Language, Ring};
 use crate::bits::{bit, field};
-use crate::interrupts::{self, Interrupts};
+use crate::interrupts::{self, COMMAND_PROCESSOR, Entry, Interrupts};
 use crate::memory::{Bus, PageDirectory, View};
 use crate::process::{Descriptor, Processes, Shared};
 use crate::registers::Registers;
@@ -19,6 +19,11 @@ const QUEUE_DEQUEUE: u32 = 24;
 
 /// gfx9's `CP_RB_DOORBELL_CONTROL`. Later chips' graphics rings are mapped by packet.
 const GRAPHICS_DOORBELL: u32 = 0x3059;
+
+/// `CPC_INT_STATUS`. By setting this bit, gfx10's first ring raises the interrupt of its fences.
+const INTERRUPT_STATUS: u32 = 0x30b5;
+const GENERIC_INTERRUPT: u32 = 29;
+const GENERIC_SOURCE: u32 = 178;
 
 /// The PASID of each VMID, by which the driver finds what to flush.
 const FIRST_PASID: u32 = 0x10a0;
@@ -81,6 +86,9 @@ impl Device {
             registers.write(queue + QUEUE_ACTIVE, 0);
         } else if register == GRAPHICS_DOORBELL && !slot.chip.is_rdna() && bit(value, 30) {
             self.rings.insert(field(value, 2, 26), Ring::of_graphics_registers(slot, registers));
+        } else if register == INTERRUPT_STATUS && bit(value, GENERIC_INTERRUPT) {
+            let (client, source) = (COMMAND_PROCESSOR, GENERIC_SOURCE);
+            self.interrupts.post(Entry { client, source, ..Entry::default() });
         } else if bit(value, 0) {
             self.rings.extend(Ring::of_sdma_registers(slot, registers, register));
         }
