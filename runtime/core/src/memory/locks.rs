@@ -9,7 +9,7 @@ use kfd_sys::kfd::SvmFlags;
 
 use super::allocator::Memory;
 use super::managed::Managed;
-use super::pin::Pinned;
+use super::pin::{Pinned, can_be_pinned};
 use super::svm;
 use super::svm::{Attributes, Change, Reach, Svm};
 use crate::address::{GpuAddress, HostAddress};
@@ -173,6 +173,9 @@ impl Locks {
         let is_locked = self.svm.is_available() && self.find(host.0, bytes).is_some();
         let parts = self.svm_parts(&pages).ok()?;
         if !is_locked && !self.xnack && parts.iter().all(|(_, managed)| managed.is_none()) {
+            if !can_be_pinned(&pages) {
+                return None;
+            }
             // SAFETY: the caller lends the range for as long as the pin lives.
             let pinned = unsafe {
                 Pinned::new(&self.memory.connection, host, bytes as usize, Coherence::Fine)

@@ -1,5 +1,6 @@
 //! Lets the GPUs reach memory that the runtime did not allocate (M7).
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::object::BufferObject;
@@ -8,6 +9,14 @@ use crate::address::{GpuAddress, HostAddress};
 use crate::driver::{Connection, Region, page_size};
 use crate::error::{Error, Result};
 use crate::machine::Coherence;
+
+/// Whether the pages can be written, without which the driver refuses them. Trying is no way to
+/// find out, since the kernel logs each refusal as an error (M7).
+pub(super) fn can_be_pinned(pages: &Range<u64>) -> bool {
+    let (start, length) = (pages.start as *mut libc::c_void, (pages.end - pages.start) as usize);
+    // SAFETY: it changes no contents. It makes the pages present, as pinning would.
+    unsafe { libc::madvise(start, length, libc::MADV_POPULATE_WRITE) == 0 }
+}
 
 /// The caller's memory at a second address, for the GPUs. Pins may overlap.
 pub struct Pinned {
@@ -38,7 +47,13 @@ impl Pinned {
                 .mapped(&connection.gpus)
         };
         let object = pin().map_err(|error| {
-            error.context(format_args!("cannot pin {bytes} bytes at {host:#x}"))
+            let error = error.context(format_args!("cannot pin {bytes} bytes at {host:#x}"));
+            match error.raw_os_error() {
+                Some(libc::EPERM) => {
+                    error.advice("the driver pins only memory that can be written")
+                }
+                _ => error,
+            }
         })?;
         Ok(Self { object, page_offset })
     }
