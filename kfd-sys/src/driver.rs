@@ -50,7 +50,7 @@ pub struct Mapping {
 
 /// Everything that a runtime asks of the kernel driver.
 ///
-/// Each method is one system call, and fails with that call's errno
+/// Each method is one system call, unless it says otherwise, and fails with that call's errno
 /// ([`io::Error::raw_os_error`]). None retries. All may be called from any thread at once. A
 /// method that a later release adds will have a default.
 ///
@@ -81,6 +81,18 @@ pub unsafe trait Driver: Send + Sync + 'static {
     ///
     /// The caller owns `fd`, which came from this driver, and does not use it again.
     unsafe fn close(&self, fd: RawFd);
+
+    /// Gives the calling thread a descriptor table of its own, in which only `fd` stays open. That
+    /// takes two calls of `close_range(2)`. The default answers `ENOSYS`, which suits a driver that
+    /// needs descriptors of the process's to serve a call.
+    ///
+    /// # Safety
+    ///
+    /// Nothing on this thread uses another of the process's descriptors afterwards.
+    unsafe fn keep_only_descriptor(&self, fd: RawFd) -> io::Result<()> {
+        _ = fd;
+        Err(io::Error::from_raw_os_error(libc::ENOSYS))
+    }
 
     /// Makes one `ioctl(2)` call.
     ///

@@ -42,6 +42,18 @@ unsafe impl Driver for Linux {
         unsafe { libc::close(fd) };
     }
 
+    unsafe fn keep_only_descriptor(&self, fd: RawFd) -> io::Result<()> {
+        let close = |first: RawFd, last: RawFd| {
+            // SAFETY: it closes only this thread's copies, which the caller does not use again.
+            let status = unsafe {
+                libc::syscall(libc::SYS_close_range, first, last, libc::CLOSE_RANGE_UNSHARE)
+            };
+            check(status as libc::c_int)
+        };
+        close(fd + 1, RawFd::MAX)?;
+        if fd > 0 { close(0, fd - 1) } else { Ok(()) }
+    }
+
     unsafe fn ioctl(&self, fd: RawFd, request: u32, argument: *mut c_void) -> io::Result<()> {
         // SAFETY: the caller's argument, and any memory that it names, is valid for this request.
         check(unsafe { libc::ioctl(fd, request as libc::Ioctl, argument) })

@@ -66,8 +66,8 @@ impl RuntimeBuilder {
     /// A driver gives a process its GPUs once. So it serves only one such call, and for the kernel's
     /// driver that call takes the place of every [`Runtime::new`] in the process.
     pub fn build(self) -> Result<Runtime> {
-        let connection = Connection::open(self.driver)?;
         let mut config = Config::from_variables(self.variables);
+        let connection = Connection::open(self.driver, &config)?;
         if let Some(count) = self.guarded_buffers {
             config.suballocate = false;
             config.guard_bytes = guard_bytes(&connection, count);

@@ -38,7 +38,7 @@ impl Session {
         let signals = match &mut *KEPT.lock() {
             Some(signals) => signals.clone(),
             absent => {
-                let connection = Arc::new(Connection::open(Arc::new(Linux))?);
+                let connection = Arc::new(Connection::open(Arc::new(Linux), &config)?);
                 absent.insert(SignalPool::new(connection)).clone()
             }
         };

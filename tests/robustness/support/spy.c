@@ -315,6 +315,12 @@ int socket(int family, int type, int protocol) {
     return fd;
 }
 
+int socketpair(int family, int type, int protocol, int ends[2]) {
+    int result = NEXT(socketpair)(family, type, protocol, ends);
+    held.descriptors += FROM_RUNTIME && !result ? 2 : 0;
+    return result;
+}
+
 int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags) {
     int fd = NEXT(accept4)(listener, address, size, flags);
     held.descriptors += FROM_RUNTIME && fd >= 0;

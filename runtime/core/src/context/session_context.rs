@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fault_details::FaultDetails;
 use super::faults::{FaultListener, Faults};
-use crate::driver::{Adapter, Connection, Enabled, VisibleGpus};
+use crate::driver::{Adapter, Connection, Enabled, TableInUse, VisibleGpus};
 use crate::error::Result;
 use crate::machine::GpuIndex;
 use crate::machine::config::Config;
@@ -47,6 +47,8 @@ pub struct Context {
     hooks: Hooks,
     event_thread: Lazy<Watcher, { rank::FIRST_USE }>,
     enabled: Lazy<Enabled, { rank::FIRST_USE }>,
+    /// Last, since dropping the rest may need a render node.
+    _table: Option<TableInUse>,
 }
 
 impl Context {
@@ -79,6 +81,7 @@ impl Context {
             on_own_queue: Mutex::new(None),
             event_thread: Lazy::default(),
             enabled: Lazy::default(),
+            _table: connection.begin_session(),
             config,
             connection,
             visible,

@@ -14,7 +14,9 @@ use super::file::DriverFile;
 use super::fork::ForkMark;
 use super::interface::Interface;
 use super::low_addresses::{LowAddresses, Zone};
+use super::private_table::{PrivateTable, TableInUse};
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::config::Config;
 use crate::machine::topology::{Node, Topology};
 use crate::machine::{Chip, GpuIndex};
 use crate::report::{HostFiles, log, startup};
@@ -27,6 +29,8 @@ pub const EVENT_SLOTS: usize = kfd_sys::kfd::event_limit::SIGNAL_EVENT_LIMIT as 
 /// what a GPU writes to are worked out from it.
 pub struct Connection {
     pub(crate) kfd: DriverFile,
+    /// The table that the render nodes are in, and `kfd` there, unless it is the process's (P8).
+    private: Option<(Arc<PrivateTable>, DriverFile)>,
     pub(crate) interface: Interface,
     pub(crate) topology: Topology,
     /// Never empty after [`Self::open`].
@@ -64,13 +68,17 @@ pub fn machine_lacks_amd_gpu() -> bool {
 impl Connection {
     /// Opens the driver and acquires every GPU that works. Nothing can fail after the first is
     /// acquired, so a failed attempt can be repeated.
-    pub fn open(driver: Arc<dyn Driver>) -> Result<Self> {
-        let connection = Self::probe(driver)?;
+    pub fn open(driver: Arc<dyn Driver>, config: &Config) -> Result<Self> {
+        let connection = Self::connect(driver, config.private_render_nodes)?;
         if connection.gpus.is_empty() { Err(no_gpu(&connection.unusable)) } else { Ok(connection) }
     }
 
     /// As [`Self::open`], for a tool that describes the machine: `gpus` may be empty.
     pub fn probe(driver: Arc<dyn Driver>) -> Result<Self> {
+        Self::connect(driver, false)
+    }
+
+    fn connect(driver: Arc<dyn Driver>, private_render_nodes: bool) -> Result<Self> {
         log::start();
         let topology = read_topology(&*driver)?;
         let nodes: Vec<&Node> = topology.nodes.iter().filter(|node| node.is_gpu()).collect();
@@ -92,11 +100,15 @@ impl Connection {
                 render => Ok(render),
             }
         };
-        let renders = nodes.iter().map(open_render).collect::<Result<Vec<_>>>()?;
+        let mut renders = nodes.iter().map(open_render).collect::<Result<Vec<_>>>()?;
+        let private = (private_render_nodes && interface.may_evict_on_close())
+            .then(|| move_to_private_table(&driver, &kfd, &mut renders))
+            .flatten();
+        let acquirer = private.as_ref().map_or(&kfd, |(_, kfd)| kfd);
         let mut gpus = Vec::new();
         for (node, render) in nodes.into_iter().zip(renders) {
             match render.and_then(|render| {
-                acquire(&kfd, &topology, node, GpuIndex::new(gpus.len()), &apertures, render)
+                acquire(acquirer, &topology, node, GpuIndex::new(gpus.len()), &apertures, render)
             }) {
                 Ok(gpu) => {
                     tracing::info!(node = node.id, interface = interface.0, "acquired {gpu}");
@@ -113,6 +125,7 @@ impl Connection {
             low_addresses: LowAddresses::new(gpus.iter().map(|gpu| &gpu.apertures)),
             userptr_bytes: AtomicU64::new(0),
             kfd,
+            private,
             interface,
             topology,
             gpus,
@@ -124,6 +137,16 @@ impl Connection {
     #[inline]
     pub fn kfd(&self) -> &DriverFile {
         &self.kfd
+    }
+
+    /// `/dev/kfd`, for the calls that take or make a descriptor that is used with a render node.
+    pub(crate) fn kfd_beside_render_nodes(&self) -> &DriverFile {
+        self.private.as_ref().map_or(&self.kfd, |(_, kfd)| kfd)
+    }
+
+    /// A session keeps the answer while it lasts.
+    pub(crate) fn begin_session(&self) -> Option<TableInUse> {
+        self.private.as_ref().map(|(table, _)| table.begin_session())
     }
 
     pub fn interface(&self) -> Interface {
@@ -166,6 +189,25 @@ impl Connection {
         let low = self.low_addresses.as_ref().filter(|_| gpu.chip.family.scratch.is_relative);
         Some(low?.zone(Zone::Scratch).start)
     }
+}
+
+/// It must come before the render nodes are acquired, when closing the process's own copies stops
+/// nothing yet. Where it cannot be done they stay, which costs only time.
+fn move_to_private_table(
+    driver: &Arc<dyn Driver>,
+    kfd: &DriverFile,
+    renders: &mut [Result<DriverFile>],
+) -> Option<(Arc<PrivateTable>, DriverFile)> {
+    let files: Vec<_> =
+        [kfd].into_iter().chain(renders.iter().flatten()).map(DriverFile::fd).collect();
+    let (table, numbers) = PrivateTable::new(driver.clone(), kfd.fork_mark(), &files)
+        .inspect_err(|cause| tracing::debug!("children will inherit the render nodes: {cause}"))
+        .ok()?;
+    for (render, &fd) in renders.iter_mut().flatten().zip(&numbers[1..]) {
+        *render = render.copy_in(&table, fd);
+    }
+    let kfd = kfd.copy_in(&table, numbers[0]);
+    Some((table, kfd))
 }
 
 fn no_gpu(unusable: &[(u32, Error)]) -> Error {

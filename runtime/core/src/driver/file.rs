@@ -5,11 +5,12 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use kfd_sys::drm::{GemClose, Info};
-use kfd_sys::kfd::{DestroyEvent, FreeMemory, Svm, SvmAttribute, UnmapMemory};
+use kfd_sys::kfd::{DestroyEvent, ExportDmabuf, FreeMemory, Svm, SvmAttribute, UnmapMemory};
 use kfd_sys::{DeviceFile, Driver, Ioctl};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::fork::ForkMark;
+use super::private_table::PrivateTable;
 use crate::error::{Error, Result};
 use crate::machine::topology::Node;
 use crate::report::{HostFiles, startup};
@@ -35,6 +36,11 @@ impl DriverFile {
             error.raw_os_error().and_then(explain).into_iter().fold(error, Error::advice)
         })?;
         Ok(Self { driver: driver.clone(), fd, mark })
+    }
+
+    /// The same file, which has the number `fd` in a private table.
+    pub(super) fn copy_in(&self, table: &Arc<PrivateTable>, fd: RawFd) -> Self {
+        Self { driver: table.clone(), fd, mark: self.mark.clone() }
     }
 
     pub fn driver(&self) -> &dyn Driver {
@@ -124,6 +130,13 @@ impl DriverFile {
     pub(crate) fn ask<T: Harmless>(&self, mut arguments: T) -> Result<T> {
         // SAFETY: a harmless call follows no address and frees nothing.
         unsafe { self.call(&mut arguments) }.map(|()| arguments)
+    }
+
+    /// A new dmabuf of the buffer with this handle, in the same descriptor table as this file.
+    pub(crate) fn export_dmabuf(&self, handle: u64) -> Result<Self> {
+        let request = ExportDmabuf { handle, flags: libc::O_CLOEXEC as u32, dmabuf_fd: 0 };
+        let fd = self.ask(request)?.dmabuf_fd as RawFd;
+        Ok(Self { driver: self.driver.clone(), fd, mark: self.mark.clone() })
     }
 
     /// Opens a render node only to query it. That needs no `/dev/kfd`.

@@ -94,6 +94,12 @@ impl Interface {
         }
     }
 
+    /// Whether closing a copy of a render node may stop the process's queues (P8). Linux 6.12 does so
+    /// and 7.3 does not. The change came with no new version, so this errs towards "may".
+    pub(super) fn may_evict_on_close(self) -> bool {
+        self.0 <= 18
+    }
+
     /// Whether `SET_MEMORY_POLICY` takes the flag for precise matrices.
     pub(crate) fn has_process_flags(self) -> bool {
         self.0 >= 18

@@ -2,6 +2,7 @@
 //!
 //! - [`Connection`] holds `/dev/kfd`, and an [`Adapter`] for each GPU that it has acquired.
 //! - [`DriverFile`] makes the ioctls, and `Interface` says which ones this kernel has.
+//! - `private_table` keeps the render nodes from child processes.
 //! - `Region` reserves addresses, which buffers are then mapped at.
 //! - [`ForkMark`] tells a forked child from its parent, and `inherited` gives the child host memory.
 //! - [`VisibleGpus`] is one session's choice among the adapters.
@@ -17,6 +18,7 @@ mod inherited;
 mod interface;
 mod low_addresses;
 mod pages;
+mod private_table;
 mod region;
 mod visible;
 
@@ -31,5 +33,6 @@ pub(crate) use gpu_clock::Clock;
 pub(crate) use low_addresses::Zone;
 pub(crate) use pages::HUGE_PAGE;
 pub use pages::page_size;
+pub(crate) use private_table::TableInUse;
 pub(crate) use region::Region;
 pub use visible::VisibleGpus;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use kfd_sys::Mapping;
+use kfd_sys::{Driver, Mapping};
 use nix::sys::mman::{MmapAdvise, madvise};
 
 use super::connection::Connection;
@@ -195,7 +195,7 @@ impl Region {
 
     /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
     pub fn map_device(&mut self, device: &DriverFile, offset: u64) -> Result<()> {
-        self.map(READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;
+        self.map_through(device.driver(), READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;
         self.advise(MmapAdvise::MADV_DONTFORK)
     }
 
@@ -213,6 +213,18 @@ impl Region {
     }
 
     fn map(&mut self, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> Result<()> {
+        self.map_through(self.connection.clone().kfd.driver(), protection, flags, fd, offset)
+    }
+
+    /// `driver` is the one that knows `fd`.
+    fn map_through(
+        &mut self,
+        driver: &dyn Driver,
+        protection: c_int,
+        flags: c_int,
+        fd: c_int,
+        offset: u64,
+    ) -> Result<()> {
         self.connection.kfd.check_owner()?;
         self.inherited = None;
         let mapping = Mapping {
@@ -224,9 +236,7 @@ impl Region {
             offset,
         };
         // SAFETY: this owns the range, and the exclusive borrow shows that nothing refers to it.
-        unsafe { self.connection.kfd.driver().mmap(mapping) }
-            .map(drop)
-            .map_err(|cause| Error::system("mmap", cause))
+        unsafe { driver.mmap(mapping) }.map(drop).map_err(|cause| Error::system("mmap", cause))
     }
 
     fn advise(&self, advice: MmapAdvise) -> Result<()> {

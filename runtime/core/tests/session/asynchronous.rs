@@ -49,7 +49,8 @@ fn an_engine_that_cannot_be_stopped_stores_to_no_later_signal() {
         (request == DestroyQueue::REQUEST).then(|| Err(io::Error::from_raw_os_error(libc::ETIME)))
     };
     let gpu = SoftwareGpu::new(Machine::default().with_options("no-atomics").unwrap());
-    let connection = Connection::open(Arc::new(Intercepted { gpu, answer })).unwrap();
+    let connection =
+        Connection::open(Arc::new(Intercepted { gpu, answer }), &Default::default()).unwrap();
     let session = Session::start(connection, Config::default(), Hooks::default());
     let signals = session.signals().clone();
     let [gate, done] = [1, 2].map(|value| signals.create(value, Notify::Interrupt).unwrap());

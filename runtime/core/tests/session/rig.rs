@@ -22,7 +22,7 @@ pub struct Rig {
 impl Rig {
     pub fn new(gpus: &str, options: &str) -> Self {
         let gpu = SoftwareGpu::new(gpus.parse::<Machine>().unwrap().with_options(options).unwrap());
-        let connection = Connection::open(Arc::new(gpu.clone())).unwrap();
+        let connection = Connection::open(Arc::new(gpu.clone()), &Default::default()).unwrap();
         Self { session: Session::start(connection, Config::default(), Hooks::default()), gpu }
     }
 }

@@ -42,6 +42,8 @@ pub struct Config {
     pub scratch_limits_waves: bool,
     /// Whether each wave is told its dispatch and group, for a debugger that attaches later (P4).
     pub identifies_waves: bool,
+    /// Whether the render nodes are kept from child processes, where that matters (P8).
+    pub private_render_nodes: bool,
     /// What was wrong with the variables. Each line names one.
     pub complaints: Vec<String>,
 }
@@ -65,6 +67,7 @@ impl Default for Config {
             scratch_keep_limit: 140 << 20,
             scratch_limits_waves: true,
             identifies_waves: false,
+            private_render_nodes: true,
             complaints: Vec::new(),
         }
     }
@@ -121,6 +124,7 @@ impl Config {
             "HSA_ENABLE_PEER_SDMA" => self.use_peer_sdma = switch(text)?,
             "HSA_ENABLE_INTERRUPT" => self.use_interrupts = switch(text)?,
             "HSA_ENABLE_DEBUG" => self.identifies_waves = switch(text)?,
+            "HSA_PRIVATE_RENDER_NODES" => self.private_render_nodes = switch(text)?,
             "HSA_DEBUG_ALLOCATIONS" => self.debug_allocations = switch(text)?,
             "HSA_DISABLE_FRAGMENT_ALLOCATOR" => self.suballocate = !switch(text)?,
             "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,

@@ -3,8 +3,6 @@
 //! Any thread may call anything here. The kernel does not count its handles, so opening and closing
 //! them must not interleave, and both hold the lock of the counts.
 
-use std::os::fd::AsRawFd;
-
 use kfd_sys::drm::{GemClose, GemVa, PrimeImport, VaFlags, va_op};
 
 use super::physical::Physical;
@@ -49,9 +47,9 @@ pub fn unmap(gpu: &Adapter, handle: u32, (address, bytes): (u64, usize)) -> Resu
 }
 
 fn open(gpu: &Adapter, memory: &Physical) -> Result<u32> {
-    let dmabuf = memory.export()?;
+    let dmabuf = memory.export_for_render_nodes()?;
     let mut counts = gpu.gem_handles.lock();
-    let answer = gpu.render.ask(PrimeImport { fd: dmabuf.as_raw_fd(), ..Default::default() })?;
+    let answer = gpu.render.ask(PrimeImport { fd: dmabuf.fd(), ..Default::default() })?;
     *counts.entry(answer.handle).or_default() += 1;
     Ok(answer.handle)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kfd_sys::kfd::{AllocMemory, FreeMemory};
 
 use super::permission::Accessor;
-use crate::driver::{Adapter, Connection};
+use crate::driver::{Adapter, Connection, DriverFile};
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
 use crate::memory::allocator::Memory;
@@ -56,6 +56,11 @@ impl Physical {
 
     pub fn export(&self) -> Result<OwnedFd> {
         export_dmabuf(&self.connection, self.handle)
+    }
+
+    /// As [`Self::export`], in the descriptor table of the render nodes.
+    pub(super) fn export_for_render_nodes(&self) -> Result<DriverFile> {
+        self.connection.kfd_beside_render_nodes().export_dmabuf(self.handle.0)
     }
 
     /// Fails unless there is a link over which `user` reaches the memory. The driver would accept

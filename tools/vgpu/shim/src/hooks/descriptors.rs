@@ -26,8 +26,24 @@ hooks! {
                     .map(|mapped| mapped.map(|start| start as c_long))
             }
             libc::SYS_munmap => with_running(|gpu| gpu.munmap(a as *mut c_void, b).map(|()| 0)),
+            // The software GPU keeps its memory in the process's descriptors, so it could not serve
+            // a thread that has left them.
+            libc::SYS_close_range if c as u32 & libc::CLOSE_RANGE_UNSHARE != 0 => {
+                refuse(libc::ENOSYS)
+            }
             _ => None,
         };
+    // Huge pages would commit all of a host pool's memory, which only a real driver needs.
+    fn [madvise](_address: *mut c_void, _length: usize, advice: c_int) -> c_int =
+        if advice == MADV_COLLAPSE { refuse(libc::EINVAL) } else { None };
+}
+
+/// The `libc` crate has it only for glibc.
+const MADV_COLLAPSE: c_int = 25;
+
+/// Answers as a kernel without the feature would, once the software GPU has started.
+fn refuse<T>(errno: c_int) -> Option<io::Result<T>> {
+    with_running(|_| Err(io::Error::from_raw_os_error(errno)))
 }
 
 /// Applies `serve` if `fd` is an emulated device, with the hooks switched off.
