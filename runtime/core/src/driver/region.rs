@@ -14,8 +14,11 @@ use super::inherited::{self, Inherited};
 use super::low_addresses::{FULL_LIMIT, Zone};
 use super::pages::{HUGE_PAGE, page_size, start_of};
 use crate::error::{Error, Result};
+use crate::machine::topology::host;
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+/// From Linux 6.1. The `libc` crate has it only for glibc.
+const MADV_COLLAPSE: c_int = 25;
 
 /// A reserved range. Unless its address was given, at least a page that is never mapped follows it,
 /// so that an overrun faults.
@@ -184,6 +187,27 @@ impl Region {
         if self.length >= HUGE_PAGE {
             // Only a hint, which kernels without transparent huge pages refuse.
             _ = self.advise(MmapAdvise::MADV_HUGEPAGE);
+        }
+    }
+
+    /// Gives a new file's mapping huge pages, which by default Linux does not do for the asking. The
+    /// driver pins those several times as fast, and compaction, which would stop the queues, leaves
+    /// them alone (M9). If it fails, the pages are small.
+    pub fn make_huge_pages(&self) {
+        let length = self.length - self.length % HUGE_PAGE;
+        // This commits the memory, so too much must be left for the driver to refuse.
+        let fits = || host::available_memory().is_some_and(|free| length as u64 <= free);
+        if length == 0 || (length > HUGE_PAGE && !fits()) {
+            return;
+        }
+        // SAFETY: this owns the range, and the advice given here keeps its contents.
+        let advise = |offset, bytes, advice| unsafe {
+            libc::madvise(start_of(self.address + offset).as_ptr(), bytes, advice) == 0
+        };
+        // The kernel passes over a huge page's range if it has no page at all.
+        let add_page = |offset| advise(offset, page_size(), libc::MADV_POPULATE_READ);
+        if (0..length).step_by(HUGE_PAGE).all(add_page) {
+            advise(0, length, MADV_COLLAPSE);
         }
     }
 

@@ -48,6 +48,9 @@ impl BufferObject {
     pub(crate) fn host(mut region: Region, usage: Usage, inherited: bool) -> Result<Self> {
         region.map_anonymous(inherited)?;
         numa::prefer(&region, usage.numa_node);
+        if inherited {
+            region.make_huge_pages();
+        }
         let (connection, pages) = (region.connection().clone(), region.address());
         Ok(Self::new(region, &connection.gpus[0], AllocFlags::USERPTR | usage.flags(), pages)?.0)
     }
