@@ -11,6 +11,7 @@ use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
 use crate::host::Errno;
 use crate::kernel::{self, System};
 use crate::machine::Machine;
+use crate::machine::device_files::DeviceFiles;
 use crate::report::{Counters, Objection, count};
 
 /// An emulated machine: its GPUs, its kernel driver, and the driver's state for one process.
@@ -65,6 +66,12 @@ impl SoftwareGpu {
 
     fn system(&self) -> &System {
         &self.0.0
+    }
+
+    /// The PCI functions and DRM nodes of its GPUs, as sysfs would show them.
+    #[doc(hidden)]
+    pub fn device_files(&self) -> DeviceFiles {
+        DeviceFiles::new(self.system().gpus.iter().map(|gpu| &gpu.card))
     }
 
     /// The objections so far. Each one has stopped and reset a GPU.

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{env, iter, process, ptr};
 
-use hsa_vgpu::{Machine, SoftwareGpu};
+use hsa_vgpu::{DeviceFiles, Machine, SoftwareGpu};
 use kfd_sys::DeviceFile;
 
 /// The exit status when the software GPU objects to something that the program did.
@@ -23,7 +23,7 @@ struct Instance {
     /// Compared on use, since `vfork` and raw `clone` run no fork handlers.
     process: u32,
     gpu: OnceLock<SoftwareGpu>,
-    render_minors: OnceLock<Vec<u32>>,
+    device_files: OnceLock<DeviceFiles>,
     /// The instance of the process that this one was forked from. Its threads did not come along.
     inherited: Option<&'static Instance>,
 }
@@ -54,9 +54,9 @@ pub fn start() -> &'static SoftwareGpu {
     claim().gpu.get_or_init(build)
 }
 
-/// The minors of its render nodes, found once: libdrm asks again for every pair of GPUs.
-pub fn render_minors(find: fn(&SoftwareGpu) -> Vec<u32>) -> &'static [u32] {
-    claim().render_minors.get_or_init(|| find(start()))
+/// Its PCI functions and DRM nodes, described once: libdrm asks again for every pair of GPUs.
+pub fn device_files() -> &'static DeviceFiles {
+    claim().device_files.get_or_init(|| start().device_files())
 }
 
 fn claim() -> &'static Instance {
@@ -68,7 +68,7 @@ fn claim() -> &'static Instance {
         let fresh = Box::new(Instance {
             process: process::id(),
             gpu: OnceLock::new(),
-            render_minors: OnceLock::new(),
+            device_files: OnceLock::new(),
             inherited,
         });
         let expected = inherited.map_or(ptr::null(), ptr::from_ref).cast_mut();

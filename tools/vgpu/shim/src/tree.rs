@@ -1,18 +1,18 @@
 //! The files that the amdgpu driver adds to `/dev`, `/sys` and `/proc`.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use hsa_vgpu::SoftwareGpu;
+use hsa_vgpu::DeviceEntry;
 use kfd_sys::{DeviceFile, Driver};
 
 use crate::{bypass, instance};
 
 /// The major device number of every DRM node.
 pub const DRM_MAJOR: u32 = 226;
-const FIRST_RENDER_MINOR: u32 = 128;
 
 /// What a path names.
 pub enum Node {
@@ -21,6 +21,7 @@ pub enum Node {
     /// A file of a GPU that the device cgroup denies: it opens, and reading gives `EPERM` (Y1).
     Denied,
     Folder(Vec<OsString>),
+    Link(PathBuf),
 }
 
 impl Node {
@@ -49,26 +50,45 @@ fn is_candidate(path: &Path) -> bool {
     ["/dev", "/sys", "/proc/modules"].iter().any(|top| path.starts_with(top))
 }
 
-/// What is at `path`, or `None` if the path is none of the driver's business.
+/// What is at a path that leads through no link, or `None` if it is none of the driver's business.
 pub fn find(path: &Path) -> Option<io::Result<Node>> {
     ROOTS
         .iter()
         .find_map(|(root, lookup)| Some(lookup(path.strip_prefix(root).ok()?)))
         .or_else(|| render_nodes(path.strip_prefix("/dev/dri").ok()?))
-        .or_else(|| drm_device(path.strip_prefix("/sys/dev/char").ok()?))
+        .or_else(|| device_file(path))
 }
 
-/// `path` without `.`, doubled slashes, or the `..` of a folder of the driver's. Any other `..`
-/// stays, since it may follow a link.
-pub fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
+/// Whether a link at the end of a path is followed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LastLink {
+    Follow,
+    Keep,
+}
+
+/// `path` without `.`, doubled slashes, the driver's links, or the `..` of a folder of the driver's.
+/// Any other `..` stays, since it may follow a link of the host's.
+pub fn tidy(path: &Path, last_link: LastLink) -> PathBuf {
+    let bytes = path.as_os_str().as_bytes();
+    let names_folder = bytes.ends_with(b"/") || bytes.ends_with(b"/.");
+    let mut parts = path.components().peekable();
+    let mut tidy = PathBuf::new();
+    while let Some(part) = parts.next() {
         if part == Component::ParentDir && matches!(find(&tidy), Some(Ok(Node::Folder(_)))) {
             tidy.pop();
-        } else {
-            tidy.push(part);
+            continue;
         }
-        tidy
-    })
+        tidy.push(part);
+        let follows = parts.peek().is_some() || names_folder || last_link == LastLink::Follow;
+        if follows && let Some(Ok(Node::Link(target))) = device_file(&tidy) {
+            tidy.pop();
+            // No link of the driver's leads through another.
+            for step in target.components() {
+                if step == Component::ParentDir { _ = tidy.pop() } else { tidy.push(step) }
+            }
+        }
+    }
+    tidy
 }
 
 /// Applies `serve` to the driver's file at `path`, with the hooks switched off.
@@ -80,11 +100,25 @@ pub unsafe fn with_node<T>(
     path: *const c_char,
     serve: impl FnOnce(&Path, Node) -> io::Result<T>,
 ) -> Option<io::Result<T>> {
+    // SAFETY: the caller passes null or a C string.
+    unsafe { with_entry(path, LastLink::Follow, serve) }
+}
+
+/// As [`with_node`], for calls that can ask about a link itself.
+///
+/// # Safety
+///
+/// `path` is null or a C string.
+pub unsafe fn with_entry<T>(
+    path: *const c_char,
+    last_link: LastLink,
+    serve: impl FnOnce(&Path, Node) -> io::Result<T>,
+) -> Option<io::Result<T>> {
     // SAFETY: the caller passes null or a C string, and it is not null.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
     let path = Some(Path::new(OsStr::from_bytes(path.to_bytes()))).filter(|p| is_candidate(p))?;
     bypass::enter(|| {
-        let path = find(path).map(|_| tidy(path))?;
+        let path = find(path).map(|_| tidy(path, last_link))?;
         Some(find(&path)?.and_then(|node| serve(&path, node)))
     })
 }
@@ -142,42 +176,49 @@ fn module_list() -> Node {
     Node::Text(list.into())
 }
 
-fn find_minors(gpu: &SoftwareGpu) -> Vec<u32> {
-    let minor_of = |node: OsString| {
-        let text = gpu.read_topology(&Path::new("nodes").join(node).join("properties")).ok()?;
-        text.lines().find_map(|line| line.strip_prefix("drm_render_minor ")?.parse().ok())
-    };
-    let nodes = gpu.list_topology(Path::new("nodes")).unwrap_or_default();
-    nodes.into_iter().filter_map(minor_of).filter(|&minor| minor >= FIRST_RENDER_MINOR).collect()
-}
-
 /// `/dev/dri`. The host's own render nodes are hidden; its display nodes stay reachable by name.
 fn render_nodes(rest: &Path) -> Option<io::Result<Node>> {
+    let class = Path::new("/sys/class/drm");
     let Some(name) = rest.iter().next() else {
-        let minors = instance::render_minors(find_minors).iter();
-        return Some(Ok(Node::Folder(minors.map(|n| format!("renderD{n}").into()).collect())));
+        let Ok(Node::Folder(mut names)) = device_file(class)? else { return None };
+        names.retain(|name| name.as_bytes().starts_with(b"renderD"));
+        return Some(Ok(Node::Folder(names)));
     };
     let minor = name.to_str()?.strip_prefix("renderD")?.parse().ok()?;
-    Some(if instance::render_minors(find_minors).contains(&minor) {
-        leaf(rest.strip_prefix(name).ok()?, Node::Device(DeviceFile::Render(minor)))
-    } else {
-        failure(libc::ENOENT)
+    let device = Node::Device(DeviceFile::Render(minor));
+    let rest = rest.strip_prefix(name).ok()?;
+    Some(device_file(&class.join(name))?.and_then(|_| leaf(rest, device)))
+}
+
+/// The GPUs' PCI functions and DRM nodes. They hide the host's DRM nodes, and join its PCI devices.
+fn device_file(path: &Path) -> Option<io::Result<Node>> {
+    let files = instance::device_files;
+    let is_emulated = |depth| files().get(&path.iter().take(depth).collect::<PathBuf>()).is_some();
+    let is_drivers = match names(path)[..] {
+        ["/", "sys", "bus", "pci", "devices"] => return Some(Ok(pci_devices(path))),
+        ["/", "sys", "class", "drm", ..] | ["/", "sys", "bus", "pci", "drivers", "amdgpu", ..] => {
+            true
+        }
+        ["/", "sys", "dev", "char", number, ..] => number.starts_with("226:"),
+        ["/", "sys", "devices", "platform", name, ..] => name.starts_with("amdgpu_xcp"),
+        ["/", "sys", "bus", "pci", "devices", ..] => is_emulated(6),
+        ["/", "sys", "devices", bus, ..] => bus.starts_with("pci") && is_emulated(4),
+        _ => false,
+    };
+    is_drivers.then(|| match files().get(path) {
+        Some(DeviceEntry::File(bytes)) => Ok(Node::Text(bytes.clone())),
+        Some(DeviceEntry::Folder(names)) => Ok(Node::Folder(names.iter().cloned().collect())),
+        Some(DeviceEntry::Link(target)) => Ok(Node::Link(target.clone())),
+        None => failure(libc::ENOENT),
     })
 }
 
-/// `/sys/dev/char/226:<minor>`. libdrm tells GPUs apart by the name of the `card` entry.
-fn drm_device(rest: &Path) -> Option<io::Result<Node>> {
-    let number = rest.iter().next()?;
-    let (major, minor) = number.to_str()?.split_once(':')?;
-    let minor: u32 = minor.parse().ok().filter(|_| major.parse() == Ok(DRM_MAJOR))?;
-    let card = format!("card{}", minor.checked_sub(FIRST_RENDER_MINOR)?);
-    let render = format!("renderD{minor}");
-    Some(match names(rest)[1..] {
-        _ if !instance::render_minors(find_minors).contains(&minor) => failure(libc::ENOENT),
-        [] => Ok(Node::folder(&["device"])),
-        ["device"] => Ok(Node::folder(&["drm"])),
-        ["device", "drm"] => Ok(Node::folder(&[&card, &render])),
-        ["device", "drm", name] if name == card || name == render => Ok(Node::folder(&[])),
-        _ => failure(libc::ENOENT),
-    })
+fn pci_devices(folder: &Path) -> Node {
+    // A host without PCI has no such folder.
+    let hosts = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: BTreeSet<_> = hosts.map(|entry| entry.file_name()).collect();
+    if let Some(DeviceEntry::Folder(emulated)) = instance::device_files().get(folder) {
+        names.extend(emulated.iter().cloned());
+    }
+    Node::Folder(names.into_iter().collect())
 }

@@ -1,5 +1,6 @@
 //! Runs the scenarios of `probe.c`, and some everyday commands, with the library preloaded.
 
+use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -65,6 +66,52 @@ fn everyday_commands_see_the_drivers_files() {
         shell("cat /sys/module/amdgpu/initstate; grep -c ^amdgpu /proc/modules"),
         "live\n1\n"
     );
+}
+
+#[test]
+fn a_render_node_leads_to_its_pci_function() {
+    let shell = |script: &str| printed(&mut preloaded("sh", &["-c", script]));
+    let device = "/sys/class/drm/renderD129/device";
+    assert_eq!(
+        shell(&format!(
+            "realpath {device} /sys/dev/char/226:1/device /sys/bus/pci/devices/*:06:00.0"
+        )),
+        "/sys/devices/pci0000:06/0000:06:00.0\n".repeat(3)
+    );
+    assert_eq!(
+        shell(&format!("grep location_id {TOPOLOGY}/nodes/2/properties")),
+        "location_id 1536\n"
+    );
+    assert_eq!(shell(&format!("readlink {device} {device}/subsystem")), {
+        "../../../0000:06:00.0\n../../../bus/pci\n"
+    });
+    assert_eq!(shell(&format!("stat -c %F {device} {device}/; stat -Lc %F {device}")), {
+        "symbolic link\ndirectory\ndirectory\n"
+    });
+    let files =
+        "vendor device hwmon/*/name ip_discovery/die/0/GC/0/major ip_discovery/die/0/42/0/major";
+    let files = files.split(' ').map(|file| format!(" {device}/{file}")).collect::<String>();
+    assert_eq!(shell(&format!("cat {files} | xargs")), "0x1002 0x744c amdgpu 11 6\n");
+    assert_eq!(
+        shell(&format!("od -An -tx4 -N12 {device}/config")),
+        " 744c1002 00000000 030000c8\n"
+    );
+}
+
+#[test]
+fn the_hosts_pci_devices_stay_listed() {
+    let listed = printed(&mut preloaded("ls", &["/sys/bus/pci/devices"]));
+    let hosts = fs::read_dir("/sys/bus/pci/devices").into_iter().flatten();
+    let hosts = hosts.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let all: BTreeSet<_> = hosts.chain(["0000:03:00.0".into(), "0000:06:00.0".into()]).collect();
+    assert_eq!(listed.lines().collect::<Vec<_>>(), Vec::from_iter(&all));
+}
+
+#[test]
+fn a_later_partition_has_a_platform_device() {
+    let mut command = preloaded("realpath", &["/sys/class/drm/renderD129/device"]);
+    let path = printed(command.env(Machine::GPUS_VARIABLE, "gfx942:dpx"));
+    assert_eq!(path, "/sys/devices/platform/amdgpu_xcp_1\n");
 }
 
 #[test]

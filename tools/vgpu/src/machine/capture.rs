@@ -225,6 +225,9 @@ fn card_of(nodes: &[Node], number: usize, mut card: Card, earlier: &[Card]) -> C
     if let Some(gpu) = sibling.filter(|_| slot(node).is_some()).and_then(|other| other.gpu) {
         (card.package, card.partition) = (earlier[gpu].package, earlier[gpu].partition + 1);
     }
+    if let Some((domain, place, _)) = slot(node) {
+        (card.pci_domain, card.pci_location) = (domain.unwrap_or(0) as u32, (place << 3) as u32);
+    }
     card.hive = node.properties.get("hive_id").unwrap_or(0);
     let peers = node.links().filter_map(|link| nodes[target(link)].gpu);
     card.pcie_peers = peers.fold(0, |mask, gpu| mask | 1 << gpu);

@@ -14,6 +14,10 @@ const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), (
 
 const FIRST_HIVE: u64 = 0x41ee_0000_0000_0000;
 
+fn pci_location(package: usize) -> u32 {
+    (3 + 3 * package as u32) << 8
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Card {
     pub chip: Chip,
@@ -23,6 +27,9 @@ pub struct Card {
     /// The partitions of one physical card share the first number, and count up in the second.
     pub package: usize,
     pub partition: u32,
+    pub pci_domain: u32,
+    /// The bus, device and function of its card.
+    pub pci_location: u32,
     /// The xGMI hive, or 0.
     pub hive: u64,
     /// The CPU node that it is attached to.
@@ -47,6 +54,8 @@ impl Card {
             render_minor: 128 + index as u32,
             package: index,
             partition: 0,
+            pci_domain: 0,
+            pci_location: pci_location(index),
             hive: 0,
             cpu_node: 0,
             has_atomics: true,
@@ -78,6 +87,7 @@ impl Card {
         let card = |(index, (chip, package, partition))| Self {
             package,
             partition,
+            pci_location: pci_location(package),
             ..Self::new(chip, index)
         };
         Ok(parts.into_iter().enumerate().map(card).collect())

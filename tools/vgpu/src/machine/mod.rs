@@ -6,7 +6,9 @@ pub(crate) mod card;
 #[doc(hidden)]
 pub(crate) mod chip;
 mod chips;
+pub(crate) mod device_files;
 mod error;
+mod ip_blocks;
 mod layout;
 mod node;
 mod options;

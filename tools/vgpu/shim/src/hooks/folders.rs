@@ -16,7 +16,7 @@ use libc::{DIR, dirent64};
 use super::relative;
 use super::status::{inode, mode_of};
 use crate::bypass;
-use crate::tree::{self, Node, failure, with_node};
+use crate::tree::{self, LastLink, Node, failure, with_node};
 
 hooks! {
     fn [opendir](path: *const c_char) -> *mut DIR = with_node(path, begin);
@@ -136,7 +136,7 @@ fn begin(path: &Path, node: Node) -> io::Result<*mut DIR> {
 }
 
 fn entry(folder: &Path, name: &OsStr) -> dirent64 {
-    let path = tree::tidy(&folder.join(name));
+    let path = tree::tidy(&folder.join(name), LastLink::Keep);
     // SAFETY: the struct holds only integers.
     let mut entry: dirent64 = unsafe { mem::zeroed() };
     entry.d_ino = inode(&path);
@@ -144,8 +144,9 @@ fn entry(folder: &Path, name: &OsStr) -> dirent64 {
     entry.d_type = match tree::find(&path) {
         // An entry's type is the top four bits of the mode.
         Some(Ok(node)) => (mode_of(&node) >> 12) as u8,
-        // Only the `..` of a root is not found.
-        _ => libc::DT_DIR,
+        _ if name == ".." => libc::DT_DIR,
+        // One of the host's PCI devices.
+        _ => libc::DT_LNK,
     };
     for (place, &byte) in entry.d_name.iter_mut().zip(name.as_bytes()) {
         *place = byte as c_char;

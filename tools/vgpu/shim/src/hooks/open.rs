@@ -100,6 +100,7 @@ fn open_node(path: &Path, node: Node, flags: c_int) -> io::Result<OwnedFd> {
         }
         // No descriptor fails a `read` in this way, so its error comes a call early.
         Node::Denied => failure(libc::EPERM),
+        Node::Link(_) => failure(libc::ELOOP),
         Node::Text(_) if flags & libc::O_ACCMODE != libc::O_RDONLY => failure(libc::EACCES),
         Node::Text(contents) => memory_file(&contents, flags & libc::O_CLOEXEC != 0),
     }

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
-use crate::{bypass, tree};
+use crate::bypass;
+use crate::tree::{self, LastLink};
 
 const NAME: &str = "vgpu-folder ";
 
@@ -65,7 +66,7 @@ pub unsafe fn again<T: Default + PartialOrd>(
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
     let path = path.first().is_some_and(|&first| first != b'/').then(|| OsStr::from_bytes(path))?;
     let whole = folder_of(folder)?.join(path);
-    let whole =
-        bypass::enter(|| CString::new(tree::tidy(&whole).into_os_string().into_vec()).ok())?;
+    let whole = bypass::enter(|| Some(tree::tidy(&whole, LastLink::Keep)))?;
+    let whole = CString::new(whole.into_os_string().into_vec()).ok()?;
     Some(checked(call(whole.as_ptr())))
 }

@@ -10,18 +10,21 @@ use kfd_sys::DeviceFile;
 
 use super::descriptors::with_device;
 use super::relative;
-use crate::tree::{DRM_MAJOR, Node, failure, with_node};
+use crate::tree::{DRM_MAJOR, LastLink, Node, failure, with_entry, with_node};
 
 /// Linux picks this at boot. It is a usual value.
 const KFD_MAJOR: u32 = 235;
 
 // Libraries that were built for glibc before 2.33 call the forms with a version.
 hooks! {
-    fn [stat, stat64, lstat, lstat64](path: *const c_char, out: *mut libc::stat) -> c_int =
-        store(out, of_path(path));
-    fn [__xstat, __xstat64, __lxstat, __lxstat64](
-        version: c_int, path: *const c_char, out: *mut libc::stat
-    ) -> c_int = store(out, of_path(path));
+    fn [stat, stat64](path: *const c_char, out: *mut libc::stat) -> c_int =
+        store(out, of_path(path, LastLink::Follow));
+    fn [lstat, lstat64](path: *const c_char, out: *mut libc::stat) -> c_int =
+        store(out, of_path(path, LastLink::Keep));
+    fn [__xstat, __xstat64](version: c_int, path: *const c_char, out: *mut libc::stat) -> c_int =
+        store(out, of_path(path, LastLink::Follow));
+    fn [__lxstat, __lxstat64](version: c_int, path: *const c_char, out: *mut libc::stat) -> c_int =
+        store(out, of_path(path, LastLink::Keep));
     fn [fstat, fstat64](fd: c_int, out: *mut libc::stat) -> c_int = store(out, of_descriptor(fd));
     fn [__fxstat, __fxstat64](version: c_int, fd: c_int, out: *mut libc::stat) -> c_int =
         store(out, of_descriptor(fd));
@@ -41,12 +44,14 @@ hooks! {
             .or_else(|| with_node(path, |_, node| permit(&node, mode)));
 
     fn [readlink](path: *const c_char, out: *mut c_char, size: usize) -> libc::ssize_t =
-        with_node(path, |_, _| failure(libc::EINVAL));
+        read_link(path, out, size);
+    fn [__readlink_chk](path: *const c_char, out: *mut c_char, size: usize, room: usize)
+        -> libc::ssize_t = read_link(path, out, size.min(room));
     fn [readlinkat](fd: c_int, path: *const c_char, out: *mut c_char, size: usize)
         -> libc::ssize_t = relative::again(fd, path, |whole| libc::readlink(whole, out, size))
-            .or_else(|| with_node(path, |_, _| failure(libc::EINVAL)));
+            .or_else(|| read_link(path, out, size));
     fn [getxattr, lgetxattr](path: *const c_char, name: *const c_char, out: *mut u8, size: usize)
-        -> libc::ssize_t = with_node(path, |_, _| failure(libc::EOPNOTSUPP));
+        -> libc::ssize_t = with_entry(path, LastLink::Keep, |_, _| failure(libc::EOPNOTSUPP));
     fn [realpath](path: *const c_char, out: *mut c_char) -> *mut c_char =
         with_node(path, |path, _| canonical(path, out));
     fn [__realpath_chk](path: *const c_char, out: *mut c_char, size: usize) -> *mut c_char =
@@ -72,9 +77,29 @@ unsafe fn store<T>(out: *mut T, status: Option<io::Result<T>>) -> Option<io::Res
 /// # Safety
 ///
 /// `path` is null or a C string.
-unsafe fn of_path(path: *const c_char) -> Status {
-    // SAFETY: the caller passes null or a C string, as `with_node` needs.
-    unsafe { with_node(path, |path, node| Ok(describe(path, &node))) }
+unsafe fn of_path(path: *const c_char, last_link: LastLink) -> Status {
+    // SAFETY: the caller passes null or a C string, as `with_entry` needs.
+    unsafe { with_entry(path, last_link, |path, node| Ok(describe(path, &node))) }
+}
+
+/// # Safety
+///
+/// `path` is null or a C string, and `out` has room for `size` bytes.
+unsafe fn read_link(
+    path: *const c_char,
+    out: *mut c_char,
+    size: usize,
+) -> Option<io::Result<libc::ssize_t>> {
+    let serve = |_: &Path, node| {
+        let Node::Link(target) = node else { return failure(libc::EINVAL) };
+        let target = target.as_os_str().as_bytes();
+        let bytes = target.len().min(size);
+        // SAFETY: the caller has room for `size` bytes, and no more are written.
+        unsafe { out.cast::<u8>().copy_from_nonoverlapping(target.as_ptr(), bytes) };
+        Ok(bytes as libc::ssize_t)
+    };
+    // SAFETY: the caller passes null or a C string, as `with_entry` needs.
+    unsafe { with_entry(path, LastLink::Keep, serve) }
 }
 
 fn of_descriptor(fd: c_int) -> Status {
@@ -105,7 +130,9 @@ unsafe fn of_either(fd: c_int, path: *const c_char, flags: c_int) -> Status {
     // SAFETY: the caller passes null or a C string, whose first byte is read only if it is not null.
     unsafe {
         let no_path = flags & libc::AT_EMPTY_PATH != 0 && (path.is_null() || *path == 0);
-        if no_path { of_descriptor(fd) } else { of_path(path) }
+        let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+        let last_link = if follows { LastLink::Follow } else { LastLink::Keep };
+        if no_path { of_descriptor(fd) } else { of_path(path, last_link) }
     }
 }
 
@@ -120,6 +147,7 @@ pub fn mode_of(node: &Node) -> libc::mode_t {
         Node::Device(_) => libc::S_IFCHR | 0o666,
         Node::Text(_) | Node::Denied => libc::S_IFREG | 0o444,
         Node::Folder(_) => libc::S_IFDIR | 0o555,
+        Node::Link(_) => libc::S_IFLNK | 0o777,
     }
 }
 
@@ -134,7 +162,7 @@ fn describe(path: &Path, node: &Node) -> libc::stat {
         Node::Device(DeviceFile::Kfd) => status.st_rdev = libc::makedev(KFD_MAJOR, 0),
         Node::Device(DeviceFile::Render(minor)) => status.st_rdev = libc::makedev(DRM_MAJOR, minor),
         Node::Text(ref contents) => status.st_size = contents.len() as libc::off_t,
-        Node::Device(_) | Node::Denied | Node::Folder(_) => {}
+        Node::Device(_) | Node::Denied | Node::Folder(_) | Node::Link(_) => {}
     }
     status
 }
@@ -158,7 +186,7 @@ fn permit(node: &Node, wanted: c_int) -> io::Result<c_int> {
     if wanted & !granted == 0 { Ok(0) } else { failure(libc::EACCES) }
 }
 
-/// The tree has no links, so the tidy path that [`with_node`] gives is canonical.
+/// The tidy path that [`with_node`] gives leads through no link, so it is canonical.
 ///
 /// # Safety
 ///
