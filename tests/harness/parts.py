@@ -240,6 +240,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "clang": partial(
         host_packages, "clang-19", "clang-tools-19", "lld-19", "llvm-19", "libomp-19-dev"
     ),
+    "llvm-23": partial(conda, CACHE / "llvm-23", "clang-23=23.1.3"),
     "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
     "shellcheck": partial(host_packages, "shellcheck"),
     "setcap": partial(host_packages, "libcap2-bin"),

@@ -150,12 +150,7 @@ impl TargetId {
 
     /// Decodes the ELF header's flags for a code object of this version.
     pub(crate) fn from_elf_flags(flags: u32, version: u8) -> Result<Self> {
-        let machine = flags as u8;
-        let processor = Processor::from_machine(machine).ok_or_else(|| {
-            Error::InvalidTarget(format!(
-                "the ELF header names the unknown processor {machine:#04x}"
-            ))
-        })?;
+        let processor = Processor::from_machine(flags as u8)?;
         let target = Self::new(processor);
         if version == 3 {
             return Ok(target.with_xnack(flags & 0x100 != 0).with_sramecc(flags & 0x200 != 0));

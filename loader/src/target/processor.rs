@@ -72,6 +72,10 @@ static ROWS: &[Row] = &[
     row("gfx1151", 0x4a, (11, 5, 1), 0, Some("gfx11-generic")),
     row("gfx1152", 0x55, (11, 5, 2), 0, Some("gfx11-generic")),
     row("gfx1153", 0x58, (11, 5, 3), 0, Some("gfx11-generic")),
+    row("gfx1154", 0x57, (11, 5, 4), 0, Some("gfx11-generic")),
+    row("gfx1170", 0x5d, (11, 7, 0), 0, Some("gfx11-7-generic")),
+    row("gfx1171", 0x5e, (11, 7, 1), 0, Some("gfx11-7-generic")),
+    row("gfx1172", 0x5c, (11, 7, 2), 0, Some("gfx11-7-generic")),
     row("gfx1200", 0x48, (12, 0, 0), 0, Some("gfx12-generic")),
     row("gfx1201", 0x4e, (12, 0, 1), 0, Some("gfx12-generic")),
     row("gfx9-generic", 0x51, (9, 0, 0), XNACK, None),
@@ -79,8 +83,22 @@ static ROWS: &[Row] = &[
     row("gfx10-1-generic", 0x52, (10, 1, 0), XNACK, None),
     row("gfx10-3-generic", 0x53, (10, 3, 0), 0, None),
     row("gfx11-generic", 0x54, (11, 0, 0), 0, None),
+    row("gfx11-7-generic", 0x62, (11, 7, 0), 0, None),
     row("gfx12-generic", 0x59, (12, 0, 0), 0, None),
 ];
+
+/// Later families, which only errors name. They count registers in ways that the loader does not.
+const LATER: &[(&str, u8)] = &[
+    ("gfx1250", 0x49),
+    ("gfx1251", 0x5a),
+    ("gfx1310", 0x50),
+    ("gfx12-5-generic", 0x5b),
+    ("gfx13-generic", 0x63),
+];
+
+fn unsupported(name: &str) -> String {
+    format!("{name} is of a family after RDNA 4, whose code is not supported")
+}
 
 /// A GPU instruction set such as `gfx1100`, or a generic one such as `gfx11-generic`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,8 +115,13 @@ impl Processor {
         Self::all().find(|p| p.version() == (major, minor, stepping) && !p.is_generic())
     }
 
-    pub(crate) fn from_machine(machine: u8) -> Option<Self> {
-        Self::all().find(|p| p.0.machine == machine)
+    pub(crate) fn from_machine(machine: u8) -> Result<Self> {
+        Self::all().find(|p| p.0.machine == machine).ok_or_else(|| {
+            Error::InvalidTarget(match LATER.iter().find(|later| later.1 == machine) {
+                Some((name, _)) => unsupported(name),
+                None => format!("the ELF header names the unknown processor {machine:#04x}"),
+            })
+        })
     }
 
     /// The name that compilers use.
@@ -148,7 +171,10 @@ impl FromStr for Processor {
 
     fn from_str(name: &str) -> Result<Self> {
         Self::all().find(|p| p.0.name == name).ok_or_else(|| {
-            Error::InvalidTarget(format!("{} is not a known processor", Quoted(name)))
+            Error::InvalidTarget(match LATER.iter().any(|later| later.0 == name) {
+                true => unsupported(name),
+                false => format!("{} is not a known processor", Quoted(name)),
+            })
         })
     }
 }

@@ -28,6 +28,19 @@ fn versions_name_real_processors() {
 }
 
 #[test]
+fn code_of_a_later_family_is_refused_by_its_name() {
+    const MACHINE_OFFSET: usize = 48;
+    for (name, machine) in [("gfx1250", 0x49), ("gfx1251", 0x5a), ("gfx13-generic", 0x63)] {
+        let mut file = GENERIC_V6.to_vec();
+        file[MACHINE_OFFSET] = machine;
+        let errors = [CodeObject::parse(&file).err(), name.parse::<Processor>().err()];
+        for error in errors.map(|error| error.unwrap().to_string()) {
+            assert!(error.contains(&format!("{name} is of a family after RDNA 4")), "{error}");
+        }
+    }
+}
+
+#[test]
 fn generic_targets_have_their_members() {
     let members =
         |name| target(name).processor().members().map(Processor::name).collect::<Vec<_>>();
@@ -36,7 +49,8 @@ fn generic_targets_have_their_members() {
         ["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]
     );
     assert_eq!(members("gfx12-generic"), ["gfx1200", "gfx1201"]);
-    assert!(members("gfx11-generic").contains(&"gfx1153"));
+    assert!(members("gfx11-generic").ends_with(&["gfx1153", "gfx1154"]));
+    assert_eq!(members("gfx11-7-generic"), ["gfx1170", "gfx1171", "gfx1172"]);
     assert!(members("gfx9-4-generic").contains(&"gfx950"));
     assert_eq!(target("gfx90a").generic(), None);
     assert_eq!(target("gfx906:sramecc+:xnack-").generic(), Some(target("gfx9-generic:xnack-")));

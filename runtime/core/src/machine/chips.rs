@@ -49,6 +49,10 @@ static CHIPS: &[Chip] = &[
     chip("gfx1151", 11_05_01, &RDNA3_5).apu().vgprs(384).mistaken_vgprs(256),
     chip("gfx1152", 11_05_02, &RDNA3_5).apu(),
     chip("gfx1153", 11_05_03, &RDNA3_5).apu(),
+    chip("gfx1154", 11_05_04, &RDNA3_5).apu(),
+    chip("gfx1170", 11_07_00, &GFX11_7).apu(),
+    chip("gfx1171", 11_07_01, &GFX11_7).apu(),
+    chip("gfx1172", 11_07_02, &GFX11_7).apu(),
     chip("gfx1200", 12_00_00, &RDNA4).vgprs(384),
     chip("gfx1201", 12_00_01, &RDNA4).vgprs(384),
 ];
@@ -108,6 +112,14 @@ impl Chip {
         match version {
             0 => "the kernel does not name its chip, as Linux 5.15 and later do".to_owned(),
             _ if is_legacy => format!("before Vega this runtime drives only {}", oldest.name),
+            9_04_00 | 9_04_01 => {
+                "it is an early MI300, which Linux now reports as gfx942; update Linux".to_owned()
+            }
+            12_05_00 | 12_05_01 => {
+                "its family, gfx12.5, needs save areas and a trap handler that this runtime lacks"
+                    .to_owned()
+            }
+            13_01_00 => "its family, gfx13, has no Linux driver to learn its rules from".to_owned(),
             _ if version > newest.version => {
                 format!("it is newer than {}, the newest that this runtime drives", newest.name)
             }
@@ -142,6 +154,19 @@ mod tests {
     use hsa_loader::{CodeObject, Processor, TargetId};
 
     use super::*;
+
+    #[test]
+    fn a_known_chip_without_a_row_has_a_reason_of_its_own() {
+        for (version, reason) in [
+            (8_00_02, "before Vega"),
+            (9_04_01, "early MI300"),
+            (12_05_00, "gfx12.5"),
+            (12_05_01, "gfx12.5"),
+            (13_01_00, "gfx13"),
+        ] {
+            assert!(Chip::find(version).is_none() && Chip::why_absent(version).contains(reason));
+        }
+    }
 
     #[test]
     fn each_row_agrees_with_the_loader_and_has_code_that_suits_it() {

@@ -217,6 +217,9 @@ pub(super) static RDNA3: Family = Family {
 
 pub(super) static RDNA3_5: Family = Family { enables_traps: true, ..RDNA3 };
 
+/// Driven as gfx1150 is. Its instructions differ, so `gfx11-generic` leaves it out.
+pub(super) static GFX11_7: Family = Family { builtins: builtins!("gfx11-7"), ..RDNA3_5 };
+
 pub(super) static RDNA4: Family = Family {
     scratch: ScratchRules { wave_size_bits: 18, ..RDNA3.scratch },
     sdma: SdmaRules {

@@ -38,12 +38,16 @@ pub fn judge(code: Processor, gpu: Processor) -> Safety {
         ((10, 3, _), (10, 3, _)) | ((12, 0, _), (12, 0, _)) => Safe,
         ((11, 0, 0 | 1), (11, 0, 0 | 1))
         | ((11, 0, 2 | 3), (11, 0, 2 | 3))
-        | ((11, 5, 0 | 2 | 3), (11, 5, 0 | 2 | 3))
+        | ((11, 5, 0 | 2..=4), (11, 5, 0 | 2..=4))
+        | ((11, 7, _), (11, 7, _))
         | ((9, 0, 0 | 2 | 9 | 12), (9, 0, 0 | 2 | 9 | 12))
         | ((10, 1, 0), (10, 1, _)) => LikelySafe,
         ((one, ..), (other, ..)) if one != other => Unsafe("they are of different generations"),
         ((10, one, _), (10, other, _)) if one != other => {
             Unsafe("RDNA 1 and RDNA 2 have different instruction sets")
+        }
+        ((11, 7, _), _) | (_, (11, 7, _)) => {
+            Unsafe("gfx117x has other matrix, median and dot-product instructions")
         }
         ((11, 5, _), (11, 0, _)) => Unsafe("the GPU lacks scalar floating-point instructions"),
         _ if Chip::has_large_register_file(code) && !Chip::has_large_register_file(gpu) => {

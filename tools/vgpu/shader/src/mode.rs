@@ -2,7 +2,7 @@
 
 use crate::bits::{bit, field};
 use crate::float::{Direction, Float, Format, Half, Rounding};
-use crate::target::Family;
+use crate::target::Design;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mode(pub u32);
@@ -12,7 +12,7 @@ impl Mode {
     pub(crate) const SKIP_VECTOR: u32 = 1 << 28;
     /// Rounds to nearest and keeps denormals, as the host does.
     pub(crate) const PLAIN: u32 = Self::DENORMALS;
-    /// gfx12 has lost the bits for these, and always clamps NaN and ignores signalling.
+    /// From gfx1170 on a chip lacks these bits, and always clamps NaN and ignores signalling.
     const LEGACY: u32 = Self::CLAMPS_NAN | 1 << 9;
     const CLAMPS_NAN: u32 = 1 << 8;
     const HALF_SATURATES: u32 = 1 << 23;
@@ -20,23 +20,20 @@ impl Mode {
     const DENORMALS: u32 = 0xf0;
 
     /// The mode in which a kernel starts, from its descriptor's `COMPUTE_PGM_RSRC1`.
-    pub(crate) fn initial(family: Family, rsrc1: u32) -> Self {
+    pub(crate) fn initial(design: &Design, rsrc1: u32) -> Self {
         let legacy = field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9;
-        Self::new(family, field(rsrc1, 12, 8) | legacy | field(rsrc1, 26, 1) << 23)
+        Self::new(design, field(rsrc1, 12, 8) | legacy | field(rsrc1, 26, 1) << 23)
     }
 
     /// The mode that this value of the register selects.
-    pub(crate) fn new(family: Family, register: u32) -> Self {
-        let without_gcn_modes = register & !(Self::GPR_INDEXING | Self::SKIP_VECTOR);
-        Self(match family {
-            Family::Gfx8 | Family::Gfx9 => register,
-            Family::Gfx10 | Family::Gfx11 => without_gcn_modes,
-            Family::Gfx12 => without_gcn_modes & !Self::LEGACY | Self::CLAMPS_NAN,
-        })
+    pub(crate) fn new(design: &Design, register: u32) -> Self {
+        let gcn_modes = Self::GPR_INDEXING | Self::SKIP_VECTOR;
+        let bits = if design.family.is_gcn() { register } else { register & !gcn_modes };
+        Self(if design.has_nan_modes { bits } else { bits & !Self::LEGACY | Self::CLAMPS_NAN })
     }
 
-    pub(crate) fn register(self, family: Family) -> u32 {
-        if family >= Family::Gfx12 { self.0 & !Self::LEGACY } else { self.0 }
+    pub(crate) fn register(self, design: &Design) -> u32 {
+        if design.has_nan_modes { self.0 } else { self.0 & !Self::LEGACY }
     }
 
     /// Single precision has its own two bits in each field; half and double precision share the next two.

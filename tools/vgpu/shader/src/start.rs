@@ -35,7 +35,7 @@ impl Wave {
         *self = Self {
             activity: Activity::Running,
             pc: launch.entry() & !3,
-            mode: Mode::initial(launch.family(), launch.rsrc1()),
+            mode: Mode::initial(launch.design(), launch.rsrc1()),
             vgprs: std::mem::take(&mut self.vgprs),
             vgpr_count: launch.vgprs() as u16,
             accumulator_count: launch.accumulators() as u16,

@@ -50,6 +50,10 @@ targets! {
     Gfx1151: "gfx1151", "gfx1150", RDNA3_LARGE;
     Gfx1152: "gfx1152", "gfx1150", RDNA3;
     Gfx1153: "gfx1153", "gfx1150", RDNA3;
+    Gfx1154: "gfx1154", "gfx1150", RDNA3;
+    Gfx1170: "gfx1170", "gfx1170", GFX11_7;
+    Gfx1171: "gfx1171", "gfx1170", GFX11_7;
+    Gfx1172: "gfx1172", "gfx1170", GFX11_7;
     Gfx1200: "gfx1200", "gfx1200", RDNA4;
     Gfx1201: "gfx1201", "gfx1200", RDNA4;
 }
@@ -78,6 +82,8 @@ pub(crate) struct Design {
     pub packet_index_in_ttmp11: bool,
     /// The descriptor of a 1D or 2D image has its pitch (L8).
     pub states_image_pitch: bool,
+    /// The mode register has the bits `IEEE` and `DX10_CLAMP`.
+    pub has_nan_modes: bool,
 }
 
 const GCN3: Design = Design {
@@ -93,6 +99,7 @@ const GCN3: Design = Design {
     cache_bits: CacheBits::Levels,
     packet_index_in_ttmp11: false,
     states_image_pitch: true,
+    has_nan_modes: true,
 };
 const GCN5: Design = Design { family: Family::Gfx9, ..GCN3 };
 const CDNA1: Design = Design { accumulators: Accumulators::Separate, ..GCN5 };
@@ -122,8 +129,13 @@ const RDNA3: Design = Design {
     ..RDNA2
 };
 const RDNA3_LARGE: Design = Design { vgprs_per_simd: 768, vgpr_granule: 12, ..RDNA3 };
-const RDNA4: Design =
-    Design { family: Family::Gfx12, cache_bits: CacheBits::ScopeAndHint, ..RDNA3_LARGE };
+const GFX11_7: Design = Design { has_nan_modes: false, ..RDNA3 };
+const RDNA4: Design = Design {
+    family: Family::Gfx12,
+    cache_bits: CacheBits::ScopeAndHint,
+    has_nan_modes: false,
+    ..RDNA3_LARGE
+};
 
 /// Where a wave's accumulation registers come from.
 #[derive(Clone, Copy, PartialEq, Eq)]

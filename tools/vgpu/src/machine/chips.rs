@@ -304,6 +304,18 @@ mod cards {
         name: "gfx1153", version: 11_05_03, device_id: 0x1902, external_revision: 0x50,
         compute_units: 2, units_per_array: 4, ..GFX1152
     };
+    /// The next four are in no product that we know, so they have a relative's shape and made-up
+    /// PCI ids. Only LLVM names the last.
+    pub const GFX1154: Chip = Chip {
+        name: "gfx1154", version: 11_05_04, device_id: 0x7ff0, external_revision: 0x01, ..GFX1152
+    };
+    pub const GFX1170: Chip = Chip {
+        name: "gfx1170", version: 11_07_00, device_id: 0x7ff1, family: 154, external_revision: 0x0f, ..GFX1152
+    };
+    pub const GFX1171: Chip = Chip {
+        name: "gfx1171", version: 11_07_01, device_id: 0x7ff2, external_revision: 0x40, ..GFX1170
+    };
+    pub const GFX1172: Chip = Chip { name: "gfx1172", version: 11_07_02, device_id: 0x7ff3, ..GFX1171 };
 
     /// Radeon RX 9070 XT.
     pub const GFX1201: Chip = Chip {
@@ -327,7 +339,8 @@ mod cards {
         GFX900, GFX902, GFX904, GFX906, GFX908, GFX909, GFX90A, GFX90C, GFX942, GFX950,
         GFX1010, GFX1011, GFX1012, GFX1013,
         GFX1030, GFX1031, GFX1032, GFX1033, GFX1034, GFX1035, GFX1036,
-        GFX1100, GFX1101, GFX1102, GFX1103, GFX1150, GFX1151, GFX1152, GFX1153,
+        GFX1100, GFX1101, GFX1102, GFX1103, GFX1150, GFX1151, GFX1152, GFX1153, GFX1154,
+        GFX1170, GFX1171, GFX1172,
         GFX1200, GFX1201,
     ];
 }

@@ -30,7 +30,8 @@ fn m14_the_kernel_decides_whether_an_apus_vram_is_gtt() {
     };
     assert_eq!(
         hsa_vgpu::Machine::targets().filter(is_apu).collect::<Vec<_>>().join(" "),
-        "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153"
+        "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 \
+         gfx1154 gfx1170 gfx1171 gfx1172"
     );
 }
 

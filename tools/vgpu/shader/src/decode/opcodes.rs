@@ -23,7 +23,7 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files![
     "gfx803", "gfx900", "gfx904", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010",
-    "gfx1011", "gfx1013", "gfx1030", "gfx1100", "gfx1150", "gfx1200"
+    "gfx1011", "gfx1013", "gfx1030", "gfx1100", "gfx1150", "gfx1170", "gfx1200"
 ];
 
 #[derive(Default)]

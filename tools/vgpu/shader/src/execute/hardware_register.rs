@@ -111,7 +111,7 @@ impl Executor<'_> {
         let (wave, dispatch, family) = (&self.wave, &self.launch.dispatch, self.launch.family());
         let vgpr_blocks = (u32::from(wave.vgpr_count) / 4).saturating_sub(1);
         match register {
-            Register::Mode => wave.mode.register(family),
+            Register::Mode => wave.mode.register(self.launch.design()),
             Register::Status => self.status_register(),
             Register::PrivilegedState => self.privileged_state(),
             Register::TrapStatus => wave.trap_status,
@@ -147,7 +147,7 @@ impl Executor<'_> {
         let is_privileged = self.is_privileged();
         let wave = &mut *self.wave;
         match register {
-            Register::Mode => wave.mode = Mode::new(family, value),
+            Register::Mode => wave.mode = Mode::new(self.launch.design(), value),
             Register::TrapStatus if is_privileged || family < Gfx12 => wave.trap_status = value,
             Register::Inert(index) => wave.inert_registers[index] = value,
             Register::Status if is_privileged && family < Gfx12 => {

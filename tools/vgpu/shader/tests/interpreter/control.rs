@@ -357,7 +357,8 @@ fn impossible_dispatches_are_refused() {
 #[test]
 fn o3_a_work_group_that_fits_the_large_register_file_is_refused_by_the_small() {
     const LARGE: [&str; 5] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"];
-    const SMALL: [&str; 5] = ["gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1153"];
+    const SMALL: [&str; 7] =
+        ["gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1153", "gfx1154", "gfx1170"];
     let machine = machines().find(|machine| machine.target == Target::Gfx1151).unwrap();
     for name in LARGE.into_iter().chain(SMALL) {
         let target = Target::from_name(name).unwrap();
