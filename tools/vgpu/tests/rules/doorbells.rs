@@ -36,7 +36,7 @@ fn d1_a_doorbells_place_is_not_its_queues_id() {
 #[test]
 fn d2_the_doorbell_takes_the_last_packets_index_in_64_bits() {
     let wrong_rings: [fn(&Queue<'_>, u64); 2] = [
-        |queue, index| queue.ring_doorbell(index + 1),
+        |queue, index| queue.ring_doorbell(index + 2),
         |queue, index| queue.doorbell.write(0, index as u32),
     ];
     for target in TARGETS {
@@ -47,6 +47,18 @@ fn d2_the_doorbell_takes_the_last_packets_index_in_64_bits() {
             ring(&queue, index);
             assert_eq!(process.completion(signal), Objected("D2"));
         }
+    }
+}
+
+#[test]
+fn d2_a_doorbell_at_the_write_index_runs_the_packets_before_it() {
+    let process = Process::start("gfx1100", "");
+    let queue = process.queue();
+    queue.fields().queue_type.store(amd::queue_type::SINGLE, SeqCst);
+    for beyond in [1, 0, 1] {
+        let (index, signal) = queue.enqueue(barrier());
+        queue.ring_doorbell(index + beyond);
+        assert_eq!(process.completion(signal), Done);
     }
 }
 

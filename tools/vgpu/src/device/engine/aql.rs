@@ -15,7 +15,7 @@ use super::context::Context;
 use super::packet::{Packet, PacketError, Start, barrier, barrier_value};
 use super::{descriptor, dispatch, pm4, scratch, signal};
 use crate::device::seam::{Doorbell, Interrupt};
-use crate::report::{Stop, count, log, objection, require};
+use crate::report::{Stop, count, log, require};
 
 const MAX_IN_FLIGHT: usize = 8;
 
@@ -187,15 +187,18 @@ impl AqlEngine {
                 !has_packet,
                 "queue {id} was rung for packet {rung} while its write index was still {written}"
             );
-            return Err(objection!(
+            // At the write index itself the GPU finds an invalid header, and waits there.
+            require!(
                 "D2",
-                "queue {id} was rung with {}, which is not the index of a packet: its write index is {written}",
+                rung == written,
+                "queue {id} was rung with {}, which is beyond its write index, {written}",
                 rung as i64
-            ));
+            );
         }
         self.check_slot_was_free(context, rung)?;
         // Polling misses a ring that another producer's overwrites, so only a lone producer is held to its word.
-        self.limit = self.limit.max(if kind == queue_type::SINGLE { rung + 1 } else { written });
+        let rung_for = if kind == queue_type::SINGLE { written.min(rung + 1) } else { written };
+        self.limit = self.limit.max(rung_for);
         Ok(true)
     }
 
