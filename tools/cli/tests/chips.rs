@@ -34,6 +34,15 @@ fn the_self_test_passes_on_raven_and_polaris_with_a_kernel_that_names_neither() 
 }
 
 #[test]
+fn an_mi300a_is_an_apu_and_passes_the_self_test() {
+    let report = hsa(&[], &["info", "--emulate=mi300a,gfx942", "--json"]).json();
+    assert!(report["gpus"][0]["apu"] == true && report["gpus"][1]["apu"] == false, "{report}");
+    self_test("mi300a,mi300a", &[]);
+    let partitions = hsa(&[], &["selftest", "--emulate=mi300a:tpx", "--json"]).json();
+    assert!(partitions["failed"] == 0 && partitions["gpus"].as_array().unwrap().len() == 3);
+}
+
+#[test]
 fn an_override_leaves_the_way_in_which_a_chip_is_driven_alone() {
     // Both run the same code, and only the first must pad its copies (B6) or may make any (B3).
     self_test("gfx900", &[("HSA_OVERRIDE_GFX_VERSION", "9.0.6")]);

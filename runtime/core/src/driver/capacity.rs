@@ -1,12 +1,14 @@
 //! How much memory a GPU's pools can give out.
 //!
 //! The driver caps an APU's VRAM at the firmware's carve-out or at a share of system memory (M14).
-//! Userptrs escape that cap (M10), so the pools of an APU go on with those.
+//! Userptrs escape that cap (M10), so the pools of an APU go on with those. An MI300A's do not:
+//! the driver keeps its VRAM in the GPU's own NUMA node, and a userptr's pages can lie in any.
 
 use std::sync::atomic::Ordering;
 
 use kfd_sys::drm::{HeapInfo, query};
 use kfd_sys::kfd::AvailableMemory;
+use kfd_sys::sysfs::Capabilities;
 
 use super::adapter::Adapter;
 use super::connection::Connection;
@@ -64,7 +66,9 @@ impl Adapter {
 
     /// Whether the driver serves its VRAM from system memory, and so never as one physical range.
     pub fn vram_is_system_memory(&self) -> bool {
-        self.chip.is_apu && self.carve_out_in_use().is_none()
+        // An MI300A shares its target with cards, and differs in that it has no VRAM heap.
+        let is_coherent = self.node.has_capability(Capabilities::FLAGS_COHERENTHOSTACCESS);
+        (self.chip.is_apu || is_coherent) && self.carve_out_in_use().is_none()
     }
 
     fn available_vram(&self, connection: &Connection) -> Result<u64> {

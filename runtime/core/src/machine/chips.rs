@@ -13,7 +13,7 @@ pub struct Chip {
     pub vgpr_bytes: u32,
     /// What some kernels take that to be, if they have it wrong (Q8).
     pub mistaken_vgpr_bytes: Option<u32>,
-    /// Whether it is an APU that shares the CPU's memory with the rest of the machine (M14).
+    /// Whether every such chip is an APU that shares the CPU's memory (M14).
     pub is_apu: bool,
 }
 

@@ -136,6 +136,9 @@ fn read_node(folder: &Path) -> Result<(Node, Option<u64>), String> {
 }
 
 fn row_of(properties: &Properties) -> Option<&'static Chip> {
+    if properties.is("device_id", chips::MI300A.device_id) {
+        return Some(&chips::MI300A);
+    }
     if let Some(version) = properties.get("gfx_target_version") {
         return chips::CHIPS.iter().find(|chip| u64::from(chip.version) == version);
     }
@@ -180,6 +183,9 @@ fn chip_of(node: &Node) -> Result<Chip, String> {
         return Err("has an XCC without a compute unit or a shader engine".to_owned());
     }
     chip.has_gws = gws != 0;
+    if chip.is_numa_node {
+        chip.vram_bytes = Options::default().gtt_bytes();
+    }
     if let Some(bank) = node.banks.iter().find(|bank| is_vram(bank)) {
         chip.vram_bytes = bank.get("size_in_bytes").unwrap_or(chip.vram_bytes).min(1 << 46);
         chip.has_small_bar = bank.is("heap_type", heap_type::FB_PRIVATE);

@@ -9,8 +9,8 @@ use super::version::KfdVersion;
 /// The most GPUs that the kernel driver gives one process.
 pub(super) const MAX_GPUS: usize = 64;
 
-/// AMD's names for the ways to split a card, with the number of partitions.
-const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("qpx", 4), ("cpx", 8)];
+/// AMD's names for the ways to split a card, with the number of partitions. `cpx` has one for each XCC.
+const PARTITION_MODES: [(&str, u32); 4] = [("spx", 1), ("dpx", 2), ("tpx", 3), ("qpx", 4)];
 
 const FIRST_HIVE: u64 = 0x41ee_0000_0000_0000;
 
@@ -73,7 +73,8 @@ impl Card {
             let (name, mode) = entry.split_once(':').map_or((entry, None), |(a, b)| (a, Some(b)));
             let chip = chips::named(name).ok_or_else(|| Problem::UnknownTarget(name.to_owned()))?;
             let split = |mode| {
-                let &(_, count) = PARTITION_MODES.iter().find(|(name, _)| *name == mode)?;
+                let mut modes = PARTITION_MODES.into_iter().chain([("cpx", chip.xccs)]);
+                let (_, count) = modes.find(|(name, _)| *name == mode)?;
                 Some((chip.partition(count)?, count))
             };
             let (chip, count) = mode
@@ -93,29 +94,47 @@ impl Card {
         Ok(parts.into_iter().enumerate().map(card).collect())
     }
 
-    /// Puts a card that came with no topology in its hive and on its CPU.
-    pub(super) fn connect(&mut self, options: &Options) {
-        if self.chip.comes_in_a_hive || options.xgmi && !self.chip.is_apu {
-            self.hive = FIRST_HIVE + u64::from(self.chip.version);
+    /// Puts the cards that came with no topology in their hives and on their CPUs.
+    pub(super) fn connect(cards: &mut [Self], options: &Options) {
+        let cpus = Self::cpu_nodes(cards, options);
+        for card in cards.iter_mut() {
+            if card.chip.comes_in_a_hive || options.xgmi && !card.chip.is_apu {
+                card.hive = FIRST_HIVE + u64::from(card.chip.version);
+            }
+            card.cpu_node = card.package % cpus;
+            card.has_xgmi_host_link = card.chip.is_numa_node;
         }
-        self.cpu_node = self.package % options.cpu_nodes();
+        // The kernel shares out its limit on GTT among the nodes, and then among partitions (M14).
+        for package in cards.chunk_by_mut(|one, next| one.package == next.package) {
+            let share = options.gtt_bytes() / (cpus * package.len()) as u64;
+            for card in package.iter_mut().filter(|card| card.chip.is_numa_node) {
+                card.chip.vram_bytes = crate::host::page_floor(share);
+            }
+        }
+    }
+
+    /// Unless the options say otherwise, each APU that is a NUMA node brings its own CPU.
+    pub(super) fn cpu_nodes(cards: &[Self], options: &Options) -> usize {
+        let sockets = cards.iter().filter(|card| card.chip.is_numa_node && card.partition == 0);
+        options.numa.map_or(sockets.count().max(1), |count| count as usize)
     }
 
     pub(super) fn apply(&mut self, options: &Options) {
         let chip = &mut self.chip;
         chip.vram_bytes = options.vram.unwrap_or(chip.vram_bytes);
-        self.own_vram_bytes = chip.vram_bytes;
+        self.own_vram_bytes = if chip.is_numa_node { 0 } else { chip.vram_bytes };
         chip.firmware = options.firmware.map_or(chip.firmware, |version| version as u32);
         // An APU reaches memory without PCIe.
         chip.has_small_bar |= options.small_bar && !chip.is_apu;
         self.has_atomics &= !options.no_atomics || chip.is_apu || self.has_xgmi_host_link;
         self.vram_is_gtt = chip.is_apu
             && match options.kfd {
+                _ if chip.is_numa_node => true,
                 KfdVersion::V1_11 => false,
                 KfdVersion::V1_17 => true,
                 KfdVersion::V1_23 => chip.vram_bytes < options.gtt_bytes(),
             };
-        if self.vram_is_gtt {
+        if self.vram_is_gtt && !chip.is_numa_node {
             chip.vram_bytes = options.gtt_bytes();
         }
     }

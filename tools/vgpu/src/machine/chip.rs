@@ -103,6 +103,8 @@ pub struct Chip {
     pub vram_width: u32,
     pub vram_mhz: u32,
     pub is_apu: bool,
+    /// Whether it is an APU with no VRAM at all, whose memory is one of the host's NUMA nodes (M14).
+    pub is_numa_node: bool,
     pub has_small_bar: bool,
     /// Whether these cards always come joined by xGMI.
     pub comes_in_a_hive: bool,

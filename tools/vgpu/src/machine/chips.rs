@@ -43,6 +43,7 @@ const GFX906: Chip = Chip {
     vram_width: 4096,
     vram_mhz: 1000,
     is_apu: false,
+    is_numa_node: false,
     has_small_bar: false,
     comes_in_a_hive: false,
     compute_queues: 24,
@@ -167,7 +168,13 @@ mod cards {
         comes_in_a_hive: true, most_queues: 255, needs_end_of_pipe: false,
         sdma: Sdma { firmware: 19, xgmi_engines: 14, count_bits: 22, ..GFX90A.sdma }, ..GFX90A
     };
-    /// Instinct MI350X, likewise.
+    /// Instinct MI300A.
+    pub const MI300A: Chip = Chip {
+        device_id: 0x74a0, capability: 0x3c67_a280, firmware: 138, compute_units: 228, engines: 24, xccs: 6,
+        is_apu: true, is_numa_node: true, vram_bytes: 0, sdma: Sdma { xgmi_engines: 10, ..GFX942.sdma },
+        ..GFX942
+    };
+    /// Instinct MI350X, with early firmware like the MI300X.
     pub const GFX950: Chip = Chip {
         name: "gfx950", version: 9_05_00, device_id: 0x75a0, pci_revision: 0xc0, firmware: 23,
         compute_units: 256, units_per_array: 9, lds_kib: 160, clock_mhz: 2200,
@@ -345,7 +352,7 @@ mod cards {
     ];
 }
 
-pub(crate) use cards::{CHIPS, GFX1100 as DEFAULT};
+pub(crate) use cards::{CHIPS, GFX1100 as DEFAULT, MI300A};
 
 /// A chip that no runtime knows. The driver serves it, and no kernel runs on it.
 pub(crate) const FUTURE: Chip = Chip {
@@ -358,5 +365,7 @@ pub(crate) const FUTURE: Chip = Chip {
 };
 
 pub(crate) fn named(name: &str) -> Option<&'static Chip> {
-    CHIPS.iter().chain([&FUTURE]).find(|chip| chip.name == name)
+    // It shares its target's name with the MI300X.
+    let product = (name == "mi300a").then_some(&MI300A);
+    product.or_else(|| CHIPS.iter().chain([&FUTURE]).find(|chip| chip.name == name))
 }

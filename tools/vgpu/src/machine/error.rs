@@ -11,10 +11,10 @@ pub struct MachineError(#[from] Problem);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
-    #[error("cannot emulate {0:?}: the targets are {names}", names = CHIPS.iter().map(|chip| chip.name).collect::<Vec<_>>().join(", "))]
+    #[error("cannot emulate {0:?}: the targets are {names}, and mi300a", names = CHIPS.iter().map(|chip| chip.name).collect::<Vec<_>>().join(", "))]
     UnknownTarget(String),
     #[error(
-        "cannot emulate {0:?}: a colon adds a partition mode and no feature; gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx"
+        "cannot emulate {0:?}: a colon adds a partition mode and no feature; gfx942 and gfx950 have the modes :spx, :dpx, :qpx and :cpx, and mi300a has :tpx for :qpx"
     )]
     BadPartitions(String),
     #[error("cannot emulate the machine in {folder:?}: {reason}")]

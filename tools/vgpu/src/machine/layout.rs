@@ -8,12 +8,14 @@ use super::node::{Node, Properties, properties};
 use super::options::Options;
 use crate::host;
 
-/// The kernel's weights: of PCIe, of one xGMI hop, and between partitions of a card.
+/// The kernel's weights: of PCIe, of one xGMI hop, and within one package.
 const PCIE_WEIGHT: u32 = 20;
 const XGMI_WEIGHT: u32 = 15;
-const PARTITION_WEIGHT: u32 = 13;
+const PACKAGE_WEIGHT: u32 = 13;
 /// The distance between two CPUs.
 const SOCKET_WEIGHT: u32 = 32;
+/// What the kernel states between an MI300A's GPU and its CPU, in MB/s.
+const PACKAGE_BANDWIDTH: u32 = 819_200;
 
 fn bank(heap: u32, bytes: u64, width: u32, mhz: u32) -> Properties {
     properties!(heap_type: heap, size_in_bytes: bytes, flags: 0, width: width, mem_clk_max: mhz)
@@ -59,15 +61,27 @@ pub(super) fn host_links(
     extra_weight: u32,
 ) -> [Properties; 2] {
     let (weight, engines) = (PCIE_WEIGHT + extra_weight, (1 << chip.sdma.engines) - 1);
+    if chip.is_numa_node {
+        return [[gpu, cpu], [cpu, gpu]].map(|ends| {
+            let weight = PACKAGE_WEIGHT + extra_weight;
+            let mut link = link(link_type::XGMI, ends, weight, engines, LinkFlags::empty());
+            link.set("min_bandwidth", PACKAGE_BANDWIDTH);
+            link.set("max_bandwidth", PACKAGE_BANDWIDTH);
+            link
+        });
+    }
     [([gpu, cpu], LinkFlags::empty()), ([cpu, gpu], LinkFlags::NON_COHERENT)]
         .map(|(ends, flags)| link(link_type::PCIEXPRESS, ends, weight, engines, flags))
 }
 
 pub(super) fn nodes(cards: &[Card], options: &Options) -> Vec<Node> {
-    let cpus = options.cpu_nodes();
+    let cpus = Card::cpu_nodes(cards, options);
     let mut nodes: Vec<_> = (0..cpus).map(|cpu| cpu_node(cpu, cpus, options)).collect();
     nodes.extend(cards.iter().enumerate().map(|(gpu, card)| gpu_node(gpu, card)));
     for (here, card) in (cpus..).zip(cards) {
+        if card.has_xgmi_host_link {
+            nodes[card.cpu_node].properties.set("hive_id", card.hive);
+        }
         for cpu in 0..cpus {
             let is_own = cpu == card.cpu_node;
             let links = host_links(&card.chip, here, cpu, if is_own { 0 } else { SOCKET_WEIGHT });
@@ -96,7 +110,7 @@ fn hive_link(card: &Card, peer: &Card, ends: [usize; 2]) -> Properties {
         0 => (1 << sdma.engines) - 1,
         count => ((1 << count) - 1) << sdma.engines,
     };
-    let weight = if card.package == peer.package { PARTITION_WEIGHT } else { XGMI_WEIGHT };
+    let weight = if card.package == peer.package { PACKAGE_WEIGHT } else { XGMI_WEIGHT };
     link(link_type::XGMI, ends, weight, engines, LinkFlags::empty())
 }
 
@@ -171,7 +185,7 @@ fn gpu_node(gpu: usize, card: &Card) -> Node {
         capability2: 0,
         debug_prop: chip.debug_properties,
         sdma_fw_version: chip.sdma.firmware,
-        unique_id: match chip.is_apu || chip.is_legacy() {
+        unique_id: match chip.is_apu && !chip.is_numa_node || chip.is_legacy() {
             true => 0,
             false => 0x50f7_6b00_0000_0001 + card.package as u64,
         },

@@ -34,8 +34,9 @@ use crate::host::errno_name;
 ///
 /// It parses from and displays as a comma-separated list of targets, one for each GPU. The default,
 /// which is also what the empty text gives, is one gfx1100. GPUs are numbered from 0 in that order.
-/// `gfx942:cpx` is a card in eight partitions, and `future` a chip that nothing knows. A text with a
-/// slash, or one that names a folder and no target, is read by [`from_capture`](Self::from_capture).
+/// `gfx942:cpx` is a card in eight partitions, `mi300a` the APU of that target, and `future` a chip
+/// that nothing knows. A text with a slash, or one that names a folder and no target, is read by
+/// [`from_capture`](Self::from_capture).
 ///
 /// Each option is a method and has a text. A method panics on a value that
 /// [`with_options`](Self::with_options) would refuse, such as a GPU that the machine lacks.
@@ -322,10 +323,10 @@ impl Machine {
     #[doc(hidden)]
     pub fn cards(&self) -> Vec<Card> {
         let mut cards = self.cards.clone();
+        if self.captured_nodes.is_none() {
+            Card::connect(&mut cards, &self.options);
+        }
         for card in &mut cards {
-            if self.captured_nodes.is_none() {
-                card.connect(&self.options);
-            }
             card.apply(&self.options);
         }
         cards

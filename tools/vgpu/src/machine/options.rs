@@ -66,10 +66,6 @@ fn with_errno<T>(text: &str, subject: impl Fn(&str) -> Option<T>) -> Option<(T, 
 }
 
 impl Options {
-    pub fn cpu_nodes(&self) -> usize {
-        self.numa.unwrap_or(1) as usize
-    }
-
     pub fn ram_bytes(&self) -> u64 {
         self.ram.unwrap_or_else(host::ram_bytes)
     }

@@ -1,5 +1,7 @@
 //! M14: GPUs that share the CPU's memory.
 
+use kfd_sys::Driver;
+
 use crate::harness::*;
 use crate::topology::device_info;
 
@@ -33,6 +35,21 @@ fn m14_the_kernel_decides_whether_an_apus_vram_is_gtt() {
         "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 \
          gfx1154 gfx1170 gfx1171 gfx1172"
     );
+}
+
+#[test]
+fn m14_each_mi300a_has_a_cpu_node_and_a_share_of_gtt() {
+    let pair = hsa_vgpu::SoftwareGpu::new("mi300a,mi300a".parse().unwrap());
+    let link = pair.read_topology("nodes/3/io_links/0/properties".as_ref()).unwrap();
+    assert!(link.starts_with("type 11\n") && link.contains("node_to 1\nweight 13\n"), "{link}");
+
+    let process = Process::acquired("mi300a:dpx", "gtt=64M");
+    assert_eq!(process.allocate(COARSE, 32 * MIB + PAGE).err(), Some(ENOMEM));
+    assert!(process.allocate(COARSE, 32 * MIB).is_ok());
+
+    let partitions = Process::opened("mi300a:cpx", "gtt=96M");
+    assert_eq!(partitions.value("nodes/6", "num_xcc"), Some(1));
+    assert_eq!(vram_bytes(&partitions), 16 * MIB);
 }
 
 #[test]

@@ -35,13 +35,14 @@ fn check_room(
     kind: BufferKind,
     bytes: u64,
 ) -> Result<(), Errno> {
-    let is_gtt = kind == BufferKind::Gtt || gpu.card.vram_is_gtt;
-    let room = if is_gtt { free_gtt(system, process) } else { free_vram(process, gpu) };
+    let is_gtt = kind == BufferKind::Gtt;
+    let room = if is_gtt { free_gtt(system, process) } else { free_vram(system, process, gpu) };
     ensure(bytes <= room, libc::ENOMEM)
 }
 
-fn free_vram(process: &Process, gpu: &Gpu) -> u64 {
-    gpu.chip.vram_bytes - process.per_gpu[gpu.index].vram_used
+fn free_vram(system: &System, process: &Process, gpu: &Gpu) -> u64 {
+    let own = gpu.chip.vram_bytes - process.per_gpu[gpu.index].vram_used;
+    if gpu.card.vram_is_gtt { own.min(free_gtt(system, process)) } else { own }
 }
 
 fn free_gtt(system: &System, process: &Process) -> u64 {
@@ -192,8 +193,7 @@ pub(super) fn available(
     args: &mut kfd::AvailableMemory,
 ) -> Result<(), Errno> {
     let gpu = system.gpu_by_id(args.gpu_id)?;
-    let free =
-        if gpu.card.vram_is_gtt { free_gtt(system, process) } else { free_vram(process, gpu) };
+    let free = free_vram(system, process, gpu);
     args.available = free - free % AVAILABILITY_UNIT;
     Ok(())
 }
