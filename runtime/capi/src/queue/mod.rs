@@ -195,7 +195,10 @@ impl Queues {
         self.intercepted()
             .filter(|it| Arc::ptr_eq(&it.hardware, hardware))
             .for_each(|it| it.close());
-        Ok(hardware.queue.stop().inspect_err(|_| hardware.is_stopping.store(false, Relaxed))?)
+        Ok(hardware
+            .queue
+            .stop_and_report()
+            .inspect_err(|_| hardware.is_stopping.store(false, Relaxed))?)
     }
 
     /// One that does not stop is tried again when it is dropped.
@@ -235,7 +238,7 @@ impl Queues {
         live.remove(&address);
         drop(live);
         let Some(hardware) = hardware else { return Ok(()) };
-        if let Err(error) = hardware.queue.stop() {
+        if let Err(error) = hardware.queue.stop_and_report() {
             // The GPU may still run it, so the client keeps it, and can try again.
             self.add(queue.clone());
             return Err(Status::RESOURCE_FREE.because(error));

@@ -62,6 +62,27 @@ fn a_fault_that_is_taken_completes_nothing_and_allows_a_shutdown() {
 }
 
 #[test]
+fn an_error_is_heard_though_its_queue_is_destroyed_at_once() {
+    extern "C" fn count(status: u32) {
+        HEARD.fetch_add((status == 0x100D).into(), SeqCst);
+    }
+    for kernel in ["kfd=1.11", "kfd=newest"] {
+        isolated(&[("HSA_VGPU_OPTIONS", kernel)], || {
+            let [cpu, gpu] = start()[..] else { panic!() };
+            let code = load(gpu).1;
+            for destroyed in 1..=20 {
+                let queue = queue(gpu, count as *const (), 0);
+                // The software GPU looks at an idle queue ever more rarely.
+                std::thread::sleep(std::time::Duration::from_millis(5));
+                saxpy(cpu, queue, code, [0x5000; 2], 0);
+                ok!(hsa_queue_destroy(queue));
+                assert_eq!(HEARD.load(SeqCst), destroyed);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_callback_may_destroy_its_queue_and_the_gpu_works_on() {
     extern "C" fn destroy(status: u32, queue: u64) {
         ok!(hsa_queue_destroy(queue));

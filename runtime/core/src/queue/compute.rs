@@ -248,6 +248,11 @@ impl ComputeQueue {
         Ok(())
     }
 
+    /// Also gives the failure handler, on this thread, an error that came just before the end.
+    pub fn stop_and_report(&self) -> Result<()> {
+        self.stop().inspect(|()| self.service.0.report_last_error())
+    }
+
     /// Ends the queue's work. After success the GPU uses none of the memory that packets named.
     /// The ring stays readable until this is dropped.
     pub fn stop(&self) -> Result<()> {

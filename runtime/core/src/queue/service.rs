@@ -3,7 +3,7 @@
 //! `serve` runs on the event thread. The lock keeps the queue alive while it does.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use kfd_sys::amd::QueueProperties;
@@ -28,11 +28,14 @@ const RETURNS_SCRATCH: i64 = 0x200;
 /// After this long the user is told that a queue waits for another's scratch.
 const TIME_BEFORE_NOTICE: Duration = Duration::from_secs(10);
 
-/// Called once, on the event thread, when a queue or its GPU fails. It must not wait for the GPU.
+/// Called once when a queue or its GPU fails, as a rule on the event thread. It must not wait for
+/// the GPU.
 pub type FailureHandler = Box<dyn FnOnce(&Failure) + Send>;
 
 pub struct Service {
     pub failure: OnceLock<Failure>,
+    on_failure: Mutex<Option<FailureHandler>>,
+    reported: Once,
     inactive: Signal,
     live: Mutex<Option<Live>, { rank::QUEUE }>,
 }
@@ -43,7 +46,6 @@ struct Live {
     /// When to say again that the queue waits for scratch, while it does.
     next_notice: Option<Instant>,
     error_word: Signal,
-    on_failure: Option<FailureHandler>,
 }
 
 impl Service {
@@ -54,8 +56,10 @@ impl Service {
         error_word: Signal,
         on_failure: Option<FailureHandler>,
     ) -> Arc<Self> {
-        let live = Live { ring, queue, next_notice: None, error_word, on_failure };
-        Arc::new(Self { failure: OnceLock::new(), inactive, live: Mutex::new(Some(live)) })
+        let live = Live { ring, queue, next_notice: None, error_word };
+        let (failure, on_failure, reported) =
+            (OnceLock::new(), Mutex::new(on_failure), Once::new());
+        Arc::new(Self { failure, on_failure, reported, inactive, live: Mutex::new(Some(live)) })
     }
 
     pub fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
@@ -87,14 +91,28 @@ impl Service {
             Cause::Exception(_) => failure.with_details(&live.details()),
             _ => failure,
         };
-        let on_failure = live.on_failure.take();
         drop(guard);
-        let failure = self.failure.get_or_init(|| failure);
-        if let Some(on_failure) = on_failure {
-            on_failure(failure);
-        }
-        self.inactive.pool().events.wake_all();
+        self.report(failure);
         Next::Done
+    }
+
+    /// Reports an error that a destroyed queue has left, for which the event thread came too late.
+    pub fn report_last_error(&self) {
+        let request = self.inactive.get().load();
+        let failure = self.live.lock().as_ref().and_then(|live| live.last_error(request));
+        failure.into_iter().for_each(|failure| self.report(failure));
+    }
+
+    /// Returns once the first failure has been reported, by whichever thread.
+    fn report(&self, failure: Failure) {
+        self.reported.call_once(|| {
+            let failure = self.failure.get_or_init(|| failure);
+            let on_failure = self.on_failure.lock().take();
+            if let Some(on_failure) = on_failure {
+                on_failure(failure);
+            }
+            self.inactive.pool().events.wake_all();
+        });
     }
 }
 
@@ -113,6 +131,19 @@ impl Live {
     fn details(&self) -> String {
         let gpu = &self.queue.gpu;
         gpu.context.fault_details.of_kernels(gpu, self.kernels())
+    }
+
+    /// The trap handler's table is left out, as another queue may have the doorbell by now.
+    fn last_error(&self, request: i64) -> Option<Failure> {
+        let gpu = || self.queue.gpu.to_string();
+        let errors = self.error_word.get().load() as u64;
+        // The memory event reports that one (X2).
+        let errors = errors & !(1 << (exception::WAVE_MEMORY_VIOLATION - 1));
+        if errors != 0 {
+            return Some(Failure::exception(&gpu(), errors.trailing_zeros() + 1));
+        }
+        let scratch = WANTS_WAVE64_SCRATCH | WANTS_WAVE32_SCRATCH | RETURNS_SCRATCH;
+        (request != 0 && request & scratch == 0).then(|| Failure::inactive_signal(&gpu(), request))
     }
 
     /// A kernel that runs for long looks the same as one that waits for this queue, so it goes on.

@@ -94,6 +94,8 @@ impl Engines {
 
     /// Returns once none of the queue's waves is running.
     pub fn remove_queue(&self, gpu: usize, id: u32) {
+        // A card has answered a doorbell long before a system call ends, and our threads may not have.
+        self.with_queue(id, |queue| _ = queue.step(&self.hardware, &self.scheduler));
         self.queues.lock().retain(|queue| queue.setup.id != id);
         self.hardware.gpus[gpu].wait_for_waves();
         self.scheduler.drop_abandoned();
