@@ -131,7 +131,7 @@ impl Launch {
     /// A work-group's waves share the SIMDs of one compute unit, or of two in work-group processor mode.
     fn check_registers(&self) -> Result<(), LaunchError> {
         let design = self.design();
-        let simds = if self.family().is_gcn() || bit(self.rsrc1(), 29) { 4 } else { 2 };
+        let simds = if self.family().is_gcn() || self.spans_two_units() { 4 } else { 2 };
         let per_register = 64 / self.wave_size();
         let (waves, vgprs) = (self.waves_per_group(), self.allocated_vgprs());
         let allocated = vgprs.next_multiple_of(design.vgpr_granule * per_register);
@@ -184,6 +184,11 @@ impl Launch {
 
     pub(crate) fn rsrc2(&self) -> u32 {
         self.word(52)
+    }
+
+    /// Whether the kernel is in work-group processor mode.
+    pub(crate) fn spans_two_units(&self) -> bool {
+        bit(self.rsrc1(), 29)
     }
 
     fn asks_for_wave32(&self) -> bool {

@@ -30,6 +30,7 @@ pub use bus::{Access, Bus, CacheOperation, Clock, Span};
 pub use code_cache::CodeCache;
 pub use launch::{Dispatch, Launch, LaunchError, Scratch, TrapHandler};
 pub use print::{Disassembly, Support, disassemble};
+pub use start::ComputeUnit;
 pub use status::{Fault, Halt, HaltCause, HaltedRegisters, Objection, Status};
 pub use target::Target;
 pub use wave_sync::GlobalWaveSync;

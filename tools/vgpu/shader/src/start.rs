@@ -8,6 +8,19 @@ use crate::row::{LANES, Row};
 use crate::target::Family;
 use crate::wave::{Activity, GARBAGE, Wave};
 
+/// Where on the chip a work-group runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ComputeUnit {
+    /// The XCC, on a chip that has several.
+    pub xcc: u32,
+    /// The shader engine in that XCC.
+    pub engine: u32,
+    /// The shader array in that engine.
+    pub array: u32,
+    /// The unit in that array. From gfx10 on, each two are a work-group processor.
+    pub number: u32,
+}
+
 /// A work-group's place in the grid.
 #[derive(Clone, Copy)]
 pub(crate) struct Placement {

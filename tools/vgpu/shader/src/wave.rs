@@ -33,6 +33,7 @@ pub(crate) struct Wave {
     pub sgprs: [u32; 256],
     pub scc: bool,
     pub mode: Mode,
+    pub unit: crate::ComputeUnit,
     /// The status register's bits that are not derived from other state.
     pub status: u32,
     /// On gfx12, the privileged exception flags.
@@ -69,6 +70,7 @@ pub(crate) struct Wave {
 impl Default for Wave {
     fn default() -> Self {
         Self {
+            unit: Default::default(),
             activity: Activity::Ended,
             pc: 0,
             sgprs: [GARBAGE; 256],

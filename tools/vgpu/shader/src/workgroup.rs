@@ -4,7 +4,7 @@ use crate::barrier::Barrier;
 use crate::execute::{Executor, Pause, Workspace};
 use crate::start::Placement;
 use crate::wave::{Activity, GARBAGE, Wave};
-use crate::{Bus, CodeCache, Launch, Objection, Status};
+use crate::{Bus, CodeCache, ComputeUnit, Launch, Objection, Status};
 
 /// The most instructions that a wave runs before the next has a turn.
 const TURN: u32 = 2048;
@@ -47,6 +47,11 @@ impl Workgroup {
         );
         self.group = Some((launch.clone(), placement));
         (self.next_wave, self.instructions) = (0, 0);
+    }
+
+    /// Says on which unit the group that was just started runs. Otherwise it is the first.
+    pub fn place_on(&mut self, unit: ComputeUnit) {
+        self.waves[..self.wave_count].iter_mut().for_each(|wave| wave.unit = unit);
     }
 
     /// Runs the waves in turns, for about `budget` instructions in all.

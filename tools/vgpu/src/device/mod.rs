@@ -39,6 +39,7 @@ pub use memory::AddressSpace;
 pub(crate) use memory::Route;
 pub use seam::{
     Doorbell, Interrupt, InterruptHandler, Memory, PageTable, QueueKind, QueueSetup, Translation,
+    UnitMask,
 };
 
 pub use crate::machine::card::Card;

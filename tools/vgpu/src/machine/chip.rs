@@ -1,5 +1,7 @@
 //! What differs from chip to chip. The rows are in [`chips`](super::chips).
 
+use hsa_vgpu_shader::ComputeUnit;
+
 /// The sizes of a chip's caches in KiB. A level that it lacks has 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Caches {
@@ -153,6 +155,22 @@ impl Chip {
     pub fn units_of_engines(&self) -> impl Iterator<Item = u32> {
         let (units, engines) = (self.compute_units, self.engines);
         (0..engines).map(move |engine| units / engines + u32::from(engine < units % engines))
+    }
+
+    /// Its compute units, in the order of the bits in KFD's masks (Q14): they go round the XCCs first,
+    /// then the engines and then the arrays, and from gfx10 on in pairs.
+    pub fn units(&self) -> impl Iterator<Item = ComputeUnit> + use<> {
+        let (xccs, engines, arrays) = (self.xccs, self.engines_per_xcc(), self.arrays_per_engine);
+        let together = if self.is_rdna() { 2 } else { 1 };
+        (0..self.compute_units).map(move |bit| {
+            let turn = bit / together;
+            ComputeUnit {
+                xcc: turn % xccs,
+                engine: turn / xccs % engines,
+                array: turn / xccs / engines % arrays,
+                number: turn / xccs / engines / arrays * together + bit % together,
+            }
+        })
     }
 
     pub fn waves_per_unit(&self) -> u32 {

@@ -59,3 +59,17 @@ KERNEL void abort_as_compiled(void) { __builtin_trap(); }
 #ifndef __GFX12__
 KERNEL void use_wave_sync(void) { __builtin_amdgcn_ds_gws_init(0, 0); }
 #endif
+
+// Each group stores HW_ID or HW_ID1, and above that its XCC.
+#define WHOLE_REGISTER(id) __builtin_amdgcn_s_getreg(31 << 11 | id)
+KERNEL void locate(word *to) {
+#if defined(__GFX8__) || defined(__GFX9__)
+    u64 place = WHOLE_REGISTER(4);
+#else
+    u64 place = WHOLE_REGISTER(23);
+#endif
+#ifdef __gfx942__
+    place |= (u64)WHOLE_REGISTER(20) << 32;
+#endif
+    to[__builtin_amdgcn_workgroup_id_x()] = place;
+}

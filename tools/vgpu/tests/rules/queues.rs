@@ -1,5 +1,7 @@
 //! Q: creating, changing and destroying queues.
 
+use std::collections::BTreeSet;
+
 use kfd_sys::aql;
 use kfd_sys::kfd::{SvmFlags, svm_attribute};
 
@@ -294,6 +296,44 @@ fn q14_masks_are_whole_words_and_from_gfx10_whole_pairs() {
         set(64, [3, 6])
     };
     assert_eq!(TARGETS.map(unpaired), [None, Some(EINVAL), Some(EINVAL)]);
+}
+
+/// What the hardware ids say in the groups of a dispatch, on a queue with these bits in its mask.
+fn places(target: &str, bits: Option<&[usize]>) -> (Outcome, BTreeSet<u64>) {
+    const GROUPS: u64 = 400;
+    let process = Process::start(target, "");
+    let (queue, code, found) = (process.queue(), process.code(), process.buffer(SYSTEM, PAGE));
+    if let Some(bits) = bits {
+        let mut mask = [0_u32; 10];
+        bits.iter().for_each(|bit| mask[bit / 32] |= 1 << (bit % 32));
+        let (queue_id, cu_mask_ptr) = (queue.args.queue_id, mask.as_ptr() as u64);
+        process.call(kfd::SetCuMask { queue_id, num_cu_mask: 320, cu_mask_ptr }).unwrap();
+    }
+    let packet = code.dispatch("locate", &[found.address]);
+    let outcome = queue.run(aql::Dispatch { grid_size: [GROUPS as u32, 1, 1], ..packet });
+    (outcome, (0..GROUPS).map(|group| found.read::<u64>(8 * group)).collect())
+}
+
+#[test]
+fn q14_a_masks_bits_go_round_the_xccs_engines_and_arrays() {
+    let assert_places = |target, bits, expected: &[u64]| {
+        assert_eq!(places(target, Some(bits)), (Done, expected.iter().copied().collect()));
+    };
+    // Four engines, whose number starts at bit 13. The unit's starts at bit 8.
+    assert_places("gfx906", &[1, 4, 59], &[1 << 13, 1 << 8, 3 << 13 | 14 << 8]);
+    // Eight XCCs of four engines.
+    assert_places("gfx942", &[3, 9, 32], &[3 << 32, 1 << 32 | 1 << 13, 1 << 8]);
+    // Six engines at bit 18, two arrays at bit 16, and pairs of units at bit 10.
+    let pairs = [1 << 18, 1 << 16, 1 << 10].map(|pair| [pair, pair | 1 << 8]);
+    assert_places("gfx1100", &[2, 3, 12, 13, 24, 25], pairs.as_flattened());
+    for (target, units) in [("gfx906", 60), ("gfx942", 304), ("gfx1100", 96)] {
+        assert_eq!(places(target, None).1.len(), units);
+    }
+}
+
+#[test]
+fn q14_a_mask_without_a_unit_runs_nothing() {
+    assert_eq!(places("gfx906", Some(&[60])).0, Objected("Q14"));
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! The registers behind `s_getreg` and `s_setreg`.
 
 use super::{Executor, Step, object};
-use crate::Clock;
 use crate::bits::{bit, field, ones};
 use crate::instruction::sgpr;
 use crate::mode::Mode;
 use crate::target::Family::{self, Gfx8, Gfx9, Gfx10, Gfx11, Gfx12};
 use crate::wave::status;
+use crate::{Clock, ComputeUnit};
 
 #[derive(Clone, Copy)]
 enum Register {
@@ -17,8 +17,11 @@ enum Register {
     TrapStatus,
     /// One of the wave's `inert_registers`.
     Inert(usize),
-    /// Where the wave runs. Its SIMD's number starts at this bit.
-    Place(u32),
+    /// Where the wave runs, as `HW_ID` gives it.
+    UnitPlace,
+    /// The same as `HW_ID1` gives it, with a work-group processor for the unit.
+    ProcessorPlace,
+    Xcc,
     Allocation,
     LdsAllocation,
     Apertures,
@@ -29,7 +32,7 @@ enum Register {
         low: u32,
         width: u32,
     },
-    /// No instruction is ever outstanding, nothing is replayed, and there is one XCC.
+    /// No instruction is ever outstanding, and nothing is replayed.
     Zero,
 }
 
@@ -39,18 +42,19 @@ impl Register {
             (1, _) => Self::Mode,
             (2, _) => Self::Status,
             (3, Gfx8 | Gfx9 | Gfx10 | Gfx11) | (17, Gfx12) => Self::TrapStatus,
-            (4, Gfx8 | Gfx9 | Gfx10) => Self::Place(4),
+            (4, Gfx8 | Gfx9 | Gfx10) => Self::UnitPlace,
             (4, Gfx12) => Self::PrivilegedState,
             (5, _) => Self::Allocation,
             (6, _) => Self::LdsAllocation,
-            (7, _) | (20, Gfx9) | (22, Gfx10) | (24, Gfx10 | Gfx11 | Gfx12) => Self::Zero,
+            (20, Gfx9) => Self::Xcc,
+            (7, _) | (22, Gfx10) | (24, Gfx10 | Gfx11 | Gfx12) => Self::Zero,
             (15, Gfx9 | Gfx10 | Gfx11) => Self::Apertures,
             (18, Gfx12) => Self::Inert(0),
             (19, Gfx12) => Self::Inert(1),
             (26, Gfx12) => Self::Inert(2),
             (20, Gfx10 | Gfx11 | Gfx12) => Self::FlatScratch(0),
             (21, Gfx10 | Gfx11 | Gfx12) => Self::FlatScratch(32),
-            (23, Gfx10 | Gfx11 | Gfx12) => Self::Place(8),
+            (23, Gfx10 | Gfx11 | Gfx12) => Self::ProcessorPlace,
             (28, Gfx10 | Gfx11 | Gfx12) => Self::WaveSize,
             (29, Gfx10 | Gfx11) => Self::Cycles { low: 0, width: 20 },
             (29, Gfx12) => Self::Cycles { low: 0, width: 32 },
@@ -116,8 +120,20 @@ impl Executor<'_> {
             Register::PrivilegedState => self.privileged_state(),
             Register::TrapStatus => wave.trap_status,
             Register::Inert(index) => wave.inert_registers[index],
-            // Every work-group says that it runs on the first compute unit.
-            Register::Place(simd) => (wave.index / 4) | (wave.index % 4) << simd,
+            Register::UnitPlace => {
+                let ComputeUnit { engine, array, number, .. } = wave.unit;
+                (wave.index / 4) | (wave.index % 4) << 4 | number << 8 | array << 12 | engine << 13
+            }
+            Register::ProcessorPlace => {
+                let ComputeUnit { engine, array, number, .. } = wave.unit;
+                // The low bit of a SIMD's number is its unit.
+                let (slot, simd) = match self.launch.spans_two_units() {
+                    true => (wave.index / 4, (wave.index + number % 2) % 4),
+                    false => (wave.index / 2, wave.index % 2 * 2 + number % 2),
+                };
+                slot | simd << 8 | (number / 2) << 10 | array << 16 | engine << 18
+            }
+            Register::Xcc => wave.unit.xcc,
             Register::Allocation => match family {
                 Gfx8 | Gfx9 => {
                     field(self.launch.rsrc1(), 0, 6) << 8

@@ -95,7 +95,9 @@ pub(super) fn start(
         Ok(launch) => launch,
         Err(error) => return Ok(Start::Invalid(error)),
     };
-    let mut resident_waves = gpu.chip.compute_units * gpu.chip.waves_per_unit();
+    let units = context.status.units.lock().clone();
+    require!("Q14", !units.is_empty(), "queue {} has no compute unit to run on", context.setup.id);
+    let mut resident_waves = units.len() as u32 * gpu.chip.waves_per_unit();
     if packet.private_segment_size != 0 {
         let (scratch, slots) = match scratch::supply(context, place.queue, &launch)? {
             Supply::Enough { scratch, slots } => (scratch, slots),
@@ -118,7 +120,7 @@ pub(super) fn start(
         hardware.reset(gpu);
         return Ok(Start::Blocked);
     }
-    let job = Arc::new(Job::new(launch, gpu.index, context.status.clone(), resident_waves));
+    let job = Arc::new(Job::new(launch, gpu.index, context.status.clone(), units, resident_waves));
     context.scheduler.submit(job.clone());
     Ok(Start::Running(job))
 }

@@ -32,6 +32,7 @@ impl Queue {
     ) -> Result<Self, Stop> {
         let (gpu, status) =
             (&*hardware.gpus[setup.gpu], Arc::new(QueueStatus::new(setup.doorbell.id())));
+        *status.units.lock() = gpu.chip.units().collect();
         let context = Context { hardware, scheduler, gpu, setup: &setup, status: &status };
         let engine = match setup.kind {
             QueueKind::Aql => Engine::Aql(AqlEngine::new(&context)?),

@@ -15,7 +15,7 @@ use super::scheduler::{Outcome, POLLING_PAUSE, Scheduler};
 use super::threads::Threads;
 use super::turn::{DecodedCode, take_turn};
 use crate::device::hardware::Hardware;
-use crate::device::seam::QueueSetup;
+use crate::device::seam::{QueueSetup, UnitMask};
 use crate::host::Errno;
 use crate::report::Stop;
 use crate::sync::Mutex;
@@ -85,6 +85,14 @@ impl Engines {
     /// Takes a queue off the GPU and puts it back, as a driver does to change anything about it (A6).
     pub fn reconnect_queue(&self, id: u32) {
         self.with_queue(id, Queue::reconnect);
+    }
+
+    /// Keeps a queue's later dispatches on these compute units (Q14). A new queue has them all.
+    pub fn set_unit_mask(&self, id: u32, mask: UnitMask) {
+        self.with_queue(id, |queue| {
+            let units = self.hardware.gpus[queue.setup.gpu].chip.units();
+            *queue.status.units.lock() = units.filter(|&unit| mask.allows(unit)).collect();
+        });
     }
 
     /// Gives a queue the barriers between work-groups, or takes them away (Q15).

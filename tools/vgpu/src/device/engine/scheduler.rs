@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use hsa_vgpu_shader::{Launch, Workgroup};
+use hsa_vgpu_shader::{ComputeUnit, Launch, Workgroup};
 
 use super::status::QueueStatus;
 use crate::device::gpu::Gpu;
@@ -28,6 +28,8 @@ pub(super) struct Job {
     pub launch: Launch,
     pub gpu: usize,
     pub queue: Arc<QueueStatus>,
+    /// The groups are dealt out among these in turn.
+    units: Arc<[ComputeUnit]>,
     groups: u64,
     claimed: AtomicU64,
     /// The most groups that are resident at once.
@@ -36,7 +38,13 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn new(launch: Launch, gpu: usize, queue: Arc<QueueStatus>, resident_waves: u32) -> Self {
+    pub fn new(
+        launch: Launch,
+        gpu: usize,
+        queue: Arc<QueueStatus>,
+        units: Arc<[ComputeUnit]>,
+        resident_waves: u32,
+    ) -> Self {
         let groups =
             launch.group_count().iter().fold(1u64, |all, &count| all.saturating_mul(count.into()));
         let runners = resident_waves / launch.waves_per_group();
@@ -44,6 +52,7 @@ impl Job {
             launch,
             gpu,
             queue,
+            units,
             groups,
             claimed: AtomicU64::new(0),
             runners,
@@ -56,12 +65,13 @@ impl Job {
         self.finished.load(Ordering::Acquire)
     }
 
-    /// The id of a group that nobody has started.
-    pub fn claim_group(&self) -> Option<[u32; 3]> {
+    /// The id of a group that nobody has started, and its unit.
+    pub fn claim_group(&self) -> Option<([u32; 3], ComputeUnit)> {
         let index = self.claimed.fetch_add(1, Ordering::Relaxed);
         let [width, height, _] = self.launch.group_count().map(u64::from);
         (index < self.groups).then(|| {
-            [index % width, index / width % height, index / width / height].map(|id| id as u32)
+            let id = [index % width, index / width % height, index / width / height];
+            (id.map(|id| id as u32), self.units[index as usize % self.units.len()])
         })
     }
 

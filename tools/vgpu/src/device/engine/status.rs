@@ -1,12 +1,17 @@
 //! What a queue shares with its waves.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use hsa_vgpu_shader::GlobalWaveSync;
+use hsa_vgpu_shader::{ComputeUnit, GlobalWaveSync};
+
+use crate::sync::Mutex;
 
 #[derive(Default)]
 pub(super) struct QueueStatus {
     pub doorbell: u32,
+    /// Where its later dispatches may run (Q14).
+    pub units: Mutex<Arc<[ComputeUnit]>>,
     wave_sync: GlobalWaveSync,
     has_wave_sync: AtomicBool,
     /// Whether a trap handler of one of its waves has sent any interrupt.

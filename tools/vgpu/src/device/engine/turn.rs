@@ -85,8 +85,9 @@ fn run(
     let mut status = Status::Finished;
     while status == Status::Finished && executed + started * waves * START_COST < BUDGET {
         if !*is_occupied {
-            let Some(id) = job.claim_group() else { break };
+            let Some((id, unit)) = job.claim_group() else { break };
             workgroup.start(&job.launch, id, *number * waves as u32);
+            workgroup.place_on(unit);
             started += 1;
         }
         let before = workgroup.instructions();

@@ -4,8 +4,10 @@ mod doorbell;
 mod interrupts;
 mod queues;
 mod translation;
+mod unit_mask;
 
 pub use doorbell::Doorbell;
 pub use interrupts::{Interrupt, InterruptHandler};
 pub use queues::{QueueKind, QueueSetup};
 pub use translation::{Memory, PageTable, Translation};
+pub use unit_mask::UnitMask;

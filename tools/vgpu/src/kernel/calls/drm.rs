@@ -1,5 +1,6 @@
 //! The ioctls of a render node.
 
+use hsa_vgpu_shader::ComputeUnit;
 use kfd_sys::drm::{DeviceInfo, HeapInfo, IdsFlags, Info, Version, query};
 use kfd_sys::sysfs::Capabilities;
 use zerocopy::IntoBytes;
@@ -67,10 +68,9 @@ fn vram_heap(system: &System, gpu: &Gpu) -> HeapInfo {
 
 fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
     let (chip, engines) = (&gpu.chip, gpu.chip.engines_per_xcc());
-    let (arrays, units) = (chip.arrays_per_engine, chip.compute_units / chip.xccs);
+    let arrays = chip.arrays_per_engine;
     let mut cu_bitmap = [[0; 4]; 4];
-    for unit in 0..units {
-        let (engine, array) = (unit % engines, unit / engines % arrays);
+    for ComputeUnit { engine, array, .. } in chip.units().filter(|unit| unit.xcc == 0) {
         // Engines past the fourth fold into the spare columns.
         let row: &mut [u32; 4] = &mut cu_bitmap[engine as usize % 4];
         if let Some(bits) = row.get_mut((array + engine / 4 * arrays) as usize) {

@@ -5,7 +5,7 @@ use kfd_sys::kfd::{self, queue_limit, queue_type};
 use super::coherence;
 use super::offsets::Window;
 use super::queue_buffers::{self, kernel_checks, span};
-use crate::device::{Doorbell, QueueKind, QueueSetup};
+use crate::device::{Doorbell, QueueKind, QueueSetup, UnitMask};
 use crate::host::{self, ADDRESS_LIMIT, Errno, ensure};
 use crate::kernel::memory::Gpu;
 use crate::kernel::state::process::{Process, lowest_free};
@@ -236,6 +236,9 @@ pub(super) fn set_cu_mask(
     let gpu = &system.gpus[process.queues.get(&args.queue_id).ok_or(libc::EFAULT)?.gpu];
     let in_pairs = mask.iter().all(|bits| (bits ^ bits >> 1) & 0x5555_5555 == 0);
     ensure(in_pairs || !gpu.chip.is_rdna(), libc::EINVAL)?;
+    let bits = mask.iter().flat_map(|word| (0..32).map(move |bit| word >> bit & 1 != 0));
+    let chosen = gpu.chip.units().zip(bits).filter_map(|(unit, is_set)| is_set.then_some(unit));
+    system.engines.set_unit_mask(args.queue_id, chosen.collect::<UnitMask>());
     system.engines.reconnect_queue(args.queue_id);
     Ok(())
 }
