@@ -243,6 +243,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "llvm-23": partial(conda, CACHE / "llvm-23", "clang-23=23.1.3"),
     "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
     "shellcheck": partial(host_packages, "shellcheck"),
+    "rocprofiler-register": partial(ROCM_7_2.install, "librocprofiler-register-0"),
+    "hsakmt": partial(TRIXIE.install, "libhsakmt-dev", "libdrm-dev", "gcc", "libc6-dev"),
     "setcap": partial(host_packages, "libcap2-bin"),
     "iproute2": partial(host_packages, "iproute2"),
     "valgrind": partial(host_packages, "valgrind"),

@@ -14,12 +14,13 @@ from pathlib import Path
 
 SET_FLAGS, UP = 0x8914, 1
 
+AS_ROOT = ["--map-root-user"] if os.geteuid() else []
+# With its own process ids, nothing that it starts outlives it.
+NAMESPACES = ["unshare", *AS_ROOT, "--net", "--mount-proc", "--pid", "--kill-child"]
+
 
 def command(root: Path, *words: str | Path) -> list[str | Path]:
-    as_root = ["--map-root-user"] if os.geteuid() else []
-    # With its own process ids, nothing that it starts outlives it.
-    unshare = ["unshare", *as_root, "--net", "--mount-proc", "--pid", "--kill-child"]
-    return [*unshare, sys.executable, "-I", __file__, root, *words]
+    return [*NAMESPACES, sys.executable, "-I", __file__, root, *words]
 
 
 def main(root: str, *words: str) -> None:
