@@ -14,11 +14,15 @@ pub fn variable(name: &str) -> Option<Vec<u8>> {
 
 /// Reads a switch that is off by default.
 pub fn is_on(name: &str) -> bool {
+    is_on_or(name, false)
+}
+
+pub fn is_on_or(name: &str, default: bool) -> bool {
     let value = variable(name).unwrap_or_default();
     let value = String::from_utf8_lossy(&value);
     let complain = |expected| {
         say(complaint(name, &value, expected));
-        false
+        default
     };
-    !value.trim().is_empty() && switch(value.trim()).unwrap_or_else(complain)
+    if value.trim().is_empty() { default } else { switch(value.trim()).unwrap_or_else(complain) }
 }

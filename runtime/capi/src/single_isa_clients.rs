@@ -1,6 +1,6 @@
 //! The clients that are older than generic targets, and find no GPU if an agent lists one (L2).
 
-use crate::tools::libraries::{Loaded, any_loaded};
+use hsa_core::libraries::{Loaded, any_loaded};
 
 /// Whether the process has such a client. One may be loaded at any time, so nothing is remembered.
 pub fn is_one_loaded() -> bool {

@@ -7,8 +7,8 @@
 //! - [`Session`] is all that lives from a start to its shutdown.
 //! - [`Gpu`] allocates, copies, fills, loads code and creates queues.
 //!
-//! Each module uses only those before it in this list: `address`, `error`, `time`, `sync`, `machine`, `report`,
-//! `driver`, `memory`, `signal`, `context`, `queue`, `transfer`, `code`, `image`, `gpu`, `session`.
+//! Each module uses only those before it in this list: `address`, `error`, `time`, `sync`, `libraries`, `machine`,
+//! `report`, `driver`, `memory`, `signal`, `context`, `queue`, `transfer`, `code`, `image`, `gpu`, `session`.
 //! Ids such as Q2 name rules of the project's hardware contract.
 
 #![allow(missing_docs, reason = "it is no public interface")]
@@ -20,6 +20,7 @@ pub mod driver;
 mod error;
 mod gpu;
 pub mod image;
+pub mod libraries;
 pub mod machine;
 pub mod memory;
 pub mod queue;

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::NonNull;
 
+use hsa_core::libraries::SharedLibrary;
 use hsa_core::report::say;
 
-use super::libraries::SharedLibrary;
-use super::table;
+use super::{register, table};
 use crate::boundary::client;
 use crate::environment::{is_on, variable};
 use crate::ffi::Address;
@@ -15,7 +15,6 @@ const LIST_VARIABLE: &str = "HSA_TOOLS_LIB";
 
 /// A library that is already loaded is a tool if it has this number. The lowest starts first.
 const PRIORITY: &CStr = c"HSA_AMD_TOOL_PRIORITY";
-const REGISTER: &CStr = c"rocprofiler_register_library_api_table";
 
 /// ROCr 1.18.0, whose table this is, as rocprofiler-register spells versions.
 const REGISTERED_VERSION: u32 = 11_800;
@@ -79,10 +78,8 @@ unsafe fn function<F: Copy>(address: NonNull<c_void>) -> F {
 
 impl Candidates {
     pub fn find() -> Option<Self> {
-        let register = SharedLibrary::defining(REGISTER).into_iter().next();
-        let register = register.filter(|_| !is_on("HSA_TOOLS_DISABLE_REGISTER"));
         // SAFETY: the type that its header gives.
-        let register = register.map(|(_, _, address)| unsafe { function(address) });
+        let register = register::find().map(|address| unsafe { function(address) });
         let mut preloaded = SharedLibrary::defining(PRIORITY);
         // SAFETY: tools define it as a `uint32_t`.
         preloaded.sort_by_key(|(_, _, priority)| unsafe { priority.cast::<u32>().read() });

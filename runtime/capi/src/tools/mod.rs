@@ -3,8 +3,8 @@
 //! Without one, a call pays for a single load, in [`are_present`].
 
 mod calls;
-pub mod libraries;
 mod loading;
+mod register;
 mod table;
 
 pub use calls::InWrapper;

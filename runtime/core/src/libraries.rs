@@ -4,7 +4,7 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
-use hsa_core::sync::rank;
+use crate::sync::rank;
 
 #[derive(PartialEq)]
 pub struct SharedLibrary(NonNull<c_void>);
@@ -41,22 +41,39 @@ impl SharedLibrary {
 
     /// The loaded libraries that define a symbol themselves, each with its name and the address.
     pub fn defining(symbol: &CStr) -> Vec<(CString, Self, NonNull<c_void>)> {
-        // Asking the loader about every library would slow each start, and would take a lock that
-        // another thread's `dlopen` may hold. So it is asked only about the likely ones.
-        let mut names = Vec::new();
-        any_loaded(|library| {
-            if !library.path().is_empty() && library.may_define(symbol) {
-                names.push(library.path().to_owned());
-            }
-            false
-        });
         let confirm = |name: CString| {
             let library = Self::open_with(&name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
             let address = library.symbol(symbol)?;
             (owner(address)? == name).then_some((name, library, address))
         };
-        names.into_iter().filter_map(confirm).collect()
+        likely_definers(symbol)
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .filter_map(confirm)
+            .collect()
     }
+}
+
+/// The file of the program or library that offers a symbol to all others, if one does.
+pub fn global_definer(symbol: &CStr) -> Option<CString> {
+    likely_definers(symbol).first()?;
+    // A null name stands for the program, and for every library whose symbols are global.
+    // SAFETY: it loads nothing.
+    let everything = NonNull::new(unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) })?;
+    owner(SharedLibrary(everything).symbol(symbol)?)
+}
+
+/// The names of the libraries that may define a symbol. The program's is empty.
+///
+/// Asking the loader about every library would slow each start, and would take a lock that another
+/// thread's `dlopen` may hold. So it is asked only about these.
+fn likely_definers(symbol: &CStr) -> Vec<CString> {
+    let mut names = Vec::new();
+    any_loaded(|library| {
+        names.extend(library.may_define(symbol).then(|| library.path().to_owned()));
+        false
+    });
+    names
 }
 
 fn owner(address: NonNull<c_void>) -> Option<CString> {
@@ -173,6 +190,8 @@ mod tests {
         let names: Vec<_> = found.iter().map(|it| it.0.to_str().unwrap()).collect();
         assert!(matches!(names[..], [name] if name.ends_with("/libc.so.6")), "{names:?}");
         assert!(SharedLibrary::defining(c"nobody_has_this").is_empty());
+        assert_eq!(global_definer(c"getpwnam_r").as_ref(), Some(&found[0].0));
+        assert_eq!(global_definer(c"nobody_has_this"), None);
     }
 
     #[test]
