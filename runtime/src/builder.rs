@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hsa_core::Session;
 use hsa_core::context::Hooks;
-use hsa_core::driver::Connection;
+use hsa_core::driver::{Connection, look_for_libdrm};
 use hsa_core::machine::config::Config;
 use kfd_sys::{Driver, Linux};
 
@@ -66,6 +66,7 @@ impl RuntimeBuilder {
     /// A driver gives a process its GPUs once. So it serves only one such call, and for the kernel's
     /// driver that call takes the place of every [`Runtime::new`] in the process.
     pub fn build(self) -> Result<Runtime> {
+        look_for_libdrm();
         let mut config = Config::from_variables(self.variables);
         let connection = Connection::open(self.driver, &config)?;
         if let Some(count) = self.guarded_buffers {

@@ -53,6 +53,7 @@ impl Runtime {
     pub fn new() -> Result<Self> {
         static SYSTEM: ProcessLock<(Weak<RuntimeState>, Weak<()>), { rank::START }> =
             ProcessLock::new();
+        hsa_core::driver::look_for_libdrm();
         let mut system = SYSTEM.lock();
         if let Some(shared) =
             system.0.upgrade().filter(|it| !it.session.connection().kfd().is_inherited())

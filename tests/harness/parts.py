@@ -244,7 +244,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "llvm-21": partial(conda, LLVM_21, "clang-21=21.1.8", "lld=21.1.8", "llvm-tools-21=21.1.8"),
     "shellcheck": partial(host_packages, "shellcheck"),
     "rocprofiler-register": partial(ROCM_7_2.install, "librocprofiler-register-0"),
-    "hsakmt": partial(TRIXIE.install, "libhsakmt-dev", "libdrm-dev", "gcc", "libc6-dev"),
+    "hsakmt": partial(TRIXIE.install, "libhsakmt1"),
     "setcap": partial(host_packages, "libcap2-bin"),
     "iproute2": partial(host_packages, "iproute2"),
     "valgrind": partial(host_packages, "valgrind"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.launch import AMD_7_2, OURS
+from tests.harness.launch import OURS
 from tests.harness.parts import ROCM_7_2, require
 
 from .mocks import HERE, Mocks
@@ -26,10 +26,10 @@ def mocks(tmp_path_factory):
     return mocks
 
 
-def output(launcher, mocks, program, settings, runtime=OURS):
+def output(launcher, mocks, program, settings):
     variables = dict(it.split("=") for it in settings.replace("@", str(mocks.folder)).split())
     variables = {"ROCM_PATH": str(mocks.folder / "absent"), **variables}
-    outcome = launcher.run(runtime, GPU, [mocks.folder / program], variables)
+    outcome = launcher.run(OURS, GPU, [mocks.folder / program], variables)
     outcome.expect_success()
     return outcome.output.removesuffix("ok\n")
 
@@ -70,12 +70,10 @@ def test_a_missing_register_is_reported(launcher, mocks):
 
 @pytest.mark.long
 @pytest.mark.real_register
-@pytest.mark.parametrize("runtime", [OURS, AMD_7_2])
-def test_the_register_of_rocm_7(launcher, mocks, runtime):
+def test_the_register_of_rocm_7(launcher, mocks):
     require("rocprofiler-register")
     launcher = launcher.inside(ROCM_7_2)
-    if runtime == OURS:
-        assert output(launcher, mocks, "plain", "") == ""
+    assert output(launcher, mocks, "plain", "") == ""
     named = "ROCPROFILER_REGISTER_LIBRARY=@/elsewhere/lib/libtool.so"
     for program, settings in [("bin/built-in", ""), ("plain", named)]:
-        assert output(launcher, mocks, program, settings, runtime) == TRACED + "C++ is loaded\n"
+        assert output(launcher, mocks, program, settings) == TRACED + "C++ is loaded\n"

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hsa_core::Session;
 use hsa_core::context::Hooks;
-use hsa_core::driver::machine_lacks_amd_gpu;
+use hsa_core::driver::{look_for_libdrm, machine_lacks_amd_gpu};
 use hsa_core::machine::config::Config;
 use hsa_core::memory::{DeferredFrees, Memory, UntilStopped};
 use hsa_core::report::say;
@@ -130,6 +130,9 @@ pub fn signals() -> Option<&'static SignalPool> {
 }
 
 pub fn init() -> Outcome {
+    if signals().is_none() {
+        look_for_libdrm();
+    }
     let mut users = USERS.lock();
     if signals().is_some_and(|pool| pool.mark.is_inherited()) {
         // The parent's threads and mappings are absent, so its library cannot even be dropped.

@@ -39,6 +39,17 @@ impl SharedLibrary {
         address
     }
 
+    /// As [`Self::symbol`], for a function.
+    ///
+    /// # Safety
+    ///
+    /// `F` is the function's type.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
+        const { assert!(size_of::<F>() == size_of::<usize>()) };
+        // SAFETY: the caller has named the function's type.
+        self.symbol(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+    }
+
     /// The loaded libraries that define a symbol themselves, each with its name and the address.
     pub fn defining(symbol: &CStr) -> Vec<(CString, Self, NonNull<c_void>)> {
         let confirm = |name: CString| {

@@ -1,7 +1,6 @@
 //! Finds the tools of this process, and gives each the API table.
 
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, CString, c_char};
 
 use hsa_core::libraries::SharedLibrary;
 use hsa_core::report::say;
@@ -68,18 +67,10 @@ fn split_names(list: &[u8]) -> Vec<CString> {
     names.into_iter().filter(|it| !it.is_empty()).filter_map(|it| CString::new(it).ok()).collect()
 }
 
-/// # Safety
-///
-/// `F` is the type of the function at this address.
-unsafe fn function<F: Copy>(address: NonNull<c_void>) -> F {
-    // SAFETY: the caller has named the function's type, which is the size of an address.
-    unsafe { std::mem::transmute_copy(&address) }
-}
-
 impl Candidates {
     pub fn find() -> Option<Self> {
         // SAFETY: the type that its header gives.
-        let register = register::find().map(|address| unsafe { function(address) });
+        let register = register::find().and_then(|it| unsafe { it.function(register::FUNCTION) });
         let mut preloaded = SharedLibrary::defining(PRIORITY);
         // SAFETY: tools define it as a `uint32_t`.
         preloaded.sort_by_key(|(_, _, priority)| unsafe { priority.cast::<u32>().read() });
@@ -98,9 +89,9 @@ impl Candidates {
     fn add(&mut self, name: CString, library: SharedLibrary) {
         if self.libraries.iter().all(|other| other.library != library) {
             // SAFETY: the type that tools give it.
-            let on_load = library.symbol(c"OnLoad").map(|it| unsafe { function(it) });
+            let on_load = unsafe { library.function(c"OnLoad") };
             // SAFETY: the type that tools give it.
-            let on_unload = library.symbol(c"OnUnload").map(|it| unsafe { function(it) });
+            let on_unload = unsafe { library.function(c"OnUnload") };
             self.libraries.push(Candidate { name, library, on_load, on_unload });
         }
     }

@@ -3,17 +3,17 @@
 //! AMD's runtime is linked to it. It is a C++ library, so here it is loaded only if it would have a
 //! profiler to pass the table to.
 
-use std::ffi::{CStr, CString, OsString, c_void};
+use std::ffi::{CStr, CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::ptr::NonNull;
 
 use hsa_core::libraries::{SharedLibrary, global_definer};
 use hsa_core::report::say;
 
 use crate::environment::{is_on, is_on_or, variable};
 
-const FUNCTION: &CStr = c"rocprofiler_register_library_api_table";
+/// It takes the table.
+pub const FUNCTION: &CStr = c"rocprofiler_register_library_api_table";
 const FILE: &str = "librocprofiler-register.so.0";
 
 /// A profiler that is already loaded defines this.
@@ -21,13 +21,12 @@ const CONFIGURE: &CStr = c"rocprofiler_configure";
 /// These name profilers that are yet to be loaded, and rocprofiler-sdk itself.
 const LIBRARY_VARIABLES: [&str; 2] = ["ROCP_TOOL_LIBRARIES", "ROCPROFILER_REGISTER_LIBRARY"];
 
-/// The address of the function that takes the table.
-pub fn find() -> Option<NonNull<c_void>> {
+pub fn find() -> Option<SharedLibrary> {
     if is_on("HSA_TOOLS_DISABLE_REGISTER") {
         return None;
     }
     let loaded = SharedLibrary::defining(FUNCTION).into_iter().next();
-    loaded.map(|(_, _, address)| address).or_else(|| load(&asking_profilers()?))
+    loaded.map(|(_, library, _)| library).or_else(|| load(&asking_profilers()?))
 }
 
 /// The files of the profilers, if any asks for the table. One that attaches later has none yet.
@@ -47,7 +46,7 @@ fn asking_profilers() -> Option<Vec<PathBuf>> {
 }
 
 /// A profiler's own copy suits it best. rocprofv3's library is one folder below that.
-fn load(profilers: &[PathBuf]) -> Option<NonNull<c_void>> {
+fn load(profilers: &[PathBuf]) -> Option<SharedLibrary> {
     let nearby = profilers.iter().filter(|file| file.is_absolute());
     let nearby = nearby.flat_map(|file| file.ancestors().skip(1).take(2)).map(|it| it.join(FILE));
     let rocm = variable("ROCM_PATH").filter(|path| !path.is_empty());
@@ -57,10 +56,8 @@ fn load(profilers: &[PathBuf]) -> Option<NonNull<c_void>> {
     let mut failure = String::new();
     for file in nearby.filter(is_there).chain([FILE.into()]).chain(installed) {
         match SharedLibrary::open(&CString::new(file.into_os_string().into_vec()).ok()?) {
-            Ok(library) => match library.symbol(FUNCTION) {
-                Some(address) => return Some(address),
-                None => failure = format!("it has no {FUNCTION:?}"),
-            },
+            Ok(library) if library.symbol(FUNCTION).is_some() => return Some(library),
+            Ok(_) => failure = format!("it has no {FUNCTION:?}"),
             Err(reason) => failure = reason,
         }
     }

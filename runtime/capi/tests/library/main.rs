@@ -14,6 +14,7 @@ mod interception;
 mod life_cycle;
 mod memory;
 mod profiling;
+mod rust_api;
 mod threads;
 mod tools;
 mod unwinding;

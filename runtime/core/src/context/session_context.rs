@@ -65,6 +65,15 @@ impl Context {
         let virtual_memory = Arc::new(VirtualMemory::new(connection.clone()));
         let svm = Svm::new(connection.clone(), config.use_svm);
         let shown = connection.gpus.iter().map(|gpu| visible.target(gpu));
+        let mut kernel_reports_errors = connection.interface.can_report_exceptions()
+            && connection.gpus.iter().any(Adapter::reports_exceptions);
+        let enabled = Lazy::default();
+        // Another library's first queue would make it too late to ask, and may have done so (P4).
+        if kernel_reports_errors && connection.gpus.iter().any(|gpu| gpu.libdrm.is_some()) {
+            let enable = || Enabled::new(&connection, hooks.debugger_list, config.identifies_waves);
+            let refusal = enabled.get_or_build(enable).err().and_then(|it| it.raw_os_error());
+            kernel_reports_errors = refusal != Some(libc::EEXIST);
+        }
         Arc::new(Self {
             fault_details: FaultDetails::new(
                 memory.clone(),
@@ -76,11 +85,10 @@ impl Context {
             importer: Importer::new(memory.clone()),
             ipc: Ipc::default(),
             deferred: DeferredFrees::default(),
-            kernel_reports_errors: connection.interface.can_report_exceptions()
-                && connection.gpus.iter().any(Adapter::reports_exceptions),
+            kernel_reports_errors,
             on_own_queue: Mutex::new(None),
             event_thread: Lazy::default(),
-            enabled: Lazy::default(),
+            enabled,
             _table: connection.begin_session(),
             config,
             connection,

@@ -30,8 +30,12 @@ impl Report {
     fn wake(&self, signal: SignalRef<'_>) {
         // Relaxed: the doorbell's fence publishes these before any kernel runs.
         self.event_id.store(signal.event_id(), Ordering::Relaxed);
-        self.mailbox
-            .store(signal.abi().event_mailbox_ptr.load(Ordering::Relaxed), Ordering::Relaxed);
+        // The handler always stores the id. If the signal has no event, that goes where it came from.
+        let mailbox = match signal.abi().event_mailbox_ptr.load(Ordering::Relaxed) {
+            0 => self.event_id.as_ptr() as u64,
+            mailbox => mailbox,
+        };
+        self.mailbox.store(mailbox, Ordering::Relaxed);
     }
 }
 

@@ -11,6 +11,8 @@ use kfd_sys::kfd::Apertures;
 use kfd_sys::sysfs::Capabilities;
 
 use super::file::DriverFile;
+use super::fork::ParentOnly;
+use super::libdrm;
 use super::pages::page_size;
 use crate::error::Result;
 use crate::machine::topology::{Link, Node, host};
@@ -34,15 +36,24 @@ pub struct Adapter {
     pub target: TargetId,
     pub apertures: Apertures,
     pub render: DriverFile,
-    /// How many mappings use each handle of the render node. The kernel gives a buffer one handle
+    /// The users of each handle of the render node. The kernel gives a buffer one handle
     /// however often it is imported, and closing that ends all of its mappings (I3).
-    pub(crate) gem_handles: Mutex<BTreeMap<u32, usize>>,
+    pub(crate) gem_handles: Mutex<BTreeMap<u32, GemUsers>>,
+    /// Present if the render node's file is shared with libdrm_amdgpu's other users.
+    pub(crate) libdrm: Option<ParentOnly<libdrm::Device>>,
     /// Set by a fault or reset, which stops the process's queues on this GPU for good (E8, E9).
     pub(crate) failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
     pub(super) links: Lazy<Vec<Link>>,
     pub(super) device_info: Lazy<DeviceInfo>,
     pub(super) own_vram_bytes: Lazy<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct GemUsers {
+    pub mappings: usize,
+    /// Their part in libdrm_amdgpu's count, if the handle is shared with it.
+    pub in_libdrm: Option<libdrm::Buffer>,
 }
 
 impl Adapter {

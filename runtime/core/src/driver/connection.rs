@@ -11,9 +11,10 @@ use kfd_sys::{DeviceFile, Driver, Linux};
 
 use super::adapter::Adapter;
 use super::file::DriverFile;
-use super::fork::ForkMark;
+use super::fork::{ForkMark, ParentOnly};
 use super::interface::Interface;
-use super::low_addresses::{LowAddresses, Zone};
+use super::libdrm::{self, Libdrm};
+use super::low_addresses::{FULL_LIMIT, LowAddresses, Zone};
 use super::private_table::{PrivateTable, TableInUse};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::config::Config;
@@ -40,8 +41,15 @@ pub struct Connection {
     pub(crate) low_addresses: Option<LowAddresses>,
     /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
     pub(crate) userptr_bytes: AtomicU64,
-    /// How many sessions have asked the kernel to report queue errors (P4).
-    pub(super) enabled_sessions: Mutex<usize>,
+    /// The sessions that have asked the kernel to report queue errors (P4).
+    pub(super) enabled_sessions: Mutex<EnabledSessions>,
+}
+
+#[derive(Default)]
+pub(super) struct EnabledSessions {
+    pub count: usize,
+    /// Whether a session has enabled the reports. Another library may have, and then relies on them.
+    pub must_disable: bool,
 }
 
 /// Reads a driver's topology, and says so plainly if there is no driver.
@@ -101,14 +109,17 @@ impl Connection {
             }
         };
         let mut renders = nodes.iter().map(open_render).collect::<Result<Vec<_>>>()?;
-        let private = (private_render_nodes && interface.may_evict_on_close())
+        // It keeps copies of the render nodes among the process's descriptors in any case.
+        let libdrm = Libdrm::found();
+        let private = (private_render_nodes && libdrm.is_none() && interface.may_evict_on_close())
             .then(|| move_to_private_table(&driver, &kfd, &mut renders))
             .flatten();
         let acquirer = private.as_ref().map_or(&kfd, |(_, kfd)| kfd);
         let mut gpus = Vec::new();
         for (node, render) in nodes.into_iter().zip(renders) {
             match render.and_then(|render| {
-                acquire(acquirer, &topology, node, GpuIndex::new(gpus.len()), &apertures, render)
+                let index = GpuIndex::new(gpus.len());
+                acquire(acquirer, &topology, node, index, &apertures, render, libdrm)
             }) {
                 Ok(gpu) => {
                     tracing::info!(node = node.id, interface = interface.0, "acquired {gpu}");
@@ -130,7 +141,7 @@ impl Connection {
             topology,
             gpus,
             unusable,
-            enabled_sessions: Mutex::new(0),
+            enabled_sessions: Mutex::default(),
         })
     }
 
@@ -243,6 +254,7 @@ fn acquire(
     index: GpuIndex,
     apertures: &[Apertures],
     render: DriverFile,
+    libdrm: Option<&'static Libdrm>,
 ) -> Result<Adapter> {
     let refuse = |reason: String| Error::new(ErrorKind::NoGpu, reason);
     let chip = node.chip().ok_or_else(|| {
@@ -256,12 +268,9 @@ fn acquire(
         .ok_or_else(|| refuse("the driver gives this process no addresses on it".into()))?;
     let sramecc = node.has_capability(Capabilities::SRAM_EDCSUPPORTED);
     let target = chip.name.parse::<TargetId>()?.with_sramecc(sramecc);
-    kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id }).map_err(|error| {
-        match error.raw_os_error() {
-            Some(libc::EBUSY) => error.advice("another HSA runtime in this process has the GPU"),
-            _ => error,
-        }
-    })?;
+    // libhsakmt would move the range by which a GPU with only low addresses tells what to cache (V4).
+    let libdrm = libdrm.filter(|_| apertures.gpuvm_limit >= FULL_LIMIT);
+    let (render, libdrm) = acquire_address_space(kfd, node, render, libdrm)?;
     Ok(Adapter {
         index,
         number: AtomicUsize::new(index.get()),
@@ -273,10 +282,40 @@ fn acquire(
         apertures,
         render,
         gem_handles: Mutex::default(),
+        libdrm: libdrm.map(|device| ParentOnly::new(kfd.fork_mark(), device)),
         failure: OnceLock::new(),
         host_link: Lazy::default(),
         links: Lazy::default(),
         device_info: Lazy::default(),
         own_vram_bytes: Lazy::default(),
     })
+}
+
+/// Returns the file that has it, which is libdrm_amdgpu's if the driver takes that.
+fn acquire_address_space(
+    kfd: &DriverFile,
+    node: &Node,
+    mut render: DriverFile,
+    libdrm: Option<&'static Libdrm>,
+) -> Result<(DriverFile, Option<libdrm::Device>)> {
+    let offer = |render: &DriverFile| {
+        kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id })
+    };
+    if let Some(device) = libdrm.and_then(|libdrm| libdrm.device(&render)) {
+        render.become_copy_of(device.fd())?;
+        if offer(&render).is_ok() {
+            device.mark_taken();
+            return Ok((render, Some(device)));
+        }
+        // An old kernel refuses a file that a graphics driver has mapped memory with.
+        render = kfd.open_beside(DeviceFile::Render(node.properties.drm_render_minor))?;
+    }
+    offer(&render).map_err(|error| match error.raw_os_error() {
+        Some(libc::EBUSY) => error.advice(
+            "another HSA runtime or libhsakmt in this process has the GPU. The Rust API, the C library \
+             and AMD's runtime exclude each other, so use one of them, or a process for each",
+        ),
+        _ => error,
+    })?;
+    Ok((render, None))
 }

@@ -18,12 +18,12 @@ impl Enabled {
         let mut sessions = connection.enabled_sessions.lock();
         let ids = if identifies_waves { RuntimeMode::TTMP_SAVE_MASK } else { RuntimeMode::empty() };
         let mode_mask = RuntimeMode::ENABLE_MASK | ids;
-        let enable = RuntimeEnable { r_debug, mode_mask, capabilities_mask: 0 };
-        match connection.kfd.ask(enable) {
-            // This process owns the GPUs, so it was one of our sessions that enabled it.
-            Err(error) if error.raw_os_error() != Some(libc::EBUSY) => return Err(error),
-            _ => *sessions += 1,
+        match connection.kfd.ask(RuntimeEnable { r_debug, mode_mask, capabilities_mask: 0 }) {
+            Ok(_) => sessions.must_disable = true,
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {}
+            Err(error) => return Err(error),
         }
+        sessions.count += 1;
         Ok(Self(connection.clone()))
     }
 }
@@ -31,9 +31,9 @@ impl Enabled {
 impl Drop for Enabled {
     fn drop(&mut self) {
         let mut sessions = self.0.enabled_sessions.lock();
-        *sessions -= 1;
-        if *sessions == 0 {
-            _ = self.0.kfd.ask(RuntimeEnable::default());
+        sessions.count -= 1;
+        if sessions.count == 0 && sessions.must_disable {
+            sessions.must_disable = self.0.kfd.ask(RuntimeEnable::default()).is_err();
         }
     }
 }

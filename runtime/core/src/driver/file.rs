@@ -43,6 +43,20 @@ impl DriverFile {
         Self { driver: table.clone(), fd, mark: self.mark.clone() }
     }
 
+    /// Opens another device of the same driver.
+    pub(super) fn open_beside(&self, file: DeviceFile) -> Result<Self> {
+        Self::open(&self.driver, self.fork_mark(), file)
+    }
+
+    /// Makes this descriptor one of another open file of the same device.
+    pub(super) fn become_copy_of(&mut self, fd: RawFd) -> Result<()> {
+        // SAFETY: this owns the descriptor that is replaced, and nobody else is using it.
+        match unsafe { libc::dup3(fd, self.fd, libc::O_CLOEXEC) } {
+            -1 => Err(Error::system("dup3", std::io::Error::last_os_error())),
+            _ => Ok(()),
+        }
+    }
+
     pub fn driver(&self) -> &dyn Driver {
         &*self.driver
     }

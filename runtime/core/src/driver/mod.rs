@@ -3,6 +3,7 @@
 //! - [`Connection`] holds `/dev/kfd`, and an [`Adapter`] for each GPU that it has acquired.
 //! - [`DriverFile`] makes the ioctls, and `Interface` says which ones this kernel has.
 //! - `private_table` keeps the render nodes from child processes.
+//! - `libdrm` lets another library of the process use the driver too.
 //! - `Region` reserves addresses, which buffers are then mapped at.
 //! - [`ForkMark`] tells a forked child from its parent, and `inherited` gives the child host memory.
 //! - [`VisibleGpus`] is one session's choice among the adapters.
@@ -16,6 +17,7 @@ mod fork;
 pub mod gpu_clock;
 mod inherited;
 mod interface;
+pub(crate) mod libdrm;
 mod low_addresses;
 mod pages;
 mod private_table;
@@ -30,6 +32,7 @@ pub use file::DriverFile;
 pub use fork::{ForkMark, ParentOnly};
 
 pub(crate) use gpu_clock::Clock;
+pub use libdrm::look_for_libdrm;
 pub(crate) use low_addresses::Zone;
 pub(crate) use pages::HUGE_PAGE;
 pub use pages::page_size;

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_type};
 
 use crate::driver::{Connection, EVENT_SLOTS, Region};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::{BufferObject, Usage};
 use crate::sync::modelled::{AtomicBool, AtomicU32, AtomicU64, fence};
 use crate::sync::{Mutex, rank};
@@ -42,6 +42,8 @@ pub struct Events {
 struct Created {
     page: Option<BufferObject>,
     page_registered: bool,
+    /// Set if another library has given the driver its page. Only that one knows the mailboxes.
+    page_refused: Option<Error>,
     events: Vec<Event>,
     exhausted: bool,
     shared: usize,
@@ -91,6 +93,9 @@ impl Events {
     }
 
     fn create(&self, created: &mut Created) -> Result<Event> {
+        if let Some(error) = &created.page_refused {
+            return Err(error.clone());
+        }
         let offered_before = created.page.is_some();
         let page = match &mut created.page {
             Some(page) => page,
@@ -113,6 +118,7 @@ impl Events {
             // A call that failed may have registered the page all the same, and only one may (E1).
             false => create(page.handle().0).or_else(|error| match error.raw_os_error() {
                 Some(libc::EINVAL) if offered_before => create(0),
+                Some(libc::EINVAL) => Err(created.page_refused.insert(error).clone()),
                 _ => Err(error),
             }),
         }?;

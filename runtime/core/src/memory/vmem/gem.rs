@@ -49,17 +49,18 @@ pub fn unmap(gpu: &Adapter, handle: u32, (address, bytes): (u64, usize)) -> Resu
 fn open(gpu: &Adapter, memory: &Physical) -> Result<u32> {
     let dmabuf = memory.export_for_render_nodes()?;
     let mut counts = gpu.gem_handles.lock();
+    let in_libdrm = gpu.libdrm.as_ref().map(|it| it.import(dmabuf.fd())).transpose()?;
     let answer = gpu.render.ask(PrimeImport { fd: dmabuf.fd(), ..Default::default() })?;
-    *counts.entry(answer.handle).or_default() += 1;
+    let users = counts.entry(answer.handle).or_default();
+    (users.mappings, users.in_libdrm) = (users.mappings + 1, in_libdrm);
     Ok(answer.handle)
 }
 
 fn release(gpu: &Adapter, handle: u32) {
     let mut counts = gpu.gem_handles.lock();
-    let users = counts.entry(handle).or_insert(1);
-    *users -= 1;
-    if *users == 0 {
-        counts.remove(&handle);
+    let users = counts.entry(handle).or_default();
+    users.mappings = users.mappings.saturating_sub(1);
+    if users.mappings == 0 && counts.remove(&handle).is_some_and(|it| it.in_libdrm.is_none()) {
         // SAFETY: nothing is mapped with it.
         _ = unsafe { gpu.render.call(&mut GemClose { handle, pad: 0 }) };
     }
