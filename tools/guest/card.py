@@ -33,10 +33,10 @@ def card_program() -> Path:
 
 
 class Card:
-    def __init__(self, machine: Machine, folder: Path) -> None:
+    def __init__(self, program: Path, machine: Machine, folder: Path) -> None:
         """The card puts its sockets and a folder `firmware` into `folder`."""
         self.process = subprocess.Popen(
-            [*ENDING_WITH_US, card_program(), ",".join(machine.gpus), folder],
+            [*ENDING_WITH_US, program, ",".join(machine.gpus), folder],
             env={**os.environ, "HSA_VGPU_OPTIONS": machine.card_options},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -60,8 +60,10 @@ class Card:
 
     def close(self) -> None:
         """Lets it end by itself, so that it can print what it has left to say."""
+        assert self.process.stdin
+        self.process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
-            self.process.communicate(timeout=2)
+            self.process.wait(timeout=2)
         with self.process:
             self.process.kill()
 

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import NoReturn
 
 from .card import Refused
-from .guest import Guest
+from .guest import WRITABLE_PLACES, Guest
 from .host import GuestError
 from .install import KERNEL_SUITES
 from .machine import Machine
@@ -100,13 +100,11 @@ def _run(options: argparse.Namespace, signals: _Signals) -> int:
         module_parameters=tuple(options.module_parameter),
         card_options=os.environ.get("HSA_VGPU_OPTIONS", ""),
     )
-    # The host's TMPDIR may be read-only there.
-    environment = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
     with Guest(machine, Path.cwd(), show_console=options.console) as guest:
         signals.guest = guest
         result = guest.run(
             options.command,
-            environment=environment,
+            environment={**os.environ, **WRITABLE_PLACES},
             stdin=0,
             stdout=1,
             stderr=2,

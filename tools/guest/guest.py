@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from . import install
-from .card import Card
+from .card import Card, card_program
 from .channel import Channel, Kind
 from .host import GuestError, ending
 from .machine import Machine, card_options, file_options, hardware_options
@@ -28,7 +28,10 @@ from .streams import Input, deliver
 BOOT_SECONDS = 180
 SILENT_SECONDS = 60
 _POLL_SECONDS = 0.25
-_DEFAULT_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"}
+
+# The host's folders for these are read-only in the guest.
+WRITABLE_PLACES = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/guest-cache"}
+PLAIN_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **WRITABLE_PLACES}
 
 
 class Guest:
@@ -38,7 +41,16 @@ class Guest:
     other files, so make those before it first looks for them. After a `GuestError` it is of no use.
     """
 
-    def __init__(self, machine: Machine, writable: Path, *, show_console: bool = False) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        writable: Path,
+        *,
+        card: Path | None = None,
+        show_console: bool = False,
+    ) -> None:
+        """`card` is the card's program, if not the checkout's."""
+        self._card_program = card
         self.machine = machine
         self.writable = writable.resolve()
         if self.writable.parts[1:2] in [(), ("proc",), ("sys",)] or self.writable == Path("/dev"):
@@ -63,7 +75,7 @@ class Guest:
         self,
         command: Sequence[str | Path],
         *,
-        environment: Mapping[str, str] = _DEFAULT_ENVIRONMENT,
+        environment: Mapping[str, str] = PLAIN_ENVIRONMENT,
         folder: Path | None = None,
         stdin: bytes | int = b"",
         stdout: int | None = None,
@@ -87,7 +99,7 @@ class Guest:
         self._channel.send(Kind.SIGNAL, bytes([number]))
 
     def _start(self, folder: Path, resources: ExitStack) -> None:
-        self._card = Card(self.machine, folder)
+        self._card = Card(self._card_program or card_program(), self.machine, folder)
         resources.callback(self._card.close)
         card_sockets, parameters = self._card.greeting()
         self._gather_files(folder)
@@ -97,6 +109,8 @@ class Guest:
             options += ["-incoming", f"file:/proc/self/fd/{saved.fileno()}"]
             self._qemu = Qemu(self.machine.linux, options, saved.fileno())
         resources.callback(self._qemu.close)
+        # The card goes first, or it would complain of losing QEMU.
+        resources.callback(self._card.close)
         # The line that boot.sh waits for.
         self._qemu.port.sendall(f"{folder}\n".encode())
         self._channel = Channel(self._qemu.port)
@@ -149,9 +163,9 @@ class Guest:
         port = self._channel.port.fileno()
         waited = 0.0
         while waited < silence:
+            self._qemu.check_running()
             if (status := self._card.process.poll()) is not None:
                 raise self._qemu.failure(f"the card {ending(status)}")
-            self._qemu.check_running()
             unsent = [port] if self._channel.flush() else []
             readable, writable, _ = select.select(
                 [port, *source.awaited], unsent, [], _POLL_SECONDS

@@ -12,7 +12,8 @@ class Machine:
     gpus: tuple[str, ...] = ("gfx906",)
     # Each NUMA node gets at least one.
     cpus: int = 1
-    memory_mib: int = 4096
+    # Only what is used costs the host. ROCr hangs after a queue error unless it can reserve 4 GiB.
+    memory_mib: int = 6144
     # Two nodes, which share the processors and the memory equally.
     numa: bool = False
     kernel_parameters: tuple[str, ...] = ()
