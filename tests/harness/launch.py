@@ -120,6 +120,8 @@ class Launcher:
     timeout: float
     # The words before `hsa` in each command.
     prefix: Sequence[str] = ()
+    # Where each client gets a folder of its own, if not among the temporary files.
+    scratch_parent: Path | None = None
 
     def inside(self, root: DebianRoot) -> "Launcher":
         """A launcher whose clients find the root's programs and libraries at their usual paths."""
@@ -151,18 +153,39 @@ class Launcher:
         """Runs a client. It is a failure if it loads any HSA runtime but the chosen one."""
         runtime.install()
         choice = [f"--runtime={runtime.path}"] if runtime.path else []
-        with tempfile.TemporaryDirectory(prefix="hsa-client-") as name:
+        with tempfile.TemporaryDirectory(prefix="hsa-client-", dir=self.scratch_parent) as name:
             scratch = Path(name)
-            (scratch / "counters").touch()
-            evidence = {
-                "HSA_VGPU_COUNTERS": str(scratch / "counters"),
-                "LD_DEBUG": "files",
-                "LD_DEBUG_OUTPUT": str(scratch / "loader"),
-            }
+            evidence = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(scratch / "loader")}
+            words = [*self.prefix, self.hsa, *verb, *self.machine_flags(gpus), *choice, "--"]
+            variables = {**evidence, **(variables or {})}
+            outcome = self.execute([*words, *command], variables, folder or scratch, progress)
+            log = "".join(path.read_text(errors="replace") for path in scratch.glob("loader.*"))
+        # pytest shows this if the test fails.
+        print(
+            f"On {runtime.name}, it {outcome.ending}:", *outcome.output.splitlines()[-60:], sep="\n"
+        )
+        started = re.findall(r"calling init: (.*/libhsa.runtime64[^/\n]*)$", log, re.MULTILINE)
+        loaded = {Path(path).resolve() for path in started}
+        chosen = (runtime.path or our_runtime(self.hsa)).resolve()
+        assert loaded == {chosen}, f"loaded {sorted(map(str, loaded))} as the runtime"
+        return outcome
+
+    def machine_flags(self, gpus: str) -> list[str]:
+        """This and `execute` are what differs on Linux's own driver, in tests/vm."""
+        return [f"--emulate={gpus}"]
+
+    def execute(
+        self,
+        command: Sequence[str | Path],
+        variables: Mapping[str, str],
+        folder: Path,
+        progress: bytes | None,
+    ) -> Outcome:
+        with tempfile.NamedTemporaryFile("r", prefix="hsa-counters-") as counted:
             with subprocess.Popen(
-                [*self.prefix, self.hsa, *verb, f"--emulate={gpus}", *choice, "--", *command],
-                cwd=folder or scratch,
-                env={**os.environ, **evidence, **(variables or {})},
+                command,
+                cwd=folder,
+                env={**os.environ, "HSA_VGPU_COUNTERS": counted.name, **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -174,17 +197,7 @@ class Launcher:
                 finally:
                     process.kill()
             counters: Counter[str] = Counter()
-            for line in (scratch / "counters").read_text().splitlines():
+            for line in counted:
                 counter, value = line.rsplit(maxsplit=1)
                 counters[counter] += int(value)
-            log = "".join(path.read_text(errors="replace") for path in scratch.glob("loader.*"))
-        outcome = Outcome(status, output.decode(errors="replace"), counters)
-        # pytest shows this if the test fails.
-        print(
-            f"On {runtime.name}, it {outcome.ending}:", *outcome.output.splitlines()[-60:], sep="\n"
-        )
-        started = re.findall(r"calling init: (.*/libhsa.runtime64[^/\n]*)$", log, re.MULTILINE)
-        loaded = {Path(path).resolve() for path in started}
-        chosen = (runtime.path or our_runtime(self.hsa)).resolve()
-        assert loaded == {chosen}, f"loaded {sorted(map(str, loaded))} as the runtime"
-        return outcome
+        return Outcome(status, output.decode(errors="replace"), counters)

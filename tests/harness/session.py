@@ -31,7 +31,13 @@ def hsa_under_test(config: pytest.Config) -> Path:
     # Some tests run cargo, which replaces these files while other tests use them.
     folder = tempfile.TemporaryDirectory(prefix="under-test-", dir=target_folder())
     config.add_cleanup(folder.cleanup)
-    for name in ("hsa", "libhsa_runtime64.so", "libhsa_vgpu_shim.so", "libhsa_redirect.so"):
+    for name in (
+        "hsa",
+        "hsa-vgpu-card",
+        "libhsa_runtime64.so",
+        "libhsa_vgpu_shim.so",
+        "libhsa_redirect.so",
+    ):
         os.link(target_folder() / "debug" / name, Path(folder.name, name))
     return Path(folder.name, "hsa").resolve()
 

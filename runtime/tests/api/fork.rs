@@ -46,5 +46,5 @@ fn a_child_reads_host_memory_and_gets_errors_and_the_parent_goes_on() {
     gate.open();
     rig.mix(&mut queue, &mut state, 2).unwrap();
     assert_eq!(state.to_vec().unwrap(), [31 + 2]);
-    assert_eq!(rig.gpu.counters().evictions, 0);
+    assert!(rig.gpu.0.as_ref().is_none_or(|gpu| gpu.counters().evictions == 0));
 }

@@ -28,7 +28,7 @@ fn every_length_survives_every_route() {
                 assert_eq!(fine.to_vec().unwrap(), data);
                 assert_eq!(host.read().unwrap(), vec![9; len]);
             }
-            assert!(rig.gpu.counters().sdma_bytes > 0);
+            assert!(rig.gpu.0.as_ref().is_none_or(|gpu| gpu.counters().sdma_bytes > 0));
         }
     }
 }

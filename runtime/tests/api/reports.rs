@@ -6,14 +6,14 @@ use std::sync::Arc;
 use hsa::{ErrorKind, Out, Runtime};
 use hsa_loader::CodeObject;
 
-use crate::rig::{CODE, Rig, assert_fails, single, software_gpu};
+use crate::rig::{CODE, Emulated, Rig, assert_fails, single, software_gpu};
 
 fn rig_with(variable: &str, value: &str, code: &[u8]) -> Rig {
     let gpu = software_gpu("gfx1030", "");
     let runtime =
         Runtime::builder().driver(Arc::new(gpu.clone())).variable(variable, value).build();
     let device = runtime.unwrap().device(0).unwrap();
-    Rig { module: device.load(code).unwrap(), device, gpu }
+    Rig { module: device.load(code).unwrap(), device, gpu: Emulated(Some(gpu)) }
 }
 
 /// Writes to the address that `choose` gives, between other kernels, and returns the report.
@@ -93,7 +93,7 @@ fn guards_make_a_far_stray_from_a_small_buffer_fault() {
     let gpu = software_gpu("gfx1100", "");
     let runtime = Runtime::builder().driver(Arc::new(gpu.clone())).guard_buffers(3).build();
     let device = runtime.unwrap().device(0).unwrap();
-    let rig = Rig { module: device.load(CODE).unwrap(), device, gpu };
+    let rig = Rig { module: device.load(CODE).unwrap(), device, gpu: Emulated(Some(gpu)) };
     let words = [rig.word(), rig.word()];
     assert!(words[0].address().abs_diff(words[1].address()) > 32 << 30);
     let stray = words[0].address() + 4096;

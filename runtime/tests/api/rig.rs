@@ -1,5 +1,9 @@
 //! A machine with the test kernels loaded.
+//!
+//! With `HSA_TEST_REAL_DRIVER` set, every rig is the first GPU of the kernel's own driver, whatever
+//! machine the test asks for. tests/vm lists the tests that hold there.
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use hsa::{Device, DeviceBuffer, Fence, HostBuffer, Launch, Module, Out, Queue, Runtime};
@@ -21,24 +25,42 @@ pub fn mixed(values: impl IntoIterator<Item = u32>) -> u32 {
     values.into_iter().fold(0, |state: u32, value| state.wrapping_mul(31).wrapping_add(value))
 }
 
+fn is_driver_real() -> bool {
+    std::env::var_os("HSA_TEST_REAL_DRIVER").is_some()
+}
+
+/// The software GPU, unless the driver is real.
+pub struct Emulated(pub Option<SoftwareGpu>);
+
+impl Deref for Emulated {
+    type Target = SoftwareGpu;
+
+    fn deref(&self) -> &SoftwareGpu {
+        self.0.as_ref().expect("this test needs the software GPU")
+    }
+}
+
 pub struct Rig {
-    pub gpu: SoftwareGpu,
+    pub gpu: Emulated,
     pub device: Device,
     pub module: Module,
 }
 
 impl Rig {
     pub fn new(gpus: &str, options: &str) -> Self {
-        let gpu = software_gpu(gpus, options);
-        let device = Runtime::with_driver(gpu.clone()).unwrap().device(0).unwrap();
-        Self { module: device.load(CODE).unwrap(), device, gpu }
+        let gpu = (!is_driver_real()).then(|| software_gpu(gpus, options));
+        let runtime = gpu.clone().map_or_else(Runtime::new, Runtime::with_driver);
+        let device = runtime.unwrap().device(0).unwrap();
+        Self { module: device.load(CODE).unwrap(), device, gpu: Emulated(gpu) }
     }
 
     /// Each target, with the oldest driver and with the newest.
     pub fn each() -> impl Iterator<Item = Self> {
         TARGETS
             .into_iter()
-            .flat_map(|target| ["kfd=1.11", ""].map(|options| Self::new(target, options)))
+            .flat_map(|target| ["kfd=1.11", ""].map(|options| (target, options)))
+            .take(if is_driver_real() { 1 } else { usize::MAX })
+            .map(|(target, options)| Self::new(target, options))
     }
 
     pub fn queue(&self) -> Queue {
@@ -78,8 +100,8 @@ impl Default for Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            assert_eq!(self.gpu.objections(), []);
+        if let Some(gpu) = self.gpu.0.as_ref().filter(|_| !std::thread::panicking()) {
+            assert_eq!(gpu.objections(), []);
         }
     }
 }

@@ -60,6 +60,8 @@ class Suite:
     timeout: float
     # The words before `hsa` in each command.
     prefix: Sequence[str] = ()
+    # Where each case gets a folder of its own, if not among the temporary files.
+    scratch_parent: Path | None = None
 
     def start(
         self, library: Path, machine: Machine, arguments: list[str], variables: dict[str, str]
@@ -117,7 +119,7 @@ class Suite:
         outcome = Outcome()
         crashes: dict[int, str] = {}
         while True:
-            with tempfile.TemporaryDirectory(prefix="hsa-conformance-") as name:
+            with tempfile.TemporaryDirectory(prefix="hsa-case-", dir=self.scratch_parent) as name:
                 scratch = Path(name)
                 variables = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": f"{scratch}/bindings"}
                 is_traced = case.startswith("hardware")

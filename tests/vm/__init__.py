@@ -1,0 +1,1 @@
+"""The suite that runs on Linux's own amdgpu driver. See docs/internals/real-driver.md."""
