@@ -54,7 +54,8 @@ fn start(gpus: &str, folder: &Path, report: &Arc<Report>) -> Result<(), Box<dyn 
         let server = pci::listen(&socket, &slot, &boards[slot.index])?;
         let bus = Arc::new(Bus::new(&slot, boards.clone()));
         let mut card = Card::new(slot, bus, report.clone());
-        thread::spawn(move || server.run(&mut card).expect("QEMU follows the protocol"));
+        // It fails only if the socket does, as when QEMU is killed. `tools/vm` watches QEMU.
+        thread::spawn(move || _ = server.run(&mut card));
         sockets.push(socket);
     }
     println!("{}", json!({ "sockets": sockets, "module_parameters": parameters }));

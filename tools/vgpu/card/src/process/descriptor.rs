@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hsa_vgpu::device::QueueKind;
+use hsa_vgpu::device::{Chip, QueueKind, UnitMask};
 
 use crate::bits::{field, pair, pair_at};
 use crate::memory::View;
@@ -17,6 +17,12 @@ const SDMA_WORDS: u32 = 32;
 /// Words that belong to the firmware: when the queue was connected, and a packet in progress.
 const COMPUTE_MARK: u64 = 88;
 const SDMA_MARK: u64 = 32;
+
+/// The masks of the first four shader engines' compute units.
+const FIRST_UNIT_MASKS: [u64; 4] = [23, 24, 26, 27];
+
+/// Each XCC has a descriptor, and this word of the first has the distance between them.
+const STRIDE: u64 = 226;
 
 pub struct Descriptor {
     pub ring: Range<u64>,
@@ -48,6 +54,22 @@ impl Descriptor {
             [8, 11, 13].map(|low| pair(register(low), register(low + 1)));
         let bytes = 8 << field(register(17), 0, 6);
         Self { ring: base << 8..(base << 8) + bytes, read_pointer, write_pointer }
+    }
+
+    /// The compute units that a compute queue may use.
+    pub fn unit_mask(kernel: &View<'_>, address: u64, chip: &Chip) -> Result<UnitMask, String> {
+        let words = FIRST_UNIT_MASKS.into_iter().chain(if chip.is_rdna() { 44.. } else { 39.. });
+        let stride = if chip.xccs > 1 { kernel.load(address + 4 * STRIDE)? } else { 0 };
+        let mut mask = UnitMask([[0; 8]; 8]);
+        for (xcc, engines) in (0..chip.xccs).zip(&mut mask.0) {
+            let descriptor = address + u64::from(xcc * stride);
+            for (units, word) in
+                engines[..chip.engines_per_xcc() as usize].iter_mut().zip(words.clone())
+            {
+                *units = kernel.load(descriptor + 4 * word)?;
+            }
+        }
+        Ok(mask)
     }
 
     /// The address of a word that the driver zeroes in a new descriptor, and then leaves alone.

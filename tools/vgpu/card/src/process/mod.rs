@@ -137,6 +137,10 @@ impl Processes {
                 may_be_in_use: true,
             });
         }
+        if matches!(queue.kind, QueueKind::Aql) {
+            let mask = Descriptor::unit_mask(kernel, queue.descriptor, &self.shared.slot.chip)?;
+            context.engines.set_unit_mask(serial, mask);
+        }
         context.engines.grant_wave_sync(serial, queue.has_wave_sync);
         context.engines.update_queue(context::GPU, serial, descriptor.ring, true);
         self.mapped.insert(queue.doorbell, serial);
