@@ -1,6 +1,7 @@
 """A guest that boots once and runs many commands, one at a time."""
 
 import os
+import re
 import select
 import shlex
 import shutil
@@ -30,7 +31,7 @@ SILENT_SECONDS = 60
 _POLL_SECONDS = 0.25
 
 # The host's folders for these are read-only in the guest.
-WRITABLE_PLACES = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/guest-cache"}
+WRITABLE_PLACES = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/dev/shm/cache"}
 PLAIN_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **WRITABLE_PLACES}
 
 
@@ -65,6 +66,10 @@ class Guest:
                 self._start(Path(folder), resources)
                 # The kernel's log and the card's report up to the first command.
                 self.boot = self._collect(Result(), silence=BOOT_SECONDS)
+            for line in self.boot.kernel_log:
+                # The kernel would carry on without it.
+                if unknown := re.match(r"amdgpu: unknown parameter ('.*') ignored", line.text):
+                    raise GuestError(f"amdgpu has no parameter {unknown[1]}")
             self._resources = resources.pop_all()
         return self
 

@@ -89,11 +89,11 @@ def _decompress_kernel(image: Path, output: Path) -> None:
     start = (setup_sectors + 1) * 512 + offset
     # The payload ends with four bytes that give its decompressed size.
     payload = data[start : start + length - 4]
-    if payload.startswith(b"\xfd7zXZ"):
-        output.write_bytes(lzma.decompress(payload))
-    else:
-        output.with_suffix(".zst").write_bytes(payload)
-        call("zstd", "--decompress", "--rm", output.with_suffix(".zst"))
+    # apt decompresses by a file's suffix, and a new machine has no `zstd` command.
+    packed = output.with_suffix(".xz" if payload.startswith(b"\xfd7zXZ") else ".zst")
+    packed.write_bytes(payload)
+    call("sh", "-c", '/usr/lib/apt/apt-helper cat-file "$0" > "$1"', packed, output)
+    packed.unlink()
 
 
 def _copy_modules(root: Path, folder: Path) -> None:

@@ -24,6 +24,8 @@ ln -s fd/2 /dev/stderr
 mount -t tmpfs tmpfs /scratch
 mkdir -m 1777 /scratch/upper /scratch/work
 mount -t overlay -o lowerdir=/host/tmp,upperdir=/scratch/upper,workdir=/scratch/work tmp /host/tmp
+# The first such change makes the kernel log a line about overlays. That is not a command's doing.
+chmod 1777 /host/tmp
 
 mkdir -p "/host${writable:?}"
 mount -t 9p -o "${nine:?},cache=mmap" writable "/host$writable"
