@@ -54,34 +54,37 @@ impl Work<'_> {
     fn target(&self, lane: usize) -> Option<u64> {
         let level =
             self.image.operation.level.then(|| self.coordinate(lane, self.shape.coordinates()));
-        self.surface.address(self.position(lane).map(i64::from)).filter(|_| level.unwrap_or(0) == 0)
+        self.surface.address(level.unwrap_or(0) as usize, self.position(lane).map(i64::from))
+    }
+
+    fn real(&self, coordinate: u32) -> f64 {
+        match self.image.short_addresses {
+            true => Half::FORMAT.decode(coordinate.into()),
+            false => f32::from_bits(coordinate).into(),
+        }
+    }
+
+    /// The levels that a lane samples, with their weights.
+    fn levels(&self, sampler: &Sampler, lane: usize) -> [(usize, f64); 2] {
+        let given = || self.real(self.coordinate(lane, self.shape.coordinates()));
+        let detail = if self.image.operation.explicit_level { given() } else { 0.0 };
+        sampler.levels(detail, self.surface.levels.len())
     }
 
     /// The texels on either side of a lane's coordinates, along each axis.
-    fn taps(&self, sampler: &Sampler, lane: usize) -> [[Tap; 2]; 3] {
+    fn taps(&self, sampler: &Sampler, lane: usize, level: usize) -> [[Tap; 2]; 3] {
         let (operation, surface) = (self.image.operation, self.surface);
-        let position = self.position(lane);
+        let (position, sizes) = (self.position(lane), surface.levels[level].sizes);
         std::array::from_fn(|axis| {
-            let at = if self.image.short_addresses {
-                Half::FORMAT.decode(position[axis].into())
-            } else {
-                f32::from_bits(position[axis]).into()
-            };
+            let at = self.real(position[axis]);
             if axis >= surface.shape.axes.into() {
-                let nearest =
-                    (at.round_ties_even() as i64).clamp(0, i64::from(surface.sizes[axis]) - 1);
+                let nearest = (at.round_ties_even() as i64).clamp(0, i64::from(sizes[axis]) - 1);
                 return [(Some(nearest), 1.0), (None, 0.0)];
             }
             let offsets = if operation.offset { self.address[0][lane] } else { 0 };
             let linear = matches!(operation.action, Action::Gather)
                 || sampler.is_linear(axis) && !surface.is_integer();
-            sampler.taps(
-                axis,
-                surface.sizes[axis],
-                at,
-                signed_field(offsets, 8 * axis as u32, 6),
-                linear,
-            )
+            sampler.taps(axis, sizes[axis], at, signed_field(offsets, 8 * axis as u32, 6), linear)
         })
     }
 
@@ -118,11 +121,16 @@ impl Executor<'_> {
                     self.deliver(&work, &colours, surface.is_integer());
                 }
                 Action::Query => {
-                    let [width, height, slices] = surface.sizes;
-                    let sizes =
-                        if axes == 1 { [width, slices, 1, 1] } else { [width, height, slices, 1] };
-                    let at_level =
-                        |lane| if work.coordinate(lane, 0) == 0 { sizes } else { [0, 0, 0, 1] };
+                    let count = surface.levels.len() as u32;
+                    let at_level = |lane| match surface
+                        .levels
+                        .get(work.coordinate(lane, 0) as usize)
+                        .map(|it| it.sizes)
+                    {
+                        Some([width, _, slices]) if axes == 1 => [width, slices, 1, count],
+                        Some([width, height, slices]) => [width, height, slices, count],
+                        None => [0, 0, 0, count],
+                    };
                     self.deliver(&work, &std::array::from_fn(at_level), true);
                 }
                 Action::Store => self.store_texels(&work)?,
@@ -169,17 +177,35 @@ impl Executor<'_> {
         let magnifies = operation.first_level || gathers;
         let sampler =
             checked(Sampler::read(self.sgpr_words(image.sampler), image.unnormalized, magnifies))?;
-        let taps: Vec<_> = (0..LANES).map(|lane| work.taps(&sampler, lane)).collect();
+        let chooses_level = work.surface.levels.len() > 1 && sampler.uses_levels();
+        if (chooses_level || sampler.is_anisotropic())
+            && !operation.first_level
+            && !operation.explicit_level
+        {
+            return object("needs gradients, which the software GPU does not implement".into());
+        }
+        let levels: Vec<_> = (0..LANES).map(|lane| work.levels(&sampler, lane)).collect();
+        let passes = 1 + usize::from(chooses_level && !gathers);
+        let taps_of = |pass: usize| {
+            (0..LANES).map(|lane| work.taps(&sampler, lane, levels[lane][pass].0)).collect()
+        };
+        let taps: Vec<Vec<_>> = (0..passes).map(taps_of).collect();
         let (mut colours, mut sums) = ([[0; 4]; LANES], [[0.0; 4]; LANES]);
         // A corner has a bit for each axis. These are in the order of a gather's results.
-        for (place, corner) in [2, 3, 1, 0, 4, 5, 6, 7].into_iter().enumerate() {
-            let tap = |lane: usize| [0, 1, 2].map(|axis| taps[lane][axis][corner >> axis & 1]);
-            let weight = |lane| tap(lane).iter().map(|&(_, weight)| weight).product::<f64>();
+        let corners = [2, 3, 1, 0, 4, 5, 6, 7].into_iter().enumerate();
+        for (pass, (place, corner)) in
+            (0..passes).flat_map(|pass| corners.clone().map(move |it| (pass, it)))
+        {
+            let tap =
+                |lane: usize| [0, 1, 2].map(|axis| taps[pass][lane][axis][corner >> axis & 1]);
+            let weight = |lane: usize| {
+                levels[lane][pass].1 * tap(lane).iter().map(|&(_, weight)| weight).product::<f64>()
+            };
             let counts = |&lane: &usize| if gathers { place < 4 } else { weight(lane) != 0.0 };
             let lanes: u32 = set_bits(work.lanes).filter(counts).map(|lane| 1 << lane).sum();
-            let target = |lane| {
+            let target = |lane: usize| {
                 let [x, y, slice] = tap(lane).map(|(texel, _)| texel);
-                work.surface.address([x?, y?, slice?])
+                work.surface.address(levels[lane][pass].0, [x?, y?, slice?])
             };
             let texels = self.fetch(work, lanes, sampler.border(work.surface), &target)?;
             for lane in set_bits(lanes) {

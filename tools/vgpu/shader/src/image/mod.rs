@@ -55,6 +55,8 @@ pub(crate) struct Operation {
     pub short_gradients: bool,
     /// A level of detail, or a limit on it, follows the coordinates.
     pub level: bool,
+    /// Whether that is the level itself.
+    pub explicit_level: bool,
     /// Whether it says that the level is 0.
     pub first_level: bool,
 }
@@ -85,6 +87,7 @@ impl Operation {
             gradients: has("d") || has("cd"),
             short_gradients: has("g16"),
             level: has("mip") || has("l") || has("cl"),
+            explicit_level: has("l"),
             first_level: has("lz"),
         })
     }

@@ -15,8 +15,8 @@ pub(crate) struct Sampler {
 pub(crate) type Tap = (Option<i64>, f64);
 
 impl Sampler {
-    /// With one level, the level of detail only chooses between two filters. So they must be equal,
-    /// unless the instruction `magnifies` for certain.
+    /// The level of detail chooses between two filters. They must be equal, unless the instruction
+    /// `magnifies` for certain.
     pub(crate) fn read(words: [u32; 4], unnormalized: bool, magnifies: bool) -> Result<Self, Flaw> {
         let what = if !magnifies && bit(words[2], 20) != bit(words[2], 22) {
             "a filter for each of magnifying and minifying"
@@ -33,6 +33,27 @@ impl Sampler {
             None,
             format!("uses a sampler with {what}, which the software GPU does not implement"),
         ))
+    }
+
+    /// Whether the level of detail chooses among an image's levels.
+    pub(crate) fn uses_levels(&self) -> bool {
+        field(self.words[2], 26, 2) != 0
+    }
+
+    pub(crate) fn is_anisotropic(&self) -> bool {
+        bit(self.words[2], 23)
+    }
+
+    /// The two of `count` levels that are blended for a level of detail, with their weights.
+    pub(crate) fn levels(&self, detail: f64, count: usize) -> [(usize, f64); 2] {
+        let steps = (detail.clamp(0.0, (count - 1) as f64) * STEPS as f64) as i64;
+        let (first, share) = match field(self.words[2], 26, 2) {
+            0 => (0, 0),
+            1 => ((steps + STEPS / 2) / STEPS, 0),
+            _ => (steps / STEPS, steps % STEPS),
+        };
+        let (first, share) = (first as usize, share as f64 / STEPS as f64);
+        [(first, 1.0 - share), ((first + 1).min(count - 1), share)]
     }
 
     pub(crate) fn is_linear(&self, axis: usize) -> bool {

@@ -1,5 +1,7 @@
 //! An image's descriptor, read as the texture unit reads it.
 
+use std::ops::Range;
+
 use super::Shape;
 use crate::bits::{bit, field, join};
 use crate::operation::texel::Texel;
@@ -9,18 +11,23 @@ use crate::target::{Family, Target};
 /// about the instruction.
 pub(crate) type Flaw = (Option<&'static str>, String);
 
-/// A linear image with one level.
+/// A linear image.
 pub(crate) struct Surface {
     pub shape: Shape,
-    /// The width, the height, and the depth or number of layers.
-    pub sizes: [u32; 3],
+    /// The mipmap levels that the descriptor shows. There is at least one.
+    pub levels: Vec<Level>,
     pub texel: Texel,
     pub is_srgb: bool,
     /// For each channel: 0 is zero, 1 is one, and 4 to 7 are the texel's components.
     pub selects: [u32; 4],
+    slice: u64,
+}
+
+pub(crate) struct Level {
+    /// The width, the height, and the depth or number of layers.
+    pub sizes: [u32; 3],
     base: u64,
     row: u64,
-    slice: u64,
 }
 
 /// The texel with a format's `code`, and whether its colours are sRGB.
@@ -70,13 +77,24 @@ impl Surface {
         let Some(shape) = Shape::of(kind - 8) else {
             return left_out("a cube or a multisampled image".into());
         };
-        let levels = if is_gfx12 {
-            field(words[1], 25, 5) | field(words[3], 15, 5)
-        } else {
-            field(words[3], 12, 8)
+        let (first_level, last_level) = match is_gfx12 {
+            true => (field(words[1], 25, 5), field(words[3], 15, 5)),
+            false => (field(words[3], 12, 4), field(words[3], 16, 4)),
         };
-        if levels != 0 {
-            return left_out("an image with mipmaps".into());
+        let last_stored = match family {
+            Family::Gfx8 if first_level | last_level != 0 => {
+                return left_out("an image with mipmaps on gfx8".into());
+            }
+            Family::Gfx8 => 0,
+            Family::Gfx9 => field(words[5], 28, 4),
+            Family::Gfx10 => field(words[5], 4, 4),
+            _ if is_gfx12 => field(words[1], 12, 5),
+            _ => field(words[1], 16, 4),
+        };
+        if first_level > last_level || last_level > last_stored {
+            let what =
+                format!("uses the levels {first_level} to {last_level} of 0 to {last_stored}");
+            return Err((Some("L10"), what));
         }
         let code = match family {
             _ if is_gcn => field(words[1], 20, 10),
@@ -113,12 +131,32 @@ impl Surface {
         };
         let unit = if is_gfx8 { 64.max(8 * bytes) } else { 256 >> u32::from(is_gfx12) };
         let least = u64::from(width) * bytes;
-        let row = stated.map_or(least.next_multiple_of(unit), |pitch| u64::from(pitch) * bytes);
+        let has_mipmaps = last_stored != 0;
+        let row = stated
+            .filter(|_| !has_mipmaps)
+            .map_or(least.next_multiple_of(unit), |pitch| u64::from(pitch) * bytes);
         if row < least || row % unit != 0 {
             let what = format!("rows of {least} bytes at a pitch of {row}, whose unit is {unit}");
             return Err((Some("L8"), format!("uses {what}")));
         }
-        let slice = u64::from(height) * if is_gfx12 { row.next_multiple_of(256) } else { row };
+        // Each stored level's pitch and its room in a slice, for which sizes are halved upwards (L10).
+        let room = |level: u32| {
+            let halved = |size: u32| u64::from(size).div_ceil(1 << level);
+            let row = if is_gcn || level == 0 {
+                row
+            } else {
+                (halved(width) * bytes).next_multiple_of(unit)
+            };
+            (row, halved(height) * if is_gfx12 { row.next_multiple_of(256) } else { row })
+        };
+        let room_of = |levels: Range<u32>| levels.map(|level| room(level).1).sum::<u64>();
+        let slice = room_of(0..last_stored + 1);
+        if has_mipmaps && stated.map(u64::from) != is_gcn.then_some(slice / row) {
+            return Err((
+                Some("L10"),
+                format!("uses mipmaps with {stated:?} in the field for a pitch"),
+            ));
+        }
         let slice_unit = if is_gfx8 { 256.max(64 * bytes) } else { 256 };
         if last_slice > 0 && slice % slice_unit != 0 {
             let what = format!("uses slices of {slice} bytes, whose unit is {slice_unit}");
@@ -126,25 +164,31 @@ impl Surface {
         }
 
         let address = ((join(words[0], words[1]) << 24) as i64 >> 16) as u64;
+        let level = |level: u32| {
+            let halved = |size: u32| (size >> level).max(1);
+            let slices = if shape.layered { more_slices + 1 } else { halved(more_slices + 1) };
+            let before = room_of(if is_gcn { 0..level } else { level + 1..last_stored + 1 });
+            let base = address.wrapping_add(u64::from(first_slice) * slice + before);
+            Level { sizes: [halved(width), halved(height), slices], base, row: room(level).0 }
+        };
         Ok(Self {
             shape,
-            sizes: [width, height, more_slices + 1],
+            levels: (first_level..=last_level).map(level).collect(),
             texel,
             is_srgb,
             selects: [0, 3, 6, 9].map(|low| field(words[3], low, 3)),
-            base: address.wrapping_add(u64::from(first_slice) * slice),
-            row,
             slice,
         })
     }
 
     /// Where a texel is, unless it lies outside. Coordinates that the image lacks are ignored.
-    pub(crate) fn address(&self, [x, y, slice]: [i64; 3]) -> Option<u64> {
+    pub(crate) fn address(&self, level: usize, [x, y, slice]: [i64; 3]) -> Option<u64> {
+        let level = self.levels.get(level)?;
         let y = if self.shape.axes > 1 { y } else { 0 };
         let slice = if self.shape.layered || self.shape.axes == 3 { slice } else { 0 };
-        let steps = [self.texel.bytes().into(), self.row, self.slice];
-        let mut parts = [x, y, slice].into_iter().zip(self.sizes).zip(steps);
-        parts.try_fold(self.base, |address, ((place, size), step)| {
+        let steps = [self.texel.bytes().into(), level.row, self.slice];
+        let mut parts = [x, y, slice].into_iter().zip(level.sizes).zip(steps);
+        parts.try_fold(level.base, |address, ((place, size), step)| {
             (0..size.into()).contains(&place).then(|| address.wrapping_add(place as u64 * step))
         })
     }
