@@ -98,6 +98,14 @@ impl Agents {
         &self.0[0]
     }
 
+    /// The agent that stands for a place. It may be a hidden GPU's.
+    pub fn handle_at(&self, location: Location) -> Handle {
+        match location {
+            Location::Host => self.first_cpu().handle,
+            Location::Gpu(gpu) => gpu_handle(gpu),
+        }
+    }
+
     pub fn get(&self, handle: Handle) -> Outcome<&Agent> {
         Ok(self.0.iter().find(|agent| agent.handle == handle).ok_or(Status::INVALID_AGENT)?)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use hsa_core::Session;
 use hsa_core::machine::GpuIndex;
@@ -26,6 +26,15 @@ pub struct ClientOrder<'a> {
     pub route: Option<Route>,
     pub after: &'a [Handle],
     pub done: Handle,
+}
+
+/// One of the copies that make up a job of a batch.
+pub struct Part {
+    pub request: Request,
+    /// Whether the two ends exchange their bytes.
+    pub is_swap: bool,
+    pub gpu: GpuIndex,
+    pub route: Option<Route>,
 }
 
 impl Copies {
@@ -60,6 +69,60 @@ impl Copies {
         request: &mut Request,
         order: &ClientOrder<'_>,
     ) -> Outcome {
+        // SAFETY: the caller keeps both boxes until the copy is done, and whoever gives `submit` a
+        // signal keeps that.
+        let submit =
+            |request: &mut _, order: &Order| unsafe { self.asynchronous.start(request, order) };
+        self.start_with(session, request, order, false, submit)
+    }
+
+    /// Starts the parts of one job, which lowers `done` by one in all. Each part decrements it, so it
+    /// is first raised by the others. After a failure it ends where it began.
+    ///
+    /// # Safety
+    ///
+    /// No part is empty. Their boxes are valid, and left alone, until the job is done.
+    pub unsafe fn start_parts(
+        &self,
+        session: &Session,
+        parts: &mut [Part],
+        after: &[Handle],
+        done: Handle,
+    ) -> Outcome {
+        if parts.is_empty() {
+            let after =
+                after.iter().map(|&it| signal::share(session, it)).collect::<Outcome<_>>()?;
+            let (work, done) = (("an empty copy", None), Some(signal::share(session, done)?));
+            return Ok(self.asynchronous.run_after(work, after, done, || Ok(()))?);
+        }
+        let signal = signal::find(session, done)?;
+        let raise = |by: i64| _ = signal.update(|value| value.fetch_add(by, AcqRel));
+        let extra = parts.len() as i64 - 1;
+        raise(extra);
+        for (started, &mut Part { ref mut request, is_swap, gpu, route }) in (0..).zip(parts) {
+            // SAFETY: as in `start`.
+            let submit = |request: &mut _, order: &Order| unsafe {
+                match is_swap {
+                    true => self.asynchronous.swap(request, order),
+                    false => self.asynchronous.start(request, order),
+                }
+            };
+            let order = ClientOrder { gpu: Some(gpu), route, after, done };
+            self.start_with(session, request, &order, started != 0, submit)
+                .inspect_err(|_| raise(started - extra))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn start_with(
+        &self,
+        session: &Session,
+        request: &mut Request,
+        order: &ClientOrder<'_>,
+        is_later_part: bool,
+        start: impl Fn(&mut Request, &Order) -> hsa_core::Result<()>,
+    ) -> Outcome {
         let mut after = Vec::new();
         for &handle in order.after {
             after.push(signal::find(session, handle)?);
@@ -72,19 +135,16 @@ impl Copies {
         }
         session.transfers().locate(request)?;
         let timed = self.are_timed.load(Relaxed);
-        let plain = Order { gpu: order.gpu, route: order.route, after: &after, done, timed };
+        let plain =
+            Order { gpu: order.gpu, route: order.route, after: &after, done, timed, is_later_part };
         if self.trace.is_none() && !after.iter().any(|signal| signal.is_shared()) {
-            // SAFETY: the caller keeps both boxes until the copy is done, and the client its signals.
-            return Ok(unsafe { self.asynchronous.start(request, &plain) }?);
+            return Ok(start(request, &plain)?);
         }
-        let start = |request: &mut _, order: &Order| {
-            // SAFETY: as above, and a trace keeps its own signal.
-            Ok(unsafe { self.asynchronous.start(request, order) }?)
-        };
         let submit = || match &self.trace {
-            None => start(request, &plain),
+            None => Ok(start(request, &plain)?),
             Some(trace) => trace.asynchronous_copy(request, order.done, |request, done| {
-                start(request, &Order { done: signal::find(session, done)?, timed: true, ..plain })
+                let done = signal::find(session, done)?;
+                Ok(start(request, &Order { done, timed: true, is_later_part: false, ..plain })?)
             }),
         };
         let work = ("an asynchronous copy", order.gpu);

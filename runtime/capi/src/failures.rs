@@ -35,6 +35,12 @@ impl SystemHandlers {
         self.0.lock().push((handler, data));
     }
 
+    pub fn announce_shutdown(&self) {
+        let event = SystemEvent { kind: 3, agent: Handle::NULL, details: 0, fault_reasons: 0 };
+        let handlers = self.0.lock().clone();
+        handlers.into_iter().for_each(|(handler, data)| _ = client::call(|| handler(&event, data)));
+    }
+
     pub fn listener(self: &Arc<Self>) -> FaultListener {
         let this = self.clone();
         Arc::new(move |gpu, failure| {
@@ -100,7 +106,7 @@ fn event(gpu: GpuIndex, cause: Cause) -> SystemEvent {
 }
 
 /// `hsa_amd_memory_fault_reason_t`.
-fn fault_reasons(fault: MemoryException) -> u32 {
+pub fn fault_reasons(fault: MemoryException) -> u32 {
     let reasons = [
         (0, fault.not_present != 0),
         (1, fault.read_only != 0),

@@ -14,7 +14,8 @@ use crate::status::{Outcome, Status};
 #[repr(transparent)]
 pub struct Out<T>(std::ptr::NonNull<T>);
 
-/// A borrowed value, or the first of several.
+/// A borrowed value, or the first of several. It may be a field of a struct that C passes.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct In<T>(*const T);
 
@@ -38,6 +39,17 @@ impl<T> Out<T> {
     pub fn set(&self, value: T) -> Outcome {
         // SAFETY: the header has the client pass room for a `T`.
         unsafe { self.0.write_unaligned(value) };
+        Ok(())
+    }
+
+    /// Writes a list as long as the caller's own count.
+    pub fn set_all(&self, values: &[T]) -> Outcome
+    where
+        T: Copy,
+    {
+        let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
+        // SAFETY: the header has the client pass room for that many values.
+        unsafe { self.0.cast::<u8>().as_ptr().copy_from(start, bytes) };
         Ok(())
     }
 
@@ -67,6 +79,16 @@ impl<T> Out<T> {
 impl<T: Copy> In<T> {
     pub fn is_null(&self) -> bool {
         self.0.is_null()
+    }
+
+    /// For a union's field that holds a number, or an address that is not read.
+    pub fn address(&self) -> Address {
+        self.0 as Address
+    }
+
+    /// For a union's field, whose other fields say what it points to.
+    pub fn cast<U>(&self) -> In<U> {
+        In(self.0.cast())
     }
 
     pub fn get(&self) -> Outcome<T> {

@@ -36,6 +36,7 @@ pub enum Kind {
     /// A variable that the client defined.
     Definition,
     PhysicalMemory,
+    SignalBatch,
 }
 
 const PART_BITS: u32 = 24;

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 
 use hsa_core::Session;
-use hsa_core::image::{DescriptorSlot, DescriptorSlots, Image, Unsupported};
+use hsa_core::image::{DescriptorSlot, DescriptorSlots, Image, Mipmaps, Unsupported};
 use hsa_core::sync::Mutex;
 
+use crate::ffi::Address;
 use crate::handle::Handle;
 use crate::status::{Outcome, Refusal, Status};
 
@@ -19,6 +20,8 @@ pub struct Images {
 #[derive(Clone, Copy)]
 pub enum ImageOrSampler {
     Image(Image),
+    /// All levels of an image, which start at an address. Transfers reach the first level.
+    Mipmapped(Image, Mipmaps, Address),
     Sampler,
 }
 
@@ -35,9 +38,11 @@ impl Images {
         Ok(handle)
     }
 
-    pub fn image(&self, handle: Handle) -> Outcome<Image> {
-        match self.objects.lock().get(&handle) {
-            Some(&(ImageOrSampler::Image(image), _)) => Ok(image),
+    /// An image, and if it has several levels, those and their address.
+    pub fn image(&self, handle: Handle) -> Outcome<(Image, Option<(Mipmaps, Address)>)> {
+        match self.objects.lock().get(&handle).map(|it| it.0) {
+            Some(ImageOrSampler::Image(image)) => Ok((image, None)),
+            Some(ImageOrSampler::Mipmapped(first, all, data)) => Ok((first, Some((all, data)))),
             _ => Err(unknown(handle)),
         }
     }

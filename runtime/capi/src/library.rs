@@ -50,6 +50,8 @@ pub struct Library {
     pub physical: PhysicalHandles,
     pub agents: Agents,
     pub signal_groups: Registry<Vec<Handle>>,
+    /// A batch owns nothing, since its signals outlive it.
+    pub signal_batches: Registry<()>,
     pub system_handlers: Arc<SystemHandlers>,
     pub queue_notifier: QueueNotifier,
     _last: FinalCleanUp,
@@ -171,6 +173,7 @@ pub fn shut_down() -> Outcome {
     let (held, last) = (ending.and_then(Published::hold), ending.and_then(Published::withdraw));
     drop(users);
     if let Some(library) = last {
+        let system_handlers = library.system_handlers.clone();
         // A handler that is running may need the GPUs for a moment more. Or it may need the library
         // gone, which ends its waits and lets its `hsa_init` go on. So it gets time before and after.
         let handlers = library.signal_handlers.stop();
@@ -184,6 +187,8 @@ pub fn shut_down() -> Outcome {
         if !callback_wait::wait_for("a signal's handler", has_returned) {
             handlers.into_iter().for_each(Watcher::detach);
         }
+        // Last, so that a handler can call `hsa_init`.
+        system_handlers.announce_shutdown();
     }
     Ok(())
 }
@@ -234,6 +239,7 @@ impl Library {
             imported: deferred.guard(ImportedMemory::default()),
             physical: PhysicalHandles::default(),
             signal_groups: Registry::new(Kind::SignalGroup, Status::INVALID_SIGNAL_GROUP),
+            signal_batches: Registry::new(Kind::SignalBatch, Status::INVALID_ARGUMENT),
             system_handlers,
             queue_notifier: QueueNotifier::default(),
             _last: FinalCleanUp(pool, deferred),

@@ -113,6 +113,11 @@ impl<'a> MemoryPool<'a> {
     }
 
     /// The memory that it draws on.
+    /// Signals lie in fine-grained host memory, and nowhere else.
+    pub fn can_hold_signals(&self) -> bool {
+        self.is_host() && matches!(self.coherence, Some(Coherence::Fine | Coherence::Uncached))
+    }
+
     pub fn bank(&self) -> Option<&'a Bank> {
         self.owner.node.bank(self.is_host()).filter(|_| self.coherence.is_some())
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hsa_core::Session;
-use hsa_core::memory::{Change, Location, Svm};
+use hsa_core::memory::{Change, Location, Svm, svm};
 use hsa_core::sync::Mutex;
 use hsa_core::transfer::AsyncCopies;
 
@@ -29,6 +29,14 @@ struct Target {
     prefetch: u64,
 }
 
+/// What is done with one range.
+pub struct Move {
+    pub bytes: Range<u64>,
+    /// Whether its contents are given up first, so that they need not move.
+    pub discards: bool,
+    pub to: Option<Location>,
+}
+
 /// A prefetch is listed until this is dropped.
 struct Listed(Arc<Prefetches>, u64);
 
@@ -38,27 +46,50 @@ impl Drop for Listed {
     }
 }
 
+impl Move {
+    fn make(&self, session: &Session, pages: Range<u64>) -> hsa_core::Result<()> {
+        let Range { start, end } = self.bytes;
+        if self.discards {
+            // SAFETY: the client has given up the contents.
+            unsafe { session.virtual_memory().discard(start, (end - start) as usize) }?;
+        }
+        // SAFETY: moving the pages gives no GPU more access to them.
+        self.to
+            .map_or(Ok(()), |to| unsafe { session.locks().manage(pages, &[Change::Prefetch(to)]) })
+    }
+}
+
 impl Prefetches {
-    /// Moves the pages once each of `after` has been zero, and then decrements `done`.
+    /// Makes the moves once each of `after` has been zero, and then decrements `done`.
     pub fn start(
         self: &Arc<Self>,
         session: &Arc<Session>,
         copies: &AsyncCopies,
-        pages: Range<u64>,
-        to: Location,
+        moves: Vec<Move>,
         after: &[Handle],
         done: Option<Handle>,
     ) -> Outcome {
-        let work = ("a prefetch", if let Location::Gpu(gpu) = to { Some(gpu) } else { None });
+        let gpu = moves.iter().find_map(|it| match it.to? {
+            Location::Gpu(gpu) => Some(gpu),
+            Location::Host => None,
+        });
+        let work = ("a prefetch or a discard", gpu);
+        let pages =
+            moves.iter().map(|it| svm::pages(it.bytes.start, it.bytes.end - it.bytes.start));
+        let pages = pages.collect::<hsa_core::Result<Vec<_>>>()?;
         dead_peers::submit_and_watch(session, work, after, done, || {
             // A call that is refused must not displace the prefetches that are listed.
             let after =
                 after.iter().map(|&it| signal::share(session, it)).collect::<Outcome<_>>()?;
             let done = done.map(|it| signal::share(session, it)).transpose()?;
-            let (listed, session) = (self.list(pages.clone(), to), session.clone());
+            let listed = moves
+                .iter()
+                .zip(&pages)
+                .filter_map(|(it, pages)| Some(self.list(pages.clone(), it.to?)));
+            let (listed, session): (Vec<_>, _) = (listed.collect(), session.clone());
             Ok(copies.run_after(work, after, done, move || {
-                // SAFETY: moving the pages gives no GPU more access to them.
-                let outcome = unsafe { session.locks().manage(pages, &[Change::Prefetch(to)]) };
+                let outcome =
+                    moves.iter().zip(pages).try_for_each(|(it, pages)| it.make(&session, pages));
                 drop(listed);
                 outcome
             })?)

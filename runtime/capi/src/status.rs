@@ -73,6 +73,9 @@ statuses! {
         45 OUT_OF_REGISTERS "A kernel needs more registers than the GPU has."
         46 RESOURCE_BUSY "The resource is in use."
         47 NOT_SUPPORTED "The GPU or its driver cannot do that."
+        48 XNACK_DISABLED "The call needs GPUs that retry faulting accesses; see HSA_XNACK."
+        49 INVALID_DISPATCH_PARAMETERS "A dispatch is beyond the GPU's limits."
+        50 RESOURCE_NOT_READY "The resource exists, and cannot be used yet."
     }
     "HSA_EXT_STATUS_ERROR_" {
         0x2000 INVALID_PROGRAM "The handle is not that of an HSAIL program."

@@ -12,7 +12,7 @@ use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::{GpuIndex, overrides};
 use crate::memory::{Allocation, Location, Pool, Usage};
-use crate::queue::{ComputeQueue, CuMask, QueueOptions};
+use crate::queue::{ClientSdmaQueue, ComputeQueue, CuMask, InVram, QueueOptions};
 use crate::transfer::{Place, Request, Transfers};
 
 /// A GPU of a session. Any thread may call anything here. Its fixed facts are its [`Adapter`]'s.
@@ -139,6 +139,20 @@ impl Gpu {
         Ok(queue)
     }
 
+    /// How many copy engines a client can have a queue on. Fails if there can be no such queue.
+    pub fn sdma_engines(&self) -> Result<u32> {
+        ClientSdmaQueue::engines(&self.gpu_context)
+    }
+
+    pub fn create_sdma_queue(
+        &self,
+        engine: u32,
+        bytes: u32,
+        in_vram: InVram,
+    ) -> Result<ClientSdmaQueue> {
+        ClientSdmaQueue::create(&self.gpu_context, engine, bytes, in_vram)
+    }
+
     /// The compute units of `wanted`, or of the whole GPU, that the configuration lets a queue use.
     pub fn cu_mask(&self, wanted: Option<&[u32]>) -> Result<CuMask> {
         CuMask::new(self, wanted, self.cu_limit())
@@ -161,6 +175,11 @@ impl Gpu {
     /// Should precede the work whose ticks [`Self::system_time`] is given.
     pub fn start_clock(&self) -> Result<()> {
         self.gpu_context.start_clock()
+    }
+
+    /// Has [`Self::system_time`] spend more driver calls, for a smaller error.
+    pub fn make_clock_precise(&self) {
+        self.gpu_context.clock.make_precise();
     }
 
     /// Translates its ticks into the time of [`crate::time::now`].

@@ -144,6 +144,40 @@ impl Loaded<'_> {
         })
     }
 
+    /// Whether it is linked against the runtime, and takes this symbol from there.
+    pub fn imports_from_runtime(&self, symbol: &CStr) -> bool {
+        const DT_NEEDED: u64 = 1;
+        const DT_STRTAB: u64 = 5;
+        const DT_STRSZ: u64 = 10;
+        let (Some(start), Some(size)) =
+            (self.dynamic_address(DT_STRTAB), self.dynamic(DT_STRSZ).next())
+        else {
+            return false;
+        };
+        // SAFETY: the loader reads the object's names from this table.
+        let names = unsafe { std::slice::from_raw_parts(start as *const u8, size as usize) };
+        let is_runtime =
+            |name| names.get(name as usize..).is_some_and(|it| it.starts_with(b"libhsa-runtime64"));
+        self.dynamic(DT_NEEDED).any(is_runtime)
+            && names.split(|&byte| byte == 0).any(|it| it == symbol.to_bytes())
+    }
+
+    /// The values of the entries of its dynamic section that have a tag.
+    fn dynamic(&self, tag: u64) -> impl Iterator<Item = u64> {
+        let sections =
+            self.segments(libc::PT_DYNAMIC).map(|it| self.address_of(it) as *const [u64; 2]);
+        // SAFETY: the entries end with a zero tag.
+        let entries =
+            sections.flat_map(|first| (0..).map(move |index| unsafe { first.add(index).read() }));
+        entries.take_while(|it| it[0] != 0).filter(move |it| it[0] == tag).map(|it| it[1])
+    }
+
+    /// The loader has relocated such an entry, unless it is read-only.
+    fn dynamic_address(&self, tag: u64) -> Option<u64> {
+        let (address, base) = (self.dynamic(tag).next()?, self.0.dlpi_addr);
+        Some(if address < base { address + base } else { address })
+    }
+
     fn segments(&self, kind: u32) -> impl Iterator<Item = &libc::Elf64_Phdr> {
         // SAFETY: the loader's own program headers.
         let all = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
@@ -157,13 +191,7 @@ impl Loaded<'_> {
     /// Its `DT_GNU_HASH` table, if it has one.
     fn hash_table(&self) -> Option<*const u32> {
         const DT_GNU_HASH: u64 = 0x6fff_fef5;
-        let entries = self.address_of(self.segments(libc::PT_DYNAMIC).next()?) as *const [u64; 2];
-        // SAFETY: the entries end with a zero tag.
-        let entries = (0..).map(|index| unsafe { entries.add(index).read() });
-        let [_, address] = entries.take_while(|it| it[0] != 0).find(|it| it[0] == DT_GNU_HASH)?;
-        // The loader has relocated the entry, unless it is read-only.
-        let base = self.0.dlpi_addr;
-        Some((if address < base { address + base } else { address }) as *const u32)
+        Some(self.dynamic_address(DT_GNU_HASH)? as *const u32)
     }
 }
 

@@ -17,6 +17,9 @@ use crate::ffi::{Answer, answer, padded, terminated};
 use crate::handle::Handle;
 use crate::status::Outcome;
 
+/// The work-groups of one dispatch along each axis. These are ROCr's figures, which every chip meets.
+const MOST_GROUPS: [u64; 3] = [i32::MAX as u64, u16::MAX as u64, u16::MAX as u64];
+
 pub fn get(
     session: &Session,
     agents: &Agents,
@@ -64,6 +67,8 @@ pub fn get(
         0xA110 IOMMU_SUPPORT => 0,
         0xA112 DRIVER_UID => on_gpu(node.gpu_id),
         0xA115 AQL_EXTENSIONS => [0_u8; 8],
+        0xA123 MAX_DATA_PREFETCH_REGIONS => 0_u32,
+        0xA124 HOST_ALLOC_DMABUF_SUPPORTED => session.connection().interface().has_virtual_memory(),
         _ => match agent.gpu(session) {
             _ if images::ATTRIBUTES.contains(&attribute) => images::get(session, agent, attribute, value),
             Ok(gpu) => of_gpu(session, agents, agent, gpu, attribute, value),
@@ -137,6 +142,19 @@ fn of_gpu(
         0xA118 CLOCK_COUNTERS => gpu_clock::sample(session.connection(), gpu).map(|it| {
             [it.gpu_clock_counter, it.cpu_clock_counter, it.system_clock_counter, it.system_clock_freq]
         })?,
+        0xA119 PM4_EMULATION => false,
+        // Only Windows has the first, and only AMD's own library for it gives the second.
+        0xA11A LUID => 0_u64,
+        0xA11C CUID => [0_u8; 16],
+        0xA11B HAS_EXPERT_SCHED_MODE => gpu.target.processor().version().0 >= 12,
+        // No supported chip has clusters, so each work-group counts as one.
+        0xA11E KERNEL_CLUSTER_MAX_DIM | 0xA122 KERNEL_WG_MAX_DIM => MOST_GROUPS,
+        0xA11D KERNEL_WG_MAX_SIZE | 0xA11F KERNEL_CLUSTER_MAX_SIZE => MOST_GROUPS.iter().product::<u64>(),
+        0xA120 CLUSTER_MAX_DIM => [1_u64; 3],
+        0xA121 CLUSTER_MAX_SIZE => 1_u64,
+        0xA125 REQUEST_PERSISTING_L2_CACHE_SIZE | 0xA126 MAX_PERSISTING_L2_CACHE_SIZE => 0_usize,
+        0xA127 PCIE_STORES_NEED_FLUSH => !gpu.has_coherent_host_link()?,
+        0xA128 HOST_ATOMICS_SUPPORTED => gpu.has_coherent_host_link()?,
     })
 }
 

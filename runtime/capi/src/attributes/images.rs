@@ -9,7 +9,7 @@ use crate::agent::Agent;
 use crate::ffi::{Answer, answer};
 use crate::status::Outcome;
 
-pub const ATTRIBUTES: RangeInclusive<u32> = 0x3000..=0x300C;
+pub const ATTRIBUTES: RangeInclusive<u32> = 0x3000..=0x300D;
 /// Those that `hsa_amd_image_get_info_max_dim` answers too.
 pub const DIMENSIONS: RangeInclusive<u32> = 0x3000..=0x3008;
 
@@ -32,5 +32,6 @@ pub fn get(session: &Session, agent: &Agent, attribute: u32, value: &Answer) -> 
         0x300A MAX_IMAGE_RORW_HANDLES => 64 * has_images,
         0x300B MAX_SAMPLER_HANDLERS => 16 * has_images,
         0x300C IMAGE_LINEAR_ROW_PITCH_ALIGNMENT => ALIGNMENT as u32 * has_images,
+        0x300D IMAGE_SUPPORT => has_images != 0,
     })
 }

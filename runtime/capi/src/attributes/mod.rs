@@ -6,6 +6,7 @@ pub mod code;
 pub mod images;
 pub mod isa;
 pub mod pool;
+pub mod queue;
 pub mod system;
 
 /// Values of the headers' enums.

@@ -35,6 +35,7 @@ pub fn of_pool(pool: MemoryPool<'_>, attribute: u32, value: &Answer) -> Outcome 
         16 ALLOC_MAX_SIZE => pool.largest_allocation(),
         17 LOCATION if is_global => u32::from(!pool.is_host()),
         18 RUNTIME_ALLOC_REC_GRANULE => if shares_blocks { BLOCK } else { granule(pool) },
+        19 SIGNAL_CAPABLE => pool.can_hold_signals(),
         _ => of_either(pool, attribute, value),
     })
 }

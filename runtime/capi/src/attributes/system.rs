@@ -40,9 +40,11 @@ pub fn get(session: &Session, attribute: u32, value: &Answer) -> Outcome {
             && session.gpus().iter().all(|gpu| gpu.target.processor().supports_xnack()),
         0x203 MWAITX_ENABLED => false,
         0x204 DMABUF_SUPPORTED => session.connection().interface().exports_dmabufs(),
-        0x205 VIRTUAL_MEM_API_SUPPORTED => session.connection().interface().has_virtual_memory(),
+        0x205 VIRTUAL_MEM_API_SUPPORTED | 0x20A HOST_ALLOC_DMA_BUF_SUPPORTED =>
+            session.connection().interface().has_virtual_memory(),
         0x206 XNACK_ENABLED => session.xnack(),
         0x207 EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION[0],
         0x208 EXT_VERSION_MINOR => AMD_EXTENSION_VERSION[1],
+        0x209 FABRIC_HANDLES_SUPPORTED => false,
     })
 }

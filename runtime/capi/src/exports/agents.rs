@@ -174,4 +174,18 @@ exports!(
     ) -> Outcome {
         isa::of_wavefront(wavefront, attribute, &required(value)?)
     }
+
+    fn hsa_amd_agent_preload(hsa: &Library, agent: Handle, flags: u64) -> Outcome {
+        const SKIP_CLOCK: u64 = 1;
+        const SKIP_COPY_QUEUES: u64 = 2;
+        let gpu = hsa.agents.get(agent)?.gpu(&hsa.session)?;
+        Status::INVALID_ARGUMENT.unless(flags & !(SKIP_CLOCK | SKIP_COPY_QUEUES) == 0)?;
+        if flags & SKIP_CLOCK == 0 {
+            gpu.start_clock()?;
+        }
+        if flags & SKIP_COPY_QUEUES == 0 {
+            hsa.copies.asynchronous.preload(gpu)?;
+        }
+        Ok(())
+    }
 );

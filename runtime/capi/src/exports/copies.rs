@@ -8,14 +8,14 @@ use super::prelude::*;
 use crate::copies::ClientOrder;
 
 /// `hsa_pitched_ptr_t`: a base, and the distances between rows and between slices.
-type PitchedPointer = [u64; 3];
-type Dimensions = [u32; 3];
+pub type PitchedPointer = [u64; 3];
+pub type Dimensions = [u32; 3];
 
 /// `hsa_amd_copy_direction_t`, from host-to-device to device-to-device.
 const GPU_DIRECTIONS: std::ops::RangeInclusive<u32> = 1..=3;
 
 /// The GPU that makes a copy between two agents: the source if that is one.
-fn copying_gpu(hsa: &Library, to: Handle, from: Handle) -> Outcome<Option<&Gpu>> {
+pub fn copying_gpu(hsa: &Library, to: Handle, from: Handle) -> Outcome<Option<&Gpu>> {
     let (to, from) = (hsa.agents.get(to)?, hsa.agents.get(from)?);
     Ok(from.gpu(&hsa.session).or_else(|_| to.gpu(&hsa.session)).ok())
 }
@@ -31,9 +31,9 @@ fn bit(route: Route) -> u32 {
     route.engine().map_or(0, |number| 1 << number)
 }
 
-/// The GPU that copies between two different agents, and its best engine for that.
+/// The GPU that copies between two agents, and its best engine for that.
 fn best_route(hsa: &Library, to: Handle, from: Handle) -> Outcome<(&Gpu, Route)> {
-    let gpu = copying_gpu(hsa, to, from)?.filter(|_| to != from).ok_or(Status::INVALID_AGENT)?;
+    let gpu = copying_gpu(hsa, to, from)?.ok_or(Status::INVALID_AGENT)?;
     let route = match hsa.agents.get(to)?.gpu(&hsa.session) {
         Ok(to) if to.index == gpu.index => Route::ToDevice,
         Ok(peer) => Route::between(gpu, peer)?,
@@ -57,7 +57,7 @@ fn offered_engines(hsa: &Library, to: Handle, from: Handle) -> Outcome<u32> {
 }
 
 #[inline(always)]
-fn line(to: Address, from: Address, bytes: usize) -> Request {
+pub fn line(to: Address, from: Address, bytes: usize) -> Request {
     Request::line(Place::unknown(to), Place::unknown(from), bytes as u64)
 }
 
@@ -75,18 +75,25 @@ fn start_line(
 
 /// One end of a box, which must fit in its rows and slices.
 fn corner(
-    pointer: &In<PitchedPointer>,
-    offset: &In<Dimensions>,
+    ([base, row, slice], offset): (PitchedPointer, Dimensions),
     range: Dimensions,
 ) -> Outcome<Pitched> {
-    let [base, row, slice] = pointer.get()?;
-    let ([x, y, z], [width, height, depth]) =
-        (offset.get()?.map(u128::from), range.map(u128::from));
+    let ([x, y, z], [width, height, depth]) = (offset.map(u128::from), range.map(u128::from));
     let (wide_row, wide_slice) = (u128::from(row), u128::from(slice));
     let fits_slice = if slice == 0 { depth <= 1 } else { (y + height) * wide_row <= wide_slice };
     Status::INVALID_ARGUMENT.unless(base != 0 && x + width <= wide_row && fits_slice)?;
     let address = u128::from(base) + x + y * wide_row + z * wide_slice;
     Ok(Pitched { address: required(address.try_into().ok())?, row, slice })
+}
+
+/// Each end has its memory, and where the box starts in that.
+pub fn rectangle(
+    to: (PitchedPointer, Dimensions),
+    from: (PitchedPointer, Dimensions),
+    range @ [bytes, rows, slices]: Dimensions,
+) -> Outcome<Request> {
+    let (to, from) = (End::unknown(corner(to, range)?), End::unknown(corner(from, range)?));
+    Ok(Request { to, from, extent: BoxSize { bytes: bytes.into(), rows, slices } })
 }
 
 exports!(
@@ -194,13 +201,11 @@ exports!(
         after: In<Handle>,
         done: Handle,
     ) -> Outcome {
-        let (range @ [bytes, rows, slices], after) =
-            (range.get()?, after.list_or_null(count as usize)?);
+        let (range, after) = (range.get()?, after.list_or_null(count as usize)?);
         Status::INVALID_ARGUMENT.unless(GPU_DIRECTIONS.contains(&direction))?;
         let gpu = Some(hsa.agents.get(agent)?.gpu(&hsa.session)?.index);
-        let (to, from) = (corner(&to, &to_offset, range)?, corner(&from, &from_offset, range)?);
-        let extent = BoxSize { bytes: bytes.into(), rows, slices };
-        let mut request = Request { to: End::unknown(to), from: End::unknown(from), extent };
+        let (to, from) = ((to.get()?, to_offset.get()?), (from.get()?, from_offset.get()?));
+        let mut request = rectangle(to, from, range)?;
         // SAFETY: the header has the client keep both ends until the completion signal changes.
         unsafe {
             hsa.copies.start(

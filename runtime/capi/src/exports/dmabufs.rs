@@ -42,6 +42,46 @@ fn export(
     fd.set(dmabuf.into_raw_fd()).and(offset.set(found))
 }
 
+/// Where the size of some bytes goes, and where their address does.
+type SizeAndAddress = (Option<Out<usize>>, Option<Out<Address>>);
+
+fn map_foreign(
+    hsa: &Library,
+    agents: &[Handle],
+    fd: c_int,
+    flags: u32,
+    (size, address): SizeAndAddress,
+    (metadata_size, metadata): SizeAndAddress,
+) -> Outcome {
+    let (size, address) = (required(size)?, required(address)?);
+    Status::INVALID_ARGUMENT.unless(!agents.is_empty() && flags == 0)?;
+    let users = &hsa.agents.gpus_among(&hsa.session, agents)?;
+    if users.len() != agents.len() {
+        return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
+    }
+    // SAFETY: the client keeps its descriptor open during the call.
+    let dmabuf = unsafe { Dmabuf::describe(hsa.session.connection(), fd) }?;
+    let (bytes, coherence) = (dmabuf.bytes(), Coherence::Coarse);
+    let whole = ImportRequest { offset: 0, bytes, coherence, users, for_cpu: false };
+    let allocation = hsa.session.importer().import(&dmabuf, &whole)?;
+    metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata().len()))?;
+    // Clients read it as words.
+    let words = dmabuf.metadata().chunks(8).map(|bytes| {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        u64::from_ne_bytes(word)
+    });
+    let words: Box<[u64]> = words.collect();
+    let first = words.first().map_or(0, |first| std::ptr::from_ref(first) as Address);
+    metadata.map_or(Ok(()), |it| it.set(first))?;
+    size.set(bytes).and(address.set(hsa.imported.keep(
+        &hsa.session,
+        allocation,
+        Origin::Graphics,
+        words,
+    )))
+}
+
 exports!(
     fn hsa_amd_portable_export_dmabuf(
         hsa: &Library,
@@ -85,33 +125,37 @@ exports!(
         metadata_size: Option<Out<usize>>,
         metadata: Option<Out<Address>>,
     ) -> Outcome {
-        let (size, address) = (required(size)?, required(address)?);
-        Status::INVALID_ARGUMENT.unless(count != 0 && flags == 0)?;
-        let users = &hsa.agents.gpus_among(&hsa.session, agents.list(count as usize)?)?;
-        if users.len() != count as usize {
-            return Err(Status::INVALID_AGENT.because("a dmabuf is mapped only for GPUs"));
-        }
-        // SAFETY: the client keeps its descriptor open during the call.
-        let dmabuf = unsafe { Dmabuf::describe(hsa.session.connection(), fd) }?;
-        let (bytes, coherence) = (dmabuf.bytes(), Coherence::Coarse);
-        let whole = ImportRequest { offset: 0, bytes, coherence, users, for_cpu: false };
-        let allocation = hsa.session.importer().import(&dmabuf, &whole)?;
-        metadata_size.map_or(Ok(()), |it| it.set(dmabuf.metadata().len()))?;
-        // Clients read it as words.
-        let words = dmabuf.metadata().chunks(8).map(|bytes| {
-            let mut word = [0; 8];
-            word[..bytes.len()].copy_from_slice(bytes);
-            u64::from_ne_bytes(word)
-        });
-        let words: Box<[u64]> = words.collect();
-        let first = words.first().map_or(0, |first| std::ptr::from_ref(first) as Address);
-        metadata.map_or(Ok(()), |it| it.set(first))?;
-        size.set(bytes).and(address.set(hsa.imported.keep(
-            &hsa.session,
-            allocation,
-            Origin::Graphics,
-            words,
-        )))
+        map_foreign(
+            hsa,
+            agents.list(count as usize)?,
+            fd,
+            flags,
+            (size, address),
+            (metadata_size, metadata),
+        )
+    }
+
+    // The driver knows every dmabuf's size, so it needs no hint.
+    fn hsa_amd_interop_map_buffer_with_size(
+        hsa: &Library,
+        count: u32,
+        agents: In<Handle>,
+        fd: c_int,
+        flags: u32,
+        _size_hint: usize,
+        size: Option<Out<usize>>,
+        address: Option<Out<Address>>,
+        metadata_size: Option<Out<usize>>,
+        metadata: Option<Out<Address>>,
+    ) -> Outcome {
+        map_foreign(
+            hsa,
+            agents.list(count as usize)?,
+            fd,
+            flags,
+            (size, address),
+            (metadata_size, metadata),
+        )
     }
 
     // The header has no status for memory that is not mapped, and ROCr's clients pass such.

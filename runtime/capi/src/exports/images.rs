@@ -1,13 +1,14 @@
-//! The images extension.
+//! The images extension, but for its samplers.
 
 use hsa_core::context::Pitched;
 use hsa_core::image::{
-    ALIGNMENT, Addressing, Description, Format, Geometry, Image, ImageRegion, Layout, Sampler,
-    Unsupported, foreign_layout,
+    ALIGNMENT, Description, Format, Geometry, Image, ImageRegion, Layout, Mipmaps, Unsupported,
+    foreign_layout,
 };
 use hsa_core::machine::{Generation, GpuIndex};
 
 use super::prelude::*;
+use super::samplers;
 use crate::attributes::images as attributes;
 use crate::images::ImageOrSampler;
 use crate::status::Refusal;
@@ -15,7 +16,9 @@ use crate::status::Refusal;
 /// How much of the table version 1.0 has.
 pub const FUNCTIONS_IN_VERSION: [usize; 1] = [10];
 
-pub fn table() -> [usize; 14] {
+pub fn table() -> [usize; 15] {
+    let [create_sampler, destroy_sampler, create_sampler_v2, create_sampler_v3] =
+        samplers::functions();
     [
         hsa_ext_image_get_capability as *const (),
         hsa_ext_image_data_get_info as _,
@@ -25,12 +28,13 @@ pub fn table() -> [usize; 14] {
         hsa_ext_image_import as _,
         hsa_ext_image_export as _,
         hsa_ext_image_clear as _,
-        hsa_ext_sampler_create as _,
-        hsa_ext_sampler_destroy as _,
+        create_sampler,
+        destroy_sampler,
         hsa_ext_image_get_capability_with_layout as _,
         hsa_ext_image_data_get_info_with_layout as _,
         hsa_ext_image_create_with_layout as _,
-        hsa_ext_sampler_create_v2 as _,
+        create_sampler_v2,
+        create_sampler_v3,
     ]
     .map(|function| function as usize)
 }
@@ -50,6 +54,15 @@ struct Wanted {
     format: FormatNumbers,
 }
 
+/// `hsa_ext_image_descriptor_v2_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct WantedLevels {
+    image: Wanted,
+    levels: u64,
+}
+
+const READ_WRITE: u32 = 3;
 const LAYOUT_LINEAR: u32 = 1;
 const AMD_VENDOR_ID: u32 = 0x1002;
 
@@ -81,7 +94,7 @@ impl ImageRequest {
         let unit = hsa.agents.get(agent)?.texture_unit(&hsa.session);
         let Wanted { geometry: number, sizes, format: [channel_type, order] } = wanted.get()?;
         let geometry = geometry(number)?;
-        Status::INVALID_ARGUMENT.unless((1..=3).contains(&permission))?;
+        Status::INVALID_ARGUMENT.unless((1..=READ_WRITE).contains(&permission))?;
         let (gpu, generation) =
             unit.ok_or_else(|| Unsupported::Format("the agent has no images".into()))?;
         let format = Format::find(channel_type, order, geometry).ok_or_else(|| {
@@ -90,6 +103,42 @@ impl ImageRequest {
             ))
         })?;
         Ok(Self { gpu, generation, description: Description { geometry, format, sizes } })
+    }
+
+    /// With its mipmaps, if it is to have more than one level.
+    fn with_levels(
+        hsa: &Library,
+        agent: Handle,
+        wanted: &In<WantedLevels>,
+        permission: u32,
+    ) -> Outcome<(Self, Option<Mipmaps>)> {
+        let request = Self::new(hsa, agent, &wanted.cast(), permission)?;
+        let (levels, most) = (wanted.get()?.levels, Mipmaps::most_levels(&request.description));
+        if levels > most.into() {
+            let why = format_args!("an image of that size has at most {most} levels, not {levels}");
+            return Err(Status::INVALID_ARGUMENT.because(why));
+        }
+        let mipmaps = (levels > 1)
+            .then(|| Mipmaps::new(request.generation, request.description, levels as u32));
+        Ok((request, mipmaps.transpose()?))
+    }
+
+    fn create_opaque(
+        &self,
+        hsa: &Library,
+        mipmaps: Option<Mipmaps>,
+        data: Address,
+        handle: Option<Out<Handle>>,
+    ) -> Outcome {
+        let Some(mipmaps) = mipmaps else { return self.create(hsa, self.opaque()?, data, handle) };
+        let handle = required(handle)?;
+        let first = Image::of_level(hsa.session.transfers(), &mipmaps, 0, data, self.gpu)?;
+        let descriptor = mipmaps.descriptor(data, 0..=mipmaps.levels() - 1);
+        handle.set(hsa.images.add(
+            &hsa.session,
+            ImageOrSampler::Mipmapped(first, mipmaps, data),
+            &descriptor,
+        )?)
     }
 
     fn opaque(&self) -> Outcome<Layout> {
@@ -121,7 +170,7 @@ impl ImageRequest {
 /// As in ROCr, any agent will do: the image knows its own.
 fn image(hsa: &Library, agent: Handle, handle: Handle) -> Outcome<Image> {
     hsa.agents.get(agent)?;
-    hsa.images.image(handle)
+    Ok(hsa.images.image(handle)?.0)
 }
 
 fn region(region: &In<[Dimensions; 2]>) -> Outcome<ImageRegion> {
@@ -133,36 +182,25 @@ fn rows(address: Address, row: u64, slice: u64) -> Outcome<Pitched> {
     Ok(Pitched { address, row, slice })
 }
 
-/// `modes` are of the coordinates, the filter, and the addressing along each axis.
-fn create_sampler(
+/// `foreign` is an `hsa_amd_image_descriptor_t`. What follows its first two words depends on them.
+fn create_foreign(
     hsa: &Library,
-    agent: Handle,
-    modes: Outcome<[u32; 5]>,
-    handle: Option<Out<Handle>>,
+    request: &ImageRequest,
+    foreign: &In<u32>,
+    data: Address,
+    image: Option<Out<Handle>>,
 ) -> Outcome {
-    let (_, generation) =
-        hsa.agents.get(agent)?.texture_unit(&hsa.session).ok_or(Status::INVALID_AGENT)?;
-    let (modes @ [coordinates, filter, x, y, z], handle) = (modes?, required(handle)?);
-    let addressing = |mode| match mode {
-        0 | 3 => Some(Addressing::Repeat),
-        1 => Some(Addressing::Edge),
-        2 => Some(Addressing::Border),
-        4 => Some(Addressing::Mirror),
-        _ => None,
-    };
-    let (0..=1, 0..=1, [Some(x), Some(y), Some(z)]) =
-        (coordinates, filter, [x, y, z].map(addressing))
-    else {
-        let why = format_args!("one of the modes {modes:?} does not exist");
-        return Err(Status::SAMPLER_DESCRIPTOR_UNSUPPORTED.because(why));
-    };
-    let sampler =
-        Sampler { normalized: coordinates == 1, linear: filter == 1, addressing: [x, y, z] };
-    handle.set(hsa.images.add(
-        &hsa.session,
-        ImageOrSampler::Sampler,
-        &sampler.descriptor(generation),
-    )?)
+    let device = hsa.session.connection().gpus()[request.gpu].node.properties.device_id;
+    let (expected, found) = ([1, AMD_VENDOR_ID << 16 | device], foreign.list(2)?);
+    if found != expected {
+        let why = format_args!("the layout's version and device are {found:x?}, not {expected:x?}");
+        return Err(Status::IMAGE_FORMAT_UNSUPPORTED.because(why));
+    }
+    let words = required(foreign.list(10)?.last_chunk())?;
+    let layout = foreign_layout(request.generation, request.description, words)
+        .map_err(|unsupported| Refusal { routine: false, ..unsupported.into() })?;
+    Status::INVALID_ALLOCATION.unless(data.is_multiple_of(ALIGNMENT))?;
+    request.create(hsa, layout, data, image)
 }
 
 exports!(
@@ -254,7 +292,6 @@ exports!(
         request.create(hsa, request.linear(layout, row, slice)?, data, image)
     }
 
-    // `foreign` is an `hsa_amd_image_descriptor_t`. What follows its first two words depends on them.
     fn hsa_amd_image_create(
         hsa: &Library,
         agent: Handle,
@@ -264,24 +301,85 @@ exports!(
         permission: u32,
         image: Option<Out<Handle>>,
     ) -> Outcome {
-        let request = ImageRequest::new(hsa, agent, &wanted, permission)?;
-        let expected = [1, AMD_VENDOR_ID << 16 | hsa.agents.get(agent)?.node.properties.device_id];
-        let found = foreign.list(2)?;
-        if found != expected {
-            let why =
-                format_args!("the layout's version and device are {found:x?}, not {expected:x?}");
-            return Err(Status::IMAGE_FORMAT_UNSUPPORTED.because(why));
-        }
-        let words = required(foreign.list(10)?.last_chunk())?;
-        let layout = foreign_layout(request.generation, request.description, words)
-            .map_err(|unsupported| Refusal { routine: false, ..unsupported.into() })?;
-        Status::INVALID_ALLOCATION.unless(data.is_multiple_of(ALIGNMENT))?;
-        request.create(hsa, layout, data, image)
+        create_foreign(
+            hsa,
+            &ImageRequest::new(hsa, agent, &wanted, permission)?,
+            &foreign,
+            data,
+            image,
+        )
     }
 
+    fn hsa_amd_image_create_v2(
+        hsa: &Library,
+        agent: Handle,
+        wanted: In<WantedLevels>,
+        foreign: In<u32>,
+        data: Address,
+        permission: u32,
+        image: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (request, mipmaps) = ImageRequest::with_levels(hsa, agent, &wanted, permission)?;
+        match mipmaps {
+            _ if foreign.is_null() => request.create_opaque(hsa, mipmaps, data, image),
+            None => create_foreign(hsa, &request, &foreign, data, image),
+            Some(_) => Err(Status::IMAGE_FORMAT_UNSUPPORTED
+                .because("a graphics driver's image must have one level")),
+        }
+    }
+
+    fn hsa_ext_image_data_get_info_v2(
+        hsa: &Library,
+        agent: Handle,
+        wanted: In<WantedLevels>,
+        permission: u32,
+        info: Option<Out<DataInfo>>,
+    ) -> Outcome {
+        let (request, mipmaps) = ImageRequest::with_levels(hsa, agent, &wanted, permission)?;
+        let bytes = mipmaps.map_or(request.opaque()?.bytes(), |it| it.bytes());
+        required(info)?.set([bytes, ALIGNMENT])
+    }
+
+    fn hsa_ext_image_create_v2(
+        hsa: &Library,
+        agent: Handle,
+        wanted: In<WantedLevels>,
+        data: Address,
+        permission: u32,
+        image: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (request, mipmaps) = ImageRequest::with_levels(hsa, agent, &wanted, permission)?;
+        request.create_opaque(hsa, mipmaps, data, image)
+    }
+
+    // Of `wanted`, which may be null, only the format counts: the level is seen as having that.
+    fn hsa_ext_image_mipmap_array_get_level(
+        hsa: &Library,
+        agent: Handle,
+        whole: In<Handle>,
+        level: u32,
+        wanted: In<Wanted>,
+        view: Option<Out<Handle>>,
+    ) -> Outcome {
+        hsa.agents.get(agent)?;
+        let (view, (first, mipmaps)) = (required(view)?, hsa.images.image(whole.get()?)?);
+        let Some((mut mipmaps, data)) = mipmaps.filter(|(it, _)| level < it.levels()) else {
+            return Err(Status::INVALID_ARGUMENT
+                .because(format_args!("the image has no mipmap level {level}")));
+        };
+        if !wanted.is_null() {
+            mipmaps = mipmaps
+                .reinterpreted(&ImageRequest::new(hsa, agent, &wanted, READ_WRITE)?.description)?;
+        }
+        let image = Image::of_level(hsa.session.transfers(), &mipmaps, level, data, first.gpu)?;
+        let descriptor = mipmaps.descriptor(data, level..=level);
+        view.set(hsa.images.add(&hsa.session, ImageOrSampler::Image(image), &descriptor)?)
+    }
+
+    #[also(hsa_ext_image_destroy_v2)]
     fn hsa_ext_image_destroy(hsa: &Library, agent: Handle, image: Handle) -> Outcome {
         hsa.agents.get(agent)?;
-        hsa.images.remove(image, |it| matches!(it, ImageOrSampler::Image(_)))
+        hsa.images.remove(image, |it| !matches!(it, ImageOrSampler::Sampler))
     }
 
     fn hsa_ext_image_import(
@@ -342,30 +440,5 @@ exports!(
         let colour = colour.list(target.layout.description.format.channels())?;
         // SAFETY: the header has the client keep the image's data allocated.
         Ok(unsafe { target.clear(hsa.session.transfers(), part, colour) }?)
-    }
-
-    fn hsa_ext_sampler_create(
-        hsa: &Library,
-        agent: Handle,
-        modes: In<[u32; 3]>,
-        sampler: Option<Out<Handle>>,
-    ) -> Outcome {
-        let modes =
-            modes.get().map(|[coordinates, filter, all]| [coordinates, filter, all, all, all]);
-        create_sampler(hsa, agent, modes, sampler)
-    }
-
-    fn hsa_ext_sampler_create_v2(
-        hsa: &Library,
-        agent: Handle,
-        modes: In<[u32; 5]>,
-        sampler: Option<Out<Handle>>,
-    ) -> Outcome {
-        create_sampler(hsa, agent, modes.get(), sampler)
-    }
-
-    fn hsa_ext_sampler_destroy(hsa: &Library, agent: Handle, sampler: Handle) -> Outcome {
-        hsa.agents.get(agent)?;
-        hsa.images.remove(sampler, |it| matches!(it, ImageOrSampler::Sampler))
     }
 );

@@ -1,6 +1,7 @@
 //! Every exported function, by subject. A body converts its arguments and calls other modules.
 
 mod agents;
+mod batch_copies;
 mod code_objects;
 mod copies;
 mod declare;
@@ -15,7 +16,9 @@ mod memory;
 mod out_of_tree;
 mod pointers;
 mod profiling;
+mod queue_descriptors;
 mod queues;
+mod samplers;
 mod signals;
 mod svm;
 mod system;

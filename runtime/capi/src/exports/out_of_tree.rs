@@ -1,5 +1,6 @@
-//! PC sampling, streamed performance counters and storage transfers. Their ioctls are only in AMD's
-//! own build of the driver, so each call ends as ROCr's does on a mainline kernel.
+//! PC sampling, streamed performance counters, storage transfers, a persisting cache, semaphores and
+//! fabric handles. Their ioctls are only in AMD's own builds of the driver, so each call ends as ROCr's
+//! does on a mainline kernel.
 
 use super::prelude::*;
 use crate::status::Refusal;
@@ -10,9 +11,27 @@ const SAMPLING_UNITS: u32 = 3;
 /// A session's buffer has two halves, each of whole 64-byte samples.
 const SAMPLE_PAIR_BYTES: usize = 128;
 
+const SEMAPHORES: &str = "way for a compute queue to use a graphics driver's semaphores";
+const FABRIC: &str = "sharing of memory across a fabric of several computers";
+
+/// `hsa_fabric_handle_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct FabricHandle([u8; 16]);
+
 fn lacking(feature: &str) -> Outcome {
+    lacking_with(Status::ERROR, feature)
+}
+
+fn lacking_with(status: Status, feature: &str) -> Outcome {
     let reason = format_args!("this runtime has no {feature}, as the mainline kernel has none");
-    Err(Status::ERROR.because(reason))
+    Err(status.because(reason))
+}
+
+fn use_semaphore(hsa: &Library, queue: Address, semaphore: Handle) -> Outcome {
+    hsa.queues.get(queue)?.hardware()?;
+    Status::INVALID_ARGUMENT.unless(semaphore != Handle::NULL)?;
+    lacking_with(Status::NOT_SUPPORTED, SEMAPHORES)
 }
 
 fn check_gpu(hsa: &Library, agent: Handle) -> Outcome {
@@ -171,5 +190,81 @@ exports!(
         error: Option<Out<i32>>,
     ) -> Outcome {
         transfer(file, memory, bytes, copied, error)
+    }
+
+    // The one attribute is how much of the L2 cache keeps what is marked as persisting.
+    #[state("not in Linux")]
+    fn hsa_amd_agent_set_attribute(
+        hsa: &Library,
+        agent: Handle,
+        attribute: u32,
+        value: In<usize>,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(!value.is_null())?;
+        check_gpu(hsa, agent)?;
+        Status::INVALID_ARGUMENT.unless(attribute == 0)?;
+        match value.get()? {
+            0 => Ok(()),
+            _ => lacking_with(Status::INVALID_ARGUMENT, "persisting part of the L2 cache"),
+        }
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_external_semaphore_handle_open(
+        hsa: &Library,
+        agent: Handle,
+        description: Address,
+        semaphore: Address,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(description != 0 && semaphore != 0)?;
+        check_gpu(hsa, agent)?;
+        lacking_with(Status::NOT_SUPPORTED, SEMAPHORES)
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_external_semaphore_handle_close(_hsa: &Library, _semaphore: Handle) -> Outcome {
+        lacking(SEMAPHORES)
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_queue_signal_external_semaphore(
+        hsa: &Library,
+        queue: Address,
+        semaphore: Handle,
+        _value: u64,
+    ) -> Outcome {
+        use_semaphore(hsa, queue, semaphore)
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_queue_wait_external_semaphore(
+        hsa: &Library,
+        queue: Address,
+        semaphore: Handle,
+        _value: u64,
+    ) -> Outcome {
+        use_semaphore(hsa, queue, semaphore)
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_vmem_export_fabric_handle(
+        hsa: &Library,
+        fabric_handle: Address,
+        memory: Handle,
+        flags: u64,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(fabric_handle != 0 && flags == 0)?;
+        hsa.physical.get(memory).ok_or(Status::INVALID_ALLOCATION)?;
+        lacking_with(Status::RESOURCE_NOT_READY, FABRIC)
+    }
+
+    #[state("not in Linux")]
+    fn hsa_amd_vmem_import_fabric_handle(
+        _hsa: &Library,
+        _fabric_handle: FabricHandle,
+        memory: Address,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(memory != 0)?;
+        lacking_with(Status::INVALID_ALLOCATION, FABRIC)
     }
 );

@@ -3,7 +3,7 @@
 use hsa_core::HostAddress;
 use hsa_core::machine::Coherence;
 use hsa_core::memory::vmem::Accessor;
-use hsa_core::memory::{Location, Placement};
+use hsa_core::memory::{Location, Placement, Pool};
 use zerocopy::{Immutable, IntoBytes};
 
 use super::prelude::*;
@@ -16,6 +16,13 @@ use crate::pool::global_flags;
 const LOCKED: u32 = 2;
 const RESERVED: u32 = 5;
 const VIRTUAL: u32 = 6;
+const MANAGED: u32 = 7;
+
+/// `hsa_amd_pointer_info_alloc_flag_t`.
+const EXECUTABLE: u32 = 1;
+const CONTIGUOUS: u32 = 2;
+const NOT_PAGED: u32 = 4;
+const HOST_ACCESS: u32 = 16;
 
 /// `hsa_amd_pointer_info_t`. All zeros describe an unknown address.
 #[derive(Default, IntoBytes, Immutable)]
@@ -31,9 +38,25 @@ struct PointerInfo {
     global_flags: u32,
     registered: bool,
     padding: [u8; 3],
+    allocation_flags: u32,
+    last_padding: u32,
 }
 
-fn describe(hsa: &Library, address: Address) -> PointerInfo {
+fn allocation_flags(hsa: &Library, Pool { location, usage }: Pool) -> u32 {
+    let place = match location {
+        Location::Host => HOST_ACCESS,
+        Location::Gpu(gpu) if hsa.session.connection().gpus()[gpu].node.has_large_bar() => {
+            NOT_PAGED | HOST_ACCESS
+        }
+        Location::Gpu(_) => NOT_PAGED,
+    };
+    place
+        | if usage.executable { EXECUTABLE } else { 0 }
+        | if usage.contiguous { CONTIGUOUS } else { 0 }
+}
+
+/// A client whose struct is shorter than `PointerInfo` knows managed memory as a reservation.
+fn describe(hsa: &Library, address: Address, size: u32) -> PointerInfo {
     // ROCr reports the extended scope as plain fine grain here.
     let flags = |it| global_flags(if it == Coherence::ExtendedFine { Coherence::Fine } else { it });
     let (memory, host) = (hsa.session.memory(), hsa.agents.first_cpu().handle);
@@ -52,6 +75,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
                 Location::Host => hsa.agents.cpus().find(on_node).map_or(host, |cpu| cpu.handle),
             },
             global_flags: flags(pool.usage.coherence),
+            allocation_flags: allocation_flags(hsa, pool),
             registered: true,
             ..PointerInfo::default()
         }
@@ -65,6 +89,7 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
             user_data: lock.user_data,
             owner: host,
             global_flags: flags(lock.coherence),
+            allocation_flags: HOST_ACCESS,
             registered: true,
             ..PointerInfo::default()
         })
@@ -72,14 +97,21 @@ fn describe(hsa: &Library, address: Address) -> PointerInfo {
     let reserved = || {
         let span = hsa.session.virtual_memory().find(address)?;
         let memory = span.memory.map(|(memory, _)| memory);
-        let owner = memory.as_ref().and_then(|it| hsa.agents.get(gpu_handle(it.gpu)).ok());
+        let owner =
+            memory.as_ref().and_then(|it| hsa.agents.get(hsa.agents.handle_at(it.location)).ok());
+        let pool = memory.as_ref().map(|it| Pool { location: it.location, usage: it.usage });
         Some(PointerInfo {
-            kind: if memory.is_some() { VIRTUAL } else { RESERVED },
+            kind: match memory {
+                Some(_) => VIRTUAL,
+                None if span.is_managed && size as usize == size_of::<PointerInfo>() => MANAGED,
+                None => RESERVED,
+            },
             agent_base: span.address,
             host_base: span.address,
             bytes: span.bytes,
             owner: owner.map_or(Handle::NULL, |it| it.handle),
-            global_flags: memory.as_ref().map_or(0, |it| flags(it.usage.coherence)),
+            global_flags: pool.map_or(0, |it| flags(it.usage.coherence)),
+            allocation_flags: pool.map_or(0, |it| allocation_flags(hsa, it)),
             registered: !span.is_pageable,
             ..PointerInfo::default()
         })
@@ -160,7 +192,7 @@ exports!(
         // The struct has grown over time, and starts with the size that the client knows.
         let size = info.get().min(size_of::<PointerInfo>() as u32);
         Status::INVALID_ARGUMENT.unless(address != 0 && size != 0)?;
-        let found = PointerInfo { size, ..describe(hsa, address) };
+        let found = PointerInfo { size, ..describe(hsa, address, size) };
         info.put(&found.as_bytes()[..size as usize])?;
         let (Some(allocate), Some(count), Some(agents)) = (allocate, count, agents) else {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use hsa_core::Gpu;
 use kfd_sys::amd::QueueProperties;
 
 use super::prelude::*;
@@ -20,7 +21,8 @@ exports!(
         }
         let queue = hsa.queues.get(queue)?;
         if let Ok(hardware) = queue.hardware() {
-            return Ok(hardware.queue.set_profiling(on)?);
+            // A counted queue's other users may need them.
+            return Ok(hardware.queue.set_profiling(on || hardware.counted_users().is_some())?);
         }
         // Whoever serves a soft queue finds the bit there.
         let (properties, bit) =
@@ -65,5 +67,10 @@ exports!(
         time: Option<Out<[u64; 1]>>,
     ) -> Outcome {
         required(time)?.set(hsa.agents.get(agent)?.gpu(&hsa.session)?.system_time([tick])?)
+    }
+
+    fn hsa_amd_enable_high_precision_timestamps(hsa: &Library) -> Outcome {
+        hsa.session.gpus().iter().for_each(Gpu::make_clock_precise);
+        Ok(())
     }
 );

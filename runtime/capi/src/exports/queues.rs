@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use hsa_core::queue::{NORMAL_PRIORITY, PACKET_COUNTS, SoftQueue};
+use hsa_core::queue::{NORMAL_PRIORITY, PACKET_COUNTS, QueueOptions, SoftQueue};
 use kfd_sys::amd::queue_type;
 
 use super::prelude::*;
 use super::unchecked::UncheckedQueue;
-use crate::agent::gpu_handle;
-use crate::ffi::answer;
+use crate::attributes;
 use crate::queue::{ClientQueue, ErrorCallback};
 
 /// The largest private segment that a queue's creator may announce.
@@ -19,7 +18,11 @@ const ALL_FEATURES: u32 = 1 | 2;
 /// The driver's priorities for `hsa_amd_queue_priority_t` (Q1).
 const PRIORITIES: [u32; 3] = [0, NORMAL_PRIORITY, 11];
 
-fn mask_words(bits: u32) -> Outcome<usize> {
+pub fn drivers_priority(priority: u32) -> Outcome<u32> {
+    required(PRIORITIES.get(priority as usize).copied())
+}
+
+pub fn mask_words(bits: u32) -> Outcome<usize> {
     Status::INVALID_ARGUMENT.unless(bits.is_multiple_of(32))?;
     Ok(bits as usize / 32)
 }
@@ -28,11 +31,12 @@ fn mask_words(bits: u32) -> Outcome<usize> {
 pub fn create(
     hsa: &Library,
     agent: Handle,
-    packets: u32,
+    options: QueueOptions,
     kind: u32,
     callback: Option<(ErrorCallback, Address)>,
     private_bytes: u32,
 ) -> Outcome<Address> {
+    let packets = options.packets;
     Status::INVALID_ARGUMENT
         .unless(packets.is_power_of_two() && kind <= queue_type::COOPERATIVE)?;
     let gpu = hsa.agents.get(agent)?.gpu(&hsa.session).or(Err(Status::INVALID_QUEUE_CREATION))?;
@@ -41,7 +45,15 @@ pub fn create(
     }
     let is_possible = private_bytes <= MOST_PRIVATE_BYTES || private_bytes == u32::MAX;
     Status::OUT_OF_RESOURCES.unless(is_possible && packets <= *PACKET_COUNTS.end())?;
-    hsa.queues.create(&hsa.session, gpu, packets, callback)
+    hsa.queues.create(&hsa.session, gpu, options, callback)
+}
+
+/// What the client gets for a new queue: itself, or under `hsa trace` a ring in front of it.
+pub fn for_client(hsa: &Library, created: Address) -> Outcome<Address> {
+    match hsa.trace {
+        Some(_) => hsa.queues.intercept(&hsa.session, created),
+        None => Ok(created),
+    }
 }
 
 exports!(
@@ -57,11 +69,35 @@ exports!(
         queue: Option<Out<Address>>,
     ) -> Outcome {
         let queue = required(queue)?;
-        let created = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
-        queue.set(match hsa.trace {
-            Some(_) => hsa.queues.intercept(&hsa.session, created)?,
-            None => created,
-        })
+        let (options, callback) = (QueueOptions::new(packets), callback.zip(Some(data)));
+        queue.set(for_client(hsa, create(hsa, agent, options, kind, callback, private_bytes)?)?)
+    }
+
+    // The header has the flags ignored.
+    fn hsa_amd_counted_queue_acquire(
+        hsa: &Library,
+        agent: Handle,
+        kind: u32,
+        priority: u32,
+        callback: Option<ErrorCallback>,
+        data: Address,
+        _flags: u64,
+        queue: Option<Out<Address>>,
+    ) -> Outcome {
+        let (queue, priority) = (required(queue)?, drivers_priority(priority)?);
+        Status::INVALID_QUEUE_CREATION.unless(kind == queue_type::MULTI)?;
+        let gpu = hsa.agents.get(agent)?.gpu(&hsa.session)?;
+        queue.set(hsa.queues.acquire_counted(
+            &hsa.session,
+            gpu,
+            priority,
+            callback.zip(Some(data)),
+        )?)
+    }
+
+    fn hsa_amd_counted_queue_release(hsa: &Library, queue: Address) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(queue != 0)?;
+        hsa.queues.release_counted(&hsa.session, queue)
     }
 
     fn hsa_soft_queue_create(
@@ -105,19 +141,15 @@ exports!(
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        let (queue, value) = (hsa.queues.get(queue)?, required(value)?);
-        let queue = &queue.hardware()?.queue;
-        answer!(attribute, value, {
-            0 AGENT => gpu_handle(queue.gpu().index),
-            1 DOORBELL_ID => queue.ring().doorbell().address(),
-        })
+        attributes::queue::get(&hsa.queues.get(queue)?, attribute, &required(value)?)
     }
 
     fn hsa_amd_queue_set_priority(hsa: &Library, queue: Address, priority: u32) -> Outcome {
         Status::INVALID_ARGUMENT.unless(queue != 0)?;
         let queue = hsa.queues.get(queue)?;
-        let priority = required(PRIORITIES.get(priority as usize))?;
-        Ok(queue.hardware()?.queue.set_priority(*priority)?)
+        let (priority, hardware) = (drivers_priority(priority)?, queue.hardware()?);
+        hardware.check_settable()?;
+        Ok(hardware.queue.set_priority(priority)?)
     }
 
     fn hsa_amd_queue_cu_set_mask(

@@ -38,11 +38,16 @@ fn create(
     if attributes & IPC != 0 {
         return signal.set(Handle(hsa.session.signals().shared.create(value)?.0));
     }
+    let notify = notify_for(hsa, consumers, attributes)?;
+    signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?.0))
+}
+
+#[inline]
+fn notify_for(hsa: &Library, consumers: &[Handle], attributes: u64) -> Outcome<Notify> {
     Status::INVALID_ARGUMENT.unless(consumers.len() < 2 || !has_duplicates(consumers))?;
     let only_gpus = attributes & GPU_ONLY != 0
         || (!consumers.is_empty() && !hsa.agents.list(consumers)?.iter().any(|it| it.is_cpu()));
-    let notify = if only_gpus { Notify::Never } else { hsa.session.notify() };
-    signal.set(Handle(hsa.session.signals().create_by_handle(value, notify)?.0))
+    Ok(if only_gpus { Notify::Never } else { hsa.session.notify() })
 }
 
 #[inline]
@@ -89,6 +94,48 @@ exports!(
         // The header has the list ignored for such a signal.
         let count = if attributes & GPU_ONLY == 0 { count as usize } else { 0 };
         create(hsa, value, consumers.list(count)?, attributes, signal)
+    }
+
+    fn hsa_amd_signal_batch_create(
+        hsa: &Library,
+        count: u32,
+        values: In<i64>,
+        consumer_count: u32,
+        consumers: In<Handle>,
+        attributes: u64,
+        pool: Handle,
+        batch: Option<Out<Handle>>,
+        signals: Option<Out<Handle>>,
+    ) -> Outcome {
+        let (batch, signals, values) =
+            (required(batch)?, required(signals)?, values.list(count as usize)?);
+        Status::INVALID_ARGUMENT.unless(count != 0 && attributes & !GPU_ONLY == 0)?;
+        let consumers =
+            consumers.list(if attributes == 0 { consumer_count as usize } else { 0 })?;
+        let notify = notify_for(hsa, consumers, attributes)?;
+        if !hsa.pools().pool(pool)?.can_hold_signals() {
+            return Err(
+                Status::INVALID_MEMORY_POOL.because("signals need a fine-grained host pool")
+            );
+        }
+        let (pool, mut created) = (hsa.session.signals(), Vec::new());
+        // SAFETY: nobody has been given these signals.
+        let destroy = |it: &Handle| _ = unsafe { pool.destroy(SignalHandle(it.0)) };
+        for &value in values {
+            let undo = |_: &_| created.iter().for_each(destroy);
+            let signal = pool.create_by_handle(value, notify).inspect_err(undo)?;
+            created.push(Handle(signal.0));
+        }
+        signals.set_all(&created).and(batch.set(hsa.signal_batches.add(())))
+    }
+
+    fn hsa_amd_signal_batch_destroy(hsa: &Library, batch: Handle) -> Outcome {
+        hsa.signal_batches.remove(batch).map(drop)
+    }
+
+    fn hsa_amd_signal_get_event_id(hsa: &Library, signal: Handle, id: Option<Out<u32>>) -> Outcome {
+        let id = required(id.filter(|_| signal != Handle::NULL))?;
+        id.set(signal::find(&hsa.session, signal)?.event_id())
     }
 
     fn hsa_signal_destroy(signal: Handle) -> Outcome {

@@ -6,7 +6,7 @@ use hsa_core::memory::{Attributes, Change, Location, Reach, svm};
 use kfd_sys::kfd::SvmFlags;
 
 use super::prelude::*;
-use crate::agent::gpu_handle;
+use crate::prefetches::Move;
 
 /// `hsa_amd_svm_attribute_pair_t`.
 type Pair = [u64; 2];
@@ -53,11 +53,33 @@ fn location(hsa: &Library, agent: Handle) -> Outcome<Location> {
 }
 
 fn agent_at(hsa: &Library, location: Option<Location>) -> u64 {
-    match location {
-        None => 0,
-        Some(Location::Host) => hsa.agents.first_cpu().handle.0,
-        Some(Location::Gpu(gpu)) => gpu_handle(gpu).0,
+    location.map_or(0, |location| hsa.agents.handle_at(location).0)
+}
+
+fn start(hsa: &Library, moves: Vec<Move>, after: &[Handle], done: Handle) -> Outcome {
+    let done = Some(done).filter(|&it| it != Handle::NULL);
+    hsa.prefetches.start(&hsa.session, &hsa.copies.asynchronous, moves, after, done)
+}
+
+/// `agents` is empty, or says where each range goes afterwards.
+fn discards(
+    hsa: &Library,
+    addresses: &[Address],
+    sizes: &[usize],
+    agents: &[Handle],
+) -> Outcome<Vec<Move>> {
+    Status::INVALID_ARGUMENT.unless(!addresses.is_empty())?;
+    // Otherwise the driver would stop every queue, and bring the pages straight back.
+    if !hsa.session.xnack() {
+        return Err(Status::XNACK_DISABLED.because("discarding memory needs HSA_XNACK=1"));
     }
+    let convert = |(position, (&address, &bytes))| {
+        pages(hsa, address, bytes)?;
+        hsa.session.virtual_memory().check_discard(address, bytes)?;
+        let to = agents.get::<usize>(position).map(|&agent| location(hsa, agent)).transpose()?;
+        Ok(Move { bytes: address..address + bytes as u64, discards: true, to })
+    };
+    addresses.iter().zip(sizes).enumerate().map(convert).collect()
 }
 
 fn changes(hsa: &Library, pairs: &[Pair]) -> Outcome<Vec<Change>> {
@@ -133,7 +155,9 @@ exports!(
     ) -> Outcome {
         let changes = changes(hsa, pairs.list(count)?)?;
         // SAFETY: the client answers for what GPUs do with the pages that it opens to them.
-        Ok(unsafe { hsa.session.locks().manage(pages(hsa, address, bytes)?, &changes) }?)
+        unsafe { hsa.session.locks().manage(pages(hsa, address, bytes)?, &changes) }?;
+        hsa.session.virtual_memory().note_managed(address);
+        Ok(())
     }
 
     fn hsa_amd_svm_attributes_get(
@@ -167,7 +191,38 @@ exports!(
         let pages = pages(hsa, address, bytes)?;
         // This refuses what is not ordinary memory, while there is a status to give.
         hsa.session.locks().svm.attributes(pages.clone())?;
-        let done = Some(done).filter(|&it| it != Handle::NULL);
-        hsa.prefetches.start(&hsa.session, &hsa.copies.asynchronous, pages, to, after, done)
+        start(hsa, vec![Move { bytes: pages, discards: false, to: Some(to) }], after, done)
+    }
+
+    fn hsa_amd_svm_discard_batch_async(
+        hsa: &Library,
+        addresses: In<Address>,
+        sizes: In<usize>,
+        count: u32,
+        signals: u32,
+        after: In<Handle>,
+        done: Handle,
+    ) -> Outcome {
+        let moves =
+            discards(hsa, addresses.list(count as usize)?, sizes.list(count as usize)?, &[])?;
+        start(hsa, moves, after.list_or_null(signals as usize)?, done)
+    }
+
+    fn hsa_amd_svm_discard_and_prefetch_batch_async(
+        hsa: &Library,
+        addresses: In<Address>,
+        sizes: In<usize>,
+        count: u32,
+        agents: In<Handle>,
+        agent_count: u32,
+        signals: u32,
+        after: In<Handle>,
+        done: Handle,
+    ) -> Outcome {
+        Status::INVALID_ARGUMENT.unless(agent_count != 0)?;
+        let (count, agents) = (count as usize, agents.list(agent_count as usize)?);
+        let moves = discards(hsa, addresses.list(count)?, sizes.list(count)?, agents)?;
+        Status::INVALID_ARGUMENT.unless(agents.len() == count)?;
+        start(hsa, moves, after.list_or_null(signals as usize)?, done)
     }
 );

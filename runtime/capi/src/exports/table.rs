@@ -9,7 +9,8 @@ const INTRODUCTION: &str = "\
 # Exported symbols
 
 Every symbol of [the drop-in](drop-in.md), each at version `ROCR_1`, and the clients that import it.
-A client may import a function and call it only for a feature that the runtime reports.
+A client may import a function and call it only for a feature that the runtime reports. The list
+includes [clients that were only read](drop-in.md#releases-of-rocm).
 `UPDATE_DOCS=1 cargo test -p hsa-capi --lib` writes this page.
 ";
 
@@ -28,8 +29,8 @@ const STATES: [(&str, &str); 5] = [
     (
         "not in Linux",
         "Needs an ioctl that the mainline kernel lacks. Checks its arguments, then says so and \
-         returns `HSA_STATUS_ERROR`, as ROCr does on such a kernel. No sampling session can exist, \
-         so the calls that take one return `HSA_STATUS_ERROR_INVALID_ARGUMENT`",
+         fails as ROCr does on such a kernel. No sampling session can exist, so the calls that take \
+         one return `HSA_STATUS_ERROR_INVALID_ARGUMENT`. A persisting cache of 0 bytes is granted",
     ),
     (
         "no finalizer",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hsa_core::machine::GpuIndex;
+use hsa_core::queue::QueueOptions;
 
 use super::prelude::*;
 use super::queues::create;
@@ -36,7 +37,8 @@ exports!(
         queue: Option<Out<Address>>,
     ) -> Outcome {
         let queue = required(queue)?;
-        let created = create(hsa, agent, packets, kind, callback.zip(Some(data)), private_bytes)?;
+        let (options, callback) = (QueueOptions::new(packets), callback.zip(Some(data)));
+        let created = create(hsa, agent, options, kind, callback, private_bytes)?;
         queue.set(hsa.queues.intercept(&hsa.session, created)?)
     }
 

@@ -6,10 +6,9 @@ use std::os::fd::IntoRawFd;
 use hsa_core::driver::page_size;
 use hsa_core::machine::Coherence;
 use hsa_core::memory::vmem::{Permission, Physical};
-use hsa_core::memory::{Dmabuf, Usage};
+use hsa_core::memory::{Dmabuf, Pool, Usage};
 
 use super::prelude::*;
-use crate::agent::gpu_handle;
 use crate::status::Refusal;
 use crate::vmem::refusal;
 
@@ -99,10 +98,12 @@ exports!(
         let (handle, pool) = (required(handle)?, required(hsa.pools().pool(pool).ok())?);
         let is_whole_pages = bytes != 0 && bytes.is_multiple_of(page_size());
         Status::INVALID_ARGUMENT.unless(is_whole_pages && [UNPINNED, PINNED].contains(&kind))?;
-        let gpu = (pool.owner.gpu(&hsa.session))
-            .map_err(|_| Status::INVALID_ARGUMENT.because("virtual memory needs a GPU's pool"))?;
         let usage = pool.usage(bytes, flags.try_into().map_err(|_| unknown(flags))?)?;
-        let memory = Physical::create(hsa.session.memory(), gpu, bytes, usage)?;
+        let memory = Physical::create(
+            hsa.session.memory(),
+            Pool { location: pool.owner.location(), usage },
+            bytes,
+        )?;
         handle.set(hsa.physical.add(memory, kind, pool.handle))
     }
 
@@ -185,7 +186,10 @@ exports!(
         let dmabuf = unsafe { Dmabuf::describe(connection, fd) }?;
         let memory = Physical::import(connection, &dmabuf, usage)?;
         // A hidden GPU has no pools.
-        let pools = hsa.agents.get(gpu_handle(memory.gpu)).map(|owner| hsa.pools().of_agent(owner));
+        let pools = hsa
+            .agents
+            .get(hsa.agents.handle_at(memory.location))
+            .map(|owner| hsa.pools().of_agent(owner));
         let pool = pools.into_iter().flatten().find(|it| it.coherence == Some(usage.coherence));
         let pool = pool.map_or(Handle::NULL, |it| it.handle);
         handle.set(hsa.physical.add(memory, UNPINNED, pool))
@@ -211,5 +215,22 @@ exports!(
         let (pool, kind) = (required(pool)?, required(kind)?);
         let held = hsa.physical.get(handle).ok_or(Status::INVALID_ALLOCATION)?;
         pool.set(held.pool).and(kind.set(held.kind))
+    }
+
+    // `info` has its own size, the memory's size and its agent. A client may know only the first ones.
+    fn hsa_amd_vmem_get_vmem_info(
+        hsa: &Library,
+        handle: Handle,
+        info: Option<Out<u64>>,
+    ) -> Outcome {
+        let info = required(info)?;
+        let fields = (info.get() / 8).min(3);
+        Status::INVALID_ARGUMENT.unless(fields != 0)?;
+        let held = hsa.physical.get(handle).ok_or(Status::INVALID_ALLOCATION)?;
+        let in_pool = hsa.pools().pool(held.pool).map(|pool| pool.owner.handle);
+        info.put(
+            &[fields * 8, held.memory.bytes as u64, in_pool.unwrap_or_default().0]
+                [..fields as usize],
+        )
     }
 );

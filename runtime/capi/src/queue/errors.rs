@@ -28,9 +28,16 @@ pub struct ErrorCallbacks {
 
 #[derive(Default)]
 struct Reporting {
-    /// The different ones that the queue's users gave. Only a cooperative queue has several users.
-    callbacks: Vec<(ErrorCallback, Address)>,
+    /// The different ones that the queue's users gave. Cooperative and counted queues have several.
+    callbacks: Vec<Callback>,
     stage: Stage,
+}
+
+struct Callback {
+    function: ErrorCallback,
+    data: Address,
+    /// The queue as this user knows it, if users have addresses of their own.
+    own_address: Option<Address>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -45,11 +52,29 @@ enum Stage {
 impl ErrorCallbacks {
     pub fn add_user(&self, callback: Option<(ErrorCallback, Address)>) {
         let callbacks = &mut self.state.lock().callbacks;
-        let is_new = |(new, data): &(ErrorCallback, Address)| {
-            !callbacks.iter().any(|old| std::ptr::fn_addr_eq(old.0, *new) && old.1 == *data)
+        let is_new = |&(new, data): &(ErrorCallback, Address)| {
+            !callbacks.iter().any(|old| std::ptr::fn_addr_eq(old.function, new) && old.data == data)
         };
         let new = callback.filter(is_new);
-        callbacks.extend(new);
+        callbacks.extend(new.map(|(function, data)| Callback {
+            function,
+            data,
+            own_address: None,
+        }));
+    }
+
+    pub fn add_user_at(&self, address: Address, callback: Option<(ErrorCallback, Address)>) {
+        let new = callback.map(|(function, data)| Callback {
+            function,
+            data,
+            own_address: Some(address),
+        });
+        self.state.lock().callbacks.extend(new);
+    }
+
+    /// As [`Self::close`], for one user.
+    pub fn remove_user_at(&self, address: Address) {
+        self.settle(|state| state.callbacks.retain(|it| it.own_address != Some(address)));
     }
 
     /// Users share an address, so we cannot tell whose data is gone, unless all gave the same.
@@ -91,31 +116,48 @@ impl ErrorCallbacks {
         drop(state);
         say(reason);
         call_client(move || {
-            let mut state = self.state.lock();
-            let callbacks = std::mem::take(&mut state.callbacks);
-            state.stage = Stage::Running(thread::current().id());
-            drop(state);
-            for (callback, data) in callbacks {
-                client::call(|| callback(status, self.address.load(Relaxed), data));
+            self.state.lock().stage = Stage::Running(thread::current().id());
+            // One at a time, since a callback may release another user's address.
+            while let Some(Callback { function, data, own_address }) = self.next_callback() {
+                let queue = own_address.unwrap_or_else(|| self.address.load(Relaxed));
+                client::call(|| function(status, queue, data));
             }
             self.state.lock().stage = Stage::Over;
         });
     }
 
+    fn next_callback(&self) -> Option<Callback> {
+        let callbacks = &mut self.state.lock().callbacks;
+        (!callbacks.is_empty()).then(|| callbacks.remove(0))
+    }
+
     /// Waits for the callbacks if an error has come, and then lets none begin.
     pub fn close(&self) {
-        let try_to_close = || {
-            let mut state = self.state.lock();
-            match state.stage {
-                Stage::Due => return false,
-                // The callback itself may destroy its queue.
-                Stage::Running(thread) => return thread == thread::current().id(),
-                Stage::NoError | Stage::Over => state.stage = Stage::Over,
+        self.settle(|state| {
+            state.callbacks.clear();
+            if state.stage == Stage::NoError {
+                state.stage = Stage::Over;
             }
-            true
+        });
+    }
+
+    /// Makes a change once no callback is due or runs on another thread, or the wait is given up.
+    fn settle(&self, change: impl Fn(&mut Reporting)) {
+        let try_to_change = || {
+            let mut state = self.state.lock();
+            let is_settled = match state.stage {
+                Stage::Due => false,
+                // The callback itself may destroy its queue.
+                Stage::Running(thread) => thread == thread::current().id(),
+                Stage::NoError | Stage::Over => true,
+            };
+            if is_settled {
+                change(&mut state);
+            }
+            is_settled
         };
-        if !callback_wait::wait_for("a queue's error callback", try_to_close) {
-            self.state.lock().callbacks.clear();
+        if !callback_wait::wait_for("a queue's error callback", try_to_change) {
+            change(&mut self.state.lock());
         }
     }
 }

@@ -1,8 +1,8 @@
 //! A client's queue that a GPU serves.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use hsa_core::queue::{ComputeQueue, QueueOptions};
@@ -16,6 +16,8 @@ use crate::status::{Outcome, Status};
 pub struct HardwareQueue {
     pub queue: ComputeQueue,
     pub(super) is_cooperative: bool,
+    /// How many users a counted queue has. Relaxed: it changes under the lock of those queues.
+    pub(super) counted_users: Option<AtomicU32>,
     pub(super) is_stopping: AtomicBool,
     pub(super) errors: Arc<ErrorCallbacks>,
     /// What the client set last, if it has.
@@ -25,23 +27,35 @@ pub struct HardwareQueue {
 impl HardwareQueue {
     pub(super) fn new(
         gpu: &Gpu,
-        packets: u32,
+        options: QueueOptions,
         callback: Option<(ErrorCallback, Address)>,
     ) -> Outcome<Self> {
         let errors = Arc::<ErrorCallbacks>::default();
         errors.add_user(callback);
-        let options =
-            QueueOptions { on_failure: Some(errors.handler()), ..QueueOptions::new(packets) };
-        let queue = gpu.create_queue(options)?;
+        let queue =
+            gpu.create_queue(QueueOptions { on_failure: Some(errors.handler()), ..options })?;
         queue.share()?;
-        let (is_cooperative, is_stopping, cu_mask) = Default::default();
-        let this = Self { queue, is_cooperative, is_stopping, errors, cu_mask };
+        let (is_cooperative, counted_users, is_stopping, cu_mask) = Default::default();
+        let this = Self { queue, is_cooperative, counted_users, is_stopping, errors, cu_mask };
         this.errors.set_address(this.address());
         Ok(this)
     }
 
     pub(super) fn address(&self) -> Address {
         std::ptr::from_ref(self.queue.ring().abi()) as Address
+    }
+
+    /// How many users it has, if it is a counted queue.
+    pub fn counted_users(&self) -> Option<u32> {
+        self.counted_users.as_ref().map(|users| users.load(Relaxed))
+    }
+
+    /// Fails for a counted queue, whose other users rely on its priority and its compute units.
+    pub fn check_settable(&self) -> Outcome {
+        match self.counted_users {
+            None => Ok(()),
+            Some(_) => Err(Status::INVALID_QUEUE.because("a counted queue's settings are shared")),
+        }
     }
 
     /// Lets the event thread serve an error that the queue has met, which stopping it would discard.
@@ -61,6 +75,7 @@ impl HardwareQueue {
 
     /// `None` stands for all compute units.
     pub fn set_cu_mask(&self, session: &Session, wanted: Option<&[u32]>) -> Outcome {
+        self.check_settable()?;
         let mask = self.gpu(session)?.cu_mask(wanted)?;
         let mut current = self.cu_mask.lock();
         self.queue.set_cu_mask(&mask.words)?;

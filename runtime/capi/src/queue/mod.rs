@@ -1,5 +1,6 @@
 //! The queues that clients hold. A queue's handle is the address of its `amd_queue_t`.
 
+mod counted;
 mod errors;
 mod hardware;
 mod intercept;
@@ -10,15 +11,17 @@ pub use intercept::PacketHandler;
 pub use notifier::{Notifier, QueueNotifier};
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use hsa_core::queue::SoftQueue;
+use hsa_core::queue::{ClientSdmaQueue, InVram, QueueOptions, SoftQueue};
 use hsa_core::signal::{Next, SharedSignals, SignalPool, Watcher};
 use hsa_core::sync::{Mutex, rank};
 use hsa_core::{Gpu, Session};
 use kfd_sys::amd;
 
+use self::counted::{CountedHandle, CountedQueues};
 use self::hardware::HardwareQueue;
 use self::intercept::InterceptedQueue;
 use crate::ffi::Address;
@@ -26,13 +29,16 @@ use crate::signal::dead_peers::{self, CheckTimer};
 use crate::status::{Outcome, Status};
 use crate::trace::Trace;
 
-/// The size of a GPU's cooperative queue, whatever its first user asks for: others share it.
-const COOPERATIVE_PACKETS: u32 = 16384;
+/// The size of a cooperative or counted queue, whatever its first user asks for: others share it.
+const SHARED_PACKETS: u32 = 16384;
 
 pub struct Queues {
     live: Arc<Mutex<BTreeMap<Address, LiveQueue>, { rank::CLIENT_QUEUES }>>,
     /// Held while a cooperative queue is created or destroyed, since a GPU has only one (Q15).
     cooperative: Mutex<(), { rank::COOPERATIVE_QUEUE }>,
+    counted: CountedQueues,
+    /// Spreads over the engines the copy queues for which clients name none.
+    next_engine: AtomicU32,
     barriers_are_watched: OnceLock<()>,
     trace: Option<Arc<Trace>>,
 }
@@ -47,6 +53,8 @@ pub enum ClientQueue {
     Hardware(Arc<HardwareQueue>),
     Soft(Arc<SoftQueue>),
     Intercepted(Arc<InterceptedQueue>),
+    Counted(Arc<CountedHandle>),
+    Sdma(Arc<ClientSdmaQueue>),
 }
 
 impl ClientQueue {
@@ -55,14 +63,17 @@ impl ClientQueue {
             Self::Hardware(hardware) => hardware.queue.ring().abi(),
             Self::Soft(soft) => soft.abi(),
             Self::Intercepted(intercepted) => intercepted.abi(),
+            Self::Counted(counted) => counted.alias.abi(),
+            Self::Sdma(sdma) => sdma.abi(),
         }
     }
 
     pub fn hardware(&self) -> Outcome<&Arc<HardwareQueue>> {
         match self {
             Self::Hardware(hardware) => Ok(hardware),
-            Self::Soft(_) => Err(Status::INVALID_QUEUE.into()),
+            Self::Soft(_) | Self::Sdma(_) => Err(Status::INVALID_QUEUE.into()),
             Self::Intercepted(intercepted) => Ok(&intercepted.hardware),
+            Self::Counted(counted) => Ok(&counted.hardware),
         }
     }
 
@@ -73,8 +84,8 @@ impl ClientQueue {
 
 impl Queues {
     pub fn new(trace: Option<Arc<Trace>>) -> Self {
-        let (live, cooperative, barriers_are_watched) = Default::default();
-        Self { live, cooperative, barriers_are_watched, trace }
+        let (live, cooperative, counted, next_engine, barriers_are_watched) = Default::default();
+        Self { live, cooperative, counted, next_engine, barriers_are_watched, trace }
     }
 
     pub fn add(&self, queue: ClientQueue) -> Address {
@@ -95,10 +106,24 @@ impl Queues {
         &self,
         session: &Session,
         gpu: &Gpu,
-        packets: u32,
+        options: QueueOptions,
         callback: Option<(ErrorCallback, Address)>,
     ) -> Outcome<Address> {
-        self.add_hardware(session, HardwareQueue::new(gpu, packets, callback)?)
+        Ok(self.add_hardware(session, HardwareQueue::new(gpu, options, callback)?)?.address())
+    }
+
+    pub fn create_sdma(
+        &self,
+        gpu: &Gpu,
+        engine: Option<u32>,
+        bytes: u32,
+        in_vram: InVram,
+    ) -> Outcome<Address> {
+        let engines =
+            gpu.sdma_engines().map_err(|it| Status::INVALID_QUEUE_CREATION.because(it))?;
+        // Relaxed: it orders nothing.
+        let engine = engine.unwrap_or_else(|| self.next_engine.fetch_add(1, Relaxed) % engines);
+        Ok(self.add(ClientQueue::Sdma(Arc::new(gpu.create_sdma_queue(engine, bytes, in_vram)?))))
     }
 
     /// All of a GPU's users share one queue.
@@ -117,16 +142,77 @@ impl Queues {
             live.queue.hardware()?.errors.add_user(callback);
             return Ok(address);
         }
-        let mut hardware = HardwareQueue::new(gpu, COOPERATIVE_PACKETS, callback)?;
+        let mut hardware = HardwareQueue::new(gpu, QueueOptions::new(SHARED_PACKETS), callback)?;
         hardware.queue.make_cooperative()?;
         hardware.is_cooperative = true;
-        self.add_hardware(session, hardware)
+        Ok(self.add_hardware(session, hardware)?.address())
     }
 
-    fn add_hardware(&self, session: &Session, hardware: HardwareQueue) -> Outcome<Address> {
+    /// `priority` is the driver's.
+    pub fn acquire_counted(
+        &self,
+        session: &Session,
+        gpu: &Gpu,
+        priority: u32,
+        callback: Option<(ErrorCallback, Address)>,
+    ) -> Outcome<Address> {
+        let hardware =
+            self.counted.join((gpu.index, priority), session.config().counted_queues, || {
+                let options = QueueOptions { priority, ..QueueOptions::new(SHARED_PACKETS) };
+                let mut hardware = HardwareQueue::new(gpu, options, None)?;
+                hardware.counted_users = Some(AtomicU32::new(0));
+                // As in ROCr, whose clients rely on it.
+                hardware.queue.set_profiling(true)?;
+                self.add_hardware(session, hardware)
+            })?;
+        let for_user = |hardware: Arc<HardwareQueue>| {
+            Outcome::Ok(match self.trace.as_ref() {
+                None => {
+                    let alias = hardware.queue.alias()?;
+                    ClientQueue::Counted(Arc::new(CountedHandle { alias, hardware }))
+                }
+                trace => ClientQueue::Intercepted(InterceptedQueue::new(session, hardware, trace)?),
+            })
+        };
+        let queue = for_user(hardware.clone()).inspect_err(|_| self.leave_counted(&hardware))?;
+        let address = self.add(queue);
+        hardware.errors.add_user_at(address, callback);
+        Ok(address)
+    }
+
+    /// The user's work that is in the queue goes on.
+    pub fn release_counted(&self, session: &Session, address: Address) -> Outcome {
+        let unknown = || Status::ERROR.because("that is no counted queue, or it was released");
+        let queue = self.get(address).ok().filter(|it| !matches!(it, ClientQueue::Hardware(_)));
+        let hardware = queue.as_ref().and_then(|it| it.hardware().ok());
+        let hardware = hardware.filter(|it| it.counted_users.is_some()).ok_or_else(unknown)?;
+        hardware.collect_error(session);
+        let removed = self.live.lock().remove(&address).ok_or_else(unknown)?;
+        if let ClientQueue::Intercepted(intercepted) = &removed.queue {
+            intercepted.close();
+        }
+        hardware.errors.remove_user_at(address);
+        self.leave_counted(hardware);
+        Ok(())
+    }
+
+    fn leave_counted(&self, hardware: &HardwareQueue) {
+        if self.counted.leave(hardware) {
+            // If it cannot be stopped, the shutdown tries again. The user is rid of it either way.
+            _ = self.remove(hardware.address());
+        }
+    }
+
+    fn add_hardware(
+        &self,
+        session: &Session,
+        hardware: HardwareQueue,
+    ) -> Outcome<Arc<HardwareQueue>> {
         let monitor = session.event_thread()?;
         self.barriers_are_watched.get_or_init(|| self.watch_barriers(monitor, session.signals()));
-        Ok(self.add(ClientQueue::Hardware(Arc::new(hardware))))
+        let hardware = Arc::new(hardware);
+        self.add(ClientQueue::Hardware(hardware.clone()));
+        Ok(hardware)
     }
 
     /// Reports each queue that has come to a barrier which only dead processes could lift.
@@ -184,6 +270,9 @@ impl Queues {
     /// Ends a queue's work, and that of all who share the GPU's queue with it.
     pub fn stop(&self, session: &Session, address: Address) -> Outcome {
         let queue = self.get(address)?;
+        if let ClientQueue::Sdma(sdma) = &queue {
+            return Ok(sdma.stop()?);
+        }
         let Ok(hardware) = queue.hardware() else { return Ok(()) };
         hardware.collect_error(session);
         // Whoever began first waits for every handler, so a handler leaves the rest to that thread.
@@ -205,14 +294,23 @@ impl Queues {
     pub fn stop_all(&self) {
         self.close_intercepted();
         for queue in self.all() {
-            if let ClientQueue::Hardware(hardware) = queue {
-                _ = hardware.queue.stop();
+            match queue {
+                ClientQueue::Hardware(hardware) => _ = hardware.queue.stop(),
+                ClientQueue::Sdma(sdma) => _ = sdma.stop(),
+                _ => {}
             }
         }
     }
 
     pub fn destroy(&self, session: &Session, address: Address) -> Outcome {
-        if let Ok(hardware) = self.get(address)?.hardware() {
+        let queue = self.get(address)?;
+        if let ClientQueue::Sdma(sdma) = &queue {
+            sdma.stop().map_err(|error| Status::RESOURCE_FREE.because(error))?;
+        }
+        if let Ok(hardware) = queue.hardware() {
+            if hardware.counted_users.is_some() {
+                return self.release_counted(session, address);
+            }
             hardware.collect_error(session);
         }
         self.remove(address)

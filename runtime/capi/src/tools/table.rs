@@ -138,6 +138,14 @@ mod tests {
         let empty = slots.difference(&functions).filter(|it| !it.starts_with("hsa_amd_tool_"));
         assert_eq!(empty.collect::<Vec<_>>(), [""; 0]);
         let outside = functions.difference(&slots).filter(|it| !it.contains("_ven_amd_loader_"));
-        assert_eq!(outside.collect::<Vec<_>>(), ["hsa_amd_image_get_info_max_dim"]);
+        let expected = [
+            "hsa_amd_image_get_info_max_dim",
+            "hsa_ext_image_create_v2",
+            "hsa_ext_image_data_get_info_v2",
+            "hsa_ext_image_destroy_v2",
+            "hsa_ext_image_mipmap_array_get_level",
+            "hsa_ext_sampler_create_v3",
+        ];
+        assert_eq!(outside.collect::<Vec<_>>(), expected);
     }
 }

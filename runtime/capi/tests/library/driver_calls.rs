@@ -151,3 +151,29 @@ fn the_clocks_are_sampled_when_profiling_begins() {
     let samples = log.split("step\n").map(|it| it.matches("ioctl GET_CLOCK_COUNTERS").count());
     assert_eq!(samples.collect::<Vec<_>>(), [0, 0, 1, 0]);
 }
+
+#[test]
+fn after_a_preload_the_first_copy_makes_none() {
+    expect("gfx1100", &[&[]], || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        let (host, vram, done) = (allocate(cpu, 64), allocate(gpu, 64), signal(2));
+        ok!(hsa_amd_agent_preload(gpu, 0));
+        ok!(hsa_amd_profiling_async_copy_enable(true));
+        step();
+        ok!(hsa_amd_memory_async_copy(vram, gpu, host, cpu, 64, 0, 0, done));
+        ok!(hsa_amd_memory_async_copy(host, cpu, vram, gpu, 64, 0, 0, done));
+        wait_for_zero(done);
+    });
+}
+
+#[test]
+fn a_precise_clock_takes_the_best_of_sixteen_samples() {
+    expect("gfx1100", &[&[("GET_CLOCK_COUNTERS", 16)]], || {
+        let gpu = start()[1];
+        // The clock's rate is asked for once.
+        get!(hsa_agent_get_info(gpu, 0xA016));
+        ok!(hsa_amd_enable_high_precision_timestamps());
+        step();
+        ok!(hsa_amd_agent_preload(gpu, 2));
+    });
+}

@@ -29,7 +29,7 @@ fn it_exports_the_listed_symbols_at_rocr_1_and_nothing_else() {
         assert!(name != "_amdgpu_r_debug" || symbol.st_size(Native) == 40);
     }
     assert_eq!(exported, listed_symbols().collect());
-    assert_eq!(exported.len(), 255 + 6);
+    assert_eq!(exported.len(), 255 + 32);
 }
 
 #[test]

@@ -40,6 +40,7 @@ fn null_arguments_are_refused() {
             .filter(|&name| name != "hsa_shut_down" && call(name, &[]) as u32 == 0)
             .collect();
         let harmless = [
+            "hsa_amd_enable_high_precision_timestamps",
             "hsa_amd_interop_unmap_buffer",
             "hsa_amd_memory_pool_free",
             "hsa_amd_memory_unlock",

@@ -13,6 +13,7 @@ mod handles;
 mod interception;
 mod life_cycle;
 mod memory;
+mod newest;
 mod profiling;
 mod rust_api;
 mod threads;

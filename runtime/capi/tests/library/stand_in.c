@@ -6,6 +6,11 @@
 void *table;
 void (*while_loading)(void), (*while_unloading)(void);
 
+#ifdef IMPORTS
+extern void IMPORTS(void);
+void (*imported)(void) = IMPORTS;
+#endif
+
 #ifdef PRIORITY
 const uint32_t HSA_AMD_TOOL_PRIORITY = PRIORITY;
 #endif

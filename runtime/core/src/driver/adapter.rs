@@ -91,6 +91,11 @@ impl Adapter {
         self.host_link.get_or_build(find).map(Option::as_ref)
     }
 
+    /// Whether the CPU's stores to VRAM need no flush, and its atomics work there: not over PCIe (D7).
+    pub fn has_coherent_host_link(&self) -> Result<bool> {
+        Ok(self.host_link()?.is_some_and(Link::is_xgmi))
+    }
+
     /// The link over which it reaches a peer's VRAM, if it does (Y5, M13).
     pub(crate) fn link_to(&self, peer: &Self) -> Result<Option<&Link>> {
         let mut links = self.links.get_or_build(|| self.node.links(self.render.driver()))?.iter();

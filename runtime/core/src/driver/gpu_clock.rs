@@ -1,5 +1,9 @@
 //! Translates a GPU's ticks into the system clock's time (C1, C2).
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
 use kfd_sys::kfd::GetClockCounters;
 
 use super::adapter::Adapter;
@@ -13,6 +17,9 @@ const TRUSTED_BASELINE: u64 = FREQUENCY / 16;
 /// How far past the latest sample a tick may lie before the clocks are sampled again.
 const LONGEST_EXTRAPOLATION: f64 = FREQUENCY as f64 / 16.0;
 
+/// How many samples a precise clock chooses from.
+const PRECISE_SAMPLES: usize = 16;
+
 /// Reads a GPU's clock and the host's together.
 pub fn sample(connection: &Connection, gpu: &Adapter) -> Result<GetClockCounters> {
     connection.kfd.ask(GetClockCounters { gpu_id: gpu.gpu_id(), ..GetClockCounters::default() })
@@ -25,7 +32,11 @@ pub fn gpu_frequency(gpu: &Adapter) -> Result<u64> {
 
 /// What is known of one GPU's clock.
 #[derive(Default)]
-pub struct Clock(Mutex<Option<Line>, { rank::CLOCK }>);
+pub struct Clock {
+    line: Mutex<Option<Line>, { rank::CLOCK }>,
+    /// Relaxed: it only chooses how later samples are taken.
+    is_precise: AtomicBool,
+}
 
 /// A tick, and the system time at which it was read.
 type Point = (u64, u64);
@@ -61,6 +72,21 @@ impl Line {
 }
 
 impl Clock {
+    pub(crate) fn make_precise(&self) {
+        self.is_precise.store(true, Relaxed);
+    }
+
+    /// The driver reads one clock and then the other. The quickest call had the least between them.
+    fn point(&self, connection: &Connection, gpu: &Adapter) -> Result<Point> {
+        let timed = || {
+            let start = Instant::now();
+            sample(connection, gpu)
+                .map(|it| (start.elapsed(), (it.gpu_clock_counter, it.system_clock_counter)))
+        };
+        let samples = if self.is_precise.load(Relaxed) { PRECISE_SAMPLES } else { 1 };
+        Ok((1..samples).try_fold(timed()?, |best, _| timed().map(|it| it.min(best)))?.1)
+    }
+
     /// Takes the first sample, unless there is one. The nominal rate is not exact, so ticks from
     /// before it are off by a share of their age, and later ones are not (C2).
     pub(crate) fn start(&self, connection: &Connection, gpu: &Adapter) -> Result<()> {
@@ -74,9 +100,8 @@ impl Clock {
         gpu: &Adapter,
         ticks: [u64; N],
     ) -> Result<[u64; N]> {
-        let point =
-            || sample(connection, gpu).map(|it| (it.gpu_clock_counter, it.system_clock_counter));
-        let mut known = self.0.lock();
+        let point = || self.point(connection, gpu);
+        let mut known = self.line.lock();
         let line = match &mut *known {
             Some(line) => line,
             unknown => {

@@ -263,6 +263,17 @@ impl Region {
         unsafe { driver.mmap(mapping) }.map(drop).map_err(|cause| Error::system("mmap", cause))
     }
 
+    /// Frees its private pages, which come back as zeros.
+    ///
+    /// # Safety
+    ///
+    /// Nobody needs what they hold.
+    pub unsafe fn discard(&self) -> Result<()> {
+        // SAFETY: this has the range, and the caller gives up its contents.
+        unsafe { madvise(start_of(self.address), self.length, MmapAdvise::MADV_DONTNEED) }
+            .map_err(|cause| Error::system("madvise", cause))
+    }
+
     fn advise(&self, advice: MmapAdvise) -> Result<()> {
         // SAFETY: this owns the range, and the advice given here keeps its contents.
         unsafe { madvise(start_of(self.address), self.length, advice) }

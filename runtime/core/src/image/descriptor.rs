@@ -1,13 +1,15 @@
 //! The words through which a kernel knows an image (L7). Pure.
 
+use std::ops::RangeInclusive;
+
 use super::format::Format;
 use super::geometry::Geometry;
 use super::layout::{Description, Layout, Unsupported};
 use crate::machine::Generation;
 use crate::machine::Generation::{Gfx8, Gfx9, Gfx10_1, Gfx10_3, Gfx11, Gfx12};
 
-/// Eight words for the GPU, then the channel type, the channel order and the width for the
-/// device libraries.
+/// Eight words for the GPU, then the channel type, the channel order, the width and the number of
+/// mipmap levels for the device libraries.
 pub type ImageDescriptor = [u32; 12];
 
 /// Some bits of the GPU's eight words. A field that a generation lacks has none.
@@ -57,7 +59,10 @@ struct Fields {
     pitch: Field,
     first_layer: Field,
     last_layer: Field,
+    /// The levels that kernels see, and the last of those that lie in memory.
+    first_level: Field,
     last_level: Field,
+    last_stored_level: Field,
     border_order: Field,
     /// Whether mipmap levels are padded to powers of two.
     padded: Field,
@@ -75,7 +80,9 @@ const GFX8: Fields = Fields {
     pitch: field(4, 13, 14),
     first_layer: field(5, 0, 13),
     last_layer: field(5, 13, 13),
+    first_level: field(3, 12, 4),
     last_level: field(3, 16, 4),
+    last_stored_level: ABSENT,
     border_order: ABSENT,
     padded: field(3, 25, 1),
     always: field(1, 30, 1),
@@ -86,6 +93,7 @@ const GFX8: Fields = Fields {
 const GFX9: Fields = Fields {
     pitch: field(4, 13, 16),
     last_layer: ABSENT,
+    last_stored_level: field(5, 28, 4),
     border_order: field(4, 29, 3),
     padded: ABSENT,
     always: ABSENT,
@@ -98,13 +106,19 @@ const GFX10_1: Fields = Fields {
     width: field(1, 30, 14),
     pitch: ABSENT,
     first_layer: field(4, 16, 13),
+    last_stored_level: field(5, 4, 4),
     border_order: field(3, 25, 3),
     always: field(2, 31, 1),
     ..GFX9
 };
 
 const GFX10_3: Fields = Fields { pitch: field(4, 0, 14), ..GFX10_1 };
-const GFX11: Fields = Fields { format: field(1, 20, 8), always: ABSENT, ..GFX10_3 };
+const GFX11: Fields = Fields {
+    format: field(1, 20, 8),
+    last_stored_level: field(1, 16, 4),
+    always: ABSENT,
+    ..GFX10_3
+};
 
 const GFX12: Fields = Fields {
     format: field(1, 17, 8),
@@ -113,7 +127,9 @@ const GFX12: Fields = Fields {
     depth: field(4, 0, 14),
     pitch: field(4, 0, 16),
     first_layer: field(4, 16, 14),
+    first_level: field(1, 25, 5),
     last_level: field(3, 15, 5),
+    last_stored_level: field(1, 12, 5),
     ..GFX11
 };
 
@@ -144,6 +160,31 @@ impl Fields {
 impl Layout {
     /// The descriptor of an image of this layout at `address`.
     pub fn descriptor(&self, address: u64) -> ImageDescriptor {
+        self.descriptor_with_pitch(address, self.row / self.description.format.bytes())
+    }
+
+    /// As [`Self::descriptor`], where this is the first of `levels`, which have `rows` in a slice.
+    /// `width` is that of the first level that is shown.
+    pub(super) fn descriptor_of_levels(
+        &self,
+        address: u64,
+        levels: u32,
+        shown: RangeInclusive<u32>,
+        rows: u64,
+        width: u64,
+    ) -> ImageDescriptor {
+        // The GPU works out the levels' pitches. gfx9 takes the rows of a slice in that field (L10).
+        let mut words =
+            self.descriptor_with_pitch(address, if self.generation == Gfx9 { rows } else { 1 });
+        let fields = Fields::of(self.generation);
+        fields.first_level.set(&mut words, (*shown.start()).into());
+        fields.last_level.set(&mut words, (*shown.end()).into());
+        fields.last_stored_level.set(&mut words, (levels - 1).into());
+        words[10..].copy_from_slice(&[width as u32, levels]);
+        words
+    }
+
+    fn descriptor_with_pitch(&self, address: u64, pitch: u64) -> ImageDescriptor {
         let Description { geometry, format, sizes } = self.description;
         let mut words = [0; 12];
         words[8..11].copy_from_slice(&[format.channel_type, format.channel_order, sizes[0] as u32]);
@@ -169,7 +210,7 @@ impl Layout {
             (fields.width, width - 1),
             (fields.height, last_row),
             (fields.depth, slices - 1),
-            (fields.pitch_of(geometry), self.row / format.bytes() - 1),
+            (fields.pitch_of(geometry), pitch - 1),
             (fields.last_layer, if geometry.is_array() { slices - 1 } else { 0 }),
             (fields.border_order, format.border_order.into()),
             (fields.padded, (self.row.is_power_of_two() && height.is_power_of_two()).into()),

@@ -2,6 +2,7 @@
 
 use super::geometry::Geometry;
 use super::layout::{ALIGNMENT, ImageRegion, Layout};
+use super::mipmaps::Mipmaps;
 use crate::context::Pitched;
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
@@ -15,18 +16,34 @@ pub struct Image {
     pub gpu: GpuIndex,
 }
 
+fn check_data(transfers: &Transfers, address: u64, bytes: u64) -> Result<()> {
+    if address == 0 || !address.is_multiple_of(ALIGNMENT) || address >> 48 != 0 {
+        let why =
+            format!("the data at {address:#x} is not GPU memory aligned to {ALIGNMENT} bytes");
+        return Err(Error::invalid(why));
+    }
+    transfers.place(address, bytes, false).map_err(|error| error.context("the image's data"))?;
+    Ok(())
+}
+
 impl Image {
     /// Fails if the memory is misaligned, or is a known allocation that the image overruns.
     pub fn new(transfers: &Transfers, layout: Layout, address: u64, gpu: GpuIndex) -> Result<Self> {
-        if address == 0 || !address.is_multiple_of(ALIGNMENT) || address >> 48 != 0 {
-            let why =
-                format!("the data at {address:#x} is not GPU memory aligned to {ALIGNMENT} bytes");
-            return Err(Error::invalid(why));
-        }
-        transfers
-            .place(address, layout.span(), false)
-            .map_err(|error| error.context("the image's data"))?;
+        check_data(transfers, address, layout.span())?;
         Ok(Self { layout, address, gpu })
+    }
+
+    /// One level of the image with mipmaps at `address`. All of that is checked as by [`Self::new`].
+    pub fn of_level(
+        transfers: &Transfers,
+        mipmaps: &Mipmaps,
+        level: u32,
+        address: u64,
+        gpu: GpuIndex,
+    ) -> Result<Self> {
+        check_data(transfers, address, mipmaps.bytes())?;
+        let (offset, layout) = mipmaps.level(level);
+        Ok(Self { layout, address: address + offset, gpu })
     }
 
     /// A range of 0 counts as 1 along an axis that the geometry lacks.

@@ -9,7 +9,7 @@ use crate::machine::topology::{Bank, Cache, Node, Tree, host};
 
 /// The version of the HSA specification, and of AMD's headers, that the C library answers with.
 pub const HSA_VERSION: [u16; 2] = [1, 1];
-pub const AMD_EXTENSION_VERSION: [u16; 2] = [1, 14];
+pub const AMD_EXTENSION_VERSION: [u16; 2] = [1, 39];
 
 /// Limits that are the same on every GPU.
 pub const MOST_QUEUES: u32 = 128;

@@ -8,6 +8,7 @@ use kfd_sys::kfd::{AllocFlags, GetDmabufInfo, ImportDmabuf};
 
 use super::handle::BufferHandle;
 use super::object::BufferObject;
+use super::pool::Location;
 use crate::driver::{Connection, Region};
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
@@ -65,6 +66,10 @@ impl Dmabuf {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn location(&self) -> Location {
+        if self.is_vram { Location::Gpu(self.owner) } else { Location::Host }
     }
 
     pub fn metadata(&self) -> &[u8] {

@@ -40,6 +40,8 @@ pub struct BufferObject {
     is_userptr: bool,
     /// The GPU that holds it, if only those with a link to that one reach it (M13).
     holder: Option<GpuIndex>,
+    /// Where its owner's render node maps it, if [`Self::gtt`] has made it.
+    gtt_offset: Option<u64>,
 }
 
 impl BufferObject {
@@ -94,7 +96,15 @@ impl BufferObject {
     pub(crate) fn gtt(region: Region, owner: &Adapter, usage: Usage) -> Result<Self> {
         let (mut object, offset) = Self::new(region, owner, AllocFlags::GTT | usage.flags(), 0)?;
         object.region.map_device(&owner.render, offset)?;
+        object.gtt_offset = Some(offset);
         Ok(object)
+    }
+
+    /// A second address for the CPU, of a buffer that [`Self::gtt`] has made for `owner`.
+    pub(crate) fn map_again(&self, owner: &Adapter) -> Result<Region> {
+        let offset = self.gtt_offset.ok_or_else(|| Error::invalid("only GTT is mapped twice"))?;
+        let mut region = Region::reserve(self.region.connection(), self.bytes(), 0)?;
+        region.map_device(&owner.render, offset).map(|()| region)
     }
 
     /// VRAM, mapped for the CPU if it is `public`, which needs a large BAR (M5). It is not cleared.
@@ -178,7 +188,8 @@ impl BufferObject {
         let vram = if owner.chip.is_apu { AllocFlags::empty() } else { AllocFlags::VRAM };
         let is_local = flags.intersects(vram | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
         let holder = is_local.then_some(owner.index);
-        let mut object = Self { region, buffers: Vec::new(), part: None, is_userptr, holder };
+        let mut object =
+            Self { region, buffers: Vec::new(), part: None, is_userptr, holder, gtt_offset: None };
         let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };
         let mut offset = 0;
         loop {
@@ -210,6 +221,7 @@ impl BufferObject {
             part: None,
             is_userptr: false,
             holder,
+            gtt_offset: None,
         }
     }
 
@@ -219,7 +231,14 @@ impl BufferObject {
         part: impl PartialMapping + 'static,
         holder: Option<GpuIndex>,
     ) -> Self {
-        Self { region, buffers: Vec::new(), part: Some(Box::new(part)), is_userptr: false, holder }
+        Self {
+            region,
+            buffers: Vec::new(),
+            part: Some(Box::new(part)),
+            is_userptr: false,
+            holder,
+            gtt_offset: None,
+        }
     }
 
     /// Whether the driver's buffer has more pages than this maps.

@@ -19,6 +19,8 @@ pub enum Purpose {
     /// The parts of a queue on one GPU.
     Ring(GpuIndex),
     Pointers(GpuIndex),
+    /// A ring or a page of pointers that lies in VRAM.
+    QueueInVram(GpuIndex),
     EndOfPipe(GpuIndex),
     SaveArea(GpuIndex),
 }
@@ -35,7 +37,7 @@ impl Purpose {
     fn location(self) -> Location {
         match self {
             Self::Allocation(pool) => pool.location,
-            Self::EndOfPipe(gpu) => Location::Gpu(gpu),
+            Self::EndOfPipe(gpu) | Self::QueueInVram(gpu) => Location::Gpu(gpu),
             Self::Ring(_) | Self::Pointers(_) | Self::SaveArea(_) => Location::Host,
         }
     }

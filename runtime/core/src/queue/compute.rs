@@ -7,10 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::amd::{self, QueueFeatures, QueueProperties, signal_kind};
 use kfd_sys::aql::PACKET_SIZE;
-use kfd_sys::kfd::{CreateQueue, SaveAreaHeader, queue_type};
+use kfd_sys::kfd::{CreateQueue, MemoryException, SaveAreaHeader, queue_type};
 
+use super::alias::QueueAlias;
 use super::doorbell::Doorbell;
-use super::driver_queue::{DriverQueue, NORMAL_PRIORITY, QueueMemory, pointer_page};
+use super::driver_queue::{DriverQueue, NORMAL_PRIORITY, QueueMemory};
+use super::placement::InVram;
 use super::ring::Ring;
 use super::scratch;
 use super::service::{FailureHandler, Service};
@@ -19,7 +21,7 @@ use crate::driver::{Adapter, Connection, ParentOnly};
 use crate::error::{Error, Result};
 use crate::machine::{Coherence, SaveArea};
 use crate::memory::{BufferObject, Purpose, Usage};
-use crate::report::log;
+use crate::report::{Cause, log};
 use crate::signal::{Notify, Signal};
 
 /// The sizes that a ring may have. Each is a power of two (Q1).
@@ -32,12 +34,13 @@ pub struct QueueOptions {
     pub packets: u32,
     /// From 0 to 15.
     pub priority: u32,
+    pub in_vram: InVram,
     pub on_failure: Option<FailureHandler>,
 }
 
 impl QueueOptions {
     pub fn new(packets: u32) -> Self {
-        Self { packets, priority: NORMAL_PRIORITY, on_failure: None }
+        Self { packets, priority: NORMAL_PRIORITY, in_vram: InVram::default(), on_failure: None }
     }
 }
 
@@ -60,7 +63,7 @@ impl Drop for Served {
 
 impl ComputeQueue {
     pub(crate) fn create(gpu: &Arc<GpuContext>, options: QueueOptions) -> Result<Self> {
-        let packets = options.packets;
+        let QueueOptions { packets, in_vram, .. } = options;
         if !PACKET_COUNTS.contains(&packets) || !packets.is_power_of_two() {
             return Err(Error::invalid(format!(
                 "a queue has a power of two of packets in {PACKET_COUNTS:?}, not {packets}"
@@ -70,6 +73,7 @@ impl ComputeQueue {
         let mut build = |save_area| Self::build(gpu, &mut options, save_area);
         let gpu = gpu.adapter();
         gpu.check()?;
+        in_vram.check(gpu)?;
         build(gpu.save_area())
             .or_else(|error| match (error.raw_os_error(), gpu.mistaken_save_area()) {
                 (Some(libc::EINVAL), Some(smaller)) => build(smaller).inspect(|_| {
@@ -100,12 +104,8 @@ impl ComputeQueue {
 
         let ring_bytes = options.packets as usize * PACKET_SIZE;
         let ring_size = if rules.doubled_ring { 2 * ring_bytes } else { ring_bytes };
-        let new_ring = || match rules.doubled_ring {
-            true => BufferObject::doubled_ring(connection, gpu, ring_bytes),
-            false => BufferObject::host_for(connection, gpu, ring_bytes, Usage::COMMANDS),
-        };
-        let slots = context.memory.spare_or(Purpose::Ring(gpu.index), ring_size, new_ring)?;
-        let page = pointer_page(gpu_context)?;
+        let slots = options.in_vram.ring_buffer(gpu_context, ring_bytes)?;
+        let page = options.in_vram.pointer_page(gpu_context)?;
         let new_end_of_pipe = || {
             BufferObject::vram_for(
                 connection,
@@ -123,6 +123,7 @@ impl ComputeQueue {
 
         // SAFETY: both buffers pass to the driver's queue, which outlives each copy of the ring.
         let ring = unsafe { Ring::new(slots.address(), options.packets, page.address()) };
+        let ring = ring.behind_pcie(options.in_vram.ring && !gpu.has_coherent_host_link()?);
         ring.initialize();
         let abi = ring.abi();
         describe(abi, connection, gpu);
@@ -149,9 +150,11 @@ impl ComputeQueue {
         };
         let memory = QueueMemory {
             buffers: [slots, page, save_area].into_iter().chain(end_of_pipe).collect(),
-            purposes: [Purpose::Ring, Purpose::Pointers, Purpose::SaveArea, Purpose::EndOfPipe]
-                .map(|purpose| purpose(gpu.index))
-                .into(),
+            purposes: [
+                options.in_vram.purposes(gpu.index),
+                [Purpose::SaveArea(gpu.index), purpose],
+            ]
+            .concat(),
             _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
             ..QueueMemory::default()
         };
@@ -199,6 +202,19 @@ impl ComputeQueue {
     pub fn check(&self) -> Result<()> {
         self.gpu().check()?;
         self.service.0.failure.get().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    }
+
+    /// The fault that stopped its GPU, if the driver has blamed one of this queue's waves (X2).
+    pub fn memory_fault(&self) -> Option<MemoryException> {
+        let Cause::MemoryFault(fault) = self.gpu.failure.get()?.cause else { return None };
+        self.service.0.has_violated_memory().then_some(fault)
+    }
+
+    /// A second address for [`Ring::abi`].
+    pub fn alias(&self) -> Result<QueueAlias> {
+        let mut region = None;
+        self.with_queue(|queue| queue.map_pointers_again().map(|it| region = Some(it)))?;
+        region.map(QueueAlias).ok_or_else(|| Error::invalid("the queue has ended"))
     }
 
     pub fn set_priority(&self, priority: u32) -> Result<()> {

@@ -11,17 +11,24 @@ use crate::sync::device_store_fence;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Doorbell {
     address: u64,
-    /// The `amd_queue_t` that holds a legacy doorbell's lock and last value (D3), or else 0.
-    legacy_queue: u64,
+    /// The `amd_queue_t` whose write pointer ringing sets too, or else 0.
+    queue: u64,
+    /// Whether that holds a legacy doorbell's lock and last value (D3).
+    is_legacy: bool,
 }
 
 impl Doorbell {
     pub(super) fn new(address: u64) -> Self {
-        Self { address, legacy_queue: 0 }
+        Self { address, ..Self::default() }
     }
 
     pub(super) fn legacy(address: u64, queue: &amd::Queue) -> Self {
-        Self { address, legacy_queue: std::ptr::from_ref(queue) as u64 }
+        Self { is_legacy: true, ..Self::setting_write_index(address, queue) }
+    }
+
+    /// For a copy engine, which must find in the write pointer what it is rung with (B1).
+    pub(super) fn setting_write_index(address: u64, queue: &amd::Queue) -> Self {
+        Self { address, queue: std::ptr::from_ref(queue) as u64, is_legacy: false }
     }
 
     pub fn address(self) -> u64 {
@@ -34,21 +41,24 @@ impl Doorbell {
         let signal = signal.abi();
 
         // Relaxed: these were set before anyone was given the queue.
-        let legacy_queue = match signal.kind.load(Ordering::Relaxed) {
-            signal_kind::DOORBELL => 0,
-            signal_kind::LEGACY_DOORBELL => signal.queue_ptr.load(Ordering::Relaxed),
+        let is_legacy = match signal.kind.load(Ordering::Relaxed) {
+            signal_kind::DOORBELL => false,
+            signal_kind::LEGACY_DOORBELL => true,
             _ => return None,
         };
-        Some(Self { address: signal.value.load(Ordering::Relaxed) as u64, legacy_queue })
+        let address = signal.value.load(Ordering::Relaxed) as u64;
+        Some(Self { address, queue: signal.start_ts.load(Ordering::Relaxed), is_legacy })
     }
 
     /// Makes a signal stand for it, for clients and for kernels that submit (E4).
     pub(super) fn describe(self, signal: &amd::Signal, queue: &amd::Queue) {
-        let is_legacy = self.legacy_queue != 0;
-        let kind = if is_legacy { signal_kind::LEGACY_DOORBELL } else { signal_kind::DOORBELL };
+        let kind =
+            if self.is_legacy { signal_kind::LEGACY_DOORBELL } else { signal_kind::DOORBELL };
         signal.kind.store(kind, Ordering::Relaxed);
         signal.value.store(self.address as i64, Ordering::Relaxed);
         signal.queue_ptr.store(std::ptr::from_ref(queue) as u64, Ordering::Relaxed);
+        // A doorbell has no use for timestamps.
+        signal.start_ts.store(self.queue, Ordering::Relaxed);
     }
 
     /// Tells the GPU of everything stored so far. `value` is the last packet's index (D2), or a
@@ -59,9 +69,15 @@ impl Doorbell {
     /// The queue exists, and whatever `value` hands to the GPU is safe to run.
     #[inline]
     pub unsafe fn ring(self, value: u64) {
-        if self.legacy_queue != 0 {
-            // SAFETY: the caller says that the queue exists, and that its packets are safe to run.
-            return unsafe { self.ring_legacy(value.wrapping_add(1)) };
+        // SAFETY: the caller says that the queue exists, and its struct is all atomics.
+        if let Some(queue) = unsafe { (self.queue as *const amd::Queue).as_ref() } {
+            if self.is_legacy {
+                // SAFETY: the queue exists, and the caller says that its packets are safe to run.
+                return unsafe { self.ring_legacy(queue, value.wrapping_add(1)) };
+            }
+            // The engine may follow the pointer unrung, and its ring may be write-combined.
+            device_store_fence();
+            queue.write_dispatch_id.store(value, Ordering::Release);
         }
         device_store_fence();
         // SAFETY: a queue keeps its GPU's doorbells mapped.
@@ -74,11 +90,9 @@ impl Doorbell {
     ///
     /// As for [`Self::ring`], and the doorbell is a legacy one.
     #[inline(never)]
-    unsafe fn ring_legacy(self, end: u64) {
-        // SAFETY: the queue exists, keeps its GPU's doorbells mapped, and is all atomics.
-        let (queue, bell) = unsafe {
-            (&*(self.legacy_queue as *const amd::Queue), AtomicU32::from_ptr(self.address as _))
-        };
+    unsafe fn ring_legacy(self, queue: &amd::Queue, end: u64) {
+        // SAFETY: the queue exists, and keeps its GPU's doorbells mapped.
+        let bell = unsafe { AtomicU32::from_ptr(self.address as _) };
         let backoff = crossbeam_utils::Backoff::new();
         while queue.legacy_doorbell_lock.swap(1, Ordering::Acquire) != 0 {
             backoff.snooze();

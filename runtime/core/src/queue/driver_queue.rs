@@ -8,9 +8,9 @@ use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQu
 
 use super::scratch::QueueScratch;
 use crate::context::GpuContext;
-use crate::driver::{Adapter, Region, page_size};
+use crate::driver::{Adapter, Region};
 use crate::error::Result;
-use crate::memory::{BufferObject, Purpose, Usage};
+use crate::memory::{BufferObject, Purpose};
 use crate::report::log;
 use crate::signal::Signal;
 
@@ -40,18 +40,6 @@ pub struct DriverQueue {
     cu_mask: Option<Vec<u32>>,
     /// Set once the driver has taken the queue apart: whether that showed the GPU to have stopped.
     end: Option<Result<()>>,
-}
-
-/// The zeroed page that holds a queue's read and write pointers (Q3, Q4).
-pub fn pointer_page(gpu: &GpuContext) -> Result<BufferObject> {
-    let (context, gpu) = (&gpu.context, gpu.adapter());
-    let page = context.memory.spare_or(Purpose::Pointers(gpu.index), page_size(), || {
-        let region = Region::reserve(&context.connection, page_size(), 0)?;
-        BufferObject::gtt(region, gpu, Usage::CONTROL)?.mapped([gpu])
-    })?;
-    // SAFETY: no queue has the page, and it is mapped for the CPU.
-    unsafe { (page.address() as *mut u8).write_bytes(0, page.bytes()) };
-    Ok(page)
 }
 
 impl DriverQueue {
@@ -168,9 +156,18 @@ impl DriverQueue {
         Ok(())
     }
 
-    /// Lets more GPUs reach the ring and its pointers.
+    /// Lets more GPUs reach the ring and its pointers, if they have a link to where those lie.
     pub fn share<'a>(&self, gpus: impl Iterator<Item = &'a Adapter> + Clone) -> Result<()> {
-        self.memory.buffers.iter().take(2).try_for_each(|buffer| buffer.map(gpus.clone()))
+        self.memory.buffers.iter().take(2).try_for_each(|buffer| {
+            buffer.map(
+                gpus.clone().filter(|gpu| !matches!(buffer.is_within_reach_of(gpu), Ok(false))),
+            )
+        })
+    }
+
+    /// Maps the page of pointers for the CPU once more.
+    pub fn map_pointers_again(&self) -> Result<Region> {
+        self.memory.buffers[1].map_again(&self.gpu)
     }
 
     /// Gives the queue the GPU's global barrier (Q15).

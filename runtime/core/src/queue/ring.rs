@@ -4,6 +4,9 @@
 //! write index, header, doorbell. The header's store releases the body. The GPU may take a packet as soon
 //! as its header is valid, so the write index must cover it by then (A8). A queue that returns to the
 //! GPU resumes from that index, so it also precedes the doorbell (D4, D5).
+//!
+//! A release does not order stores to VRAM, which are write-combined and then cross PCIe. So
+//! [`Ring::write`] flushes the body and the header of such a ring (Q17). The separate steps do not.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -14,9 +17,15 @@ use zerocopy::transmute;
 use super::doorbell::Doorbell;
 use crate::address::SignalHandle;
 use crate::machine::{Header, Packet};
-use crate::sync::prepare_to_store;
+use crate::sync::{flush_device_writes, prepare_to_store};
 
 const SLOTS_AHEAD: u64 = 4;
+
+pub(super) fn next_queue_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    // Relaxed: it orders nothing.
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
 
 #[repr(C)]
 pub(super) struct Slot {
@@ -32,6 +41,7 @@ pub struct Ring {
     packets: u64,
     abi: u64,
     doorbell: Doorbell,
+    is_behind_pcie: bool,
 }
 
 impl Ring {
@@ -40,18 +50,38 @@ impl Ring {
     /// `slots` has room for `packets`, a power of two, and `abi` for an `amd_queue_t`. Both are
     /// page-aligned, and stay mapped while this or a copy is used.
     pub(super) unsafe fn new(slots: u64, packets: u32, abi: u64) -> Self {
-        Self { slots, packets: packets.into(), abi, doorbell: Doorbell::default() }
+        Self {
+            slots,
+            packets: packets.into(),
+            abi,
+            doorbell: Doorbell::default(),
+            is_behind_pcie: false,
+        }
+    }
+
+    /// Says whether the CPU's stores to the slots cross PCIe.
+    pub(super) fn behind_pcie(self, is_behind_pcie: bool) -> Self {
+        Self { is_behind_pcie, ..self }
+    }
+
+    /// Has the CPU's earlier stores to the slots arrive, of which the last was to this one.
+    #[inline]
+    fn flush(&self, index: u64) {
+        if self.is_behind_pcie {
+            // SAFETY: whoever made this keeps the slot mapped.
+            unsafe { flush_device_writes(self.slot(index).header.as_ptr() as u64) };
+        }
     }
 
     /// Marks every packet invalid, and describes the ring in its zeroed `amd_queue_t` (A2).
     pub(super) fn initialize(&self) {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         // Relaxed: nobody else knows of the queue yet.
         for index in 0..self.packets {
             self.slot(index).header.store(packet_type::INVALID.into(), Ordering::Relaxed);
         }
+        self.flush(self.packets - 1);
         let abi = self.abi();
-        abi.id.store(NEXT_ID.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
+        abi.id.store(next_queue_id(), Ordering::Relaxed);
         abi.base_address.store(self.slots, Ordering::Relaxed);
         abi.size.store(self.packets as u32, Ordering::Relaxed);
     }
@@ -119,10 +149,12 @@ impl Ring {
     pub unsafe fn write(&self, index: u64, packet: Packet) {
         // SAFETY: the caller promises that the slot is free and its own.
         unsafe { self.write_body(index, packet) };
+        self.flush(index);
         // Relaxed: the header's store releases it.
         self.abi().write_dispatch_id.fetch_max(index + 1, Ordering::Relaxed);
         // SAFETY: the body is written, and the caller promises that it is safe to run.
         unsafe { self.write_header(index, packet.header()) };
+        self.flush(index);
     }
 
     /// Writes all of a packet but its header, so the slot stays invalid.

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use kfd_sys::kfd::{CreateQueue, queue_limit, queue_type};
 
 use super::doorbell::Doorbell;
-use super::driver_queue::{DriverQueue, QueueMemory, pointer_page};
+use super::driver_queue::{DriverQueue, QueueMemory};
+use super::placement::InVram;
 use crate::context::GpuContext;
 use crate::driver::Adapter;
 use crate::error::Result;
@@ -62,7 +63,7 @@ impl SdmaQueue {
             RING_BYTES as usize,
             Usage::COMMANDS,
         )?;
-        let page = pointer_page(gpu)?;
+        let page = InVram::default().pointer_page(gpu)?;
         let request = CreateQueue {
             queue_type,
             sdma_engine_id,

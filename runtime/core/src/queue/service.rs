@@ -25,6 +25,8 @@ const WANTS_WAVE64_SCRATCH: i64 = 1;
 const WANTS_WAVE32_SCRATCH: i64 = 0x400;
 const RETURNS_SCRATCH: i64 = 0x200;
 
+const MEMORY_VIOLATION: u64 = 1 << (exception::WAVE_MEMORY_VIOLATION - 1);
+
 /// After this long the user is told that a queue waits for another's scratch.
 const TIME_BEFORE_NOTICE: Duration = Duration::from_secs(10);
 
@@ -64,6 +66,10 @@ impl Service {
 
     pub fn with_queue(&self, action: impl FnOnce(&mut DriverQueue) -> Result<()>) -> Result<()> {
         self.live.lock().as_mut().map_or(Ok(()), |live| action(&mut live.queue))
+    }
+
+    pub fn has_violated_memory(&self) -> bool {
+        self.live.lock().as_ref().is_some_and(|live| live.errors() & MEMORY_VIOLATION != 0)
     }
 
     /// Has the event thread look at the queue.
@@ -128,6 +134,12 @@ impl Live {
         in_flight::describe(&self.ring, &self.queue.gpu)
     }
 
+    /// A bit for each exception that the driver or the trap handler has reported.
+    fn errors(&self) -> u64 {
+        let trapped = self.queue.gpu.traps().map_or(0, |traps| traps.errors(self.queue.doorbell));
+        self.error_word.get().load() as u64 | u64::from(trapped)
+    }
+
     fn details(&self) -> String {
         let gpu = &self.queue.gpu;
         gpu.context.fault_details.of_kernels(gpu, self.kernels())
@@ -166,10 +178,8 @@ impl Live {
         if self.queue.is_suspended() {
             return Err(Failure::left_suspended(&gpu.to_string()));
         }
-        let trapped = gpu.traps().map_or(0, |traps| traps.errors(self.queue.doorbell));
-        let errors = self.error_word.get().load() as u64 | u64::from(trapped);
         // The memory event follows, and has the address (X2).
-        let errors = errors & !(1 << (exception::WAVE_MEMORY_VIOLATION - 1));
+        let errors = self.errors() & !MEMORY_VIOLATION;
         if errors != 0 {
             return Err(Failure::exception(&gpu.to_string(), errors.trailing_zeros() + 1));
         }

@@ -29,6 +29,20 @@ pub fn device_fence() {
     }
 }
 
+/// Has the CPU's earlier stores to a GPU's VRAM arrive there: a read cannot pass them (D7).
+///
+/// # Safety
+///
+/// `address` is that of an aligned word in that VRAM, which is mapped for the CPU.
+#[cold]
+pub unsafe fn flush_device_writes(address: u64) {
+    device_fence();
+    // SAFETY: the caller says that the word is mapped and aligned.
+    unsafe { (address as *const u32).read_volatile() };
+    // Later stores wait for the answer.
+    device_fence();
+}
+
 /// Starts to fetch the cache line of `address`, for a store that comes soon. A ring's lines are
 /// cold by the time it wraps, and the next fence or atomic operation would wait for them.
 #[inline(always)]

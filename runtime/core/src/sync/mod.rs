@@ -9,7 +9,7 @@ pub mod rank;
 mod shards;
 
 pub use fences::prepare_to_store;
-pub(crate) use fences::{device_fence, device_store_fence};
+pub(crate) use fences::{device_fence, device_store_fence, flush_device_writes};
 pub use lazy::Lazy;
 pub use mutex::{Mutex, MutexGuard};
 pub use process_lock::ProcessLock;

@@ -23,6 +23,8 @@ ranks! {
     CONNECTION,
     /// A client's executable, while code is loaded into it.
     EXECUTABLE,
+    /// A counted queue is being chosen, or created.
+    COUNTED_QUEUES,
     /// A GPU's cooperative queue is being created or destroyed.
     COOPERATIVE_QUEUE,
     /// The list of the queues that clients hold.

@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::background::Background;
 use super::blocking::Transfers;
 use super::channel::Channel;
+use super::engine_queue::Ending;
 use super::place::Place;
 use super::request::Request;
 use super::route::Route;
@@ -44,9 +45,20 @@ pub struct Order<'a> {
     pub done: SignalRef<'a>,
     /// Whether it writes its start and end into `done`.
     pub timed: bool,
+    /// Whether it follows another part of one job, whose start `done` then keeps.
+    pub is_later_part: bool,
 }
 
 impl Order<'_> {
+    #[inline]
+    fn ending(&self) -> Ending {
+        match (self.timed, self.is_later_part) {
+            (false, _) => Ending::Plain,
+            (true, false) => Ending::Timed,
+            (true, true) => Ending::TimedEnd,
+        }
+    }
+
     /// The route that was asked for. A GPU that stands in for the named one may have no such engine.
     #[inline]
     fn route_on(&self, gpu: GpuIndex) -> Option<Route> {
@@ -87,7 +99,7 @@ struct WaitingCopy {
     staging: Option<Arc<Allocation>>,
     after: Vec<Signal>,
     done: Signal,
-    timed: bool,
+    ending: Ending,
 }
 
 impl AsyncCopies {
@@ -154,11 +166,38 @@ impl AsyncCopies {
         // Acquire: the backlog's last copy was handed on, or made, before this one.
         if !state.has_backlog.load(Acquire)
             // SAFETY: the caller vouches for the boxes and the signals, and the GPU reaches both.
-            && unsafe { channel.try_submit(&transfer, order.after, order.done, order.timed) }?
+            && unsafe { channel.try_submit(&transfer, order.after, order.done, order.ending()) }?
         {
             return Ok(());
         }
         copier.accept(request, Some((gpu, route, transfer)), order)
+    }
+
+    /// Accepts the exchange of a line's two ends, which have been located and do not overlap. It is
+    /// made through host memory, and in no order with the copies of a route.
+    ///
+    /// # Safety
+    ///
+    /// Both ends are valid and writable, and left alone, until it is done.
+    pub unsafe fn swap(&self, request: &Request, order: &Order<'_>) -> Result<()> {
+        let copier = self.0.clone();
+        let mut job = copier.acquire_for(request, None, order)?;
+        self.0.background.run_after(std::mem::take(&mut job.after), move || {
+            let start = time::now();
+            // SAFETY: the caller vouched for both ends.
+            match unsafe { copier.exchange(&job) } {
+                Ok(()) => complete_on_host(&job.done, job.ending, start),
+                Err(error) => copier.report(&job, error),
+            }
+        });
+        Ok(())
+    }
+
+    /// Makes now the queues that the GPU's copies to and from the host, and within VRAM, will need.
+    pub fn preload(&self, gpu: &Adapter) -> Result<()> {
+        self.0.transfers.prepare(gpu)?;
+        let routes = [Route::Shader, Route::ToDevice, Route::ToHost];
+        routes.into_iter().try_for_each(|route| self.0.channel(gpu, route)?.prepare(false))
     }
 
     /// Runs `work` on the background thread once each of `after` has been zero, and then decrements
@@ -188,6 +227,18 @@ impl Drop for AsyncCopies {
 
 fn decrement(signal: &Signal) {
     signal.get().update(|word| word.fetch_sub(1, AcqRel));
+}
+
+/// Ends work that the background thread began at `start`.
+fn complete_on_host(signal: &Signal, ending: Ending, start: u64) {
+    let done = signal.get();
+    if ending != Ending::Plain {
+        let keeps_start =
+            ending == Ending::TimedEnd && matches!(done.stamp_clock(), Some(StampClock::Host));
+        done.set_stamps([if keeps_start { done.stamps()[0] } else { start }, time::now()]);
+        done.set_stamp_clock(StampClock::Host);
+    }
+    decrement(signal);
 }
 
 impl Copier {
@@ -295,7 +346,7 @@ impl Copier {
             staging: staging.transpose()?,
             after: order.after.iter().map(share).collect::<Result<_>>()?,
             done: share(&order.done)?,
-            timed: order.timed,
+            ending: order.ending(),
         })
     }
 
@@ -332,32 +383,58 @@ impl Copier {
         let Some(((gpu, route), transfer)) = copy.route.zip(copy.direct) else { return Ok(false) };
         let channel = self.channel(&self.transfers.context.connection.gpus[gpu], route)?;
         // SAFETY: the caller of `start` vouched for the boxes and the signal.
-        unsafe { channel.try_submit(&transfer, &[], copy.done.get(), copy.timed) }
+        unsafe { channel.try_submit(&transfer, &[], copy.done.get(), copy.ending) }
     }
 
     fn make(&self, copy: &WaitingCopy) -> Result<()> {
         let start = time::now();
-        // SAFETY: the caller of `start` vouched for the boxes. Only this thread uses the staging.
-        unsafe {
-            match &copy.staging {
-                Some(memory) => self.transfers.copy_staged(&copy.request, memory, &|_| ()),
-                None => self.transfers.copy(&copy.request),
-            }
-        }?;
-        if copy.timed {
-            let done = copy.done.get();
-            done.set_stamps([start, time::now()]);
-            done.set_stamp_clock(StampClock::Host);
-        }
-        decrement(&copy.done);
+        // SAFETY: the caller of `start` vouched for the boxes.
+        unsafe { self.copy_for(copy, &copy.request) }?;
+        complete_on_host(&copy.done, copy.ending, start);
         Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// Both boxes are valid. Only the background thread calls this, so it has the job's staging.
+    unsafe fn copy_for(&self, job: &WaitingCopy, request: &Request) -> Result<()> {
+        // SAFETY: the caller vouches for the boxes and the staging.
+        unsafe {
+            match job.staging.as_ref().filter(|_| request.owners().next().is_some()) {
+                Some(memory) => self.transfers.copy_staged(request, memory, &|_| ()),
+                None => self.transfers.copy(request),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::copy_for`], and both ends of the job's line are writable.
+    unsafe fn exchange(&self, job: &WaitingCopy) -> Result<()> {
+        let Request { to, from, extent } = &job.request;
+        let mut kept = vec![0_u8; extent.bytes.min(staging::MOST_BYTES) as usize];
+        let aside = Place::unknown(kept.as_mut_ptr() as u64);
+        for (corner, piece) in extent.pieces(staging::MOST_BYTES) {
+            let (first, second) = (from.at(corner).place, to.at(corner).place);
+            for (to, from) in [(&aside, &second), (&second, &first), (&first, &aside)] {
+                // SAFETY: each is a piece of an end, or the vector, which is as long as a piece.
+                unsafe {
+                    self.copy_for(job, &Request::line(to.clone(), from.clone(), piece.bytes))
+                }?;
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, copy: &WaitingCopy, error: Error) {
+        let gpus = copy.request.owners().chain(copy.route.map(|(gpu, _)| gpu));
+        self.background.report(WORK, &gpus.collect::<Vec<_>>(), error);
     }
 
     /// Goes on to the route's next copy.
     fn finish(self: &Arc<Self>, copy: &WaitingCopy, outcome: Result<()>) {
         if let Err(error) = outcome {
-            let gpus = copy.request.owners().chain(copy.route.map(|(gpu, _)| gpu));
-            self.background.report(WORK, &gpus.collect::<Vec<_>>(), error);
+            self.report(copy, error);
         }
         let Some((gpu, route)) = copy.route else { return };
         let state = self.state(gpu, route);

@@ -124,6 +124,15 @@ impl Transfers {
         locate::ends(&self.context, request)
     }
 
+    /// As [`Self::locate`], for a line whose ends are both written, and so must not overlap.
+    pub fn locate_for_swap(&self, Request { to, from, extent }: &mut Request) -> Result<()> {
+        let starts = to.place.host_address().zip(from.place.host_address());
+        if starts.is_some_and(|(to, from)| to.0.abs_diff(from.0) < extent.bytes) {
+            return Err(Error::invalid("the two ends of a swap overlap"));
+        }
+        locate::all(&self.context, [to, from].map(|end| (&mut end.place, extent.bytes, true)))
+    }
+
     /// Host memory for bytes on their way to or from a GPU.
     pub(crate) fn allocate_staging(&self, gpu: &Adapter, bytes: u64) -> Result<Arc<Allocation>> {
         let usage = Usage::data(Coherence::Fine).near(&self.context.connection, gpu);

@@ -58,15 +58,12 @@ impl Channel {
         transfer: &Transfer,
         after: &[SignalRef<'_>],
         done: SignalRef<'_>,
-        timed: bool,
+        ending: Ending,
     ) -> Result<bool> {
         // SAFETY: the caller vouches for the memory and the signals.
         unsafe {
             match self {
-                Self::Engine(engine) => {
-                    let ending = if timed { Ending::Timed } else { Ending::Plain };
-                    Ok(engine.try_submit(transfer, after, done, ending))
-                }
+                Self::Engine(engine) => Ok(engine.try_submit(transfer, after, done, ending)),
                 Self::Kernels(kernels) => kernels.try_submit(*transfer, after, done),
             }
         }

@@ -23,6 +23,8 @@ pub(super) enum Ending {
     Plain,
     /// As `Plain`, with the copy's start and end.
     Timed,
+    /// As `Timed`, but the signal keeps the start of an earlier part.
+    TimedEnd,
     /// The signal holds 1, and nothing else changes it.
     OwnSignal,
 }
@@ -43,7 +45,7 @@ impl EngineQueue {
         let link = gpu.host_link().map_err(explain)?;
         let has_atomics = link.is_some_and(|link| link.has_64_bit_atomics());
         let relay = (!has_atomics).then(|| Relay::start(context)).transpose().map_err(explain)?;
-        let flushes_host_writes = !link.is_some_and(|link| link.is_xgmi());
+        let flushes_host_writes = !gpu.has_coherent_host_link().map_err(explain)?;
         match SdmaQueue::create(gpu_context, choose_engine(context, gpu, route)) {
             Ok(queue) => {
                 let relay = relay.map(|it| context.deferred.guard(it));
@@ -76,7 +78,6 @@ impl EngineQueue {
         done: SignalRef<'_>,
         ending: Ending,
     ) -> bool {
-        let timed = ending == Ending::Timed;
         let mut submission = self.queue.begin();
         let commands = submission.commands();
         for signal in after.iter().filter(|signal| signal.load() != 0) {
@@ -85,7 +86,7 @@ impl EngineQueue {
             }
             commands.wait_for_zero(signal.value().as_ptr() as u64);
         }
-        if timed {
+        if ending == Ending::Timed {
             commands.timestamp(done.abi().start_ts.as_ptr() as u64);
         }
         if self.flushes_host_writes {
@@ -103,7 +104,7 @@ impl EngineQueue {
             Transfer::Fill { .. } => return false,
         }
         commands.release();
-        if timed {
+        if matches!(ending, Ending::Timed | Ending::TimedEnd) {
             commands.timestamp(done.abi().end_ts.as_ptr() as u64);
         }
         // Nothing may fail once the relay has the copy, so the few words to come are counted in.

@@ -29,7 +29,14 @@ fn an_engine_is_not_asked_of_the_gpu_that_stands_in_for_the_named_one() {
     let [to, from] = [(); 2].map(|()| owner.allocate(Usage::data(Coherence::Coarse), 4).unwrap());
     let done = session.signals().create(1, Notify::Interrupt).unwrap();
     let route = Some(Route::Xgmi(2));
-    let order = Order { gpu: Some(named.index), route, after: &[], done: done.get(), timed: false };
+    let order = Order {
+        gpu: Some(named.index),
+        route,
+        after: &[],
+        done: done.get(),
+        timed: false,
+        is_later_part: false,
+    };
     let (copies, mut arrived) = (AsyncCopies::new(session.transfers().clone()), [0; 4]);
     // SAFETY: both allocations have four bytes, and they and the signal outlive the wait.
     unsafe {
@@ -61,7 +68,14 @@ fn an_engine_that_cannot_be_stopped_stores_to_no_later_signal() {
 
     let copies = AsyncCopies::new(session.transfers().clone());
     let (gpu, route) = (Some(GpuIndex::FIRST), Some(Route::ToHost));
-    let order = Order { gpu, route, after: &[gate.get()], done: done.get(), timed: false };
+    let order = Order {
+        gpu,
+        route,
+        after: &[gate.get()],
+        done: done.get(),
+        timed: false,
+        is_later_part: false,
+    };
     for offset in [4, 8] {
         let mut request = Request::line(Place::of(&memory).offset(offset), Place::of(&memory), 4);
         // SAFETY: the memory and the signals outlive the wait below.

@@ -47,6 +47,7 @@ fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
                 after,
                 done: done.get(),
                 timed: false,
+                is_later_part: false,
             };
             // SAFETY: the memory and the signals outlive the wait below.
             unsafe { queue.start(&mut Request::line(to, from, 4), &order) }.unwrap();

@@ -1,4 +1,4 @@
-//! L7 and L8: images.
+//! L7, L8 and L10: images.
 
 use crate::harness::*;
 
@@ -95,6 +95,37 @@ fn l8_a_pitch_is_aligned_and_counts_only_where_it_is_stated() {
         assert_eq!(picture.run("second_layer", picture.descriptor(true, 128)), Ok([layer]));
         let odd = if picture.target == "gfx1010" { Ok([65.0]) } else { Err(Objected("L8")) };
         assert_eq!(picture.run("second_row", picture.descriptor(false, 72)), odd);
+    }
+}
+
+#[test]
+fn l10_mipmaps_lie_where_the_chip_puts_them_and_state_no_pitch() {
+    for picture in pictures().filter(|picture| picture.target != "gfx803") {
+        let is_gfx9 = picture.target == "gfx906";
+        // Kernels see the first of two levels, which have three rows together.
+        let of_two_levels = |pitch| {
+            let mut words = picture.descriptor(false, pitch);
+            let (word, low) = match picture.target {
+                "gfx906" => (5, 28),
+                "gfx1010" | "gfx1030" => (5, 4),
+                "gfx1100" => (1, 16),
+                _ => (1, 12),
+            };
+            words[word] |= 1 << low;
+            words
+        };
+        let mut descriptor = of_two_levels(if is_gfx9 { 3 } else { 1 });
+        let row = match picture.target {
+            "gfx906" => 65.0,
+            "gfx1200" => 97.0,
+            _ => 129.0,
+        };
+        assert_eq!(picture.run("second_row", descriptor), Ok([row]));
+        if picture.target != "gfx1010" {
+            assert_eq!(picture.run::<1>("second_row", of_two_levels(64)), Err(Objected("L10")));
+        }
+        descriptor[3] |= 2 << 16;
+        assert_eq!(picture.run::<1>("second_row", descriptor), Err(Objected("L10")));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The settings, and the variables that give them.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 
 use hsa_loader::Processor;
 
@@ -44,6 +45,8 @@ pub struct Config {
     pub identifies_waves: bool,
     /// Whether the render nodes are kept from child processes, where that matters (P8).
     pub private_render_nodes: bool,
+    /// How many counted queues a GPU has at each priority, before their users share them.
+    pub counted_queues: usize,
     /// What was wrong with the variables. Each line names one.
     pub complaints: Vec<String>,
 }
@@ -68,6 +71,7 @@ impl Default for Config {
             scratch_limits_waves: true,
             identifies_waves: false,
             private_render_nodes: true,
+            counted_queues: 4,
             complaints: Vec::new(),
         }
     }
@@ -130,6 +134,10 @@ impl Config {
             "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,
             "HSA_SCRATCH_SINGLE_LIMIT" => {
                 self.scratch_keep_limit = text.parse().or(Err("a number of bytes"))?;
+            }
+            "GPU_MAX_HW_QUEUES" => {
+                self.counted_queues =
+                    text.parse::<NonZero<usize>>().or(Err("a number from 1"))?.get();
             }
             "HSA_NO_SCRATCH_THREAD_LIMITER" => self.scratch_limits_waves = !switch(text)?,
             "HSA_OVERRIDE_GFX_VERSION" => _ = self.overrides.insert(None, processor(text)?),

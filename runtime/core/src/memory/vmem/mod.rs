@@ -1,6 +1,6 @@
 //! Virtual memory: addresses and memory that are made apart, and then joined (I3).
 //!
-//! `VirtualMemory` holds the reserved addresses and their mappings. [`Physical`] is VRAM with no
+//! `VirtualMemory` holds the reserved addresses and their mappings. [`Physical`] is memory with no
 //! address. A mapping is made through a GPU's render node (`gem`), and takes effect at a `flush`.
 //! `Part` uses the same means to map some pages of another process's buffer.
 

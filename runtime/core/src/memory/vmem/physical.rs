@@ -1,12 +1,12 @@
-//! VRAM that has no address (I3).
+//! VRAM or host memory that has no address (I3).
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{AllocMemory, FreeMemory};
+use kfd_sys::kfd::{AllocFlags, AllocMemory, FreeMemory};
 
 use super::permission::Accessor;
-use crate::driver::{Adapter, Connection, DriverFile};
+use crate::driver::{Connection, DriverFile};
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
 use crate::memory::allocator::Memory;
@@ -18,27 +18,32 @@ use crate::memory::pool::{Location, Pool, Usage};
 pub struct Physical {
     pub(super) connection: Arc<Connection>,
     handle: BufferHandle,
-    /// The GPU that holds it.
-    pub gpu: GpuIndex,
+    /// The GPU that holds it. Even host memory belongs to one.
+    pub(super) gpu: GpuIndex,
+    pub location: Location,
     pub bytes: usize,
     pub usage: Usage,
 }
 
 impl Physical {
     /// `bytes` is whole pages.
-    pub fn create(memory: &Memory, gpu: &Adapter, bytes: usize, usage: Usage) -> Result<Self> {
+    pub fn create(memory: &Memory, pool: Pool, bytes: usize) -> Result<Self> {
         let connection = memory.connection.clone();
         connection.interface.check_virtual_memory()?;
-        let flags = usage.vram_flags(gpu.node.has_large_bar());
+        let (Pool { location, usage }, gpus) = (pool, &connection.gpus);
+        let (gpu, flags) = match location {
+            // A userptr has an address from the start, and cannot be exported.
+            Location::Host => (&gpus[0], AllocFlags::GTT | usage.flags()),
+            Location::Gpu(gpu) => (&gpus[gpu], usage.vram_flags(gpus[gpu].node.has_large_bar())),
+        };
         let allocate = || {
             let (size, gpu_id) = (bytes as u64, gpu.gpu_id());
             let mut request = AllocMemory { size, gpu_id, flags, ..AllocMemory::default() };
             // SAFETY: the request holds no address.
             unsafe { connection.kfd.call(&mut request) }.map(|()| BufferHandle(request.handle))
         };
-        let pool = Pool { location: Location::Gpu(gpu.index), usage };
         let handle = memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
-        Ok(Self { connection, handle, gpu: gpu.index, bytes, usage })
+        Ok(Self { gpu: gpu.index, connection, handle, location, bytes, usage })
     }
 
     /// The driver does not say how the memory is cached, so `usage` is the caller's guess.
@@ -49,6 +54,7 @@ impl Physical {
             connection: connection.clone(),
             handle,
             gpu: dmabuf.owner,
+            location: dmabuf.location(),
             bytes: dmabuf.bytes,
             usage,
         })
@@ -69,6 +75,7 @@ impl Physical {
         let (gpus, owner) = (&self.connection.gpus, &self.connection.gpus[self.gpu]);
         let refuse = |user| Error::invalid(format!("{user} cannot reach the memory of {owner}"));
         match user {
+            _ if self.location == Location::Host => Ok(()),
             Accessor::Cpu if !owner.node.has_large_bar() => Err(refuse("the CPU".to_owned())),
             Accessor::Gpu(index) if !gpus[index].reaches(owner)? => {
                 Err(refuse(gpus[index].to_string()))

@@ -2,7 +2,7 @@
 //!
 //! Any thread may call anything here. One lock covers it all, also across driver calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -32,6 +32,8 @@ struct State {
     /// The reservations that are ordinary memory wherever nothing is mapped, each with the size that
     /// was asked for.
     pageable: BTreeMap<u64, usize>,
+    /// Those of them that the client has given attributes as shared virtual memory.
+    managed: BTreeSet<u64>,
     flushes: Flushes,
 }
 
@@ -43,6 +45,8 @@ pub struct Span {
     pub memory: Option<(Arc<Physical>, Label)>,
     /// Whether its reservation was made as ordinary memory.
     pub is_pageable: bool,
+    /// Whether [`VirtualMemory::note_managed`] was told of it.
+    pub is_managed: bool,
 }
 
 fn unmapped(address: u64) -> Error {
@@ -76,6 +80,17 @@ impl State {
         self.reservation(address).filter(fits).ok_or_else(|| {
             Error::invalid(format!("no one reservation holds the {bytes} bytes at {address:#x}"))
         })
+    }
+
+    /// The reservation that holds a range, if all of that is ordinary memory.
+    fn holding_ordinary(&self, address: u64, bytes: usize) -> Result<&Region> {
+        let reservation = self.holding(address, bytes)?;
+        match self.is_pageable(address) && !self.has_mapping_in(address, bytes as u64) {
+            true => Ok(reservation),
+            false => {
+                Err(Error::invalid(format!("{address:#x} was not reserved as ordinary memory")))
+            }
+        }
     }
 
     fn mapping(&self, address: u64) -> Option<&VirtualMapping<Label>> {
@@ -165,8 +180,40 @@ impl VirtualMemory {
         if is_empty {
             state.reservations.remove(&address);
             state.pageable.remove(&address);
+            state.managed.remove(&address);
         }
         Ok(is_empty)
+    }
+
+    /// Notes that the ordinary memory at `address` is shared virtual memory, if it was reserved here.
+    pub fn note_managed(&self, address: u64) {
+        if let Some(mut state) = self.is_used.load(Ordering::Relaxed).then(|| self.state.lock()) {
+            let start = state.holding_ordinary(address, 1).map(Region::address);
+            state.managed.extend(start);
+        }
+    }
+
+    /// Fails unless [`Self::discard`] would take the range.
+    pub fn check_discard(&self, address: u64, bytes: usize) -> Result<()> {
+        self.state.lock().holding_ordinary(address, bytes).map(drop)
+    }
+
+    /// Frees the whole pages in a range of reserved ordinary memory, wherever they have moved. They
+    /// come back as zeros. A page that the range only touches holds other data too, and stays.
+    ///
+    /// # Safety
+    ///
+    /// Nobody needs what the range holds.
+    pub unsafe fn discard(&self, address: u64, bytes: usize) -> Result<()> {
+        let state = self.state.lock();
+        let reservation = state.holding_ordinary(address, bytes)?;
+        let offset = (address - reservation.address()) as usize;
+        let (first, end) = (offset.next_multiple_of(page_size()), offset + bytes);
+        match (end - end % page_size()).saturating_sub(first) {
+            0 => Ok(()),
+            // SAFETY: the lock keeps the reservation, and the caller gives up these pages of it.
+            length => unsafe { reservation.part(first, length).discard() },
+        }
     }
 
     /// Where the reservation that holds `address` starts.
@@ -262,6 +309,7 @@ impl VirtualMemory {
             bytes: region.length(),
             memory,
             is_pageable: state.is_pageable(address),
+            is_managed: state.managed.contains(&region.address()),
         })
     }
 
