@@ -53,6 +53,8 @@ def problems_of(outcome):
 
 
 def differences(case, machine, ours, amd):
+    if not amd:
+        return []
     return compare(f"{machine.name} | {case}", amd.lines, ours.lines)
 
 

@@ -41,7 +41,7 @@ def programs(library: Path) -> Path:
         call(*cc, SUITE / "tool.c", "-shared", "-fPIC", "-o", folder / "tool.so")
 
     scripts = [Path(__file__), Path(exports.__file__)]
-    inputs = [*SUITE.rglob("*.[ch]"), *scripts, CLIENTS / "check.h", SYMBOLS]
+    inputs = [*SUITE.rglob("*.[ch]"), *scripts, CLIENTS / "check.h", exports.NEWER, SYMBOLS]
     return kept("robustness", inputs, make, HOST_CC)
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 HEADERS = """hsa.h hsa_ext_amd.h hsa_ext_image.h hsa_ven_amd_loader.h
     hsa_ven_amd_pc_sampling.h""".split()
+# The prototypes that AMD has added since those headers.
+NEWER = Path(__file__).resolve().parents[1] / "conformance/support/newer.h"
 HANDLES = """agent signal signal_group region amd_memory_pool cache isa wavefront executable
     executable_symbol code_object code_symbol code_object_reader loaded_code_object
     ext_image ext_sampler""".split()
@@ -34,7 +36,7 @@ def describe(parameter: str) -> str:
 
 
 def rows(symbols: Path, include: Path) -> Iterator[str]:
-    text = "".join((include / "hsa" / name).read_text() for name in HEADERS)
+    text = "".join(path.read_text() for path in [*(include / "hsa" / it for it in HEADERS), NEWER])
     text = re.sub(r"/\*.*?\*/|//[^\n]*|HSA_API|HSA_DEPRECATED", " ", text, flags=re.DOTALL)
     prototypes = {name: (result, rest) for result, name, rest in PROTOTYPE.findall(text)}
     exported = re.findall(r"^hsa_\w+", symbols.read_text(), re.MULTILINE)

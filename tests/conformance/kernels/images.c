@@ -79,4 +79,15 @@ KERNEL(sample) {
     BY_GEOMETRY(SAMPLE)
 }
 
+colour sample_at_level(int, float, float, float, eight_words, four_words, _Bool, int, int)
+    __asm("llvm.amdgcn.image.sample.l.2d.v4f32.f32");
+
+// Samples a 2D image. A point's third coordinate is its level of detail.
+KERNEL(sample_level) {
+    CONSTANT struct job *job = (CONSTANT struct job *)(unsigned long)in;
+    CONSTANT float *point = job->points[work_item()];
+    ((GLOBAL colour *)out)[work_item()] = sample_at_level(
+        15, point[0], point[1], point[2], WORDS(eight, from), WORDS(four, sampler), 0, 0, 0);
+}
+
 #endif

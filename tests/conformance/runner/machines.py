@@ -28,7 +28,7 @@ LINKS = r"^((hardware_)?peers\.|copies\.(asynchronous|engines)|pools\.(links|acc
 HIVES = LINKS + r"|^svm\.xnack"
 # What depends on the family of chips.
 PER_FAMILY = r"^(hardware(_debugger)?|dispatch)\."
-WITH_IMAGES = PER_FAMILY + r"|^(image_formats\.|images\.largest|samplers\.modes)"
+WITH_IMAGES = PER_FAMILY + r"|^(image_formats\.|images\.largest|samplers\.modes|newer_images\.)"
 WITHOUT_SDMA = r"^(?!hardware\.(sdma_queue|rectangles))(hardware|dispatch)\."
 
 MACHINES = {
@@ -45,11 +45,11 @@ MACHINES = {
         Machine("xgmi", "gfx906,gfx906", "xgmi,numa=2", cases=LINKS),
         Machine("mi210-hive", "gfx90a,gfx90a,gfx90a", "xgmi", cases=HIVES),
         Machine("mi300-hive", "gfx942,gfx942", "kfd=1.17", cases=HIVES),
-        Machine("retry", "gfx902", "retry", cases=r"^svm\.(defaults|kernels|xnack)"),
+        Machine("retry", "gfx902", "retry", cases=r"^svm\.(defaults|kernels|xnack)|\.discards"),
         Machine("gfx803", "gfx803", cases=WITHOUT_SDMA, witnesses=(AMD_5, AMD_6)),
         Machine("raven-polaris", "gfx902,gfx803", cases=PER_FAMILY, witnesses=(AMD_6,)),
         Machine("gfx90a", "gfx90a", cases=PER_FAMILY),
-        Machine("gfx942", "gfx942", cases=PER_FAMILY),
+        Machine("gfx942", "gfx942", cases=PER_FAMILY + r"|^newer_hip\."),
         Machine("gfx1010", "gfx1010", cases=WITH_IMAGES),
         Machine("gfx1035", "gfx1035", cases=PER_FAMILY),
         Machine("gfx1150", "gfx1150", cases=PER_FAMILY),

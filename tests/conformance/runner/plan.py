@@ -23,6 +23,8 @@ class Plan:
     ours: Path
     reference: Path | None
     runs: list[tuple[str, Machine]]
+    # The releases that the suite installs lack what the newer cases call.
+    compares_newer: bool
 
     def outcomes(
         self, results: Results, case: str, machine: Machine
@@ -31,7 +33,7 @@ class Plan:
 
         def run() -> tuple[Outcome, Outcome | None]:
             ours = self.suite.run(self.ours, machine, case)
-            if not self.reference:
+            if not self.reference or (case.startswith("newer_") and not self.compares_newer):
                 return ours, None
             return ours, self.suite.run_reference(self.reference, machine, case)
 
@@ -76,4 +78,4 @@ def plan_for(config: pytest.Config) -> Plan:
     runs = [(case, it) for case, it in runs if option.every_case or it.usually_runs(case)]
     if not runs:
         raise SetupError("these machines get those cases only with --every-case")
-    return Plan(suite, ours, reference, runs)
+    return Plan(suite, ours, reference, runs, compares_newer=bool(option.reference))

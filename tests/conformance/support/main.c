@@ -5,7 +5,7 @@ static struct test_case {
     char name[64];
     unsigned flags;
     void (*run)(void);
-} cases[256];
+} cases[512];
 static size_t case_count;
 
 void register_case(const char *file, const char *name, unsigned flags, void (*run)(void)) {
