@@ -53,6 +53,7 @@ pub struct Memory {
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
     clear: OnceLock<Clear>,
+    adding_block: Mutex<(), { rank::NEW_BLOCK }>,
     table: Mutex<Table, { rank::TABLE }>,
 }
 
@@ -78,6 +79,7 @@ impl Memory {
             guard_bytes,
             host_users,
             clear: OnceLock::new(),
+            adding_block: Mutex::default(),
             table: Mutex::default(),
         })
     }
@@ -150,6 +152,12 @@ impl Memory {
     ) -> Result<T> {
         let is_ordinary = is_ordinary && !self.table.lock().blocks.is_set_apart(pool, bytes);
         if is_ordinary && bytes <= LARGEST_PIECE {
+            // Threads that find no room at the same time share one block. With one each, they could
+            // use up the memory while nearly all of it is free.
+            let _adding = self.adding_block.lock();
+            if let Some(entry) = self.table.lock().blocks.cut(pool, bytes) {
+                return Ok(visit(entry));
+            }
             match self.new_object(pool, BLOCK, BLOCK) {
                 Ok(block) => {
                     if let Some(entry) = self.table.lock().blocks.add(pool, block).cut(pool, bytes)

@@ -57,6 +57,8 @@ ranks! {
     SIGNAL_MEMORY,
     /// A GPU's clock is being sampled.
     CLOCK,
+    /// A block for small allocations is being created.
+    NEW_BLOCK,
     /// The table of allocations. No driver call is made under it, and buffers are dropped after it.
     TABLE,
     /// Every other lock. Under it only its own data is touched, or one driver call is made.

@@ -16,6 +16,22 @@ fn spare_buffers_neither_hide_memory_nor_make_an_allocation_fail() {
 }
 
 #[test]
+fn threads_that_allocate_at_once_share_one_block() {
+    const THREADS: usize = 64;
+    let rig = Rig::new("gfx1100", "");
+    let (memory, live) = (rig.session.memory(), || rig.gpu.counters().live_buffers);
+    let (before, start) = (live(), std::sync::Barrier::new(THREADS));
+    let allocate = || {
+        start.wait();
+        memory.allocate(VRAM, 4096).unwrap()
+    };
+    let _kept = std::thread::scope(|scope| {
+        [(); THREADS].map(|()| scope.spawn(allocate)).map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(live(), before + 1);
+}
+
+#[test]
 fn a_sealed_buffer_takes_nothing_new_and_goes_with_its_last_allocation() {
     let rig = Rig::new("gfx1100", "");
     let (memory, live) = (rig.session.memory(), || rig.gpu.counters().live_buffers);
