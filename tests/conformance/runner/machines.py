@@ -45,6 +45,12 @@ MACHINES = {
         Machine("xgmi", "gfx906,gfx906", "xgmi,numa=2", cases=LINKS),
         Machine("mi210-hive", "gfx90a,gfx90a,gfx90a", "xgmi", cases=HIVES),
         Machine("mi300-hive", "gfx942,gfx942", "kfd=1.17", cases=HIVES),
+        Machine(
+            "mi300a-hive",
+            "gfx942,gfx942",
+            cases=HIVES + r"|^(hardware\.(pools|copies)|pools\.attributes|svm\.defaults)",
+            description="mi300a,mi300a",
+        ),
         Machine("retry", "gfx902", "retry", cases=r"^svm\.(defaults|kernels|xnack)|\.discards"),
         Machine("gfx803", "gfx803", cases=WITHOUT_SDMA, witnesses=(AMD_5, AMD_6)),
         Machine("raven-polaris", "gfx902,gfx803", cases=PER_FAMILY, witnesses=(AMD_6,)),
