@@ -27,6 +27,7 @@ PIGLIT = CACHE / "piglit"
 CARGO_FUZZ_PIN = "0.13.2"
 CARGO_FUZZ = CACHE / f"cargo-fuzz-{CARGO_FUZZ_PIN}"
 RUST_SOURCE = CACHE / "rust-src"
+ROCRTST = CACHE / "rocrtst"
 ARM64 = CACHE / "arm64"
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
@@ -214,6 +215,16 @@ def unpack_piglit() -> None:
             call("sh", "-c", extract, archive, f"--directory={PIGLIT}", *members)
 
 
+def unpack_rocrtst() -> None:
+    """apt cannot install it, since Debian has replaced the monitoring library that it depends on."""
+    require("rocm-7.2")
+    ROCM_7_2.install("libhwloc15", "libnuma1")
+    with tempfile.TemporaryDirectory(dir=ROCM_7_2.path / "tmp") as scratch:
+        there = [*ROCM_7_2.chroot, "env", f"--chdir=/tmp/{Path(scratch).name}"]
+        call(*there, "apt-get", "download", "libhsa-runtime64-tests")
+        call("dpkg-deb", "--extract", next(Path(scratch).glob("*.deb")), ROCRTST)
+
+
 def build_cargo_fuzz() -> None:
     """Unoptimised, since building it takes far longer than running it."""
     settings = ["CARGO_PROFILE_DEV_DEBUG=false", "CARGO_INCREMENTAL=0"]
@@ -257,6 +268,7 @@ PARTS: dict[str, Callable[[], None]] = {
         TRIXIE.install, "rocm-opencl-icd", "ocl-icd-opencl-dev", "clinfo", "gcc", "libc6-dev"
     ),
     "piglit": partial(folder, PIGLIT, unpack_piglit),
+    "rocrtst": partial(folder, ROCRTST, unpack_rocrtst),
     "rocrand": partial(TRIXIE.install, "librocrand1-tests"),
     "rccl": partial(TRIXIE.install, "librccl-dev", "g++"),
     "rccl-tests": partial(TRIXIE.install, "librccl1-tests"),
