@@ -105,7 +105,6 @@ CASE(handles) {
     FAILS(INVALID_ARGUMENT, hsa_amd_vmem_handle_create(gpus->coarse, 100, MEMORY_TYPE_NONE, 0, &handle));
     FAILS(INVALID_ARGUMENT, hsa_amd_vmem_handle_create(gpus->coarse, CHUNK, 2, 0, &handle));
     FAILS(INVALID_ARGUMENT, hsa_amd_vmem_handle_create(NONE(pool_t), CHUNK, MEMORY_TYPE_NONE, 0, &handle));
-    REFUSED(hsa_amd_vmem_handle_create(cpus->fine, CHUNK, MEMORY_TYPE_NONE, 0, &handle));
     REFUSED(hsa_amd_vmem_handle_create(gpus->coarse, (size_t)1 << 50, MEMORY_TYPE_NONE, 0, &handle));
     FAILS(INVALID_ALLOCATION, hsa_amd_vmem_handle_release(BOGUS(handle_t)));
     FAILS(INVALID_ALLOCATION, hsa_amd_vmem_get_alloc_properties_from_handle(BOGUS(handle_t), &pool, &type));

@@ -35,7 +35,7 @@ static const char *const optional[] = {
     "hsa_memory_register ptr", "hsa_memory_deregister ptr", "hsa_amd_enable_logging file",
     "hsa_amd_interop_unmap_buffer ptr",
     // The other arguments make these lists empty or unused.
-    "hsa_amd_signal_create consumers",
+    "hsa_amd_signal_create consumers", "hsa_amd_signal_batch_create consumers",
     "hsa_ven_amd_loader_query_segment_descriptors segment_descriptors",
 };
 
@@ -175,12 +175,17 @@ static void each_parameter(void (*check)(const struct export *, int place, enum 
 
 static bool only_refuses(hsa_status_t status) {
     return status == (hsa_status_t)HSA_STATUS_ERROR_NOT_SUPPORTED ||
-           status == HSA_STATUS_ERROR_NOT_INITIALIZED;
+           status == HSA_STATUS_ERROR_NOT_INITIALIZED || status == (hsa_status_t)XNACK_DISABLED;
 }
 
 // Another argument may be refused first, so the handle's own status need come with only one number.
 static void expect_refusal(const struct export *function, int place, const char *what, uint64_t handle) {
     bool is_named = is_listed(exceptional, COUNT(exceptional), function, place) || !handle;
+    // Its header names the plain error.
+    if (handle && !strcmp(function->name, "hsa_amd_counted_queue_release")) {
+        EXPECT(call(function, 0, place, handle), HSA_STATUS_ERROR);
+        return;
+    }
     hsa_status_t status;
     for (int number = 0; number <= 64; number = number ? number * 64 : 1) {
         status = call(function, number, place, handle);

@@ -6,6 +6,8 @@
 static atomic_int events;
 
 static hsa_status_t count_event(const hsa_amd_event_t *event, void *unused) {
+    if (event->event_type == (int)SHUTDOWN_EVENT)
+        return HSA_STATUS_SUCCESS;
     events++;
     return HSA_STATUS_SUCCESS;
 }

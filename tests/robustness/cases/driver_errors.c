@@ -87,6 +87,26 @@ static hsa_status_t try_sharing_pages(struct agent *gpu, uint32_t seed) {
     return status;
 }
 
+// A ring in VRAM, a copy queue, and two users of a counted queue. The shutdown ends what is left.
+static hsa_status_t try_newer_queues(struct agent *gpu, uint32_t seed) {
+    struct queue_descriptor wanted[] = {
+        QUEUE_DESCRIPTOR(.flags = RING_IN_VRAM, .cu_mask = (uint32_t[]){15}, .cu_mask_bits = 32),
+        QUEUE_DESCRIPTOR(.engine = SDMA_ENGINE),
+    };
+    hsa_status_t status = hsa_amd_queue_create(gpu->handle, wanted, 2);
+    CHECK(!status == (wanted[0].queue && wanted[1].queue));
+    hsa_queue_t *counted;
+    for (int user = 0; user < 2 && !status; user++)
+        status = hsa_amd_counted_queue_acquire(gpu->handle, HSA_QUEUE_TYPE_MULTI,
+                                               HSA_AMD_QUEUE_PRIORITY_NORMAL, NULL, NULL, 0, &counted);
+    return status ?: hsa_amd_counted_queue_release(counted);
+}
+
+static void start_with_one_counted_queue(void) {
+    setenv("GPU_MAX_HW_QUEUES", "1", 1);
+    start();
+}
+
 // The runtime's own queue is swept once, with the first user's.
 static void start_with_a_queue(void) {
     start();
@@ -101,6 +121,9 @@ static void start_traced(void) {
 CASE(errors_while_starting, "gfx1100,gfx906") { sweep(nothing, try_starting); }
 CASE(errors_while_allocating, "gfx1100,gfx906") { sweep(start, try_allocating); }
 CASE(errors_while_creating_the_first_queue, "gfx906") { sweep(start, try_a_queue); }
+CASE(errors_while_creating_newer_queues, "gfx906") {
+    sweep(start_with_one_counted_queue, try_newer_queues);
+}
 CASE(errors_while_loading, OLD_AND_NEW) { sweep(start_with_a_queue, try_loading); }
 CASE(errors_while_copying, "gfx906") { sweep(start_with_a_queue, try_copying); }
 CASE(errors_while_locking, "gfx906 no-svm") { sweep(start_with_a_queue, try_locking); }

@@ -5,6 +5,8 @@ static struct queue queue;
 static _Atomic int event_type = -1;
 
 static hsa_status_t note_event(const hsa_amd_event_t *event, void *unused) {
+    if (event->event_type == (int)SHUTDOWN_EVENT)
+        return HSA_STATUS_SUCCESS;
     CHECK(event->memory_fault.agent.handle == gpus->handle.handle);
     event_type = event->event_type;
     return HSA_STATUS_SUCCESS;

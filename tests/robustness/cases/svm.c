@@ -8,6 +8,8 @@ enum { ROOM = 64 << 10 };
 static atomic_int events;
 
 static hsa_status_t count_event(const hsa_amd_event_t *event, void *unused) {
+    if (event->event_type == (int)SHUTDOWN_EVENT)
+        return HSA_STATUS_SUCCESS;
     CHECK(event->event_type == HSA_AMD_GPU_HW_EXCEPTION_EVENT);
     CHECK(event->hw_exception.agent.handle == gpus->handle.handle);
     events++;
@@ -36,7 +38,7 @@ CASE(a_prefetch_that_fails_reaches_the_system_handler, "gfx906") {
     OK(hsa_amd_register_system_event_handler(count_event, NULL));
     hsa_signal_t done = fail_an_accepted_prefetch();
     EVENTUALLY(events);
-    CHECK(said("a prefetch was accepted, and cannot be finished"));
+    CHECK(said("a prefetch or a discard was accepted, and cannot be finished"));
     CHECK(hsa_signal_load_scacquire(done) == 1);
     inject(NO_FAULTS);
     OK(prefetch(new_pages(), new_signal(0), done));
@@ -45,7 +47,7 @@ CASE(a_prefetch_that_fails_reaches_the_system_handler, "gfx906") {
     expect_at_most(connection_usage());
 }
 
-CASE(a_prefetch_that_fails_without_a_handler_aborts, "gfx906", "a prefetch was accepted") {
+CASE(a_prefetch_that_fails_without_a_handler_aborts, "gfx906", "a prefetch .* was accepted") {
     start();
     await(fail_an_accepted_prefetch());
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "../../clients/check.h"
+#include "../../conformance/support/newer.h"
 #include "rig.h"
 #include "spy.h"
 
