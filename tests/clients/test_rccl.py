@@ -1,19 +1,20 @@
 """RCCL on two emulated GPUs: an all-reduce of our own, and the tests that Debian packages."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from tests.harness.builds import CLIENTS, Toolchain, build
-from tests.harness.launch import RUNTIMES, from_debian_13
-from tests.harness.parts import DEBIAN_13, TRIXIE, require
+from tests.harness.launch import from_debian_13
+from tests.harness.parts import ROCM_7_2, TRIXIE, require
+from tests.harness.releases import RELEASES
 from tests.harness.session import is_wanted
 
 from .support.gtest import list_cases
 
-pytestmark = [pytest.mark.long, pytest.mark.rccl, pytest.mark.parametrize("runtime", RUNTIMES)]
+pytestmark = [pytest.mark.long, pytest.mark.rccl, pytest.mark.rocm("7.2")]
 
-TESTS = DEBIAN_13 / "usr/libexec/rocm/librccl1-tests/UnitTests"
 GPUS = "gfx1030,gfx1030"
 
 TOOLCHAIN = Toolchain(
@@ -24,6 +25,13 @@ TOOLCHAIN = Toolchain(
     ["-lrccl", "-lamdhip64"],
     root=TRIXIE,
 )
+TOOLCHAINS = {"6.3": TOOLCHAIN, "7.2": replace(TOOLCHAIN, parts=["rccl-7.2"], root=ROCM_7_2)}
+
+# The part that has each release's tests, and their program.
+PACKAGED = {
+    "6.3": ("rccl-tests", TRIXIE.path / "usr/libexec/rocm/librccl1-tests/UnitTests"),
+    "7.2": ("rccl-7.2", ROCM_7_2.path / "usr/libexec/rocm/librccl1-tests/rccl-UnitTests"),
+}
 
 VARIABLES = {
     # Nothing may leave this machine.
@@ -40,10 +48,17 @@ OVER_PCIE = {**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}
 
 # The tests' sizes are fixed. These leave each of them at least one type and one operation.
 FEWER_CASES = {"UT_DATATYPES": "ncclUint8,ncclInt8,ncclFloat32", "UT_REDOPS": "sum,max"}
+# RCCL 7.2 otherwise gives each collective five seconds.
+PATIENT = {"UT_TIMEOUT_US": "2000000000"}
+
+# RCCL 7.2's tests of its own bookkeeping.
+NO_COLLECTIVE = ("Standalone.", "Recorder.", "ProxyTrace", "CollTrace")
 
 
-def command(program, *arguments):
+def command(rocm, program, *arguments):
     """RCCL opens the runtime by its unversioned name, which `hsa run` puts on the library path."""
+    if rocm.root:
+        return [program, *arguments]
     loader, _, libraries, _ = from_debian_13(program)
     script = 'libraries=$1; shift; exec "$0" --library-path "$LD_LIBRARY_PATH:$libraries" "$@"'
     return ["sh", "-c", script, loader, libraries, program, *arguments]
@@ -57,8 +72,8 @@ def command(program, *arguments):
         pytest.param("gfx90a,gfx90a", {**DIRECT, "HSA_VGPU_OPTIONS": "xgmi"}, "P2P", id="xgmi"),
     ],
 )
-def test_all_reduce(launcher, runtime, gpus, variables, route):
-    program = command(build(TOOLCHAIN, CLIENTS / "multi_gpu/all_reduce.cpp"))
+def test_all_reduce(launcher, rocm, runtime, gpus, variables, route):
+    program = command(rocm, build(TOOLCHAINS[rocm.name], CLIENTS / "multi_gpu/all_reduce.cpp"))
     outcome = launcher.run(
         runtime, gpus, program, {**VARIABLES, "HSA_VGPU_OPTIONS": "", **variables}
     )
@@ -66,10 +81,11 @@ def test_all_reduce(launcher, runtime, gpus, variables, route):
     outcome.expect_text(f" via {route}/")
 
 
-def run_packaged(launcher, runtime, case, **variables):
-    require("rccl-tests")
-    program = command(TESTS, "--gtest_also_run_disabled_tests", f"--gtest_filter={case}")
-    outcome = launcher.run(runtime, GPUS, program, VARIABLES | FEWER_CASES | variables)
+def run_packaged(launcher, rocm, runtime, case, **variables):
+    part, tests = PACKAGED[rocm.name]
+    require(part)
+    program = command(rocm, tests, "--gtest_also_run_disabled_tests", f"--gtest_filter={case}")
+    outcome = launcher.run(runtime, GPUS, program, VARIABLES | FEWER_CASES | PATIENT | variables)
     outcome.expect_success()
     outcome.expect_text(rf"OK \] {re.escape(case)} ")
     outcome.expect_text("Total executed cases: [1-9]")
@@ -79,15 +95,18 @@ def run_packaged(launcher, runtime, case, **variables):
 
 def pytest_generate_tests(metafunc):
     if metafunc.function is test_packaged and is_wanted(metafunc):
-        require("rccl-tests")
-        metafunc.parametrize("case", list_cases(TESTS))
+        rocm = RELEASES[metafunc.config.option.rocm]
+        part, tests = PACKAGED[rocm.name]
+        require(part)
+        cases = list_cases(tests, rocm.root)
+        metafunc.parametrize("case", [it for it in cases if not it.startswith(NO_COLLECTIVE)])
 
 
-def test_packaged(launcher, runtime, case):
-    run_packaged(launcher, runtime, case)
+def test_packaged(launcher, rocm, runtime, case):
+    run_packaged(launcher, rocm, runtime, case)
 
 
-def test_a_process_for_each_gpu(launcher, runtime):
+def test_a_process_for_each_gpu(launcher, rocm, runtime):
     outcome = run_packaged(
         launcher, runtime, "AllReduce.OutOfPlace", **OVER_PCIE, UT_PROCESS_MASK="2"
     )

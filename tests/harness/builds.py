@@ -106,17 +106,17 @@ def build(toolchain: Toolchain, program: Path) -> Path:
     inputs = {path.relative_to(ROOT): path.read_bytes() for path in sources(program) + headers}
 
     def make(executable: Path) -> None:
-        # A compiler in a root sees nothing else, so all work on a copy of the sources.
-        root = toolchain.root.path if toolchain.root else CACHE
-        (root / "tmp").mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root / "tmp") as scratch:
+        # With a copy of the sources, the result is the same for every checkout.
+        (CACHE / "tmp").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE / "tmp") as scratch:
             for name, contents in inputs.items():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(contents)
-            there = ["env", f"--chdir={scratch}"]
-            if toolchain.root:
-                there = [*toolchain.root.chroot, "env", f"--chdir=/tmp/{Path(scratch).name}"]
-                there += ["TMPDIR=/tmp"]
+            there = [
+                *(toolchain.root.mounted if toolchain.root else []),
+                "env",
+                f"--chdir={scratch}",
+            ]
             objects = {path.relative_to(ROOT): f"{path.stem}.o" for path in sources(program)}
             for source, output in objects.items():
                 call(*there, *toolchain.compile, "-c", source, "-o", output)

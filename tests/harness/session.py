@@ -48,9 +48,10 @@ def row(*values: object, sample: bool) -> ParameterSet:
 
 
 def runs_on_chosen_rocm(test: pytest.Item) -> bool:
-    """Every test runs with the usual release, and with those that its `rocm` marker names."""
-    marker = test.get_closest_marker("rocm")
-    return test.config.option.rocm in (USUAL.name, *(marker.args if marker else ()))
+    """A test runs with the releases that its `rocm` marker names, and as a rule the usual one."""
+    marker = test.get_closest_marker("rocm") or pytest.mark.rocm().mark
+    chosen = test.config.option.rocm
+    return chosen in marker.args or (chosen == USUAL.name and not marker.kwargs.get("only"))
 
 
 def is_wanted(metafunc: pytest.Metafunc, *more: pytest.MarkDecorator) -> bool:

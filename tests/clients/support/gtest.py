@@ -1,19 +1,20 @@
-"""Lists and runs the cases of a GoogleTest program from Debian 13."""
+"""Lists and runs the cases of a GoogleTest program from Debian."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from tests.harness.launch import Launcher, Runtime, from_debian_13
-from tests.harness.parts import call
+from tests.harness.parts import DebianRoot, call
 
 STARTED = "[ RUN      ] "
 ENDED = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] .* \(\d+ ms\)$", re.MULTILINE)
 
 
-def list_cases(binary: Path) -> list[str]:
+def list_cases(binary: Path, root: DebianRoot | None = None) -> list[str]:
+    command = [*root.mounted, binary] if root else from_debian_13(binary)
     cases, group = [], ""
-    for line in call(*from_debian_13(binary), "--gtest_list_tests").splitlines():
+    for line in call(*command, "--gtest_list_tests").splitlines():
         if match := re.match(r"(\S+\.)( +#|$)", line):
             group = match[1]
         elif match := re.match(r"  (\S+)", line):

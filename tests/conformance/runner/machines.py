@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tests.harness.launch import AMD_5, AMD_6, Runtime
+from tests.harness.releases import USUAL, Release
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Machine:
     witnesses: tuple[Runtime, ...] = ()
     # What --emulate gets, if that is not the list of targets.
     description: str = ""
+
+    def suits(self, release: Release) -> bool:
+        """ROCr 7.2.4 does not start on a machine with a gfx8 chip."""
+        return release == USUAL or "gfx803" not in self.targets
 
     def usually_runs(self, case: str) -> bool:
         return bool(re.search(self.cases, case))

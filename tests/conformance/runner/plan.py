@@ -63,10 +63,11 @@ def plan_for(config: pytest.Config) -> Plan:
     if option.card:
         machines = [with_its_targets(Machine("card", "", emulated=False))]
     else:
+        usual = [name for name, machine in MACHINES.items() if machine.suits(rocm)]
         machines = [
             MACHINES.get(name)
             or with_its_targets(Machine(name, "", cases=PER_FAMILY, description=name))
-            for name in dict.fromkeys(option.machine or MACHINES)
+            for name in dict.fromkeys(option.machine or usual)
         ]
 
     listed = dict(line.split() for line in suite.ask(ours, machines[0], "--cases"))

@@ -5,19 +5,26 @@
 const char *const geometry_names[8] = {"1D",  "2D",  "3D",      "1DA",
                                        "2DA", "1DB", "2DDEPTH", "2DADEPTH"};
 
+static bool has_linear_layout(hsa_ext_image_geometry_t geometry) {
+    hsa_ext_image_descriptor_t image = small_image(geometry, TYPE(FLOAT), ORDER(DEPTH));
+    hsa_ext_image_data_info_t info;
+    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0,
+                                                    &info);
+}
+
+// Asked once, in a step, since the question aborts some builds of ROCr.
+static bool has_linear_3d;
+
 void need_images(void) {
     uint32_t handles = agent_number(gpu, HSA_EXT_AGENT_INFO_MAX_IMAGE_RD_HANDLES);
     SHOW(handles);
     if (!handles)
         exit(end_report());
-    CHECK(can_be_linear(GEOMETRY(3D)));
+    has_linear_3d = CHECK(has_linear_layout(GEOMETRY(3D)));
 }
 
 bool can_be_linear(hsa_ext_image_geometry_t geometry) {
-    hsa_ext_image_descriptor_t image = small_image(geometry, TYPE(FLOAT), ORDER(DEPTH));
-    hsa_ext_image_data_info_t info;
-    return !hsa_ext_image_data_get_info_with_layout(gpu, &image, READ_WRITE, LINEAR, PITCH, 0,
-                                                    &info);
+    return geometry == GEOMETRY(3D) ? has_linear_3d : has_linear_layout(geometry);
 }
 
 hsa_ext_image_descriptor_t small_image(hsa_ext_image_geometry_t geometry, uint32_t type,
