@@ -195,10 +195,10 @@ impl Processes {
             .map(|(&pasid, _)| pasid)
     }
 
-    /// Empties the TLB for each VMID whose bit is set.
+    /// Empties the TLB for each VMID whose bit is set. A process without one may be meant by any.
     pub fn flush_vmids(&self, vmids: u32) {
         let is_chosen =
-            |context: &&Context| context.vmid().is_some_and(|vmid| vmids >> vmid & 1 == 1);
+            |context: &&Context| context.vmid().is_none_or(|vmid| vmids >> vmid & 1 == 1);
         self.contexts.values().filter(is_chosen).for_each(Context::flush_tlb);
     }
 

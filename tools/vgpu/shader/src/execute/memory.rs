@@ -46,10 +46,15 @@ impl Executor<'_> {
             Action::Formatted { store: true, .. } => (1, Access::Write),
             _ => (1, Access::Read),
         };
-        for index in 0..self.wave.halves {
+        // A buffer's range is checked word by word.
+        let is_buffer = matches!(memory.addressing, Addressing::Buffer(_));
+        let (words, bytes) = if is_buffer && bytes > 4 { (bytes / 4, 4) } else { (1, bytes) };
+        for (index, word) in
+            (0..self.wave.halves).flat_map(|it| (0..words).map(move |word| (it, word)))
+        {
             let half = Half { index, lanes: half_of(self.wave.exec(), index) };
-            let requests = self.requests(memory, memory.offset, bytes, half).into_iter().flatten();
-            for request in requests.filter(|request| request.space == Space::Global) {
+            let requests = self.requests(memory, memory.offset + 4 * i32::from(word), bytes, half);
+            for request in requests.into_iter().flatten().filter(|it| it.space == Space::Global) {
                 for lane in set_bits(request.lanes) {
                     let first = self.workspace.places[lane];
                     self.translate(first, access)?;

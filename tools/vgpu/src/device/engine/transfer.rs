@@ -129,10 +129,16 @@ impl Transfer {
         }
     }
 
-    /// Whether `address` lies between the first byte that is written and the last.
+    /// The place of the next byte: in its row, its slice and the whole.
+    fn next_place(&self) -> [u64; 3] {
+        let [width, rows, _] = self.extent;
+        [self.done % width, self.done / width % rows, self.done / width / rows]
+    }
+
+    /// Whether `address` lies in what is left to write of the present row.
     pub fn writes(&self, address: u64) -> bool {
-        let last = self.target.address(self.extent.map(|size| size - 1));
-        (self.target.start..=last).contains(&address)
+        let place = self.next_place();
+        address.wrapping_sub(self.target.address(place)) < self.extent[0] - place[0]
     }
 
     pub fn bytes(&self) -> u64 {
@@ -146,11 +152,10 @@ impl Transfer {
         route: Route,
         budget: u64,
     ) -> Result<bool, Fault> {
-        let [width, rows, _] = self.extent;
         let end = self.bytes().min(self.done + budget);
         while self.done < end {
-            let (row, x) = (self.done / width, self.done % width);
-            let (place, bytes) = ([x, row % rows, row / rows], (width - x).min(end - self.done));
+            let place = self.next_place();
+            let bytes = (self.extent[0] - place[0]).min(end - self.done);
             let to = self.target.address(place);
             match self.source {
                 Source::Memory(from) => space.copy(from.address(place), to, bytes, route)?,

@@ -106,17 +106,16 @@ fn run(
             log!(hardware, "wave-registers pc: {:x}, {:x?}", halt.pc, workgroup.halted_registers());
             Ok((Outcome::Stuck, Some(halt)))
         }
-        Status::Faulted(fault)
-            if space.page_table.will_be_served(
-                fault.address,
-                matches!(fault.access, Access::Write | Access::Atomic),
-            ) =>
-        {
-            Ok((Outcome::Polled, None))
-        }
         Status::Faulted(fault) => {
+            let explained = explain(&space, fault.address, fault.access);
+            let writes = matches!(fault.access, Access::Write | Access::Atomic);
+            if explained.cause != FaultCause::NoExecute
+                && space.page_table.will_be_served(fault.address, writes)
+            {
+                return Ok((Outcome::Polled, None));
+            }
             log!(hardware, "wave-fault gpu={} {fault:x?}", gpu.index);
-            Err(explain(&space, fault.address, fault.access).into())
+            Err(explained.into())
         }
         Status::Objected(objection) => Err(Stop::Objection {
             rule: objection.rule,
