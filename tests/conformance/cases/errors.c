@@ -94,7 +94,8 @@ static void runs_out_of_scratch(uint32_t bytes, uint32_t work_items) {
     EQUAL(reported_status, HSA_STATUS_ERROR_OUT_OF_RESOURCES);
 }
 
-CASE(too_much_scratch) { runs_out_of_scratch(1 << 20, 64); }
+// More than any chip can describe: gfx12 allows a work-item 2 MiB.
+CASE(too_much_scratch) { runs_out_of_scratch(4 << 20, 64); }
 
 // Fewer waves at a time would fit, but the variable forbids that (S9).
 CASE_WITH(UNSTARTED | EMULATED, scratch_for_every_wave) {
