@@ -4,7 +4,8 @@ use crate::bus::CacheOperation;
 use crate::direct::Direct;
 use crate::float::{Float, Format, Half};
 use crate::image::Image;
-use crate::operation::{memory, scalar, vector};
+use crate::matrix::Matrix;
+use crate::operation::{memory, narrow, scalar, vector};
 
 /// Scalar register numbers, the same for every family.
 pub(crate) mod sgpr {
@@ -39,12 +40,15 @@ pub(crate) enum Kind {
     ScalarMemory(ScalarMemory),
     /// With its short way, if it has one.
     Vector(Option<Direct>, Box<Vector>),
-    /// The low and the high half of a packed operation. Both read before either writes.
-    Packed(Box<[Vector; 2]>),
-    Dual(Box<Dual>),
+    /// The low and the high half of a packed operation.
+    Packed(Box<Pair>),
+    /// Two operations issued together, and the second's mnemonic.
+    Dual(Box<Pair>, &'static str),
     /// A vector operation on scalar operands, whatever the execution mask. A comparison sets the condition code.
     Uniform(Box<Vector>),
     Accumulator(AccumulatorMove),
+    Matrix(Box<Matrix>),
+    Conversion(Box<Conversion>),
     Memory(Memory),
     Image(Box<Image>),
     /// `value` is a vector register, and `offset` is added to the resource's number.
@@ -298,6 +302,16 @@ pub(crate) struct Vector {
     pub op_sel: [u8; 2],
 }
 
+impl Vector {
+    /// Whether a floating-point result is kept between zero and one. Dot products ignore the clamp, which AMD's
+    /// device library sets on every one.
+    pub(crate) fn clamps_float(&self) -> bool {
+        self.clamp
+            && self.operation.result.and_then(Type::format).is_some()
+            && self.operation.sources[0] != Type::PackedF16
+    }
+}
+
 /// A copy to or from an accumulation register.
 #[derive(Clone, Copy)]
 pub(crate) struct AccumulatorMove {
@@ -308,12 +322,34 @@ pub(crate) struct AccumulatorMove {
     pub writes_accumulator: bool,
 }
 
-/// Two operations issued together. Both read before either writes.
-pub(crate) struct Dual {
+/// A conversion that scales or rounds stochastically.
+pub(crate) struct Conversion {
+    pub operation: narrow::Operation,
+    pub sources: Vec<Source>,
+    pub destination: u8,
+    /// The slot of the first element in each source of values, and in the destination.
+    pub first_read: usize,
+    pub first_written: usize,
+    /// Only printing uses it.
+    pub op_sel: u8,
+}
+
+/// Two operations that both read before either writes.
+pub(crate) struct Pair {
     pub operations: [Vector; 2],
-    pub second_name: &'static str,
     /// Their short ways, if there is an order in which one can simply follow the other.
     pub in_order: Option<[Direct; 2]>,
+}
+
+impl Pair {
+    pub(crate) fn new(operations: [Vector; 2]) -> Box<Self> {
+        let in_order = match operations.each_ref().map(Direct::new) {
+            [Some(x), Some(y)] if !y.reads_result_of(&x) => Some([x, y]),
+            [Some(x), Some(y)] if !x.reads_result_of(&y) => Some([y, x]),
+            _ => None,
+        };
+        Box::new(Self { operations, in_order })
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -57,6 +57,7 @@ impl Mode {
     }
 
     /// Whether a result too large for 16 or 8 bits becomes the largest finite one.
+    #[inline]
     pub(crate) fn saturates(self) -> bool {
         self.0 & Self::HALF_SATURATES != 0
     }

@@ -59,6 +59,16 @@ impl Row {
         self.blend(from, mask, bits);
     }
 
+    /// Takes the low half of `from` as its half number `word`, in the lanes of `mask`.
+    #[inline(always)]
+    pub(crate) fn merge_half(&mut self, from: Self, mask: u32, word: u8) {
+        let low = 16 * u32::from(word & 1);
+        for lane in 0..LANES {
+            let take = if mask & LANE_BITS[lane] != 0 { 0xffff << low } else { 0 };
+            self[lane] = self[lane] & !take | from[lane] << low & take;
+        }
+    }
+
     /// A function of its own, where the compiler knows that the rows are apart.
     #[inline(never)]
     fn blend(&mut self, from: &Self, mask: u32, bits: u32) {

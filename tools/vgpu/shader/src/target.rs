@@ -67,6 +67,12 @@ pub(crate) struct Design {
     /// The unit in which the hardware allocates vector registers to a wave of 64 lanes.
     pub vgpr_granule: u32,
     pub accumulators: Accumulators,
+    /// A matrix instruction needs a whole copy of its factors in every 16 lanes.
+    pub copies_matrices: bool,
+    /// Matrix instructions on 16-bit floats take denormal factors and results for zero.
+    pub flushes_16_bit_matrices: bool,
+    /// `blgp` negates the operands of a double-precision matrix instruction.
+    pub negates_f64_matrices: bool,
     /// The most LDS that a work-group can have, in bytes.
     pub lds_bytes: u32,
     /// The unit in which LDS is allocated, in bytes.
@@ -91,6 +97,9 @@ const GCN3: Design = Design {
     vgprs_per_simd: 256,
     vgpr_granule: 4,
     accumulators: Accumulators::None,
+    copies_matrices: false,
+    flushes_16_bit_matrices: false,
+    negates_f64_matrices: false,
     lds_bytes: 64 << 10,
     lds_granule: 512,
     packs_work_item_ids: false,
@@ -107,12 +116,15 @@ const CDNA2: Design = Design {
     vgprs_per_simd: 512,
     vgpr_granule: 8,
     accumulators: Accumulators::Unified,
+    flushes_16_bit_matrices: true,
     packs_work_item_ids: true,
     preloads_arguments: true,
     cache_bits: CacheBits::LevelsAndSystem,
     ..CDNA1
 };
 const CDNA3: Design = Design {
+    flushes_16_bit_matrices: false,
+    negates_f64_matrices: true,
     architected_flat_scratch: true,
     cache_bits: CacheBits::Scope,
     packet_index_in_ttmp11: true,
@@ -124,14 +136,16 @@ const RDNA1: Design =
 const RDNA2: Design = Design { vgpr_granule: 8, states_image_pitch: true, ..RDNA1 };
 const RDNA3: Design = Design {
     family: Family::Gfx11,
+    copies_matrices: true,
     packs_work_item_ids: true,
     architected_flat_scratch: true,
     ..RDNA2
 };
 const RDNA3_LARGE: Design = Design { vgprs_per_simd: 768, vgpr_granule: 12, ..RDNA3 };
-const GFX11_7: Design = Design { has_nan_modes: false, ..RDNA3 };
+const GFX11_7: Design = Design { copies_matrices: false, has_nan_modes: false, ..RDNA3 };
 const RDNA4: Design = Design {
     family: Family::Gfx12,
+    copies_matrices: false,
     cache_bits: CacheBits::ScopeAndHint,
     has_nan_modes: false,
     ..RDNA3_LARGE

@@ -172,6 +172,15 @@ impl Wave {
         self.vgprs[first..first + 4].as_mut_array().expect("four rows")
     }
 
+    /// The rows of an operand of any length.
+    pub(crate) fn rows_from(&self, register: u16, half: usize) -> &[Row] {
+        &self.vgprs[half * self.rows_per_half + usize::from(register)..]
+    }
+
+    pub(crate) fn rows_from_mut(&mut self, register: u16, half: usize) -> &mut [Row] {
+        &mut self.vgprs[half * self.rows_per_half + usize::from(register)..]
+    }
+
     #[inline(always)]
     pub(crate) fn lane(&self, register: impl Into<usize>, lane: usize) -> u32 {
         self.row(register, lane / LANES)[lane % LANES]

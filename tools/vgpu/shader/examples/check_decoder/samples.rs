@@ -119,8 +119,9 @@ impl Samples {
             for _ in 0..count {
                 let words = random_words(&mut random);
                 let Some(ours) = disassemble(target, wave_size, &words) else { continue };
-                // LLVM 21 crashes on these matrix instructions' reserved values.
-                if ours.text.ends_with("f8f6f4") {
+                // LLVM 21 crashes on the reserved formats of the `f8f6f4` matrix instructions.
+                if matches!(words[0] >> 16, 0xd3ad | 0xd3ae) && ours.support != Support::Implemented
+                {
                     continue;
                 }
                 // What we take for illegal may be an instruction of any length.

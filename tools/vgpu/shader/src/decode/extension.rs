@@ -14,6 +14,10 @@ const DPP8_FETCH_INACTIVE: u32 = 234;
 pub(super) const SDWA: u32 = 249;
 const DPP16: u32 = 250;
 
+pub(super) fn announces_dpp(code: u32) -> bool {
+    matches!(code, DPP8 | DPP8_FETCH_INACTIVE | DPP16)
+}
+
 fn is_narrow(ty: &Type) -> bool {
     ty.dwords() == 1 || *ty == Type::Mask
 }

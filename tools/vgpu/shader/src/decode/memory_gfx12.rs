@@ -32,6 +32,9 @@ impl Decoder<'_> {
                 .map(|number| (number != sgpr::DISCARD).then_some(number))
         };
         let addressing = match segment {
+            FLAT | SCRATCH if matches!(action, Action::Transposed(_)) => {
+                return Err(Reject::Illegal);
+            }
             FLAT if !by_lane => Addressing::Flat { vector: self.vgpr(vector, 2) },
             SCRATCH if !by_lane && !matches!(action, Action::Atomic(_)) => {
                 let scalar = scalar(1)?;

@@ -3,8 +3,10 @@
 mod accumulator;
 mod extension;
 mod image;
+mod matrix;
 mod memory;
 mod memory_gfx12;
+mod narrow;
 mod opcodes;
 mod operand;
 mod scalar;

@@ -77,17 +77,13 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::matrix::Shape;
     use crate::operation::memory::{self, WaveSync};
-    use crate::operation::{scalar, vector};
+    use crate::operation::{narrow, scalar, vector};
 
-    /// Matrix instructions and what feeds them, stochastic rounding, graphics and ray tracing.
+    /// Graphics, ray tracing, gfx12's dynamic registers, and a load whose layout AMD has not published.
     const LEFT_OUT: &[&str] = &[
-        "v_mfma_",
-        "v_smfmac_",
-        "v_swmmac_",
-        "_tr_b",
-        "v_cvt_scalef32_",
-        "v_cvt_sr_",
+        "ds_read_b96_tr_b6",
         "_block",
         "atomic_ordered_add",
         "s_alloc_vgpr",
@@ -98,7 +94,6 @@ mod tests {
         "image_gather4h",
         "image_get_lod",
         "image_msaa_",
-        "v_wmma_",
         "v_interp_",
         "v_screen_partition_",
         "_gs_reg_",
@@ -109,7 +104,8 @@ mod tests {
     fn is_implemented(format: &str, name: &str) -> bool {
         match format {
             _ if memory::find_cache(name).is_some() || super::super::does_nothing(name) => true,
-            _ if name.starts_with("v_accvgpr_") => true,
+            _ if name.starts_with("v_accvgpr_") || name == "v_mfma_ld_scale_b32" => true,
+            _ if Shape::find(name).is_some() || narrow::find(name).is_some() => true,
             _ if name.starts_with("v_") => vector::find(name).is_some(),
             "sop1" | "sop2" | "sopc" | "sopk" | "sopp" => scalar::find(name).is_some(),
             "smem" => memory::find_scalar(name).is_some(),

@@ -6,8 +6,10 @@ use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field};
 use crate::direct::Direct;
 use crate::instruction::{
-    Dpp, Dual, Kind, Modifiers, Operand, Select, Source, Type, Unused, Vector, VectorEncoding, sgpr,
+    Dpp, Kind, Modifiers, Operand, Pair, Select, Source, Type, Unused, Vector, VectorEncoding, sgpr,
 };
+use crate::matrix::Shape;
+use crate::operation::narrow;
 use crate::operation::vector::{self, Form, Move, Operation};
 use crate::target::Family;
 
@@ -155,6 +157,9 @@ impl Decoder<'_> {
             opcode => ("vop3", opcode),
         };
         let name = self.opcode(format, opcode)?;
+        if let Some(operation) = narrow::find(name) {
+            return self.conversion(operation, first, second);
+        }
         let Some(mut operation) = operation(name)? else { return Ok(Kind::Nothing) };
         let only_short = match operation.form {
             Form::Move(Move::SwapRows { .. }) => false,
@@ -213,6 +218,12 @@ impl Decoder<'_> {
         if name.starts_with("v_accvgpr_") {
             return self.accumulator_move(name, field(second, 0, 9), field(first, 0, 8));
         }
+        if name == "v_mfma_ld_scale_b32" {
+            return self.scaled_matrix(first, second);
+        }
+        if let Some(shape) = Shape::find(name) {
+            return self.matrix(shape, first, second);
+        }
         let mut operation = operation(name)?.ok_or(Reject::Illegal)?;
         let mut fields = Fields::long(VectorEncoding::Packed, first, second);
         if self.family >= Family::Gfx11 && !name.starts_with("v_pk_") {
@@ -245,7 +256,7 @@ impl Decoder<'_> {
                 (upper.parameter, high.modifiers[1].select) = (1, low.modifiers[1].select);
             }
             let types = &[Type::PackedF32; 3][..operation.sources.len()];
-            return Ok(Kind::Packed(Box::new([
+            return Ok(Kind::Packed(Pair::new([
                 self.build_with_types(operation, low, types)?,
                 self.build_with_types(upper, high, types)?,
             ])));
@@ -278,7 +289,7 @@ impl Decoder<'_> {
     }
 
     fn packed_pair(&mut self, operation: Operation, [low, high]: [Fields; 2]) -> Decoded<Kind> {
-        Ok(Kind::Packed(Box::new([self.build(operation, low)?, self.build(operation, high)?])))
+        Ok(Kind::Packed(Pair::new([self.build(operation, low)?, self.build(operation, high)?])))
     }
 
     pub(super) fn dual_vector(&mut self, first: u32) -> Decoded<Kind> {
@@ -292,19 +303,7 @@ impl Decoder<'_> {
         let y_destination = field(second, 17, 7) << 1 | !x_destination & 1;
         let (y, y_name) = part(field(first, 17, 5), Fields::short(second, y_destination))?;
         let (x, _) = part(field(first, 22, 4), Fields::short(first, x_destination))?;
-        let reads_result = |reader: &Vector, writer: &Vector| {
-            reader
-                .sources
-                .iter()
-                .flatten()
-                .any(|source| source.operand == Operand::Vgpr(writer.destination))
-        };
-        let in_order = match (Direct::new(&x), Direct::new(&y)) {
-            (Some(first), Some(second)) if !reads_result(&y, &x) => Some([first, second]),
-            (Some(second), Some(first)) if !reads_result(&x, &y) => Some([first, second]),
-            _ => None,
-        };
-        Ok(Kind::Dual(Box::new(Dual { operations: [x, y], second_name: y_name, in_order })))
+        Ok(Kind::Dual(Pair::new([x, y]), y_name))
     }
 
     fn build(&mut self, operation: Operation, fields: Fields) -> Decoded<Vector> {

@@ -1,4 +1,4 @@
-//! Accumulation registers. Without matrix instructions, they are where compilers spill.
+//! Accumulation registers, which hold matrices and what compilers spill.
 
 use super::{Executor, Step, object};
 use crate::instruction::{AccumulatorMove, Memory, Operand};
@@ -7,7 +7,7 @@ use crate::wave::half_of;
 
 impl Executor<'_> {
     /// The row of accumulation register `number`, if the wave has `dwords` of them from there.
-    fn accumulator_row(&self, number: u16, dwords: u8) -> Step<u16> {
+    pub(super) fn accumulator_row(&self, number: u16, dwords: u8) -> Step<u16> {
         let (last, count) = (number + u16::from(dwords) - 1, self.wave.accumulator_count);
         if last >= count {
             return object(format!(

@@ -35,7 +35,8 @@ pub(super) fn run_arithmetic<'a>(
                         Effect::Control(_) => break,
                         _ => wave.compute(scalar, launch),
                     },
-                    Kind::Dual(dual) if wave.halves == 1 => match &dual.in_order {
+                    Kind::Dual(..) if wave.halves == 2 => break,
+                    Kind::Dual(pair, _) | Kind::Packed(pair) => match &pair.in_order {
                         Some(pair @ [first, second]) if first.suits(mode) && second.suits(mode) => {
                             for direct in pair {
                                 direct.execute(wave, alu);

@@ -3,8 +3,9 @@
 use super::host::{Request, Space};
 use super::{Executor, Step, object};
 use crate::Access;
-use crate::bits::{field, set_bits, signed_field};
+use crate::bits::{field, ones, set_bits, signed_field};
 use crate::instruction::{Addressing, Memory};
+use crate::matrix::Transposition;
 use crate::operation::lanes::Lane;
 use crate::operation::memory::{Action, Atomic, Exchange, Part};
 use crate::operation::texel::{Texel, unselect};
@@ -21,8 +22,10 @@ struct Half {
 impl Executor<'_> {
     #[inline(never)]
     pub(super) fn memory(&mut self, memory: &Memory) -> Step {
-        if let Action::Exchange(exchange) = memory.action {
-            return self.exchange(memory, exchange);
+        match memory.action {
+            Action::Exchange(exchange) => return self.exchange(memory, exchange),
+            Action::Transposed(load) => return self.load_transposed(memory, load),
+            _ => {}
         }
         if self.replays_faults {
             self.translate_every_lane(memory)?;
@@ -169,7 +172,9 @@ impl Executor<'_> {
             Action::Formatted { store, components, part } => {
                 self.formatted(memory, half, rows, store, components.into(), part)?;
             }
-            Action::Exchange(_) => unreachable!("exchanges take the whole wave"),
+            Action::Exchange(_) | Action::Transposed(_) => {
+                unreachable!("these take the whole wave")
+            }
         }
         if memory.action.operands() == 0 && memory.result.is_none() {
             let request =
@@ -300,6 +305,31 @@ impl Executor<'_> {
             .write(rows, lane);
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn load_transposed(&mut self, memory: &Memory, load: &Transposition) -> Step {
+        let (first, halves) = (memory.result.expect("a load has a result"), self.wave.halves);
+        let dwords = usize::from(load.dwords(halves));
+        let last = first + dwords as u16 - 1;
+        match self.wave.exec() {
+            _ if !memory.accumulators && last >= self.wave.vgpr_count => {
+                return self.beyond_vgprs(last.into());
+            }
+            0 => return Ok(()),
+            exec if exec == ones(self.wave.lanes() as u32) => {}
+            exec => return object(format!("needs all lanes, but the execution mask is {exec:#x}")),
+        }
+        self.with_data(|executor, loaded| {
+            for (index, rows) in loaded.iter_mut().enumerate().take(load.loading_halves) {
+                let half = Half { index, lanes: u32::MAX };
+                executor.transfer(memory, memory.offset, load.bytes, half, rows, false)?;
+            }
+            for (half, rows) in load.apply(loaded, halves).iter().enumerate().take(halves) {
+                executor.wave.rows_from_mut(first, half)[..dwords].copy_from_slice(&rows[..dwords]);
+            }
+            Ok(())
+        })
     }
 
     fn exchange(&mut self, memory: &Memory, exchange: Exchange) -> Step {

@@ -8,8 +8,10 @@ mod cross_lane;
 mod hardware_register;
 mod host;
 mod image;
+mod matrix;
 mod memory;
 mod modifiers;
+mod narrow;
 mod scalar;
 mod scalar_memory;
 mod translations;
@@ -19,6 +21,7 @@ mod vector;
 use self::arithmetic::run_arithmetic;
 pub(crate) use self::translations::Translations;
 use crate::barrier::Barrier;
+use crate::element::Values;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
 use crate::operation::lanes::Alu;
@@ -39,6 +42,8 @@ pub(crate) struct Workspace {
     places: host::Places,
     /// What the two accesses of an LDS pair load, or an atomic's two operands.
     data: Option<Box<[Rows; 2]>>,
+    matrix: matrix::Operands,
+    converted: Vec<Values>,
 }
 
 pub(crate) struct Executor<'a> {
@@ -140,17 +145,21 @@ impl Executor<'_> {
             Kind::Vector(..)
             | Kind::Packed(_)
             | Kind::Accumulator(_)
+            | Kind::Matrix(_)
+            | Kind::Conversion(_)
             | Kind::Memory(_)
             | Kind::Image(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
             Kind::Vector(_, vector) => self.vector(vector)?,
-            Kind::Packed(halves) => self.issue(&halves[..]),
-            Kind::Dual(dual) if self.wave.halves == 1 => self.issue(&dual.operations),
-            Kind::Dual(_) => {
+            Kind::Packed(pair) => self.issue(&pair.operations),
+            Kind::Dual(pair, _) if self.wave.halves == 1 => self.issue(&pair.operations),
+            Kind::Dual(..) => {
                 return object("is dual issue, which a wave of 64 lanes does not have".into());
             }
             Kind::Uniform(vector) => self.uniform(vector),
             Kind::Accumulator(copy) => self.move_accumulator(copy)?,
+            Kind::Matrix(matrix) => self.matrix(matrix)?,
+            Kind::Conversion(conversion) => self.convert(conversion),
             Kind::Memory(memory) if memory.accumulators => self.accumulator_memory(memory)?,
             Kind::Memory(memory) => self.memory(memory)?,
             Kind::Image(image) => self.image(image)?,

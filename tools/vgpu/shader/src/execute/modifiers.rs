@@ -50,7 +50,7 @@ pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
     rows[row].update(|value| value & !cleared ^ flipped);
 
     if (source.ty, expects) == (Type::F16, Type::F32) {
-        rows[0].update(|value| (Half(value as u16).wide() as f32).to_bits());
+        rows[0].update(|value| Half(value as u16).single().to_bits());
     }
 }
 
@@ -99,8 +99,7 @@ pub(super) fn modify_result(rows: &mut Rows, vector: &Vector, mode: Mode) {
     } else {
         0
     };
-    // Dot products ignore the clamp. AMD's device library sets it on every one.
-    let clamp = vector.clamp && vector.operation.sources[0] != Type::PackedF16;
+    let clamp = vector.clamps_float();
     if power != 0 || clamp {
         match ty {
             Type::F16 => scale_and_clamp::<Half>(rows, power, clamp, mode),

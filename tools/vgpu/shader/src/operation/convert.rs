@@ -20,16 +20,19 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         "f32_f64" => {
             lanewise!(hot |a: f64| -> f32 { a as f32 }).or_directed(rounding::<f64, f32>())
         }
-        "f16_f32" => rounding::<f32, Half>(),
-        "f16_i16" => rounding::<i16, Half>(),
-        "f16_u16" => rounding::<u16, Half>(),
-        "f32_f16" => lanewise!(|a: Half| -> f32 { a.wide() as f32 }),
-        "f32_bf16" => lanewise!(|a: Brain| -> f32 { f32::from_bits(u32::from(a.0) << 16) }),
-        "pk_f16_f32" => {
-            lanewise!([context] |a: f32, b: f32| -> [Half; 2] { [round(a.wide(), context), round(b.wide(), context)] })
-        }
-        "pk_bf16_f32" => lanewise!(|a: f32, b: f32| -> [Brain; 2] {
-            [Brain::nearest(a.wide()), Brain::nearest(b.wide())]
+        "f16_f32" => to_half::<f32>(),
+        "f16_i16" => to_half::<i16>(),
+        "f16_u16" => to_half::<u16>(),
+        "f32_f16" => lanewise!(hot |a: Half| -> f32 { if a.nan() { a.quieted() } else { a }.single() }),
+        "f32_bf16" => lanewise!(hot |a: Brain| -> f32 { a.single() }),
+        "pk_f16_f32" => lanewise!(hot [context] |a: f32, b: f32| -> [Half; 2] {
+            [Half::from_single(a, context.mode.saturates()), Half::from_single(b, context.mode.saturates())]
+        })
+        .or_directed(lanewise!([context] |a: f32, b: f32| -> [Half; 2] {
+            [round(a.wide(), context), round(b.wide(), context)]
+        })),
+        "pk_bf16_f32" => lanewise!(hot |a: f32, b: f32| -> [Brain; 2] {
+            [Brain::from_single(a), Brain::from_single(b)]
         }),
         "f64_i32" => lanewise!(hot |a: i32| -> f64 { a.into() }),
         "f64_u32" => lanewise!(hot |a: u32| -> f64 { a.into() }),
@@ -83,6 +86,11 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         "pkaccum_u8_f32" => find("cvt_pk_u8_f32")?.with_form(super::vector::Form::Accumulate),
         _ => return None,
     })
+}
+
+fn to_half<T: Lane + Into<f32> + Into<f64>>() -> Operation {
+    lanewise!(hot [context] |a: T| -> Half { Half::from_single(a.into(), context.mode.saturates()) })
+        .or_directed(rounding::<T, Half>())
 }
 
 fn rounding<T: Lane + Into<f64>, F: Float + Lane>() -> Operation {

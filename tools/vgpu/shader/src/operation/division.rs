@@ -3,10 +3,9 @@
 //! A division scales its operands away from the ends of the exponent range (`div_scale`), refines a
 //! reciprocal, undoes the scaling in the last step (`div_fmas`) and then patches the special cases (`div_fixup`).
 
-use super::floating::INVALID;
 use super::lanes::{Context, Lane, lanewise};
 use super::vector::{Denormals, Operation};
-use crate::float::{Float, Half, Rounding};
+use crate::float::{Float, Half, INVALID, Rounding};
 
 pub(super) fn find(name: &str) -> Option<Operation> {
     Some(match name {

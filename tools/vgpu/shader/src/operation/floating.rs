@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use super::lanes::{Context, Lane, lanewise};
 use super::vector::{Denormals, Form, Operation};
-use crate::float::{Float, Half, Rounding};
+use crate::float::{Float, Half, INVALID, Rounding, power_of_two};
 use crate::instruction::Type;
 use crate::mode::Mode;
 
@@ -26,9 +26,12 @@ fn particular(name: &str) -> Option<Operation> {
     let double = |stem, fast: Operation| Some(fast.or_directed(general::<f64>(stem)?));
     let half = |stem, fast: Operation| Some(fast.or_directed(general::<Half>(stem)?));
     let mixed_half = |word| {
-        lanewise!([context] |a: f32, b: f32, c: f32| -> Half {
-            halve(fma(a, b, c, context).wide(), context)
+        lanewise!(hot [context] |a: f32, b: f32, c: f32| -> Half {
+            Half::from_single(a.mul_add(b, c), context.mode.saturates())
         })
+        .or_directed(lanewise!([context] |a: f32, b: f32, c: f32| -> Half {
+            halve(fma(a, b, c, context).wide(), context)
+        }))
         .with_form(Form::Mixed(Some(word)))
     };
     let unfused_half = |word| {
@@ -46,11 +49,18 @@ fn particular(name: &str) -> Option<Operation> {
         "add_f64" => double("add", lanewise!(hot |a: f64, b: f64| -> f64 { a + b }))?,
         "mul_f64" => double("mul", lanewise!(hot |a: f64, b: f64| -> f64 { a * b }))?,
         "fma_f64" => double("fma", lanewise!(hot |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }))?,
-        // Double precision is wide enough that rounding twice to nearest changes nothing.
-        "add_f16" => half("add", lanewise!([context] |a: Half, b: Half| -> Half { halve(a.wide() + b.wide(), context) }))?,
-        "mul_f16" => half("mul", lanewise!([context] |a: Half, b: Half| -> Half { halve(a.wide() * b.wide(), context) }))?,
-        "fma_f16" => half("fma", lanewise!([context] |a: Half, b: Half, c: Half| -> Half {
-            halve(a.wide() * b.wide() + c.wide(), context)
+        // Single precision is wide enough that rounding these twice to nearest changes nothing.
+        "add_f16" => half("add", lanewise!(hot [context] |a: Half, b: Half| -> Half {
+            Half::from_single(a.single() + b.single(), context.mode.saturates())
+        }))?,
+        "sub_f16" => half("sub", lanewise!(hot [context] |a: Half, b: Half| -> Half {
+            Half::from_single(a.single() - b.single(), context.mode.saturates())
+        }))?,
+        "mul_f16" => half("mul", lanewise!(hot [context] |a: Half, b: Half| -> Half {
+            Half::from_single(a.single() * b.single(), context.mode.saturates())
+        }))?,
+        "fma_f16" => half("fma", lanewise!(hot [context] |a: Half, b: Half, c: Half| -> Half {
+            a.mul_add(b, c, context.mode.saturates())
         }))?,
         "trunc_f32" => lanewise!(hot |a: f32| -> f32 { a.trunc() }),
         "floor_f32" => lanewise!(hot |a: f32| -> f32 { a.floor() }),
@@ -104,8 +114,8 @@ fn general<F: Float + Lane>(stem: &str) -> Option<Operation> {
             lanewise!([context] |a: F, b: F| -> F { F::product(a.wide(), b.wide(), context.mode.rounding::<F>()) })
         }
         "fma" => lanewise!([context] |a: F, b: F, c: F| -> F { fma(a, b, c, context) }),
-        "min" => lanewise!([context] |a: F, b: F| -> F { min(a, b, context.mode) }),
-        "max" => lanewise!([context] |a: F, b: F| -> F { max(a, b, context.mode) }),
+        "min" => lanewise!(hot [context] |a: F, b: F| -> F { min(a, b, context.mode) }),
+        "max" => lanewise!(hot [context] |a: F, b: F| -> F { max(a, b, context.mode) }),
         "minimum" => lanewise!(|a: F, b: F| -> F { minimum(a, b) }),
         "maximum" => lanewise!(|a: F, b: F| -> F { maximum(a, b) }),
         "trunc" => lanewise!(|a: F| -> F { through(a, f64::trunc) }),
@@ -169,9 +179,6 @@ fn approximation(operation: Operation) -> Operation {
     }
 }
 
-/// The NaN that an invalid operation gives.
-pub(super) const INVALID: f64 = f64::from_bits(0xfff8 << 48);
-
 #[inline(never)]
 fn through<F: Float>(value: F, function: fn(f64) -> f64) -> F {
     if value.nan() { value.quieted() } else { F::nearest(function(value.wide())) }
@@ -222,7 +229,7 @@ fn ldexp<F: Float>(value: F, by: i32, context: Context) -> F {
         && context.mode.rounds_like_the_host()
         && (-1022..=1023).contains(&by)
     {
-        return F::nearest(value.wide() * f64::from_bits(((by + 1023) as u64) << 52));
+        return F::nearest(value.wide() * power_of_two(by));
     }
     F::scaled(value.wide(), by, context.mode.rounding::<F>())
 }
@@ -244,7 +251,7 @@ fn fract<F: Float>(value: F, context: Context) -> F {
 }
 
 /// `a` if `first` says so of the two as ordered integers, else `b`. A NaN loses unless it signals in IEEE mode.
-#[inline]
+#[inline(always)]
 fn choose<F: Float>(a: F, b: F, mode: Mode, first: impl Fn(i64, i64) -> bool) -> F {
     let rank = |value: F| {
         if value.negative() { !(value.magnitude() as i64) } else { value.magnitude() as i64 }
@@ -262,10 +269,12 @@ fn choose<F: Float>(a: F, b: F, mode: Mode, first: impl Fn(i64, i64) -> bool) ->
     }
 }
 
+#[inline(always)]
 fn min<F: Float>(a: F, b: F, mode: Mode) -> F {
     choose(a, b, mode, |a, b| a < b)
 }
 
+#[inline(always)]
 fn max<F: Float>(a: F, b: F, mode: Mode) -> F {
     choose(a, b, mode, |a, b| a > b)
 }

@@ -71,7 +71,7 @@ fn bitwise(name: &str) -> Option<Operation> {
             lanewise!(hot [context] |a: u32, b: u32, c: u32| -> u32 { look_up(context.parameter, a, b, c) })
         }
         // One step of a linear-feedback shift register.
-        "prng_b32" => lanewise!(|a: u32| -> u32 { a << 1 ^ if bit(a, 31) { 197 } else { 0 } }),
+        "prng_b32" => lanewise!(|a: u32| -> u32 { super::narrow::next_random(a) }),
         "and_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
         "lshl_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
         "lshlrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shl(by.into()) }),

@@ -122,10 +122,12 @@ one_register! {
     [Brain; 2]: PackedBf16, unpack, pack;
 }
 
+#[inline(always)]
 fn unpack<F: Float>(bits: u32) -> [F; 2] {
     [F::with_bits(bits.into()), F::with_bits((bits >> 16).into())]
 }
 
+#[inline(always)]
 fn pack<F: Float>([low, high]: [F; 2]) -> u32 {
     (low.bits() | high.bits() << 16) as u32
 }

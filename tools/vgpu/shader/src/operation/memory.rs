@@ -2,6 +2,7 @@
 
 use crate::bus::{CacheOperation, Clock};
 use crate::float::{Brain, Float, Half};
+use crate::matrix::Transposition;
 
 /// The part of a register that a transfer of at most 16 bits uses.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub(crate) enum Action {
         part: Part,
     },
     Exchange(Exchange),
+    Transposed(&'static Transposition),
 }
 
 /// What the LDS unit does for a whole wave at once.
@@ -66,6 +68,8 @@ impl Action {
             Self::Formatted { components, part: Part::Whole | Part::Spread, .. } => components,
             Self::Formatted { components, .. } => components.div_ceil(2),
             Self::Exchange(_) => 1,
+            // A wave of 32 lanes may need more, which is checked when it runs.
+            Self::Transposed(load) => load.dwords(2),
         }
     }
 
@@ -105,8 +109,7 @@ pub(crate) fn find(name: &str) -> Option<Action> {
     let ty = words.iter().rfind(|word| !["d16", "hi"].contains(word))?;
     let bytes = || Some((ty.get(1..)?.parse::<u16>().ok()? / 8) as u8);
     Some(match *words.first()? {
-        // Transposing loads feed matrix instructions.
-        _ if has("tr") => return None,
+        _ if has("tr") => Action::Transposed(Transposition::find(name)?),
         "pkadd" => Action::Atomic(atomic("pkadd", ty, 4)?),
         "bpermute" if has("fi") => Action::Exchange(Exchange::PullAny),
         "store" if has("src2") => Action::Atomic(atomic("swap", ty, bytes()?)?),

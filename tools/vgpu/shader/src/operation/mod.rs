@@ -11,6 +11,7 @@ mod floating;
 mod integer;
 pub(crate) mod lanes;
 pub(crate) mod memory;
+pub(crate) mod narrow;
 pub(crate) mod scalar;
 pub(crate) mod texel;
 pub(crate) mod vector;

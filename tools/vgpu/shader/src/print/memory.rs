@@ -2,7 +2,7 @@
 
 use super::{Line, registers};
 use crate::instruction::{Addressing, BufferAddress, Memory, Operand, ScalarMemory, Type};
-use crate::operation::memory::{ScalarAction, ScalarBase};
+use crate::operation::memory::{Action, ScalarAction, ScalarBase};
 
 fn vgprs_or_off(first: Option<u8>, dwords: u8) -> String {
     first.map_or("off".into(), |first| registers("v", first, dwords))
@@ -106,7 +106,11 @@ impl Line {
         scalar: Option<String>,
     ) {
         self.text.insert_str(0, segment);
-        self.data(memory, memory.result, memory.action.dwords());
+        let dwords = match memory.action {
+            Action::Transposed(load) => load.dwords(self.halves()),
+            action => action.dwords(),
+        };
+        self.data(memory, memory.result, dwords);
         vector.inspect(|address| self.operand(address));
         self.data(memory, memory.data[0], memory.action.dwords() * memory.action.operands());
         scalar.inspect(|address| self.operand(address));

@@ -3,6 +3,7 @@
 //! The text comes from the form that is executed, so comparing it with LLVM's checks the decoder.
 
 mod image;
+mod matrix;
 mod memory;
 mod policy;
 mod vector;
@@ -58,12 +59,14 @@ pub(crate) fn text(instruction: &Instruction, target: Target, wave_size: u32) ->
         Kind::Scalar(scalar) => line.scalar(scalar),
         Kind::ScalarMemory(memory) => line.scalar_memory(memory),
         Kind::Vector(_, vector) | Kind::Uniform(vector) => line.vector(vector),
-        Kind::Packed(halves) => line.packed(halves),
-        Kind::Dual(dual) => line.dual(&dual.operations, dual.second_name),
+        Kind::Packed(pair) => line.packed(&pair.operations),
+        Kind::Dual(pair, second_name) => line.dual(&pair.operations, second_name),
         Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
         Kind::Image(image) => line.image(image),
         Kind::Accumulator(copy) => line.accumulator_move(copy),
+        Kind::Matrix(matrix) => line.matrix(matrix),
+        Kind::Conversion(conversion) => line.conversion(conversion),
         Kind::Cache(_, policy) => line.policy(*policy, None),
         Kind::Nothing | Kind::Unsupported | Kind::Illegal | Kind::Unfetchable(_) => {}
     }
@@ -99,6 +102,10 @@ impl Line {
             self.text += " ";
             self.text += text;
         }
+    }
+
+    fn halves(&self) -> usize {
+        if self.wave_size == 32 { 1 } else { 2 }
     }
 
     fn dwords(&self, ty: Type) -> u8 {

@@ -25,6 +25,24 @@ fn list(values: impl Iterator<Item = u32>) -> String {
     format!("[{}]", values.map(|value| value.to_string()).collect::<Vec<_>>().join(","))
 }
 
+/// A source's `text` with its modifiers. Some formats list the negations apart.
+pub(super) fn with_sign(mut text: String, source: &Source, signs_in_place: bool) -> String {
+    let modifiers = source.modifiers;
+    if modifiers.sign_extend {
+        text = format!("sext({text})");
+    }
+    if modifiers.abs {
+        text = format!("|{text}|");
+    }
+    if modifiers.neg && signs_in_place {
+        let is_number =
+            matches!(source.operand, Operand::Constant { .. }) && source.operand != Operand::NULL;
+        text =
+            if is_number && !modifiers.abs { format!("neg({text})") } else { format!("-{text}") };
+    }
+    text
+}
+
 impl Line {
     pub(super) fn vector(&mut self, vector: &Vector) {
         self.text += match (vector.encoding, vector.dpp) {
@@ -116,7 +134,7 @@ impl Line {
             written_sources(vector).filter(|source| names_masks || source.ty != Type::Mask)
         {
             let modifiers = source.modifiers;
-            let mut text = match source.operand {
+            let text = match source.operand {
                 Operand::Vgpr(first) => vgprs(first, modifiers.select, source.ty),
                 // Only packed operations can reach the upper half of a 16-bit operand's literal.
                 Operand::Constant { low, code: Operand::LITERAL_CODE, .. }
@@ -126,22 +144,7 @@ impl Line {
                 }
                 operand => self.source(operand, source.ty),
             };
-            if modifiers.sign_extend {
-                text = format!("sext({text})");
-            }
-            if modifiers.abs {
-                text = format!("|{text}|");
-            }
-            if modifiers.neg && signs_in_place {
-                let is_number = matches!(source.operand, Operand::Constant { .. })
-                    && source.operand != Operand::NULL;
-                text = if is_number && !modifiers.abs {
-                    format!("neg({text})")
-                } else {
-                    format!("-{text}")
-                };
-            }
-            self.operand(&text);
+            self.operand(&with_sign(text, source, signs_in_place));
         }
     }
 
@@ -156,7 +159,7 @@ impl Line {
         self.bits(name, written_sources(vector).map(bit).collect(), usual);
     }
 
-    fn bits(&mut self, name: &str, bits: Vec<bool>, usual: bool) {
+    pub(super) fn bits(&mut self, name: &str, bits: Vec<bool>, usual: bool) {
         self.modifier(
             bits.contains(&!usual),
             &format!("{name}:{}", list(bits.into_iter().map(u32::from))),

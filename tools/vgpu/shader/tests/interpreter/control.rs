@@ -270,14 +270,6 @@ fn a_register_past_the_allocation_stops_the_run() {
 
 #[test]
 fn an_unimplemented_instruction_is_named() {
-    for mut machine in machines_with("matrix", 9) {
-        let name = if machine.generation() == 9 {
-            "`v_mfma_f32_4x4x1"
-        } else {
-            "`v_wmma_f32_16x16x16_f16`"
-        };
-        assert_objects(machine.run_kernel("matrix"), None, &[name, "does not implement"]);
-    }
     for mut machine in machines_with("image", 12) {
         assert_objects(
             machine.run_kernel("image"),

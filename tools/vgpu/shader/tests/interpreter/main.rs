@@ -2,6 +2,11 @@
 
 mod arithmetic;
 mod control;
+mod conversions;
+mod direct;
 mod encodings;
 mod instructions;
 mod machine;
+mod matrices;
+mod registers;
+mod transposing_loads;

@@ -95,22 +95,6 @@ KERNEL extra_accumulator, accumulators=16
     v_accvgpr_write_b32 a15, 0
     v_accvgpr_write_b32 a16, 0
     s_endpgm
-
-KERNEL matrix, accumulators=16
-    v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]
-    s_endpgm
-#elif GFX >= 11
-KERNEL matrix
-#if GFX == 11 && LANES == 32
-    v_wmma_f32_16x16x16_f16 v[0:7], v[0:7], v[0:7], v[0:7]
-#elif GFX == 11
-    v_wmma_f32_16x16x16_f16 v[0:3], v[0:7], v[0:7], v[0:3]
-#elif LANES == 32
-    v_wmma_f32_16x16x16_f16 v[0:7], v[0:3], v[0:3], v[0:7]
-#else
-    v_wmma_f32_16x16x16_f16 v[0:3], v[0:1], v[0:1], v[0:3]
-#endif
-    s_endpgm
 #endif
 
 #if CDNA >= 2

@@ -1,8 +1,20 @@
 //! IEEE 754 arithmetic that the host lacks: half precision, and rounding in a chosen direction.
 
+mod sixteen_bit;
+
 use std::cmp::Ordering;
 
+pub(crate) use self::sixteen_bit::{Brain, Half};
 use crate::bits::ones;
+
+/// The NaN that an invalid operation gives.
+pub(crate) const INVALID: f64 = f64::from_bits(0xfff8 << 48);
+
+/// For an `exponent` in the normal range.
+#[inline]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
 
 /// In the order of the mode register's encoding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -183,16 +195,8 @@ pub(crate) trait Float: Copy {
 
     fn bits(self) -> u64;
     fn with_bits(bits: u64) -> Self;
-
-    #[inline]
-    fn wide(self) -> f64 {
-        Self::FORMAT.decode(self.bits())
-    }
-
-    #[inline]
-    fn nearest(value: f64) -> Self {
-        Self::rounded(value, Rounding::NEAREST)
-    }
+    fn wide(self) -> f64;
+    fn nearest(value: f64) -> Self;
 
     #[inline]
     fn rounded(value: f64, rounding: Rounding) -> Self {
@@ -260,34 +264,6 @@ pub(crate) trait Float: Copy {
         }
     }
 }
-
-/// IEEE binary16.
-#[derive(Clone, Copy)]
-pub(crate) struct Half(pub u16);
-
-/// The upper half of an `f32`.
-#[derive(Clone, Copy)]
-pub(crate) struct Brain(pub u16);
-
-macro_rules! sixteen_bit_float {
-    ($type:ty, $exponent:literal, $fraction:literal) => {
-        impl Float for $type {
-            const FORMAT: Format = Format { exponent: $exponent, fraction: $fraction };
-
-            #[inline]
-            fn bits(self) -> u64 {
-                self.0.into()
-            }
-
-            #[inline]
-            fn with_bits(bits: u64) -> Self {
-                Self(bits as u16)
-            }
-        }
-    };
-}
-sixteen_bit_float!(Half, 5, 10);
-sixteen_bit_float!(Brain, 8, 7);
 
 macro_rules! host_float {
     ($type:ty, $exponent:literal, $fraction:literal) => {
