@@ -1,0 +1,1 @@
+"""Machine-learning clients on the software GPU. See docs/internals/machine-learning.md."""
