@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use hsa::ErrorKind;
+use hsa::{DeviceBuffer, ErrorKind};
 
 use crate::rig::{Rig, TARGETS, assert_fails, mixed};
 
@@ -74,4 +74,46 @@ fn what_cannot_be_shared_is_refused_and_nothing_is_kept() {
     let old = Rig::new("gfx906", "kfd=1.11");
     let buffer = old.device.alloc_shareable::<u32>(1).unwrap();
     assert_fails(buffer.export(), ErrorKind::InvalidInput, "needs 1.12");
+}
+
+/// What another runtime finds in four buffers, which were allocated between the freeing of an import
+/// and that of its original. The driver takes one of them for a later buffer, or for none (I2).
+fn bystanders(allocate: fn(&Rig) -> DeviceBuffer<u8>, has_successor: bool) -> Vec<hsa::Result<u8>> {
+    let (rig, other) = (Rig::default(), Rig::default());
+    let original = rig.device.alloc_shareable::<u8>(1).unwrap();
+    drop(rig.device.import::<u8>(original.export().unwrap(), 1).unwrap());
+    let mut buffers = [(); 4].map(|()| allocate(&rig));
+    (1..).zip(&mut buffers).for_each(|(byte, buffer)| buffer.copy_from_slice(&[byte]).unwrap());
+    drop(original);
+    rig.device.available_memory().unwrap();
+    let _successor = has_successor.then(|| allocate(&rig));
+    let read = |it: &DeviceBuffer<u8>| Ok(other.device.import(it.export()?, 1)?.to_vec()?[0]);
+    buffers.iter().map(read).collect()
+}
+
+#[test]
+fn freeing_shared_memory_does_not_change_what_another_buffer_exports() {
+    for has_successor in [false, true] {
+        let found = bystanders(|rig| rig.device.alloc_shareable(1).unwrap(), has_successor);
+        assert_eq!(found.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [1, 2, 3, 4]);
+    }
+}
+
+#[test]
+fn a_buffer_that_the_driver_has_confused_with_another_is_not_exported() {
+    // The early export is the first call whose failure an allocation survives.
+    let without_early_export = |rig: &Rig| {
+        let attempt = |nth| {
+            rig.gpu.fail_call(nth, libc::EMFILE);
+            rig.device.alloc_shareable(1).ok()
+        };
+        (1..).find_map(attempt).unwrap()
+    };
+    for has_successor in [false, true] {
+        let mut found = bystanders(without_early_export, has_successor);
+        let lost = found.iter().position(Result::is_err).expect("the driver loses one");
+        assert_fails(found.remove(lost), ErrorKind::System, "the driver lost track of this memory");
+        let others: Vec<u8> = (1..=4).filter(|&byte| usize::from(byte) != lost + 1).collect();
+        assert_eq!(found.into_iter().map(Result::unwrap).collect::<Vec<_>>(), others);
+    }
 }

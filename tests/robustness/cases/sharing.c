@@ -278,7 +278,7 @@ CASE(an_export_says_what_else_it_gives_away, "gfx1100") {
     CHECK(said("its owner's block") && *passed_on.own == OWN && passed_on.own[-1] == LIVE);
 }
 
-CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast") {
+CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast,vram=48M") {
     start();
     for (int by_handle = 1; by_handle >= 0; by_handle--) {
         uint64_t before, after, offset;
@@ -292,8 +292,10 @@ CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast") {
                 OK(hsa_amd_portable_export_dmabuf(memory, PAGE, &fd, &offset) ?: hsa_amd_portable_close_dmabuf(fd));
         }
         OK(hsa_agent_get_info(gpus->handle, (int)HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &after));
-        CHECK(before - after <= 16 << 20 && (!by_handle || usage().buffers <= buffers + 2));
+        CHECK(!by_handle || (before - after <= 16 << 20 && usage().buffers <= buffers + 2));
     }
+    // The driver's figure counts 2 MiB for each buffer, so only an allocation shows what dmabufs have left.
+    allocate(gpus, 32 << 20);
 }
 
 static int count_users(void *address) {

@@ -1,7 +1,7 @@
 //! The open driver. The kernel keeps a process's GPUs until it ends, and hands them to no second
 //! set of descriptors (P2), so a connection outlives any one session.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use hsa_loader::TargetId;
@@ -41,6 +41,8 @@ pub struct Connection {
     pub(crate) low_addresses: Option<LowAddresses>,
     /// The size of all live userptrs. It is only a figure to report, so accesses are relaxed.
     pub(crate) userptr_bytes: AtomicU64,
+    /// Whether a dmabuf has been made or imported. It is only a hint, so accesses are relaxed.
+    pub(crate) shares_memory: AtomicBool,
     /// The sessions that have asked the kernel to report queue errors (P4).
     pub(super) enabled_sessions: Mutex<EnabledSessions>,
 }
@@ -135,6 +137,7 @@ impl Connection {
         Ok(Self {
             low_addresses: LowAddresses::new(gpus.iter().map(|gpu| &gpu.apertures)),
             userptr_bytes: AtomicU64::new(0),
+            shares_memory: AtomicBool::new(false),
             kfd,
             private,
             interface,

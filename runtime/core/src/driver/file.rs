@@ -198,7 +198,7 @@ macro_rules! harmless {
     )*};
 }
 
-harmless! { drm: PrimeImport }
+harmless! { drm: PrimeImport GemMmap }
 harmless! { kfd:
     GetVersion AcquireVm SetMemoryPolicy SetXnackMode RuntimeEnable GetClockCounters AvailableMemory
     CreateEvent DestroyEvent SetEvent DestroyQueue AllocQueueGws ExportDmabuf ImportDmabuf

@@ -4,6 +4,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use hsa_loader::CodeObject;
@@ -210,7 +211,11 @@ impl Memory {
             }
             Location::Gpu(index) => {
                 let gpu = &self.connection.gpus[index];
-                BufferObject::local(reserve, gpu, pool.usage, gpu.node.has_large_bar())?
+                let create =
+                    || BufferObject::local(reserve, gpu, pool.usage, gpu.node.has_large_bar());
+                // A program that shares nothing pays nothing.
+                let may_be_shared = self.connection.shares_memory.load(Relaxed);
+                if may_be_shared { BufferObject::exportable(create) } else { create() }?
                     .mapped([gpu])
             }
         }

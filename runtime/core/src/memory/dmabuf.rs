@@ -3,6 +3,7 @@
 //! Any thread may call anything here.
 
 use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::kfd::{AllocFlags, GetDmabufInfo, ImportDmabuf};
 
@@ -80,7 +81,9 @@ impl Dmabuf {
     pub(crate) fn open(&self, connection: &Connection, address: u64) -> Result<BufferHandle> {
         let (gpu_id, dmabuf_fd) = (connection.gpus[self.owner].gpu_id(), self.fd as u32);
         let request = ImportDmabuf { va_addr: address, handle: 0, gpu_id, dmabuf_fd };
-        Ok(BufferHandle(connection.kfd.ask(request)?.handle))
+        let handle = connection.kfd.ask(request)?.handle;
+        connection.shares_memory.store(true, Relaxed);
+        Ok(BufferHandle(handle))
     }
 
     /// Puts it in `region`, which is as long. No GPU has it mapped yet.

@@ -97,6 +97,7 @@ pub fn export_dmabuf(
     connection.interface.check_dmabufs()?;
     let flags = libc::O_CLOEXEC as u32;
     let answer = connection.kfd.ask(ExportDmabuf { handle, flags, dmabuf_fd: 0 })?;
+    connection.shares_memory.store(true, Relaxed);
     // SAFETY: the descriptor is new.
     Ok(unsafe { OwnedFd::from_raw_fd(answer.dmabuf_fd as RawFd) })
 }

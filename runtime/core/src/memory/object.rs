@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kfd_sys::kfd::{AllocFlags, AllocMemory, FreeMemory};
 
 use super::handle::{BufferHandle, DriverBuffer, export_dmabuf};
+use super::identity::{self, Identity};
 use super::numa;
 use super::pool::Usage;
 use crate::driver::{Adapter, Connection, DriverFile, HUGE_PAGE, Region, Zone, page_size};
@@ -38,6 +39,8 @@ pub struct BufferObject {
     /// In the place of handles, if it is only some pages of the driver's buffer.
     part: Option<Box<dyn PartialMapping>>,
     is_userptr: bool,
+    /// If this process allocated it. An import always exports as what it was made from.
+    identity: Option<Identity>,
     /// The GPU that holds it, if only those with a link to that one reach it (M13).
     holder: Option<GpuIndex>,
     /// Where its owner's render node maps it, if [`Self::gtt`] has made it.
@@ -188,8 +191,15 @@ impl BufferObject {
         let vram = if owner.chip.is_apu { AllocFlags::empty() } else { AllocFlags::VRAM };
         let is_local = flags.intersects(vram | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
         let holder = is_local.then_some(owner.index);
-        let mut object =
-            Self { region, buffers: Vec::new(), part: None, is_userptr, holder, gtt_offset: None };
+        let mut object = Self {
+            region,
+            buffers: Vec::new(),
+            part: None,
+            is_userptr,
+            identity: None,
+            holder,
+            gtt_offset: None,
+        };
         let longest = if is_userptr { LONGEST_USERPTR } else { u64::MAX };
         let mut offset = 0;
         loop {
@@ -208,6 +218,7 @@ impl BufferObject {
             object.buffers.push(DriverBuffer::new(BufferHandle(request.handle)));
             offset += size;
             if offset == bytes {
+                object.identity = Some(Identity::new(owner, request.mmap_offset));
                 return Ok((object, request.mmap_offset));
             }
         }
@@ -220,6 +231,7 @@ impl BufferObject {
             buffers: vec![DriverBuffer::new(handle)],
             part: None,
             is_userptr: false,
+            identity: None,
             holder,
             gtt_offset: None,
         }
@@ -236,6 +248,7 @@ impl BufferObject {
             buffers: Vec::new(),
             part: Some(Box::new(part)),
             is_userptr: false,
+            identity: None,
             holder,
             gtt_offset: None,
         }
@@ -275,10 +288,20 @@ impl BufferObject {
                 "the driver cannot share what lies in ordinary host memory",
             ));
         }
+        let connection = self.region.connection();
+        self.identity.iter().try_for_each(|it| it.check(connection, self.handle()))?;
         match &self.part {
             Some(part) => part.export(),
-            None => export_dmabuf(self.region.connection(), self.handle()),
+            None => export_dmabuf(connection, self.handle()),
         }
+    }
+
+    /// A new object from `create`, which the driver cannot lose track of before it is shared (I2).
+    pub(crate) fn exportable(create: impl Fn() -> Result<Self>) -> Result<Self> {
+        identity::exportable(create, |object| {
+            let identity = object.identity.as_ref().filter(|_| !object.is_userptr);
+            identity.is_some_and(|it| it.is_lost(object.region.connection(), object.handle()))
+        })
     }
 
     pub(crate) fn address(&self) -> u64 {

@@ -83,7 +83,9 @@ impl SharedSignals {
     /// The handle of a new signal that can be given to other processes.
     pub fn create(&self, value: i64) -> Result<SignalHandle> {
         let gpu = &self.connection.gpus[0];
-        let page = |region| BufferObject::gtt(region, gpu, Usage::CONTROL);
+        let page = |region: &dyn Fn() -> Region| {
+            BufferObject::exportable(|| BufferObject::gtt(region(), gpu, Usage::CONTROL))
+        };
         self.add(page, |shared, slot| {
             // SAFETY: the page is new and mapped.
             unsafe { (shared.page.address() as *mut u8).write_bytes(0, page_size()) };
@@ -102,19 +104,19 @@ impl SharedSignals {
         if dmabuf.bytes() != page_size() {
             return Err(Error::invalid("the handle leads to something other than a signal"));
         }
-        self.add(|region| dmabuf.map_into(region, true), |shared, _| shared.join(endpoint))
+        self.add(|region| dmabuf.map_into(region(), true), |shared, _| shared.join(endpoint))
     }
 
     fn add(
         &self,
-        page: impl FnOnce(Region) -> Result<BufferObject>,
+        page: impl FnOnce(&dyn Fn() -> Region) -> Result<BufferObject>,
         prepare: impl FnOnce(&mut SharedSignal, &Slot) -> Result<()>,
     ) -> Result<SignalHandle> {
         let region = self.free_region()?;
         let handle =
             SignalHandle(region.address() + (page_size() - size_of::<amd::Signal>()) as u64);
-        // SAFETY: the region outlasts the page, and has no other.
-        let page = page(unsafe { region.part(0, page_size()) });
+        // SAFETY: the region outlasts the page, and has no other at the same time.
+        let page = page(&|| unsafe { region.part(0, page_size()) });
         let page = match page.and_then(|page| page.mapped(&self.connection.gpus)) {
             Ok(page) => Arc::new(page),
             Err(error) => {

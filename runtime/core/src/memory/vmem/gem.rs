@@ -1,14 +1,14 @@
 //! Mappings that a GPU's render node makes, at any address and with any rights (I3).
 //!
-//! Any thread may call anything here. The kernel does not count its handles, so opening and closing
-//! them must not interleave, and both hold the lock of the counts.
+//! Any thread may call anything here.
 
-use kfd_sys::drm::{GemClose, GemVa, PrimeImport, VaFlags, va_op};
+use kfd_sys::drm::{GemVa, VaFlags, va_op};
 
 use super::physical::Physical;
 use super::retry::twice;
 use crate::driver::Adapter;
 use crate::error::Result;
+use crate::memory::gem_handle::{open, release};
 
 /// Maps `memory` from `offset` on, and returns the handle for [`unmap`].
 ///
@@ -21,7 +21,7 @@ pub unsafe fn map(
     (address, bytes): (u64, usize),
     writable: bool,
 ) -> Result<u32> {
-    let handle = open(gpu, memory)?;
+    let handle = open(gpu, &memory.export_for_render_nodes()?)?;
     let writing = if writable { VaFlags::PAGE_WRITEABLE } else { VaFlags::empty() };
     let mut request = GemVa {
         handle,
@@ -44,24 +44,4 @@ pub fn unmap(gpu: &Adapter, handle: u32, (address, bytes): (u64, usize)) -> Resu
     twice(|| unsafe { gpu.render.call(&mut { request }) })?;
     release(gpu, handle);
     Ok(())
-}
-
-fn open(gpu: &Adapter, memory: &Physical) -> Result<u32> {
-    let dmabuf = memory.export_for_render_nodes()?;
-    let mut counts = gpu.gem_handles.lock();
-    let in_libdrm = gpu.libdrm.as_ref().map(|it| it.import(dmabuf.fd())).transpose()?;
-    let answer = gpu.render.ask(PrimeImport { fd: dmabuf.fd(), ..Default::default() })?;
-    let users = counts.entry(answer.handle).or_default();
-    (users.mappings, users.in_libdrm) = (users.mappings + 1, in_libdrm);
-    Ok(answer.handle)
-}
-
-fn release(gpu: &Adapter, handle: u32) {
-    let mut counts = gpu.gem_handles.lock();
-    let users = counts.entry(handle).or_default();
-    users.mappings = users.mappings.saturating_sub(1);
-    if users.mappings == 0 && counts.remove(&handle).is_some_and(|it| it.in_libdrm.is_none()) {
-        // SAFETY: nothing is mapped with it.
-        _ = unsafe { gpu.render.call(&mut GemClose { handle, pad: 0 }) };
-    }
 }

@@ -12,12 +12,15 @@ use crate::machine::GpuIndex;
 use crate::memory::allocator::Memory;
 use crate::memory::dmabuf::Dmabuf;
 use crate::memory::handle::{BufferHandle, export_dmabuf};
+use crate::memory::identity::{Identity, exportable};
 use crate::memory::pool::{Location, Pool, Usage};
 
 /// It is freed once this, its mappings and its dmabufs are gone.
 pub struct Physical {
     pub(super) connection: Arc<Connection>,
     handle: BufferHandle,
+    /// If this process allocated it.
+    identity: Option<Identity>,
     /// The GPU that holds it. Even host memory belongs to one.
     pub(super) gpu: GpuIndex,
     pub location: Location,
@@ -40,10 +43,18 @@ impl Physical {
             let (size, gpu_id) = (bytes as u64, gpu.gpu_id());
             let mut request = AllocMemory { size, gpu_id, flags, ..AllocMemory::default() };
             // SAFETY: the request holds no address.
-            unsafe { connection.kfd.call(&mut request) }.map(|()| BufferHandle(request.handle))
+            unsafe { connection.kfd.call(&mut request) }.map(|()| request)
         };
-        let handle = memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
-        Ok(Self { gpu: gpu.index, connection, handle, location, bytes, usage })
+        let create = || {
+            let answer =
+                memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
+            let (connection, handle) = (connection.clone(), BufferHandle(answer.handle));
+            let identity = Some(Identity::new(gpu, answer.mmap_offset));
+            Ok(Self { connection, handle, identity, gpu: gpu.index, location, bytes, usage })
+        };
+        exportable(create, |new| {
+            new.identity.as_ref().is_some_and(|it| it.is_lost(&connection, new.handle))
+        })
     }
 
     /// The driver does not say how the memory is cached, so `usage` is the caller's guess.
@@ -53,6 +64,7 @@ impl Physical {
         Ok(Self {
             connection: connection.clone(),
             handle,
+            identity: None,
             gpu: dmabuf.owner,
             location: dmabuf.location(),
             bytes: dmabuf.bytes,
@@ -61,12 +73,18 @@ impl Physical {
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
+        self.check_identity()?;
         export_dmabuf(&self.connection, self.handle)
     }
 
     /// As [`Self::export`], in the descriptor table of the render nodes.
     pub(super) fn export_for_render_nodes(&self) -> Result<DriverFile> {
+        self.check_identity()?;
         self.connection.kfd_beside_render_nodes().export_dmabuf(self.handle.0)
+    }
+
+    fn check_identity(&self) -> Result<()> {
+        self.identity.iter().try_for_each(|it| it.check(&self.connection, self.handle))
     }
 
     /// Fails unless there is a link over which `user` reaches the memory. The driver would accept
