@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use kfd_sys::kfd::SaveAreaHeader;
 
-use super::memory::Gpu;
+use super::memory::{Entry, Gpu};
 use super::state::events::Events;
 use super::state::queue::QueueRecord;
 use crate::device::{Interrupt, InterruptHandler};
 use crate::host;
+use crate::machine::KfdVersion;
 use crate::machine::chip::Traps;
-use crate::report::{AtomicCounters, Fault, Log, Stop, count, log, objection, require};
+use crate::report::{AtomicCounters, Fault, FaultCause, Log, Stop, count, log, objection, require};
 use crate::sync::Mutex;
 
 /// A trap handler's report has its queue's doorbell in this many low bits, and exceptions above (X5).
@@ -29,6 +30,7 @@ struct Recipient {
 pub(crate) struct Interrupts {
     /// Whether the process has called `RUNTIME_ENABLE` (P4).
     pub runtime_enabled: AtomicBool,
+    kfd: KfdVersion,
     gpus: Vec<Arc<Gpu>>,
     events: Arc<Events>,
     /// By GPU and doorbell. It stays locked during a relay, so none outlasts its queue.
@@ -39,13 +41,14 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     pub fn new(
+        kfd: KfdVersion,
         gpus: Vec<Arc<Gpu>>,
         events: Arc<Events>,
         counters: Arc<AtomicCounters>,
         log: Arc<Log>,
     ) -> Self {
         let (runtime_enabled, recipients) = Default::default();
-        Self { runtime_enabled, gpus, events, recipients, counters, log }
+        Self { runtime_enabled, kfd, gpus, events, recipients, counters, log }
     }
 
     pub fn add_queue(&self, queue: u32, record: &QueueRecord) {
@@ -55,6 +58,23 @@ impl Interrupts {
 
     pub fn remove_queue(&self, record: &QueueRecord) {
         self.recipients.lock().remove(&(record.gpu, record.doorbell));
+    }
+
+    fn report_fault(&self, gpu: &Gpu, fault @ Fault { address, cause }: Fault) -> Result<(), Stop> {
+        let is_userptr = |entry: &Entry| entry.handle.is_some() && entry.pages.backing().is_none();
+        let lost_its_pages = cause == FaultCause::NotPresent
+            && gpu.space.read().entries().get(address).is_some_and(|(_, it)| is_userptr(it));
+        require!(
+            "M8",
+            !lost_its_pages || self.kfd >= KfdVersion::V1_23,
+            "the userptr at {address:#x} has lost its pages, and this kernel lets the GPU use freed ones"
+        );
+        require!(
+            "E8",
+            self.events.signal_fault(gpu.id, fault),
+            "a memory fault ({cause:?} at {address:#x}) has no memory event to report it"
+        );
+        Ok(())
     }
 
     /// Passes a queue's exception bits to a runtime that has asked for them (X2), and says whether it has.
@@ -101,11 +121,7 @@ impl InterruptHandler for Interrupts {
             Interrupt::BadPacket { doorbell, code } => {
                 self.relay(gpu, doorbell, 1 << (code - 1))?;
             }
-            Interrupt::PageFault(fault @ Fault { address, cause }) => require!(
-                "E8",
-                self.events.signal_fault(self.gpus[gpu].id, fault),
-                "a memory fault ({cause:?} at {address:#x}) has no memory event to report it"
-            ),
+            Interrupt::PageFault(fault) => self.report_fault(&self.gpus[gpu], fault)?,
             Interrupt::Reset => self.events.signal_reset(self.gpus[gpu].id),
         }
         Ok(())

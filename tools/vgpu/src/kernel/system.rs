@@ -17,7 +17,7 @@ use crate::host::{Errno, ensure};
 use crate::machine::chip::Xnack;
 use crate::machine::topology::Topology;
 use crate::machine::{Machine, Options};
-use crate::report::{AtomicCounters, Log, Stop};
+use crate::report::{AtomicCounters, Log, Stop, count, log};
 use crate::sync::Mutex;
 
 pub(crate) struct System {
@@ -51,8 +51,13 @@ impl System {
         let gpus: Vec<_> = machine.cards().into_iter().enumerate().map(gpu).collect();
         let (events, counters) = (Arc::<Events>::default(), Arc::<AtomicCounters>::default());
         let log = Arc::new(Log::new(&machine));
-        let interrupts =
-            Arc::new(Interrupts::new(gpus.clone(), events.clone(), counters.clone(), log.clone()));
+        let interrupts = Arc::new(Interrupts::new(
+            machine.options.kfd,
+            gpus.clone(),
+            events.clone(),
+            counters.clone(),
+            log.clone(),
+        ));
         let hardware = Arc::new(Hardware {
             gpus: gpus.iter().map(|gpu| gpu.clone() as _).collect(),
             interrupts: interrupts.clone(),
@@ -118,6 +123,13 @@ impl System {
     /// Stops a GPU as its engines would. The caller must not hold the GPU's address space.
     pub fn stop(&self, gpu: &Gpu, stop: Stop) {
         self.hardware.stop(gpu, stop);
+    }
+
+    /// For a refusal that the real driver also reports as an error in the kernel's log.
+    pub fn refuse_loudly(&self, errno: Errno, what: &str) -> Errno {
+        count(&self.counters.kernel_log_errors, 1);
+        log!(self, "kernel-log {what}");
+        errno
     }
 
     /// An errno alone would pass for the kernel's own answer, so this also objects.

@@ -13,6 +13,8 @@ pub struct Caches {
     pub array: u32,
     /// Each XCC's.
     pub l2: u32,
+    /// In bytes.
+    pub l2_line: u32,
     pub l3: u32,
 }
 
@@ -199,6 +201,11 @@ impl Chip {
     /// Whether MES schedules its queues, and so needs their write pointers mapped.
     pub fn has_mes(&self) -> bool {
         self.generation() >= 11
+    }
+
+    /// How many of each copy engine's queues the kernel keeps. Their doorbells come first (D1).
+    pub fn reserved_sdma_queues(&self) -> u32 {
+        if self.has_mes() { 2 } else { 0 }
     }
 
     /// Whether a group's ids in y and z have 16 bits (A7).

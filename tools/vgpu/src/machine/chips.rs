@@ -22,7 +22,7 @@ const GFX906: Chip = Chip {
     pci_revision: 0xc1,
     family: 141,
     external_revision: 0x29,
-    address_config: 0x2601_3042,
+    address_config: 0x2601_4042,
     capability: 0x2c63_a280,
     debug_properties: 1494,
     firmware: 472,
@@ -67,11 +67,11 @@ const GFX906: Chip = Chip {
 };
 
 const fn gcn_caches(l2: u32) -> Caches {
-    Caches { vector: 16, scalar_shared_by: 3, array: 0, l2, l3: 0 }
+    Caches { vector: 16, scalar_shared_by: 3, array: 0, l2, l2_line: 64, l3: 0 }
 }
 
 const fn rdna_caches(l2: u32, l3: u32) -> Caches {
-    Caches { vector: 16, scalar_shared_by: 2, array: 128, l2, l3 }
+    Caches { vector: 16, scalar_shared_by: 2, array: 128, l2, l2_line: 128, l3 }
 }
 
 const fn rdna3_caches(l2: u32, l3: u32) -> Caches {
@@ -153,7 +153,7 @@ mod cards {
         name: "gfx90a", codename: "aldebaran", version: 9_00_10, device_id: 0x740f, pci_revision: 0x02,
         external_revision: 0x3d, capability: 0x2c77_a280, debug_properties: 470, firmware: 92,
         compute_units: 104, units_per_array: 14, waves_per_simd: 8,
-        caches: Caches { scalar_shared_by: 2, ..gcn_caches(8192) }, clock_mhz: 1700,
+        caches: Caches { scalar_shared_by: 2, l2_line: 128, ..gcn_caches(8192) }, clock_mhz: 1700,
         vram_bytes: 65_520 * MIB, vram_mhz: 1600,
         sdma: Sdma { firmware: 9, xgmi_engines: 3, count_bits: 30, polls_pass_early: false, ..GFX906.sdma },
         xnack: Xnack::PerProcess, ..GFX908

@@ -211,7 +211,7 @@ fn caches(chip: &Chip, first_unit: u32) -> Vec<Properties> {
         (1, CacheType::INSTRUCTION, 32, 64, sizes.scalar_shared_by),
         (1, CacheType::DATA, 16, 64, sizes.scalar_shared_by),
         (1, CacheType::DATA, sizes.array, line, chip.units_per_array),
-        (2, CacheType::DATA, sizes.l2, line, units),
+        (2, CacheType::DATA, sizes.l2, sizes.l2_line, units),
         (3, CacheType::DATA, sizes.l3, 64, units),
     ] {
         let bits = 0..shared_by.next_multiple_of(32);

@@ -89,6 +89,7 @@ impl Node {
             for key in ["cwsr_size", "ctl_stack_size", "debug_prop"] {
                 properties.remove(key);
             }
+            self.caches.iter_mut().for_each(|cache| cache.set("cache_line_size", 0u32));
             if chip.xccs == 1 {
                 properties.remove("num_xcc");
             }
@@ -129,7 +130,8 @@ pub(super) fn apply(nodes: &mut [Node], cards: &[Card], options: &Options) {
                 return true;
             }
             let target = link.get("node_to").and_then(|to| card_of[to as usize]);
-            if [*card, target].iter().flatten().any(|end| !end.has_atomics) {
+            // A link from a CPU says only whether the GPU completes atomics, which all do.
+            if card.is_some_and(|source| !source.has_atomics) {
                 let missing = LinkFlags::NO_ATOMICS_32_BIT | LinkFlags::NO_ATOMICS_64_BIT;
                 link.set("flags", link.get("flags").unwrap_or(0) | u64::from(missing.bits()));
             }

@@ -22,6 +22,16 @@ impl KfdVersion {
     pub(crate) fn minor(self) -> u32 {
         self as u32
     }
+
+    /// `gpuvm_base` (V1).
+    pub(crate) fn lowest_address(self) -> u64 {
+        if self == Self::V1_11 { 16 << 10 } else { 64 << 10 }
+    }
+
+    /// The bytes at the bottom and at the top of the page table that a render node keeps for itself.
+    pub(crate) fn reserved_by_render_node(self) -> [u64; 2] {
+        if self == Self::V1_11 { [2 << 20; 2] } else { [64 << 10, (4 << 20) + (64 << 10)] }
+    }
 }
 
 impl fmt::Display for KfdVersion {

@@ -68,6 +68,8 @@ counters! {
     memory_faults,
     /// Times that memory was unmapped under a userptr, which stalls a real GPU (M8).
     evictions,
+    /// Attempts to free the event page (E1) or to map without a link (M13), which Linux logs.
+    kernel_log_errors,
     /// Imports of a dmabuf, through KFD or a render node.
     imports,
     /// GPU resets, objections included.

@@ -28,7 +28,9 @@ fn v1_there_are_no_more_apertures_than_nodes() {
                 process.call(kfd::GetProcessApertures { apertures_ptr, num_of_nodes, pad: 0 });
             answer.map(|answer| answer.num_of_nodes)
         };
-        assert_eq!([0, 3, 4].map(ask), [Ok(2), Ok(2), Err(EINVAL)]);
+        let too_many = if kernel == OLD_KERNEL { Ok(2) } else { Err(EINVAL) };
+        assert_eq!([0, 3, 4].map(ask), [Ok(2), Ok(2), too_many]);
+        assert_eq!(list[0].gpuvm_base, if kernel == OLD_KERNEL { 16 << 10 } else { 64 << 10 });
         assert_eq!(list.map(|entry| entry.gpu_id), [process.gpus[0].id, process.gpus[1].id, 0, 0]);
     }
 }

@@ -16,6 +16,20 @@ fn d1_doorbells_are_mmapped_as_one_slice() {
         assert_eq!(mmap((2 * PAGE, slice)), Ok(()));
         let wrong = [(PAGE, slice), (4 * PAGE, slice), (2 * PAGE, slice & !(1 << 63))];
         assert_eq!(wrong.map(mmap), [Err(EINVAL); 3]);
+
+        let (place, flags) = (process.host_memory(2 * PAGE), libc::MAP_PRIVATE | libc::MAP_FIXED);
+        let private = process.mmap(place.address, place.bytes, flags, process.kfd, slice);
+        assert_eq!(process.judge(private), Objected("D1"));
+    }
+}
+
+#[test]
+fn d1_copy_queues_have_fixed_doorbells_after_the_kernels_own() {
+    for (target, places) in
+        [("gfx906", [0x800, 0x850, 0x1800]), ("gfx1100", [0x808, 0x858, 0x1808])]
+    {
+        let process = Process::start(target, "");
+        assert_eq!([(); 3].map(|()| process.sdma().queue.args.doorbell_offset & 0x1fff), places);
     }
 }
 

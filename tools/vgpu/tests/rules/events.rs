@@ -20,7 +20,9 @@ fn e1_the_event_page_is_given_once_and_never_freed() {
         ];
         assert_eq!(wrong.map(adopt), [Refused(EINVAL); 3]);
         assert_eq!([adopt(page), adopt(page)], [Done, Refused(EINVAL)]);
+        assert_eq!(process.driver.counters().kernel_log_errors, 0);
         assert_eq!(process.free(page), Err(EPERM));
+        assert_eq!(process.driver.counters().kernel_log_errors, 1);
     }
     let process = Process::acquired("gfx1100", "");
     let cached = process.buffer(GTT | WRITABLE, 8 * PAGE);

@@ -174,6 +174,38 @@ fn m7_a_userptr_is_whole_pages_that_exist() {
 }
 
 #[test]
+fn m7_every_page_of_a_userptr_is_ordinary_and_writable() {
+    let process = Process::acquired("gfx1100", "");
+    let pin = |pages: Buffer| {
+        let place = Buffer { mmap_offset: pages.address, ..process.host_memory(pages.bytes) };
+        process.allocate_at(0, PINNED - WRITABLE, place)
+    };
+    let pages = process.host_memory(3 * PAGE);
+    let userptr = pin(pages).unwrap();
+    let view = process.host_memory(PAGE);
+    assert_eq!(process.mmap_device(view, process.gpus[0].render, userptr.mmap_offset), Err(EPERM));
+    process.free(userptr).unwrap();
+
+    for (protection, errno) in [(libc::PROT_READ, EPERM), (libc::PROT_NONE, EFAULT)] {
+        // SAFETY: the page is this test's, which does not touch it.
+        assert_eq!(unsafe { libc::mprotect((pages.address + PAGE) as _, 1, protection) }, 0);
+        assert_eq!(pin(pages), Err(errno));
+    }
+    assert_eq!(pin(process.buffer(SYSTEM, PAGE)), Err(EFAULT));
+}
+
+#[test]
+fn m8_older_kernels_leave_freed_pages_in_the_page_table() {
+    for kernel in [OLD_KERNEL, "kfd=1.17", "kfd=1.17,no-svm"] {
+        let process = Process::start("gfx906", kernel);
+        let kept = process.buffer(PINNED, PAGE);
+        process.assert_writable(kept);
+        process.munmap(kept);
+        assert_eq!(process.gpu_store(kept.address, 1), Objected("M8"));
+    }
+}
+
+#[test]
 fn m8_a_userptr_is_freed_before_its_pages() {
     let process = Process::start("gfx1100", "");
     let (freed, kept) = (process.buffer(PINNED, PAGE), process.buffer(PINNED, PAGE));
@@ -195,6 +227,17 @@ fn m10_gtt_has_a_cap_that_userptrs_escape() {
     assert!(process.allocate(PINNED, 2 << 20).is_ok());
     process.free(all).unwrap();
     assert!(process.allocate(SYSTEM, PAGE).is_ok());
+}
+
+#[test]
+fn m10_available_vram_counts_each_buffer_in_units_of_2_mib() {
+    let process = Process::acquired("gfx1100", "vram=8M");
+    let ask = kfd::AvailableMemory { gpu_id: process.gpus[0].id, ..Default::default() };
+    let available_after = |bytes| {
+        process.allocate(COARSE, bytes).unwrap();
+        process.call(ask).unwrap().available >> 20
+    };
+    assert_eq!([PAGE, PAGE, 3 << 20, PAGE].map(available_after), [6, 4, 0, 0]);
 }
 
 #[test]

@@ -13,6 +13,9 @@ fn p1_nothing_works_before_acquire_vm() {
         assert_eq!(process.allocate(SYSTEM, PAGE), Err(ENODEV));
         assert_eq!(process.call(kfd::CreateQueue { gpu_id, ..Default::default() }), Err(ESRCH));
         assert_eq!(process.call(handler), Err(ESRCH));
+        let buffer = Buffer { handle: u64::from(gpu_id) << 32, ..Buffer::default() };
+        assert_eq!(process.map(buffer, 0), Err(ENODEV));
+        assert_eq!(process.adopt_event_page(buffer).err(), Some(ENODEV));
 
         let process = process.with_address_spaces().with_events();
         assert_eq!(process.call(handler), Ok(handler));
@@ -93,6 +96,10 @@ fn p6_calls_go_by_number_whatever_their_size() {
     let mut version = [0, 77u32];
     let short = kfd::GetVersion::REQUEST - (4 << 16);
     assert_eq!((process.request(process.kfd, short, &mut version), version), (Ok(()), [1, 77]));
+
+    // Sized for more, a call that reads nothing fills the rest with zeros.
+    let (mut longer, long) = ([77u32; 4], kfd::GetVersion::REQUEST + (4 << 16));
+    assert_eq!((process.request(process.kfd, long, &mut longer), longer), (Ok(()), [1, 23, 0, 77]));
 
     // With Linux 6.1's 88 bytes the engine counts as 0. With all 96, engine 9 is out of range.
     let queue_type = kfd::queue_type::SDMA_BY_ENG_ID;

@@ -168,6 +168,27 @@ fn i2_only_vram_and_gtt_are_shared() {
 }
 
 #[test]
+fn i2_freeing_an_import_and_its_original_takes_another_buffers_handle() {
+    for (kernel, is_exported_early) in
+        RECENT_KERNELS.into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let process = Process::acquired("gfx1100", kernel);
+        let original = process.allocate(COARSE, PAGE).unwrap();
+        let imported = import(&process, 0, &export(&process, original).unwrap(), PAGE).unwrap();
+        process.free(imported).unwrap();
+        let bystander = process.allocate(COARSE, 2 * PAGE).unwrap();
+        let pages = || Ok(describe(&process, &export(&process, bystander)?)?.size / PAGE);
+        if is_exported_early {
+            assert_eq!(pages(), Ok(2));
+        }
+        process.free(original).unwrap();
+        assert_eq!(pages(), if is_exported_early { Ok(2) } else { Err(ENOENT) });
+        process.allocate(COARSE, 3 * PAGE).unwrap();
+        assert_eq!(pages(), Ok(if is_exported_early { 2 } else { 3 }));
+    }
+}
+
+#[test]
 fn i2_metadata_needs_room_and_an_old_kernel_imports_on_the_owner_alone() {
     for kernel in KERNELS {
         let process = Process::acquired("gfx906,gfx1100", kernel);

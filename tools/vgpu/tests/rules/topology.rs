@@ -70,6 +70,9 @@ fn y5_links_and_heaps_show_a_small_bar_and_missing_atomics() {
     assert_eq!(describe(""), [1, 2, 1, 0].map(Some));
     assert_eq!(describe("small-bar"), [2, 0, 0, 0].map(Some));
     assert_eq!(describe("no-atomics"), [1, 2, 1, 12].map(Some));
+    let from_the_cpu =
+        Process::opened("gfx1030", "no-atomics").value("nodes/0/io_links/0", "flags");
+    assert_eq!(from_the_cpu, Some(3));
 }
 
 pub fn device_info(process: &Process) -> drm::DeviceInfo {

@@ -5,23 +5,21 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{self, AllocFlags};
 
-use super::coherence;
-use super::offsets::{Window, buffer_offset};
+use super::offsets::{Window, buffer_offset, userptr_offset};
+use super::{coherence, userptr};
 use crate::device::Doorbell;
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::kernel::memory::{Backing, Entry, Gpu, Pages};
 use crate::kernel::state::buffer::{Buffer, BufferKind, copies};
-use crate::kernel::state::process::{LOWEST_ADDRESS, Process, lowest_free};
+use crate::kernel::state::gem::Object;
+use crate::kernel::state::process::{Process, lowest_free};
 use crate::kernel::system::System;
 use crate::machine::KfdVersion;
 use crate::range_map::overlap;
 use crate::report::{count, log, objection, uncount};
 
-/// `AVAILABLE_MEMORY` counts VRAM in pieces of this size.
+/// `AVAILABLE_MEMORY` counts VRAM, and each buffer in it, in pieces of this size (M10).
 const AVAILABILITY_UNIT: u64 = 2 << 20;
-
-/// No userptr is this long (M10).
-const USERPTR_LIMIT: u64 = 512 << 30;
 
 /// A fast machine reuses freed VRAM, since a card's takes the host no time to allocate and clear.
 const MOST_REUSED: usize = 4;
@@ -91,8 +89,8 @@ pub(super) fn allocate(
     ensure(!(public_vram && system.gpu_by_id(args.gpu_id)?.chip.has_small_bar), libc::EINVAL)?;
     let gpu = system.bound_gpu(process, args.gpu_id, libc::ENODEV)?;
     let kind = kind.ok_or(libc::EINVAL)?;
-    let bytes = args.size.div_ceil(copies(args.flags));
-    let bytes = bytes.checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
+    let bytes = (args.size / copies(args.flags)).checked_next_multiple_of(PAGE).unwrap_or(0);
+    ensure(bytes != 0, if options.kfd == KfdVersion::V1_11 { libc::ENOSPC } else { libc::EINVAL })?;
     ensure(bytes < ADDRESS_LIMIT, libc::ENOMEM)?;
 
     let pages = match kind {
@@ -114,7 +112,7 @@ pub(super) fn allocate(
             process.gtt_used += bytes;
             Pages::Driver(backing)
         }
-        BufferKind::Userptr => user_pages(system, gpu, args.mmap_offset, bytes)?,
+        BufferKind::Userptr => userptr::pages(system, process, gpu, args.mmap_offset, bytes)?,
         BufferKind::Doorbells => {
             ensure(args.size == Doorbell::slice_bytes(&gpu.chip), libc::EINVAL)?;
             Pages::Driver(process.doorbells(gpu)?)
@@ -126,14 +124,27 @@ pub(super) fn allocate(
         }
     };
 
-    if kind == BufferKind::Registers {
-        args.mmap_offset = Window::Registers.offset(gpu.id);
-    } else if let Some(backing) = pages.backing() {
-        args.mmap_offset = buffer_offset(backing);
-    }
     let (flags, address, owner) = (args.flags, args.va_addr, gpu.index);
-    let buffer = Buffer { kind, flags, owner, address, bytes, pages, mapped: 0, imported: false };
+    let backing = pages.backing().cloned();
+    let offset = backing.as_deref().map(buffer_offset);
+    let object = backing.map(|backing| Object { backing, owner, flags, metadata: Vec::new() });
+    let buffer = Buffer {
+        kind,
+        flags,
+        owner,
+        address,
+        bytes,
+        pages,
+        mapped: 0,
+        imported: false,
+        gem_handle: process.per_gpu[owner].gem_handles.add(object),
+        dmabuf: None,
+    };
     args.handle = add(system, process, buffer);
+    args.mmap_offset = match kind {
+        BufferKind::Registers => Window::Registers.offset(gpu.id),
+        _ => offset.unwrap_or(userptr_offset(args.handle)),
+    };
     Ok(())
 }
 
@@ -146,26 +157,14 @@ pub(super) fn add(system: &System, process: &mut Process, buffer: Buffer) -> u64
     handle
 }
 
-fn user_pages(system: &System, gpu: &Gpu, start: u64, bytes: u64) -> Result<Pages, Errno> {
-    ensure(start != 0, libc::EINVAL)?;
-    ensure(bytes < USERPTR_LIMIT, libc::ENOMEM)?;
-    let first = host::page_floor(start);
-    let end = first.checked_add(bytes).ok_or(libc::EFAULT)?;
-    // The kernel faults in every page for writing. Trying the two ends keeps large buffers cheap.
-    let ends_writable = [first, end - 1].iter().all(|&at| host::is_accessible(&(at..at + 1), true));
-    ensure(ends_writable && host::is_reserved(&(first..end)), libc::EFAULT)?;
-    if start != first {
-        system.stop(gpu, objection!("M7", "the userptr {start:#x} does not start on a page"));
-    }
-    Ok(Pages::Process(first))
-}
-
 pub(super) fn free(
     system: &System,
     process: &mut Process,
     args: &mut kfd::FreeMemory,
 ) -> Result<(), Errno> {
-    ensure(process.event_page != Some(args.handle), libc::EPERM)?;
+    if process.event_page == Some(args.handle) {
+        return Err(system.refuse_loudly(libc::EPERM, "the event page is freed"));
+    }
     let buffer = process.buffers.get(&args.handle).ok_or(libc::EINVAL)?;
     ensure(buffer.mapped == 0, libc::EBUSY)?;
     match buffer.kind {
@@ -182,6 +181,7 @@ pub(super) fn free(
         BufferKind::Gtt => process.gtt_used -= buffer.bytes,
         BufferKind::Userptr | BufferKind::Doorbells | BufferKind::Registers => {}
     }
+    process.per_gpu[buffer.owner].gem_handles.delete(buffer.gem_handle);
     process.buffers.remove(&args.handle);
     uncount(&system.counters.live_buffers, 1);
     Ok(())
@@ -193,7 +193,14 @@ pub(super) fn available(
     args: &mut kfd::AvailableMemory,
 ) -> Result<(), Errno> {
     let gpu = system.gpu_by_id(args.gpu_id)?;
-    let free = free_vram(system, process, gpu);
+    let free = if gpu.card.vram_is_gtt {
+        free_vram(system, process, gpu)
+    } else {
+        let counts = |it: &&Buffer| it.kind == BufferKind::Vram && !it.imported;
+        let buffers = process.buffers.values().filter(counts).filter(|it| it.owner == gpu.index);
+        let used = buffers.map(|it| it.bytes.next_multiple_of(AVAILABILITY_UNIT)).sum();
+        gpu.chip.vram_bytes.saturating_sub(used)
+    };
     args.available = free - free % AVAILABILITY_UNIT;
     Ok(())
 }
@@ -229,6 +236,9 @@ pub(super) fn map(
     args: &mut kfd::MapMemory,
     interrupted: bool,
 ) -> Result<(), Errno> {
+    if let Ok(owner) = system.gpu_by_id((args.handle >> 32) as u32) {
+        system.bound_gpu(process, owner.id, libc::ENODEV)?;
+    }
     let gpus = (args.device_ids_array_ptr, args.n_devices, &mut args.n_success);
     for_each_gpu(system, process, args.handle, gpus, interrupted, map_to)?;
     let ids: Vec<u32> = host::read_user_array(args.device_ids_array_ptr, args.n_devices)?;
@@ -277,7 +287,9 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
     ensure(range.start != 0, libc::EINVAL)?;
     if !is_within_reach(gpu, &system.gpus[buffer.owner], buffer.kind) {
         // The kernel skips this check for such an APU.
-        ensure(gpu.card.vram_is_gtt, libc::EINVAL)?;
+        if !gpu.card.vram_is_gtt {
+            return Err(system.refuse_loudly(libc::EINVAL, "a peer without a link maps a buffer"));
+        }
         if buffer.kind == BufferKind::Vram {
             let message = "is mapped on an APU that has no link to it, and so leaves VRAM";
             system.stop(gpu, objection!("M13", "the buffer at {range:#x?} {message}"));
@@ -286,6 +298,9 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
     // From gfx9 on, the page table also covers a half that the aperture leaves out.
     let end = gpu.card.address_limit(system.options()) << u32::from(!gpu.chip.is_legacy());
     ensure(range.start.is_multiple_of(PAGE) && range.end <= end, libc::EINVAL)?;
+    // Linux 6.1 keeps its own buffers below the aperture.
+    let is_old = system.options().kfd == KfdVersion::V1_11;
+    ensure(!is_old || range.start >= KfdVersion::V1_11.lowest_address(), libc::EINVAL)?;
     ensure(!gpu.space.read().entries().overlaps(&range), libc::EINVAL)?;
     let mut unflushed = process.per_gpu[gpu.index].unflushed.iter();
     ensure(!unflushed.any(|other| overlap(&process.buffers[other].range(), &range)), libc::EINVAL)?;
@@ -298,7 +313,7 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
 
 /// Objects to addresses that the kernel lets a buffer have, and that cannot work.
 pub(super) fn check_addresses(system: &System, gpu: &Gpu, range: &Range<u64>) {
-    if range.start < LOWEST_ADDRESS || range.end > ADDRESS_LIMIT {
+    if range.start < system.options().kfd.lowest_address() || range.end > ADDRESS_LIMIT {
         system
             .stop(gpu, objection!("V1", "the buffer at {range:#x?} is outside the GPU's aperture"));
     } else if !host::is_reserved(range) {

@@ -148,13 +148,14 @@ pub(super) fn export(
     process: &mut Process,
     args: &mut kfd::ExportDmabuf,
 ) -> Result<(), Errno> {
-    let buffer = process.buffers.get(&args.handle).ok_or(libc::EINVAL)?;
-    let backing = buffer.pages.backing().ok_or(libc::EPERM)?.clone();
+    let buffer = process.buffers.get_mut(&args.handle).ok_or(libc::EINVAL)?;
     if matches!(buffer.kind, BufferKind::Doorbells | BufferKind::Registers) {
         let gpu = &system.gpus[buffer.owner];
         return Err(system.not_emulated(gpu, "exporting doorbells or registers"));
     }
-    let object = Object { backing, owner: buffer.owner, flags: buffer.flags, metadata: Vec::new() };
+    let through_handle = || process.per_gpu[buffer.owner].gem_handles.export(buffer.gem_handle);
+    let object = buffer.dmabuf.clone().map_or_else(through_handle, Ok)?;
+    buffer.dmabuf = Some(object.clone());
     args.dmabuf_fd = export_object(&object, system, process, args.flags)? as u32;
     Ok(())
 }
@@ -166,9 +167,11 @@ pub(super) fn describe(
 ) -> Result<(), Errno> {
     let object = import_object(system, process, args.dmabuf_fd as RawFd)?;
     let metadata = metadata_of(&object);
-    let room = std::mem::replace(&mut args.metadata_size, metadata.len() as u32);
     args.size = object.backing.bytes();
-    ensure(args.metadata_size <= room, libc::EINVAL)?;
+    if args.metadata_ptr != 0 || system.options().kfd > KfdVersion::V1_11 {
+        let room = std::mem::replace(&mut args.metadata_size, metadata.len() as u32);
+        ensure(args.metadata_size <= room, libc::EINVAL)?;
+    }
     args.gpu_id = system.gpus[object.owner].id;
     // The driver forgets PUBLIC when it allocates (I2).
     args.flags = if object.is_vram() { AllocFlags::VRAM } else { AllocFlags::GTT };
@@ -183,7 +186,10 @@ pub(super) fn import(
     process: &mut Process,
     args: &mut kfd::ImportDmabuf,
 ) -> Result<(), Errno> {
-    system.gpu_by_id(args.gpu_id)?;
+    if system.options().kfd == KfdVersion::V1_11 {
+        // It looks at the file before it looks at the GPU.
+        import_object(system, process, args.dmabuf_fd as RawFd)?;
+    }
     let owner = system.bound_gpu(process, args.gpu_id, libc::ENODEV)?.index;
     let object = import_object(system, process, args.dmabuf_fd as RawFd)?;
     let is_native = object.owner == owner;
@@ -199,6 +205,8 @@ pub(super) fn import(
         pages: object.pages(),
         mapped: 0,
         imported: true,
+        gem_handle: process.per_gpu[owner].gem_handles.import(&object),
+        dmabuf: Some(object),
     };
     args.handle = buffers::add(system, process, buffer);
     count(&system.counters.imports, 1);

@@ -7,7 +7,6 @@ use zerocopy::IntoBytes;
 
 use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::kernel::memory::Gpu;
-use crate::kernel::state::process::LOWEST_ADDRESS;
 use crate::kernel::system::System;
 use crate::machine::{KfdVersion, tiling};
 
@@ -19,15 +18,16 @@ pub(super) fn version(system: &System, args: &mut Version) -> Result<(), Errno> 
         KfdVersion::V1_23 => 64,
     };
     args.patchlevel_and_padding[0] = 0;
+    let date = if system.options().kfd == KfdVersion::V1_11 { "20150101" } else { "0" };
     for (text, address, length) in [
         ("amdgpu", args.name, &mut args.name_len),
-        ("20150101", args.date, &mut args.date_len),
+        (date, args.date, &mut args.date_len),
         ("AMD GPU", args.desc, &mut args.desc_len),
     ] {
+        let room = std::mem::replace(length, text.len() as u64) as usize;
         if address != 0 {
-            host::write_user(address, &text.as_bytes()[..text.len().min(*length as usize)])?;
+            host::write_user(address, &text.as_bytes()[..text.len().min(room)])?;
         }
-        *length = text.len() as u64;
     }
     Ok(())
 }
@@ -77,6 +77,7 @@ fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
             *bits = *bits << 1 | 1;
         }
     }
+    let [bottom, top] = system.options().kfd.reserved_by_render_node();
     let high_addresses = |address: u64| if chip.is_legacy() { 0 } else { address.wrapping_neg() };
     DeviceInfo {
         device_id: chip.device_id,
@@ -95,7 +96,7 @@ fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
         num_rb_pipes: 4 * engines,
         ids_flags: if chip.is_apu { IdsFlags::FUSION } else { IdsFlags::empty() },
         num_hw_gfx_contexts: 8,
-        virtual_address_offset: LOWEST_ADDRESS,
+        virtual_address_offset: bottom,
         virtual_address_max: gpu.card.address_limit(system.options()),
         virtual_address_alignment: PAGE as u32,
         pte_fragment_size: 2 << 20,
@@ -104,7 +105,7 @@ fn device_info(system: &System, gpu: &Gpu) -> DeviceInfo {
         wave_front_size: chip.wave_size,
         num_cu_per_sh: chip.units_per_array,
         high_va_offset: high_addresses(ADDRESS_LIMIT),
-        high_va_max: high_addresses(2 << 20),
+        high_va_max: high_addresses(top),
         ..DeviceInfo::default()
     }
 }

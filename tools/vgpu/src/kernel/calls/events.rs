@@ -21,6 +21,7 @@ const FIRST_OTHER_ID: u32 = 1 << 30;
 /// Makes the buffer `handle` the event page (E1).
 fn adopt_page(system: &System, process: &mut Process, handle: u64) -> Result<(), Errno> {
     ensure(system.events.0.lock().page.is_none(), libc::EINVAL)?;
+    system.bound_gpu(process, (handle >> 32) as u32, libc::ENODEV)?;
     let buffer = process.buffers.get(&handle).ok_or(libc::EINVAL)?;
     let page =
         buffer.pages.backing().filter(|page| page.bytes() >= PAGE_BYTES).ok_or(libc::EINVAL)?;

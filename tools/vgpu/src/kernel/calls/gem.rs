@@ -17,7 +17,7 @@ use super::offsets::buffer_offset;
 use crate::host::{ADDRESS_LIMIT, Errno, FileId, PAGE, ensure};
 use crate::kernel::memory::{Entry, Gpu};
 use crate::kernel::state::gem::{Client, Object};
-use crate::kernel::state::process::{LOWEST_ADDRESS, Process, lowest_free};
+use crate::kernel::state::process::{Process, lowest_free};
 use crate::kernel::system::System;
 use crate::machine::KfdVersion;
 use crate::report::{count, objection, uncount};
@@ -67,7 +67,7 @@ impl RenderFile<'_> {
             && known.contains(args.domain_flags);
         self.emulated(is_plain, "GEM_CREATE with this domain or flag")?;
         let bytes = args.bo_size.checked_next_multiple_of(PAGE).ok_or(libc::ENOMEM)?;
-        ensure(bytes != 0, libc::EINVAL)?;
+        ensure(bytes != 0, libc::ENOSPC)?;
         let is_vram = args.domains.contains(Domains::VRAM);
         let most =
             if is_vram { self.gpu.chip.vram_bytes } else { self.system.options().gtt_bytes() };
@@ -131,7 +131,8 @@ impl RenderFile<'_> {
                 self.emulated(args.tiling_info | args.flags == 0, "tiling")?;
                 set_metadata(object, self.system, &data[..bytes])?;
             }
-            _ => return Err(libc::EPERM),
+            // The kernel does nothing, and says that it went well.
+            _ => {}
         }
         Ok(())
     }
@@ -151,7 +152,8 @@ impl RenderFile<'_> {
             "the upper half of addresses",
         )?;
         let limit = self.gpu.card.address_limit(self.system.options());
-        ensure(args.va_address >= LOWEST_ADDRESS && end <= limit, libc::EINVAL)?;
+        let [lowest, _] = self.system.options().kfd.reserved_by_render_node();
+        ensure(args.va_address >= lowest && end <= limit, libc::EINVAL)?;
         let is_sparse = args.flags - VaFlags::DELAY_UPDATE == VaFlags::PAGE_PRT;
         ensure((rights | hints).contains(args.flags) || is_sparse, libc::EINVAL)?;
         ensure((va_op::MAP..=va_op::REPLACE).contains(&args.operation), libc::EINVAL)?;

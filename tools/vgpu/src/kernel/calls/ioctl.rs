@@ -39,6 +39,13 @@ impl Call<'_> {
         if T::REQUEST & COPIES_OUT != 0 {
             host::write_user(self.address, &argument.as_bytes()[shared])?;
         }
+        // What the kernel has not read of a longer struct, it hands back as zeros.
+        if T::REQUEST & COPIES_IN == 0 {
+            host::write_user(
+                self.address + shared.end as u64,
+                &vec![0u8; self.size - shared.end][..],
+            )?;
+        }
         result
     }
 

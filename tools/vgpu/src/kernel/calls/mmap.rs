@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
 
-use super::offsets::{Window, buffer_offset};
+use super::offsets::{Window, buffer_offset, userptr_offset};
 use super::svm;
-use crate::host::{self, Errno, PAGE, ensure, errno_of};
-use crate::kernel::memory::Backing;
+use crate::host::{self, Errno, FileId, PAGE, ensure, errno_of};
+use crate::kernel::memory::{Backing, Gpu};
 use crate::kernel::state::buffer::BufferKind;
 use crate::kernel::state::files::OpenFile;
 use crate::kernel::state::process::Process;
@@ -111,32 +111,52 @@ fn device_pages(
     request: &Mapping,
 ) -> Result<Arc<Backing>, Errno> {
     let length = pages(0, request.length).end;
-    // A private mapping of a buffer is let through if nothing can touch it. ROCr 5.2 makes those.
-    let is_inert = request.protection == libc::PROT_NONE && file.device != DeviceFile::Kfd;
-    let is_shared = request.flags & libc::MAP_SHARED != 0 || is_inert;
-    ensure(length != 0 && request.offset.is_multiple_of(PAGE) && is_shared, libc::EINVAL)?;
+    ensure(length != 0 && request.offset.is_multiple_of(PAGE), libc::EINVAL)?;
+    let is_shared = request.flags & libc::MAP_SHARED != 0;
     let DeviceFile::Render(minor) = file.device else {
-        return kfd_pages(system, process, request.offset, length);
+        let backing = kfd_pages(system, process, request.offset, length)?;
+        if !is_shared {
+            let message = "a page of /dev/kfd is mapped privately, so stores to it reach a copy";
+            system.stop(&system.gpus[0], objection!("D1", "{message}"));
+        }
+        return Ok(backing);
     };
-    let gpu = system.gpu_of_minor(minor)?.index;
+    let gpu = system.gpu_of_minor(minor)?;
+    let backing = render_pages(system, process, (gpu, file.id), request.offset, length)?;
+    // A private mapping of a buffer is let through if nothing can touch it. ROCr 5.2 makes those.
+    ensure(is_shared || request.protection == libc::PROT_NONE, libc::EINVAL)?;
+    Ok(backing)
+}
+
+/// Only a file that has a handle of the buffer, or that KFD has acquired for it, may map it (M6).
+fn render_pages(
+    system: &System,
+    process: &Process,
+    (gpu, file): (&Gpu, FileId),
+    offset: u64,
+    length: u64,
+) -> Result<Arc<Backing>, Errno> {
     let is_asked_for =
-        |backing: &Backing| buffer_offset(backing) == request.offset && length <= backing.bytes();
-    if let Some(object) = process.gem.object_in(file.id, is_asked_for) {
-        if object.owner != gpu {
+        |backing: &Backing| buffer_offset(backing) == offset && length <= backing.bytes();
+    if let Some(object) = process.gem.object_in(file, is_asked_for) {
+        if object.owner != gpu.index {
             let message = "a buffer is mapped for the CPU through a GPU that only imported it";
-            system.stop(&system.gpus[gpu], objection!("I3", "{message}"));
+            system.stop(gpu, objection!("I3", "{message}"));
         }
         return Ok(object.backing.clone());
     }
-    let backing = process
-        .buffers
-        .values()
-        .filter(|buffer| buffer.owner == gpu && buffer.kind != BufferKind::Registers)
-        .filter_map(|buffer| buffer.pages.backing())
-        .find(|backing| is_asked_for(backing))
-        .ok_or(libc::EINVAL)?;
-    ensure(process.per_gpu[gpu].render_file == Some(file.id), libc::EACCES)?;
-    Ok(backing.clone())
+    let mut own = process.buffers.iter().filter(|(_, buffer)| buffer.owner == gpu.index);
+    let found = own.find(|&(&handle, buffer)| match buffer.pages.backing() {
+        Some(backing) => buffer.kind != BufferKind::Registers && is_asked_for(backing),
+        None => userptr_offset(handle) == offset && length <= buffer.bytes,
+    });
+    let Some((_, buffer)) = found else {
+        let mut others = process.gem.by_file.values().flat_map(|client| client.objects.values());
+        let exists = others.any(|it| it.owner == gpu.index && is_asked_for(&it.backing));
+        return Err(if exists { libc::EACCES } else { libc::EINVAL });
+    };
+    ensure(process.per_gpu[gpu.index].render_file == Some(file), libc::EACCES)?;
+    buffer.pages.backing().cloned().ok_or(libc::EPERM)
 }
 
 fn kfd_pages(

@@ -14,6 +14,7 @@ mod process;
 mod queue_buffers;
 mod queues;
 mod svm;
+mod userptr;
 mod xnack;
 
 pub(crate) use ioctl::ioctl;

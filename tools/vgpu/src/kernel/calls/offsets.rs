@@ -1,5 +1,6 @@
 //! The offsets at which a process maps things from the device files.
 
+use crate::host::PAGE;
 use crate::kernel::memory::Backing;
 
 /// What the top two bits of an offset into `/dev/kfd` select. The next 16 are a `gpu_id`.
@@ -25,4 +26,9 @@ impl Window {
 /// Where a buffer appears in its render node.
 pub(super) fn buffer_offset(backing: &Backing) -> u64 {
     (1 << 32) + backing.offset()
+}
+
+/// A userptr has an offset too, at which the render node refuses to map it.
+pub(super) fn userptr_offset(handle: u64) -> u64 {
+    (1 << 45) + u64::from(handle as u32) * PAGE
 }

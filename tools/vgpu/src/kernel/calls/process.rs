@@ -8,8 +8,9 @@ use nix::time::ClockId;
 
 use crate::host::{self, Errno, ensure};
 use crate::kernel::memory::Gpu;
-use crate::kernel::state::process::{LOWEST_ADDRESS, Process};
+use crate::kernel::state::process::Process;
 use crate::kernel::system::System;
+use crate::machine::KfdVersion;
 use crate::machine::tiling::Tiling;
 use crate::report::objection;
 
@@ -23,11 +24,15 @@ pub(super) fn acquire_vm(
     process: &mut Process,
     args: &mut kfd::AcquireVm,
 ) -> Result<(), Errno> {
-    let file = system.files.find(args.drm_fd as i32).map_err(|_| libc::EINVAL)?;
+    let file_id = host::file_id(args.drm_fd as i32).map_err(|_| libc::EINVAL)?;
     let gpu = system.gpu_by_id(args.gpu_id)?;
     if let Some(acquired) = process.per_gpu[gpu.index].render_file {
-        return ensure(acquired == file.id, libc::EBUSY);
+        return ensure(acquired == file_id, libc::EBUSY);
     }
+    let file = system.files.find(args.drm_fd as i32).map_err(|_| libc::EINVAL)?;
+    let client = process.gem.by_file.get(&file.id);
+    let has_mappings = client.is_some_and(|it| it.mappings.overlaps(&(0..u64::MAX)));
+    ensure(!has_mappings || system.options().kfd > KfdVersion::V1_11, libc::EINVAL)?;
     let taken = process.per_gpu.iter().any(|device| device.render_file == Some(file.id));
     ensure(file.device != DeviceFile::Kfd && !taken, libc::EINVAL)?;
     if file.device != DeviceFile::Render(gpu.card.render_minor) {
@@ -39,7 +44,8 @@ pub(super) fn acquire_vm(
 
 pub(super) fn apertures(system: &System, args: &mut kfd::GetProcessApertures) -> Result<(), Errno> {
     let wanted = args.num_of_nodes as usize;
-    ensure(wanted <= system.topology.node_count(), libc::EINVAL)?;
+    let is_old = system.options().kfd == KfdVersion::V1_11;
+    ensure(is_old || wanted <= system.topology.node_count(), libc::EINVAL)?;
     let mut list: Vec<_> = system
         .allowed_gpus()
         .map(|gpu| (gpu, gpu.chip.apertures()))
@@ -48,18 +54,19 @@ pub(super) fn apertures(system: &System, args: &mut kfd::GetProcessApertures) ->
             lds_limit: lds_base | 0xffff_ffff,
             scratch_base,
             scratch_limit: scratch_base | 0xffff_ffff,
-            gpuvm_base: LOWEST_ADDRESS,
+            gpuvm_base: system.options().kfd.lowest_address(),
             gpuvm_limit: gpu.card.address_limit(system.options()) - 1,
             gpu_id: gpu.id,
             pad: 0,
         })
         .collect();
-    if wanted != 0 {
-        list.truncate(wanted);
-        host::write_user(args.apertures_ptr, &list[..])?;
+    if wanted == 0 {
+        args.num_of_nodes = list.len() as u32;
+        return Ok(());
     }
+    list.truncate(wanted);
     args.num_of_nodes = list.len() as u32;
-    Ok(())
+    host::write_user(args.apertures_ptr, &list[..])
 }
 
 pub(super) fn clock_counters(
@@ -94,7 +101,7 @@ pub(super) fn tile_config(system: &System, args: &mut kfd::GetTileConfig) -> Res
         (args.macro_tile_config_ptr, &mut args.num_macro_tile_configs, &tiling.macro_modes),
     ] {
         *count = (table.len() as u32).min(*count);
-        host::write_user(address, &table[..*count as usize])?;
+        host::write_user(address, &table[..*count as usize]).inspect_err(|_| *count = 0)?;
     }
     Ok(())
 }

@@ -40,7 +40,8 @@ fn has_doubled_ring(gpu: &Gpu, args: &CreateQueue) -> bool {
 pub(super) fn is_whole_mapping(space: &Space, range: &Range<u64>) -> bool {
     let (start, bytes) = (page_floor(range.start), page_floor(range.end - range.start));
     space.entries().get(start).is_some_and(|(found, entry)| {
-        entry.handle.is_some() && found.start == start && (bytes == 0 || found.end == start + bytes)
+        let is_buffer = entry.handle.is_some() || entry.pages.backing().is_some();
+        is_buffer && found.start == start && (bytes == 0 || found.end == start + bytes)
     })
 }
 

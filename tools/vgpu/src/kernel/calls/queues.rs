@@ -62,7 +62,8 @@ fn choose_doorbell(
         queue_type::SDMA_BY_ENG_ID => args.sdma_engine_id..args.sdma_engine_id + 1,
         _ => return (0..FIRST_SDMA_DOORBELL).find(is_free).ok_or(libc::ENOMEM),
     };
-    let of_queue = |queue: u32| {
+    let of_queue = |place: u32| {
+        let queue = gpu.chip.reserved_sdma_queues() + place;
         let first = FIRST_SDMA_DOORBELL + (queue & 1) * 512 + queue / 2;
         engines.clone().map(move |engine| first + 10 * engine)
     };
@@ -250,6 +251,7 @@ pub(super) fn allocate_gws(
 ) -> Result<(), Errno> {
     let gpu = process.queues.get(&args.queue_id).ok_or(libc::EINVAL)?.gpu;
     ensure(system.gpus[gpu].chip.has_gws, libc::ENODEV)?;
+    args.first_gws = 0;
     let is_taken = process.queues.values().any(|queue| queue.gpu == gpu && queue.has_gws);
     let wanted = args.num_gws != 0;
     ensure(wanted != is_taken, if wanted { libc::EBUSY } else { libc::EINVAL })?;
@@ -257,6 +259,5 @@ pub(super) fn allocate_gws(
         queue.has_gws = wanted && id == args.queue_id;
         system.engines.grant_wave_sync(id, queue.has_gws);
     }
-    args.first_gws = 0;
     Ok(())
 }

@@ -71,10 +71,11 @@ pub(super) fn ioctl(
     address: u64,
     size: usize,
 ) -> Result<(), Errno> {
-    ensure(!system.options().no_svm, libc::EPERM)?;
     let needed = size_of::<kfd::Svm>() + args.nattr as usize * size_of::<SvmAttribute>();
+    ensure(needed <= size, libc::EINVAL)?;
+    ensure(!system.options().no_svm, libc::EPERM)?;
     let aligned = (args.start_addr | args.size).is_multiple_of(PAGE);
-    ensure(needed <= size && aligned && args.start_addr != 0 && args.size != 0, libc::EINVAL)?;
+    ensure(aligned && args.start_addr != 0 && args.size != 0, libc::EINVAL)?;
     let list = address + size_of::<kfd::Svm>() as u64;
     let mut attributes: Vec<SvmAttribute> = host::read_user_array(list, args.nattr)?;
     log!(system, "attributes {attributes:x?}");

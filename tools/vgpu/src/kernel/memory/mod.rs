@@ -1,6 +1,7 @@
 //! The pages behind buffers, and the page tables that show them to the GPUs.
 
 mod backing;
+pub(crate) mod cpu_mappings;
 mod page_table;
 mod relocation;
 

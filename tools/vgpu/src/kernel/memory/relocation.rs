@@ -1,6 +1,6 @@
 //! Moves part of one file to another, beneath the process's mappings of it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use kfd_sys::{Driver, Linux, Mapping};
 use nix::unistd::{Whence, lseek};
 
+use super::cpu_mappings::{self, CpuMapping};
 use crate::host::{self, Errno, errno_of};
 
 /// Copies `part` of `from` to the start of `to`, and has every mapping of it show the copy. A store
@@ -17,15 +18,12 @@ use crate::host::{self, Errno, errno_of};
 ///
 /// No mapping of `part` is made or removed meanwhile.
 pub(super) unsafe fn relocate(from: &File, part: Range<u64>, to: &File) -> Result<(), Errno> {
-    // The kernel's list also knows of `mprotect`, and of unmapping that the driver did not see.
-    let maps = fs::read("/proc/thread-self/maps").map_err(errno_of)?;
-    let (device, inode) = host::file_id(from.as_raw_fd())?;
-    let file = format!("{:02x}:{:02x} {inode} ", libc::major(device), libc::minor(device));
+    let (mappings, file) = (cpu_mappings::list()?, host::file_id(from.as_raw_fd())?);
     to.set_len(part.end - part.start).map_err(|_| libc::ENOMEM)?;
     copy_touched(from, &part, to).map_err(|_| libc::ENOMEM)?;
 
-    for line in String::from_utf8_lossy(&maps).lines() {
-        let Some((addresses, protection, offset)) = parse(line, &file) else { continue };
+    let of_file = mappings.into_iter().filter(|mapping| mapping.file == file);
+    for CpuMapping { addresses, protection, offset, .. } in of_file {
         // Neighbours in both the file and the address space appear as one mapping.
         let start = offset.max(part.start);
         let end = (offset + (addresses.end - addresses.start)).min(part.end);
@@ -46,18 +44,6 @@ pub(super) unsafe fn relocate(from: &File, part: Range<u64>, to: &File) -> Resul
         }
     }
     Ok(())
-}
-
-/// The addresses, protection and file offset in a line of the list, if it is of `file`.
-fn parse(line: &str, file: &str) -> Option<(Range<u64>, i32, u64)> {
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    let [addresses, rights, offset, rest] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let (start, end) = addresses.split_once('-').filter(|_| rest.starts_with(file))?;
-    let letters = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
-    let granted = letters.into_iter().filter(|(letter, _)| rights.contains(*letter));
-    Some((hex(start)?..hex(end)?, granted.map(|(_, bit)| bit).sum(), hex(offset)?))
 }
 
 /// Holes stay holes, so a large buffer that is mostly untouched stays cheap.

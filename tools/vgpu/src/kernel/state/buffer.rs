@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kfd_sys::kfd::AllocFlags;
 
+use super::gem::Object;
 use crate::kernel::memory::Pages;
 
 /// Each of these keeps a buffer out of the L2 cache's hold (M3).
@@ -31,6 +32,10 @@ pub(crate) struct Buffer {
     pub mapped: u64,
     /// Whether its memory counts against another buffer, in this process or another.
     pub imported: bool,
+    /// Its number in its owner's [`KfdHandles`](super::gem::KfdHandles).
+    pub gem_handle: u32,
+    /// What it was imported from, or what its first export found. Later exports give the same.
+    pub dmabuf: Option<Object>,
 }
 
 impl Buffer {

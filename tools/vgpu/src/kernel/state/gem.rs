@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use kfd_sys::kfd::AllocFlags;
 
-use crate::host::FileId;
+use crate::host::{Errno, FileId};
 use crate::kernel::memory::{Backing, Pages};
 use crate::range_map::RangeMap;
 
@@ -43,6 +43,34 @@ impl Object {
     pub fn pages(&self) -> Pages {
         let backing = self.backing.clone();
         if self.is_vram() { Pages::Vram(backing, self.owner) } else { Pages::Driver(backing) }
+    }
+}
+
+/// The GEM handles through which KFD exports its buffers on one GPU. A buffer and its imports share
+/// one, and each of them deletes it, whatever it has come to name (I2). A userptr's has no object.
+#[derive(Default)]
+pub(crate) struct KfdHandles(BTreeMap<u32, Option<Object>>);
+
+impl KfdHandles {
+    pub fn add(&mut self, object: Option<Object>) -> u32 {
+        let handle =
+            1 + self.0.keys().zip(1..).take_while(|&(&used, next)| used == next).count() as u32;
+        self.0.insert(handle, object);
+        handle
+    }
+
+    pub fn import(&mut self, object: &Object) -> u32 {
+        let is_same = |held: &Object| Arc::ptr_eq(&held.backing, &object.backing);
+        let known = self.0.iter().find(|(_, held)| held.as_ref().is_some_and(is_same));
+        known.map(|(&handle, _)| handle).unwrap_or_else(|| self.add(Some(object.clone())))
+    }
+
+    pub fn export(&self, handle: u32) -> Result<Object, Errno> {
+        self.0.get(&handle).ok_or(libc::ENOENT)?.clone().ok_or(libc::EPERM)
+    }
+
+    pub fn delete(&mut self, handle: u32) {
+        self.0.remove(&handle);
     }
 }
 

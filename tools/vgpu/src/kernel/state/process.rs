@@ -12,9 +12,6 @@ use crate::host::{self, Errno, FileId};
 use crate::kernel::memory::{Arena, Backing, Gpu};
 use crate::range_map::RangeMap;
 
-/// `gpuvm_base` (V1).
-pub(crate) const LOWEST_ADDRESS: u64 = 64 << 10;
-
 /// The process's hold on one GPU.
 #[derive(Default)]
 pub(crate) struct PerGpu {
@@ -23,6 +20,7 @@ pub(crate) struct PerGpu {
     doorbells: Option<Arc<Backing>>,
     registers: Option<Arc<Backing>>,
     pub vram_used: u64,
+    pub gem_handles: gem::KfdHandles,
     pub policy: Option<Policy>,
     /// Whether `SET_MEMORY_POLICY` has been called (V4).
     pub has_apertures: bool,

@@ -77,7 +77,14 @@ impl Buffer {
 }
 
 impl Process {
-    fn mmap(&self, at: u64, bytes: u64, flags: i32, fd: RawFd, offset: u64) -> Result<(), Errno> {
+    pub fn mmap(
+        &self,
+        at: u64,
+        bytes: u64,
+        flags: i32,
+        fd: RawFd,
+        offset: u64,
+    ) -> Result<(), Errno> {
         let (address, length) = (at as usize, bytes as usize);
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let mapping = Mapping { address, length, protection, flags, fd, offset };
