@@ -1,0 +1,1 @@
+"""Compares the imitated driver with Linux's own."""
