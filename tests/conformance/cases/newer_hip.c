@@ -34,7 +34,10 @@ static struct stream new_stream(hsa_amd_queue_priority_t priority, const uint32_
     return (struct stream){queue, (void *)QUEUE_INFO(queue, HSA_AMD_QUEUE_INFO_DOORBELL_ID, uint64_t)};
 }
 
-// All bodies, then the headers with the first one last, and one store straight to the doorbell.
+// As with DEBUG_CLR_DIRECT_DOORBELL=1.
+static bool has_direct_doorbell;
+
+// All bodies, then the headers with the first one last, and one doorbell.
 static void launch(struct stream stream, const hsa_kernel_dispatch_packet_t *packets, size_t count) {
     uint64_t first = hsa_queue_add_write_index_screlease(stream.queue, count);
 #define SLOT(i) ((uint32_t *)stream.queue->base_address + (first + i) % stream.queue->size * 16)
@@ -45,7 +48,7 @@ static void launch(struct stream stream, const hsa_kernel_dispatch_packet_t *pac
         __atomic_store_n(SLOT(i), packets[i].header | packets[i].setup << 16, __ATOMIC_RELEASE);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     // gfx8's doorbell is of an older kind, which that HIP no longer knows.
-    if (strcmp(gpus->target, "gfx803"))
+    if (has_direct_doorbell && strcmp(gpus->target, "gfx803"))
         *stream.doorbell = first + count - 1;
     else
         hsa_signal_store_screlease(stream.queue->doorbell_signal, first + count - 1);
@@ -109,7 +112,7 @@ CASE(stream_and_copies) {
 }
 
 // A graph's packets are made once, and each launch copies them into the ring. Only the last signals.
-CASE(graph) {
+static void replay_a_graph(void) {
     enum { NODES = 20, LAUNCHES = 3 };
     struct stream stream = new_stream(HSA_AMD_QUEUE_PRIORITY_LOW, NULL);
     uint32_t *words = allocate_shared(4096);
@@ -127,6 +130,13 @@ CASE(graph) {
     }
     CHECK(reaches(signals[LAUNCHES - 1], 0));
     EQUAL(words[63], LAUNCHES * NODES * (NODES + 1) / 2);
+}
+
+CASE(graph) { replay_a_graph(); }
+
+CASE(graph_with_direct_doorbell) {
+    has_direct_doorbell = true;
+    replay_a_graph();
 }
 
 // hipMallocArray, a copy into it through a view of raw bits, and a texture object.
