@@ -169,6 +169,7 @@ unsafe impl Driver for SoftwareGpu {
     fn read_parameter(&self, name: &str) -> io::Result<String> {
         match name {
             "cwsr_enable" => Ok(format!("{}\n", u8::from(!self.system().options().no_cwsr))),
+            "pcie_p2p" => Ok("Y\n".to_owned()),
             _ => Err(io::Error::from_raw_os_error(libc::ENOENT)),
         }
     }

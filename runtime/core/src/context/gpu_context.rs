@@ -107,6 +107,7 @@ impl GpuContext {
 
     /// Maps registers on each visible GPU that has peer access to this one (M13), and lacks them.
     fn open_to_peers(&self, registers: &BufferObject) {
-        self.context.visible_gpus().for_each(|peer| _ = registers.map([peer]));
+        let reaches = |peer: &&Adapter| peer.reaches_registers(self).unwrap_or(false);
+        self.context.visible_gpus().filter(reaches).for_each(|peer| _ = registers.map([peer]));
     }
 }

@@ -45,6 +45,7 @@ pub struct Adapter {
     pub(crate) failure: OnceLock<Failure>,
     pub(super) host_link: Lazy<Option<Link>>,
     pub(super) links: Lazy<Vec<Link>>,
+    pub(super) has_pcie_peers: OnceLock<bool>,
     pub(super) device_info: Lazy<DeviceInfo>,
     pub(super) own_vram_bytes: Lazy<u64>,
 }
@@ -105,6 +106,26 @@ impl Adapter {
     /// Whether it is `owner`, or has a link to it.
     pub fn reaches(&self, owner: &Self) -> Result<bool> {
         Ok(self.index == owner.index || self.link_to(owner)?.is_some())
+    }
+
+    /// Whether it also reaches `owner`'s doorbells and registers. Between two cards those go over
+    /// PCIe even in a hive, whose links do not say whether that is possible (M13).
+    pub(crate) fn reaches_registers(&self, owner: &Self) -> Result<bool> {
+        // Partitions differ only in the function's bits.
+        let device =
+            |gpu: &Self| (gpu.node.properties.domain, gpu.node.properties.location_id >> 3);
+        let by_pcie = || owner.node.has_large_bar() && self.kernel_has_pcie_peers();
+        Ok(self.reaches(owner)? && (device(self) == device(owner) || self.chip.is_apu || by_pcie()))
+    }
+
+    /// A kernel that is built without them lacks the parameter. So does a hidden `/sys/module`,
+    /// which lacks every other one too.
+    fn kernel_has_pcie_peers(&self) -> bool {
+        let driver = self.render.driver();
+        *self.has_pcie_peers.get_or_init(|| match driver.read_parameter("pcie_p2p") {
+            Ok(value) => value.trim() != "N",
+            Err(_) => driver.read_parameter("cwsr_enable").is_err(),
+        })
     }
 
     /// What the topology lacks: family, revision, clock rate and whether it is an APU (Y6).

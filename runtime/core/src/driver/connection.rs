@@ -289,6 +289,7 @@ fn acquire(
         failure: OnceLock::new(),
         host_link: Lazy::default(),
         links: Lazy::default(),
+        has_pcie_peers: OnceLock::new(),
         device_info: Lazy::default(),
         own_vram_bytes: Lazy::default(),
     })

@@ -160,7 +160,7 @@ fn kernel_module(rest: &Path) -> io::Result<Node> {
         [] => Ok(Node::folder(&["holders", "initstate", "parameters", "refcnt"])),
         ["holders"] => Ok(Node::folder(&[])),
         ["initstate"] => Ok(Node::text("live\n")),
-        ["parameters"] => Ok(Node::folder(&["cwsr_enable"])),
+        ["parameters"] => Ok(Node::folder(&["cwsr_enable", "pcie_p2p"])),
         ["parameters", name] => instance::start().read_parameter(name).map(|it| Node::text(&it)),
         ["refcnt"] => Ok(Node::text("0\n")),
         _ => failure(libc::ENOENT),
