@@ -42,7 +42,7 @@ VARIABLES = {
     "HSA_ENABLE_IPC_MODE_LEGACY": "0",
 }
 
-# RCCL finds no PCI tree here, so it must be told that peers are near enough.
+# RCCL finds no `pci_bus` class here, so it must be told that peers are near enough.
 DIRECT = {"NCCL_P2P_LEVEL": "SYS"}
 OVER_PCIE = {**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}
 
