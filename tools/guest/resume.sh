@@ -28,7 +28,8 @@ mount -t overlay -o lowerdir=/host/tmp,upperdir=/scratch/upper,workdir=/scratch/
 chmod 1777 /host/tmp
 
 mkdir -p "/host${writable:?}"
-mount -t 9p -o "${nine:?},cache=mmap" writable "/host$writable"
+# With extended attributes, each `write` would ask the host whether the file has capabilities.
+mount -t 9p -o "${nine:?},cache=mmap,noxattr" writable "/host$writable"
 
 # This finds the cards, and returns when the driver has probed them.
 echo 1 > /host/sys/bus/pci/rescan
