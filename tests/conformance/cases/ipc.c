@@ -190,6 +190,8 @@ CASE_WITH(UNSTARTED, attachments_outlive_the_owner) {
         OK(hsa_amd_ipc_memory_detach(first));
         EACH_GPU(each) CHECK(holds_pattern(second, each->handle, 8192, 3));
         OK(hsa_amd_ipc_memory_detach(second));
+    } else {
+        CHECK(partner_quits());
     }
     MUST(hsa_shut_down());
 }
@@ -254,6 +256,8 @@ CASE_WITH(UNSTARTED, signals) {
         hsa_signal_store_screlease(signal, 11);
         OK(hsa_signal_destroy(signal));
         CHECK(!is_twice || (hsa_signal_load_scacquire(again) == 11 && !hsa_signal_destroy(again)));
+    } else {
+        CHECK(partner_quits());
     }
     MUST(hsa_shut_down());
 }

@@ -81,7 +81,9 @@ static hsa_ext_sampler_t new_sampler(uint32_t level_filter, uint32_t anisotropy)
 
 // Each level holds ten times its number.
 CASE(sampling) {
-    if (!has_mipmaps())
+    bool can_choose_level = strncmp(gpus->target, "gfx90a", 6);
+    SHOW(can_choose_level);
+    if (!has_mipmaps() || !can_choose_level)
         return;
     struct image_with_levels wanted = floats(GEOMETRY(2D), 100, 20, 0, 0, 4);
     hsa_ext_image_t all = new_mipmaps(wanted), view;

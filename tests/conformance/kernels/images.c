@@ -79,6 +79,8 @@ KERNEL(sample) {
     BY_GEOMETRY(SAMPLE)
 }
 
+// gfx90a has no instruction for this.
+#ifndef __gfx90a__
 colour sample_at_level(int, float, float, float, eight_words, four_words, _Bool, int, int)
     __asm("llvm.amdgcn.image.sample.l.2d.v4f32.f32");
 
@@ -89,5 +91,6 @@ KERNEL(sample_level) {
     ((GLOBAL colour *)out)[work_item()] = sample_at_level(
         15, point[0], point[1], point[2], WORDS(eight, from), WORDS(four, sampler), 0, 0, 0);
 }
+#endif
 
 #endif
