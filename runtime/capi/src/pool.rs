@@ -14,7 +14,7 @@ use crate::status::{Outcome, Status};
 const PCIE_FLAG: u32 = 1;
 const CONTIGUOUS_FLAG: u32 = 2;
 const EXECUTABLE_FLAG: u32 = 4;
-const UNCACHED_FLAG: u32 = 8;
+pub const UNCACHED_FLAG: u32 = 8;
 
 /// The pools of all agents. What is known of them is found on first use, and kept in their agents.
 #[derive(Clone, Copy)]

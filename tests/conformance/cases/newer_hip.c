@@ -2,6 +2,7 @@
 #include "suite.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "images.h"
 #include "newer.h"
@@ -163,4 +164,28 @@ CASE(texture) {
     CHECK(found[0].real[0] == 2 && found[1].real[0] == 6.5 && found[2].real[0] == 15);
     OK(hsa_ext_image_destroy_v2(gpu, view));
     OK(hsa_ext_image_destroy_v2(gpu, job.from));
+}
+
+// hipHostRegister with hipHostRegisterIoMemory, from HIP 7.2 on.
+CASE(uncached_registration) {
+    void *device;
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    OK(hsa_amd_memory_lock_to_pool(zeroed_memory, 4096, &gpu, 1, cpus->coarse,
+                                   HSA_AMD_MEMORY_POOL_UNCACHED_FLAG, &device));
+    MUST(hsa_amd_pointer_info(zeroed_memory, &info, NULL, NULL, NULL));
+    EQUAL(info.global_flags,
+          HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED);
+    OK(hsa_amd_memory_unlock(zeroed_memory));
+}
+
+// A captured hipMallocAsync sets access too early, from HIP 7.2 on. The program is right, so the
+// refusal must print nothing.
+CASE(captured_allocation) {
+    void *range;
+    hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, gpu};
+    MUST(hsa_amd_vmem_address_reserve(&range, 1 << 16, 0, 0));
+    REQUIRE(dup2(memfd_create("messages", 0), STDERR_FILENO) == STDERR_FILENO);
+    FAILS(INVALID_ALLOCATION, hsa_amd_vmem_set_access(range, 1 << 16, &access, 1));
+    EQUAL(lseek(STDERR_FILENO, 0, SEEK_CUR), 0);
+    OK(hsa_amd_vmem_address_free(range, 1 << 16));
 }

@@ -10,7 +10,7 @@ use super::prelude::*;
 use crate::agent::{Agent, gpu_handle};
 use crate::boundary::client;
 use crate::notes::{ClientNotes, FreeNotice, OnFree};
-use crate::pool::global_flags;
+use crate::pool::{UNCACHED_FLAG, global_flags};
 
 /// `hsa_amd_pointer_type_t`.
 const LOCKED: u32 = 2;
@@ -167,9 +167,12 @@ exports!(
         flags: u32,
         gpu_address: Option<Out<Address>>,
     ) -> Outcome {
-        Status::INVALID_ARGUMENT.unless(flags == 0)?;
+        // The header reserves the flags, but HIP 7 passes this one for `hipHostRegisterIoMemory`.
+        Status::INVALID_ARGUMENT.unless(flags & !UNCACHED_FLAG == 0)?;
         let coherence = hsa.pools().pool(pool).and_then(|pool| {
-            Ok(pool.coherence.filter(|_| pool.is_host()).ok_or(Status::INVALID_MEMORY_POOL)?)
+            let own =
+                pool.coherence.filter(|_| pool.is_host()).ok_or(Status::INVALID_MEMORY_POOL)?;
+            Ok(if flags == UNCACHED_FLAG { Coherence::Uncached } else { own })
         });
         lock(hsa, host, bytes, &agents, count, coherence, gpu_address)
     }

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::os::fd::IntoRawFd;
 
+use hsa_core::ErrorKind;
 use hsa_core::driver::page_size;
 use hsa_core::machine::Coherence;
 use hsa_core::memory::vmem::{Permission, Physical};
@@ -147,7 +148,12 @@ exports!(
             Ok((hsa.agents.get(it.agent)?.accessor(), *required(ACCESSES.get(it.access as usize))?))
         };
         let grants = grants.list(count)?.iter().map(convert).collect::<Outcome<Vec<_>>>()?;
-        hsa.session.virtual_memory().set_access((address, bytes), &grants).map_err(refusal)
+        let outcome = hsa.session.virtual_memory().set_access((address, bytes), &grants);
+        outcome.map_err(|error| match error.kind() {
+            // HIP 7 tries this on every allocation that a graph captures, before it is mapped.
+            ErrorKind::NotFound => refusal(error).routine(),
+            _ => refusal(error),
+        })
     }
 
     fn hsa_amd_vmem_get_access(
