@@ -67,7 +67,7 @@ def command(rocm, program, *arguments):
 @pytest.mark.parametrize(
     "gpus, variables, route",
     [
-        pytest.param(GPUS, {}, "SHM", id="host-memory"),
+        pytest.param(GPUS, {"NCCL_P2P_DISABLE": "1"}, "SHM", id="host-memory"),
         pytest.param(GPUS, OVER_PCIE, "P2P", id="pcie"),
         pytest.param("gfx90a,gfx90a", {**DIRECT, "HSA_VGPU_OPTIONS": "xgmi"}, "P2P", id="xgmi"),
     ],

@@ -1,5 +1,6 @@
 // A store to an address that nothing is mapped at ends the program, with the address in the report.
 // fails with: (?i)fault.*0x0*1234567000
+// hip-7.2 fails with: hipDeviceSynchronize\(\): hipErrorIllegalAddress
 #include "common.h"
 
 __global__ void store(int *address) { *address = 1; }

@@ -24,12 +24,16 @@ static inline int list_gpus(cl_device_id *gpus, cl_uint room) {
   return count < room ? count : room;
 }
 
+#ifndef BUILD_OPTIONS
+#define BUILD_OPTIONS ""
+#endif
+
 static inline struct Build build_on(cl_device_id gpu, const char *source) {
   struct Build b = {.device = gpu};
   CHECK(b.context = clCreateContext(NULL, 1, &b.device, NULL, NULL, NULL));
   CHECK(b.queue = clCreateCommandQueueWithProperties(b.context, b.device, NULL, NULL));
   CHECK(b.program = clCreateProgramWithSource(b.context, 1, &source, NULL, NULL));
-  b.status = clBuildProgram(b.program, 1, &b.device, "", NULL, NULL);
+  b.status = clBuildProgram(b.program, 1, &b.device, BUILD_OPTIONS, NULL, NULL);
   return b;
 }
 

@@ -1,5 +1,8 @@
 // Writes, fills, copies, reads and samples an image of each kind, by commands and by kernels.
 // amd stops with: L7.* a tiled image
+
+// With clang 21, ROCm 6.4 declares no image functions for OpenCL C 1.2.
+#define BUILD_OPTIONS "-cl-std=CL2.0"
 #include "common.h"
 
 static const char source[] =

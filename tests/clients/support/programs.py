@@ -2,10 +2,11 @@
 
 A program checks its own results and prints "ok". Comments in it can ask for more:
 
-    // prints: LINE             the output has this line
-    // gcc prints: LINE         likewise, if GCC built it
-    // fails with: REGEX        the runtime ends the program, and the output matches
-    // amd stops with: REGEX    on AMD's runtime the software GPU objects, and the output matches
+    // prints: LINE                 the output has this line
+    // gcc prints: LINE             likewise, if GCC built it
+    // fails with: REGEX            the runtime ends the program, and the output matches
+    // hip-7.2 fails with: REGEX    what it matches instead, if that toolchain built it
+    // amd stops with: REGEX        on AMD's runtime the software GPU objects, and the output matches
 """
 
 import re
@@ -50,8 +51,8 @@ def check(
     if runtime != OURS and (objection := re.search("^// amd stops with: (.*)", text, re.MULTILINE)):
         assert outcome.status == OBJECTION_STATUS, outcome.ending
         outcome.expect_text(objection[1])
-    elif failure := re.search("^// fails with: (.*)", text, re.MULTILINE):
+    elif failures := re.findall(f"^// (?:{toolchain.name} )?fails with: (.*)", text, re.MULTILINE):
         outcome.expect_failure()
-        outcome.expect_text(failure[1])
+        outcome.expect_text(failures[-1])
     else:
         outcome.expect_ok()
