@@ -5,16 +5,15 @@
 //! a child copies only the descriptor table of the thread that starts it. So the thread `hsa-render`
 //! has a table of its own with the render nodes, and makes the few calls that need one.
 //!
-//! The files also wait in a socket, as a message that is only ever peeked at. That carries them to
-//! the thread, and keeps them when the thread has had to end.
+//! A socket carries the files to the thread, and keeps them when the thread has had to end. They stay
+//! there no longer than that, since Linux limits a user's descriptors in flight.
 
-use std::cell::RefCell;
 use std::ffi::{OsString, c_void};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak, mpsc};
 use std::thread::JoinHandle;
 
 use kfd_sys::{DeviceFile, Driver, Mapping};
@@ -31,6 +30,8 @@ const MOST_FILES: usize = 253;
 pub(super) struct PrivateTable {
     driver: Arc<dyn Driver>,
     mark: ForkMark,
+    /// The numbers in the table of the socket's sending end, and then of the files.
+    kept: Vec<RawFd>,
     /// It has no rank, since it is part of a driver call, and no other lock is taken under it.
     state: ParentOnly<Mutex<State>>,
 }
@@ -54,12 +55,11 @@ impl PrivateTable {
             None,
             SockFlag::SOCK_CLOEXEC,
         )?;
-        let (body, rights) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(files)]);
-        socket::sendmsg::<()>(sender.as_raw_fd(), &body, &rights, MsgFlags::empty(), None)?;
-        let (thread, numbers) = Thread::start(driver.clone(), socket.as_raw_fd())?;
+        send_files(&[&[sender.as_raw_fd()], files].concat())?;
+        let (thread, kept) = Thread::start(driver.clone(), socket.as_raw_fd())?;
         let state = Mutex::new(State { thread: Some(thread), socket, sessions: 0 });
-        let state = ParentOnly::new(mark.clone(), state);
-        Ok((Arc::new(Self { driver, mark, state }), numbers))
+        let (state, numbers) = (ParentOnly::new(mark.clone(), state), kept[1..].to_vec());
+        Ok((Arc::new(Self { driver, mark, kept, state }), numbers))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -80,6 +80,14 @@ impl PrivateTable {
         };
         let driver = self.driver.clone();
         thread.run(move || call(&*driver))
+    }
+
+    /// The thread stays if its files cannot be put back in the socket.
+    fn end_thread_if_unused(&self) {
+        let (mut state, kept) = (self.state(), self.kept.clone());
+        if state.sessions == 0 {
+            state.thread.take_if(|thread| thread.run(move || send_files(&kept)).is_ok());
+        }
     }
 
     /// Keeps the thread until the answer is dropped.
@@ -109,6 +117,10 @@ unsafe impl Driver for PrivateTable {
     }
 
     unsafe fn close(&self, fd: RawFd) {
+        // These close with the table, so that the others keep their numbers in the next one.
+        if self.kept.contains(&fd) {
+            return;
+        }
         _ = self.call(move |driver| {
             // SAFETY: the caller owns the descriptor.
             unsafe { driver.close(fd) };
@@ -141,41 +153,53 @@ unsafe impl Driver for PrivateTable {
 /// thread ends with the one that ended the last session.
 pub struct TableInUse(Arc<PrivateTable>);
 
-struct EndIfUnused(Weak<PrivateTable>);
-
-thread_local! {
-    static AT_THREAD_EXIT: RefCell<Vec<EndIfUnused>> = const { RefCell::new(Vec::new()) };
-}
-
 impl Drop for TableInUse {
     fn drop(&mut self) {
-        if self.0.mark.is_inherited() {
-            return;
-        }
-        self.0.state().sessions -= 1;
-        let table = Arc::downgrade(&self.0);
-        let postponed = AT_THREAD_EXIT.try_with(|list| {
-            let mut list = list.borrow_mut();
-            list.retain(|it| it.0.strong_count() != 0);
-            if !list.iter().any(|it| it.0.ptr_eq(&table)) {
-                list.push(EndIfUnused(table.clone()));
+        if !self.0.mark.is_inherited() {
+            self.0.state().sessions -= 1;
+            if !end_at_thread_exit(Arc::downgrade(&self.0)) {
+                self.0.end_thread_if_unused();
             }
-        });
-        if postponed.is_err() {
-            drop(EndIfUnused(table));
         }
     }
 }
 
-impl Drop for EndIfUnused {
-    fn drop(&mut self) {
-        if let Some(table) = self.0.upgrade().filter(|it| !it.mark.is_inherited()) {
-            let mut state = table.state();
-            if state.sessions == 0 {
-                state.thread = None;
+/// Returns whether that could be arranged. Rust's thread-local values would not do: glibc drops the
+/// main thread's in `exit`, and not in `pthread_exit`.
+fn end_at_thread_exit(table: Weak<PrivateTable>) -> bool {
+    type Tables = Vec<Weak<PrivateTable>>;
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    // glibc unloads no library while a thread has such a value of its to drop.
+    thread_local!(static KEEP_LOADED: Tables = const { Vec::new() });
+
+    unsafe extern "C" fn end(tables: *mut c_void) {
+        // SAFETY: the key holds only such boxes, and hands each over once.
+        let tables = unsafe { Box::from_raw(tables.cast::<Tables>()) };
+        let alive = tables.iter().filter_map(Weak::upgrade);
+        alive.filter(|it| !it.mark.is_inherited()).for_each(|it| it.end_thread_if_unused());
+    }
+    let create = || {
+        let mut key = 0;
+        // SAFETY: `key` is valid for a write.
+        (unsafe { libc::pthread_key_create(&mut key, Some(end)) } == 0).then_some(key)
+    };
+    let Some(key) = *KEY.get_or_init(create) else { return false };
+    _ = KEEP_LOADED.try_with(|_| ());
+    // SAFETY: the key exists, and its value is null or a box that only this thread uses.
+    let tables = unsafe {
+        let mut tables = libc::pthread_getspecific(key).cast::<Tables>();
+        if tables.is_null() {
+            tables = Box::into_raw(Box::default());
+            if libc::pthread_setspecific(key, tables.cast()) != 0 {
+                drop(Box::from_raw(tables));
+                return false;
             }
         }
-    }
+        &mut *tables
+    };
+    tables.retain(|it| it.strong_count() != 0 && !it.ptr_eq(&table));
+    tables.push(table);
+    true
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -196,7 +220,7 @@ impl Thread {
         let numbers = thread.run(move || {
             // SAFETY: this thread runs only driver calls, on the descriptors that it receives next.
             unsafe { driver.keep_only_descriptor(socket) }?;
-            peek_at_files(socket)
+            receive_files(socket)
         })?;
         Ok((thread, numbers))
     }
@@ -222,10 +246,17 @@ impl Drop for Thread {
     }
 }
 
-fn peek_at_files(socket: RawFd) -> io::Result<Vec<RawFd>> {
+/// Sends them all through the first.
+fn send_files(files: &[RawFd]) -> io::Result<()> {
+    let (body, rights) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(files)]);
+    socket::sendmsg::<()>(files[0], &body, &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+    Ok(())
+}
+
+fn receive_files(socket: RawFd) -> io::Result<Vec<RawFd>> {
     let (mut byte, mut room) = ([0], nix::cmsg_space!([RawFd; MOST_FILES]));
     let mut body = [IoSliceMut::new(&mut byte)];
-    let flags = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+    let flags = MsgFlags::MSG_DONTWAIT;
     match socket::recvmsg::<()>(socket, &mut body, Some(&mut room), flags)?.cmsgs()?.next() {
         Some(ControlMessageOwned::ScmRights(numbers)) => Ok(numbers),
         _ => Err(io::Error::from_raw_os_error(libc::EBADF)),
@@ -276,10 +307,12 @@ mod tests {
         let (table, fd, mut writer) = table_with_pipe();
         writer.write_all(b"abc").unwrap();
         assert_eq!(unread_bytes(&table, fd), 3);
-        // The pipe, the socket, and the folder that is being listed.
+        // The pipe, the socket's two ends, and the folder that is being listed.
         let count = table.call(|_| Ok(std::fs::read_dir("/proc/thread-self/fd")?.count()));
-        assert_eq!(count.unwrap(), 3);
+        assert_eq!(count.unwrap(), 4);
         assert!(other.metadata().is_ok());
+        let socket = table.state().socket.as_raw_fd();
+        assert_eq!(receive_files(socket).unwrap_err().kind(), io::ErrorKind::WouldBlock);
     }
 
     #[test]
