@@ -1,7 +1,10 @@
 // beside LIBRARY STEP...: takes steps with the runtime, and with the library of thunk.c.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <hsa/hsa_ext_amd.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../clients/check.h"
 
@@ -81,6 +84,19 @@ void map(void) {
     fill_and_read(address, BYTES / 4);
     CHECK(!hsa_amd_vmem_unmap(address, BYTES));
   }
+}
+
+// The parent has a device of libdrm_amdgpu's. The runtime that takes its file marks that with an owner.
+void fork_worker(void) {
+  int (*initialize)(int, int *, int *, void **) = dlsym(thunk, "amdgpu_device_initialize");
+  int (*file_of)(void *) = dlsym(thunk, "amdgpu_device_get_fd");
+  int status, version;
+  void *device;
+  CHECK(!initialize(open("/dev/dri/renderD128", O_RDWR), &version, &version, &device));
+  if (!fork()) start(), work(), _exit(fcntl(file_of(device), F_GETOWN) != 0);
+  CHECK(wait(&status) > 0 && status == 0);
+  start();
+  CHECK(fcntl(file_of(device), F_GETOWN) == getpid());
 }
 
 int main(int count, char **words) {

@@ -15,6 +15,7 @@ ORDERS = {
     "thunk-first": f"load thunk_start start thunk_queue {BOTH_WORK} stop thunk_work start work",
     "thunk-has-events": f"load thunk_start thunk_event thunk_queue start {BOTH_WORK} stop",
     "thunk-has-enabled": "load thunk_start thunk_enable start work stop thunk_is_enabled",
+    "forked-worker": "load fork_worker work stop",
     "virtual-memory": "load start thunk_start map stop",
 }
 

@@ -306,6 +306,14 @@ fn acquire_address_space(
         kfd.ask(AcquireVm { drm_fd: render.fd() as u32, gpu_id: node.gpu_id })
     };
     if let Some(device) = libdrm.and_then(|libdrm| libdrm.device(&render)) {
+        // Acquiring the parent's file would take its address space from it. `EBUSY` shows that this
+        // process has acquired a file already, so offering another can do no harm.
+        if device.may_be_inherited(&render) {
+            match offer(&render) {
+                Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {}
+                offered => return offered.map(|_| (render, None)),
+            }
+        }
         render.become_copy_of(device.fd())?;
         if offer(&render).is_ok() {
             device.mark_taken();

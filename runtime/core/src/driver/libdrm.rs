@@ -14,6 +14,7 @@ use nix::sys::stat::{SFlag, fstat};
 use super::file::DriverFile;
 use crate::error::{Error, Result};
 use crate::libraries::SharedLibrary;
+use crate::machine::topology::host;
 
 const INITIALIZE: &CStr = c"amdgpu_device_initialize";
 /// `amdgpu_bo_handle_type_dma_buf_fd`.
@@ -116,6 +117,17 @@ impl Device {
     pub(super) fn mark_taken(&self) {
         // SAFETY: no signal is sent to the owner of a file that has not asked for any.
         unsafe { libc::fcntl(self.fd(), libc::F_SETOWN, libc::getpid()) };
+    }
+
+    /// Whether it may be the parent's, who goes on using it. One that was just made from `render` is
+    /// not, and that shows in their having the same owner.
+    pub(super) fn may_be_inherited(&self, render: &DriverFile) -> bool {
+        // SAFETY: no signal is sent to the owner of a file that has not asked for any.
+        let set_owner = |pid: u32| unsafe { libc::fcntl(render.fd(), libc::F_SETOWN, pid) };
+        set_owner(std::process::id());
+        let is_new = self.is_taken();
+        set_owner(0);
+        !is_new && host::is_forked()
     }
 
     fn is_taken(&self) -> bool {

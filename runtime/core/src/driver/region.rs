@@ -197,7 +197,8 @@ impl Region {
         let length = self.length - self.length % HUGE_PAGE;
         // This commits the memory, so too much must be left for the driver to refuse.
         let fits = || host::available_memory().is_some_and(|free| length as u64 <= free);
-        if length == 0 || (length > HUGE_PAGE && !fits()) {
+        // The kernel would compact memory for this whatever its settings say.
+        if length == 0 || !host::compacts_for_huge_pages() || (length > HUGE_PAGE && !fits()) {
             return;
         }
         // SAFETY: this owns the range, and the advice given here keeps its contents.

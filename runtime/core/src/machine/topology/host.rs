@@ -48,7 +48,7 @@ const NAMES: &[(u32, u32, &str)] = &[
     (0x75a3, 0xc0, "Instinct MI355X"),
 ];
 
-fn lines(path: &str) -> impl Iterator<Item = String> {
+fn lines(path: &str) -> impl Iterator<Item = String> + use<> {
     File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
 }
 
@@ -67,6 +67,28 @@ pub(crate) fn count(name: SysconfVar) -> u64 {
 /// The size of the host's memory, in bytes.
 pub(crate) fn total_memory() -> u64 {
     count(SysconfVar::_PHYS_PAGES) * count(SysconfVar::PAGE_SIZE)
+}
+
+/// Whether the host lets a program that asks for huge pages wait while the kernel makes room.
+pub(crate) fn compacts_for_huge_pages() -> bool {
+    let setting = |name| lines(&format!("/sys/kernel/mm/transparent_hugepage/{name}")).next();
+    setting("enabled").is_some_and(|it| is_on_request(&it))
+        && setting("defrag").is_some_and(|it| is_on_request(&it))
+}
+
+/// Such a setting lists its choices, with the present one in brackets.
+fn is_on_request(setting: &str) -> bool {
+    setting.contains("[always]") || setting.contains("madvise]")
+}
+
+/// Whether the process was forked, and has run no new program since.
+pub(crate) fn is_forked() -> bool {
+    const PF_FORKNOEXEC: u32 = 0x40;
+    // The flags are the seventh field after the name, which may hold anything.
+    let status = std::fs::read("/proc/self/stat").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let flags = status.rsplit(')').next().and_then(|it| it.split_whitespace().nth(6)?.parse().ok());
+    flags.is_none_or(|flags: u32| flags & PF_FORKNOEXEC != 0)
 }
 
 /// The memory that programs can still take without swapping, in bytes.
@@ -136,4 +158,17 @@ pub fn cpu_data_caches(node: &Node) -> Vec<Cache> {
         }
     }
     caches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn huge_pages_are_made_only_where_asking_for_them_may_wait() {
+        assert!(is_on_request("[always] madvise never") && is_on_request("always [madvise] never"));
+        assert!(is_on_request("always defer [defer+madvise] madvise never"));
+        assert!(!is_on_request("always [defer] defer+madvise madvise never"));
+        assert!(!is_on_request("always madvise [never]"));
+    }
 }
