@@ -30,6 +30,4 @@ def install_ggml() -> None:
 def install_triton() -> None:
     requirements = Path(__file__).with_name("requirements.txt")
     options = ["--no-deps", "--no-compile", f"--target={TRITON}", f"--requirement={requirements}"]
-    # The environment in which pytest runs has no pip.
-    python = Path(sys.base_prefix, "bin/python3")
-    folder(TRITON, partial(call, python, "-m", "pip", "install", *options))
+    folder(TRITON, partial(call, sys.executable, "-m", "pip", "install", *options))
