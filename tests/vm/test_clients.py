@@ -75,7 +75,8 @@ def test_sharing(launcher, machine, program, runtime):
         on(machine, are_peers, CLIENTS / "multi_gpu/peers.hip", runtime, sample=False)
         for machine, are_peers, runtime in [
             (SAMPLE_PAIR, "1", OURS),
-            (SAMPLE_PAIR, "1", AMD),
+            # No security processor counts the hive's hops, and ROCr ignores a link of none.
+            (SAMPLE_PAIR, "0", AMD),
             (cell("newest", "gfx942,gfx942"), "1", OURS),
             (cell("6.12", "gfx906,gfx906"), "0", OURS),
         ]

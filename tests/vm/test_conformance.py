@@ -24,8 +24,10 @@ WORK = {
     "sdma_bytes": r"copies\.(asynchronous|dependencies|engines|large)|rectangles\.directions"
     r"|peers\.engines|profiling\.copies",
 }
-# CI's sample of cases for AMD's runtime, and the cases that a second GPU changes.
-AMD_SAMPLE = r"dispatch\.(every_gpu|scratch)$|errors\.trap$"
+# AMD's runtime takes an emulated processor seconds to start. It gets these, without --every-case.
+FOR_AMD = r"agents\.attributes|copies\.dependencies|dispatch\.(every_gpu|scratch)$"
+FOR_AMD += r"|errors\.(trap|too_much_scratch|memory_fault)$"
+# The cases that a second GPU changes.
 BETWEEN_GPUS = r"peers\.|copies\.(asynchronous|engines)|pools\.(links|access)"
 
 
@@ -48,7 +50,8 @@ def pytest_generate_tests(metafunc):
         rows = [on(machine, case) for machine in MATRIX for case in names]
         rows += [on(SAMPLE_PAIR, case) for case in names if re.match(BETWEEN_GPUS, case)]
     else:
-        rows = [on(SAMPLE, it, group="amd", sample=bool(re.match(AMD_SAMPLE, it))) for it in names]
+        every_case = metafunc.config.option.every_case
+        rows = [on(SAMPLE, it, group="amd") for it in names if every_case or re.match(FOR_AMD, it)]
     metafunc.parametrize("machine, case", rows)
 
 
