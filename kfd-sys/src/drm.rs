@@ -117,6 +117,11 @@ c_structs! {
         24 data_size_bytes as "data.data_size_bytes": u32,
         28 data_and_padding as "data.data": [[u32; 13]; 5],
     }
+    GemOp = "struct drm_amdgpu_gem_op", 16 {
+        0 handle: u32,
+        4 op: u32,
+        8 value: u64,
+    }
     GemVa = "struct drm_amdgpu_gem_va", 40 {
         0 handle: u32,
         4 pad as "_pad": u32,
@@ -141,6 +146,10 @@ c_constants! {
     metadata_op: u32 = "AMDGPU_GEM_METADATA_OP_" {
         SET_METADATA = 1,
         GET_METADATA = 2,
+    }
+    /// Values of [`GemOp::op`].
+    gem_op: u32 = "AMDGPU_GEM_OP_" {
+        GET_GEM_CREATE_INFO = 0,
     }
     /// Values of [`GemVa::operation`].
     va_op: u32 = "AMDGPU_VA_OP_" {
@@ -189,4 +198,5 @@ c_ioctls! {
     AMDGPU_INFO = write(0x45) Info,
     AMDGPU_GEM_METADATA = read_write(0x46) GemMetadata,
     AMDGPU_GEM_VA = write(0x48) GemVa,
+    AMDGPU_GEM_OP = read_write(0x50) GemOp,
 }

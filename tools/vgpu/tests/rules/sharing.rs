@@ -230,6 +230,18 @@ fn i2_metadata_that_is_set_after_an_export_reaches_every_holder() {
 }
 
 #[test]
+fn an_importer_learns_a_buffers_size_and_domain() {
+    let process = Process::start("gfx1100", "");
+    let render = Render::acquired(&process, 0);
+    let dmabuf = render.graphics_buffer(1);
+    let request = drm::PrimeImport { fd: dmabuf.as_raw_fd(), ..Default::default() };
+    let (handle, op) = (render.call(request).unwrap().handle, drm::gem_op::GET_GEM_CREATE_INFO);
+    let mut info = drm::GemCreate::default();
+    render.call(drm::GemOp { handle, op, value: &raw mut info as u64 }).unwrap();
+    assert_eq!((info.bo_size, info.domains), (PAGE, Domains::VRAM));
+}
+
+#[test]
 fn i3_only_the_acquired_render_node_maps_for_queues() {
     for target in TARGETS {
         let process = Process::start(target, "");

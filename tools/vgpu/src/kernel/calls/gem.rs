@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kfd_sys::drm::{self, CreateFlags, Domains, VaFlags, metadata_op, va_op};
+use kfd_sys::drm::{self, CreateFlags, Domains, VaFlags, gem_op, metadata_op, va_op};
 use kfd_sys::kfd::AllocFlags;
 use zerocopy::IntoBytes;
 
@@ -14,7 +14,7 @@ use super::buffers::check_addresses;
 use super::coherence;
 use super::dmabuf::{METADATA_BYTES, export_object, import_object, metadata_of, set_metadata};
 use super::offsets::buffer_offset;
-use crate::host::{ADDRESS_LIMIT, Errno, FileId, PAGE, ensure};
+use crate::host::{self, ADDRESS_LIMIT, Errno, FileId, PAGE, ensure};
 use crate::kernel::memory::{Entry, Gpu};
 use crate::kernel::state::gem::{Client, Object};
 use crate::kernel::state::process::{Process, lowest_free};
@@ -135,6 +135,20 @@ impl RenderFile<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// libdrm gives a buffer's metadata only together with this. The flags of creation are not kept.
+    pub fn describe(self, process: &mut Process, args: &mut drm::GemOp) -> Result<(), Errno> {
+        let object = self.object(process, args.handle)?;
+        self.emulated(args.op == gem_op::GET_GEM_CREATE_INFO, "GEM_OP other than the query")?;
+        let is_vram = object.flags.contains(AllocFlags::VRAM) && object.owner == self.gpu.index;
+        let info = drm::GemCreate {
+            bo_size: object.backing.bytes(),
+            alignment: PAGE,
+            domains: if is_vram { Domains::VRAM } else { Domains::GTT },
+            ..Default::default()
+        };
+        host::write_user(args.value, info.as_bytes())
     }
 
     pub fn mmap_offset(self, process: &mut Process, args: &mut drm::GemMmap) -> Result<(), Errno> {

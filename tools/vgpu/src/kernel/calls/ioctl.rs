@@ -110,6 +110,7 @@ fn gem_ioctl(call: &Call<'_>, request: u32, file: gem::RenderFile<'_>) -> Result
         drm::PrimeImport::NUMBER => serve!(import),
         drm::GemMetadata::NUMBER => serve!(metadata),
         drm::GemMmap::NUMBER => serve!(mmap_offset),
+        drm::GemOp::NUMBER => serve!(describe),
         drm::GemVa::NUMBER => serve!(change_mapping),
         _ => call.refuse(request, libc::EINVAL),
     }
