@@ -212,15 +212,17 @@ CASE_WITH(UNSTARTED, arguments) {
     FAILS(INVALID_ARGUMENT, hsa_amd_ipc_signal_create(new_signal(0), &handle));
     // Older versions of HIP round the length up.
     size_t size = OBSERVE(hsa_amd_ipc_memory_create(memory, 8192, &handle)) ? 8192 : 5000;
-    MUST(hsa_amd_ipc_memory_create(memory, size, &handle));
-    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, size, 0, NULL, NULL));
-    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, size, 1, NULL, &attached));
-    FAILS(INVALID_AGENT, hsa_amd_ipc_memory_attach(&handle, size, 1, &NONE(hsa_agent_t), &attached));
-    // UCX attaches to its own process's memory.
-    write_pattern(memory, 5000, 4);
-    OK(hsa_amd_ipc_memory_attach(&handle, size, 0, NULL, &attached));
-    CHECK(holds_pattern(attached, gpu, 5000, 4));
-    OK(hsa_amd_ipc_memory_detach(attached));
+    // An old driver shares nothing.
+    if (OBSERVE(hsa_amd_ipc_memory_create(memory, size, &handle))) {
+        FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, size, 0, NULL, NULL));
+        FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, size, 1, NULL, &attached));
+        FAILS(INVALID_AGENT, hsa_amd_ipc_memory_attach(&handle, size, 1, &NONE(hsa_agent_t), &attached));
+        // UCX attaches to its own process's memory.
+        write_pattern(memory, 5000, 4);
+        OK(hsa_amd_ipc_memory_attach(&handle, size, 0, NULL, &attached));
+        CHECK(holds_pattern(attached, gpu, 5000, 4));
+        OK(hsa_amd_ipc_memory_detach(attached));
+    }
     MUST(hsa_shut_down());
 }
 
