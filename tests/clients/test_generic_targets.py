@@ -11,7 +11,7 @@ from .support.programs import check
 
 FAMILIES = ("gfx10-3-generic", "gfx11-generic")
 
-pytestmark = [pytest.mark.long, pytest.mark.parametrize("target", ["gfx1035", "gfx1102"])]
+pytestmark = [pytest.mark.long, pytest.mark.parametrize("target", ["gfx1032", "gfx1102"])]
 
 CLANG_22 = ["clang-22", "-O2", "-fopenmp", "-fopenmp-extensions", "--no-offloadlib", *EVERY_TARGET]
 LINK = [*CLANG_22, "-Wl,-rpath,/usr/lib/llvm-22/lib"]
