@@ -78,6 +78,8 @@ def run(pytestconfig, guests, seconds, machine, case):
         print(outcome.messages[-2000:])
         assert not outcome.flaws
         has_nothing_to_do = case.startswith("peers.") and len(machine.gpus) == 1
+        # This chip has no images.
+        has_nothing_to_do |= case.startswith("image") and machine.gpus == ("gfx942",)
         for counter, names in () if has_nothing_to_do else WORK.items():
             assert suite.counters[counter] or not re.match(names, case), f"no {counter} on the card"
         return outcome

@@ -11,7 +11,8 @@ const AMD: u32 = 0x1002;
 const COMMAND: usize = 0x04;
 const BUS_MASTER: u8 = 1 << 2;
 const BARS: usize = 0x10;
-const PREFETCHABLE_64_BIT: u32 = 0xc;
+const WIDE_BAR: u32 = 1 << 2;
+const PREFETCHABLE: u32 = 1 << 3;
 const MSI: usize = 0x50;
 const EXPRESS: usize = 0x64;
 const EXTENDED: usize = 0x100;
@@ -37,8 +38,10 @@ impl ConfigSpace {
             (COMMAND, 0x0010_0000),
             // A display controller other than VGA.
             (0x08, 0x0380_0000 | slot.chip.pci_revision),
-            (BARS + 4 * Bar::Vram as usize, PREFETCHABLE_64_BIT),
-            (BARS + 4 * Bar::Doorbells as usize, PREFETCHABLE_64_BIT),
+            (BARS + 4 * Bar::Vram as usize, WIDE_BAR | PREFETCHABLE),
+            // A real card's is prefetchable. Then it shares a bridge's window with VRAM, and Linux 7.3
+            // finds no room for a second card under the same switch.
+            (BARS + 4 * Bar::Doorbells as usize, WIDE_BAR),
             (0x2c, 0x081e << 16 | AMD),
             (0x34, MSI as u32),
             (MSI, 0x0080_0005 | (EXPRESS as u32) << 8),
