@@ -100,10 +100,11 @@ fn l8_a_pitch_is_aligned_and_counts_only_where_it_is_stated() {
 
 #[test]
 fn l10_mipmaps_lie_where_the_chip_puts_them_and_state_no_pitch() {
-    for picture in pictures().filter(|picture| picture.target != "gfx803") {
+    // An objection stops the GPU, so the second mistake gets another.
+    for (picture, other) in pictures().zip(pictures()).filter(|(it, _)| it.target != "gfx803") {
         let is_gfx9 = picture.target == "gfx906";
         // Kernels see the first of two levels, which have three rows together.
-        let of_two_levels = |pitch| {
+        let of_two_levels = |picture: &Picture, pitch| {
             let mut words = picture.descriptor(false, pitch);
             let (word, low) = match picture.target {
                 "gfx906" => (5, 28),
@@ -114,7 +115,7 @@ fn l10_mipmaps_lie_where_the_chip_puts_them_and_state_no_pitch() {
             words[word] |= 1 << low;
             words
         };
-        let mut descriptor = of_two_levels(if is_gfx9 { 3 } else { 1 });
+        let mut descriptor = of_two_levels(&picture, if is_gfx9 { 3 } else { 1 });
         let row = match picture.target {
             "gfx906" => 65.0,
             "gfx1200" => 97.0,
@@ -122,7 +123,10 @@ fn l10_mipmaps_lie_where_the_chip_puts_them_and_state_no_pitch() {
         };
         assert_eq!(picture.run("second_row", descriptor), Ok([row]));
         if picture.target != "gfx1010" {
-            assert_eq!(picture.run::<1>("second_row", of_two_levels(64)), Err(Objected("L10")));
+            assert_eq!(
+                other.run::<1>("second_row", of_two_levels(&other, 64)),
+                Err(Objected("L10"))
+            );
         }
         descriptor[3] |= 2 << 16;
         assert_eq!(picture.run::<1>("second_row", descriptor), Err(Objected("L10")));
