@@ -183,6 +183,12 @@ CASE(uncached_registration) {
 CASE(captured_allocation) {
     void *range;
     hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, gpu};
+    bool has_virtual_memory;
+    MUST(hsa_system_get_info(HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED, &has_virtual_memory));
+    if (!has_virtual_memory) {
+        REFUSED(hsa_amd_vmem_address_reserve(&range, 1 << 16, 0, 0));
+        return;
+    }
     MUST(hsa_amd_vmem_address_reserve(&range, 1 << 16, 0, 0));
     REQUIRE(dup2(memfd_create("messages", 0), STDERR_FILENO) == STDERR_FILENO);
     FAILS(INVALID_ALLOCATION, hsa_amd_vmem_set_access(range, 1 << 16, &access, 1));
