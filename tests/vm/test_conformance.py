@@ -14,7 +14,7 @@ from tests.harness.releases import USUAL
 from tests.harness.session import hsa_under_test
 
 from .support.adapters import GuestSuite
-from .support.cells import MATRIX, SAMPLE, SAMPLE_PAIR, on
+from .support.cells import MATRIX, SAMPLE, SAMPLE_PAIR, cell, on
 
 # What the card must have counted, by the names of the cases.
 WORK = {
@@ -80,6 +80,8 @@ def run(pytestconfig, guests, seconds, machine, case):
         has_nothing_to_do = case.startswith("peers.") and len(machine.gpus) == 1
         # This chip has no images.
         has_nothing_to_do |= case.startswith("image") and machine.gpus == ("gfx942",)
+        # This kernel gives this chip no barriers between work-groups.
+        has_nothing_to_do |= (case, machine) == ("queues.cooperative", cell("6.12", "gfx1201"))
         for counter, names in () if has_nothing_to_do else WORK.items():
             assert suite.counters[counter] or not re.match(names, case), f"no {counter} on the card"
         return outcome

@@ -3,7 +3,9 @@
 use std::os::fd::{BorrowedFd, RawFd};
 
 use kfd_sys::Mapping;
-use kfd_sys::drm::{Domains, GemClose, GemMetadata, GemMmap, PrimeImport, metadata_op};
+use kfd_sys::drm::{
+    Domains, GemClose, GemCreate, GemMetadata, GemMmap, GemOp, PrimeImport, gem_op, metadata_op,
+};
 use kfd_sys::kfd::*;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::{Whence, lseek};
@@ -76,6 +78,14 @@ fn describing() {
         p.call(label, GetDmabufInfo { metadata_ptr, metadata_size, ..information(fd) });
     }
     note("its bytes", format!("{:?}", p.read::<[u32; 4]>(room)));
+
+    let value = p.put(&GemCreate::default());
+    let query = GemOp { handle, op: gem_op::GET_GEM_CREATE_INFO, value };
+    p.call("how an unknown buffer was made", GemOp { handle: UNKNOWN, ..query });
+    p.call("how it was made, to unmapped memory", GemOp { value: UNMAPPED, ..query });
+    p.call("how it was made", query);
+    let made: GemCreate = p.read(value);
+    note("its size and place", format!("{} {:?}", made.bo_size, made.domains));
 }
 
 fn importing() {
