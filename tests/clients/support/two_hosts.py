@@ -13,6 +13,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -48,6 +49,17 @@ def connect() -> None:
         run(f"ip -n {name} address add {address}/30 dev {DEVICE}")
         run(f"ip -n {name} link set {DEVICE} up")
         run(f"ip -n {name} link set lo up")
+    for name in ADDRESSES:
+        wait_for_link(name)
+
+
+def wait_for_link(name: str) -> None:
+    """The kernel reports a link as running up to a second late, and UCX ignores it until then."""
+    for _ in range(100):
+        if b"state UP" in subprocess.check_output(["ip", "-n", name, "link", "show", DEVICE]):
+            return
+        time.sleep(0.1)
+    sys.exit(f"the link of the host {name} did not come up")
 
 
 def boot(name: str, root: str, home: Path) -> int:
