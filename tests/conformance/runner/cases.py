@@ -20,7 +20,8 @@ from .trace import EMPTY, read_trace
 # How often a case is run again, each time without one more step that killed it.
 MOST_CRASHES = 12
 HANGS = "hangs"
-BINDING = re.compile(r"binding file (.+) \[0\] to (.+) \[0\]: normal symbol `(hsa_\w+)'")
+# The loader ends each line with a second write, so a forked child's binding can share the line.
+BINDING = re.compile(r"binding file (.+?) \[0\] to (.+?) \[0\]: normal symbol `([^']+)'")
 
 
 @dataclass
@@ -108,7 +109,7 @@ class Suite:
     def note_bindings(self, outcome: Outcome, library: Path, logs: Iterable[Path]) -> None:
         log = "".join(path.read_text(errors="replace") for path in logs)
         for user, provider, function in BINDING.findall(log):
-            if user == str(self.program):
+            if user == str(self.program) and function.startswith("hsa_"):
                 outcome.called.add(function)
                 if not Path(provider).samefile(library):
                     outcome.flaws.append(f"{provider} answered {function}, not {library}")
