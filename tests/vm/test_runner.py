@@ -82,6 +82,19 @@ def test_only_the_writable_folder_changes_on_the_host(guests, machine, tmp_path)
 
 
 @in_sample_guest
+def test_processes_that_append_to_one_file_lose_nothing(guests, machine):
+    script = """
+        cd "$0"; exec 3>> appended
+        write() { for line in $(seq 1500); do echo $line >&3; done; }
+        write & write &
+        for line in $(seq 10); do stat appended > /dev/null; echo $line >> appended; done
+        wait
+    """
+    assert guests.of(machine).run(["sh", "-c", script, guests.writable]).status == 0
+    assert len((guests.writable / "appended").read_text().splitlines()) == 3010
+
+
+@in_sample_guest
 def test_each_command_has_its_own_ending_and_log(guests, machine):
     guest: Guest = guests.of(machine)
     logged = guest.run(["sh", "-c", "sleep 900 & echo '<3>a line' > /dev/kmsg; kill -SEGV $$"])

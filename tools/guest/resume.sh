@@ -28,8 +28,9 @@ mount -t overlay -o lowerdir=/host/tmp,upperdir=/scratch/upper,workdir=/scratch/
 chmod 1777 /host/tmp
 
 mkdir -p "/host${writable:?}"
+# With a cache, processes that append to one file lose lines.
 # With extended attributes, each `write` would ask the host whether the file has capabilities.
-mount -t 9p -o "${nine:?},cache=mmap,noxattr" writable "/host$writable"
+mount -t 9p -o "${nine:?},cache=none,noxattr" writable "/host$writable"
 
 # This finds the cards, and returns when the driver has probed them.
 echo 1 > /host/sys/bus/pci/rescan
