@@ -282,6 +282,11 @@ PARTS: dict[str, Callable[[], None]] = {
     "rocm-7.2": partial(ROCM_7_2.install, *ROCM_CLIENTS),
     "openmp-22": partial(ROCM_7_2.install, "libomp-22-dev", "liboffload-22-dev", *ROCM_CLIENTS),
     "rccl-7.2": partial(ROCM_7_2.install, "librccl-dev", "librccl1-tests", *ROCM_CLIENTS),
+    "rocblas": partial(ROCM_7_2.install, "librocblas-dev", *ROCM_CLIENTS),
+    "hipblaslt": partial(
+        ROCM_7_2.install, "libhipblaslt-dev", "libhipblas-common-dev", *ROCM_CLIENTS
+    ),
+    "miopen": partial(ROCM_7_2.install, "libmiopen-dev", *ROCM_CLIENTS),
     "cargo-fuzz": partial(folder, CARGO_FUZZ, build_cargo_fuzz),
     "rust-src": partial(conda, RUST_SOURCE, "--no-deps", "rust-src=1.95.0"),
     "arm64": unpack_arm64,
