@@ -79,7 +79,9 @@ def update_package_lists(*prefix: str) -> None:
     call(*prefix, "apt-get", "update")
 
 
-def apt(root: Path, prefix: Sequence[str], packages: Sequence[str]) -> None:
+def apt(
+    root: Path, prefix: Sequence[str], packages: Sequence[str], dpkg_options: Sequence[str] = ()
+) -> None:
     """Installs packages into the system at `root`, where `prefix` runs commands as root."""
     listing = "--showformat=${db:Status-Status} ${Package}\n"
     with locked("apt" if root == Path("/") else f"apt-{root.name}"):
@@ -89,6 +91,7 @@ def apt(root: Path, prefix: Sequence[str], packages: Sequence[str]) -> None:
             announce(f"{' '.join(missing)} in {root}")
             update_package_lists(*prefix)
             install = ["apt-get", "install", "--yes", "--no-install-recommends"]
+            install += [f"--option=Dpkg::Options::={option}" for option in dpkg_options]
             call(*prefix, "env", "DEBIAN_FRONTEND=noninteractive", *install, *missing)
 
 
@@ -144,9 +147,9 @@ class DebianRoot:
         script = 'mount --bind "$0/etc" /etc && mount --bind "$0/usr" /usr && exec "$@"'
         return ["unshare", *as_root, "--mount", "sh", "-c", script, str(self.path)]
 
-    def install(self, *packages: str) -> None:
+    def install(self, *packages: str, dpkg_options: Sequence[str] = ()) -> None:
         folder(self.path, self._bootstrap, AS_ROOT)
-        apt(self.path, self.chroot, packages)
+        apt(self.path, self.chroot, packages, dpkg_options)
 
     def _bootstrap(self) -> None:
         host_packages("mmdebstrap", "debian-archive-keyring")

@@ -1,38 +1,71 @@
 """ggml's own tests of its HIP back end, each of which it compares with its CPU back end."""
 
 import re
+from pathlib import Path
 
 import pytest
 
-from tests.harness.launch import OURS
+from tests.harness.builds import HOST_CC
+from tests.harness.launch import AMD_6_4, OURS
+from tests.harness.parts import ROCM_6_4, TRIXIE, call
 
-from .installed import GGML, install_ggml
+from .backend_ops import PROGRAM, BackendOps, some_small
+from .installed import BACKPORTED_GGML, install_backported_ggml, install_llama
 
-pytestmark = [pytest.mark.long, pytest.mark.ml]
-
-TYPES = "f32|f16|bf16|q4_0|q5_1|q8_0|q2_K|q4_K|q6_K|iq4_xs|mxfp4"
-PLAIN_ATTENTION = (
-    r"nb=32,mask=1,sinks=0,max_bias=0\.0+,logit_softcap=0\.0+,"
-    r"prec=f32,type_K=f16,type_V=f16,permute=\[0,1,2,3\]"
+# Products with a vector and with nine columns, which is the fewest that take matrix instructions.
+PRODUCTS = r"MUL_MAT\(type_a=\w+,type_b=f32,m=16,n=(1|9),k=256,bs=\[1,1\],nr=\[1,1\],per=\[0,1,2,3"
+ATTENTION = (
+    r"FLASH_ATTN_EXT\(hsk=(64|128),hsv=\1,nh=4,(nr23=\[1,1\],kv=113|nr23=\[4,1\],kv=512),nb=(1|32),"
+    r"mask=1,sinks=0,max_bias=0\.0+,logit_softcap=0\.0+,prec=f32,type_K=f16,type_V=f16,"
+    r"permute=\[0,1,2,3\]"
 )
-# Patterns of the cases' parameters. With more than eight columns, products use matrix instructions.
-CASES = [
-    rf"^type_a=({TYPES}),type_b=f32,m=16,n=9,k=256,bs=\[1,1\]",
-    rf"^hsk=(64|128),hsv=(64|128),nh=4,nr23=\[1,1\],kv=113,{PLAIN_ATTENTION}",
-    rf"^hsk=64,hsv=64,nh=4,nr23=\[4,1\],kv=512,{PLAIN_ATTENTION}",
-]
-OPERATIONS = {"MUL_MAT": 11, "FLASH_ATTN_EXT": 3}
+NEEDS_BLAS = r"MUL_MAT\w*\(type_a=b?f\d|OUT_PROD|SOLVE_TRI|CONV_[123]D"
 
 
-@pytest.mark.parametrize("gpu, runtime", [("gfx1100", OURS)])
-def test_backend_ops(launcher, gpu, runtime):
-    """One process runs them all, since rocBLAS loads all of its kernels as it starts."""
-    install_ggml()
-    command = ["/usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops", "test", "-b", "ROCm0"]
-    command += ["-o", ",".join(OPERATIONS), "-p", "|".join(CASES)]
-    outcome = launcher.inside(GGML).run(runtime, gpu, command, progress=b"\n")
-    outcome.expect_success()
-    outcome.expect_dispatches()
-    # A case that the back end does not support is no failure to ggml.
-    for operation, count in OPERATIONS.items():
-        assert len(re.findall(rf"^  {operation}\(.*OK", outcome.output, re.MULTILINE)) == count
+def chosen(supported, of_each_operation):
+    cases = {case for its in supported.values() for case in some_small(its, of_each_operation)}
+    for operation, pattern in [("MUL_MAT", PRODUCTS), ("FLASH_ATTN_EXT", ATTENTION)]:
+        found = [case for case in supported[operation] if re.match(pattern, case)]
+        assert found, f"no case is like {pattern}"
+        cases.update(found)
+    return sorted(cases)
+
+
+def shared_library(source, path):
+    call(*HOST_CC, "-shared", "-fPIC", "-o", path, Path(__file__).with_name(source))
+    return str(path)
+
+
+@pytest.fixture
+def seeded(tmp_path):
+    return {"LD_PRELOAD": shared_library("fixed_seeds.c", tmp_path / "seeds.so")}
+
+
+@pytest.mark.long
+@pytest.mark.ml
+@pytest.mark.parametrize("runtime", [OURS, AMD_6_4])
+@pytest.mark.parametrize("gpu", ["gfx1030", "gfx1100", "gfx90a"])
+def test_every_operation(launcher, gpu, runtime, seeded):
+    install_llama()
+    program = BackendOps(launcher.inside(ROCM_6_4), gpu, "/" / PROGRAM, seeded)
+    cases = chosen(program.supported(), of_each_operation=4)
+    assert len(cases) >= 380
+    program.check(runtime, cases)
+
+
+@pytest.mark.parametrize("gpu", ["gfx1100", "gfx90a"])
+def test_sample(launcher, gpu, seeded, tmp_path):
+    """Debian 13's backport, on HIP 5.7."""
+    install_backported_ggml()
+    shared_library("no_blas.c", tmp_path / "libhipblas.so.0")
+    (tmp_path / "librocblas.so.0").symlink_to("libhipblas.so.0")
+    libraries = BACKPORTED_GGML / "usr/lib/x86_64-linux-gnu"
+    variables = {"LD_LIBRARY_PATH": f"{tmp_path}:{libraries}", **seeded}
+    back_ends = libraries / "ggml/backends0"
+    program = BackendOps(
+        launcher.inside(TRIXIE), gpu, BACKPORTED_GGML / PROGRAM, variables, back_ends
+    )
+    cases = chosen(program.supported(), of_each_operation=1)
+    cases = [case for case in cases if not re.match(NEEDS_BLAS, case)]
+    assert len(cases) >= 150
+    program.check(OURS, cases)
