@@ -7,8 +7,8 @@ use crate::descriptor::DESCRIPTOR_SUFFIX;
 use crate::elf::{Dynamic, Header, Layout, Relocations, SymbolTable};
 use crate::metadata::Notes;
 use crate::{
-    Bundle, Error, Kernel, KernelMetadata, Metadata, Mismatch, Result, Segment, Symbol, SymbolKind,
-    TargetId, limits,
+    Bundle, Error, ImageSymbols, Kernel, KernelMetadata, Metadata, Mismatch, Result, Segment,
+    Symbol, SymbolKind, TargetId, limits,
 };
 
 /// A linked AMDGPU ELF file whose headers, symbols, descriptors and relocations have been checked.
@@ -90,6 +90,12 @@ impl<'a> CodeObject<'a> {
     /// The ELF file.
     pub fn bytes(&self) -> &[u8] {
         &self.file
+    }
+
+    /// The ELF file, copied only if it is borrowed.
+    #[doc(hidden)]
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.file.into_owned()
     }
 
     /// The code object version: 3 to 6.
@@ -186,21 +192,14 @@ impl<'a> CodeObject<'a> {
 
     /// The defined symbol with exactly this name, found through the file's hash table.
     pub fn symbol(&self, name: &str) -> Option<Symbol<'_>> {
-        self.symbol_at(self.symbol_index(name.as_bytes())?).filter(|symbol| symbol.name == name)
+        let index = self.symbols.find(&self.file, &self.layout, name.as_bytes())?;
+        self.symbol_at(index as u32).filter(|symbol| symbol.name == name)
     }
 
-    /// As [`symbol`](Self::symbol), for its index alone. The name has no NUL.
+    /// Copies what serves queries once the file is gone.
     #[doc(hidden)]
-    #[inline]
-    pub fn symbol_index(&self, name: &[u8]) -> Option<u32> {
-        self.symbols.find(&self.file, &self.layout, name).map(|index| index as u32)
-    }
-
-    /// The offset of the symbol with this index, if it is a kernel or a variable. It reads no name.
-    #[doc(hidden)]
-    #[inline]
-    pub fn data_offset(&self, index: u32) -> Option<u64> {
-        self.symbols.data_offset(&self.file, &self.layout, index as usize)
+    pub fn image_symbols(&self) -> ImageSymbols {
+        ImageSymbols::copy(&self.file, &self.symbols, &self.layout)
     }
 
     /// The undefined symbols that relocations use. All but the weak ones are needed to load.

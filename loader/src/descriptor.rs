@@ -47,6 +47,13 @@ pub struct KernelDescriptor {
 }
 
 impl KernelDescriptor {
+    /// The one at this image offset, unless the file has only a part of it.
+    #[inline]
+    pub(crate) fn at(file: &[u8], layout: &Layout, offset: u64) -> Option<Self> {
+        file[layout.stored_from(offset)?].first_chunk().map(Self::from_bytes)
+    }
+
+    #[inline]
     fn from_bytes(bytes: &[u8; DESCRIPTOR_SIZE as usize]) -> Self {
         let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
         Self {
@@ -74,6 +81,11 @@ impl KernelDescriptor {
 }
 
 impl<'a> Kernel<'a> {
+    #[inline]
+    pub(crate) fn new(symbol: &'a str, offset: u64, descriptor: KernelDescriptor) -> Self {
+        Self { name: symbol.strip_suffix(DESCRIPTOR_SUFFIX).unwrap_or(symbol), offset, descriptor }
+    }
+
     /// Reads and checks the descriptor that a kernel's symbol points to.
     #[inline]
     pub(crate) fn read(file: &[u8], layout: &Layout, symbol: &'a str, offset: u64) -> Result<Self> {
@@ -83,11 +95,9 @@ impl<'a> Kernel<'a> {
             offset.is_multiple_of(DESCRIPTOR_SIZE),
             "the descriptor of kernel {quoted} is not aligned to {DESCRIPTOR_SIZE} bytes"
         );
-        let descriptor = (layout.stored_from(offset).and_then(|range| file[range].first_chunk()))
-            .map(KernelDescriptor::from_bytes)
-            .ok_or_else(|| {
-                Error::Damaged(format!("the descriptor of kernel {quoted} is cut off"))
-            })?;
+        let descriptor = KernelDescriptor::at(file, layout, offset).ok_or_else(|| {
+            Error::Damaged(format!("the descriptor of kernel {quoted} is cut off"))
+        })?;
         let entry = offset.wrapping_add_signed(descriptor.entry_offset);
         ensure!(
             layout.segment_at(entry, 4).is_some_and(|segment| segment.executable),

@@ -35,6 +35,7 @@ mod descriptor;
 mod elf;
 mod embedded;
 mod error;
+mod image_symbols;
 pub mod limits;
 mod metadata;
 mod target;
@@ -47,6 +48,8 @@ pub use elf::{ElfLength, elf_length};
 pub use elf::{Segment, Symbol, SymbolKind};
 pub use embedded::{Embedded, EmbeddedCode};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use image_symbols::ImageSymbols;
 pub use metadata::{
     Access, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,
 };

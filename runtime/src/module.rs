@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hsa_core::code::{Imports, LoadedCode};
 use hsa_core::driver::ParentOnly;
 use hsa_core::sync::Lazy;
-use hsa_loader::{CodeObject, Symbol, SymbolKind};
+use hsa_loader::{CodeObject, ImageSymbols, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
 use crate::buffer::{check_lengths, zeroed_vec};
@@ -47,7 +47,9 @@ pub struct Module {
 }
 
 pub(crate) struct LoadedModule {
-    pub object: Arc<CodeObject<'static>>,
+    pub object: CodeObject<'static>,
+    /// While these last, the report of a fault names its kernels.
+    _symbols: Arc<ImageSymbols>,
     pub image: Storage,
     /// The modules that it imports from, directly or not, each once.
     pub libraries: Vec<Module>,
@@ -60,9 +62,11 @@ impl Module {
         let object = gpu.select_code(file)?;
         let (imports, libraries) = link(device, &object, offered)?;
         device.free_unused()?;
-        let LoadedCode { object, image, .. } = gpu.load(object, imports)?;
+        let LoadedCode { symbols, image } = gpu.load(&object, &imports)?;
+        let object = object.into_owned();
         let (image, printf_formats) = (Storage::new(device, image), Lazy::default());
-        let loaded = Arc::new(LoadedModule { object, image, libraries, printf_formats });
+        let loaded =
+            Arc::new(LoadedModule { object, _symbols: symbols, image, libraries, printf_formats });
         let module = Self { loaded, destructors: None };
         let destructors = construct(&module)?
             .map(|destructors| Arc::new(ParentOnly::new(gpu.render.fork_mark(), destructors)));

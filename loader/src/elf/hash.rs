@@ -38,6 +38,17 @@ impl GnuHash {
         Some((table, count))
     }
 
+    /// The same table for `count` symbols, with its parts wherever `place` puts them.
+    pub fn moved(
+        &self,
+        count: usize,
+        place: &mut impl FnMut(Range<usize>) -> Range<usize>,
+    ) -> Self {
+        let Range { start, end } = self.chains;
+        let chains = start..end.min(start + 4 * count.saturating_sub(self.first));
+        Self { first: self.first, buckets: place(self.buckets.clone()), chains: place(chains) }
+    }
+
     /// The indices of the symbols that may have this name.
     #[inline]
     pub fn candidates(&self, file: &[u8], name: &[u8]) -> impl Iterator<Item = usize> {

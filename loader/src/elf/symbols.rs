@@ -117,12 +117,34 @@ impl SymbolTable {
                     _ => layout.segment_at(offset, entry.st_size.get(LE)).is_some(),
                 };
                 ensure!(inside, "the symbol {} lies outside the segments", Quoted(name));
-                if entry.st_bind() != elf::STB_LOCAL && kind(entry, name) == SymbolKind::Kernel {
+                if entry.st_bind() != elf::STB_LOCAL
+                    && kind(entry, name.as_bytes()) == SymbolKind::Kernel
+                {
                     check_kernel(name, offset)?;
                 }
             }
         }
         Ok(table)
+    }
+
+    /// Its parts alone, and a table that takes those for the file.
+    pub fn copy(&self, file: &[u8]) -> (Vec<u8>, Self) {
+        let (mut parts, mut length) = (Vec::new(), 0);
+        let mut place = |range: Range<usize>| {
+            parts.push(&file[range.clone()]);
+            length += range.len();
+            length - range.len()..length
+        };
+        let table = Self {
+            entries: place(self.entries.clone()),
+            hash: self.hash.as_ref().map(|hash| hash.moved(self.count(), &mut place)),
+            strings: place(self.strings()),
+        };
+        (parts.concat(), table)
+    }
+
+    pub fn strings(&self) -> Range<usize> {
+        self.strings.clone()
     }
 
     #[inline]
@@ -131,8 +153,20 @@ impl SymbolTable {
     }
 
     pub(super) fn name<'a>(&self, file: &'a [u8], entry: &Entry) -> Option<&'a str> {
-        let start = file[self.strings.clone()].get(entry.st_name.get(LE) as usize..)?;
-        str::from_utf8(&start[..memchr::memchr(0, start)?]).ok()
+        str::from_utf8(self.name_bytes(file, entry)?).ok()
+    }
+
+    #[inline]
+    fn name_bytes<'a>(&self, file: &'a [u8], entry: &Entry) -> Option<&'a [u8]> {
+        let start = file[self.strings()].get(entry.st_name.get(LE) as usize..)?;
+        Some(&start[..memchr::memchr(0, start)?])
+    }
+
+    /// Whether the symbol at `index`, which exists, is a kernel's descriptor.
+    #[inline]
+    pub fn is_kernel(&self, file: &[u8], index: usize) -> bool {
+        let entry = &self.entries(file)[index];
+        self.name_bytes(file, entry).is_some_and(|name| kind(entry, name) == SymbolKind::Kernel)
     }
 
     pub fn count(&self) -> usize {
@@ -151,7 +185,7 @@ impl SymbolTable {
         Some(Symbol {
             index: index as u32,
             name,
-            kind: kind(entry, name),
+            kind: kind(entry, name.as_bytes()),
             offset,
             size: entry.st_size.get(LE),
             defined,
@@ -189,9 +223,10 @@ impl SymbolTable {
     }
 }
 
-fn kind(entry: &Entry, name: &str) -> SymbolKind {
+#[inline]
+fn kind(entry: &Entry, name: &[u8]) -> SymbolKind {
     match entry.st_type() {
-        elf::STT_OBJECT if name.ends_with(DESCRIPTOR_SUFFIX) => SymbolKind::Kernel,
+        elf::STT_OBJECT if name.ends_with(DESCRIPTOR_SUFFIX.as_bytes()) => SymbolKind::Kernel,
         elf::STT_OBJECT | elf::STT_COMMON => SymbolKind::Variable,
         elf::STT_FUNC => SymbolKind::Function,
         _ => SymbolKind::Other,

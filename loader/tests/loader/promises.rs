@@ -9,7 +9,12 @@ pub fn assert_printable(error: Error) {
 
 /// Uses all that an object offers, and checks the promises that a runtime relies on.
 pub fn exercise(object: &CodeObject<'_>) -> hsa_loader::Result<()> {
+    let kept = object.image_symbols();
+    assert!(kept.kernels().eq(object.kernels()));
     for symbol in object.symbols().chain(object.imports()) {
+        assert_eq!(kept.symbol_at(symbol.index), Some(symbol));
+        let by_name = object.symbol(symbol.name).map(|found| found.index);
+        assert_eq!(kept.symbol_index(symbol.name.as_bytes()), by_name);
         assert!(symbol.offset.is_none_or(|offset| offset <= object.image_size()));
         assert!(object.symbol(symbol.name).is_none_or(|found| found.name == symbol.name));
     }

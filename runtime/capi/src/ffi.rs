@@ -131,11 +131,16 @@ pub fn status_of(callback: impl FnOnce() -> Status) -> Outcome {
 }
 
 /// Calls a client's callback for each item, until one returns anything but success.
+#[inline]
 pub fn iterate<T>(
     items: impl IntoIterator<Item = T>,
     mut visit: impl FnMut(T) -> Status,
 ) -> Outcome {
-    items.into_iter().try_for_each(|item| status_of(|| visit(item)))
+    // One guard serves all the calls. The items are only borrowed inside it, so that an exception
+    // passes no frame that has something to drop.
+    let mut items = items.into_iter();
+    let is_last = |status: &Status| *status != Status::SUCCESS;
+    status_of(|| items.by_ref().map(&mut visit).find(is_last).unwrap_or(Status::SUCCESS))
 }
 
 /// Answers an attribute query. Each row has the header's number and name, and the value, whose

@@ -124,10 +124,6 @@ impl<T> Registry<T> {
         self.objects.lock().remove(&handle.0).ok_or(Refusal::from(self.invalid))
     }
 
-    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
-        self.objects.lock().values().rev().find(|object| wanted(object)).cloned()
-    }
-
     /// Every object, oldest first.
     pub fn all(&self) -> Vec<(Handle, Arc<T>)> {
         let objects = self.objects.lock();

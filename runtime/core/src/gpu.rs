@@ -125,7 +125,7 @@ impl Gpu {
     }
 
     /// Puts code into its memory, ready to run.
-    pub fn load(&self, object: CodeObject<'_>, imports: Imports) -> Result<LoadedCode> {
+    pub fn load(&self, object: &CodeObject<'_>, imports: &Imports) -> Result<LoadedCode> {
         LoadedCode::on_gpu(&self.transfers, &self.gpu_context, object, imports)
     }
 

@@ -1,6 +1,8 @@
 //! The attributes of code objects, executables and their symbols.
 
-use hsa_loader::{CodeObject, Symbol, SymbolKind};
+use std::ops::RangeInclusive;
+
+use hsa_loader::{CodeObject, KernelDescriptor, Symbol};
 
 use super::{MACHINE_MODEL_LARGE, PROFILE_BASE, ROUND_TO_NEAREST, isa};
 use crate::code::{Definition, Executable, LoadedObject};
@@ -40,10 +42,10 @@ pub fn of_loaded(loaded: &LoadedObject, attribute: u32, value: &Answer) -> Outco
         3 AGENT if has_agent => loaded.agent,
         4 CODE_OBJECT_STORAGE_TYPE => STORAGE_MEMORY,
         5 CODE_OBJECT_STORAGE_MEMORY_BASE => loaded.storage,
-        6 CODE_OBJECT_STORAGE_MEMORY_SIZE => loaded.code.object.bytes().len(),
+        6 CODE_OBJECT_STORAGE_MEMORY_SIZE => loaded.storage_size,
         8 LOAD_DELTA => loaded.delta(),
         9 LOAD_BASE => loaded.address(),
-        10 LOAD_SIZE => loaded.code.object.image_size(),
+        10 LOAD_SIZE => loaded.code.symbols.image_size(),
         11 URI_LENGTH => loaded.uri().len() as u32,
         12 URI => *loaded.uri(),
     })
@@ -57,13 +59,42 @@ pub fn of_loaded_symbol(
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    let offset = loaded.code.object.data_offset(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
+    /// Those that only kernels or only variables have. They need no name.
+    const OF_KINDS: RangeInclusive<u32> = 6..=15;
+    match loaded.code.symbols.descriptor(index) {
+        Some(descriptor) if OF_KINDS.contains(&attribute) => {
+            of_kernel(descriptor, attribute, value)
+        }
+        _ => of_any_loaded_symbol(loaded, index, attribute, value),
+    }
+}
+
+fn of_any_loaded_symbol(
+    loaded: &LoadedObject,
+    index: u32,
+    attribute: u32,
+    value: &Answer,
+) -> Outcome {
+    let (symbols, invalid) = (&loaded.code.symbols, Status::INVALID_EXECUTABLE_SYMBOL);
+    let offset = symbols.data_offset(index).ok_or(invalid)?;
     answer!(attribute, value, {
         21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
         _ => {
-            let symbol = loaded.code.object.symbol_at(index).ok_or(Status::INVALID_EXECUTABLE_SYMBOL)?;
-            Described::new(&loaded.code.object, symbol, Some(loaded)).get(attribute, value)
+            let (symbol, descriptor) = (symbols.symbol_at(index).ok_or(invalid)?, symbols.descriptor(index));
+            Described::new(symbol, descriptor, symbols.image_alignment(), Some(loaded)).get(attribute, value)
         },
+    })
+}
+
+#[inline]
+fn of_kernel(descriptor: &KernelDescriptor, attribute: u32, value: &Answer) -> Outcome {
+    answer!(attribute, value, {
+        11 KERNEL_KERNARG_SEGMENT_SIZE => descriptor.kernarg_size,
+        12 KERNEL_KERNARG_SEGMENT_ALIGNMENT => KERNARG_ALIGNMENT,
+        13 KERNEL_GROUP_SEGMENT_SIZE => descriptor.group_segment_size,
+        14 KERNEL_PRIVATE_SEGMENT_SIZE => descriptor.private_segment_size,
+        15 KERNEL_DYNAMIC_CALLSTACK => descriptor.uses_dynamic_stack(),
+        19 KERNEL_WAVEFRONT_SIZE => descriptor.wavefront_size(),
     })
 }
 
@@ -77,23 +108,24 @@ pub struct Described<'a> {
 }
 
 enum Details<'a> {
-    Kernel(&'a CodeObject<'a>, Symbol<'a>),
+    Kernel(&'a KernelDescriptor),
     Variable { bytes: u32, alignment: u32, in_read_only_segment: bool, constant: bool },
 }
 
 impl<'a> Described<'a> {
     pub fn new(
-        object: &'a CodeObject<'a>,
         symbol: Symbol<'a>,
+        descriptor: Option<&'a KernelDescriptor>,
+        image_alignment: u64,
         loaded: Option<&LoadedObject>,
     ) -> Self {
         let offset = symbol.offset.unwrap_or(0);
-        let details = match symbol.kind {
-            SymbolKind::Kernel => Details::Kernel(object, symbol),
-            _ => Details::Variable {
+        let details = match descriptor {
+            Some(descriptor) => Details::Kernel(descriptor),
+            None => Details::Variable {
                 bytes: symbol.size.try_into().unwrap_or(u32::MAX),
                 // The file does not say what the source asked for, so this is what the address has.
-                alignment: 1 << (offset | object.image_alignment()).trailing_zeros(),
+                alignment: 1 << (offset | image_alignment).trailing_zeros(),
                 in_read_only_segment: false,
                 constant: !symbol.writable,
             },
@@ -134,18 +166,7 @@ impl<'a> Described<'a> {
 
     fn of_kind(&self, attribute: u32, value: &Answer) -> Outcome {
         match self.details {
-            Details::Kernel(object, symbol) => {
-                let descriptor =
-                    object.kernel_of(symbol).ok_or(Status::INVALID_ARGUMENT)?.descriptor;
-                answer!(attribute, value, {
-                    11 KERNEL_KERNARG_SEGMENT_SIZE => descriptor.kernarg_size,
-                    12 KERNEL_KERNARG_SEGMENT_ALIGNMENT => KERNARG_ALIGNMENT,
-                    13 KERNEL_GROUP_SEGMENT_SIZE => descriptor.group_segment_size,
-                    14 KERNEL_PRIVATE_SEGMENT_SIZE => descriptor.private_segment_size,
-                    15 KERNEL_DYNAMIC_CALLSTACK => descriptor.uses_dynamic_stack(),
-                    19 KERNEL_WAVEFRONT_SIZE => descriptor.wavefront_size(),
-                })
-            }
+            Details::Kernel(descriptor) => of_kernel(descriptor, attribute, value),
             Details::Variable { bytes, alignment, in_read_only_segment, constant } => {
                 let is_shared = self.place.is_some_and(|(agent, _)| agent == Handle::NULL);
                 answer!(attribute, value, {

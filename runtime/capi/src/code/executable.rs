@@ -11,10 +11,13 @@ use hsa_core::sync::{Mutex, MutexGuard, rank};
 
 use super::debugger::{self, Listing};
 use super::loaded::{CheckedObject, LoadedObject};
+use super::loaded_objects::LoadedObjects;
 use super::reader::CodeReader;
 use super::symbols::is_listed;
+use super::visited;
 use crate::agent::Agent;
-use crate::handle::{Handle, Kind, Registry};
+use crate::ffi::iterate;
+use crate::handle::{Handle, Kind};
 use crate::status::{Outcome, Status};
 
 pub struct Executable {
@@ -101,7 +104,7 @@ impl Executable {
     pub fn load(
         &self,
         session: &Session,
-        all_loaded: &Registry<LoadedObject>,
+        all_loaded: &LoadedObjects,
         agent: Option<&Agent>,
         bytes: &[u8],
         reader: Option<&CodeReader>,
@@ -123,8 +126,13 @@ impl Executable {
             let variable = find(agent, name).or_else(|| find(Handle::NULL, name));
             variable.map(|(_, address)| address).or_else(|| contents.function(agent, name))
         })?;
-        let loaded = Arc::new(checked.load(session, all_loaded.reserve(), self.handle, imports)?);
-        all_loaded.insert(loaded.handle, loaded.clone());
+        let loaded = Arc::new(checked.load(
+            session,
+            all_loaded.by_handle.reserve(),
+            self.handle,
+            imports,
+        )?);
+        all_loaded.insert(&loaded);
         contents.objects.push(loaded.clone());
         Ok(loaded.handle)
     }
@@ -143,24 +151,32 @@ impl Executable {
             return Some((handle, contents.definitions[place as usize].address));
         }
         contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
-            let index =
-                loaded.code.object.symbol_index(name).filter(|&index| index < Handle::PARTS)?;
+            let index = loaded.code.symbols.symbol_index(name)?;
             let handle = loaded.handle.part(Kind::Symbol, index);
-            Some((handle, loaded.address() + loaded.code.object.data_offset(index)?))
+            Some((handle, loaded.address() + loaded.code.symbols.data_offset(index)?))
         })
     }
 
-    /// The symbols of the agents that `wanted` accepts. The null handle stands for shared ones.
-    pub fn symbols(&self, wanted: impl Fn(Handle) -> bool) -> Vec<Handle> {
+    /// Shows a client's callback the symbols of the agents that `wanted` accepts. The null handle
+    /// stands for shared ones.
+    pub fn visit_symbols(
+        &self,
+        wanted: impl Fn(Handle) -> bool,
+        visit: impl Fn(Handle) -> Status,
+    ) -> Outcome {
         let contents = self.contents.lock();
         let definitions = (0..).zip(&contents.definitions).filter(|(_, it)| wanted(it.agent));
-        let definitions = definitions.map(|(place, _)| self.handle.part(Kind::Definition, place));
-        let objects = contents.objects.iter().filter(|loaded| wanted(loaded.agent));
-        let own = objects.flat_map(|loaded| {
-            (loaded.code.object.symbols().filter(is_listed))
-                .map(|symbol| loaded.handle.part(Kind::Symbol, symbol.index))
-        });
-        definitions.chain(own).collect()
+        let definitions: Vec<_> =
+            definitions.map(|(place, _)| self.handle.part(Kind::Definition, place)).collect();
+        let objects = contents.objects.clone();
+        drop(contents);
+        iterate(definitions, &visit)?;
+        objects.iter().filter(|loaded| wanted(loaded.agent)).try_for_each(|loaded| {
+            let (first, indices) =
+                (loaded.handle.part(Kind::Symbol, 0), loaded.code.symbols.data_indices());
+            let handles = indices.iter().map(move |&index| first.part(Kind::Symbol, index));
+            visited::during(loaded, || iterate(handles, &visit))
+        })
     }
 }
 

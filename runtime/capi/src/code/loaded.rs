@@ -1,9 +1,11 @@
 //! A code object in the memory of its agent.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use hsa_core::Session;
 use hsa_core::code::{Imports, LoadedCode};
+use hsa_core::transfer::{Place, Request};
 use hsa_loader::{Bundle, CodeObject};
 
 use super::reader::CodeReader;
@@ -20,6 +22,11 @@ pub struct LoadedObject {
     pub code: LoadedCode,
     /// The address of the ELF file that clients and debuggers are shown.
     pub storage: u64,
+    pub storage_size: usize,
+    /// What lies there, unless it is the client's memory.
+    _own_storage: Option<Arc<Vec<u8>>>,
+    /// Set when its executable is destroyed.
+    pub(super) is_unloaded: AtomicBool,
     /// The URI in the debugger's list, which must be there before anyone asks.
     pub listed_uri: String,
     mapped_uri: OnceLock<Option<String>>,
@@ -71,25 +78,30 @@ impl<'a> CheckedObject<'a> {
     ) -> Outcome<LoadedObject> {
         let agent = self.agent_handle();
         let code = match self.agent {
-            Some(agent) => agent.gpu(session)?.load(self.object, imports)?,
-            None => LoadedCode::on_host(session.memory(), self.object, imports)?,
+            Some(agent) => agent.gpu(session)?.load(&self.object, &imports)?,
+            None => LoadedCode::on_host(session.memory(), &self.object, &imports)?,
         };
-        let object = &code.object;
-        let storage = match self.reader {
-            Some(CodeReader::Memory(bytes)) => bytes.as_ptr(),
-            _ => object.bytes().as_ptr(),
-        } as u64;
+        let (given, storage_size) = (self.object.bytes().as_ptr(), self.object.bytes().len());
+        let own_storage = match self.reader {
+            Some(CodeReader::Memory(_)) => None,
+            Some(CodeReader::File { bytes, .. }) => Some(bytes.clone()),
+            None => Some(Arc::new(self.object.into_bytes())),
+        };
+        let storage = own_storage.as_ref().map_or(given, |bytes| bytes.as_ptr()) as u64;
         let listed_uri = match self.reader {
             Some(CodeReader::File { uri: Some(uri), .. }) => uri.clone(),
-            _ => uri::of_memory(storage, object.bytes().len()),
+            _ => uri::of_memory(storage, storage_size),
         };
-        let (mapped_uri, host_image) = Default::default();
+        let (is_unloaded, mapped_uri, host_image) = Default::default();
         Ok(LoadedObject {
             handle,
             executable,
             agent,
             code,
             storage,
+            storage_size,
+            _own_storage: own_storage,
+            is_unloaded,
             listed_uri,
             mapped_uri,
             host_image,
@@ -98,6 +110,7 @@ impl<'a> CheckedObject<'a> {
 }
 
 impl LoadedObject {
+    #[inline]
     pub fn address(&self) -> u64 {
         self.code.image.address()
     }
@@ -105,30 +118,38 @@ impl LoadedObject {
     /// It names a file if the client's memory is one's mapping, so that it outlasts the process.
     pub fn uri(&self) -> &str {
         let is_clients = self.listed_uri.starts_with("memory:");
+        let names = self.code.symbols.names();
         let find =
-            || is_clients.then(|| uri::of_mapping(self.storage, self.code.object.bytes()))?;
+            || is_clients.then(|| uri::of_mapping(self.storage, self.storage_size, names))?;
         self.mapped_uri.get_or_init(find).as_ref().unwrap_or(&self.listed_uri)
     }
 
     /// What was added to the addresses in the file.
     pub fn delta(&self) -> u64 {
-        self.address().wrapping_sub(self.code.object.link_address())
+        self.address().wrapping_sub(self.code.symbols.link_address())
     }
 
-    /// Where the CPU can read what an address in the image held after loading.
-    pub fn host_address(&self, address: u64) -> Outcome<u64> {
+    /// Where the CPU can read what an address in the image held at the first such query.
+    pub fn host_address(&self, session: &Session, address: u64) -> Outcome<u64> {
         let image = match self.host_image.get() {
             Some(image) => image,
             None => {
-                // Zeroed pages cost nothing until they are touched, so the tail is left alone.
-                let mut image =
-                    zerocopy::FromZeros::new_vec_zeroed(self.code.object.image_size() as usize)
-                        .or(Err(Status::OUT_OF_RESOURCES))?;
-                let initialized = &mut image[..self.code.object.initialized_size() as usize];
-                self.code.imports.write_image(&self.code.object, initialized, self.address())?;
+                let image = self.read_image(session)?;
                 self.host_image.get_or_init(|| image)
             }
         };
         Ok(image.as_ptr() as u64 + (address - self.address()))
+    }
+
+    fn read_image(&self, session: &Session) -> Outcome<Vec<u8>> {
+        let LoadedCode { symbols, image } = &self.code;
+        // Zeroed pages cost nothing until they are touched, so the tail is left alone.
+        let mut copy = zerocopy::FromZeros::new_vec_zeroed(symbols.image_size() as usize)
+            .or(Err(Status::OUT_OF_RESOURCES))?;
+        let to = Place::unknown(copy.as_mut_ptr() as u64);
+        let request = Request::line(to, Place::of(image), symbols.initialized_size());
+        // SAFETY: both are at least that long, and nothing else knows of the copy.
+        unsafe { session.transfers().copy(&request) }?;
+        Ok(copy)
     }
 }

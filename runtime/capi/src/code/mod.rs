@@ -3,9 +3,11 @@
 pub mod debugger;
 mod executable;
 mod loaded;
+mod loaded_objects;
 mod reader;
 mod symbols;
 mod uri;
+pub mod visited;
 
 pub use executable::{Definition, Executable};
 pub use loaded::LoadedObject;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 
 use hsa_loader::CodeObject;
 
+use self::loaded_objects::LoadedObjects;
 use crate::handle::{Handle, Kind, Registry};
 use crate::status::{Outcome, Status};
 
@@ -25,7 +28,7 @@ pub struct Code {
     pub objects: Registry<CodeObject<'static>>,
     pub executables: Registry<Executable>,
     /// Each belongs to an executable, and leaves with it.
-    pub loaded: Registry<LoadedObject>,
+    pub loaded: LoadedObjects,
 }
 
 impl Code {
@@ -34,7 +37,7 @@ impl Code {
             readers: Registry::new(Kind::Reader, Status::INVALID_CODE_OBJECT_READER),
             objects: Registry::new(Kind::CodeObject, Status::INVALID_CODE_OBJECT),
             executables: Registry::new(Kind::Executable, Status::INVALID_EXECUTABLE),
-            loaded: Registry::new(Kind::LoadedObject, Status::INVALID_CODE_OBJECT),
+            loaded: LoadedObjects::new(),
         }
     }
 
@@ -47,15 +50,13 @@ impl Code {
 
     pub fn destroy_executable(&self, handle: Handle) -> Outcome {
         for loaded in self.executables.remove(handle)?.close() {
-            self.loaded.remove(loaded.handle)?;
+            self.loaded.remove(&loaded)?;
         }
         Ok(())
     }
 
     /// The loaded object whose image holds an address.
     pub fn loaded_at(&self, address: u64) -> Outcome<Arc<LoadedObject>> {
-        let holds =
-            |it: &LoadedObject| address.wrapping_sub(it.address()) < it.code.object.image_size();
-        Ok(self.loaded.find(holds).ok_or(Status::INVALID_ARGUMENT)?)
+        Ok(self.loaded.at(address).ok_or(Status::INVALID_ARGUMENT)?)
     }
 }

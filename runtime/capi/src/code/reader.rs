@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use hsa_loader::limits;
 
@@ -14,7 +15,7 @@ pub enum CodeReader {
     /// The client's own memory, which outlives the reader.
     Memory(&'static [u8]),
     File {
-        bytes: Vec<u8>,
+        bytes: Arc<Vec<u8>>,
         uri: Option<String>,
     },
 }
@@ -42,7 +43,7 @@ impl CodeReader {
         let path = fs::read_link(format!("/proc/self/fd/{fd}")).ok().filter(|path| path.exists());
         let uri =
             path.map(|it| uri::of_file(&it, (size != metadata.len()).then_some((offset, size))));
-        Ok(Self::File { bytes, uri })
+        Ok(Self::File { bytes: Arc::new(bytes), uri })
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -24,21 +24,30 @@ pub fn of_file(path: &Path, part: Option<(u64, u64)>) -> String {
     }
 }
 
-/// The part of a file that is mapped at an address, if that holds these bytes. It reads the
-/// process's whole map, so it is for those who ask.
-pub fn of_mapping(address: u64, bytes: &[u8]) -> Option<String> {
+/// The part of a file that is mapped at an address, if that is still the object that was loaded
+/// from there. `known` is an offset in the object, and what stood at it then. It reads the process's
+/// whole map, so it is for those who ask.
+pub fn of_mapping(address: u64, size: usize, known: (u64, &[u8])) -> Option<String> {
+    const CHUNK: usize = 1 << 16;
     let map = fs::read("/proc/self/maps").ok()?;
     let (path, offset) =
         map.split(|&byte| byte == b'\n').find_map(|line| place_in(line, address))?;
     // Opening a device could do anything.
     let file = path.is_file().then(|| File::open(path))?.ok()?;
-    // The client may have changed its copy, or have mapped something else there by now.
-    let mut buffer = vec![0; 1 << 16];
-    for (expected, place) in bytes.chunks(buffer.len()).zip((offset..).step_by(buffer.len())) {
-        let found = &mut buffer[..expected.len()];
-        file.read_exact_at(found, place).ok().filter(|()| found == expected)?;
+    let read = |file: &File, place, length| {
+        let mut bytes = vec![0; length];
+        file.read_exact_at(&mut bytes, place).ok().map(|()| bytes)
+    };
+    // The client may have mapped something else there by now.
+    (read(&file, offset + known.0, known.1.len())? == known.1).then_some(())?;
+    // Or it may have changed its copy. Read like this, memory that it unmaps meanwhile is an error.
+    let memory = File::open("/proc/self/mem").ok()?;
+    for start in (0..size).step_by(CHUNK) {
+        let (length, start) = (CHUNK.min(size - start), start as u64);
+        (read(&file, offset + start, length)? == read(&memory, address + start, length)?)
+            .then_some(())?;
     }
-    Some(of_file(path, Some((offset, bytes.len() as u64))))
+    Some(of_file(path, Some((offset, size as u64))))
 }
 
 /// A line is: range, access, offset, device, inode, and after some spaces the path.
@@ -55,19 +64,27 @@ fn place_in(line: &[u8], address: u64) -> Option<(&Path, u64)> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicU8, Ordering};
+
     use super::*;
 
     #[test]
     fn memory_is_named_by_its_file_only_while_they_agree() {
         static TEXT: &[u8] = b"these bytes are in the test's own file";
         let (address, file) = (TEXT.as_ptr() as u64, std::env::current_exe().unwrap());
-        let uri = of_mapping(address, TEXT).unwrap();
+        let uri = of_mapping(address, 38, (6, b"bytes")).unwrap();
         let part = uri.strip_prefix(&of_file(&file, None)).unwrap();
         let offset = part.strip_prefix("#offset=").unwrap().strip_suffix("&size=38").unwrap();
         let mut found = [0; 38];
         File::open(file).unwrap().read_exact_at(&mut found, offset.parse().unwrap()).unwrap();
         assert_eq!(found, TEXT);
-        assert_eq!(of_mapping(address, b"other bytes"), None);
-        assert_eq!(of_mapping(found.as_ptr() as u64, TEXT), None);
+        assert_eq!(of_mapping(address, 38, (6, b"other")), None);
+        assert_eq!(of_mapping(found.as_ptr() as u64, 38, (6, b"bytes")), None);
+
+        static CHANGED: AtomicU8 = AtomicU8::new(1);
+        let named = || of_mapping(CHANGED.as_ptr() as u64, 1, (0, b"")).is_some();
+        assert!(named());
+        CHANGED.store(2, Ordering::Relaxed);
+        assert!(!named());
     }
 }

@@ -135,6 +135,8 @@ exports!(
             .ok_or(Status::INVALID_CODE_SYMBOL)?;
         let symbol =
             object.symbol_at(index).filter(is_listed).ok_or(Status::INVALID_CODE_SYMBOL)?;
-        Described::new(&object, symbol, None).get(attribute, &value)
+        let descriptor = object.kernel_of(symbol).map(|kernel| kernel.descriptor);
+        Described::new(symbol, descriptor.as_ref(), object.image_alignment(), None)
+            .get(attribute, &value)
     }
 );

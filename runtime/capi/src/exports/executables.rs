@@ -2,7 +2,8 @@
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Definition, qualified};
+use crate::code::{Definition, qualified, visited};
+use crate::library::{running, running_signals};
 
 /// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
 const DEFAULT_ROUNDING: u32 = 0;
@@ -46,7 +47,21 @@ fn visit_symbols(
     visit: VisitPart,
     data: Address,
 ) -> Outcome {
-    visit_parts(executable, hsa.code.executables.get(executable)?.symbols(wanted), visit, data)
+    let (found, visit) = (hsa.code.executables.get(executable)?, required(visit)?);
+    found.visit_symbols(wanted, move |symbol| visit(executable, symbol, data))
+}
+
+#[inline(never)]
+fn describe_symbol(symbol: Handle, attribute: u32, value: Option<Answer>) -> Outcome {
+    let (hsa, invalid) = (running()?, Status::INVALID_EXECUTABLE_SYMBOL);
+    let value = required(value)?;
+    let answer = |loaded: &_, index| attributes::of_loaded_symbol(loaded, index, attribute, &value);
+    if let Some(outcome) = hsa.code.loaded.by_handle.with_owner_of(symbol, Kind::Symbol, answer) {
+        return outcome;
+    }
+    let (executable, place) =
+        hsa.code.executables.owner_of(symbol, Kind::Definition).ok_or(invalid)?;
+    Described::defined(&executable.definition(place).ok_or(invalid)?).get(attribute, &value)
 }
 
 /// Loading has checked everything, so whatever exists is valid.
@@ -225,20 +240,16 @@ exports!(
     }
 
     fn hsa_executable_symbol_get_info(
-        hsa: &Library,
         symbol: Handle,
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        let (value, invalid) = (required(value)?, Status::INVALID_EXECUTABLE_SYMBOL);
-        let answer =
-            |loaded: &_, index| attributes::of_loaded_symbol(loaded, index, attribute, &value);
-        if let Some(outcome) = hsa.code.loaded.with_owner_of(symbol, Kind::Symbol, answer) {
-            return outcome;
-        }
-        let (executable, place) =
-            hsa.code.executables.owner_of(symbol, Kind::Definition).ok_or(invalid)?;
-        Described::defined(&executable.definition(place).ok_or(invalid)?).get(attribute, &value)
+        let answer = |loaded: &_, index| {
+            running_signals()?;
+            attributes::of_loaded_symbol(loaded, index, attribute, required(value.as_ref())?)
+        };
+        visited::with_owner_of(symbol, answer)
+            .unwrap_or_else(|| describe_symbol(symbol, attribute, value))
     }
 
     fn hsa_executable_iterate_symbols(
@@ -267,7 +278,7 @@ exports!(
         data: Address,
     ) -> Outcome {
         let (visit, agent) = (required(visit)?, hsa.agents.get(agent)?.handle);
-        let symbols = hsa.code.executables.get(executable)?.symbols(|owner| owner == agent);
-        iterate(symbols, |symbol| visit(executable, agent, symbol, data))
+        (hsa.code.executables.get(executable)?)
+            .visit_symbols(|owner| owner == agent, |symbol| visit(executable, agent, symbol, data))
     }
 );

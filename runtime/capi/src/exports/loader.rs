@@ -46,15 +46,15 @@ impl Segment {
             storage_type: STORAGE_MEMORY,
             padding: 0,
             storage_base: loaded.storage,
-            storage_size: loaded.code.object.bytes().len(),
+            storage_size: loaded.storage_size,
             storage_offset: loaded
                 .code
-                .object
+                .symbols
                 .segments()
                 .first()
                 .map_or(0, |first| first.file_offset),
             base: loaded.address(),
-            size: loaded.code.object.image_size(),
+            size: loaded.code.symbols.image_size(),
         }
     }
 }
@@ -66,7 +66,7 @@ exports!(
         address: Address,
         host: Option<Out<Address>>,
     ) -> Outcome {
-        required(host)?.set(hsa.code.loaded_at(address)?.host_address(address)?)
+        required(host)?.set(hsa.code.loaded_at(address)?.host_address(&hsa.session, address)?)
     }
 
     #[in_table]
@@ -78,7 +78,7 @@ exports!(
         let count = required(count)?;
         Status::INVALID_ARGUMENT.unless(segments.is_some() == (count.get() != 0))?;
         let all: Vec<Segment> =
-            hsa.code.loaded.all().iter().map(|(_, it)| Segment::new(it)).collect();
+            hsa.code.loaded.by_handle.all().iter().map(|(_, it)| Segment::new(it)).collect();
         let Some(segments) = segments else { return count.set(all.len()) };
         Status::INCOMPATIBLE_ARGUMENTS.unless(count.get() == all.len())?;
         segments.put(all.as_slice())
@@ -112,7 +112,7 @@ exports!(
         value: Option<Answer>,
     ) -> Outcome {
         let value = required(value)?;
-        attributes::of_loaded(&*hsa.code.loaded.get(loaded)?, attribute, &value)
+        attributes::of_loaded(&*hsa.code.loaded.by_handle.get(loaded)?, attribute, &value)
     }
 
     #[in_table]

@@ -155,7 +155,7 @@ impl Trace {
         }
         let find = || {
             let found =
-                loaded.code.object.kernels().find(|it| loaded.address() + it.offset == descriptor);
+                loaded.code.symbols.kernels().find(|it| loaded.address() + it.offset == descriptor);
             found.map_or_else(unknown, |kernel| kernel.name.into())
         };
         symbols.entry((loaded.handle.0, descriptor)).or_insert_with(find).clone()

@@ -10,8 +10,11 @@ mod driver_calls;
 mod failures;
 mod file;
 mod handles;
+#[cfg(target_arch = "x86_64")]
+mod instructions;
 mod interception;
 mod life_cycle;
+mod loading;
 mod memory;
 mod newest;
 mod profiling;

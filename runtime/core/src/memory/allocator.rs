@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use hsa_loader::CodeObject;
+use hsa_loader::ImageSymbols;
 
 use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
 use super::heap::{BLOCK, GRANULE, LARGEST_PIECE};
@@ -474,10 +474,8 @@ impl Allocation {
     }
 
     /// Lets a report of a fault name the kernels in it.
-    pub(crate) fn note_code(&self, object: &Arc<CodeObject<'static>>) {
-        let (target, bytes) = (object.target(), self.bytes());
-        tracing::debug!(%target, bytes, "loaded a code object at {:#x}", self.address());
-        self.memory.with_entry(self.address(), |it| it.notes.code = Arc::downgrade(object));
+    pub(crate) fn note_code(&self, symbols: &Arc<ImageSymbols>) {
+        self.memory.with_entry(self.address(), |it| it.notes.code = Arc::downgrade(symbols));
     }
 }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use hsa_loader::CodeObject;
+use hsa_loader::ImageSymbols;
 
 use super::heap::GRANULE;
 use super::object::BufferObject;
@@ -40,7 +40,7 @@ pub type ClientNote = Option<Box<dyn Any + Send>>;
 #[derive(Default)]
 pub struct Notes {
     /// The code object whose image it holds.
-    pub(crate) code: Weak<CodeObject<'static>>,
+    pub(crate) code: Weak<ImageSymbols>,
     /// What lets other processes attach to it.
     pub(super) offer: Option<Arc<Offer>>,
 
