@@ -115,6 +115,20 @@ pub fn end_process(status: i32, reason: impl Display) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// The present value of this process's counter of that name, or 0 if it has none.
+///
+/// # Safety
+///
+/// `name` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hsa_vgpu_counter(name: *const libc::c_char) -> u64 {
+    // SAFETY: the caller promises a C string.
+    let name = unsafe { std::ffi::CStr::from_ptr(name) }.to_string_lossy();
+    let lines = running().map(|gpu| gpu.counters().to_string()).unwrap_or_default();
+    let value = |line: &str| line.strip_prefix(&*name)?.strip_prefix(' ')?.parse().ok();
+    lines.lines().find_map(value).unwrap_or(0)
+}
+
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = append_counters;
