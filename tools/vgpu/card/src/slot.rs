@@ -55,7 +55,9 @@ impl Slot {
             .enumerate()
             .map(|(index, name)| {
                 let model = model::named(name)?;
-                let gpu = gpus[index];
+                let mut gpu = gpus[index];
+                // The driver is loaded without RAS, so it tells compilers that there is no ECC.
+                gpu.chip.turn_sram_ecc_off();
                 let shares_hive = |&other: &usize| gpu.shares_a_hive_with(&gpus[other]);
                 let hive: Vec<_> = (0..gpus.len()).filter(shares_hive).collect();
                 if hive.len() > 1 && model.hive_registers.is_none() {

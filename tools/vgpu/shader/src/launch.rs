@@ -11,6 +11,8 @@ const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 pub struct Dispatch {
     /// The chip.
     pub target: Target,
+    /// Whether its registers have error correction, so that a 16-bit load writes a whole one.
+    pub has_sram_ecc: bool,
     /// The kernel descriptor's bytes.
     pub descriptor: [u8; 64],
     /// The packet's `kernel_object`.

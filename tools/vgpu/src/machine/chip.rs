@@ -1,6 +1,7 @@
 //! What differs from chip to chip. The rows are in [`chips`](super::chips).
 
 use hsa_vgpu_shader::ComputeUnit;
+use kfd_sys::sysfs::Capabilities;
 
 /// The sizes of a chip's caches in KiB. A level that it lacks has 0.
 #[derive(Clone, Copy, Debug)]
@@ -226,6 +227,14 @@ impl Chip {
     /// The bases of the LDS and scratch apertures (V3).
     pub fn apertures(&self) -> [u64; 2] {
         if self.is_legacy() { [1 << 61, 1 << 61 | 1 << 32] } else { [1 << 48, 2 << 48] }
+    }
+
+    pub fn has_sram_ecc(&self) -> bool {
+        Capabilities::from_bits_retain(self.capability).contains(Capabilities::SRAM_EDCSUPPORTED)
+    }
+
+    pub fn turn_sram_ecc_off(&mut self) {
+        self.capability &= !Capabilities::SRAM_EDCSUPPORTED.bits();
     }
 
     pub fn save_area(&self) -> SaveArea {

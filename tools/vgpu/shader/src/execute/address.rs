@@ -187,7 +187,8 @@ impl Executor<'_> {
             }
             Addressing::Lds { vector: None } => self.locate_lds_by_lane(offset, bytes, half, lanes),
             Addressing::Buffer(address) => {
-                self.locate_in_buffer(&address, offset, bytes, half, lanes)
+                let skipped = (offset - memory.offset) as u32;
+                self.locate_in_buffer(&address, offset, skipped, bytes, half, lanes)
             }
         }
     }
@@ -276,11 +277,13 @@ impl Executor<'_> {
             && (offset == 0 || offset == self.wave.scratch_offset)
     }
 
+    /// `offset` includes the `skipped` bytes of the access that come before these.
     #[inline(never)]
     fn locate_in_buffer(
         &mut self,
         address: &BufferAddress,
         offset: i32,
+        skipped: u32,
         bytes: u8,
         half: usize,
         lanes: u32,
@@ -320,9 +323,11 @@ impl Executor<'_> {
             });
             places[lane] = base
                 .wrapping_add(resource.offset_of(index, offsets[lane]) + u64::from(scalar_offset));
-            in_range |= u32::from(
-                is_scratch || resource.holds(index, offsets[lane], bytes, address.index.is_some()),
-            ) << lane;
+            // An access that starts just below 4 GiB does not wrap around into the buffer.
+            // rocBLAS turns a lane off with the offset -1.
+            let holds = offsets[lane] >= skipped
+                && resource.holds(index, offsets[lane], bytes, address.index.is_some());
+            in_range |= u32::from(is_scratch || holds) << lane;
         }
         Request { space, lanes: in_range, bytes, stride }
     }

@@ -247,7 +247,12 @@ impl Executor<'_> {
             _ => u32::MAX,
         };
         for (dword, row) in (0..dwords).zip(rows) {
-            let bits = if dword + 1 == dwords { last_bits } else { u32::MAX };
+            let mut bits = if dword + 1 == dwords { last_bits } else { u32::MAX };
+            // rocBLAS counts on the zeros: it joins two such loads with an OR.
+            if bits != u32::MAX && self.launch.dispatch.has_sram_ecc {
+                row.update(|value| value & bits);
+                bits = u32::MAX;
+            }
             self.wave.row_mut(first + u16::from(dword), half.index).merge(row, half.lanes, bits);
         }
     }

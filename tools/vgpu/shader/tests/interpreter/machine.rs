@@ -113,6 +113,7 @@ impl Machine {
         };
         Dispatch {
             target: self.target,
+            has_sram_ecc: self.target == Target::Gfx906,
             descriptor: self.code[offset as usize..][..64].try_into().unwrap(),
             descriptor_address: CODE + offset,
             packet_address: 0,

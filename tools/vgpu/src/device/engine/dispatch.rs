@@ -76,6 +76,7 @@ pub(super) fn start(
     let [shared_aperture, private_aperture] = gpu.chip.apertures();
     let dispatch = Dispatch {
         target,
+        has_sram_ecc: gpu.chip.has_sram_ecc(),
         descriptor,
         descriptor_address: object,
         packet_address: place.packet,

@@ -31,8 +31,15 @@ KERNEL memory
     VECTOR(0x81, 0, 0, 0, global_load_ubyte v0, v14, BUFFER offset:1)
     VECTOR(0xffff8382, 0, 0, 0, global_load_sshort v0, v14, BUFFER offset:2)
     VECTOR(0x06050483, 0, 0, 0, global_load_dword v0, v14, BUFFER offset:3)
-    VECTOR(0xff80bbbb, 0, 0, 0, global_load_sbyte_d16_hi v0, v14, BUFFER)
-    VECTOR(0xaaaa8180, 0, 0, 0, global_load_short_d16 v0, v14, BUFFER)
+    // The test's gfx906 has SRAM ECC, and clears the half that it does not load.
+#if GFX == 9
+#define KEPT 0
+#else
+#define KEPT OLD
+#endif
+    VECTOR(0xff800000|(KEPT&0xffff), 0, 0, 0, global_load_sbyte_d16_hi v0, v14, BUFFER)
+    VECTOR((KEPT&0xffff0000)|0x8180, 0, 0, 0, global_load_short_d16 v0, v14, BUFFER)
+    VECTOR((KEPT&0xffff0000)|0xff80, 0, 0, 0, global_load_sbyte_d16 v0, v14, BUFFER)
     VECTOR(LANES-2, 0, 0, 0, global_load_dword v0, v14, BUFFER offset:-8)
     s_load_dwordx4 s[0:3], BUFFER, 0x30
     EXPECT(s2, 3)
@@ -53,6 +60,11 @@ KERNEL memory
     EXPECT(s1, 0)
     buffer_store_dword v7, off, s[4:7], 0 offset:24
     VECTOR(1, 24, 0, 0, global_load_dword v0, v1, BUFFER)
+    // The later words of an access at -4 do not come round to the buffer's start.
+    VECTOR(0, -4, 0, 0, buffer_load_dwordx2 v[0:1], v1, s[4:7], 0 offen)
+    EXPECT_LANE(v1, 0, 0)
+    VECTOR(OLD, -4, 0, 0, buffer_store_dwordx2 v[6:7], v1, s[4:7], 0 offen)
+    VECTOR(0x83828180, 0, 0, 0, global_load_dword v0, v1, BUFFER)
     // Three records of 16 bytes.
     s_or_b32 s5, s5, 0x100000
     s_mov_b32 s6, 3
