@@ -4,6 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kfd_sys::{Driver, Mapping};
 use nix::sys::mman::{MmapAdvise, madvise};
@@ -20,13 +22,24 @@ const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 /// From Linux 6.1. The `libc` crate has it only for glibc.
 const MADV_COLLAPSE: c_int = 25;
 
-/// A reserved range. Unless its address was given, at least a page that is never mapped follows it,
-/// so that an overrun faults.
+/// With more regions than this, a new one gives its padding back when it is mapped. Until then
+/// that would only cost two system calls.
+const MOST_PADDED: usize = 64;
+/// The regions of the process. Relaxed: it orders nothing.
+static REGIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// A reserved range. Unless its address was given, it is reserved with at least a page of padding
+/// on each side. So no two touch, and a GPU's overrun faults.
 pub struct Region {
     connection: Arc<Connection>,
+    /// Where its padding started at first.
+    claimed: usize,
+    /// The start and the length of what it has to unmap.
     reserved: (usize, usize),
     address: usize,
     length: usize,
+    /// Whether its padding is to catch the CPU's stray accesses too.
+    is_guarded: bool,
     retires: bool,
     inherited: Option<Inherited>,
 }
@@ -62,9 +75,37 @@ fn claim_at(connection: &Connection, start: u64, length: usize) -> io::Result<bo
 }
 
 impl Region {
+    fn new(
+        connection: &Arc<Connection>,
+        reserved: (usize, usize),
+        address: usize,
+        length: usize,
+    ) -> Self {
+        REGIONS.fetch_add(1, Relaxed);
+        Self {
+            connection: connection.clone(),
+            claimed: reserved.0,
+            reserved,
+            address,
+            length,
+            is_guarded: false,
+            retires: false,
+            inherited: None,
+        }
+    }
+
     /// Reserves `bytes`, rounded up to pages, for any use. `alignment` is a power of two, or 0.
     pub fn reserve(connection: &Arc<Connection>, bytes: usize, alignment: usize) -> Result<Self> {
         Self::reserve_in(Zone::Coherent, connection, bytes, alignment, 0)
+    }
+
+    /// As [`Self::reserve`], one page before a huge page starts. Touching a header in that page then
+    /// makes no huge page resident.
+    pub fn reserve_with_small_head(connection: &Arc<Connection>, bytes: usize) -> Result<Self> {
+        let skipped = HUGE_PAGE - page_size();
+        let mut region = Self::reserve(connection, bytes.saturating_add(skipped), HUGE_PAGE)?;
+        (region.address, region.length) = (region.address + skipped, region.length - skipped);
+        Ok(region)
     }
 
     /// As [`Self::reserve`], in a zone and with `guard` more unmapped bytes on each side.
@@ -81,24 +122,17 @@ impl Region {
         let alignment = alignment.max(natural).max(page);
         let no_room = || Error::system("mmap", io::Error::from_raw_os_error(libc::ENOMEM));
         let length = bytes.checked_next_multiple_of(page).ok_or_else(no_room)?;
-        // Aligning skips at most `alignment - page`, which leaves the guard page.
-        let padded = length
-            .checked_add(alignment.saturating_add(guard.saturating_mul(2)))
-            .ok_or_else(no_room)?;
+        // Aligning skips at most `alignment - page`, which leaves a page on each side.
+        let padding = alignment.saturating_add(guard.saturating_mul(2)).saturating_add(page);
+        let padded = length.checked_add(padding).ok_or_else(no_room)?;
         let start =
             claim(connection, zone, padded).map_err(|cause| Error::system("mmap", cause))?;
         let start = start.ok_or_else(|| {
             no_room().context("the low addresses that one of the GPUs needs have run out")
         })?;
-        let address = (start + guard).next_multiple_of(alignment);
-        let region = Self {
-            connection: connection.clone(),
-            reserved: (start, padded),
-            address,
-            length,
-            retires: false,
-            inherited: None,
-        };
+        let address = (start + page + guard).next_multiple_of(alignment);
+        let mut region = Self::new(connection, (start, padded), address, length);
+        region.is_guarded = guard != 0;
         let (first, last) = (address as u64, (address + length - 1) as u64);
         match (connection.gpus.iter())
             .find(|gpu| first < gpu.apertures.gpuvm_base || last > gpu.apertures.gpuvm_limit)
@@ -116,17 +150,8 @@ impl Region {
         let suits = apertures.all(|it| {
             it.gpuvm_limit >= FULL_LIMIT && address >= it.gpuvm_base && last <= it.gpuvm_limit
         });
-        (suits && claim_at(connection, address, length).ok()?).then(|| {
-            let (connection, address) = (connection.clone(), address as usize);
-            Self {
-                connection,
-                reserved: (address, length),
-                address,
-                length,
-                retires: false,
-                inherited: None,
-            }
-        })
+        (suits && claim_at(connection, address, length).ok()?)
+            .then(|| Self::new(connection, (address as usize, length), address as usize, length))
     }
 
     /// Some of its pages. Dropping the part leaves them as they are.
@@ -136,15 +161,7 @@ impl Region {
     /// This outlasts the part, which alone maps anything there.
     pub unsafe fn part(&self, offset: usize, length: usize) -> Self {
         assert!(offset + length <= self.length);
-        let (connection, address) = (self.connection.clone(), self.address + offset);
-        Self {
-            connection,
-            reserved: (address, 0),
-            address,
-            length,
-            retires: false,
-            inherited: None,
-        }
+        Self::new(&self.connection, (self.address + offset, 0), self.address + offset, length)
     }
 
     pub fn connection(&self) -> &Arc<Connection> {
@@ -261,7 +278,26 @@ impl Region {
             offset,
         };
         // SAFETY: this owns the range, and the exclusive borrow shows that nothing refers to it.
-        unsafe { driver.mmap(mapping) }.map(drop).map_err(|cause| Error::system("mmap", cause))
+        unsafe { driver.mmap(mapping) }.map_err(|cause| Error::system("mmap", cause))?;
+        if REGIONS.load(Relaxed) > MOST_PADDED && !self.is_guarded && !self.retires {
+            self.release_padding();
+        }
+        Ok(())
+    }
+
+    /// Padding beside a mapping is a mapping of its own, and a process has only `vm.max_map_count`.
+    fn release_padding(&mut self) {
+        let (start, length) = self.reserved;
+        let (head, end) = (self.address - start, self.address + self.length);
+        let driver = self.connection.kfd.driver();
+        // SAFETY: this owns the padding, and nothing lies there.
+        let release = |at, bytes| unsafe { driver.munmap(at as *mut c_void, bytes) }.is_ok();
+        if start + length > end && release(end, start + length - end) {
+            self.reserved.1 = end - start;
+        }
+        if length != 0 && head != 0 && release(start, head) {
+            self.reserved = (self.address, self.reserved.1 - head);
+        }
     }
 
     /// Frees its private pages, which come back as zeros.
@@ -295,6 +331,7 @@ impl Region {
 impl Drop for Region {
     fn drop(&mut self) {
         self.inherited = None;
+        REGIONS.fetch_sub(1, Relaxed);
         let (start, length) = self.reserved;
         if length != 0 && !self.connection.kfd.is_inherited() {
             let driver = self.connection.kfd.driver();
@@ -306,7 +343,7 @@ impl Drop for Region {
                 }
             };
             if let (Some(low), false) = (&self.connection.low_addresses, self.retires) {
-                low.give(start as u64);
+                low.give(self.claimed as u64);
             }
         }
     }

@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use hsa_loader::ImageSymbols;
 
@@ -13,6 +13,7 @@ use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
 use super::heap::{BLOCK, GRANULE, LARGEST_PIECE};
 use super::object::BufferObject;
 use super::pool::{Location, Pool, Usage};
+use super::reclaimable::Reclaimable;
 use super::spares::{LARGEST_SPARE, Purpose};
 use super::table::Table;
 use crate::driver::{Adapter, Connection, ForkMark, Region, page_size};
@@ -54,6 +55,7 @@ pub struct Memory {
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
     clear: OnceLock<Clear>,
+    reclaimables: Mutex<Vec<Weak<dyn Reclaimable>>>,
     adding_block: Mutex<(), { rank::NEW_BLOCK }>,
     table: Mutex<Table, { rank::TABLE }>,
 }
@@ -80,6 +82,7 @@ impl Memory {
             guard_bytes,
             host_users,
             clear: OnceLock::new(),
+            reclaimables: Mutex::default(),
             adding_block: Mutex::default(),
             table: Mutex::default(),
         })
@@ -187,7 +190,8 @@ impl Memory {
                 return Ok(enter(&mut table, spare, true));
             }
         }
-        let object = self.reclaiming(|| self.new_object(pool, bytes.max(1), alignment))?;
+        let object =
+            self.reclaiming(pool.location, || self.new_object(pool, bytes.max(1), alignment))?;
         Ok(enter(&mut self.table.lock(), Arc::new(object), false))
     }
 
@@ -355,7 +359,9 @@ impl Memory {
         create: impl Fn() -> Result<BufferObject>,
     ) -> Result<BufferObject> {
         let spare = self.table.lock().spares.take(purpose, bytes);
-        spare.and_then(Arc::into_inner).map_or_else(|| self.reclaiming(create), Ok)
+        spare
+            .and_then(Arc::into_inner)
+            .map_or_else(|| self.reclaiming(purpose.location(), create), Ok)
     }
 
     /// Takes a buffer that no GPU uses any more.
@@ -366,11 +372,29 @@ impl Memory {
     }
 
     /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
-    pub(crate) fn reclaiming<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
-        allocate().or_else(|error| {
-            let retry = error.kind() == ErrorKind::OutOfMemory && self.release_spares();
-            if retry { allocate() } else { Err(error) }
-        })
+    pub(crate) fn without_spares<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        again_if_short(&allocate, || self.release_spares())
+    }
+
+    /// As [`Self::without_spares`], and once more without what other modules keep at `location`.
+    pub(crate) fn reclaiming<T>(
+        &self,
+        location: Location,
+        allocate: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        let reclaim = || self.reclaimables().iter().filter(|it| it.reclaim(location)).count() != 0;
+        again_if_short(|| self.without_spares(&allocate), reclaim)
+    }
+
+    pub fn add_reclaimable(&self, holder: Weak<dyn Reclaimable>) {
+        let mut holders = self.reclaimables.lock();
+        holders.retain(|it| it.strong_count() != 0);
+        holders.push(holder);
+    }
+
+    /// A copy of the list, since they are called without its lock.
+    fn reclaimables(&self) -> Vec<Arc<dyn Reclaimable>> {
+        self.reclaimables.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     fn release_spares(&self) -> bool {
@@ -387,7 +411,8 @@ impl Memory {
         let _released = table.spares.trim(|at| at == location);
         let blocks = table.blocks.empty_at(location);
         drop(table);
-        (blocks * BLOCK) as u64
+        let idle: u64 = self.reclaimables().iter().map(|it| it.idle_bytes(location)).sum();
+        (blocks * BLOCK) as u64 + idle
     }
 
     /// Must precede the first export. Copies lie above this module, so it is handed the means.
@@ -427,7 +452,7 @@ impl Memory {
     ) -> Result<Allocation> {
         let pool = Pool { location: Location::Gpu(gpu.index), usage };
         let bytes = bytes.max(1);
-        let object = (self.reclaiming(|| self.new_object(pool, bytes, alignment)))
+        let object = (self.reclaiming(pool.location, || self.new_object(pool, bytes, alignment)))
             .map_err(|error| self.explain(error, pool, bytes))?;
         let placement = Placement { address: object.address(), bytes, pool };
         Ok(self.enter(Arc::new(object), placement))
@@ -447,6 +472,14 @@ impl Memory {
     pub(crate) fn connection(&self) -> &Connection {
         &self.connection
     }
+}
+
+/// Runs `allocate`, and again if memory ran out and `release` has then freed some.
+fn again_if_short<T>(allocate: impl Fn() -> Result<T>, release: impl Fn() -> bool) -> Result<T> {
+    allocate().or_else(|error| match error.kind() == ErrorKind::OutOfMemory && release() {
+        true => allocate(),
+        false => Err(error),
+    })
 }
 
 impl Allocation {

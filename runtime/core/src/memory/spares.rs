@@ -34,7 +34,7 @@ impl Purpose {
         }
     }
 
-    fn location(self) -> Location {
+    pub(super) fn location(self) -> Location {
         match self {
             Self::Allocation(pool) => pool.location,
             Self::EndOfPipe(gpu) | Self::QueueInVram(gpu) => Location::Gpu(gpu),

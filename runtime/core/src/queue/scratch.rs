@@ -160,7 +160,7 @@ impl Stalled<'_> {
         let zone = if gpu.chip.family.scratch.is_relative { Zone::Scratch } else { Zone::Cached };
         let usage = Usage::data(Coherence::Coarse);
         let allocate = || BufferObject::vram_in(zone, &context.connection, gpu, bytes, usage);
-        context.memory.reclaiming(allocate)
+        context.memory.without_spares(allocate)
     }
 }
 

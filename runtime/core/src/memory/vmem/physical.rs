@@ -46,8 +46,9 @@ impl Physical {
             unsafe { connection.kfd.call(&mut request) }.map(|()| request)
         };
         let create = || {
-            let answer =
-                memory.reclaiming(allocate).map_err(|it| memory.explain(it, pool, bytes))?;
+            let answer = memory
+                .reclaiming(location, allocate)
+                .map_err(|it| memory.explain(it, pool, bytes))?;
             let (connection, handle) = (connection.clone(), BufferHandle(answer.handle));
             let identity = Some(Identity::new(gpu, answer.mmap_offset));
             Ok(Self { connection, handle, identity, gpu: gpu.index, location, bytes, usage })
