@@ -5,6 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from tests.harness.bundles import keep_only
 from tests.harness.parts import (
     CACHE,
     ROCM_6_4,
@@ -16,10 +17,13 @@ from tests.harness.parts import (
 )
 
 BACKPORTED_GGML = CACHE / "ggml-backport"
+BACKPORTED_LIBRARIES = BACKPORTED_GGML / "usr/lib/x86_64-linux-gnu"
+BACKPORTED_BACK_ENDS = BACKPORTED_LIBRARIES / "ggml/backends0"
 MODEL_TOOLS = CACHE / "model-tools"
 TRITON = CACHE / "triton"
 
 LLAMA_TARGETS = ("gfx906", "gfx908", "gfx90a", "gfx1030", "gfx1100", "gfx1102")
+SAMPLE_TARGETS = ("gfx90a", "gfx1100")
 
 
 def install_llama() -> None:
@@ -43,6 +47,7 @@ def unpack_backported_ggml() -> None:
         call(*apt, "download", "libggml0", "libggml0-backend-hip")
         for archive in Path(scratch).glob("*.deb"):
             call("dpkg-deb", "--extract", archive, BACKPORTED_GGML)
+    keep_only(BACKPORTED_BACK_ENDS / "libggml-hip.so", SAMPLE_TARGETS)
 
 
 def install_backported_ggml() -> None:

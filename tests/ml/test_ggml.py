@@ -10,7 +10,14 @@ from tests.harness.launch import AMD_6_4, OURS
 from tests.harness.parts import ROCM_6_4, TRIXIE, call
 
 from .backend_ops import PROGRAM, BackendOps, some_small
-from .installed import BACKPORTED_GGML, install_backported_ggml, install_llama
+from .installed import (
+    BACKPORTED_BACK_ENDS,
+    BACKPORTED_GGML,
+    BACKPORTED_LIBRARIES,
+    SAMPLE_TARGETS,
+    install_backported_ggml,
+    install_llama,
+)
 
 # Products with a vector and with nine columns, which is the fewest that take matrix instructions.
 PRODUCTS = r"MUL_MAT\(type_a=\w+,type_b=f32,m=16,n=(1|9),k=256,bs=\[1,1\],nr=\[1,1\],per=\[0,1,2,3"
@@ -19,13 +26,16 @@ ATTENTION = (
     r"mask=1,sinks=0,max_bias=0\.0+,logit_softcap=0\.0+,prec=f32,type_K=f16,type_V=f16,"
     r"permute=\[0,1,2,3\]"
 )
-NEEDS_BLAS = r"MUL_MAT\w*\(type_a=b?f\d|OUT_PROD|SOLVE_TRI|CONV_[123]D"
+# These fill none of rocBLAS's tiles, in any direction.
+EDGES = r"MUL_MAT\(type_a=b?f\d+,type_b=f32,m=64,n=17,k=(7|33),"
+# What needs rocBLAS, and what takes the CPU back end seconds to prepare.
+NOT_IN_SAMPLE = r"MUL_MAT\w*\(type_a=b?f\d|OUT_PROD|SOLVE_TRI|CONV_[123]D|.*=iq[12]_|COUNT_EQUAL"
 
 
 def chosen(supported, of_each_operation):
     cases = {case for its in supported.values() for case in some_small(its, of_each_operation)}
-    for operation, pattern in [("MUL_MAT", PRODUCTS), ("FLASH_ATTN_EXT", ATTENTION)]:
-        found = [case for case in supported[operation] if re.match(pattern, case)]
+    for pattern in (PRODUCTS, EDGES, ATTENTION):
+        found = [case for its in supported.values() for case in its if re.match(pattern, case)]
         assert found, f"no case is like {pattern}"
         cases.update(found)
     return sorted(cases)
@@ -44,7 +54,7 @@ def seeded(tmp_path):
 @pytest.mark.long
 @pytest.mark.ml
 @pytest.mark.parametrize("runtime", [OURS, AMD_6_4])
-@pytest.mark.parametrize("gpu", ["gfx1030", "gfx1100", "gfx90a"])
+@pytest.mark.parametrize("gpu", ["gfx908", "gfx90a", "gfx1030", "gfx1100"])
 def test_every_operation(launcher, gpu, runtime, seeded):
     install_llama()
     program = BackendOps(launcher.inside(ROCM_6_4), gpu, "/" / PROGRAM, seeded)
@@ -53,19 +63,17 @@ def test_every_operation(launcher, gpu, runtime, seeded):
     program.check(runtime, cases)
 
 
-@pytest.mark.parametrize("gpu", ["gfx1100", "gfx90a"])
+@pytest.mark.parametrize("gpu", SAMPLE_TARGETS)
 def test_sample(launcher, gpu, seeded, tmp_path):
     """Debian 13's backport, on HIP 5.7."""
     install_backported_ggml()
     shared_library("no_blas.c", tmp_path / "libhipblas.so.0")
     (tmp_path / "librocblas.so.0").symlink_to("libhipblas.so.0")
-    libraries = BACKPORTED_GGML / "usr/lib/x86_64-linux-gnu"
-    variables = {"LD_LIBRARY_PATH": f"{tmp_path}:{libraries}", **seeded}
-    back_ends = libraries / "ggml/backends0"
+    variables = {"LD_LIBRARY_PATH": f"{tmp_path}:{BACKPORTED_LIBRARIES}", **seeded}
     program = BackendOps(
-        launcher.inside(TRIXIE), gpu, BACKPORTED_GGML / PROGRAM, variables, back_ends
+        launcher.inside(TRIXIE), gpu, BACKPORTED_GGML / PROGRAM, variables, BACKPORTED_BACK_ENDS
     )
     cases = chosen(program.supported(), of_each_operation=1)
-    cases = [case for case in cases if not re.match(NEEDS_BLAS, case)]
-    assert len(cases) >= 150
+    cases = [case for case in cases if not re.match(NOT_IN_SAMPLE, case)]
+    assert len(cases) >= 140
     program.check(OURS, cases)
