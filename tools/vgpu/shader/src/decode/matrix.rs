@@ -95,7 +95,8 @@ impl Decoder<'_> {
         let is_integer = matches!(shape.result, Element::Integer { .. });
         for (index, element) in (0..).zip(&mut shape.factors) {
             if let Element::Integer { signed, .. } = element {
-                (*signed, lows) = (bit(neg_low, index), 3);
+                // rocBLAS also sets the addend's bit, which therefore cannot negate an integer.
+                (*signed, lows) = (bit(neg_low, index), if shape.is_sparse { 3 } else { 7 });
             } else if element.bits() == 16 {
                 options.negates[index as usize] = [bit(neg_low, index), bit(neg_high, index)];
                 (lows, highs) = (3, 3);
@@ -111,7 +112,8 @@ impl Decoder<'_> {
             (options.high_half, selects) = (bit(op_sel, 2), 4);
         }
         options.clamp = bit(first, 15);
-        let matrix = self.operands(shape, options, [false; 3], first, second)?;
+        let mut matrix = self.operands(shape, options, [false; 3], first, second)?;
+        matrix.controls = [neg_high, op_sel, neg_low].map(|bits| bits as u8);
         let undescribed = op_sel & !selects | neg_low & !lows | neg_high & !highs;
         if undescribed == 0 && (is_integer || !options.clamp) {
             Ok(matrix)

@@ -92,7 +92,8 @@ pub(crate) struct Matrix {
     pub addend: Operand,
     pub destination: Registers,
     pub options: Options,
-    /// The encoding's `cbsz`, `abid` and `blgp`, which mean different things to different shapes. For printing.
+    /// The encoding's `cbsz`, `abid` and `blgp`, or `neg_hi`, `op_sel` and `neg_lo`, which mean different things to
+    /// different shapes. For printing.
     pub controls: [u8; 3],
     /// One for each size of wave that the chip has, the widest last.
     layouts: Box<[Layout]>,

@@ -56,7 +56,7 @@ impl Line {
         }
     }
 
-    fn wmma_modifiers(&mut self, Matrix { shape, options, .. }: &Matrix) {
+    fn wmma_modifiers(&mut self, Matrix { shape, options, controls, .. }: &Matrix) {
         self.bits("op_sel", vec![false, false, options.high_half], false);
         if let Some((_, set)) = options.indices {
             self.modifier(set != 0, &format!("index_key:{set}"));
@@ -66,7 +66,7 @@ impl Line {
             shape.factors.map(|element| matches!(element, Element::Integer { signed: true, .. }));
         self.bits(
             "neg_lo",
-            vec![a[0] || a_signed, b[0] || b_signed, options.negates_addend],
+            vec![a[0] || a_signed, b[0] || b_signed, bit(controls[2].into(), 2)],
             false,
         );
         self.bits("neg_hi", vec![a[1], b[1], options.abs_addend], false);

@@ -306,7 +306,11 @@ impl Product {
                 [
                     below(8) & negatable,
                     select,
-                    if is_integer { below(4) } else { below(8) & negatable },
+                    if is_integer {
+                        below(if self.is_sparse { 4 } else { 8 })
+                    } else {
+                        below(8) & negatable
+                    },
                 ]
             }
         };
