@@ -31,6 +31,7 @@ pub struct Agent {
     product_name: OnceLock<String>,
     links: Lazy<Vec<Link>>,
     caches: Lazy<Caches>,
+    cache_outline: Lazy<Caches>,
     cache_names: OnceLock<Vec<CString>>,
 }
 
@@ -57,6 +58,7 @@ impl Agents {
             product_name: OnceLock::new(),
             links: Lazy::default(),
             caches: Lazy::default(),
+            cache_outline: Lazy::default(),
             cache_names: OnceLock::new(),
         };
         let mut cpus: Vec<Node> = session
@@ -189,6 +191,17 @@ impl Agent {
     }
 
     /// It lasts as long as the agent, since clients are given a pointer to it.
+    /// Enough of [`Self::caches`] for their sizes.
+    pub fn cache_outline(&self, session: &Session) -> hsa_core::Result<&Caches> {
+        let driver = session.connection().kfd().driver();
+        match self.gpu {
+            None => self.caches(session),
+            Some(_) => {
+                self.cache_outline.get_or_build(|| Caches::outline_of_gpu(&self.node, driver))
+            }
+        }
+    }
+
     pub fn cache_name(&self, session: &Session, place: usize) -> Outcome<&CStr> {
         let name = |cache: &Cache| {
             CString::new(format!("{} L{}", self.name(session), cache.level)).unwrap_or_default()

@@ -45,7 +45,7 @@ pub fn get(
         15 QUEUE_TYPE => kfd_sys::amd::queue_type::MULTI,
         16 NODE | 0xA004 DRIVER_NODE_ID => session.connection().node_number(node),
         17 DEVICE => on_gpu(1),
-        18 CACHE_SIZE => agent.caches(session)?.sizes(),
+        18 CACHE_SIZE => agent.cache_outline(session)?.sizes(),
         19 ISA => agent.target().map_or(Handle::NULL, isa::handle),
         21 VERSION_MAJOR => HSA_VERSION[0],
         22 VERSION_MINOR => HSA_VERSION[1],
@@ -117,7 +117,7 @@ fn of_gpu(
         4 PROFILE => PROFILE_BASE,
         // As in ROCr, a chip without images has their bit too. HIP has no pitch alignment otherwise.
         20 EXTENSIONS => mask(&EXTENSIONS),
-        0xA001 CACHELINE_SIZE => agent.caches(session)?.line_bytes(),
+        0xA001 CACHELINE_SIZE => agent.cache_outline(session)?.line_bytes(),
         0xA002 COMPUTE_UNIT_COUNT => gpu.counts.compute_units,
         0xA003 MAX_CLOCK_FREQUENCY => properties.max_engine_clk_fcompute,
         0xA007 MEMORY_WIDTH => vram().width,

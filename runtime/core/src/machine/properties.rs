@@ -38,9 +38,22 @@ impl Caches {
     }
 
     pub fn of_gpu(node: &Node, tree: &(impl Tree + ?Sized)) -> Result<Self> {
-        let kind = CacheType::HSACU | CacheType::INSTRUCTION;
-        let mut all = node.caches(tree)?;
-        all.retain(|cache| CacheType::from_bits_retain(cache.r#type) & kind == CacheType::HSACU);
+        Ok(Self { all: data_caches(node, tree).collect::<Result<_>>()? })
+    }
+
+    /// Only those that [`Self::sizes`] and [`Self::line_bytes`] look at, which HIP asks as it starts.
+    ///
+    /// The driver lists a GPU's hundreds of first-level caches before the others, each in a file.
+    pub fn outline_of_gpu(node: &Node, tree: &(impl Tree + ?Sized)) -> Result<Self> {
+        // The list of a node that is also a CPU comes from the firmware, in any order.
+        if node.is_cpu() {
+            return Self::of_gpu(node, tree);
+        }
+        let mut caches = data_caches(node, tree);
+        let first = caches.find(|it| !matches!(it, Ok(Cache { size: 0, level: 1, .. })));
+        let later = caches.rev().take_while(|it| !matches!(it, Ok(Cache { level: 1, .. })));
+        let mut all = later.chain(first).collect::<Result<Vec<_>>>()?;
+        all.reverse();
         Ok(Self { all })
     }
 
@@ -54,6 +67,16 @@ impl Caches {
         let known = self.all.iter().find(|cache| cache.level == 2 && cache.cache_line_size != 0);
         known.map_or(64, |cache| cache.cache_line_size)
     }
+}
+
+fn data_caches(
+    node: &Node,
+    tree: &(impl Tree + ?Sized),
+) -> impl DoubleEndedIterator<Item = Result<Cache>> {
+    let kind = CacheType::HSACU | CacheType::INSTRUCTION;
+    let holds_data =
+        move |it: &Cache| CacheType::from_bits_retain(it.r#type) & kind == CacheType::HSACU;
+    node.caches(tree).filter(move |cache| cache.as_ref().map_or(true, holds_data))
 }
 
 /// A CPU's pools, in ROCr's order. Clients take the first or the last that suits them.

@@ -8,3 +8,4 @@ mod memory;
 mod rig;
 mod rings;
 mod signals;
+mod topology;

@@ -30,7 +30,7 @@ impl Tree for Files<'_> {
 
 /// Works out all that the runtime derives from a node's numbers.
 fn derive(node: &Node, files: &Files<'_>) {
-    black_box((node.links(files).unwrap(), node.caches(files).unwrap()));
+    black_box((node.links(files).unwrap(), node.caches(files).map(Result::unwrap).count()));
     black_box((node.uuid(), node.pci_address(), node.vram_bytes(), node.has_large_bar()));
     let chip = node.processor().and(Chip::find(node.properties.gfx_target_version));
     if let Some((chip, counts)) = chip.zip(node.counts()) {

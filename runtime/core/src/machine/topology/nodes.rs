@@ -77,7 +77,8 @@ impl Node {
     fn read(tree: &(impl Tree + ?Sized), id: u32) -> Result<Self> {
         let properties = Properties::parse(&read_file(tree, id, "properties")?);
         let gpu_id = read_file(tree, id, "gpu_id")?.trim().parse().unwrap_or(0);
-        let banks = entries(tree, id, "mem_banks", properties.mem_banks_count, Bank::parse)?;
+        let banks = entries(tree, id, "mem_banks", properties.mem_banks_count, Bank::parse)
+            .collect::<Result<_>>()?;
         Ok(Self { id, gpu_id, properties, banks })
     }
 
@@ -85,15 +86,21 @@ impl Node {
     pub fn links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
         let peers = self.properties.p2p_links_count;
         let mut links = self.direct_links(tree)?;
-        links.extend(entries(tree, self.id, "p2p_links", peers, Link::parse)?);
+        for link in entries(tree, self.id, "p2p_links", peers, Link::parse) {
+            links.push(link?);
+        }
         Ok(links)
     }
 
     pub(crate) fn direct_links(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Link>> {
-        entries(tree, self.id, "io_links", self.properties.io_links_count, Link::parse)
+        entries(tree, self.id, "io_links", self.properties.io_links_count, Link::parse).collect()
     }
 
-    pub fn caches(&self, tree: &(impl Tree + ?Sized)) -> Result<Vec<Cache>> {
+    /// Each is read when the iterator reaches it.
+    pub fn caches(
+        &self,
+        tree: &(impl Tree + ?Sized),
+    ) -> impl DoubleEndedIterator<Item = Result<Cache>> {
         entries(tree, self.id, "caches", self.properties.caches_count, Cache::parse)
     }
 
@@ -211,11 +218,10 @@ fn entries<T>(
     folder: &str,
     count: u32,
     parse: fn(&str) -> T,
-) -> Result<Vec<T>> {
+) -> impl DoubleEndedIterator<Item = Result<T>> {
     const MOST_ENTRIES: u32 = 4096;
     (0..count.min(MOST_ENTRIES))
-        .map(|i| read_file(tree, node, &format!("{folder}/{i}/properties")))
+        .map(move |i| read_file(tree, node, &format!("{folder}/{i}/properties")))
         .filter(|text| !text.as_ref().is_err_and(Error::is_hiding))
-        .map(|text| Ok(parse(&text?)))
-        .collect()
+        .map(move |text| Ok(parse(&text?)))
 }

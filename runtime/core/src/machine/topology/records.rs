@@ -1,6 +1,14 @@
 //! Parses `properties` files: lines of a key and a decimal number. Keys vary by kernel, so an
 //! unknown one is ignored and an absent one is zero (Y2).
 
+/// The key of a field whose name may be written `r#type`.
+const fn without_escape(name: &str) -> &str {
+    match name.as_bytes() {
+        [b'r', b'#', ..] => name.split_at(2).1,
+        _ => name,
+    }
+}
+
 macro_rules! records {
     ($($(#[$doc:meta])* $name:ident { $($type:ty: $($key:ident)*;)* })*) => {$(
         $(#[$doc])*
@@ -13,8 +21,9 @@ macro_rules! records {
             pub fn parse(text: &str) -> Self {
                 let mut record = Self::default();
                 for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
-                    $($(if key == stringify!($key).trim_start_matches("r#") {
-                        record.$key = value.trim().parse().unwrap_or(0);
+                    let value: u64 = value.trim().parse().unwrap_or(0);
+                    $($(if key == const { without_escape(stringify!($key)) } {
+                        record.$key = <$type>::try_from(value).unwrap_or(0);
                         continue;
                     })*)*
                 }
