@@ -124,6 +124,12 @@ pub fn running_signals() -> Outcome<&'static SignalPool> {
     pool.ok_or_else(|| Status::NOT_INITIALIZED.into())
 }
 
+/// Whether [`running`] would succeed, for a call that holds the library already.
+#[inline]
+pub fn is_running() -> bool {
+    running_signals().is_ok()
+}
+
 /// The pool of every signal that this process has been given.
 #[inline]
 pub fn signals() -> Option<&'static SignalPool> {

@@ -12,6 +12,9 @@ use crate::status::{Outcome, Status};
 
 pub const STORAGE_MEMORY: u32 = 2;
 
+/// The attributes that only kernels or only variables have. They need no name.
+pub const OF_ONE_KIND: RangeInclusive<u32> = 6..=15;
+
 /// Packets need no more of their arguments (A4).
 const KERNARG_ALIGNMENT: u32 = 16;
 
@@ -59,35 +62,22 @@ pub fn of_loaded_symbol(
     attribute: u32,
     value: &Answer,
 ) -> Outcome {
-    /// Those that only kernels or only variables have. They need no name.
-    const OF_KINDS: RangeInclusive<u32> = 6..=15;
-    match loaded.code.symbols.descriptor(index) {
-        Some(descriptor) if OF_KINDS.contains(&attribute) => {
-            of_kernel(descriptor, attribute, value)
-        }
-        _ => of_any_loaded_symbol(loaded, index, attribute, value),
-    }
-}
-
-fn of_any_loaded_symbol(
-    loaded: &LoadedObject,
-    index: u32,
-    attribute: u32,
-    value: &Answer,
-) -> Outcome {
     let (symbols, invalid) = (&loaded.code.symbols, Status::INVALID_EXECUTABLE_SYMBOL);
     let offset = symbols.data_offset(index).ok_or(invalid)?;
     answer!(attribute, value, {
         21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
-        _ => {
-            let (symbol, descriptor) = (symbols.symbol_at(index).ok_or(invalid)?, symbols.descriptor(index));
-            Described::new(symbol, descriptor, symbols.image_alignment(), Some(loaded)).get(attribute, value)
+        _ => match symbols.descriptor(index) {
+            Some(descriptor) if OF_ONE_KIND.contains(&attribute) => of_kernel(descriptor, attribute, value),
+            descriptor => {
+                let (symbol, alignment) = (symbols.symbol_at(index).ok_or(invalid)?, symbols.image_alignment());
+                Described::new(symbol, descriptor, alignment, Some(loaded)).get(attribute, value)
+            }
         },
     })
 }
 
-#[inline]
-fn of_kernel(descriptor: &KernelDescriptor, attribute: u32, value: &Answer) -> Outcome {
+#[inline(always)]
+pub fn of_kernel(descriptor: &KernelDescriptor, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
         11 KERNEL_KERNARG_SEGMENT_SIZE => descriptor.kernarg_size,
         12 KERNEL_KERNARG_SEGMENT_ALIGNMENT => KERNARG_ALIGNMENT,

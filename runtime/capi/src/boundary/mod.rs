@@ -52,7 +52,15 @@ impl Returned for Outcome {
 
     #[inline]
     fn into_c(self, function: &str) -> Status {
-        self.map_or_else(|refusal| explain(function, &refusal), |()| Status::SUCCESS)
+        match self {
+            Ok(()) => Status::SUCCESS,
+            // Clients provoke some of these in their inner loops.
+            Err(Refusal { status, reason: None, .. }) => log_status(function, status),
+            Err(Refusal { status, reason: Some(reason), routine }) => {
+                explain(function, reason, routine);
+                status
+            }
+        }
     }
 }
 
@@ -97,12 +105,23 @@ fn abort_after_panic(function: &str) -> ! {
 
 /// A failure is printed if its status hides the cause, and otherwise only logged.
 #[cold]
-fn explain(function: &str, refusal: &Refusal) -> Status {
-    match &refusal.reason {
-        Some(reason) if !refusal.routine => say(format_args!("{function}: {reason}")),
-        Some(reason) => tracing::info!("{function}: {reason}"),
-        None if refusal.status == Status::INFO_BREAK => {}
-        None => tracing::info!("{function}: {}", refusal.status),
+fn explain(function: &str, reason: Box<str>, is_routine: bool) {
+    match is_routine {
+        true => tracing::info!("{function}: {reason}"),
+        false => say(format_args!("{function}: {reason}")),
     }
-    refusal.status
+}
+
+#[inline]
+fn log_status(function: &str, status: Status) -> Status {
+    #[cold]
+    fn log(function: &str, status: Status) {
+        if status != Status::INFO_BREAK {
+            tracing::info!("{function}: {status}");
+        }
+    }
+    if tracing::level_enabled!(tracing::Level::INFO) {
+        log(function, status);
+    }
+    status
 }

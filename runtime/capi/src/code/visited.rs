@@ -26,12 +26,15 @@ pub fn during<T>(loaded: &LoadedObject, iteration: impl FnOnce() -> T) -> T {
 }
 
 /// Calls `answer` with the object and the symbol's index, if the symbol is the visited object's.
-#[inline]
-pub fn with_owner_of<T>(symbol: Handle, answer: impl FnOnce(&LoadedObject, u32) -> T) -> Option<T> {
+#[inline(always)]
+pub fn with_owner_of<T>(
+    symbol: Handle,
+    answer: impl FnOnce(&LoadedObject, u32) -> Option<T>,
+) -> Option<T> {
     // SAFETY: it is null, or borrowed by a call of `during` further up this thread's stack.
     let loaded = unsafe { VISITED.get().as_ref() }?;
     let index = symbol.0 as u32 % Handle::PARTS;
     // Relaxed: the object stays whole either way, and this thread sees its own destruction of it.
     (loaded.handle.part(Kind::Symbol, index) == symbol && !loaded.is_unloaded.load(Relaxed))
-        .then(|| answer(loaded, index))
+        .then(|| answer(loaded, index))?
 }

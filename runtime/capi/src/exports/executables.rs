@@ -2,8 +2,8 @@
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Definition, qualified, visited};
-use crate::library::{running, running_signals};
+use crate::code::{Definition, LoadedObject, qualified, visited};
+use crate::library::{is_running, running};
 
 /// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
 const DEFAULT_ROUNDING: u32 = 0;
@@ -53,9 +53,15 @@ fn visit_symbols(
 
 #[inline(never)]
 fn describe_symbol(symbol: Handle, attribute: u32, value: Option<Answer>) -> Outcome {
-    let (hsa, invalid) = (running()?, Status::INVALID_EXECUTABLE_SYMBOL);
+    Status::NOT_INITIALIZED.unless(is_running())?;
     let value = required(value)?;
-    let answer = |loaded: &_, index| attributes::of_loaded_symbol(loaded, index, attribute, &value);
+    let answer = |loaded: &LoadedObject, index| {
+        attributes::of_loaded_symbol(loaded, index, attribute, &value)
+    };
+    if let Some(outcome) = visited::with_owner_of(symbol, |it, index| Some(answer(it, index))) {
+        return outcome;
+    }
+    let (hsa, invalid) = (running()?, Status::INVALID_EXECUTABLE_SYMBOL);
     if let Some(outcome) = hsa.code.loaded.by_handle.with_owner_of(symbol, Kind::Symbol, answer) {
         return outcome;
     }
@@ -244,12 +250,16 @@ exports!(
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        let answer = |loaded: &_, index| {
-            running_signals()?;
-            attributes::of_loaded_symbol(loaded, index, attribute, required(value.as_ref())?)
-        };
-        visited::with_owner_of(symbol, answer)
-            .unwrap_or_else(|| describe_symbol(symbol, attribute, value))
+        // What HIP 6 asks millions of times. All else is out of line, so that this stays in registers.
+        let descriptor =
+            |loaded: &LoadedObject, index| loaded.code.symbols.descriptor(index).copied();
+        if attributes::OF_ONE_KIND.contains(&attribute)
+            && let Some(descriptor) = visited::with_owner_of(symbol, descriptor)
+            && let (Some(value), true) = (&value, is_running())
+        {
+            return attributes::of_kernel(&descriptor, attribute, value);
+        }
+        describe_symbol(symbol, attribute, value)
     }
 
     fn hsa_executable_iterate_symbols(
