@@ -4,18 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from tests.harness.builds import CLIENTS, EVERY_TARGET, Toolchain
-from tests.harness.parts import ROCM_7_2
+from tests.harness.builds import CLIENTS, OPENMP_22
 
 from .support.programs import check
 
 FAMILIES = ("gfx10-3-generic", "gfx11-generic")
 
 pytestmark = [pytest.mark.long, pytest.mark.parametrize("target", ["gfx1032", "gfx1102"])]
-
-CLANG_22 = ["clang-22", "-O2", "-fopenmp", "-fopenmp-extensions", "--no-offloadlib", *EVERY_TARGET]
-LINK = [*CLANG_22, "-Wl,-rpath,/usr/lib/llvm-22/lib"]
-OPENMP_22 = Toolchain("openmp-22", ["openmp-22"], CLANG_22, LINK, ["-lomptarget"], ROCM_7_2)
 
 
 @pytest.mark.rocm("7.2", only=True)

@@ -76,6 +76,17 @@ HIP_7_2 = replace(HIP_5, name="hip-7.2", parts=["rocm-7.2"], root=ROCM_7_2)
 OPENCL_6_4 = replace(OPENCL, name="opencl-6.4", parts=["rocm-6.4"], root=ROCM_6_4)
 OPENCL_7_2 = replace(OPENCL, name="opencl-7.2", parts=["rocm-7.2"], root=ROCM_7_2)
 
+# Debian's LLVM 22 has no device library for OpenMP, so it builds only bare kernels.
+CLANG_22 = ["clang-22", "-O2", "-fopenmp", "-fopenmp-extensions", "--no-offloadlib", *EVERY_TARGET]
+OPENMP_22 = Toolchain(
+    "openmp-22",
+    ["openmp-22"],
+    CLANG_22,
+    [*CLANG_22, "-Wl,-rpath,/usr/lib/llvm-22/lib"],
+    ["-lomptarget"],
+    ROCM_7_2,
+)
+
 
 def clang_openmp(level: str) -> Toolchain:
     clang = ["clang-19", "-fopenmp", *EVERY_TARGET, DEVICE_LIBRARIES]

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 struct functions hsa;
@@ -100,12 +101,39 @@ hsa_executable_t load(struct file code) {
     return executable;
 }
 
-uint64_t find_kernel(hsa_executable_t executable, const char *name) {
+uint64_t ask_kernel(hsa_executable_t executable, const char *name, hsa_executable_symbol_info_t what) {
     hsa_executable_symbol_t symbol;
-    uint64_t kernel;
+    uint64_t answer = 0;
     OK(hsa.executable_get_symbol_by_name(executable, name, &gpu, &symbol));
-    OK(hsa.executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &kernel));
-    return kernel;
+    OK(hsa.executable_symbol_get_info(symbol, what, &answer));
+    return answer;
+}
+
+uint64_t find_kernel(hsa_executable_t executable, const char *name) {
+    return ask_kernel(executable, name, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+}
+
+uint64_t find_copy(hsa_executable_t executable, long number) {
+    char name[32];
+    snprintf(name, sizeof name, "work_%ld.kd", number);
+    return find_kernel(executable, name);
+}
+
+static atomic_long busy_threads;
+
+static void *repeat(void *work) {
+    ((void (*)(void))work)();
+    for (busy_threads++;;)
+        ((void (*)(void))work)();
+    return NULL;
+}
+
+void keep_busy(long threads, void (*work)(void)) {
+    pthread_t other;
+    for (long i = 0; i < threads; i++)
+        CHECK(!pthread_create(&other, NULL, repeat, work));
+    while (busy_threads < threads)
+        ;
 }
 
 int main(int count, char **arguments) {

@@ -21,7 +21,9 @@
     X(queue_add_write_index_relaxed) X(code_object_reader_create_from_memory)                      \
     X(code_object_reader_destroy) X(executable_create_alt) X(executable_load_agent_code_object)    \
     X(executable_freeze) X(executable_destroy) X(executable_get_symbol_by_name)                    \
-    X(executable_symbol_get_info) X(amd_agent_memory_pool_get_info)
+    X(executable_symbol_get_info) X(amd_agent_memory_pool_get_info) X(executable_iterate_symbols)  \
+    X(system_get_major_extension_table) X(amd_portable_export_dmabuf) X(amd_portable_close_dmabuf) \
+    X(amd_ipc_memory_create)
 
 #define MEMBER(name) typeof(hsa_##name) *name;
 extern struct functions { FUNCTIONS(MEMBER) } hsa;
@@ -82,4 +84,16 @@ hsa_signal_t new_signal(hsa_signal_value_t value);
 void await_zero(hsa_signal_t signal, hsa_wait_state_t state);
 hsa_queue_t *new_queue(void);
 hsa_executable_t load(struct file code);
+// An attribute of a kernel's symbol, of up to eight bytes.
+uint64_t ask_kernel(hsa_executable_t executable, const char *symbol, hsa_executable_symbol_info_t what);
 uint64_t find_kernel(hsa_executable_t executable, const char *symbol);
+// The kernel work_`number`, of the copies that runner/builds.py makes.
+uint64_t find_copy(hsa_executable_t executable, long number);
+// Starts that many more threads, which repeat `work` until the process ends.
+void keep_busy(long threads, void (*work)(void));
+// The next of a fixed sequence of numbers below `limit`.
+static inline long random_below(long limit) {
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (state >> 32) * limit >> 32;
+}

@@ -6,22 +6,13 @@
 
 static atomic_long calls;
 
-static void *churn(void *unused) {
-    for (;; calls = 1)
-        for (int i = 0; i < 1000; i++)
-            OK(hsa.signal_destroy(new_signal(1)));
-    return NULL;
-}
+static void churn(void) { OK(hsa.signal_destroy(new_signal(1))); }
 
 // One of `number` threads is timed.
 CASE(signals) {
-    pthread_t other;
     start();
-    for (long i = 1; i < number; i++)
-        CHECK(!pthread_create(&other, NULL, churn, NULL));
-    while (number > 1 && !calls)
-        ;
-    REPEAT(2000, OK(hsa.signal_destroy(new_signal(1))));
+    keep_busy(number - 1, churn);
+    REPEAT(2000, churn());
 }
 
 static hsa_signal_t *new_signals(long count) {

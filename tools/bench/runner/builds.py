@@ -8,24 +8,31 @@ from functools import cache
 from pathlib import Path
 
 from tests.harness import bundles
-from tests.harness.builds import HIP_6, Toolchain, clang_openmp
+from tests.harness.builds import Toolchain
 from tests.harness.built import kept
 from tests.harness.cargo import cargo, target_folder
-from tests.harness.parts import HSA_HEADERS, call, require
+from tests.harness.parts import HSA_HEADERS, ROOT, call, require
 
 BENCH = Path(__file__).resolve().parent.parent
-CLIENT, PROGRAMS = BENCH / "client", BENCH / "programs"
+CLIENT, METER, PROGRAMS = BENCH / "client", BENCH / "meter", BENCH / "programs"
 
 CC = ["cc", "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wno-unused-result", "-Werror"]
 CLANG = ["clang-19", "--target=amdgcn-amd-amdhsa", "-nogpulib", "-nostdlib"]
 
 
-class NoCode(Exception):
-    """A library was not built for this card."""
+class Unavailable(Exception):
+    """A row's program or library does not exist for this card or this reference."""
 
 
 def cached(name: str, inputs: list[Path], make: Callable[[Path], object]) -> Path:
     return kept(f"bench-{name}", [Path(__file__), *inputs], make)
+
+
+def compiled(name: str, sources: list[Path], *flags: str | Path) -> Path:
+    """A host program or library. The headers beside its sources count as inputs."""
+    headers = [*METER.glob("*.h"), *sources[0].parent.glob("*.h")]
+    command = [*CC, f"-I{METER}", *sources, *flags, "-o"]
+    return cached(name, sources + headers, lambda output: call(*command, output))
 
 
 def release(packages: list[str]) -> Path:
@@ -37,64 +44,65 @@ def release(packages: list[str]) -> Path:
 @cache
 def meter() -> Path:
     """It is known by its SONAME, so that the preloaded one serves the programs that link it."""
-    sources = map(str, CLIENT.glob("meter*.c"))
-    command = [*CC, "-shared", "-fPIC", "-Wl,-soname,libmeter.so", *sources, "-o"]
-    return cached("meter", sorted(CLIENT.glob("meter*")), lambda output: call(*command, output))
+    sources = [METER / name for name in ("meter.c", "counts.c", "topology.c")]
+    return compiled("meter", sources, "-shared", "-fPIC", "-Wl,-soname,libmeter.so")
+
+
+@cache
+def call_timer() -> Path:
+    """Waits are left out, with the loads that clients poll with: that time is the GPU's."""
+    listed = ROOT / "runtime/capi/symbols.txt"
+    names = re.findall(r"^hsa_\w+", listed.read_text(), re.MULTILINE)
+    timed = [name for name in names if not re.search(r"_wait|(signal|queue)_load_", name)]
+
+    def make(output: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "timed.h").write_text("".join(f"TIMED({name})\n" for name in timed))
+            call(*CC, f"-I{scratch}", "-shared", "-fPIC", METER / "calls.c", "-o", output)
+
+    return cached("calls", [listed, METER / "calls.c", METER / "meter.h"], make)
+
+
+@cache
+def stopwatch(name: str) -> Path:
+    """A library to preload, which starts and stops the meter in a program that is not ours."""
+    return compiled(name, [PROGRAMS / f"{name}.c"], "-shared", "-fPIC")
 
 
 @cache
 def launcher() -> Path:
-    source = CLIENT / "launch.c"
-    return cached("launch", [source], lambda output: call(*CC, source, "-o", output))
+    return compiled("launch", [METER / "launch.c"])
 
 
 @cache
 def client() -> Path:
     require("hsa-headers")
-    sources = [it for it in CLIENT.glob("*.c") if not it.stem.startswith(("meter", "launch"))]
-    command = [
-        *CC,
-        f"-isystem{HSA_HEADERS}/include",
-        *map(str, [*sources, meter()]),
-        "-pthread",
-        "-o",
-    ]
-    return cached("client", sorted(CLIENT.iterdir()), lambda output: call(*command, output))
+    flags = [f"-isystem{HSA_HEADERS}/include", "-pthread"]
+    return compiled("client", sorted(CLIENT.glob("*.c")), meter(), *flags)
 
 
-def offloading(toolchain: Toolchain, source: Path, target: str) -> Path:
+def offloading(toolchain: Toolchain, name: str, target: str) -> Path:
     for part in toolchain.parts:
         require(part)
+    source, tools = PROGRAMS / name, toolchain.retarget(target)
+    there = tools.root.mounted if tools.root else []
 
     def make(output: Path) -> None:
-        compiler, linker = (
-            [word for word in command if not word.startswith("--offload-arch=")]
-            + [f"--offload-arch={target}"]
-            for command in (toolchain.compile, toolchain.link)
-        )
         with tempfile.TemporaryDirectory() as scratch:
-            compiled = Path(scratch, "program.o")
-            call(*compiler, f"-I{CLIENT}", "-c", source, "-o", compiled)
-            call(*linker, compiled, meter(), *toolchain.libraries, "-o", output)
+            unlinked = Path(scratch, "program.o")
+            call(*there, *tools.compile, f"-I{METER}", "-c", source, "-o", unlinked)
+            # The meter's file has no suffix by which a compiler would know it.
+            call(*there, *tools.link, unlinked, f"-Wl,{meter()}", *tools.libraries, "-o", output)
 
-    return cached(f"{source.stem}-{toolchain.name}-{target}", [source, CLIENT / "meter.h"], make)
-
-
-@cache
-def hip(target: str) -> Path:
-    return offloading(HIP_6, PROGRAMS / "work.hip", target)
+    return kept(f"bench-{source.stem}-{target}", [source, METER / "meter.h"], make, tools)
 
 
 @cache
-def openmp(target: str) -> Path:
-    return offloading(clang_openmp("-O2"), PROGRAMS / "offload.c", target)
-
-
-@cache
-def kernel(target: str) -> Path:
+def kernel(target: str, name: str = "work") -> Path:
     require("clang")
-    command = [*CLANG, f"-mcpu={target}", "-O2", str(PROGRAMS / "work.cl"), "-o"]
-    return cached(f"work-{target}", [PROGRAMS / "work.cl"], lambda output: call(*command, output))
+    source = PROGRAMS / f"{name}.cl"
+    command = [*CLANG, f"-mcpu={target}", "-O2", str(source), "-o"]
+    return cached(f"{name}-{target}", [source], lambda output: call(*command, output))
 
 
 @cache
@@ -133,7 +141,7 @@ def rocsparse(target: str) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
             objects = bundles.extract(bundles.ROCSPARSE, target, Path(scratch))
             if not objects:
-                raise NoCode(f"rocSPARSE has no code for {target}")
+                raise Unavailable(f"rocSPARSE has no code for {target}")
             shutil.copy(max(objects, key=lambda path: path.stat().st_size), output)
 
     return cached(f"rocsparse-{target}", [], make)

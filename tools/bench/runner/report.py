@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median, quantiles
 
 from .measure import Reading
@@ -10,6 +11,15 @@ from .rows import Growth, Row
 
 # "No slower" allows this much, or the spread if that is more.
 NOISE = 0.05
+
+# The counts of a steady loop. This runtime's may be a tenth higher, and one in a hundred turns.
+COUNTS = {
+    "all_ioctls": "ioctls",
+    "sleeps": "Sleeps",
+    "page_faults": "Page faults",
+    "interrupts": "Interrupts",
+}
+COUNT_NOISE, STRAY_COUNT = 0.1, 0.01
 
 
 def significant(number: float) -> str:
@@ -23,7 +33,7 @@ def significant(number: float) -> str:
 
 
 def amount(quantity: str, value: float) -> str:
-    if quantity == "resident":
+    if quantity in ("resident", "peak"):
         return f"{significant(value / 2**20)} MiB"
     if quantity == "load":
         return f"{significant(value * 100)}%"
@@ -31,6 +41,14 @@ def amount(quantity: str, value: float) -> str:
         it for it in [(1e6, "ms"), (1e3, "µs"), (1, "ns")] if value >= it[0] or it[0] == 1
     )
     return f"{significant(value / scale)} {unit}"
+
+
+def count(value: float) -> str:
+    return f"{round(value, 2 if value < 1 else 1 if value < 100 else 0):,g}"
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
 
 
 def middle(readings: Sequence[Reading], quantity: str) -> float:
@@ -69,7 +87,18 @@ class Comparison:
             best >= (row.speedup or 0)
             and (row.most is None or middle(self.ours, row.quantity) < row.most)
             and (row.most_ioctls is None or middle(self.ours, "ioctls") <= row.most_ioctls)
+            and (row.most_above_floor is None or self.above_floor <= row.most_above_floor)
         )
+
+    @property
+    def above_floor(self) -> float:
+        key = self.row.quantity
+        return median(ours[key] / floor[key] for ours, floor in zip(self.ours, self.floor)) - 1
+
+    def both(self, key: str) -> str:
+        """ROCr's figure, and then this runtime's."""
+        form = count if key in COUNTS or key == "ioctls" else partial(amount, key)
+        return " / ".join(form(middle(side, key)) for side in (self.theirs, self.ours))
 
     def target(self) -> str:
         row = self.row
@@ -77,18 +106,72 @@ class Comparison:
             row.speedup and ("no slower" if row.speedup == 1 else f"{row.speedup:g}×"),
             row.most and f"under {row.most:.0%}",
             row.most_ioctls and f"{row.most_ioctls} ioctls",
+            row.most_above_floor and f"floor + {row.most_above_floor:.0%}",
         ]
         text = ", ".join(part for part in parts if part)
-        return text and f"{text}: {'met' if self.is_met else '**missed**'}"
+        return text and f"{text}: {verdict(self.is_met)}"
 
     def __str__(self) -> str:
         key, (low, ratio, high) = self.row.quantity, self.ratios
         sides = [self.theirs, self.ours]
         figures = [amount(key, middle(it, key)) if it else "" for it in [*sides, self.floor]]
-        ioctls = " / ".join(f"{round(middle(it, 'ioctls'), 1):,g}" for it in sides)
         spread = f"{significant(low)}–{significant(high)}"
-        cells = [f"{significant(ratio)}×", spread, "" if key == "resident" else ioctls]
+        cells = [f"{significant(ratio)}×", spread, "" if key == "resident" else self.both("ioctls")]
         return line([self.row.title, *figures, *cells, self.target()])
+
+
+class WorkloadComparison(Comparison):
+    HEADING = heading(
+        "Workload", "Inside the runtime", "Ratio", "Whole", "ioctls", "Peak memory", "Target"
+    )
+
+    @property
+    def is_met(self) -> bool:
+        is_lean = middle(self.ours, "peak") <= middle(self.theirs, "peak")
+        return super().is_met and (is_lean or not self.row.speedup)
+
+    def __str__(self) -> str:
+        inside, *others = map(self.both, ["in_runtime", "wall", "ioctls", "peak"])
+        return line(
+            [self.row.title, inside, f"{significant(self.ratios[1])}×", *others, self.target()]
+        )
+
+
+@dataclass(frozen=True)
+class SteadyLoop:
+    comparison: Comparison
+
+    HEADING = heading("One turn", *COUNTS.values(), "No more than ROCr's")
+
+    def __str__(self) -> str:
+        it = self.comparison
+        is_met = all(
+            middle(it.ours, key) <= middle(it.theirs, key) * (1 + COUNT_NOISE) + STRAY_COUNT
+            for key in COUNTS
+        )
+        return line([str(it.row.turn), *map(it.both, COUNTS), verdict(is_met)])
+
+
+@dataclass(frozen=True)
+class OnRealDriver:
+    """`page` has the software GPU's ratios."""
+
+    comparison: Comparison
+    page: str
+
+    HEADING = heading(
+        "Case", "ROCr / this", "ioctls", "Peak memory", "Ratio", "On the software GPU"
+    )
+
+    def __str__(self) -> str:
+        it = self.comparison
+        key, title = it.row.quantity, it.row.title
+        earlier = self.page.partition("<!-- real driver -->")[0]
+        other = re.search(rf"^\| {re.escape(title)} \|.*? ([\d.,]+×) \|", earlier, re.MULTILINE)
+        ioctls = "" if key == "resident" else it.both("ioctls")
+        peak = it.both("peak") if key == "in_runtime" else ""
+        ratios = [f"{significant(it.ratios[1])}×", other[1] if other else ""]
+        return line([title, it.both(key), ioctls, peak, *ratios])
 
 
 @dataclass(frozen=True)

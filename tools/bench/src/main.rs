@@ -7,12 +7,12 @@ use std::ffi::{CStr, c_int, c_long};
 use hsa::{In, Launch, Out, Runtime};
 
 const BURST: c_long = 256;
-/// As in `client/meter.h`.
+/// As in `meter/meter.h`.
 const WARM_UP: u32 = 20_000;
 
 /// # Safety
 ///
-/// `F` is the type that `client/meter.h` gives the function.
+/// `F` is the type that `meter/meter.h` gives the function.
 unsafe fn meter<F>(name: &CStr) -> Result<F, &'static str> {
     // SAFETY: the name is a C string.
     let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };

@@ -13,7 +13,7 @@ int main(int count, char **arguments) {
     clock_gettime(CLOCK_MONOTONIC, &time);
     snprintf(text, sizeof text, "%lld", time.tv_sec * 1000000000ll + time.tv_nsec);
     setenv("BENCH_EXEC_NS", text, 1);
-    execv(arguments[2], arguments + 2);
+    execvp(arguments[2], arguments + 2);
     perror(arguments[2]);
     return 127;
 }
