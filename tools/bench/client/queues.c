@@ -108,17 +108,22 @@ CASE(round_trips_with_scratch) {
     REPEAT(50, run(&launch, HSA_WAIT_STATE_ACTIVE));
 }
 
-// Launches each of an object's `number` kernels once.
+// Launches each of an object's `number` kernels once. The wait after each burst is not timed.
 CASE(first_launches) {
+    enum { BURST = 100 };
     start();
     hsa_executable_t executable = load(read_file(path));
     struct launch launch = prepare_kernel(0);
-    meter_start();
-    for (long i = 0; i < number; i++) {
-        launch.packet.kernel_object = find_copy(executable, i);
-        run(&launch, HSA_WAIT_STATE_ACTIVE);
+    for (long first = 0; first + BURST <= number; first += BURST) {
+        hsa.signal_store_screlease(launch.packet.completion_signal, BURST);
+        meter_start();
+        for (long i = first; i < first + BURST; i++) {
+            launch.packet.kernel_object = find_copy(executable, i);
+            submit(&launch);
+        }
+        meter_stop(BURST);
+        await_zero(launch.packet.completion_signal, HSA_WAIT_STATE_BLOCKED);
     }
-    meter_stop(number);
 }
 
 // Queues `number` kernels behind a barrier, and then lets them run.
