@@ -101,7 +101,8 @@ hsa_executable_t load(struct file code) {
     return executable;
 }
 
-uint64_t ask_kernel(hsa_executable_t executable, const char *name, hsa_executable_symbol_info_t what) {
+uint64_t ask_kernel(hsa_executable_t executable, const char *name,
+                    hsa_executable_symbol_info_t what) {
     hsa_executable_symbol_t symbol;
     uint64_t answer = 0;
     OK(hsa.executable_get_symbol_by_name(executable, name, &gpu, &symbol));

@@ -85,7 +85,8 @@ void await_zero(hsa_signal_t signal, hsa_wait_state_t state);
 hsa_queue_t *new_queue(void);
 hsa_executable_t load(struct file code);
 // An attribute of a kernel's symbol, of up to eight bytes.
-uint64_t ask_kernel(hsa_executable_t executable, const char *symbol, hsa_executable_symbol_info_t what);
+uint64_t ask_kernel(hsa_executable_t executable, const char *symbol,
+                    hsa_executable_symbol_info_t what);
 uint64_t find_kernel(hsa_executable_t executable, const char *symbol);
 // The kernel work_`number`, of the copies that runner/builds.py makes.
 uint64_t find_copy(hsa_executable_t executable, long number);

@@ -16,7 +16,8 @@ enum { FEWEST_BATCHES = 5, MOST_BATCHES = 1000, SHORTEST_RUN_NS = 60000000 };
 
 // In nanoseconds. CPU and IN_IOCTLS concern the measuring thread, and the others the process.
 enum { WALL, CPU, ALL_CPU, IN_IOCTLS, IN_RUNTIME, CLOCKS };
-static const char *const clock_names[CLOCKS] = {"wall", "cpu", "all_cpu", "in_ioctls", "in_runtime"};
+static const char *const clock_names[CLOCKS] = {"wall", "cpu", "all_cpu", "in_ioctls",
+                                                "in_runtime"};
 // These run from the first batch to the report, and so take in the waits between batches.
 static const char *const count_names[COUNTS] = {"all_ioctls", "sleeps", "page_faults", "interrupts",
                                                 "dispatches"};
