@@ -49,6 +49,8 @@ macro_rules! sequential {
 
 sequential! {
     AtomicBool: bool { swap }
+    AtomicI64: i64 {}
+    AtomicU32: u32 { fetch_add fetch_sub }
     AtomicUsize: usize { fetch_add fetch_sub }
     AtomicPtr<T>: *mut T {}
 }

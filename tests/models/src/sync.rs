@@ -36,9 +36,9 @@ pub mod modelled {
     use std::sync::atomic::Ordering;
     use std::time::Duration;
 
-    pub use loom::sync::atomic::{AtomicU32, AtomicU64};
+    pub use loom::sync::atomic::AtomicU64;
 
-    pub use crate::sequential::{AtomicBool, AtomicPtr, AtomicUsize};
+    pub use crate::sequential::{AtomicBool, AtomicI64, AtomicPtr, AtomicU32, AtomicUsize};
 
     pub mod thread {
         pub use loom::thread::*;

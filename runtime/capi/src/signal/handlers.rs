@@ -2,7 +2,7 @@
 
 use hsa_core::Session;
 use hsa_core::report::say;
-use hsa_core::signal::{Next, SharedSignals, Signal, Watcher};
+use hsa_core::signal::{Next, SharedSignals, Signal, Trigger, Watcher};
 use hsa_core::sync::{Mutex, rank};
 
 use super::condition::Condition;
@@ -23,6 +23,7 @@ impl SignalHandlers {
         handler: impl Fn(i64) -> bool + Send + 'static,
     ) -> Outcome {
         let mut peers = signal.get().is_shared().then(|| (CheckTimer::start(), signal.clone()));
+        let trigger = if peers.is_some() { Trigger::Always } else { condition.trigger() };
         let are_dead = move |(timer, signal): &mut (CheckTimer, Signal)| {
             timer.is_due() && dead_peers::cannot_be_met(signal, |value| condition.holds(value))
         };
@@ -36,7 +37,7 @@ impl SignalHandlers {
             rank::assert_none_held();
             if handler(value) { Next::Repeat } else { Next::Done }
         };
-        self.with_thread(session, |thread| thread.watch(signal, look))
+        self.with_thread(session, |thread| thread.watch_for(signal, trigger, look))
     }
 
     pub fn run_soon(&self, session: &Session, function: impl FnOnce() + Send + 'static) -> Outcome {

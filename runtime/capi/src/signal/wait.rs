@@ -17,7 +17,8 @@ use crate::status::{Outcome, Status};
 /// `HSA_WAIT_STATE_ACTIVE`.
 const ACTIVE: u32 = 1;
 /// How long an active wait spins before it sleeps like any other. HIP asks for such waits with no
-/// timeout, and past this a wake-up adds about a hundredth.
+/// timeout, and past this a wake-up adds about a hundredth. Nothing would wake it for a signal that
+/// has no event, so for those it goes on, and only lets other threads go first.
 const ACTIVE_SPIN: Duration = Duration::from_millis(2);
 
 /// Counts starts and shutdowns, and is odd while a library exists. Relaxed: waking and going to
@@ -111,11 +112,17 @@ impl Wait {
         let deadline = Instant::now().checked_add(Duration::from_nanos(self.nanoseconds));
         if self.state == ACTIVE {
             let end = Instant::now() + ACTIVE_SPIN;
-            while Instant::now() < deadline.map_or(end, |deadline| deadline.min(end)) {
+            let must_poll = events.clone().into_iter().any(|id| id == 0);
+            loop {
                 if let found @ Some(_) = look() {
                     return found;
                 }
-                std::hint::spin_loop();
+                match Instant::now() {
+                    now if deadline.is_some_and(|deadline| now >= deadline) => return look(),
+                    now if now < end => std::hint::spin_loop(),
+                    _ if must_poll => std::thread::yield_now(),
+                    _ => break,
+                }
             }
         }
         pool.events.wait(events, deadline, look)

@@ -94,3 +94,30 @@ fn far_more_handlers_than_driver_events_all_run_and_leave_queues_working() {
         eventually(|| CALLS.load(SeqCst) == COUNT);
     });
 }
+
+#[test]
+fn an_active_wait_sleeps_only_if_the_signal_can_wake_it() {
+    const GPU_ONLY: u64 = 1;
+    fn sleeps() -> i64 {
+        // SAFETY: all zeros is a value of the struct, which the call fills.
+        unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+            usage.ru_nvcsw
+        }
+    }
+    isolated(&[], || {
+        start();
+        let wait = symbol("hsa_signal_wait_scacquire");
+        let sleeps_in = |signal, is_active: bool| {
+            let before = sleeps();
+            assert_eq!(call_at(wait, &[signal, 0, 0, 20_000_000, is_active.into()]), 1);
+            sleeps() - before
+        };
+        let without_event = get!(hsa_amd_signal_create(1, 0, 0, GPU_ONLY));
+        // The first call may have to wait for the library's pages.
+        eventually(|| sleeps_in(without_event, false) > 0);
+        assert_eq!(sleeps_in(without_event, true), 0);
+        eventually(|| sleeps_in(signal(1), true) > 0);
+    });
+}

@@ -11,7 +11,7 @@ use kfd_sys::kfd::{CreateEvent, DestroyEvent, SetEvent, event_type};
 use crate::driver::{Connection, EVENT_SLOTS, Region};
 use crate::error::{Error, Result};
 use crate::memory::{BufferObject, Usage};
-use crate::sync::modelled::{AtomicBool, AtomicU32, AtomicU64, fence};
+use crate::sync::modelled::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, fence};
 use crate::sync::{Mutex, rank};
 
 /// An event, as a signal names it.
@@ -137,6 +137,17 @@ impl Events {
         // Pairs with the fence in `Sleeper::add`: either this sees the sleeper, or it sees the store.
         fence(Ordering::SeqCst);
         if self.waiting(id).sleepers.load(Ordering::Relaxed) != 0 {
+            self.set(id);
+        }
+    }
+
+    /// Stores a value, and then does as [`Self::wake`].
+    #[inline]
+    pub(crate) fn store_and_wake(&self, id: u32, word: &AtomicI64, value: i64) {
+        let sleepers = &self.waiting(id).sleepers;
+        // SeqCst: the two pair with the fence in `Sleeper::add`, and cost less than a fence between.
+        word.store(value, Ordering::SeqCst);
+        if sleepers.load(Ordering::SeqCst) != 0 {
             self.set(id);
         }
     }

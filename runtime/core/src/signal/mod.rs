@@ -13,10 +13,12 @@ mod shared;
 mod signal_ref;
 mod sleep;
 mod slot;
+mod triggers;
 mod watcher;
 
 pub use pool::{Notify, Signal, SignalPool};
 pub use shared::SharedSignals;
 pub use signal_ref::{SignalRef, StampClock};
+pub use triggers::Trigger;
 pub(crate) use watcher::FailureEvents;
 pub use watcher::{Next, Watcher};

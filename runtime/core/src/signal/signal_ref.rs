@@ -102,7 +102,7 @@ impl<'a> SignalRef<'a> {
 
     #[inline]
     pub fn store(self, value: i64) {
-        self.update(|word| word.store(value, Ordering::Release));
+        self.events.store_and_wake(self.event_id(), self.value(), value);
     }
 
     /// The value itself. A change that is made through this wakes nobody.

@@ -12,8 +12,9 @@ use kfd_sys::kfd::{EventData, WaitEvents};
 use super::events::Events;
 use crate::sync::modelled::{Instant, fence, thread};
 
-/// How long a wait spins first. Sleeping and being woken costs about as much.
-const SPIN: Duration = Duration::from_micros(50);
+/// How long a wait spins first. It covers a short kernel or copy, whose end then costs no driver call.
+const SPIN: Duration = Duration::from_micros(200);
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
 /// The longest pause between two looks at a few signals, if one has no event to sleep on.
 const LONGEST_NAP: Duration = Duration::from_millis(4);
 /// A look at many signals takes long, so each earns a pause that keeps polling under 1% of a core.
@@ -21,14 +22,16 @@ const NAP_PER_SIGNAL: Duration = Duration::from_micros(30);
 /// The longest sleep. It bounds the harm of a dropped interrupt (E5) or a store that rang no bell.
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// Pauses that double, for waits that must poll.
+/// The pauses of a wait that must poll. Each is a quarter of their sum so far, so that a change is
+/// seen late only by a part of the time that it took.
 #[derive(Default)]
 pub struct Naps(Duration);
 
 impl Naps {
     fn next(&mut self, longest: Duration) -> Duration {
-        self.0 = (self.0 * 2).clamp(Duration::from_micros(20), longest);
-        self.0
+        let nap = (self.0 / 4).clamp(SHORTEST_NAP, longest);
+        self.0 += nap;
+        nap
     }
 }
 
@@ -124,11 +127,14 @@ impl<'a> Sleeper<'a> {
         self.data.truncate(self.registered.len());
         self.data
             .extend(others.iter().map(|&event_id| EventData { event_id, ..EventData::default() }));
-        let must_poll = !self.polled.is_empty();
-        let limit = limit.min(if must_poll { naps.next(self.longest_nap) } else { LONGEST_SLEEP });
-        // The driver counts whole milliseconds (E7), so a shorter sleep is a nap and a look.
-        if self.data.is_empty() || limit < Duration::from_millis(1) {
-            thread::sleep(limit.min(naps.next(self.longest_nap)));
+        // The driver counts whole milliseconds, and oversleeps by up to two of the kernel's ticks
+        // (E7). So a short sleep is a nap, and then a question that does not wait.
+        let must_poll =
+            !self.polled.is_empty() || self.data.is_empty() || limit < Duration::from_millis(1);
+        let mut limit =
+            limit.min(if must_poll { naps.next(self.longest_nap) } else { LONGEST_SLEEP });
+        if self.data.is_empty() || must_poll && limit <= LONGEST_NAP {
+            thread::sleep(std::mem::take(&mut limit));
             if others.is_empty() {
                 return &[];
             }

@@ -1,9 +1,10 @@
 //! A thread that sleeps on a changing set of signals, and runs code when they may have changed.
 //!
 //! Any thread may add a watch, a watch's own code included. That code runs with no lock held.
-//! Where the driver tells which events were set, only their watches are looked at.
+//! Where the driver tells which events were set, only their signals are loaded. Of a signal's watches,
+//! only those whose trigger is met are looked at.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,15 +13,21 @@ use kfd_sys::kfd::EventData;
 
 use super::pool::{Notify, Signal, SignalPool};
 use super::sleep::{LONGEST_SLEEP, Naps, Sleeper};
+use super::triggers::{self, Trigger};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 use crate::sync::modelled::{Instant, thread};
+
+/// How long a watch that answers [`Next::Soon`] waits.
+const SOON: Duration = Duration::from_millis(4);
 
 /// What a watch wants next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// To look again when the signal may have changed.
     Wait,
+    /// To look again in a few milliseconds, for a change that wakes nobody.
+    Soon,
     /// To look again before the thread sleeps.
     Repeat,
     /// To be removed.
@@ -42,9 +49,20 @@ impl FailureEvents for () {
     fn inspect(&mut self, _: &[EventData]) {}
 }
 
+type Look = Box<dyn FnMut(i64) -> Next + Send>;
+
 struct Watch {
     signal: Signal,
-    look: Box<dyn FnMut(i64) -> Next + Send>,
+    trigger: Trigger,
+    look: Look,
+}
+
+/// The watches that the thread has yet to take.
+#[derive(Default)]
+struct Added {
+    watches: Vec<Watch>,
+    /// Whether the thread has found none, and will not ask again before it sleeps.
+    needs_waking: bool,
 }
 
 /// Dropping it ends the thread, and drops the remaining watches.
@@ -55,7 +73,7 @@ pub struct Watcher {
 
 /// What the thread and the watcher's owner both reach.
 struct WatchThread {
-    added: Mutex<Vec<Watch>>,
+    added: Mutex<Added>,
     /// It wakes the thread. Any value but zero ends it.
     stop: Signal,
 }
@@ -78,12 +96,21 @@ impl Watcher {
 
     /// Calls `look` with the signal's value: soon, after each wake of the signal, and at other times.
     pub fn watch(&self, signal: Signal, look: impl FnMut(i64) -> Next + Send + 'static) {
+        self.watch_for(signal, Trigger::Always, look);
+    }
+
+    /// As [`Self::watch`], but it may leave out the calls with values that do not meet `trigger`.
+    pub fn watch_for(
+        &self,
+        signal: Signal,
+        trigger: Trigger,
+        look: impl FnMut(i64) -> Next + Send + 'static,
+    ) {
         let mut added = self.inner.added.lock();
-        added.push(Watch { signal, look: Box::new(look) });
-        // The thread takes all of them at once.
-        let is_first = added.len() == 1;
+        added.watches.push(Watch { signal, trigger, look: Box::new(look) });
+        let needs_waking = std::mem::take(&mut added.needs_waking);
         drop(added);
-        if is_first {
+        if needs_waking {
             self.inner.stop.get().wake();
         }
     }
@@ -125,7 +152,7 @@ impl Watcher {
         // The stop signal is zero while the thread runs, so there is always one watch.
         for signal in signals.into_iter().chain([self.inner.stop.clone()]) {
             let action = action.clone();
-            self.watch(signal, move |value| {
+            self.watch_for(signal, Trigger::Equal(0), move |value| {
                 if value != 0 {
                     return Next::Wait;
                 }
@@ -162,28 +189,44 @@ impl WatchThread {
         self.stop.get().load() != 0
     }
 
+    fn take_added(&self) -> Vec<Watch> {
+        std::mem::take(&mut *self.added.lock()).watches
+    }
+
+    /// Returns false if a watch has been added. Otherwise whoever adds the next wakes the thread.
+    fn prepare_to_sleep(&self) -> bool {
+        let mut added = self.added.lock();
+        added.needs_waking = added.watches.is_empty();
+        added.needs_waking
+    }
+
     fn run(&self, mut failures: impl FailureEvents) {
         let mut watches = Watches::new(self);
         let mut naps = Naps::default();
         let mut next_round = Instant::now() + LONGEST_SLEEP;
         loop {
-            let mut due = watches.woken();
+            let mut woken = watches.sleeper.take_woken();
             // A dropped interrupt sets no event (E5).
             let now = Instant::now();
             if now >= next_round {
-                (due, next_round) = (None, now + LONGEST_SLEEP);
+                (woken, next_round) = (None, now + LONGEST_SLEEP);
             }
-            let added = watches.add(std::mem::take(&mut self.added.lock()));
-            let (progressed, busy) = match due {
-                Some(due) => watches.look(due.into_iter().chain(added)),
-                None => watches.look_at_all(),
-            };
+            // Adding registers on the events, and so comes before any signal is loaded.
+            let added = watches.add(self.take_added());
+            let is_new = !added.is_empty();
+            let first = watches.look(watches.due(woken, added));
+            // Most want only one more look, which is cheaper than a turn that visits every signal.
+            let second = watches.look(first.repeats);
             if self.is_stopping() {
                 return;
             }
-            if progressed {
+            if is_new || first.progressed {
                 naps = Naps::default();
             }
+            if first.soon || second.soon {
+                next_round = next_round.min(now + SOON);
+            }
+            let busy = !second.repeats.is_empty() || !self.prepare_to_sleep();
             // Even a busy thread asks for the failure events, or a fault could go unseen.
             if !busy || !failures.ids().is_empty() {
                 // The driver rounds a limit down to milliseconds, and the sleep must reach the round.
@@ -198,88 +241,109 @@ impl WatchThread {
     }
 }
 
+/// A signal's event and its handle.
+type SignalKey = (u32, u64);
+
+/// Where a watch is kept. The oldest sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    number: u64,
+    signal: SignalKey,
+    trigger: Trigger,
+}
+
+struct WatchedSignal {
+    signal: Signal,
+    looks: BTreeMap<triggers::Key, Look>,
+}
+
+/// What some watches have answered.
+#[derive(Default)]
+struct Answers {
+    progressed: bool,
+    soon: bool,
+    repeats: Vec<Place>,
+}
+
 /// The thread's watches. It stays registered on their events, and numbers them as they come.
 struct Watches<'a> {
     inner: &'a WatchThread,
     sleeper: Sleeper<'a>,
-    by_number: BTreeMap<u64, Watch>,
-    by_event: BTreeSet<(u32, u64)>,
+    signals: BTreeMap<SignalKey, WatchedSignal>,
     next_number: u64,
 }
 
 impl<'a> Watches<'a> {
     fn new(inner: &'a WatchThread) -> Self {
         let sleeper = Sleeper::new(&inner.stop.pool().events, [inner.stop.get().event_id()]);
-        let (by_number, by_event, next_number) = Default::default();
-        Self { inner, sleeper, by_number, by_event, next_number }
+        Self { inner, sleeper, signals: BTreeMap::new(), next_number: 0 }
     }
 
-    fn on_event(&self, id: u32) -> impl Iterator<Item = u64> {
-        self.by_event.range((id, 0)..=(id, u64::MAX)).map(|&(_, number)| number)
+    fn on_event(&self, id: u32) -> impl Iterator<Item = (&SignalKey, &WatchedSignal)> {
+        self.signals.range((id, 0)..=(id, u64::MAX))
     }
 
     fn needs(&self, id: u32) -> bool {
         id == self.inner.stop.get().event_id() || self.on_event(id).next().is_some()
     }
 
-    /// Returns their numbers.
-    fn add(&mut self, watches: Vec<Watch>) -> std::ops::Range<u64> {
-        let (first, mut new_events) = (self.next_number, Vec::new());
-        for watch in watches {
-            let id = watch.signal.get().event_id();
+    fn add(&mut self, watches: Vec<Watch>) -> Vec<Place> {
+        let (mut places, mut new_events) = (Vec::new(), Vec::new());
+        for Watch { signal, trigger, look } in watches {
+            let (key @ (id, _), number) =
+                ((signal.get().event_id(), signal.handle().0), self.next_number);
             new_events.extend((!self.needs(id)).then_some(id));
-            self.by_event.insert((id, self.next_number));
-            self.by_number.insert(self.next_number, watch);
+            let new = || WatchedSignal { signal, looks: BTreeMap::new() };
+            self.signals.entry(key).or_insert_with(new).looks.insert((trigger, number), look);
+            places.push(Place { number, signal: key, trigger });
             self.next_number += 1;
         }
         self.sleeper.add(new_events);
-        self.sleeper.pace_for(self.by_number.len() + 1);
-        first..self.next_number
+        self.sleeper.pace_for(self.signals.len() + 1);
+        places
     }
 
-    /// The watches whose signals may have changed, oldest first. `None` stands for all.
-    fn woken(&mut self) -> Option<Vec<u64>> {
-        let ids = self.sleeper.take_woken()?;
-        let mut numbers: Vec<u64> = ids.into_iter().flat_map(|id| self.on_event(id)).collect();
-        numbers.sort_unstable();
-        Some(numbers)
+    /// The watches to look at, oldest first: the new ones, and those whose triggers are met among the
+    /// signals with these events. `None` stands for all events.
+    fn due(&self, events: Option<Vec<u32>>, new: Vec<Place>) -> Vec<Place> {
+        let mut due = new;
+        let find = |(&signal, watched): (_, &WatchedSignal)| {
+            let found = |(trigger, number)| due.push(Place { number, signal, trigger });
+            triggers::find_met(&watched.looks, watched.signal.get().load(), found);
+        };
+        match events {
+            Some(ids) => ids.into_iter().flat_map(|id| self.on_event(id)).for_each(find),
+            None => self.signals.iter().for_each(find),
+        }
+        due.sort_unstable();
+        due.dedup();
+        due
     }
 
-    fn look(&mut self, numbers: impl Iterator<Item = u64>) -> (bool, bool) {
-        let look = |number| Some((number, self.by_number.get_mut(&number)?.look(self.inner)?));
-        let outcomes = numbers.filter_map(look).collect();
-        self.settle(outcomes)
-    }
-
-    fn look_at_all(&mut self) -> (bool, bool) {
-        let look = |(&number, watch): (_, &mut Watch)| Some((number, watch.look(self.inner)?));
-        let outcomes = self.by_number.iter_mut().filter_map(look).collect();
-        self.settle(outcomes)
-    }
-
-    /// Removes the watches that are done. Returns whether any did something, and any wants more.
-    fn settle(&mut self, outcomes: Vec<(u64, Next)>) -> (bool, bool) {
-        let mut unneeded = Vec::new();
-        for &(number, _) in outcomes.iter().filter(|(_, next)| *next == Next::Done) {
-            let Some(watch) = self.by_number.remove(&number) else { continue };
-            let id = watch.signal.get().event_id();
-            self.by_event.remove(&(id, number));
-            unneeded.extend((!self.needs(id)).then_some(id));
+    /// Looks at these watches, and removes those that are done.
+    fn look(&mut self, places: Vec<Place>) -> Answers {
+        let (mut answers, mut unneeded) = (Answers::default(), Vec::new());
+        for place in places.into_iter().take_while(|_| !self.inner.is_stopping()) {
+            let key = (place.trigger, place.number);
+            let Some(watched) = self.signals.get_mut(&place.signal) else { continue };
+            let Some(look) = watched.looks.get_mut(&key) else { continue };
+            // A waker is a user's code. Its panic must not end everyone else's watch.
+            let look = AssertUnwindSafe(|| look(watched.signal.get().load()));
+            let next = catch_unwind(look).unwrap_or(Next::Done);
+            answers.progressed |= matches!(next, Next::Repeat | Next::Done);
+            match next {
+                Next::Wait => {}
+                Next::Soon => answers.soon = true,
+                Next::Repeat => answers.repeats.push(place),
+                Next::Done => drop(watched.looks.remove(&key)),
+            }
+            if watched.looks.is_empty() {
+                self.signals.remove(&place.signal);
+                unneeded.extend(Some(place.signal.0).filter(|&id| !self.needs(id)));
+            }
         }
         self.sleeper.remove(unneeded);
-        self.sleeper.pace_for(self.by_number.len() + 1);
-        (!outcomes.is_empty(), outcomes.iter().any(|(_, next)| *next == Next::Repeat))
-    }
-}
-
-impl Watch {
-    /// What it wants next, unless that is to wait.
-    fn look(&mut self, inner: &WatchThread) -> Option<Next> {
-        if inner.is_stopping() {
-            return None;
-        }
-        // A waker is a user's code. Its panic must not end everyone else's watch.
-        let look = AssertUnwindSafe(|| (self.look)(self.signal.get().load()));
-        Some(catch_unwind(look).unwrap_or(Next::Done)).filter(|&next| next != Next::Wait)
+        self.sleeper.pace_for(self.signals.len() + 1);
+        answers
     }
 }

@@ -5,5 +5,7 @@ pub mod events;
 pub mod pool;
 #[path = "../../../../runtime/core/src/signal/sleep.rs"]
 mod sleep;
+#[path = "../../../../runtime/core/src/signal/triggers.rs"]
+mod triggers;
 #[path = "../../../../runtime/core/src/signal/watcher.rs"]
 pub mod watcher;

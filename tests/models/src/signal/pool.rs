@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use loom::sync::atomic::AtomicI64;
-
 use super::events::Events;
 use crate::driver::Connection;
+use crate::sync::modelled::AtomicI64;
 
 pub enum Notify {
     Interrupt,
@@ -26,7 +25,9 @@ pub struct Signal {
 impl SignalPool {
     pub fn create(self: &Arc<Self>, value: i64, _: Notify) -> crate::error::Result<Signal> {
         let event_id = self.events.obtain()?.id;
-        Ok(Signal { pool: self.clone(), value: Arc::new(value.into()), event_id })
+        let signal = Signal { pool: self.clone(), value: Arc::default(), event_id };
+        signal.value.store(value, Ordering::Relaxed);
+        Ok(signal)
     }
 
     pub fn connection(&self) -> &Connection {
@@ -43,6 +44,11 @@ impl Signal {
         &self.pool
     }
 
+    /// No two signals of a scenario share an event.
+    pub fn handle(&self) -> (u64,) {
+        (self.event_id.into(),)
+    }
+
     pub fn event_id(&self) -> u32 {
         self.event_id
     }
@@ -52,8 +58,7 @@ impl Signal {
     }
 
     pub fn store(&self, value: i64) {
-        self.value.store(value, Ordering::Release);
-        self.wake();
+        self.pool.events.store_and_wake(self.event_id, &self.value, value);
     }
 
     pub fn wake(&self) {

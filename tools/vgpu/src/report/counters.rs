@@ -62,6 +62,8 @@ counters! {
     sdma_bytes,
     /// Interrupts from a GPU.
     interrupts,
+    /// Calls of `WAIT_EVENTS` that found no event set, and slept.
+    sleeps,
     /// Bad packets and trap handlers' reports.
     queue_errors,
     /// Memory faults.

@@ -139,11 +139,15 @@ pub(super) fn wait(system: &System, args: &mut kfd::WaitEvents) -> Result<(), Er
         Ok(())
     });
     let completed = enlisted.and_then(|()| {
+        let mut has_slept = false;
         loop {
             ensure(!waiter.lost_an_event.load(Relaxed), libc::EIO)?;
             let activated = waiter.activated.iter().filter(|flag| flag.load(Relaxed)).count();
             if activated == list.len() || activated > 0 && args.wait_for_all == 0 {
                 return Ok(true);
+            }
+            if args.timeout != 0 && !std::mem::replace(&mut has_slept, true) {
+                count(&system.counters.sleeps, 1);
             }
             match deadline {
                 Some(deadline) if deadline <= Instant::now() => return Ok(false),
