@@ -154,6 +154,11 @@ impl Chip {
         self.is_legacy() && self.firmware & 0x3ff < 685
     }
 
+    /// Whether its firmware gives a queue's scratch back whenever the runtime asks (S8).
+    pub fn reclaims_scratch(&self) -> bool {
+        matches!((self.version / 100, self.firmware & 0x3ff), (9_04, 177..) | (9_05, 24..))
+    }
+
     /// The compute units of each shader engine. Where they do not divide evenly, some have one more.
     pub fn units_of_engines(&self) -> impl Iterator<Item = u32> {
         let (units, engines) = (self.compute_units, self.engines);

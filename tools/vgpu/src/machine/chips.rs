@@ -158,10 +158,10 @@ mod cards {
         sdma: Sdma { firmware: 9, xgmi_engines: 3, count_bits: 30, polls_pass_early: false, ..GFX906.sdma },
         xnack: Xnack::PerProcess, ..GFX908
     };
-    /// Instinct MI300X, with firmware from before asynchronous scratch reclaim (S8).
+    /// Instinct MI300X.
     pub const GFX942: Chip = Chip {
         name: "gfx942", codename: "ip discovery", version: 9_04_02, device_id: 0x74a1, pci_revision: 0,
-        external_revision: 0x47, debug_properties: 1511, firmware: 149,
+        external_revision: 0x47, debug_properties: 1511, firmware: 194,
         compute_units: 304, engines: 32, xccs: 8, units_per_array: 10,
         caches: Caches { vector: 32, l2: 4096, l3: 262_144, ..GFX90A.caches }, clock_mhz: 2100,
         counter_khz: 100_000, vram_bytes: 196_592 * MIB, vram_width: 8192, vram_mhz: 1300,
@@ -170,13 +170,13 @@ mod cards {
     };
     /// Instinct MI300A.
     pub const MI300A: Chip = Chip {
-        device_id: 0x74a0, capability: 0x3c67_a280, firmware: 138, compute_units: 228, engines: 24, xccs: 6,
+        device_id: 0x74a0, capability: 0x3c67_a280, compute_units: 228, engines: 24, xccs: 6,
         is_apu: true, is_numa_node: true, vram_bytes: 0, sdma: Sdma { xgmi_engines: 10, ..GFX942.sdma },
         ..GFX942
     };
-    /// Instinct MI350X, with early firmware like the MI300X.
+    /// Instinct MI350X.
     pub const GFX950: Chip = Chip {
-        name: "gfx950", version: 9_05_00, device_id: 0x75a0, pci_revision: 0xc0, firmware: 23,
+        name: "gfx950", version: 9_05_00, device_id: 0x75a0, pci_revision: 0xc0, firmware: 44,
         compute_units: 256, units_per_array: 9, lds_kib: 160, clock_mhz: 2200,
         vram_bytes: 294_896 * MIB, vram_mhz: 2000, needs_end_of_pipe: true, ..GFX942
     };

@@ -205,8 +205,8 @@ impl Machine {
         self
     }
 
-    /// Sets the version of the command processors' firmware, from 1 to 1023. Only gfx803 acts on
-    /// it (L5). Text: `firmware=684`.
+    /// Sets the version of the command processors' firmware, from 1 to 1023. gfx803 acts on it
+    /// (L5), and gfx942 and gfx950 do (S8). Text: `firmware=684`.
     #[track_caller]
     pub fn firmware(self, version: u32) -> Self {
         self.with_option_or_panic(&format!("firmware={version}"))

@@ -151,16 +151,54 @@ fn s7_single_use_scratch_is_given_back_before_the_queue_goes_on() {
 }
 
 #[test]
-fn s8_these_chips_have_no_asynchronous_reclaim() {
-    for target in TARGETS {
+fn s8_only_recent_firmware_has_asynchronous_reclaim() {
+    let without = TARGETS.map(|target| (target, "", false));
+    let by_firmware = [("gfx942", "firmware=176", false), ("gfx942", "firmware=177", true)];
+    for (target, options, has_it) in without.into_iter().chain(by_firmware) {
         let with_caps = |caps| {
-            let process = Process::start(target, "");
+            let process = Process::start(target, options);
             let queue = process.queue();
-            queue.fields().caps.store(caps, SeqCst);
+            assert_eq!(queue.fields().caps.fetch_or(caps, SeqCst), u32::from(has_it));
             queue.submit(spill(&process).0);
             process.outcome(|| queue.inactive.get() != 0)
         };
-        assert_eq!([with_caps(0), with_caps(2)], [Done, Objected("S8")]);
+        let offered = if has_it { Done } else { Objected("S8") };
+        assert_eq!([with_caps(0), with_caps(2)], [Done, offered], "{target} {options}");
+    }
+}
+
+/// A queue that offers asynchronous reclaim, and whose last two packets have used its scratch.
+fn reclaimable(process: &Process) -> (Queue<'_>, Scratch) {
+    let (queue, (dispatch, _)) = (process.queue(), spill(process));
+    queue.fields().caps.fetch_or(2, SeqCst);
+    let first = queue.submit(dispatch);
+    stall(&queue);
+    queue.fields().scratch_last_used_index.store(u64::MAX, SeqCst);
+    let scratch = supply(&queue, dispatch.private_segment_size);
+    assert_eq!([process.completion(first), queue.run(dispatch)], [Done, Done]);
+    (queue, scratch)
+}
+
+#[test]
+fn s8_reclaiming_takes_the_queue_off_the_gpu() {
+    for suspends in [true, false] {
+        let process = Process::start("gfx942", "");
+        let (queue, scratch) = reclaimable(&process);
+        let last_use = || (0..8).map(|xcc| queue.descriptor.read::<u64>(256 + 16 * xcc)).max();
+        let last = queue.fields().write_dispatch_id.load(SeqCst) - 1;
+        assert_eq!(last_use(), Some(0));
+        if suspends {
+            queue.update(|update| update.queue_percentage = 0).unwrap();
+            assert_eq!(last_use(), Some(last));
+        }
+        queue.fields().scratch_last_used_index.store(last, SeqCst);
+        if suspends {
+            queue.update(|_| ()).unwrap();
+        }
+        process.unmap(scratch.memory, 0).unwrap();
+        queue.submit(spill(&process).0);
+        let asks_again = process.outcome(|| queue.inactive.get() != 0);
+        assert_eq!(asks_again, if suspends { Done } else { Objected("S7") });
     }
 }
 

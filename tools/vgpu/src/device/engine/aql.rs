@@ -13,7 +13,9 @@ use zerocopy::transmute;
 use super::bits::{field, pair};
 use super::context::Context;
 use super::packet::{Packet, PacketError, Start, barrier, barrier_value};
-use super::{descriptor, dispatch, pm4, scratch, signal};
+use super::status::QueueStatus;
+use super::{descriptor, dispatch, pm4, reclaim, signal};
+use crate::device::gpu::Gpu;
 use crate::device::seam::{Doorbell, Interrupt};
 use crate::report::{Stop, count, log, require};
 
@@ -96,6 +98,7 @@ impl AqlEngine {
         };
 
         signal::check(context, queue.inactive_signal(context)?)?;
+        context.status.reclaim.lock().renew(context.gpu, queue.descriptor)?;
 
         if context.hardware.options.fast {
             return Ok(queue);
@@ -133,9 +136,17 @@ impl AqlEngine {
         self.is_profiled.map_or_else(in_memory, Ok)
     }
 
-    /// Forgets what it has read of the `amd_queue_t` (A6).
-    pub fn reconnect(&mut self) {
+    /// Forgets what it has read of the `amd_queue_t` (A6), and writes back what it has kept (S8).
+    pub fn reconnect(&mut self, gpu: &Gpu, status: &QueueStatus) {
         self.is_profiled = None;
+        let mut reclaim = status.reclaim.lock();
+        // If the struct is out of reach, the queue's next step reports that.
+        _ = reclaim.tell_last_use(gpu, self.descriptor);
+        _ = reclaim.renew(gpu, self.descriptor);
+        // Scratch that it was given may have been reclaimed before it could start.
+        if let Some(packet) = self.next.as_mut().filter(|_| gpu.chip.reclaims_scratch()) {
+            packet.asked_for_scratch = false;
+        }
     }
 
     fn inactive_signal(&self, context: &Context<'_>) -> Result<u64, Stop> {
@@ -318,6 +329,7 @@ impl AqlEngine {
             Phase::AwaitingScratch
                 if signal::value(context, self.inactive_signal(context)?)? == 0 =>
             {
+                context.status.reclaim.lock().renew(context.gpu, self.descriptor)?;
                 Phase::Running
             }
             Phase::BorrowingScratch if self.in_flight.is_empty() => {
@@ -328,6 +340,7 @@ impl AqlEngine {
             Phase::ReturningScratch
                 if !self.has_property(context, QueueProperties::USE_SCRATCH_ONCE)? =>
             {
+                context.status.reclaim.lock().renew(context.gpu, self.descriptor)?;
                 Phase::Running
             }
             _ => return Ok(false),
@@ -450,7 +463,7 @@ impl AqlEngine {
         count(&context.hardware.counters.scratch_requests, 1);
         log!(context.hardware, "scratch-request {context} value={request:#x}");
         self.phase = Phase::AwaitingScratch;
-        scratch::check_no_reclaim(context, self.descriptor)?;
+        reclaim::check_offer(context.gpu, self.descriptor)?;
         signal::set(context, self.inactive_signal(context)?, request)
     }
 

@@ -8,6 +8,7 @@ use super::context::Context;
 use super::scheduler::Scheduler;
 use super::sdma::SdmaEngine;
 use super::status::QueueStatus;
+use crate::device::gpu::Gpu;
 use crate::device::hardware::Hardware;
 use crate::device::seam::{QueueKind, QueueSetup};
 use crate::report::Stop;
@@ -20,6 +21,7 @@ enum Engine {
 pub(super) struct Queue {
     pub setup: QueueSetup,
     pub status: Arc<QueueStatus>,
+    gpu: Arc<Gpu>,
     engine: Engine,
 }
 
@@ -38,7 +40,7 @@ impl Queue {
             QueueKind::Aql => Engine::Aql(AqlEngine::new(&context)?),
             QueueKind::Sdma => Engine::Sdma(SdmaEngine::new(&context)?),
         };
-        Ok(Self { setup, status, engine })
+        Ok(Self { gpu: hardware.gpus[setup.gpu].clone(), setup, status, engine })
     }
 
     pub fn update(&mut self, ring: Range<u64>, active: bool) {
@@ -49,14 +51,13 @@ impl Queue {
 
     pub fn reconnect(&mut self) {
         if let Engine::Aql(aql) = &mut self.engine {
-            aql.reconnect();
+            aql.reconnect(&self.gpu, &self.status);
         }
     }
 
     /// Does a bounded amount of the queue's work, and says whether there was any.
     pub fn step(&mut self, hardware: &Hardware, scheduler: &Scheduler) -> bool {
-        let Self { setup, status, engine } = self;
-        let gpu = &*hardware.gpus[setup.gpu];
+        let Self { setup, status, gpu, engine } = self;
         if gpu.is_stopped() || !status.is_active() {
             return false;
         }

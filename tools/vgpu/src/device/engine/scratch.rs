@@ -3,52 +3,22 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_vgpu_shader::{Launch, Scratch};
-use kfd_sys::amd;
 
 use super::bits::{field, pair};
 use super::context::Context;
 use crate::device::seam::Memory;
 use crate::report::{Stop, log, require};
 
-/// The bit of `caps` by which a runtime offers asynchronous reclaim (S8).
-const ASYNCHRONOUS_RECLAIM: u32 = 1 << 1;
-
 pub(super) enum Supply {
     Enough { scratch: Scratch, slots: u32 },
     TooLittle { request: i64 },
 }
 
-/// The scratch fields of an `amd_queue_t`.
-#[derive(Debug)]
-struct Fields {
-    tmpring_size: u32,
-    descriptor: [u32; 4],
-    backing_location: u64,
-    wave64_lane_bytes: u32,
-}
-
-/// The emulated firmware would never say when scratch is free to take.
-pub(super) fn check_no_reclaim(context: &Context<'_>, queue: u64) -> Result<(), Stop> {
-    let caps =
-        context.space()?.shared(queue, false, |queue: &amd::Queue| queue.caps.load(Relaxed))?;
-    require!(
-        "S8",
-        caps & ASYNCHRONOUS_RECLAIM == 0,
-        "this GPU's firmware has no asynchronous scratch reclaim"
-    );
-    Ok(())
-}
-
 pub(super) fn supply(context: &Context<'_>, queue: u64, launch: &Launch) -> Result<Supply, Stop> {
-    let (chip, space) = (&context.gpu.chip, context.space()?);
-    let fields = space.shared(queue, false, |queue: &amd::Queue| Fields {
-        tmpring_size: queue.compute_tmpring_size.load(Relaxed),
-        descriptor: queue.scratch_resource_descriptor.each_ref().map(|word| word.load(Relaxed)),
-        backing_location: queue.scratch_backing_memory_location.load(Relaxed),
-        wave64_lane_bytes: queue.scratch_wave64_lane_byte_size.load(Relaxed),
-    })?;
     let needed = u64::from(launch.dispatch().private_bytes) * u64::from(launch.wave_size());
-    let promised = u64::from(fields.wave64_lane_bytes) * 64;
+    let index = launch.dispatch().dispatch_id;
+    let fields = context.status.reclaim.lock().fields_for(context.gpu, queue, index, needed)?;
+    let (chip, space, promised) = (&context.gpu.chip, context.space()?, fields.wave_bytes());
     if promised < needed {
         return Ok(Supply::TooLittle { request: if launch.wave_size() == 32 { 0x400 } else { 1 } });
     }

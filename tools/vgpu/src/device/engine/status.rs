@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hsa_vgpu_shader::{ComputeUnit, GlobalWaveSync};
 
+use super::reclaim::Reclaim;
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub(super) struct QueueStatus {
     pub doorbell: u32,
     /// Where its later dispatches may run (Q14).
     pub units: Mutex<Arc<[ComputeUnit]>>,
+    pub reclaim: Mutex<Reclaim>,
     wave_sync: GlobalWaveSync,
     has_wave_sync: AtomicBool,
     /// Whether a trap handler of one of its waves has sent any interrupt.
