@@ -142,10 +142,15 @@ impl Copies {
         }
         let submit = || match &self.trace {
             None => Ok(start(request, &plain)?),
-            Some(trace) => trace.asynchronous_copy(request, order.done, |request, done| {
-                let done = signal::find(session, done)?;
-                Ok(start(request, &Order { done, timed: true, is_later_part: false, ..plain })?)
-            }),
+            Some(trace) => trace.asynchronous_copy(
+                request,
+                (order.gpu, order.route),
+                order.done,
+                |request, done| {
+                    let done = signal::find(session, done)?;
+                    Ok(start(request, &Order { done, timed: true, is_later_part: false, ..plain })?)
+                },
+            ),
         };
         let work = ("an asynchronous copy", order.gpu);
         dead_peers::submit_and_watch(session, work, order.after, Some(order.done), submit)

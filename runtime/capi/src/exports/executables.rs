@@ -23,6 +23,7 @@ fn load(
     let agent = agent.map(|agent| hsa.agents.get(agent)).transpose()?;
     let handle =
         executable.load(&hsa.session, &hsa.code.loaded, agent, reader.bytes(), Some(&reader))?;
+    hsa.trace.iter().for_each(|trace| trace.code_is_loaded(handle));
     loaded.map_or(Ok(()), |loaded| loaded.set(handle))
 }
 

@@ -2,40 +2,53 @@
 //!
 //! Each gets a completion signal of ours. When that is done we record its times, and pass them and
 //! the decrement on to the client's. The next call does that, or else the thread `hsa-trace`.
+//!
+//! Work waits in lanes, each of which finishes in order as a rule. So only the oldest few of a lane are
+//! looked at and watched, however much is pending. The thread looks at the rest once a second.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hsa_core::machine::Packet;
+use hsa_core::machine::{GpuIndex, Packet};
 use hsa_core::memory::UntilStopped;
 use hsa_core::queue::ComputeQueue;
 use hsa_core::report::journal::{Record, Side};
 use hsa_core::signal::{Next, Notify, Signal, StampClock, Watcher};
 use hsa_core::sync::{Mutex, rank};
-use hsa_core::transfer::{Place, Request};
+use hsa_core::transfer::{Place, Request, Route};
 use hsa_core::{Session, SignalHandle, time};
 use kfd_sys::aql::{Dispatch, header_shift, packet_type};
 use zerocopy::transmute;
 
 use super::journal::record;
+use super::kernel_names::KernelNames;
 use crate::code::Code;
 use crate::handle::Handle;
 use crate::signal;
+use crate::signal::dead_peers::CheckTimer;
 use crate::status::Outcome;
 
-/// A program that keeps loading code must not make the cache of names grow without end.
-const MOST_SYMBOLS: usize = 1 << 14;
+/// How much of a lane's unfinished work a call looks at.
+const OLDEST_FEW: usize = 8;
 
 pub struct Trace {
     thread: Mutex<Option<Watcher>, { rank::FIRST_USE }>,
-    /// By queue id. Copies are under `None`.
-    unfinished: Mutex<BTreeMap<Option<u64>, Unfinished>, { rank::TRACED_WORK }>,
+    unfinished: Mutex<BTreeMap<Lane, Unfinished>, { rank::TRACED_WORK }>,
     is_busy: AtomicBool,
-    symbols: Mutex<HashMap<(u64, u64), Arc<str>>>,
+    names: KernelNames,
     session: Arc<Session>,
     code: Arc<UntilStopped<Code>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    /// The kernels of the queue with this id.
+    Queue(u64),
+    /// Copies that agree in all that decides their route.
+    Copies { from: Side, to: Side, gpu: Option<GpuIndex>, engine: Option<u32> },
 }
 
 #[derive(Default)]
@@ -61,8 +74,8 @@ fn new_work() -> u64 {
 
 impl Trace {
     pub fn new(session: Arc<Session>, code: Arc<UntilStopped<Code>>) -> Arc<Self> {
-        let (thread, unfinished, is_busy, symbols) = Default::default();
-        Arc::new(Self { thread, unfinished, is_busy, symbols, session, code })
+        let (thread, unfinished, is_busy, names) = Default::default();
+        Arc::new(Self { thread, unfinished, is_busy, names, session, code })
     }
 
     /// Waits for the thread to end, so that it is not the one to drop the session.
@@ -71,9 +84,18 @@ impl Trace {
         drop(thread);
     }
 
-    fn copy_record(&self, work: u64, request: &Request) -> Record<'static> {
+    /// Prepares for the launches of a loaded object's kernels.
+    pub fn code_is_loaded(&self, loaded: Handle) {
+        self.code.loaded.by_handle.get(loaded).iter().for_each(|it| _ = self.names.index(it));
+    }
+
+    fn sides(&self, request: &Request) -> [Side; 2] {
         let side = |it: &Place| -> Side { Some(self.session.gpu(it.owner()?)?.number() as u32) };
-        let (from, to) = (side(&request.from.place), side(&request.to.place));
+        [side(&request.from.place), side(&request.to.place)]
+    }
+
+    fn copy_record(&self, work: u64, request: &Request) -> Record<'static> {
+        let [from, to] = self.sides(request);
         Record::Copy { work, time: time::now(), bytes: request.extent.total_bytes(), from, to }
     }
 
@@ -93,6 +115,7 @@ impl Trace {
     pub fn asynchronous_copy(
         self: &Arc<Self>,
         request: &mut Request,
+        (gpu, route): (Option<GpuIndex>, Option<Route>),
         done: Handle,
         start: impl FnOnce(&mut Request, Handle) -> Outcome,
     ) -> Outcome {
@@ -100,7 +123,9 @@ impl Trace {
         let copy = self.copy_record(item.work, request);
         start(request, Handle(item.own.handle().0)).inspect_err(|_| self.destroy_handle(&item))?;
         record(copy);
-        self.add(None, item);
+        let [from, to] = self.sides(request);
+        let lane = Lane::Copies { from, to, gpu, engine: route.and_then(Route::engine) };
+        self.add(lane, item);
         Ok(())
     }
 
@@ -118,6 +143,9 @@ impl Trace {
         let (gpu, id) =
             (queue.gpu().number().unwrap_or_default(), queue.ring().abi().id.load(Relaxed));
         let work = new_work();
+        let loaded = self.code.loaded_at(packet.kernel_object).ok();
+        let name = loaded.as_ref().and_then(|it| self.names.find(it, packet.kernel_object));
+        let unknown = || format!("a kernel at {:#x}", packet.kernel_object).into();
         record(Record::Kernel {
             work,
             time: time::now(),
@@ -125,7 +153,7 @@ impl Trace {
             queue: id,
             grid: packet.grid_size,
             group: packet.workgroup_size,
-            symbol: &self.kernel_symbol(packet.kernel_object),
+            symbol: &name.map_or_else(unknown, Cow::Borrowed),
         });
         let clients = signal::share(&self.session, Handle(packet.completion_signal)).ok();
         let is_foreign = clients.is_none() && packet.completion_signal != 0;
@@ -143,28 +171,14 @@ impl Trace {
                 Packet::barrier(&[]).completing(SignalHandle(packet.completion_signal)).0,
             );
         }
-        self.add(Some(id), item);
-    }
-
-    fn kernel_symbol(&self, descriptor: u64) -> Arc<str> {
-        let unknown = || format!("a kernel at {descriptor:#x}").into();
-        let Ok(loaded) = self.code.loaded_at(descriptor) else { return unknown() };
-        let mut symbols = self.symbols.lock();
-        if symbols.len() >= MOST_SYMBOLS {
-            symbols.clear();
-        }
-        let find = || {
-            let found =
-                loaded.code.symbols.kernels().find(|it| loaded.address() + it.offset == descriptor);
-            found.map_or_else(unknown, |kernel| kernel.name.into())
-        };
-        symbols.entry((loaded.handle.0, descriptor)).or_insert_with(find).clone()
+        self.add(Lane::Queue(id), item);
     }
 
     /// Gives up on the kernels that a queue has not finished.
     pub fn queue_has_stopped(self: &Arc<Self>, queue: &ComputeQueue) {
-        self.record_finished();
-        let left = self.unfinished.lock().remove(&Some(queue.ring().abi().id.load(Relaxed)));
+        let lane = Lane::Queue(queue.ring().abi().id.load(Relaxed));
+        self.record_finished_up_to(u64::MAX, Some(lane));
+        let left = self.unfinished.lock().remove(&lane);
         for item in left.into_iter().flat_map(|left| left.items) {
             record(Record::Abandoned { work: item.work });
             // This ends its watch.
@@ -174,23 +188,33 @@ impl Trace {
     }
 
     fn new_timed(
-        &self,
+        self: &Arc<Self>,
         work: u64,
         clients: Option<Signal>,
         is_ordered: bool,
     ) -> Outcome<TimedWork> {
         let signals = self.session.signals();
         if let absent @ None = &mut *self.thread.lock() {
-            *absent = Some(Watcher::start("hsa-trace", signals, ())?);
+            let (trace, mut timer) = (Arc::downgrade(self), CheckTimer::start());
+            absent.insert(Watcher::start("hsa-trace", signals, ())?).watch_regularly(move || {
+                if let Some(trace) = trace.upgrade().filter(|_| timer.is_due()) {
+                    trace.record_finished_up_to(u64::MAX, None);
+                }
+                Next::Wait
+            });
         }
         let own = signals.create(1, Notify::Interrupt)?;
         own.clone().into_handle();
         Ok(TimedWork { work, own, clients, is_ordered, is_watched: false })
     }
 
-    fn add(self: &Arc<Self>, queue: Option<u64>, item: TimedWork) {
+    fn add(self: &Arc<Self>, lane: Lane, mut item: TimedWork) {
         let mut unfinished = self.unfinished.lock();
-        unfinished.entry(queue).or_default().items.push_back(item);
+        // The CPU makes each of these as soon as its own signals allow.
+        if matches!(lane, Lane::Copies { from: None, to: None, .. }) {
+            self.watch(lane, &mut item);
+        }
+        unfinished.entry(lane).or_default().items.push_back(item);
         self.is_busy.store(true, Relaxed);
         drop(unfinished);
         self.record_finished();
@@ -198,39 +222,49 @@ impl Trace {
 
     pub fn record_finished(self: &Arc<Self>) {
         // Acquire: pairs with the store below, which follows the decrements.
-        if !self.is_busy.load(Acquire) {
-            return;
+        if self.is_busy.load(Acquire) {
+            self.record_finished_up_to(0, None);
         }
-        let mut unfinished = self.unfinished.lock();
-        unfinished.values_mut().for_each(|queue| self.record_finished_in(queue));
-        self.is_busy.store(unfinished.values().any(|queue| !queue.items.is_empty()), Release);
     }
 
-    /// Looks only at the work that can have started, which is little however long the queue is.
-    fn record_finished_in(self: &Arc<Self>, queue: &mut Unfinished) {
+    /// Looks at the oldest few of each lane. In one lane or in all, it goes on to the work numbered `end`.
+    fn record_finished_up_to(self: &Arc<Self>, end: u64, only: Option<Lane>) {
+        let mut unfinished = self.unfinished.lock();
+        for (&lane, work) in unfinished.iter_mut() {
+            let end = if only.is_none_or(|only| only == lane) { end } else { 0 };
+            self.record_finished_in(lane, work, end);
+        }
+        self.is_busy.store(unfinished.values().any(|lane| !lane.items.is_empty()), Release);
+    }
+
+    fn record_finished_in(self: &Arc<Self>, lane: Lane, work: &mut Unfinished, end: u64) {
         let mut place = 0;
-        while let Some(item) = queue.items.get_mut(place).filter(|it| place == 0 || !it.is_ordered)
+        // Work that is ordered cannot have started behind any that is unfinished.
+        while let Some(item) = work.items.get_mut(place)
+            && (place == 0 || !item.is_ordered && (place < OLDEST_FEW || item.work < end))
         {
             if item.own.get().load() > 0 {
-                self.watch(item);
+                if place < OLDEST_FEW {
+                    self.watch(lane, item);
+                }
                 place += 1;
-            } else if let Some(item) = queue.items.remove(place) {
-                self.finish(&item, &mut queue.last_end);
+            } else if let Some(item) = work.items.remove(place) {
+                self.finish(&item, &mut work.last_end);
             }
         }
     }
 
-    fn watch(self: &Arc<Self>, item: &mut TimedWork) {
+    fn watch(self: &Arc<Self>, lane: Lane, item: &mut TimedWork) {
         if !item.is_watched
             && let Some(thread) = &*self.thread.lock()
         {
             item.is_watched = true;
-            let trace = Arc::downgrade(self);
+            let (trace, end) = (Arc::downgrade(self), item.work + 1);
             thread.watch(item.own.clone(), move |value| {
                 if value > 0 {
                     return Next::Wait;
                 }
-                trace.upgrade().inspect(Self::record_finished);
+                trace.upgrade().inspect(|trace| trace.record_finished_up_to(end, Some(lane)));
                 Next::Done
             });
         }
