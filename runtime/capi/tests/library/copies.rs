@@ -145,3 +145,19 @@ fn reused_host_memory_is_zeroed() {
         assert_eq!(word, 0);
     });
 }
+
+#[test]
+fn thousands_of_waiting_copies_go_straight_into_a_ring() {
+    isolated(&[("HSA_VGPU", "gfx1030")], || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        let (to, gate, done) = (allocate(gpu, 4), signal(1), signal(10_000));
+        for (from, agent) in [(allocate(cpu, 4), cpu), (allocate(gpu, 4), gpu)] {
+            for _ in 0..5000 {
+                ok!(hsa_amd_memory_async_copy(to, gpu, from, agent, 4, 1, &raw const gate, done));
+            }
+        }
+        let threads = std::fs::read_dir("/proc/self/task").unwrap();
+        let name = |it: std::fs::DirEntry| std::fs::read_to_string(it.path().join("comm")).unwrap();
+        assert!(threads.flatten().map(name).all(|name| name != "hsa-copies\n"));
+    });
+}

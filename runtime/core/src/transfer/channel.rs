@@ -12,7 +12,8 @@ use crate::queue::QueueOptions;
 use crate::report::{Cause, Failure};
 use crate::signal::SignalRef;
 
-const KERNEL_PACKETS: u32 = 1024;
+/// A copy that waits takes two, so this holds about as many of those as an engine's ring does.
+const KERNEL_PACKETS: u32 = 16384;
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost every copy a load")]
 pub(super) enum Channel {

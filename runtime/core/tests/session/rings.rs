@@ -62,9 +62,9 @@ fn copy_in_order(target: &str, route: Route, copies: &[(usize, usize, usize)]) {
         assert_eq!(done.get().load(), 0);
     }
 
-    // A ring has 1,024 packets, or 1 MiB, in which a poll takes 24 bytes.
+    // A ring has 16,384 packets, or 1 MiB, in which a poll takes 24 bytes.
     let counters = gpu.counters();
-    assert!(counters.aql_packets > 1024 || counters.sdma_packets * 24 > 1 << 20, "{counters:?}");
+    assert!(counters.aql_packets > 16384 || counters.sdma_packets * 24 > 1 << 20, "{counters:?}");
 }
 
 proptest! {
@@ -77,7 +77,7 @@ proptest! {
     })]
 
     #[test]
-    fn an_aql_ring_keeps_its_order(target in select(&TARGETS[..]), copies in copies(400)) {
+    fn an_aql_ring_keeps_its_order(target in select(&TARGETS[..]), copies in copies(3200)) {
         copy_in_order(target, Route::Shader, &copies);
     }
 
