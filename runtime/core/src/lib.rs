@@ -8,8 +8,8 @@
 //! - [`Gpu`] allocates, copies, fills, loads code and creates queues.
 //!
 //! Each module uses only those before it in this list: `address`, `error`, `time`, `sync`, `libraries`, `machine`,
-//! `report`, `driver`, `memory`, `signal`, `context`, `queue`, `transfer`, `code`, `image`, `gpu`, `session`.
-//! Ids such as Q2 name rules of the project's hardware contract.
+//! `report`, `driver`, `memory`, `signal`, `context`, `queue`, `transfer`, `code`, `image`, `gpu`, `session`,
+//! `scratch_limit`. Ids such as Q2 name rules of the project's hardware contract.
 
 #![allow(missing_docs, reason = "it is no public interface")]
 
@@ -25,6 +25,7 @@ pub mod machine;
 pub mod memory;
 pub mod queue;
 pub mod report;
+mod scratch_limit;
 mod session;
 pub mod signal;
 pub mod sync;

@@ -110,7 +110,7 @@ fn of_gpu(
     let properties = &gpu.node.properties;
     let vram = || gpu.node.bank(false).cloned().unwrap_or_default();
     // The scratch descriptor's size field has 32 bits (S5).
-    let most_scratch = u64::from(gpu.counts.xccs) << 32;
+    let most_scratch = gpu.counts.most_scratch();
     answer!(attribute, value, {
         0 NAME => padded::<63>(agent.name(session)),
         1 VENDOR_NAME => padded::<63>("AMD"),
@@ -138,7 +138,7 @@ fn of_gpu(
         // The header's value for the flag is 1, and clients use that as the bit's number.
         0xA114 MEMORY_PROPERTIES => u64::from(gpu.device_info()?.ids_flags.contains(IdsFlags::FUSION)) << 1,
         0xA116 SCRATCH_LIMIT_MAX => most_scratch,
-        0xA117 SCRATCH_LIMIT_CURRENT => session.config().scratch_keep_limit.min(most_scratch),
+        0xA117 SCRATCH_LIMIT_CURRENT => session.scratch_limit(gpu).min(most_scratch),
         0xA118 CLOCK_COUNTERS => gpu_clock::sample(session.connection(), gpu).map(|it| {
             [it.gpu_clock_counter, it.cpu_clock_counter, it.system_clock_counter, it.system_clock_freq]
         })?,

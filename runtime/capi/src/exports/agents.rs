@@ -73,15 +73,10 @@ exports!(
         kind.set(u32::from(!agent.coherent.load(Relaxed)))
     }
 
-    // The header's answer for a GPU that cannot reclaim scratch asynchronously (S8).
-    #[state("always refused")]
-    fn hsa_amd_agent_set_async_scratch_limit(
-        hsa: &Library,
-        agent: Handle,
-        _bytes: usize,
-    ) -> Outcome {
-        hsa.agents.get(agent)?.gpu(&hsa.session)?;
-        Err(Status::INVALID_ARGUMENT.into())
+    fn hsa_amd_agent_set_async_scratch_limit(hsa: &Library, agent: Handle, bytes: u64) -> Outcome {
+        let gpu = hsa.agents.get(agent)?.gpu(&hsa.session)?;
+        Status::INVALID_ARGUMENT.unless(bytes <= gpu.counts.most_scratch())?;
+        Ok(hsa.session.set_scratch_limit(gpu, bytes)?)
     }
 
     fn hsa_agent_iterate_isas(

@@ -24,7 +24,7 @@ const STATES: [(&str, &str); 5] = [
     (
         "always refused",
         "Checks its arguments, then fails as ROCr does where the feature is absent. No memory moves \
-         between pools, and no scratch is reclaimed asynchronously",
+         between pools",
     ),
     (
         "not in Linux",

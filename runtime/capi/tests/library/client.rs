@@ -18,6 +18,7 @@ pub const OUT_OF_RESOURCES: u32 = 0x1008;
 pub const NOT_INITIALIZED: u32 = 0x100B;
 
 pub const SAXPY: &[u8] = include_bytes!("../../../examples/kernels/saxpy.bundle");
+pub const API_KERNELS: &[u8] = include_bytes!("../../../tests/kernels/api.bundle");
 
 /// Calls a function, and gives the whole register that it returns in.
 macro_rules! value {
@@ -174,12 +175,16 @@ pub fn queue(gpu: u64, callback: *const (), data: u64) -> u64 {
 
 /// A frozen executable with the saxpy kernel, and the kernel's symbol.
 pub fn load(gpu: u64) -> (u64, u64) {
-    let reader = get!(hsa_code_object_reader_create_from_memory(SAXPY.as_ptr(), SAXPY.len()));
+    load_kernel(gpu, SAXPY, c"saxpy.kd")
+}
+
+pub fn load_kernel(gpu: u64, code: &'static [u8], name: &CStr) -> (u64, u64) {
+    let reader = get!(hsa_code_object_reader_create_from_memory(code.as_ptr(), code.len()));
     let executable = get!(hsa_executable_create_alt(1, 0, 0));
     ok!(hsa_executable_load_agent_code_object(executable, gpu, reader, 0, 0));
     ok!(hsa_code_object_reader_destroy(reader));
     ok!(hsa_executable_freeze(executable, 0));
-    let name = c"saxpy.kd".as_ptr();
+    let name = name.as_ptr();
     (executable, get!(hsa_executable_get_symbol_by_name(executable, name, &raw const gpu)))
 }
 

@@ -69,9 +69,6 @@ fn a_later_queue_reuses_the_buffers_of_an_earlier_one() {
         let gpu = start()[1];
         let cycle = || ok!(hsa_queue_destroy(queue(gpu, std::ptr::null(), 0)));
         cycle();
-        // The event thread may still hold the signals of destroyed queues.
-        let signals: Vec<u64> = (0..10).map(|_| signal(0)).collect();
-        signals.into_iter().for_each(|signal| ok!(hsa_signal_destroy(signal)));
         step();
         (0..10).for_each(|_| cycle());
         step();

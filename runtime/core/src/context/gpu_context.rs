@@ -4,20 +4,29 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::memory_policy;
+use super::scratch_cache::ScratchCache;
 use super::scratch_reserve::ScratchReserve;
 use super::session_context::Context;
 use super::traps::Traps;
 use crate::driver::{Adapter, Clock, Region};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::machine::{DOORBELLS, GpuIndex};
 use crate::memory::BufferObject;
 use crate::sync::{Lazy, rank};
 
+/// ROCr's default, which AMD's libraries are tuned for.
+const RECALLABLE_SCRATCH_PER_XCC: u64 = 3 << 30;
+
 pub struct GpuContext {
     pub clock: Clock,
     pub scratch_reserve: Arc<ScratchReserve>,
+    scratch_cache: Lazy<Arc<ScratchCache>, { rank::FIRST_USE }>,
+    /// If its queues give scratch back when asked, the most that one keeps. Relaxed: it orders nothing.
+    recallable_scratch_limit: Option<AtomicU64>,
     doorbells: Lazy<BufferObject, { rank::FIRST_USE }>,
     traps: Lazy<Traps, { rank::FIRST_USE }>,
     hdp_registers: Lazy<BufferObject, { rank::FIRST_USE }>,
@@ -36,7 +45,15 @@ impl Deref for GpuContext {
 
 impl GpuContext {
     pub fn new(context: Arc<Context>, index: GpuIndex) -> Arc<Self> {
+        let (config, gpu) = (&context.config, &context.connection.gpus[index]);
+        let can_recall = config.recalls_scratch
+            && (gpu.chip.family.scratch.recallable_from_firmware)
+                .is_some_and(|first| gpu.node.firmware_versions()[0] >= first);
+        let default_limit = RECALLABLE_SCRATCH_PER_XCC * u64::from(gpu.counts.xccs);
+        let limit = config.recallable_scratch_limit.unwrap_or(default_limit);
         Arc::new(Self {
+            recallable_scratch_limit: can_recall.then(|| limit.into()),
+            scratch_cache: Lazy::default(),
             clock: Clock::default(),
             scratch_reserve: Arc::default(),
             doorbells: Lazy::default(),
@@ -72,6 +89,26 @@ impl GpuContext {
             memory_policy::set(connection, self, config.precise_matrices)?;
             Traps::install(connection, self, relayed)
         })
+    }
+
+    /// Only the event thread calls this.
+    pub fn scratch_cache(&self) -> Result<&Arc<ScratchCache>> {
+        self.scratch_cache.get_or_build(|| ScratchCache::start(&self.context, self))
+    }
+
+    /// The most scratch that a queue keeps, if its firmware gives that back when asked (S8).
+    pub fn recallable_scratch_limit(&self) -> Option<u64> {
+        self.recallable_scratch_limit.as_ref().map(|limit| limit.load(Relaxed))
+    }
+
+    /// Changes that limit, and takes back what queues keep above it.
+    pub fn set_recallable_scratch_limit(&self, bytes: u64) -> Result<()> {
+        let refusal = || Error::invalid(format!("the scratch of {} cannot be recalled", **self));
+        if self.recallable_scratch_limit.as_ref().ok_or_else(refusal)?.swap(bytes, Relaxed) > bytes
+        {
+            self.scratch_cache.get().inspect(|cache| _ = cache.free_above(bytes as usize));
+        }
+        Ok(())
     }
 
     /// The address of the registers that flush the CPU's writes to VRAM, if the GPU has them (D8).

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::fault_details::FaultDetails;
 use super::faults::{FaultListener, Faults};
+use super::inactive_signals::InactiveSignals;
 use crate::driver::{Adapter, Connection, Enabled, TableInUse, VisibleGpus};
 use crate::error::Result;
 use crate::machine::GpuIndex;
@@ -41,6 +42,7 @@ pub struct Context {
     pub ipc: Ipc,
     pub deferred: DeferredFrees,
     pub fault_details: Arc<FaultDetails>,
+    pub inactive_signals: InactiveSignals,
     /// Whether the kernel reports the queue errors of any GPU (P4).
     pub kernel_reports_errors: bool,
     pub on_own_queue: Mutex<Option<QueueNotifier>>,
@@ -85,6 +87,7 @@ impl Context {
             importer: Importer::new(memory.clone()),
             ipc: Ipc::default(),
             deferred: DeferredFrees::default(),
+            inactive_signals: InactiveSignals::default(),
             kernel_reports_errors,
             on_own_queue: Mutex::new(None),
             event_thread: Lazy::default(),

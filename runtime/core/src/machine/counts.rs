@@ -9,3 +9,10 @@ pub struct Counts {
     pub scratch_waves_per_cu: u32,
     pub lds_bytes: u32,
 }
+
+impl Counts {
+    /// The most scratch that a queue can address (S3).
+    pub fn most_scratch(self) -> u64 {
+        u64::from(self.xccs) << 32
+    }
+}

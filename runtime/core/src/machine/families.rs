@@ -100,6 +100,7 @@ pub(super) static GCN5: Family = Family {
         descriptor_word3: 0x00ea_4fac,
         is_relative: false,
         flushes_from_firmware: 0,
+        recallable_from_firmware: None,
     },
     save_area: SaveAreaRules {
         waves_per_cu: 40,
@@ -151,6 +152,7 @@ pub(super) static CDNA2: Family = Family {
 
 pub(super) static CDNA3: Family = Family {
     queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
+    scratch: ScratchRules { recallable_from_firmware: Some(177), ..VEGA20.scratch },
     sdma: SdmaRules { polls_pass_early: false, upload_engine: Some(1), ..VEGA20.sdma },
     images: None,
     builtins: builtins!("gfx942"),
@@ -159,6 +161,7 @@ pub(super) static CDNA3: Family = Family {
 
 pub(super) static CDNA4: Family = Family {
     queues: VEGA20.queues,
+    scratch: ScratchRules { recallable_from_firmware: Some(24), ..VEGA20.scratch },
     has_precise_matrices: true,
     builtins: builtins!("gfx950"),
     ..CDNA3

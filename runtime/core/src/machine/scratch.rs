@@ -23,6 +23,8 @@ pub struct ScratchRules {
     pub is_relative: bool,
     /// The first firmware that flushes a dispatch's scratch before it gives that back (S7).
     pub flushes_from_firmware: u32,
+    /// The first firmware that gives a queue's scratch back whenever it is asked to (S8).
+    pub recallable_from_firmware: Option<u32>,
 }
 
 /// The scratch that a queue has, or is about to get.

@@ -14,10 +14,10 @@ use super::doorbell::Doorbell;
 use super::driver_queue::{DriverQueue, NORMAL_PRIORITY, QueueMemory};
 use super::placement::InVram;
 use super::ring::Ring;
-use super::scratch;
 use super::service::{FailureHandler, Service};
+use super::{recall, scratch};
 use crate::context::{Context, GpuContext};
-use crate::driver::{Adapter, Connection, ParentOnly};
+use crate::driver::{Adapter, Connection, ParentOnly, Region};
 use crate::error::{Error, Result};
 use crate::machine::{Coherence, SaveArea};
 use crate::memory::{BufferObject, Purpose, Usage};
@@ -48,14 +48,14 @@ impl QueueOptions {
 pub struct ComputeQueue {
     ring: Ring,
     doorbell_signal: Signal,
-    service: ParentOnly<Served>,
+    service: ParentOnly<OwnedService>,
     gpu: Arc<GpuContext>,
 }
 
 /// The event thread shares the service, so the queue is destroyed by a call.
-struct Served(Arc<Service>);
+struct OwnedService(Arc<Service>);
 
-impl Drop for Served {
+impl Drop for OwnedService {
     fn drop(&mut self) {
         self.0.end();
     }
@@ -98,7 +98,7 @@ impl ComputeQueue {
         let (connection, rules) = (&context.connection, gpu.chip.family.queues);
         let event_thread = context.event_thread()?;
         let traps = gpu_context.traps()?;
-        let inactive = context.signals.create(0, Notify::Interrupt)?;
+        let inactive = Arc::new(context.inactive_signals.take(&context.signals, event_thread)?);
         let error_word = context.signals.create(0, Notify::Never)?;
         let doorbell_signal = context.signals.create(0, Notify::Never)?;
 
@@ -155,11 +155,17 @@ impl ComputeQueue {
                 [Purpose::SaveArea(gpu.index), purpose],
             ]
             .concat(),
-            _signals: vec![inactive.clone(), error_word.clone(), doorbell_signal.clone()],
+            _signals: vec![error_word.clone(), doorbell_signal.clone()],
+            _inactive: Some(inactive.clone()),
             ..QueueMemory::default()
         };
         // SAFETY: every buffer and signal named above is in `memory`.
         let queue = unsafe { DriverQueue::create(gpu_context, request, memory) }?;
+
+        // After the queue exists, as in ROCr, whose order is the one that firmware is known to take.
+        if gpu_context.recallable_scratch_limit().is_some() {
+            recall::offer(abi);
+        }
 
         let doorbell = match rules.legacy_doorbell {
             true => Doorbell::legacy(queue.doorbell, abi),
@@ -178,12 +184,11 @@ impl ComputeQueue {
         );
         context.fault_details.add_queue(gpu, Arc::<Service>::downgrade(&service));
         tracing::debug!(id = abi.id.load(Relaxed), options.packets, "created a queue on {gpu}");
-        let watched = service.clone();
-        event_thread.watch(inactive, move |value| watched.serve(value));
+        inactive.assign(Arc::<Service>::downgrade(&service));
         Ok(Self {
             ring,
             doorbell_signal,
-            service: ParentOnly::new(connection.kfd.fork_mark(), Served(service)),
+            service: ParentOnly::new(connection.kfd.fork_mark(), OwnedService(service)),
             gpu: gpu_context.clone(),
         })
     }
@@ -243,7 +248,7 @@ impl ComputeQueue {
             // The GPU keeps what it read at the queue's first dispatch (A6).
             match abi.write_dispatch_id.load(Relaxed) {
                 0 => Ok(()),
-                _ => queue.reload().inspect_err(|_| flip()),
+                _ => queue.reload(|| ()).inspect_err(|_| flip()),
             }
         })
         // If the queue was left off the GPU, the event thread reports that as its failure.
@@ -308,8 +313,7 @@ fn describe(abi: &amd::Queue, connection: &Connection, gpu: &Adapter) {
     let read_offset = std::mem::offset_of!(amd::Queue, read_dispatch_id);
     abi.read_dispatch_id_field_base_byte_offset.store(read_offset as u32, Relaxed);
     abi.queue_properties.store(QueueProperties::IS_PTR64.bits(), Relaxed);
-    // S8.
-    abi.scratch_last_used_index.store(u64::MAX, Relaxed);
+    recall::allow_use(abi);
     scratch::describe_none(abi, connection, gpu);
 }
 
@@ -322,7 +326,11 @@ fn new_save_area(
     wake: &Signal,
 ) -> Result<BufferObject> {
     let (bytes, usage) = (sizes.total_bytes(), Usage::code(Coherence::Fine));
-    let new = || BufferObject::host_for(&context.connection, gpu, bytes, usage);
+    // The first header then needs no huge page of its own.
+    let new = || {
+        let region = Region::reserve_with_small_head(&context.connection, bytes)?;
+        BufferObject::host(region, usage.near(&context.connection, gpu), false)?.mapped([gpu])
+    };
     let area = context.memory.spare_or(Purpose::SaveArea(gpu.index), bytes, new)?;
     let error_address = error_word.get().value().as_ptr() as u64;
     for (offset, header) in sizes.headers(error_address, wake.get().event_id()) {

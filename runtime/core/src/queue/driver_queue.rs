@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use kfd_sys::kfd::{AllocQueueGws, CreateQueue, DestroyQueue, SetCuMask, UpdateQueue, queue_limit};
 
 use super::scratch::QueueScratch;
-use crate::context::GpuContext;
+use crate::context::{GpuContext, InactiveSignal};
 use crate::driver::{Adapter, Region};
 use crate::error::Result;
 use crate::memory::{BufferObject, Purpose};
@@ -25,6 +25,7 @@ pub struct QueueMemory {
     /// What the first of them can be used for again, once the queue is gone.
     pub purposes: Vec<Purpose>,
     pub _signals: Vec<Signal>,
+    pub _inactive: Option<Arc<InactiveSignal>>,
     pub scratch: QueueScratch,
 }
 
@@ -113,15 +114,17 @@ impl DriverQueue {
     }
 
     /// Makes the GPU read the queue's struct again, by taking the queue off and back on (A6). After
-    /// an error it may be [suspended](Self::is_suspended).
-    pub fn reload(&mut self) -> Result<()> {
+    /// an error it may be [suspended](Self::is_suspended). `change` runs before it is back.
+    pub fn reload(&mut self, change: impl FnOnce()) -> Result<()> {
         if self.doubled_ring {
+            change();
             // A mask has the same effect. No such chip has more than 64 compute units.
             let mask = self.cu_mask.clone().unwrap_or_else(|| vec![!0; 2]);
             return self.set_cu_mask(&mask);
         }
         let settings = self.settings;
         self.update(UpdateQueue { queue_percentage: 0, ..settings })?;
+        change();
         // The queue is lost if this fails, so a passing shortage gets a second try.
         self.update(settings).or_else(|_| self.update(settings))
     }

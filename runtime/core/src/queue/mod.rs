@@ -13,6 +13,7 @@ mod doorbell;
 mod driver_queue;
 mod in_flight;
 mod placement;
+mod recall;
 mod ring;
 mod scratch;
 mod sdma;

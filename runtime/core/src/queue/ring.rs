@@ -96,6 +96,10 @@ impl Ring {
         unsafe { &*(self.abi as *const amd::Queue) }
     }
 
+    pub(super) fn abi_address(&self) -> u64 {
+        self.abi
+    }
+
     pub fn doorbell(&self) -> Doorbell {
         self.doorbell
     }

@@ -1,15 +1,17 @@
 //! Gives a queue the scratch memory that its dispatches ask for, and takes it back (section S).
 //!
-//! Only the event thread does this, while the queue is stalled.
+//! Only the event thread does this, and but for a recall only while the queue is stalled.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use kfd_sys::amd::{self, QueueProperties};
 use kfd_sys::aql::{Dispatch, packet_type};
 use zerocopy::transmute;
 
+use super::recall;
 use super::ring::Ring;
-use crate::context::{GpuContext, Loan};
+use crate::context::{GpuContext, Lease, Loan, ScratchCache};
 use crate::driver::{Adapter, Connection, Zone};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{Coherence, Scope, Scratch, WORKGROUP_SIZE, Waves};
@@ -24,16 +26,20 @@ const RESERVE_LIMIT: u64 = 140 << 20;
 pub struct QueueScratch {
     /// What the GPU has been told of.
     described: Scratch,
-    /// It stays until a larger one exists, or the queue ends.
+    /// It stays until a larger one exists, or the queue ends. Firmware with recall has no need of it.
     kept: Option<BufferObject>,
-    /// For one dispatch there is a buffer of its own, or the GPU's reserve.
-    single_use: Option<BufferObject>,
+    /// It serves one dispatch, or else stays until it is recalled.
+    lease: Option<Lease>,
+    /// The GPU's reserve, for one dispatch.
     loan: Option<Loan>,
+    /// Once the GPU knows of a recall, the index of the last dispatch that uses the lease.
+    pub last_use: Option<u64>,
 }
 
 /// A queue that is stalled for lack of scratch. Its earlier dispatches are done, so what it has is idle.
 pub struct Stalled<'a> {
     pub gpu: &'a GpuContext,
+    pub cache: &'a Arc<ScratchCache>,
     pub ring: &'a Ring,
     /// Of a wave of the dispatch that waits.
     pub lanes: u32,
@@ -43,7 +49,7 @@ pub struct Stalled<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Supply {
     Given,
-    /// Another queue has the only memory that would do. The inactive signal is woken when it is back.
+    /// Other queues have the only memory that would do. The inactive signal is woken when it is back.
     Later,
 }
 
@@ -61,8 +67,9 @@ impl QueueScratch {
             _ if context.config.scratch_limits_waves => Waves::Any,
             _ => Waves::Most,
         };
-        let (rules, keep_limit) = (gpu.chip.family.scratch, context.config.scratch_keep_limit);
-        let candidates = rules.candidates(gpu.counts, &dispatch, lanes, keep_limit, waves);
+        let rules = gpu.chip.family.scratch;
+        let candidates = rules.candidates(gpu.counts, &dispatch, lanes, queue.keep_limit(), waves);
+        (self.lease, self.last_use) = (None, None);
         let found = self.find_memory(queue, &candidates).map_err(|refusal| {
             let bytes = dispatch.private_segment_size;
             refusal.context(format_args!(
@@ -73,6 +80,7 @@ impl QueueScratch {
         let bytes = scratch.total_bytes(gpu.counts);
         tracing::debug!(bytes, once = scratch.use_once, "gave scratch to a queue on {gpu}");
         describe(ring.abi(), &context.connection, gpu, scratch, address);
+        recall::allow_use(ring.abi());
         self.described = scratch;
         if scratch.use_once {
             ask_for_return(ring, gpu, index);
@@ -80,7 +88,12 @@ impl QueueScratch {
         Ok(Supply::Given)
     }
 
-    /// Takes back single-use scratch, whose dispatch is done.
+    /// Whether it keeps scratch that is wanted back. Single-use scratch comes back by itself.
+    pub fn is_recalled(&self) -> bool {
+        !self.described.use_once && self.lease.as_ref().is_some_and(Lease::is_recalled)
+    }
+
+    /// Takes back single-use or recalled scratch, whose last dispatch is done.
     pub fn take_back(&mut self, ring: &Ring, connection: &Connection, gpu: &Adapter) {
         describe_none(ring.abi(), connection, gpu);
         *self = Self { kept: self.kept.take(), ..Self::default() };
@@ -89,10 +102,11 @@ impl QueueScratch {
     /// The queue will run no more, and may still have waves on the GPU.
     pub fn abandon(&mut self) {
         self.loan.iter_mut().for_each(Loan::write_off);
+        self.lease.iter().for_each(Lease::write_off);
     }
 
     /// The first candidate that there is memory for, with its address. There is none for now if the
-    /// queue should wait for the reserve.
+    /// queue should wait for other queues.
     fn find_memory(
         &mut self,
         queue: &Stalled<'_>,
@@ -111,6 +125,7 @@ impl QueueScratch {
                 Ok(address) => return Ok(Some((scratch, address))),
                 Err(error) => refusal = error,
             }
+            queue.cache.note_shortage();
         }
         if reserve.promises(least_bytes, queue.inactive) {
             return Ok(None);
@@ -118,8 +133,12 @@ impl QueueScratch {
         // What is held is too small. It goes only if that makes room for something larger.
         let held = reserve.idle_bytes() + self.kept.as_ref().map_or(0, BufferObject::bytes);
         let free = gpu.available_memory(&context.connection).unwrap_or(0);
-        if free + (held as u64) < least_bytes as u64 {
+        let missing = least_bytes.saturating_sub(free as usize + held);
+        if missing > queue.cache.leased_bytes() {
             return Err(refusal);
+        } else if missing > 0 {
+            queue.cache.recall_for(queue.inactive);
+            return Ok(None);
         }
         self.kept = None;
         reserve.release();
@@ -133,17 +152,33 @@ impl QueueScratch {
         if let Some(kept) = self.kept.as_ref().filter(|kept| kept.bytes() >= bytes) {
             return Ok(kept.address());
         }
-        if !scratch.use_once {
+        if !scratch.use_once && queue.recallable_limit().is_none() {
             return Ok(self.kept.insert(queue.allocate(bytes)?).address());
         }
-        Ok(match queue.gpu.scratch_reserve.borrow(bytes) {
-            Some(loan) => self.loan.insert(loan).address,
-            None => self.single_use.insert(queue.allocate(bytes)?).address(),
-        })
+        if scratch.use_once
+            && let Some(loan) = queue.gpu.scratch_reserve.borrow(bytes)
+        {
+            return Ok(self.loan.insert(loan).address);
+        }
+        let lease = queue.cache.lease(bytes, queue.inactive, |bytes| queue.allocate(bytes))?;
+        Ok(self.lease.insert(lease).address)
     }
 }
 
 impl Stalled<'_> {
+    fn recallable_limit(&self) -> Option<u64> {
+        self.gpu.recallable_scratch_limit().filter(|_| recall::is_agreed(self.ring.abi()))
+    }
+
+    /// The most that the queue may keep.
+    fn keep_limit(&self) -> u64 {
+        let limit = self.gpu.context.config.scratch_keep_limit;
+        match self.recallable_limit() {
+            Some(recallable) if self.cache.is_short() => recallable.min(limit),
+            recallable => recallable.unwrap_or(limit),
+        }
+    }
+
     fn bytes(&self, scratch: Scratch) -> usize {
         scratch.total_bytes(self.gpu.counts) as usize
     }
@@ -160,7 +195,9 @@ impl Stalled<'_> {
         let zone = if gpu.chip.family.scratch.is_relative { Zone::Scratch } else { Zone::Cached };
         let usage = Usage::data(Coherence::Coarse);
         let allocate = || BufferObject::vram_in(zone, &context.connection, gpu, bytes, usage);
-        context.memory.without_spares(allocate)
+        // Leases are not recalled for this, as two queues would take the memory from each other.
+        let allocate = || context.memory.without_spares(allocate);
+        allocate().or_else(|error| if self.cache.free_idle() { allocate() } else { Err(error) })
     }
 }
 

@@ -10,10 +10,10 @@ use kfd_sys::amd::QueueProperties;
 use kfd_sys::kfd::exception;
 
 use super::driver_queue::DriverQueue;
-use super::in_flight;
 use super::ring::Ring;
 use super::scratch::{Stalled, Supply};
-use crate::context::KernelsInFlight;
+use super::{in_flight, recall};
+use crate::context::{InactiveSignal, KernelsInFlight, Served};
 use crate::driver::Adapter;
 use crate::error::Result;
 use crate::report::{Cause, Failure, log};
@@ -38,7 +38,7 @@ pub struct Service {
     pub failure: OnceLock<Failure>,
     on_failure: Mutex<Option<FailureHandler>>,
     reported: Once,
-    inactive: Signal,
+    inactive: Arc<InactiveSignal>,
     live: Mutex<Option<Live>, { rank::QUEUE }>,
 }
 
@@ -54,7 +54,7 @@ impl Service {
     pub fn new(
         queue: DriverQueue,
         ring: Ring,
-        inactive: Signal,
+        inactive: Arc<InactiveSignal>,
         error_word: Signal,
         on_failure: Option<FailureHandler>,
     ) -> Arc<Self> {
@@ -77,29 +77,10 @@ impl Service {
         self.inactive.get().wake();
     }
 
-    /// Destroys the queue, and lets the event thread forget it.
+    /// Destroys the queue.
     pub fn end(&self) {
         let live = self.live.lock().take();
         drop(live);
-        self.wake();
-    }
-
-    /// `request` is the value of the inactive signal.
-    pub fn serve(&self, request: i64) -> Next {
-        let mut guard = self.live.lock();
-        let Some(live) = guard.as_mut().filter(|live| !live.queue.is_destroyed()) else {
-            return Next::Done;
-        };
-        let Err(failure) = live.serve(request, &self.inactive) else { return Next::Wait };
-        // If this fails the queue stays stalled, and its memory is kept until it is destroyed.
-        _ = live.queue.suspend();
-        let failure = match failure.cause {
-            Cause::Exception(_) => failure.with_details(&live.details()),
-            _ => failure,
-        };
-        drop(guard);
-        self.report(failure);
-        Next::Done
     }
 
     /// Reports an error that a destroyed queue has left, for which the event thread came too late.
@@ -119,6 +100,28 @@ impl Service {
             }
             self.inactive.pool().events.wake_all();
         });
+    }
+}
+
+impl Served for Service {
+    fn serve(&self) -> Next {
+        let mut guard = self.live.lock();
+        let is_running =
+            |live: &&mut Live| !live.queue.is_destroyed() && self.failure.get().is_none();
+        let Some(live) = guard.as_mut().filter(is_running) else { return Next::Wait };
+        let failure = match live.serve(&self.inactive).and_then(|()| live.answer_recall()) {
+            Ok(next) => return next,
+            Err(failure) => failure,
+        };
+        // If this fails the queue stays stalled, and its memory is kept until it is destroyed.
+        _ = live.queue.suspend();
+        let failure = match failure.cause {
+            Cause::Exception(_) => failure.with_details(&live.details()),
+            _ => failure,
+        };
+        drop(guard);
+        self.report(failure);
+        Next::Wait
     }
 }
 
@@ -170,8 +173,35 @@ impl Live {
         }
     }
 
-    fn serve(&mut self, request: i64, inactive: &Signal) -> Result<(), Failure> {
-        let gpu = &self.queue.gpu.clone();
+    /// Takes the next step in giving back scratch that has been recalled, if there is any (S8).
+    fn answer_recall(&mut self) -> Result<Next, Failure> {
+        let Self { ring, queue, .. } = self;
+        if !queue.memory.scratch.is_recalled() {
+            return Ok(Next::Wait);
+        }
+        let (gpu, mut last_use) = (queue.gpu.clone(), queue.memory.scratch.last_use);
+        if last_use.is_none() {
+            // SAFETY: a compute queue's struct has a page of its own.
+            _ = queue
+                .reload(|| last_use = Some(unsafe { recall::forbid_use(ring, gpu.counts.xccs) }));
+            if queue.is_suspended() {
+                return Err(Failure::left_suspended(&gpu.to_string()));
+            }
+            queue.memory.scratch.last_use = last_use;
+        }
+        Ok(match last_use {
+            // The driver has refused to take the queue off, and is asked again at the next look.
+            None => Next::Wait,
+            Some(index) if !recall::has_ended(ring.abi(), index) => Next::Soon,
+            Some(_) => {
+                queue.memory.scratch.take_back(ring, &gpu.context.connection, &gpu);
+                Next::Wait
+            }
+        })
+    }
+
+    fn serve(&mut self, inactive: &Signal) -> Result<(), Failure> {
+        let (gpu, request) = (&self.queue.gpu.clone(), inactive.get().load());
         if let Some(failure) = gpu.failure.get() {
             return Err(failure.clone());
         }
@@ -193,8 +223,10 @@ impl Live {
             properties.fetch_and(!QueueProperties::USE_SCRATCH_ONCE.bits(), Ordering::Release);
         } else if request & (WANTS_WAVE64_SCRATCH | WANTS_WAVE32_SCRATCH) != 0 {
             let lanes = if request & WANTS_WAVE32_SCRATCH != 0 { 32 } else { 64 };
-            let stalled = Stalled { gpu, ring: &self.ring, lanes, inactive };
-            let supply = self.queue.memory.scratch.grow(&stalled);
+            let supply = gpu.scratch_cache().and_then(|cache| {
+                let stalled = Stalled { gpu, cache, ring: &self.ring, lanes, inactive };
+                self.queue.memory.scratch.grow(&stalled)
+            });
             match supply.map_err(|error| Failure::no_scratch(&gpu.to_string(), error))? {
                 Supply::Given => {
                     self.next_notice = None;

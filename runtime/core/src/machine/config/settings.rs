@@ -39,6 +39,10 @@ pub struct Config {
     pub fine_grained_pcie: bool,
     /// The most scratch that a queue keeps between dispatches (S7).
     pub scratch_keep_limit: u64,
+    /// Whether scratch is taken back from queues when memory is short, where the firmware can (S8).
+    pub recalls_scratch: bool,
+    /// What stands in for `scratch_keep_limit` there, if not the GPU's default.
+    pub recallable_scratch_limit: Option<u64>,
     /// Whether a dispatch runs with fewer waves when memory for scratch is short (S9).
     pub scratch_limits_waves: bool,
     /// Whether each wave is told its dispatch and group, for a debugger that attaches later (P4).
@@ -68,6 +72,8 @@ impl Default for Config {
             use_interrupts: true,
             fine_grained_pcie: false,
             scratch_keep_limit: 140 << 20,
+            recalls_scratch: true,
+            recallable_scratch_limit: None,
             scratch_limits_waves: true,
             identifies_waves: false,
             private_render_nodes: true,
@@ -108,7 +114,7 @@ impl Config {
             }
         }
         if keeps_all_scratch {
-            config.scratch_keep_limit = u64::MAX;
+            (config.scratch_keep_limit, config.recalls_scratch) = (u64::MAX, false);
         }
         config
     }
@@ -133,8 +139,15 @@ impl Config {
             "HSA_DISABLE_FRAGMENT_ALLOCATOR" => self.suballocate = !switch(text)?,
             "HSA_FORCE_FINE_GRAIN_PCIE" => self.fine_grained_pcie = switch(text)?,
             "HSA_SCRATCH_SINGLE_LIMIT" => {
-                self.scratch_keep_limit = text.parse().or(Err("a number of bytes"))?;
+                self.scratch_keep_limit = bytes(text)?;
+                self.recallable_scratch_limit.get_or_insert(self.scratch_keep_limit);
             }
+            // As in ROCr, 0 asks for the default.
+            "HSA_SCRATCH_SINGLE_LIMIT_ASYNC" => {
+                let limit = Some(bytes(text)?).filter(|&limit| limit != 0);
+                self.recallable_scratch_limit = limit.or(self.recallable_scratch_limit);
+            }
+            "HSA_ENABLE_SCRATCH_ASYNC_RECLAIM" => self.recalls_scratch = switch(text)?,
             "GPU_MAX_HW_QUEUES" => {
                 self.counted_queues =
                     text.parse::<NonZero<usize>>().or(Err("a number from 1"))?.get();
@@ -151,6 +164,10 @@ impl Config {
         }
         Ok(())
     }
+}
+
+fn bytes(text: &str) -> Parsed<u64> {
+    text.parse().or(Err("a number of bytes"))
 }
 
 fn processor(text: &str) -> Parsed<Processor> {

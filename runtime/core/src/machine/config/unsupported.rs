@@ -17,7 +17,11 @@ const VARIABLES: [(&str, Option<&str>, &str); 17] = [
     ("HSA_ENABLE_SRAMECC", None, "code must suit the mode that the driver reports"),
     ("HSA_MAX_QUEUES", Some("0"), "only the driver limits the number of queues"),
     ("HSA_MODEL_TOPOLOGY", None, "only the amdgpu driver is used"),
-    ("HSA_SCRATCH_MEM", Some("0"), "only HSA_SCRATCH_SINGLE_LIMIT limits scratch"),
+    (
+        "HSA_SCRATCH_MEM",
+        Some("0"),
+        "only HSA_SCRATCH_SINGLE_LIMIT and its _ASYNC form limit scratch",
+    ),
     ("HSA_SDMA_WAIT_IDLE", Some("0"), "a copy is queued without waiting for the engine"),
     ("HSA_SIGNAL_WAIT_ABORT_TIMEOUT", Some("0"), "a long wait does not end the program"),
     ("HSA_SVM_GUARD_PAGES", Some("1"), "one unmapped page follows each driver buffer"),
