@@ -57,7 +57,7 @@ pub enum CacheOperation {
 ///
 /// A [`Span`] from [`translate`](Bus::translate) must contain the address asked for, and its host memory must
 /// allow that access until [`Workgroup::run`](crate::Workgroup::run) returns or [`cache`](Bus::cache) is
-/// called. `host` and `start` must be equal modulo 8. Other threads may use the memory at the same time.
+/// called. `start`, `len` and `host` must be multiples of 8. Other threads may use the memory at the same time.
 pub unsafe trait Bus {
     /// The memory at `address`, or `None` if the access faults.
     ///

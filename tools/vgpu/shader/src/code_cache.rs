@@ -3,23 +3,28 @@
 use std::collections::HashMap;
 
 use crate::decode::decode;
-use crate::instruction::{Instruction, Kind, Scalar};
+use crate::instruction::{Kind, Scalar};
 use crate::operation::scalar::{Control, Effect};
+use crate::steps::{Builder, Step};
+use crate::wave::Setting;
 use crate::{Bus, Target};
 
-const LONGEST_RUN: usize = 64;
+const LONGEST_RUN: usize = 256;
 const RECENT_RUNS: usize = 1024;
-/// The cache starts again beyond this many instructions, which bounds a thread's memory.
+/// The cache starts again beyond this many steps, which bounds a thread's memory.
 const CAPACITY: usize = 1 << 19;
 
 /// Decoded instructions, by address. Each worker thread keeps one for each GPU address space.
 #[derive(Default)]
 pub struct CodeCache {
-    instructions: Vec<Instruction>,
-    runs: HashMap<u64, Run>,
+    steps: Vec<Step>,
+    runs: HashMap<Start, Run>,
     /// In front of `runs`, indexed by the address's low bits.
-    recent: Vec<Option<(u64, Run)>>,
+    recent: Vec<Option<(Start, Run)>>,
 }
+
+/// The address of a run, and the waves for which it was translated.
+type Start = (u64, Setting);
 
 #[derive(Clone, Copy)]
 struct Run {
@@ -30,74 +35,82 @@ struct Run {
 impl CodeCache {
     /// Forgets all code, so that it is fetched again. Call it when the instruction cache is invalidated.
     pub fn clear(&mut self) {
-        self.instructions.clear();
+        self.steps.clear();
         self.runs.clear();
         self.recent.clear();
     }
 
-    /// The instructions from `address` up to the next that may jump.
+    /// The instructions from `address` up to the next that may jump, or change the wave's setting.
     #[inline(always)]
     pub(crate) fn run_at(
         &mut self,
         address: u64,
+        setting: Setting,
         target: Target,
         bus: &mut dyn Bus,
-    ) -> &[Instruction] {
-        let slot = (address / 4) as usize % RECENT_RUNS;
+    ) -> &[Step] {
+        let (start, slot) = ((address, setting), (address / 4) as usize % RECENT_RUNS);
         let run = match self.recent.get(slot) {
-            Some(&Some((known, run))) if known == address => run,
-            _ => self.miss(address, slot, target, bus),
+            Some(&Some((known, run))) if known == start => run,
+            _ => self.miss(start, slot, target, bus),
         };
-        &self.instructions[run.start as usize..run.end as usize]
+        &self.steps[run.start as usize..run.end as usize]
     }
 
     #[cold]
-    fn miss(&mut self, address: u64, slot: usize, target: Target, bus: &mut dyn Bus) -> Run {
-        let run = self
-            .runs
-            .get(&address)
-            .copied()
-            .unwrap_or_else(|| self.decode_run(address, target, bus));
+    fn miss(&mut self, start: Start, slot: usize, target: Target, bus: &mut dyn Bus) -> Run {
+        let (run, is_fetched) = match self.runs.get(&start) {
+            Some(&run) => (run, true),
+            None => self.decode_run(start, target, bus),
+        };
         // Code that is missing now may be mapped later, without an invalidation.
-        if !matches!(self.instructions[run.start as usize].kind, Kind::Unfetchable(_)) {
-            self.runs.insert(address, run);
+        if is_fetched {
+            self.runs.insert(start, run);
             self.recent.resize(RECENT_RUNS, None);
-            self.recent[slot] = Some((address, run));
+            self.recent[slot] = Some((start, run));
         }
         run
     }
 
-    fn decode_run(&mut self, mut address: u64, target: Target, bus: &mut dyn Bus) -> Run {
-        if self.instructions.len() >= CAPACITY {
+    /// Also says whether the first instruction could be fetched.
+    fn decode_run(
+        &mut self,
+        (mut address, setting): Start,
+        target: Target,
+        bus: &mut dyn Bus,
+    ) -> (Run, bool) {
+        if self.steps.len() >= CAPACITY {
             self.clear();
         }
-        let start = self.instructions.len();
+        let (start, mut is_fetched) = (self.steps.len(), true);
+        let mut builder = Builder::new(setting, target.family(), &mut self.steps);
         for index in 0..LONGEST_RUN {
             let instruction =
                 decode(target, &mut |offset| bus.fetch(address.wrapping_add(offset.into())));
-            if index > 0 && matches!(instruction.kind, Kind::Unfetchable(_)) {
-                break;
+            if matches!(instruction.kind, Kind::Unfetchable(_)) {
+                if index > 0 {
+                    break;
+                }
+                is_fetched = false;
             }
             address = address.wrapping_add(instruction.size.into());
             let is_last = ends_run(&instruction.kind);
-            self.instructions.push(instruction);
+            builder.add(instruction);
             if is_last {
                 break;
             }
         }
-        Run { start: start as u32, end: self.instructions.len() as u32 }
+        builder.finish();
+        (Run { start: start as u32, end: self.steps.len() as u32 }, is_fetched)
     }
 }
 
-/// Whether what follows may never be reached, so that it should not be fetched yet.
+/// Whether what follows may never be reached, so that it should not be fetched yet, or is reached in another setting.
 fn ends_run(kind: &Kind) -> bool {
-    use Control::{Branch, Call, End, ReturnFromTrap, SetPc, SwapPc};
     match kind {
         Kind::Scalar(Scalar { operation, .. }) => {
-            matches!(
-                operation.effect,
-                Effect::Control(Branch(_) | Call | End | ReturnFromTrap | SetPc | SwapPc)
-            )
+            use Control::{GetPc, Hint, Wait};
+            matches!(operation.effect, Effect::Control(it) if !matches!(it, GetPc | Hint | Wait))
         }
         Kind::Illegal | Kind::Unsupported | Kind::Unfetchable(_) => true,
         _ => false,

@@ -7,7 +7,8 @@ use crate::bits::{join, ones};
 use crate::float::{Brain, Float, Half, power_of_two};
 use crate::instruction::Type;
 use crate::minifloat::Minifloat;
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANES, Row};
+use crate::vectors::with_wide_vectors;
 
 /// One slot of half a wave.
 pub(crate) type Values = [f64; LANES];
@@ -78,7 +79,7 @@ impl Element {
         with_wide_vectors(
             values,
             #[inline(always)]
-            move |values| {
+            move |values, vectors| {
                 let mut codes = rows[0];
                 codes.update(|word| word >> shift);
                 if shift > 0 && shift + bits > 32 {
@@ -91,7 +92,10 @@ impl Element {
                     }
                     Self::F32 => fill(values, |lane| f32::from_bits(codes[lane]).into()),
                     Self::Xf32 => fill(values, |lane| f32::from_bits(codes[lane] & !0x1fff).into()),
-                    Self::F16 => fill(values, |lane| Half(codes[lane] as u16).wide()),
+                    Self::F16 => {
+                        let singles = vectors.widen(&codes.low_halves());
+                        fill(values, |lane| singles[lane].into());
+                    }
                     Self::Bf16 => fill(values, |lane| Brain(codes[lane] as u16).wide()),
                     Self::Mini(format) => {
                         let table = format.values();
@@ -126,7 +130,7 @@ impl Element {
         with_wide_vectors(
             &mut codes,
             #[inline(always)]
-            move |codes| match self {
+            move |codes, _| match self {
                 Self::F64 => fill(codes, |lane| values[lane].to_bits() as u32),
                 Self::F32 | Self::Xf32 => fill(codes, |lane| (values[lane] as f32).to_bits()),
                 Self::F16 => {

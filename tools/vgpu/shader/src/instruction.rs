@@ -1,7 +1,6 @@
 //! Decoded instructions: the one form into which every family's encodings are turned.
 
 use crate::bus::CacheOperation;
-use crate::direct::Direct;
 use crate::float::{Float, Format, Half};
 use crate::image::Image;
 use crate::matrix::Matrix;
@@ -16,10 +15,12 @@ pub(crate) mod sgpr {
     pub(crate) const TTMP: u8 = 108;
     pub(crate) const M0: u8 = 124;
     pub(crate) const EXEC: u8 = 126;
-    /// Where writes to `null` go. Nothing reads it.
+    /// Where writes to `null` go. No instruction reads it.
     pub(crate) const DISCARD: u8 = 160;
     /// A pair that is always zero. Nothing writes it.
     pub(crate) const ZERO: u8 = 200;
+    /// Always all ones.
+    pub(crate) const ONES: u8 = 202;
 }
 
 pub(crate) struct Instruction {
@@ -38,12 +39,11 @@ pub(crate) struct Instruction {
 pub(crate) enum Kind {
     Scalar(Scalar),
     ScalarMemory(ScalarMemory),
-    /// With its short way, if it has one.
-    Vector(Option<Direct>, Box<Vector>),
-    /// The low and the high half of a packed operation.
-    Packed(Box<Pair>),
+    Vector(Box<Vector>),
+    /// The low and the high half of a packed operation. Both read before either writes.
+    Packed(Box<[Vector; 2]>),
     /// Two operations issued together, and the second's mnemonic.
-    Dual(Box<Pair>, &'static str),
+    Dual(Box<[Vector; 2]>, &'static str),
     /// A vector operation on scalar operands, whatever the execution mask. A comparison sets the condition code.
     Uniform(Box<Vector>),
     Accumulator(AccumulatorMove),
@@ -332,24 +332,6 @@ pub(crate) struct Conversion {
     pub first_written: usize,
     /// Only printing uses it.
     pub op_sel: u8,
-}
-
-/// Two operations that both read before either writes.
-pub(crate) struct Pair {
-    pub operations: [Vector; 2],
-    /// Their short ways, if there is an order in which one can simply follow the other.
-    pub in_order: Option<[Direct; 2]>,
-}
-
-impl Pair {
-    pub(crate) fn new(operations: [Vector; 2]) -> Box<Self> {
-        let in_order = match operations.each_ref().map(Direct::new) {
-            [Some(x), Some(y)] if !y.reads_result_of(&x) => Some([x, y]),
-            [Some(x), Some(y)] if !x.reads_result_of(&y) => Some([y, x]),
-            _ => None,
-        };
-        Box::new(Self { operations, in_order })
-    }
 }
 
 #[derive(Clone, Copy)]

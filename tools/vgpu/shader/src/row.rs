@@ -11,18 +11,26 @@ pub(crate) struct Row(pub [u32; LANES]);
 /// The rows of one operand, least significant first. The widest has 128 bits.
 pub(crate) type Rows = [Row; 4];
 
-/// Each lane's bit in a mask. Testing against a table vectorises where a variable shift does not.
-const LANE_BITS: [u32; LANES] = {
-    let mut bits = [0; LANES];
-    let mut lane = 0;
-    while lane < LANES {
-        bits[lane] = 1 << lane;
-        lane += 1;
+/// Eight lanes of each mask. The compiler would turn computed masks into masked stores, which are slow on AMD's CPUs.
+static BYTE_MASKS: [[u32; 8]; 256] = {
+    let (mut masks, mut index) = ([[0; 8]; 256], 0);
+    while index < 256 * 8 {
+        masks[index / 8][index % 8] = ((index as u32 / 8) >> (index % 8) & 1).wrapping_neg();
+        index += 1;
     }
-    bits
+    masks
 };
 
 impl Row {
+    #[inline(always)]
+    pub(crate) fn from_fn(value: impl Fn(usize) -> u32) -> Self {
+        let mut row = Self::default();
+        for lane in 0..LANES {
+            row[lane] = value(lane);
+        }
+        row
+    }
+
     #[inline(always)]
     pub(crate) fn splat(value: u32) -> Self {
         Self([value; LANES])
@@ -31,15 +39,16 @@ impl Row {
     /// All ones in the lanes of `mask`, zero in the others.
     #[inline(always)]
     pub(crate) fn from_mask(mask: u32) -> Self {
-        let mut row = Self(LANE_BITS);
-        row.update(|bit| if mask & bit != 0 { u32::MAX } else { 0 });
-        row
+        Self(zerocopy::transmute!(mask.to_le_bytes().map(|byte| BYTE_MASKS[usize::from(byte)])))
     }
 
-    /// The reverse of [`from_mask`](Self::from_mask).
     #[inline(always)]
-    pub(crate) fn to_mask(self) -> u32 {
-        (0..LANES).fold(0, |mask, lane| mask | self[lane] & LANE_BITS[lane])
+    pub(crate) fn greatest(&self) -> u32 {
+        let mut most = 0;
+        for &value in &self.0 {
+            most = most.max(value);
+        }
+        most
     }
 
     #[inline(always)]
@@ -56,26 +65,29 @@ impl Row {
             *self = *from;
             return;
         }
-        self.blend(from, mask, bits);
+        let (old, take) = (*self, Self::from_mask(mask));
+        *self = Self::from_fn(|lane| old[lane] ^ (old[lane] ^ from[lane]) & take[lane] & bits);
     }
 
-    /// Takes the low half of `from` as its half number `word`, in the lanes of `mask`.
+    /// Each lane's low half, and then its high one.
     #[inline(always)]
-    pub(crate) fn merge_half(&mut self, from: Self, mask: u32, word: u8) {
-        let low = 16 * u32::from(word & 1);
-        for lane in 0..LANES {
-            let take = if mask & LANE_BITS[lane] != 0 { 0xffff << low } else { 0 };
-            self[lane] = self[lane] & !take | from[lane] << low & take;
-        }
+    pub(crate) fn halves(&self) -> [u16; 2 * LANES] {
+        zerocopy::transmute!(self.0)
     }
 
-    /// A function of its own, where the compiler knows that the rows are apart.
-    #[inline(never)]
-    fn blend(&mut self, from: &Self, mask: u32, bits: u32) {
+    #[inline(always)]
+    pub(crate) fn set_halves(&mut self, halves: [u16; 2 * LANES]) {
+        self.0 = zerocopy::transmute!(halves);
+    }
+
+    /// The low half of each lane.
+    #[inline(always)]
+    pub(crate) fn low_halves(&self) -> [u16; LANES] {
+        let mut halves = [0; LANES];
         for lane in 0..LANES {
-            let take = if mask & LANE_BITS[lane] != 0 { bits } else { 0 };
-            self[lane] = self[lane] & !take | from[lane] & take;
+            halves[lane] = self[lane] as u16;
         }
+        halves
     }
 }
 
@@ -93,26 +105,4 @@ impl DerefMut for Row {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0
     }
-}
-
-/// Runs `work` on `target`, compiled for AVX2 and FMA if the host has them.
-///
-/// `work` is compiled twice, so this is for hot loops only. It must be an `#[inline(always)]` closure. What it
-/// writes is an argument and not a capture, because only then is it known to overlap nothing that is read.
-#[inline(always)]
-pub(crate) fn with_wide_vectors<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
-    #[inline(never)]
-    fn baseline<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
-        work(target)
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        #[target_feature(enable = "avx2,fma")]
-        fn wide<T, R>(target: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
-            work(target)
-        }
-        // SAFETY: the host has both features.
-        return unsafe { wide(target, work) };
-    }
-    baseline(target, work)
 }

@@ -6,7 +6,8 @@ use crate::launch::Launch;
 use crate::mode::Mode;
 use crate::row::{LANES, Row};
 use crate::target::Family;
-use crate::wave::{Activity, GARBAGE, Wave};
+use crate::vectors::with_wide_vectors;
+use crate::wave::{Activity, GARBAGE, Wave, half_of};
 
 /// Where on the chip a work-group runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,6 +72,7 @@ impl Wave {
             }
         }
         self.set_pair(sgpr::ZERO, 0);
+        self.set_sgpr(sgpr::ONES, u32::MAX);
         self.start_user_sgprs(launch);
         self.start_system_sgprs(launch, group);
         self.start_temporaries(launch, group);
@@ -155,9 +157,14 @@ impl Wave {
     }
 
     fn start_vgprs(&mut self, launch: &Launch, group: &Placement) {
-        self.vgprs.clear();
         self.rows_per_half = usize::from(self.vgpr_count + self.accumulator_count) + 3;
-        self.vgprs.resize(self.rows_per_half * self.halves, Row::splat(GARBAGE));
+        let setting = self.setting();
+        self.vgprs.resize(setting.rows(), Row::default());
+        with_wide_vectors(
+            &mut &mut self.vgprs[..setting.register_rows()],
+            #[inline(always)]
+            |rows, _| rows.fill(Row::splat(GARBAGE)),
+        );
 
         let first = self.index * launch.wave_size();
         let active = (group.items() - first).min(launch.wave_size());
@@ -166,6 +173,17 @@ impl Wave {
         let axes = field(launch.rsrc2(), 11, 2).min(2) as usize + 1;
         let packed = launch.design().packs_work_item_ids;
         let [width, height, _] = group.size;
+        if group.size[1..] == [1, 1] {
+            let lanes = ones(active);
+            for half in 0..self.halves {
+                let ids = Row::from_fn(|lane| first + (half * LANES + lane) as u32);
+                self.row_mut(0u8, half).merge(&ids, half_of(lanes, half), u32::MAX);
+                for axis in 1..if packed { 1 } else { axes } {
+                    self.row_mut(axis, half).merge(&Row::splat(0), half_of(lanes, half), u32::MAX);
+                }
+            }
+            return;
+        }
         let mut id = [first % width, first / width % height, first / width / height];
         for lane in 0..active as usize {
             if packed {

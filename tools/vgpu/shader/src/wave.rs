@@ -26,6 +26,27 @@ pub(crate) enum Activity {
     Ended,
 }
 
+/// What the steps of a run take for granted about their wave.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Setting {
+    pub mode: u32,
+    pub vgprs: u16,
+    pub rows_per_half: u16,
+    pub sgprs: u8,
+    pub halves: u8,
+}
+
+impl Setting {
+    pub(crate) fn register_rows(self) -> usize {
+        usize::from(self.rows_per_half) * usize::from(self.halves)
+    }
+
+    /// With the spare ones: a [`Rows`] for a result, and for four sources of each half.
+    pub(crate) fn rows(self) -> usize {
+        self.register_rows() + 4 * (1 + 4 * usize::from(self.halves))
+    }
+}
+
 pub(crate) struct Wave {
     pub activity: Activity,
     pub pc: u64,
@@ -45,6 +66,7 @@ pub(crate) struct Wave {
     /// From gfx10 on.
     pub flat_scratch: u64,
     /// All the registers of one half, then those of the other. Each half is padded to a whole [`Rows`].
+    /// Spare rows follow, in which steps build operands.
     pub vgprs: Vec<Row>,
     pub rows_per_half: usize,
     pub vgpr_count: u16,
@@ -98,6 +120,17 @@ impl Default for Wave {
 }
 
 impl Wave {
+    #[inline(always)]
+    pub(crate) fn setting(&self) -> Setting {
+        Setting {
+            mode: self.mode.0,
+            vgprs: self.vgpr_count,
+            rows_per_half: self.rows_per_half as u16,
+            sgprs: self.sgpr_count,
+            halves: self.halves as u8,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn lanes(&self) -> usize {
         self.halves * LANES

@@ -210,9 +210,11 @@ fn the_machine_starts_only_when_the_driver_is_used() {
 }
 
 #[test]
-fn an_objection_ends_the_process_after_its_buffered_output() {
-    let output = probe("objection").output().unwrap();
+fn an_objection_ends_the_process_after_its_buffered_output_and_its_counters() {
+    let counters = tempfile::NamedTempFile::new().unwrap();
+    let output = probe("objection").env("HSA_VGPU_COUNTERS", counters.path()).output().unwrap();
     assert_eq!(output.stdout, b"buffered");
+    assert!(fs::read_to_string(&counters).unwrap().contains("\ndispatches 0\n"));
     assert_ended(output, 86, "hsa: the software GPU objects");
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Write, stderr};
 
 use crate::host::{Errno, errno_name};
 use crate::machine::Machine;
@@ -18,7 +18,9 @@ impl Log {
     pub fn new(machine: &Machine) -> Self {
         let file = machine.log_file.as_ref().and_then(|path| {
             let opened = File::options().create(true).append(true).open(path);
-            opened.inspect_err(|error| eprintln!("hsa-vgpu: cannot log to {path:?}: {error}")).ok()
+            let explain =
+                |error: &_| _ = writeln!(stderr(), "hsa-vgpu: cannot log to {path:?}: {error}");
+            opened.inspect_err(explain).ok()
         });
         Self { file, kept: machine.keep_log.then(Mutex::default) }
     }

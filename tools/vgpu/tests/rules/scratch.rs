@@ -228,6 +228,8 @@ fn s10_the_packet_adds_room_for_a_dynamic_stack() {
         let with_stack = aql::Dispatch { private_segment_size, ..declared };
         assert_eq!((queue.run(with_stack), sum.read(0)), (Done, 210u64));
         assert_eq!(queue.run(declared), Objected("S10"));
+        let message = process.driver.objections().remove(0).message;
+        assert!(message.ends_with(", in kernel `recurse`"), "{message}");
     }
 }
 

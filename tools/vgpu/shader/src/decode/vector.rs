@@ -4,9 +4,8 @@ use super::extension::SDWA;
 use super::operand::{LITERAL, VGPR};
 use super::{Decoded, Decoder, Reject, does_nothing};
 use crate::bits::{bit, field};
-use crate::direct::Direct;
 use crate::instruction::{
-    Dpp, Kind, Modifiers, Operand, Pair, Select, Source, Type, Unused, Vector, VectorEncoding, sgpr,
+    Dpp, Kind, Modifiers, Operand, Select, Source, Type, Unused, Vector, VectorEncoding, sgpr,
 };
 use crate::matrix::Shape;
 use crate::operation::narrow;
@@ -72,7 +71,7 @@ fn operation(name: &str) -> Decoded<Option<Operation>> {
 }
 
 fn single(vector: Vector) -> Kind {
-    Kind::Vector(Direct::new(&vector), Box::new(vector))
+    Kind::Vector(Box::new(vector))
 }
 
 impl Decoder<'_> {
@@ -256,7 +255,7 @@ impl Decoder<'_> {
                 (upper.parameter, high.modifiers[1].select) = (1, low.modifiers[1].select);
             }
             let types = &[Type::PackedF32; 3][..operation.sources.len()];
-            return Ok(Kind::Packed(Pair::new([
+            return Ok(Kind::Packed(Box::new([
                 self.build_with_types(operation, low, types)?,
                 self.build_with_types(upper, high, types)?,
             ])));
@@ -289,7 +288,7 @@ impl Decoder<'_> {
     }
 
     fn packed_pair(&mut self, operation: Operation, [low, high]: [Fields; 2]) -> Decoded<Kind> {
-        Ok(Kind::Packed(Pair::new([self.build(operation, low)?, self.build(operation, high)?])))
+        Ok(Kind::Packed(Box::new([self.build(operation, low)?, self.build(operation, high)?])))
     }
 
     pub(super) fn dual_vector(&mut self, first: u32) -> Decoded<Kind> {
@@ -303,7 +302,7 @@ impl Decoder<'_> {
         let y_destination = field(second, 17, 7) << 1 | !x_destination & 1;
         let (y, y_name) = part(field(first, 17, 5), Fields::short(second, y_destination))?;
         let (x, _) = part(field(first, 22, 4), Fields::short(first, x_destination))?;
-        Ok(Kind::Dual(Pair::new([x, y]), y_name))
+        Ok(Kind::Dual(Box::new([x, y]), y_name))
     }
 
     fn build(&mut self, operation: Operation, fields: Fields) -> Decoded<Vector> {

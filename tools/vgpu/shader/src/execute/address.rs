@@ -1,11 +1,12 @@
 //! Where each lane of a memory instruction points.
 
 use super::Executor;
-use super::host::{Request, Space};
+use super::host::{Places, Request, Space};
 use crate::bits::{bit, field, join, ones, set_bits, signed_field};
 use crate::instruction::{Addressing, BufferAddress, Memory, sgpr};
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANES, Row};
 use crate::target::Family;
+use crate::vectors::with_wide_vectors;
 
 /// A buffer's descriptor: four scalar registers.
 #[derive(Clone, Copy)]
@@ -137,7 +138,6 @@ impl Executor<'_> {
         let request = |space, lanes| Request::linear(space, lanes, bytes);
         let private =
             |lanes| Request { stride: 4 * wave_lanes as u64, ..request(Space::Scratch, lanes) };
-        let scratch = self.flat_scratch();
         let (wave, places) = (&*self.wave, &mut self.workspace.places);
         match memory.addressing {
             Addressing::Flat { vector }
@@ -158,7 +158,8 @@ impl Executor<'_> {
             Addressing::Scratch { vector, scalar } => {
                 let base = scalar.map_or(0, |number| wave.sgpr(number)).wrapping_add_signed(offset);
                 let row = vector.map_or(Row::splat(0), |vector| *wave.row(vector, half));
-                fill(places, |lane| {
+                let scratch = self.flat_scratch();
+                fill(&mut self.workspace.places, |lane| {
                     scratch.wrapping_add(interleave(
                         base.wrapping_add(row[lane]),
                         first_lane + lane,
@@ -235,7 +236,7 @@ impl Executor<'_> {
         let (shared, private) = with_wide_vectors(
             &mut self.workspace.places,
             #[inline(always)]
-            |places| {
+            |places, _| {
                 let (mut shared, mut private) = (0, 0);
                 for (lane, place) in places.iter_mut().enumerate() {
                     let (window, offset) = (*place & !ones(32), *place as u32);
@@ -278,7 +279,7 @@ impl Executor<'_> {
     }
 
     /// `offset` includes the `skipped` bytes of the access that come before these.
-    #[inline(never)]
+    #[inline(always)]
     fn locate_in_buffer(
         &mut self,
         address: &BufferAddress,
@@ -314,6 +315,16 @@ impl Executor<'_> {
             });
             return Request { space, lanes, bytes, stride };
         }
+        if address.index.is_none() && !resource.adds_lane() && resource.swizzle().is_none() {
+            let active = Row::from_mask(lanes);
+            let starts = Row::from_fn(|lane| offsets[lane].wrapping_sub(skipped) & active[lane]);
+            let farthest = starts.greatest().checked_add(skipped);
+            if farthest.is_some_and(|offset| resource.holds(0, offset, bytes, false)) {
+                let base = base.wrapping_add(scalar_offset.into());
+                fill(places, |lane| base.wrapping_add(offsets[lane].into()));
+                return Request { space, lanes, bytes, stride };
+            }
+        }
         let mut in_range = 0;
         for lane in set_bits(lanes) {
             let index = indexes[lane].wrapping_add(if resource.adds_lane() {
@@ -333,15 +344,12 @@ impl Executor<'_> {
     }
 }
 
+/// Through a copy, so that the compiler knows that the places overlap no register.
 #[inline(always)]
-fn fill(places: &mut [u64; LANES], place: impl Fn(usize) -> u64) {
-    with_wide_vectors(
-        places,
-        #[inline(always)]
-        move |places| {
-            for (lane, slot) in places.iter_mut().enumerate() {
-                *slot = place(lane);
-            }
-        },
-    );
+fn fill(places: &mut Places, place: impl Fn(usize) -> u64) {
+    let mut filled = [0; LANES];
+    for (lane, slot) in filled.iter_mut().enumerate() {
+        *slot = place(lane);
+    }
+    *places = filled;
 }

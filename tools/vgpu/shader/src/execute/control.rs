@@ -7,7 +7,7 @@ use crate::bits::{bit, field, ones};
 use crate::instruction::{Operand, Scalar, sgpr};
 use crate::mode::Mode;
 use crate::operation::memory::WaveSync;
-use crate::operation::scalar::{Condition, Control, Indexing};
+use crate::operation::scalar::{Condition, Control, Effect, Indexing};
 use crate::operation::vector::Relative;
 use crate::target::Family;
 use crate::wave::{Activity, status};
@@ -27,26 +27,23 @@ fn check_barrier(id: i16) -> Step {
 
 impl Executor<'_> {
     #[inline(always)]
-    pub(super) fn control(&mut self, control: Control, scalar: &Scalar) -> Step<Flow> {
-        match control {
-            Control::Branch(condition) if self.holds(condition) => {
-                Ok(self.jump(self.branch_target(scalar)))
+    pub(super) fn branch(&mut self, scalar: &Scalar) -> Flow {
+        match scalar.operation.effect {
+            Effect::Control(Control::Branch(condition)) if self.holds(condition) => {
+                self.jump(self.branch_target(scalar))
             }
-            Control::Branch(_) => Ok(Flow::Next),
-            Control::Wait => {
-                self.order_stores();
-                Ok(Flow::Next)
-            }
-            _ => self.rare_control(control, scalar),
+            _ => Flow::Next,
         }
     }
 
     #[inline(never)]
-    fn rare_control(&mut self, control: Control, scalar: &Scalar) -> Step<Flow> {
+    pub(super) fn control(&mut self, control: Control, scalar: &Scalar) -> Step<Flow> {
         let [a, b] = self.wave.scalar_sources(scalar, self.launch);
         let immediate = u32::from(scalar.immediate);
         match control {
-            Control::Hint | Control::Wait | Control::Branch(_) => {}
+            Control::Hint => {}
+            Control::Wait => self.order_stores(),
+            Control::Branch(_) => return Ok(self.branch(scalar)),
             Control::End => return Ok(self.end()),
             Control::Barrier => {
                 self.barrier.signal(self.wave.index);

@@ -1,33 +1,66 @@
 //! Instructions through which lanes see each other's registers.
 
 use super::{Executor, Step};
-use crate::bits::{bit, field, set_bits};
+use crate::bits::{bit, field, join, set_bits};
 use crate::instruction::{Dpp, Operand, RowControl, Select, Type, Vector, sgpr};
 use crate::operation::memory::Exchange;
 use crate::operation::vector::{Move, Relative};
-use crate::row::LANES;
+use crate::row::{LANES, Row};
 use crate::target::Family;
-use crate::wave::Wave;
+use crate::vectors::{Vectors, with_wide_vectors};
+use crate::wave::{Wave, half_of};
 
 /// A value for each lane of the widest wave.
-type Values = [u32; 64];
+type Values = [Row; 2];
 
-fn is_set(mask: u64, lane: usize) -> bool {
-    mask >> lane & 1 != 0
-}
+/// For each lane, the one that it reads. It is below 64, or [`NOWHERE`].
+type Sources = [Row; 2];
+const NOWHERE: u32 = 64;
 
 impl Wave {
+    #[inline(always)]
     fn set_lanes(&mut self, register: impl Into<usize> + Copy, lanes: u64, values: &Values) {
-        set_bits(lanes).for_each(|lane| self.set_lane(register, lane, values[lane]));
+        for (half, row) in values.iter().enumerate().take(self.halves) {
+            self.row_mut(register, half).merge(row, half_of(lanes, half), u32::MAX);
+        }
     }
 
-    /// Each active lane takes `from` in the lane that `source` names for it, or zero if that one is not `readable`.
-    fn pull(&mut self, to: u16, from: u16, readable: u64, source: impl Fn(&Self, usize) -> usize) {
-        let mut values = [0; 64];
-        for lane in set_bits(self.exec()) {
-            let source = source(self, lane);
-            values[lane] = if is_set(readable, source) { self.lane(from, source) } else { 0 };
+    #[inline(always)]
+    fn sources(&self, source: impl Fn(usize) -> usize) -> Sources {
+        let mut sources = Sources::default();
+        for (half, row) in sources.iter_mut().enumerate().take(self.halves) {
+            *row = Row::from_fn(|lane| source(half * LANES + lane) as u32);
         }
+        sources
+    }
+
+    /// What each lane finds in `rows` of its source, or zero if that one is not `readable`.
+    #[inline(always)]
+    fn fetch(&self, rows: [&Row; 2], readable: u64, sources: &Sources) -> Values {
+        let mut table = [[0; LANES]; 4];
+        for half in 0..2 {
+            let mask = Row::from_mask(half_of(readable, half));
+            table[half] = Row::from_fn(|lane| rows[half][lane] & mask[lane]).0;
+        }
+        let (table, mut values) = (table.as_flattened(), Values::default());
+        for (row, sources) in values.iter_mut().zip(sources).take(self.halves) {
+            for lane in 0..LANES {
+                row[lane] = table[sources[lane] as usize % table.len()];
+            }
+        }
+        values
+    }
+
+    /// In a wave of 32, both are the same.
+    #[inline(always)]
+    fn both_rows(&self, register: u16) -> [&Row; 2] {
+        [self.row(register, 0), self.row(register, self.halves - 1)]
+    }
+
+    /// Each active lane takes `from` in its source, or zero if that one is not `readable`.
+    #[inline(always)]
+    fn pull(&mut self, to: u16, from: u16, readable: u64, sources: &Sources) {
+        let values = self.fetch(self.both_rows(from), readable, sources);
         self.set_lanes(to, self.exec(), &values);
     }
 }
@@ -132,15 +165,14 @@ impl Executor<'_> {
         source: impl Fn(usize) -> Option<usize>,
     ) -> (Values, u64) {
         let exec = self.wave.exec();
-        let (mut values, mut enabled) = ([0; 64], exec);
-        for lane in set_bits(exec) {
-            match source(lane).filter(|&source| fetch_inactive || is_set(exec, source)) {
-                Some(source) => values[lane] = self.wave.lane(register, source),
-                None if zero_invalid => {}
-                None => enabled &= !(1 << lane),
-            }
+        let sources = self.wave.sources(|lane| source(lane).unwrap_or(NOWHERE as usize));
+        let readable = if fetch_inactive { u64::MAX } else { exec };
+        let values = self.wave.fetch(self.wave.both_rows(register.into()), readable, &sources);
+        if zero_invalid {
+            return (values, exec);
         }
-        (values, enabled)
+        let [low, high] = self.wave.fetch([&Row::splat(u32::MAX); 2], readable, &sources);
+        (values, exec & join(Vectors::BASELINE.mask(&low), Vectors::BASELINE.mask(&high)))
     }
 
     /// Leaves the permuted first source in the workspace, and returns the lanes that the operation writes.
@@ -151,8 +183,8 @@ impl Executor<'_> {
         for dword in 0..dwords {
             let values;
             (values, enabled) = self.permute_register(first_register(vector) + dword, dpp);
-            for (rows, values) in self.workspace.permuted.iter_mut().zip(values.as_chunks().0) {
-                rows[usize::from(dword)].0 = *values;
+            for (rows, values) in self.workspace.permuted.iter_mut().zip(values) {
+                rows[usize::from(dword)] = values;
             }
         }
         enabled
@@ -182,7 +214,7 @@ impl Executor<'_> {
     pub(super) fn swizzle(&mut self, to: u16, from: u16, pattern: u32) {
         let pattern_field = |low, width| field(pattern, low, width) as usize;
         let mask = pattern_field(0, 5);
-        self.wave.pull(to, from, self.wave.exec(), |_, lane| {
+        let sources = self.wave.sources(|lane| {
             let at = lane % LANES;
             let source = match pattern {
                 // For Fourier transforms.
@@ -202,6 +234,7 @@ impl Executor<'_> {
             };
             lane - at + source
         });
+        self.wave.pull(to, from, self.wave.exec(), &sources);
     }
 
     /// `ds_permute` and `ds_bpermute`. On gfx10 and gfx11, each half of a wave keeps to itself.
@@ -214,23 +247,35 @@ impl Executor<'_> {
         let span = match self.launch.family() {
             Family::Gfx10 | Family::Gfx11 => LANES,
             _ => self.wave.lanes(),
-        };
-        let other = |wave: &Wave, lane: usize| {
-            lane & !(span - 1)
-                | (wave.lane(address, lane).wrapping_add(offset) / 4) as usize & (span - 1)
-        };
-        if exchange != Exchange::Push {
-            let readable = if exchange == Exchange::PullAny { u64::MAX } else { self.wave.exec() };
-            return self.wave.pull(to, from, readable, other);
-        }
-        let mut values = [0; 64];
-        for lane in set_bits(self.wave.exec()) {
-            values[other(self.wave, lane)] = self.wave.lane(from, lane);
-        }
-        self.wave.set_lanes(to, self.wave.exec(), &values);
+        } as u32;
+        with_wide_vectors(
+            self.wave,
+            #[inline(always)]
+            move |wave, _| {
+                let [low, high] = wave.both_rows(address);
+                let others = [
+                    Row::from_fn(|lane| low[lane].wrapping_add(offset) >> 2 & (span - 1)),
+                    Row::from_fn(|lane| {
+                        high[lane].wrapping_add(offset) >> 2 & (span - 1) | span & 32
+                    }),
+                ];
+                if exchange != Exchange::Push {
+                    let readable =
+                        if exchange == Exchange::PullAny { u64::MAX } else { wave.exec() };
+                    return wave.pull(to, from, readable, &others);
+                }
+                let mut values = Values::default();
+                for lane in set_bits(wave.exec()) {
+                    let other = others[lane / LANES][lane % LANES] as usize;
+                    values[other / LANES][other % LANES] = wave.lane(from, lane);
+                }
+                wave.set_lanes(to, wave.exec(), &values);
+            },
+        );
     }
 }
 
+#[inline(always)]
 fn row_source(control: RowControl, lane: usize) -> Option<usize> {
     let (row, at) = (lane & !15, lane % 16);
     match control {

@@ -1,15 +1,16 @@
 //! Moves data between rows and the host memory behind GPU addresses.
 //!
-//! Other threads use that memory at the same time, so every access is atomic. Loads acquire and stores
-//! release: that costs nothing on x86, and elsewhere it gives the order that a GPU's waits would.
+//! Other threads use that memory at the same time, so every access is atomic.
 
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use super::lanes_in_memory::{load_direct, store_direct};
 use super::{Executor, Step, Stop, object, stop};
 use crate::bits::{join, set_bits};
 use crate::operation::memory::Atomic;
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANES, Row};
+use crate::vectors::with_wide_vectors;
 use crate::{Access, HaltCause, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +49,8 @@ impl Request {
 
 /// Lanes that can be served together.
 enum Batch {
-    /// Aligned accesses that lie wholly in one span. Adding an address to `base` gives its host address.
+    /// Accesses that lie wholly in one span, and are aligned unless they load consecutive bytes. Adding an address
+    /// to `base` gives its host address.
     Direct { base: *mut u8, lanes: u32 },
     /// One lane, whose access is misaligned, crosses spans or is out of range.
     Bytewise(usize),
@@ -56,13 +58,22 @@ enum Batch {
 
 impl Executor<'_> {
     /// Zero-extends accesses of less than a word. Writes only the rows and lanes that the request covers.
-    pub(super) fn load(&mut self, mut request: Request, rows: &mut [Row]) -> Step {
+    pub(super) fn load(&mut self, request: Request, rows: &mut [Row]) -> Step {
+        with_wide_vectors(
+            self,
+            #[inline(always)]
+            move |executor, _| executor.load_batches(request, rows),
+        )
+    }
+
+    #[inline(always)]
+    fn load_batches(&mut self, mut request: Request, rows: &mut [Row]) -> Step {
         let bytes = usize::from(request.bytes);
         let rows = &mut rows[..bytes.div_ceil(4)];
         while request.lanes != 0 {
             match self.next_batch(&mut request, Access::Read)? {
                 Batch::Direct { base, lanes } => {
-                    // SAFETY: a direct batch's lanes are aligned and lie in readable memory.
+                    // SAFETY: a direct batch of loads lies in a readable span, which is whole 64-bit words.
                     unsafe {
                         load_direct(
                             base,
@@ -137,7 +148,7 @@ impl Executor<'_> {
                 Batch::Direct { base, lanes } => {
                     let (places, batch) = (&self.workspace.places, Request { lanes, ..request });
                     let rows = &mut self.wave.rows_mut(first, half)[..dwords];
-                    // SAFETY: a direct batch's lanes are aligned, and lie in memory that allows the access.
+                    // SAFETY: a direct batch is aligned as its access needs, in a span that allows it.
                     unsafe {
                         if access == Access::Read {
                             load_direct(base, places, batch, rows)
@@ -234,18 +245,18 @@ impl Executor<'_> {
         let span = self.span(request.space, address, access)?;
         let bytes = u64::from(request.bytes);
         let extent = if bytes <= 4 { bytes } else { (bytes / 4 - 1) * request.stride + 4 };
-        let misalignment = bytes.next_power_of_two().min(4) - 1;
+        let may_straddle = access == Access::Read && request.stride == 4;
+        let misalignment = if may_straddle { 0 } else { bytes.next_power_of_two().min(4) - 1 };
         if address & misalignment != 0 || !holds(&span, address, extent) {
             request.lanes &= !(1 << lane);
             return Ok(Batch::Bytewise(lane));
         }
         let (places, last) = (&self.workspace.places, (span.len - extent).min(i64::MAX as u64));
-        let served = with_wide_vectors(
-            &mut (),
-            #[inline(always)]
-            move |()| served_lanes(places, span.start, last, misalignment),
-        );
-        let lanes = request.lanes & served;
+        let lanes = if serves_all(places, span.start, last, misalignment) {
+            request.lanes
+        } else {
+            request.lanes & served_lanes(places, span.start, last, misalignment)
+        };
         request.lanes &= !lanes;
         Ok(Batch::Direct { base: span.host.wrapping_sub(span.start as usize), lanes })
     }
@@ -338,136 +349,28 @@ impl Executor<'_> {
     }
 }
 
-/// The lanes whose places are aligned, and at most `last` bytes after `start`.
+/// Negative unless `place` is aligned, and at most `last` bytes after `start`.
+#[inline(always)]
+fn flaws(place: u64, start: u64, last: u64, misalignment: u64) -> u64 {
+    // Only 64-bit arithmetic, which vectorises where comparisons that narrow to a mask do not.
+    let offset = place.wrapping_sub(start);
+    offset | last.wrapping_sub(offset) | (place & misalignment).wrapping_neg()
+}
+
+#[inline(always)]
+fn serves_all(places: &Places, start: u64, last: u64, misalignment: u64) -> bool {
+    places.iter().fold(0, |all, &place| all | flaws(place, start, last, misalignment)) >> 63 == 0
+}
+
 #[inline(always)]
 fn served_lanes(places: &Places, start: u64, last: u64, misalignment: u64) -> u32 {
-    // Only 64-bit arithmetic, which vectorises where comparisons that narrow to a mask do not.
     let mut refused = 0;
     for (lane, &place) in places.iter().enumerate() {
-        let offset = place.wrapping_sub(start);
-        // One of the terms is negative if the place is too low, too high or misaligned.
-        let flaws = offset | last.wrapping_sub(offset) | (place & misalignment).wrapping_neg();
-        refused |= flaws >> 63 << lane;
+        refused |= flaws(place, start, last, misalignment) >> 63 << lane;
     }
     !refused as u32
 }
 
 fn holds(span: &Span, address: u64, bytes: u64) -> bool {
     span.len.checked_sub(bytes).is_some_and(|last| address.wrapping_sub(span.start) <= last)
-}
-
-/// Calls `access` with each of the request's lanes and its host address.
-#[inline(always)]
-fn each_lane(base: *mut u8, places: &Places, lanes: u32, mut access: impl FnMut(usize, *mut u8)) {
-    let mut visit = |lane: usize| access(lane, base.wrapping_add(places[lane] as usize));
-    if lanes == u32::MAX {
-        (0..LANES).for_each(visit);
-    } else {
-        set_bits(lanes).for_each(|lane| visit(lane % LANES));
-    }
-}
-
-/// Whether two of a lane's words are one aligned 64-bit word. That must not tear, even within a wider
-/// access: RCCL passes data beside its flag that way.
-fn is_whole_pair(request: &Request, host: *mut u8) -> bool {
-    request.stride == 4 && host.cast::<u64>().is_aligned()
-}
-
-/// # Safety
-///
-/// For each lane of the request, `base` plus its place must be aligned to the access's size or to 4, and readable.
-unsafe fn load_direct(base: *mut u8, places: &Places, request: Request, rows: &mut [Row]) {
-    let (lanes, stride) = (request.lanes, request.stride as usize);
-    // SAFETY: the caller's places are aligned and readable, and pairs are tested for 64-bit alignment.
-    unsafe {
-        let word = |host: *mut u8| AtomicU32::from_ptr(host.cast()).load(Acquire);
-        match (request.bytes, rows) {
-            (1, [row]) => each_lane(base, places, lanes, |lane, host| {
-                row[lane] = AtomicU8::from_ptr(host).load(Acquire).into()
-            }),
-            (2, [row]) => each_lane(base, places, lanes, |lane, host| {
-                row[lane] = AtomicU16::from_ptr(host.cast()).load(Acquire).into();
-            }),
-            (_, rows) => {
-                for (index, rows) in rows.chunks_mut(2).enumerate() {
-                    let base = base.wrapping_add(2 * index * stride);
-                    match rows {
-                        [low, high] => each_lane(base, places, lanes, |lane, host| {
-                            (low[lane], high[lane]) = if is_whole_pair(&request, host) {
-                                let pair = AtomicU64::from_ptr(host.cast()).load(Acquire);
-                                (pair as u32, (pair >> 32) as u32)
-                            } else {
-                                (word(host), word(host.add(stride)))
-                            };
-                        }),
-                        _ => {
-                            each_lane(base, places, lanes, |lane, host| rows[0][lane] = word(host))
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// # Safety
-///
-/// As for [`load_direct`], with writable memory.
-unsafe fn store_direct(base: *mut u8, places: &Places, request: Request, rows: &[Row]) {
-    let (lanes, stride) = (request.lanes, request.stride as usize);
-    // SAFETY: the caller's places are aligned and writable, and pairs are tested for 64-bit alignment.
-    unsafe {
-        let word = |host: *mut u8, value| AtomicU32::from_ptr(host.cast()).store(value, Release);
-        match (request.bytes, rows) {
-            (1, [row]) => each_lane(base, places, lanes, |lane, host| {
-                AtomicU8::from_ptr(host).store(row[lane] as u8, Release)
-            }),
-            (2, [row]) => each_lane(base, places, lanes, |lane, host| {
-                AtomicU16::from_ptr(host.cast()).store(row[lane] as u16, Release);
-            }),
-            (_, [row]) => each_lane(base, places, lanes, |lane, host| word(host, row[lane])),
-            (_, rows) => each_lane(base, places, lanes, |lane, host| {
-                for (index, rows) in rows.chunks(2).enumerate() {
-                    let host = host.add(2 * index * stride);
-                    match rows {
-                        [low, high] if is_whole_pair(&request, host) => {
-                            let pair = join(low[lane], high[lane]);
-                            AtomicU64::from_ptr(host.cast()).store(pair, Release);
-                        }
-                        _ => (rows.iter().enumerate())
-                            .for_each(|(index, row)| word(host.add(index * stride), row[lane])),
-                    }
-                }
-            }),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wide_access_tears_none_of_its_pairs() {
-        let memory: [AtomicU64; 2 * LANES] = std::array::from_fn(|_| AtomicU64::new(0));
-        let places: Places = std::array::from_fn(|lane| 16 * lane as u64);
-        let request = Request::linear(Space::Global, u32::MAX, 16);
-        let base = || memory.as_ptr().cast_mut().cast();
-        std::thread::scope(|scope| {
-            let writer = scope.spawn(|| {
-                for round in 0..100_000 {
-                    // SAFETY: the places lie in `memory`, which is all atomics.
-                    unsafe { store_direct(base(), &places, request, &[Row::splat(round); 4]) };
-                }
-            });
-            let mut rows = [Row::default(); 4];
-            while !writer.is_finished() {
-                // SAFETY: the places lie in `memory`, which is all atomics.
-                unsafe { load_direct(base(), &places, request, &mut rows) };
-                let is_whole =
-                    |lane| rows[0][lane] == rows[1][lane] && rows[2][lane] == rows[3][lane];
-                assert!((0..LANES).all(is_whole));
-            }
-        });
-    }
 }

@@ -8,7 +8,8 @@ use crate::bits::field;
 use crate::element::{Element, Values, scale};
 use crate::instruction::Operand;
 use crate::matrix::{Layout, Matrix, Placement, Registers, Scale, WAVE};
-use crate::row::{LANES, Row, with_wide_vectors};
+use crate::row::{LANES, Row};
+use crate::vectors::with_wide_vectors;
 
 /// For each value of `blgp`, the 16 lanes from which each 16 take B.
 const LANE_PATTERNS: [[usize; 4]; 8] =
@@ -202,7 +203,7 @@ fn add_products<const SIZE: usize>(matrix: &Matrix, layout: &Layout, operands: &
     with_wide_vectors(
         &mut operands.sums,
         #[inline(always)]
-        move |sums| {
+        move |sums, _| {
             for (index, &place) in layout.result.places.iter().enumerate() {
                 let (row, block, place) = (index % SIZE, index / SIZE, usize::from(place));
                 let copy = if layout.has_copies { place % WAVE } else { 0 };

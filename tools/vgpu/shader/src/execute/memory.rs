@@ -10,6 +10,7 @@ use crate::operation::lanes::Lane;
 use crate::operation::memory::{Action, Atomic, Exchange, Part};
 use crate::operation::texel::{Texel, unselect};
 use crate::row::{Row, Rows};
+use crate::vectors::with_wide_vectors;
 use crate::wave::half_of;
 
 /// The active lanes of one half of a wave.
@@ -20,7 +21,7 @@ struct Half {
 }
 
 impl Executor<'_> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn memory(&mut self, memory: &Memory) -> Step {
         match memory.action {
             Action::Exchange(exchange) => return self.exchange(memory, exchange),
@@ -32,7 +33,15 @@ impl Executor<'_> {
         }
         for index in 0..self.wave.halves {
             let half = Half { index, lanes: half_of(self.wave.exec(), index) };
-            if half.lanes != 0 && !self.plain_transfer(memory, half)? {
+            if half.lanes == 0 {
+                continue;
+            }
+            let is_done = with_wide_vectors(
+                self,
+                #[inline(always)]
+                move |executor, _| executor.plain_transfer(memory, half),
+            )?;
+            if !is_done {
                 self.with_data(|executor, data| executor.any_access(memory, half, data))?;
             }
         }
@@ -69,6 +78,7 @@ impl Executor<'_> {
     }
 
     /// The usual load or store, straight between registers and memory. Returns false for any other.
+    #[inline(always)]
     fn plain_transfer(&mut self, memory: &Memory, half: Half) -> Step<bool> {
         let (bytes, access, first) = match (memory.action, memory.result, memory.data) {
             (Action::Load { bytes, signed: false, part: Part::Whole }, Some(first), _) => {
@@ -83,14 +93,27 @@ impl Executor<'_> {
             return Ok(false);
         }
         let request = self.locate(memory, memory.offset, bytes, half.index, half.lanes);
+        if request.lanes != half.lanes {
+            return Ok(false);
+        }
         if matches!(memory.addressing, Addressing::Flat { .. }) {
-            for request in self.resolve_apertures(request, half.index) {
-                self.transfer_in_place(request, access, first, half.index)?;
-            }
-        } else if request.lanes == half.lanes {
+            self.transfer_flat(request, access, first, half.index)?;
+        } else {
             self.transfer_in_place(request, access, first, half.index)?;
         }
-        Ok(request.lanes == half.lanes)
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn transfer_flat(&mut self, request: Request, access: Access, first: u16, half: usize) -> Step {
+        for request in self.resolve_apertures(request, half).iter().filter(|it| it.lanes != 0) {
+            with_wide_vectors(
+                self,
+                #[inline(always)]
+                move |executor, _| executor.transfer_in_place(*request, access, first, half),
+            )?;
+        }
+        Ok(())
     }
 
     /// Lends out the workspace's data rows, so that `work` can use the executor beside them.
@@ -105,6 +128,7 @@ impl Executor<'_> {
         result
     }
 
+    #[inline(never)]
     fn any_access(&mut self, memory: &Memory, half: Half, data: &mut [Rows; 2]) -> Step {
         let (offsets, accesses) = match memory.addressing {
             Addressing::LdsPair { offsets, unit, .. } => {
@@ -193,7 +217,11 @@ impl Executor<'_> {
         bytes: u8,
         half: Half,
     ) -> [Option<Request>; 3] {
-        let request = self.locate(memory, offset, bytes, half.index, half.lanes);
+        let request = with_wide_vectors(
+            self,
+            #[inline(always)]
+            move |executor, _| executor.locate(memory, offset, bytes, half.index, half.lanes),
+        );
         match memory.addressing {
             Addressing::Flat { .. } => self.resolve_apertures(request, half.index).map(Some),
             _ => [Some(request), None, None],
@@ -237,7 +265,7 @@ impl Executor<'_> {
 
     fn write_result(&mut self, action: Action, first: u16, half: Half, rows: &mut Rows) {
         let dwords = action.dwords();
-        let last_bits = match action {
+        let mut last_bits = match action {
             Action::Load { part: Part::High, .. } | Action::Formatted { part: Part::High, .. } => {
                 rows[0].update(|value| value << 16);
                 0xffff_0000
@@ -246,15 +274,21 @@ impl Executor<'_> {
             | Action::Formatted { part: Part::Low, components: 1 | 3, .. } => 0xffff,
             _ => u32::MAX,
         };
-        for (dword, row) in (0..dwords).zip(rows) {
-            let mut bits = if dword + 1 == dwords { last_bits } else { u32::MAX };
-            // rocBLAS counts on the zeros: it joins two such loads with an OR.
-            if bits != u32::MAX && self.launch.dispatch.has_sram_ecc {
-                row.update(|value| value & bits);
-                bits = u32::MAX;
-            }
-            self.wave.row_mut(first + u16::from(dword), half.index).merge(row, half.lanes, bits);
+        // rocBLAS counts on the zeros: it joins two such loads with an OR.
+        if last_bits != u32::MAX && self.launch.dispatch.has_sram_ecc {
+            rows[usize::from(dwords) - 1].update(|value| value & last_bits);
+            last_bits = u32::MAX;
         }
+        with_wide_vectors(
+            self.wave.rows_mut(first, half.index),
+            #[inline(always)]
+            move |registers, _| {
+                for (dword, (register, row)) in (1..=dwords).zip(registers.iter_mut().zip(rows)) {
+                    let bits = if dword == dwords { last_bits } else { u32::MAX };
+                    register.merge(row, half.lanes, bits);
+                }
+            },
+        );
     }
 
     #[inline(never)]
@@ -337,6 +371,7 @@ impl Executor<'_> {
         })
     }
 
+    #[inline(never)]
     fn exchange(&mut self, memory: &Memory, exchange: Exchange) -> Step {
         let (Some(to), Addressing::Lds { vector }) = (memory.result, memory.addressing) else {
             unreachable!("an exchange is an LDS instruction with a result")

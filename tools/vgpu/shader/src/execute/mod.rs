@@ -2,15 +2,15 @@
 
 mod accumulator;
 mod address;
-mod arithmetic;
 mod control;
 mod cross_lane;
 mod hardware_register;
 mod host;
 mod image;
+mod lanes_in_memory;
 mod matrix;
 mod memory;
-mod modifiers;
+pub(crate) mod modifiers;
 mod narrow;
 mod scalar;
 mod scalar_memory;
@@ -18,16 +18,17 @@ mod translations;
 mod trap;
 mod vector;
 
-use self::arithmetic::run_arithmetic;
+pub(crate) use self::scalar::ScalarStep;
 pub(crate) use self::translations::Translations;
 use crate::barrier::Barrier;
 use crate::element::Values;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
-use crate::operation::lanes::Alu;
-use crate::operation::scalar::Effect;
+use crate::operation::scalar::{Control, Effect};
 use crate::row::{Row, Rows};
-use crate::wave::{Activity, Wave};
+use crate::steps::{self, Execute, Other};
+use crate::vectors::with_wide_vectors;
+use crate::wave::{Activity, Setting, Wave};
 use crate::{
     Access, Bus, CacheOperation, CodeCache, Fault, HaltCause, Launch, Objection, Status, print,
 };
@@ -36,7 +37,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Workspace {
     /// One for each of two operations issued together.
-    alus: [Alu; 2],
+    alus: [vector::Alu; 2],
     /// Each half's registers of a source after DPP.
     permuted: [[Row; 2]; 2],
     places: host::Places,
@@ -66,7 +67,7 @@ pub(crate) enum Pause {
 
 /// Where a wave goes after an instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Flow {
+pub(crate) enum Flow {
     Next,
     /// The program counter or the wave's activity has changed.
     Leave,
@@ -75,7 +76,7 @@ enum Flow {
 }
 
 /// Why an instruction did not complete.
-enum Stop {
+pub(crate) enum Stop {
     Fault { address: u64, access: Access },
     Trap(HaltCause),
     Objection { rule: Option<&'static str>, what: String },
@@ -95,6 +96,38 @@ fn object<T>(what: String) -> Step<T> {
     stop(Stop::Objection { rule: None, what })
 }
 
+/// Executes one instruction. The wave's program counter is already past it.
+pub(crate) type Handler = fn(&mut Executor<'_>, &Instruction) -> Step<Flow>;
+
+/// The commonest kinds of instruction have handlers of their own, which leave out what the setting settles.
+pub(crate) fn handler_for(instruction: &Instruction, setting: Setting) -> Handler {
+    macro_rules! handler {
+        ($kind:pat, |$executor:ident| $body:expr) => {
+            |$executor, instruction| {
+                let $kind = &instruction.kind else { unreachable!("the kind chose the handler") };
+                $body
+            }
+        };
+    }
+    let is_usual = instruction.vgprs <= setting.vgprs
+        && instruction.sgprs <= setting.sgprs
+        && setting.mode & Mode::SKIP_VECTOR == 0;
+    match &instruction.kind {
+        Kind::Scalar(scalar)
+            if matches!(scalar.operation.effect, Effect::Control(Control::Branch(_))) =>
+        {
+            handler!(Kind::Scalar(scalar), |executor| Ok(executor.branch(scalar)))
+        }
+        Kind::ScalarMemory(_) if is_usual => handler!(Kind::ScalarMemory(memory), |executor| {
+            executor.scalar_memory(memory).map(|()| Flow::Next)
+        }),
+        Kind::Memory(memory) if is_usual && !memory.accumulators => {
+            handler!(Kind::Memory(memory), |executor| executor.memory(memory).map(|()| Flow::Next))
+        }
+        _ => |executor, instruction| executor.step(instruction),
+    }
+}
+
 impl Executor<'_> {
     /// Runs about `turn` instructions, or up to a barrier, sleep or end, and adds them to `count`.
     pub(crate) fn run(
@@ -108,18 +141,19 @@ impl Executor<'_> {
         }
         let limit = *count + u64::from(turn);
         while *count < limit && self.wave.activity == Activity::Running {
-            let mut rest = code.run_at(self.wave.pc, self.launch.dispatch.target, self.bus);
-            let mut flow = Flow::Next;
-            *count += rest.len() as u64;
-            while flow == Flow::Next {
-                rest = run_arithmetic(self.wave, &mut self.workspace.alus[0], self.launch, rest);
-                let Some(instruction) = rest.split_off_first() else { break };
-                let pc = self.wave.pc;
-                self.wave.pc = pc.wrapping_add(instruction.size.into());
-                flow =
-                    self.step(instruction).or_else(|stop| self.stopped(*stop, instruction, pc))?;
-            }
-            *count -= rest.len() as u64;
+            let (start, setting) = (self.wave.pc, self.wave.setting());
+            let steps = code.run_at(start, setting, self.launch.dispatch.target, self.bus);
+            assert!(self.wave.vgprs.len() == setting.rows());
+            let (last, outcome) = with_wide_vectors(
+                self,
+                #[inline(always)]
+                move |executor, _| executor.run_steps(steps, start),
+            );
+            *count += u64::from(last.instructions);
+            let flow = outcome.or_else(|stop| {
+                let pc = start.wrapping_add((last.bytes - u16::from(last.instruction.size)).into());
+                self.stopped(*stop, &last.instruction, pc)
+            })?;
             match flow {
                 Flow::Sleep => return Ok(Pause::Sleep),
                 Flow::ForgetCode => code.clear(),
@@ -129,7 +163,43 @@ impl Executor<'_> {
         Ok(Pause::Other)
     }
 
+    /// Runs the steps of the run at `start`, for the wave's setting. Returns the one that ended it, and how.
     #[inline(always)]
+    fn run_steps<'a>(&mut self, steps: &'a [steps::Step], start: u64) -> (&'a Execute, Step<Flow>) {
+        let mut steps = steps.iter();
+        // A host predicts the calls far better if they are made from many places. With one, a step takes 7 ns more.
+        macro_rules! steps {
+            ($($place:literal)*) => {$(
+                let _ = $place;
+                match steps.next().expect("a run has a last step") {
+                    steps::Step::Lanes(word, run, wiring) => {
+                        if let Some(word) = word {
+                            word.run(self.wave);
+                        }
+                        // SAFETY: the wiring lies within the setting's rows, and the wave has those.
+                        unsafe { run(wiring, self.wave.vgprs.as_mut_ptr(), &mut self.wave.sgprs) }
+                    }
+                    steps::Step::Scalar(scalar) => scalar.run(self.wave),
+                    steps::Step::Other(Other::Move(step)) => step.run(self.wave, self.lds),
+                    steps::Step::Other(Other::Execute(step)) => {
+                        if step.follows_wait {
+                            self.order_stores();
+                        }
+                        self.wave.pc = start.wrapping_add(step.bytes.into());
+                        match (step.handler)(self, &step.instruction) {
+                            Ok(Flow::Next) if !step.is_last => {}
+                            outcome => return (step, outcome),
+                        }
+                    }
+                }
+            )*};
+        }
+        loop {
+            steps!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+        }
+    }
+
+    #[inline(never)]
     fn step(&mut self, instruction: &Instruction) -> Step<Flow> {
         if instruction.vgprs > self.wave.vgpr_count {
             return self.beyond_vgprs(u32::from(instruction.vgprs) - 1);
@@ -140,7 +210,7 @@ impl Executor<'_> {
         match &instruction.kind {
             Kind::Scalar(scalar) => match scalar.operation.effect {
                 Effect::Control(control) => return self.control(control, scalar),
-                _ => unreachable!("scalar arithmetic never needs the executor"),
+                _ => self.wave.compute(scalar, self.launch),
             },
             Kind::Vector(..)
             | Kind::Packed(_)
@@ -150,9 +220,9 @@ impl Executor<'_> {
             | Kind::Memory(_)
             | Kind::Image(_)
                 if self.wave.mode.0 & Mode::SKIP_VECTOR != 0 => {}
-            Kind::Vector(_, vector) => self.vector(vector)?,
-            Kind::Packed(pair) => self.issue(&pair.operations),
-            Kind::Dual(pair, _) if self.wave.halves == 1 => self.issue(&pair.operations),
+            Kind::Vector(vector) => self.vector(vector)?,
+            Kind::Packed(pair) => self.issue(&**pair),
+            Kind::Dual(pair, _) if self.wave.halves == 1 => self.issue(&**pair),
             Kind::Dual(..) => {
                 return object("is dual issue, which a wave of 64 lanes does not have".into());
             }

@@ -1,14 +1,17 @@
 //! What happens to a vector operation's sources before it runs, and to its result afterwards.
 
-use crate::bits::{field, ones, signed_field};
+use crate::bits::{field, join, ones, signed_field};
 use crate::float::{Float, Half};
-use crate::instruction::{Select, Source, Type, Unused, Vector};
+use crate::instruction::{Modifiers, Operand, Select, Source, Type, Unused, Vector};
 use crate::mode::Mode;
-use crate::operation::lanes::{Alu, Lane};
+use crate::operation::lanes::Lane;
 use crate::operation::vector::{Denormals, Operation};
 use crate::row::{LANES, Row, Rows};
+use crate::vectors::{Vectors, with_wide_vectors};
+use crate::wave::half_of;
 
 /// The first bit and the width of a selected part.
+#[inline(always)]
 fn extent(select: Select) -> (u32, u32) {
     match select {
         Select::Byte(byte) => (8 * u32::from(byte), 8),
@@ -17,10 +20,48 @@ fn extent(select: Select) -> (u32, u32) {
     }
 }
 
+/// Copies a source to `rows`. The caller has made a constant of any that is the wave's state.
+#[inline(always)]
+pub(crate) fn gather(
+    rows: &mut Rows,
+    vgprs: &[Row],
+    sgprs: &[u32; 256],
+    source: &Source,
+    half: usize,
+) {
+    let sgpr = |number: u8| sgprs[usize::from(number)];
+    let value = match source.operand {
+        Operand::Vgpr(first) => {
+            let registers: &Rows = vgprs[first.into()..].first_chunk().expect("padded registers");
+            rows[0] = registers[0];
+            match source.ty.dwords() {
+                1 => {}
+                2 => rows[1] = registers[1],
+                _ => *rows = *registers,
+            }
+            return;
+        }
+        Operand::Sgpr(number) => join(sgpr(number), sgpr(number.wrapping_add(1))),
+        Operand::Constant { low, high, .. } => join(low, high),
+        Operand::State(_) => unreachable!("the state is a constant by now"),
+    };
+    if source.ty == Type::Mask {
+        rows[0] = Row::from_mask(half_of(value, half));
+        return;
+    }
+    rows[0] = Row::splat(value as u32);
+    if source.ty.dwords() > 1 {
+        rows[1] = Row::splat((value >> 32) as u32);
+    }
+}
+
 /// Selects, takes the absolute value, negates, and widens to the type that the operation `expects`.
-#[inline(never)]
-pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
+#[inline(always)]
+pub(crate) fn modify_source(rows: &mut Rows, source: &Source, expects: Type, vectors: Vectors) {
     let modifiers = source.modifiers;
+    if modifiers == Modifiers::NONE {
+        return;
+    }
     let (low, width) = extent(modifiers.select);
     match modifiers.select {
         Select::Dword => {}
@@ -47,16 +88,19 @@ pub(super) fn modify_source(rows: &mut Rows, source: &Source, expects: Type) {
     let cleared: u32 = if modifiers.abs { sign | high_sign } else { 0 };
     let flipped =
         if modifiers.neg { sign } else { 0 } | if modifiers.neg_high { high_sign } else { 0 };
-    rows[row].update(|value| value & !cleared ^ flipped);
+    if cleared | flipped != 0 {
+        rows[row].update(|value| value & !cleared ^ flipped);
+    }
 
     if (source.ty, expects) == (Type::F16, Type::F32) {
-        rows[0].update(|value| Half(value as u16).single().to_bits());
+        let singles = vectors.widen(&rows[0].low_halves());
+        rows[0] = Row::from_fn(|lane| singles[lane].to_bits());
     }
 }
 
-#[inline(never)]
-pub(super) fn flush_sources(alu: &mut Alu, operation: &Operation, mode: Mode) {
-    for (rows, &ty) in alu.sources.iter_mut().zip(operation.sources) {
+#[inline(always)]
+pub(super) fn flush_sources(sources: &mut [Rows], operation: &Operation, mode: Mode) {
+    for (rows, &ty) in sources.iter_mut().zip(operation.sources) {
         let flushes = match operation.denormals {
             Denormals::ByMode => {
                 ty.format().is_some_and(|format| !mode.keeps_denormal_inputs(format))
@@ -71,14 +115,19 @@ pub(super) fn flush_sources(alu: &mut Alu, operation: &Operation, mode: Mode) {
 }
 
 fn flush(rows: &mut Rows, ty: Type) {
-    match ty {
-        Type::F16 => each(rows, Half::flushed),
-        Type::F32 => each(rows, f32::flushed),
-        Type::F64 => each(rows, f64::flushed),
-        _ => {}
-    }
+    with_wide_vectors(
+        rows,
+        #[inline(always)]
+        move |rows, _| match ty {
+            Type::F16 => each(rows, Half::flushed),
+            Type::F32 => each(rows, f32::flushed),
+            Type::F64 => each(rows, f64::flushed),
+            _ => {}
+        },
+    );
 }
 
+#[inline(always)]
 fn each<F: Lane>(rows: &mut Rows, change: impl Fn(F) -> F) {
     for lane in 0..LANES {
         change(F::read(rows, lane)).write(rows, lane);
@@ -129,8 +178,8 @@ fn scale_and_clamp<F: Float + Lane>(rows: &mut Rows, power: i32, clamp: bool, mo
 }
 
 /// Moves a result to the selected part of its register. Returns the bits of the register that change.
-#[inline(never)]
-pub(super) fn place_result(row: &mut Row, select: Select, unused: Unused) -> u32 {
+#[inline(always)]
+pub(crate) fn place_result(row: &mut Row, select: Select, unused: Unused) -> u32 {
     let (low, width) = extent(select);
     if unused == Unused::SignExtend {
         row.update(|value| (signed_field(value, 0, width) as u32) << low);

@@ -3,7 +3,7 @@
 use crate::Launch;
 use crate::bits::{join, ones};
 use crate::instruction::{Operand, Scalar, State, Type, sgpr};
-use crate::operation::scalar::Effect;
+use crate::operation::scalar::{Compute, Effect};
 use crate::wave::Wave;
 
 fn is_wide(ty: Option<Type>) -> bool {
@@ -52,30 +52,89 @@ impl Wave {
         if is_wide(ty) { self.set_pair(number, value) } else { self.set_sgpr(number, value as u32) }
     }
 
-    /// Runs any scalar instruction but a control instruction.
+    /// The operand itself, or its present value if it is the wave's state.
     #[inline(always)]
+    pub(super) fn settle(&self, operand: Operand, launch: &Launch) -> Operand {
+        let Operand::State(state) = operand else { return operand };
+        let value = self.state(state, launch);
+        Operand::Constant { low: value as u32, high: (value >> 32) as u32, code: 0 }
+    }
+
+    /// Runs any scalar instruction but a control instruction.
+    #[cold]
     pub(super) fn compute(&mut self, scalar: &Scalar, launch: &Launch) {
-        let ty = scalar.operation.result;
-        let [a, b] = self.scalar_sources(scalar, launch);
-        let result = match scalar.operation.effect {
-            Effect::Control(_) => return,
-            Effect::Compute(compute) => compute(a, b, &mut self.scc),
-            Effect::Test(compute) => {
-                let result = compute(a, b, &mut self.scc) & bits_of(ty);
-                self.scc = result != 0;
-                result
-            }
-            Effect::Update(compute) => {
-                compute(self.pair(scalar.destination) & bits_of(ty), a, &mut self.scc)
-            }
+        let sources = scalar.sources.map(|source| self.settle(source, launch));
+        ScalarStep::new(&Scalar { sources, ..*scalar }).expect("arithmetic on values").run(self);
+    }
+}
+
+/// Scalar arithmetic, with all that its encoding decides worked out.
+pub(crate) struct ScalarStep {
+    compute: Compute,
+    /// The low and the high word of each source are a register and a constant, of which one is zero.
+    registers: [[u8; 2]; 2],
+    constants: [[u32; 2]; 2],
+    destination: [u8; 2],
+    is_wide: bool,
+    /// The condition code says whether the result is other than zero.
+    tests: bool,
+    /// Registers that get a copy of the result, or with `true` of the second source.
+    copy: Option<([u8; 2], bool)>,
+}
+
+impl ScalarStep {
+    /// `None` for a control instruction, and for one that reads the wave's state.
+    pub(crate) fn new(scalar: &Scalar) -> Option<Self> {
+        let ([a, b], ty) = (
+            [0, 1].map(|at| (scalar.sources[at], scalar.operation.sources[at])),
+            scalar.operation.result,
+        );
+        let pair = |first: u8| [first, if is_wide(ty) { first + 1 } else { sgpr::DISCARD }];
+        let to = scalar.destination;
+        let (compute, sources, to, tests, copy) = match scalar.operation.effect {
+            Effect::Control(_) => return None,
+            Effect::Compute(compute) => (compute, [a, b], to, false, None),
+            Effect::Test(compute) => (compute, [a, b], to, true, None),
+            Effect::Update(compute) => (compute, [(Operand::Sgpr(to), ty), a], to, false, None),
             Effect::Exec { combine, save_old } => {
-                let old = self.pair(sgpr::EXEC);
-                let new = combine(a, old, &mut self.scc) & bits_of(ty);
-                self.scc = new != 0;
-                self.set_scalar(sgpr::EXEC, ty, new);
-                if save_old { old } else { new }
+                let sources = [a, (Operand::Sgpr(sgpr::EXEC), ty)];
+                (combine, sources, sgpr::EXEC, true, Some((pair(to), save_old)))
             }
         };
-        self.set_scalar(scalar.destination, ty, result);
+        let (mut registers, mut constants) = ([[sgpr::ZERO; 2]; 2], [[0; 2]; 2]);
+        for (index, (operand, ty)) in sources.into_iter().enumerate() {
+            for word in 0..1 + usize::from(is_wide(ty)) {
+                match operand {
+                    Operand::Sgpr(first) => registers[index][word] = first + word as u8,
+                    Operand::Constant { low, high, .. } => {
+                        constants[index][word] = [low, high][word]
+                    }
+                    _ => return None,
+                }
+            }
+        }
+        let (destination, is_wide) = (pair(to), is_wide(ty));
+        Some(Self { compute, registers, constants, destination, is_wide, tests, copy })
+    }
+
+    #[inline(always)]
+    pub(crate) fn run(&self, wave: &mut Wave) {
+        let source = |index: usize| {
+            let word = |at: usize| wave.sgpr(self.registers[index][at]) | self.constants[index][at];
+            join(word(0), word(1))
+        };
+        let (a, b) = (source(0), source(1));
+        let result = (self.compute)(a, b, &mut wave.scc);
+        if self.tests {
+            wave.scc = if self.is_wide { result } else { result << 32 } != 0;
+        }
+        let mut write = |[low, high]: [u8; 2], value: u64| {
+            wave.set_sgpr(high, (value >> 32) as u32);
+            wave.set_sgpr(low, value as u32);
+        };
+        write(self.destination, result);
+        if let Some((to, of_source)) = self.copy {
+            write(to, if of_source { b } else { result });
+        }
     }
 }

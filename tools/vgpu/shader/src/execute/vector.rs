@@ -2,12 +2,17 @@
 
 use super::{Executor, Step, modifiers};
 use crate::bits::field;
-use crate::instruction::{Modifiers, Operand, Select, Source, Type, Vector, sgpr};
+use crate::instruction::{Operand, Select, Source, Type, Vector, sgpr};
 use crate::mode::Mode;
-use crate::operation::lanes::{Context, Inputs};
+use crate::operation::lanes::{Context, Wiring};
 use crate::operation::vector::{Denormals, Form};
-use crate::row::{LANES, Row};
+use crate::row::{LANES, Rows};
+use crate::vectors::with_wide_vectors;
 use crate::wave::half_of;
+
+/// Room for an operation on half a wave: four sources, and the result.
+pub(super) type Alu = [Rows; 5];
+const RESULT: usize = 4;
 
 impl Executor<'_> {
     #[inline(never)]
@@ -73,14 +78,10 @@ impl Executor<'_> {
                 continue;
             }
             for (unit, part) in parts.iter().enumerate() {
-                self.compute(part, unit, half);
+                flags |= u64::from(self.compute(part, unit, half) & lanes) << (half * LANES);
             }
             for (unit, part) in parts.iter().enumerate() {
                 self.commit(part, unit, half, lanes);
-            }
-            if first.operation.flags {
-                flags |= u64::from(self.workspace.alus[0].outputs.flags.to_mask() & lanes)
-                    << (half * LANES);
             }
         }
         if let Some(register) = first.mask_destination {
@@ -93,78 +94,82 @@ impl Executor<'_> {
 
     #[inline(never)]
     pub(super) fn uniform(&mut self, vector: &Vector) {
-        self.compute(vector, 0, 0);
-        let outputs = &self.workspace.alus[0].outputs;
+        let flags = self.compute(vector, 0, 0);
         if vector.operation.flags {
-            self.wave.scc = outputs.flags[0] != 0;
+            self.wave.scc = flags & 1 != 0;
         } else {
-            self.wave.set_sgpr(vector.destination, outputs.result[0][0]);
+            self.wave.set_sgpr(vector.destination, self.workspace.alus[0][RESULT][0][0]);
         }
     }
 
-    #[inline(always)]
-    fn compute(&mut self, vector: &Vector, unit: usize, half: usize) {
-        let (operation, mode) = (&vector.operation, self.wave.mode);
-        for (index, source) in vector.sources.iter().enumerate() {
-            let Some(source) = source else { break };
-            self.gather(source, unit, index, half);
-            let rows = &mut self.workspace.alus[unit].sources[index];
-            if index == 0 && vector.dpp.is_some() {
-                rows[..2].copy_from_slice(&self.workspace.permuted[half]);
-            }
-            if source.modifiers != Modifiers::NONE {
-                modifiers::modify_source(rows, source, operation.sources[index]);
-            }
-        }
+    /// Computes all lanes of a half in one of the workspace's units. Returns their flags, if the operation has any.
+    fn compute(&mut self, vector: &Vector, unit: usize, half: usize) -> u32 {
+        let (operation, wave, launch) = (&vector.operation, &*self.wave, self.launch);
+        let (mode, permuted) = (wave.mode, &self.workspace.permuted[half]);
         let alu = &mut self.workspace.alus[unit];
+        with_wide_vectors(
+            alu,
+            #[inline(always)]
+            move |alu, vectors| {
+                for (index, (source, rows)) in vector.sources.iter().zip(alu).enumerate() {
+                    let Some(source) = source else { break };
+                    if index == 0 && vector.dpp.is_some() {
+                        [rows[0], rows[1]] = *permuted;
+                    } else {
+                        let source =
+                            Source { operand: wave.settle(source.operand, launch), ..*source };
+                        modifiers::gather(
+                            rows,
+                            wave.rows_from(0, half),
+                            &wave.sgprs,
+                            &source,
+                            half,
+                        );
+                    }
+                    modifiers::modify_source(rows, source, operation.sources[index], vectors);
+                }
+            },
+        );
         let flushes = !mode.keeps_all_denormals() || operation.denormals == Denormals::Flushed;
         if flushes {
             modifiers::flush_sources(alu, operation, mode);
         }
-        let context = Context {
-            mode,
-            clamp: vector.clamp,
-            parameter: operation.parameter,
-            lane: (half * LANES) as u32,
+        let wiring = Wiring {
+            sources: [0, 4, 8, 12],
+            result: 4 * RESULT as u16,
+            lanes: sgpr::ONES,
+            flags: [sgpr::DISCARD; 2],
+            context: Context {
+                mode,
+                clamp: vector.clamp,
+                parameter: operation.parameter,
+                lane: (half * LANES) as u16,
+            },
         };
         let run = if mode.rounds_like_the_host() { operation.run } else { operation.run_directed };
-        run(&Inputs { sources: alu.sources.each_ref(), context }, &mut alu.outputs);
+        // SAFETY: a unit has the rows of four sources and a result.
+        unsafe { run(&wiring, alu.as_flattened_mut().as_mut_ptr(), &mut self.wave.sgprs) };
         if flushes || vector.clamp || vector.output_modifier != 0 {
-            modifiers::modify_result(&mut alu.outputs.result, vector, mode);
+            modifiers::modify_result(&mut alu[RESULT], vector, mode);
         }
+        if operation.flags { self.wave.sgpr(sgpr::DISCARD) } else { 0 }
     }
 
-    #[inline(always)]
-    fn gather(&mut self, source: &Source, unit: usize, index: usize, half: usize) {
-        if let Operand::Vgpr(first) = source.operand {
-            let rows = &mut self.workspace.alus[unit].sources[index];
-            for (dword, row) in (0..source.ty.dwords()).zip(rows) {
-                *row = *self.wave.row(first + dword, half);
-            }
-            return;
-        }
-        let value = self.wave.uniform(source.operand, self.launch);
-        let rows = &mut self.workspace.alus[unit].sources[index];
-        if source.ty == Type::Mask {
-            rows[0] = Row::from_mask(half_of(value, half));
-            return;
-        }
-        rows[0] = Row::splat(value as u32);
-        if source.ty.dwords() > 1 {
-            rows[1] = Row::splat((value >> 32) as u32);
-        }
-    }
-
-    #[inline(always)]
     fn commit(&mut self, vector: &Vector, unit: usize, half: usize, lanes: u32) {
         let Some(ty) = vector.operation.result else { return };
-        let result = &mut self.workspace.alus[unit].outputs.result;
-        let bits = match vector.select {
-            Select::Dword => u32::MAX,
-            select => modifiers::place_result(&mut result[0], select, vector.unused),
-        };
-        for (dword, row) in (0..ty.dwords()).zip(result) {
-            self.wave.row_mut(vector.destination + dword, half).merge(row, lanes, bits);
-        }
+        let result = &mut self.workspace.alus[unit][RESULT];
+        with_wide_vectors(
+            self.wave.rows_mut(vector.destination, half),
+            #[inline(always)]
+            move |registers, _| {
+                let bits = match vector.select {
+                    Select::Dword => u32::MAX,
+                    select => modifiers::place_result(&mut result[0], select, vector.unused),
+                };
+                for (register, row) in registers.iter_mut().zip(&result[..ty.dwords().into()]) {
+                    register.merge(row, lanes, bits);
+                }
+            },
+        );
     }
 }

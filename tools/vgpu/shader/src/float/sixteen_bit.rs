@@ -34,6 +34,12 @@ impl Half {
         f32::from_bits(bits & SIGN | magnitude | special)
     }
 
+    /// As an arithmetic operation would read it.
+    #[inline(always)]
+    pub(crate) fn quiet_single(self) -> f32 {
+        if self.nan() { self.quieted() } else { self }.single()
+    }
+
     /// With `saturate`, a finite value that is too large gives the largest.
     #[inline(always)]
     pub(crate) fn from_single(value: f32, saturate: bool) -> Self {
@@ -55,12 +61,17 @@ impl Half {
     /// `self` × `b` + `c`, rounded once.
     #[inline(always)]
     pub(crate) fn mul_add(self, b: Self, c: Self, saturate: bool) -> Self {
-        // The product is exact, and Knuth's two-sum finds exactly what the sum loses.
-        let (product, c) = (self.single() * b.single(), c.single());
-        let sum = product + c;
-        let from_c = sum - product;
-        let error = (product - (sum - from_c)) + (c - from_c);
-        Self::from_single(to_odd(sum, error < 0.0, error > 0.0), saturate)
+        // The product is exact.
+        Self::from_single(Self::sum_to_odd(self.single() * b.single(), c.single()), saturate)
+    }
+
+    /// A sum that is rounded only once, if it is then rounded to half precision.
+    #[inline(always)]
+    pub(crate) fn sum_to_odd(a: f32, b: f32) -> f32 {
+        // Knuth's two-sum finds exactly what the sum loses.
+        let sum = a + b;
+        let from_b = sum - a;
+        to_odd(sum, (a - (sum - from_b)) + (b - from_b))
     }
 }
 
@@ -83,20 +94,20 @@ fn drop_bits(bits: u32, count: u32) -> u32 {
     bits.wrapping_add((1 << (count - 1)) - 1 + (bits >> count & 1)) >> count
 }
 
-/// Of the two neighbours of an exact value that is below or above `nearest`, the one whose last bit is set. That
-/// is never a tie in a narrower format, so rounding it again gives what rounding once would.
+/// Of the two neighbours of an exact value, which differs from `nearest` in the direction of `error`, the one whose
+/// last bit is set. That is never a tie in a narrower format, so rounding it again gives what rounding once would.
 #[inline(always)]
-fn to_odd(nearest: f32, is_below: bool, is_above: bool) -> f32 {
-    let is_smaller = if nearest.is_sign_negative() { is_above } else { is_below };
-    f32::from_bits(
-        nearest.to_bits().wrapping_sub(is_smaller.into()) | u32::from(is_below | is_above),
-    )
+fn to_odd(nearest: f32, error: f32) -> f32 {
+    let is_inexact = u32::from((error < 0.0) | (error > 0.0));
+    let is_smaller = (nearest.to_bits() ^ error.to_bits()) >> 31 & is_inexact;
+    f32::from_bits(nearest.to_bits().wrapping_sub(is_smaller) | is_inexact)
 }
 
 #[inline(always)]
 fn single_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
-    to_odd(nearest, value < nearest.into(), value > nearest.into())
+    let error = if value < nearest.into() { -1.0 } else { f32::from(value > nearest.into()) };
+    to_odd(nearest, error)
 }
 
 macro_rules! sixteen_bit_float {

@@ -1,4 +1,4 @@
-//! Vector comparisons. One loop for each type serves every condition.
+//! Vector comparisons. One loop for each type serves every condition, and the commonest have their own.
 
 use super::lanes::{Flag, Lane, lanewise};
 use super::vector::{Denormals, Form, Operation};
@@ -26,27 +26,42 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         ("class", ty) => classify(ty)?.with_denormals(Denormals::Read),
         (condition, ty) => {
             let condition = if condition == "ne" { "lg" } else { condition };
-            Operation {
-                parameter: CONDITIONS.iter().position(|&known| known == condition)? as u8,
-                ..relate(ty)?
-            }
+            let relations = CONDITIONS.iter().position(|&known| known == condition)? as u8;
+            let common = match ty {
+                "u32" => of_words::<u32>(condition),
+                "i32" => of_words::<i32>(condition),
+                _ => None,
+            };
+            Operation { parameter: relations, ..common.or_else(|| relate(ty))? }
         }
     };
     Some(operation.with_form(form))
 }
 
+fn of_words<T: Lane + Ord>(condition: &str) -> Option<Operation> {
+    Some(match condition {
+        "lt" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a < b) }),
+        "eq" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a == b) }),
+        "le" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a <= b) }),
+        "gt" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a > b) }),
+        "lg" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a != b) }),
+        "ge" => lanewise!(hot |a: T, b: T| -> Flag { Flag(a >= b) }),
+        _ => return None,
+    })
+}
+
 fn relate(ty: &str) -> Option<Operation> {
-    fn narrow<T: Lane + PartialOrd>() -> Operation {
+    fn rare<T: Lane + PartialOrd>() -> Operation {
         lanewise!([context] |a: T, b: T| -> Flag { holds(a, b, context.parameter) })
     }
     fn ordered<T: Lane + PartialOrd>() -> Operation {
         lanewise!(hot [context] |a: T, b: T| -> Flag { holds(a, b, context.parameter) })
     }
     Some(match ty {
-        "u16" => narrow::<u16>(),
-        "i16" => narrow::<i16>(),
-        "u32" => ordered::<u32>(),
-        "i32" => ordered::<i32>(),
+        "u16" => rare::<u16>(),
+        "i16" => rare::<i16>(),
+        "u32" => rare::<u32>(),
+        "i32" => rare::<i32>(),
         "u64" => ordered::<u64>(),
         "i64" => ordered::<i64>(),
         "f16" => {

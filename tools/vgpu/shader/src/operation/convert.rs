@@ -1,14 +1,18 @@
 //! Conversions. Those to integers saturate and turn NaN into zero, as Rust's `as` does.
 
-use super::lanes::{Context, Lane, lanewise};
+use super::lanes::{Context, Lane, lanewise, rowwise};
 use super::vector::Operation;
-use crate::bits::{field, signed_field};
+use crate::bits::signed_field;
 use crate::float::{Brain, Float, Half, Rounding};
+use crate::instruction::Type;
+use crate::row::Row;
 
 pub(super) fn find(name: &str) -> Option<Operation> {
     let byte = |parameter| Operation {
         parameter,
-        ..lanewise!([context] |a: u32| -> f32 { field(a, 8 * u32::from(context.parameter), 8) as f32 })
+        ..lanewise!(hot [context] |a: u32| -> f32 {
+            f32::from((a >> (8 * u32::from(context.parameter))) as u8)
+        })
     };
     Some(match name.strip_prefix("cvt_")? {
         "f32_i32" => {
@@ -23,7 +27,13 @@ pub(super) fn find(name: &str) -> Option<Operation> {
         "f16_f32" => to_half::<f32>(),
         "f16_i16" => to_half::<i16>(),
         "f16_u16" => to_half::<u16>(),
-        "f32_f16" => lanewise!(hot |a: Half| -> f32 { if a.nan() { a.quieted() } else { a }.single() }),
+        "f32_f16" => rowwise!(
+            widest ([Type::F16].as_slice(), Some(Type::F32), false),
+            |[a, ..], outputs, _, vectors| {
+                let singles = vectors.widen(&a[0].low_halves());
+                outputs.result[0] = Row::from_fn(|lane| singles[lane].to_bits());
+            }
+        ),
         "f32_bf16" => lanewise!(hot |a: Brain| -> f32 { a.single() }),
         "pk_f16_f32" => lanewise!(hot [context] |a: f32, b: f32| -> [Half; 2] {
             [Half::from_single(a, context.mode.saturates()), Half::from_single(b, context.mode.saturates())]

@@ -1,18 +1,18 @@
 //! Dot products of the elements packed in two registers, added to a third.
 
 use super::integer::{to_i32, to_u32};
-use super::lanes::lanewise;
+use super::lanes::{Lane, lanewise, rowwise};
 use super::vector::{Denormals, Operation};
 use crate::bits::field;
 use crate::float::{Brain, Float, Half};
+use crate::instruction::Type;
+use crate::row::LANES;
 
 pub(super) fn find(name: &str) -> Option<Operation> {
     // The parameter has a bit for each source whose elements are signed. The `iu` forms take it from the encoding.
     let signed = |operation| Operation { parameter: 3, ..operation };
     Some(match name {
-        "dot2_f32_f16" => {
-            lanewise!(hot |a: [Half; 2], b: [Half; 2], c: f32| -> f32 { float(a, b, c) })
-        }
+        "dot2_f32_f16" => of_halves(),
         "dot2_f32_bf16" => {
             lanewise!(hot |a: [Brain; 2], b: [Brain; 2], c: f32| -> f32 { float(a, b, c) })
         }
@@ -38,6 +38,22 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 #[inline(always)]
 fn float<E: Float, F: Float>(a: [E; 2], b: [E; 2], c: F) -> F {
     F::nearest(a[0].wide() * b[0].wide() + a[1].wide() * b[1].wide() + c.wide())
+}
+
+/// The commonest, with the host's own conversions.
+fn of_halves() -> Operation {
+    rowwise!(
+        widest([Type::PackedF16, Type::PackedF16, Type::F32].as_slice(), Some(Type::F32), false),
+        |[a, b, c, _], outputs, _, vectors| {
+            let (a, b) = (vectors.widen(&a[0].halves()), vectors.widen(&b[0].halves()));
+            // Products of halves are exact in single precision.
+            let product = |index: usize| f64::from(a[index] * b[index]);
+            for lane in 0..LANES {
+                let sum = product(2 * lane) + product(2 * lane + 1) + f32::read(c, lane).wide();
+                (sum as f32).write(&mut outputs.result, lane);
+            }
+        }
+    )
 }
 
 fn unsigned_sum<const WIDTH: u32>() -> Operation {

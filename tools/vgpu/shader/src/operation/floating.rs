@@ -3,7 +3,7 @@
 //! Where the hardware promises one unit in the last place (reciprocals, roots, logarithms, sines), the
 //! result here is the host's double-precision one, rounded to nearest.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 
 use super::lanes::{Context, Lane, lanewise};
 use super::vector::{Denormals, Form, Operation};
@@ -43,7 +43,7 @@ fn particular(name: &str) -> Option<Operation> {
     Some(match name {
         "add_f32" => single("add", lanewise!(hot |a: f32, b: f32| -> f32 { a + b }))?,
         "sub_f32" => single("sub", lanewise!(hot |a: f32, b: f32| -> f32 { a - b }))?,
-        "subrev_f32" => single("subrev", lanewise!(|a: f32, b: f32| -> f32 { b - a }))?,
+        "subrev_f32" => single("subrev", lanewise!(hot |a: f32, b: f32| -> f32 { b - a }))?,
         "mul_f32" => single("mul", lanewise!(hot |a: f32, b: f32| -> f32 { a * b }))?,
         "fma_f32" => single("fma", lanewise!(hot |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }))?,
         "add_f64" => double("add", lanewise!(hot |a: f64, b: f64| -> f64 { a + b }))?,
@@ -65,7 +65,7 @@ fn particular(name: &str) -> Option<Operation> {
         "trunc_f32" => lanewise!(hot |a: f32| -> f32 { a.trunc() }),
         "floor_f32" => lanewise!(hot |a: f32| -> f32 { a.floor() }),
         "rndne_f32" => lanewise!(hot |a: f32| -> f32 { a.round_ties_even() }),
-        "mad_f32" => lanewise!(|a: f32, b: f32, c: f32| -> f32 { (a * b).flushed() + c })
+        "mad_f32" => lanewise!(hot |a: f32, b: f32, c: f32| -> f32 { (a * b).flushed() + c })
             .or_directed(narrow::<f32>("mad")?)
             .with_denormals(Denormals::Flushed),
         "fma_mix_f32" => particular("fma_f32")?.with_form(Form::Mixed(None)),
@@ -93,7 +93,7 @@ fn particular(name: &str) -> Option<Operation> {
         "frexp_exp_i16_f16" => lanewise!(|a: Half| -> i16 { frexp_exponent(a.wide()) as i16 }),
         "frexp_exp_i32_f32" => lanewise!(|a: f32| -> i32 { frexp_exponent(a.wide()) }),
         "frexp_exp_i32_f64" => lanewise!(|a: f64| -> i32 { frexp_exponent(a) }),
-        "pack_b32_f16" => lanewise!(|a: Half, b: Half| -> [Half; 2] { [a, b] }),
+        "pack_b32_f16" => lanewise!(hot |a: Half, b: Half| -> [Half; 2] { [a, b] }),
         "cubeid_f32" => lanewise!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[0] }),
         "cubesc_f32" => lanewise!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[1] }),
         "cubetc_f32" => lanewise!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[2] }),
@@ -128,9 +128,9 @@ fn general<F: Float + Lane>(stem: &str) -> Option<Operation> {
                 F::scaled(a.wide(), -frexp_exponent(a.wide()), Rounding::NEAREST)
             })
         }
-        "rcp" => approximation(lanewise!(|a: F| -> F { F::nearest(1.0 / a.wide()) })),
-        "sqrt" => approximation(lanewise!(|a: F| -> F { F::nearest(a.wide().sqrt()) })),
-        "rsq" => approximation(lanewise!(|a: F| -> F { F::nearest(1.0 / a.wide().sqrt()) })),
+        "rcp" => approximation(lanewise!(hot |a: F| -> F { F::nearest(1.0 / a.wide()) })),
+        "sqrt" => approximation(lanewise!(hot |a: F| -> F { F::nearest(a.wide().sqrt()) })),
+        "rsq" => approximation(lanewise!(hot |a: F| -> F { F::nearest(1.0 / a.wide().sqrt()) })),
         _ => return None,
     })
 }
@@ -147,7 +147,7 @@ fn narrow<F: Float + Lane>(stem: &str) -> Option<Operation> {
             lanewise!([context] |a: F, b: F, c: F| -> F { min(min(a, b, context.mode), c, context.mode) })
         }
         "max3" => {
-            lanewise!([context] |a: F, b: F, c: F| -> F { max(max(a, b, context.mode), c, context.mode) })
+            lanewise!(hot [context] |a: F, b: F, c: F| -> F { max(max(a, b, context.mode), c, context.mode) })
         }
         "minmax" => {
             lanewise!([context] |a: F, b: F, c: F| -> F { max(min(a, b, context.mode), c, context.mode) })
@@ -160,7 +160,9 @@ fn narrow<F: Float + Lane>(stem: &str) -> Option<Operation> {
         "minimummaximum" => lanewise!(|a: F, b: F, c: F| -> F { maximum(minimum(a, b), c) }),
         "maximumminimum" => lanewise!(|a: F, b: F, c: F| -> F { minimum(maximum(a, b), c) }),
         "med3" => lanewise!([context] |a: F, b: F, c: F| -> F { median(a, b, c, context.mode) }),
-        "exp" => approximation(lanewise!(|a: F| -> F { through(a, f64::exp2) })),
+        "exp" => approximation(lanewise!(hot |a: F| -> F {
+            if a.nan() { a.quieted() } else { F::nearest(exp2(a.wide())) }
+        })),
         "log" => approximation(lanewise!(|a: F| -> F { through(a, log2) })),
         "sin" => lanewise!(|a: F| -> F {
             through(a, |turns| if turns == 0.0 { turns } else { sine(turns, 0) })
@@ -186,6 +188,27 @@ fn through<F: Float>(value: F, function: fn(f64) -> f64) -> F {
 
 fn halve(value: f64, context: Context) -> Half {
     Half::rounded(value, context.mode.rounding::<Half>())
+}
+
+/// Within a few units of a double's last place, in the range of single precision. Unlike the host's, it vectorises.
+#[inline(always)]
+fn exp2(power: f64) -> f64 {
+    /// Adding this leaves a whole number in the lowest bits of the sum's fraction.
+    const ALIGN: f64 = (3u64 << 51) as f64;
+    /// The coefficients of Taylor's series.
+    const TERMS: [f64; 13] = {
+        let (mut terms, mut degree) = ([1.0; 13], 1);
+        while degree < terms.len() {
+            terms[degree] = terms[degree - 1] * LN_2 / degree as f64;
+            degree += 1;
+        }
+        terms
+    };
+    let power = power.clamp(-256.0, 256.0);
+    let whole = power + ALIGN;
+    let rest = power - (whole - ALIGN);
+    let series = TERMS.iter().rev().fold(0.0, |sum, term| sum * rest + term);
+    f64::from_bits(series.to_bits().wrapping_add(whole.to_bits() << 52))
 }
 
 fn log2(value: f64) -> f64 {
@@ -316,5 +339,17 @@ fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
         [1.0, z, -y, 2.0 * x]
     } else {
         [0.0, -z, -y, 2.0 * x]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn powers_of_two_round_as_the_hosts_do() {
+        let whole = (-300..300).map(|power| power as f32);
+        for power in (0..u32::MAX).step_by(9973).map(f32::from_bits).chain(whole) {
+            let (found, expected) = (super::exp2(power.into()), f64::from(power).exp2());
+            assert!(power.is_nan() || found as f32 == expected as f32, "2^{power}");
+        }
     }
 }

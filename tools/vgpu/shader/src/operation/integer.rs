@@ -1,8 +1,8 @@
 //! Integer and bitwise vector operations.
 
-use super::lanes::lanewise;
+use super::lanes::{Choice, lanewise};
 use super::vector::Operation;
-use crate::bits::{bit, field, join, ones, signed_field};
+use crate::bits::{field, join, signed_field};
 
 pub(super) fn find(name: &str) -> Option<Operation> {
     let typed = match name.rsplit_once('_')? {
@@ -17,21 +17,21 @@ pub(super) fn find(name: &str) -> Option<Operation> {
 
 /// The operations that exist for several integer types.
 macro_rules! typed {
-    ($name:ident, $type:ty $(, $hot:tt)?) => {
+    ($name:ident, $type:ty) => {
         fn $name(stem: &str) -> Option<Operation> {
             type T = $type;
             Some(match stem {
-                "add" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
+                "add" => lanewise!(hot [context] |a: T, b: T| -> T {
                     if context.clamp { a.saturating_add(b) } else { a.wrapping_add(b) }
                 }),
-                "sub" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
+                "sub" => lanewise!(hot [context] |a: T, b: T| -> T {
                     if context.clamp { a.saturating_sub(b) } else { a.wrapping_sub(b) }
                 }),
-                "subrev" => lanewise!($($hot)? [context] |a: T, b: T| -> T {
+                "subrev" => lanewise!(hot [context] |a: T, b: T| -> T {
                     if context.clamp { b.saturating_sub(a) } else { b.wrapping_sub(a) }
                 }),
-                "min" => lanewise!($($hot)? |a: T, b: T| -> T { a.min(b) }),
-                "max" => lanewise!($($hot)? |a: T, b: T| -> T { a.max(b) }),
+                "min" => lanewise!(hot |a: T, b: T| -> T { a.min(b) }),
+                "max" => lanewise!(hot |a: T, b: T| -> T { a.max(b) }),
                 "min3" => lanewise!(|a: T, b: T, c: T| -> T { a.min(b).min(c) }),
                 "max3" => lanewise!(|a: T, b: T, c: T| -> T { a.max(b).max(c) }),
                 "med3" => lanewise!(|a: T, b: T, c: T| -> T { a.min(b).max(a.max(b).min(c)) }),
@@ -42,16 +42,16 @@ macro_rules! typed {
 }
 typed!(of_u16, u16);
 typed!(of_i16, i16);
-typed!(of_u32, u32, hot);
-typed!(of_i32, i32, hot);
+typed!(of_u32, u32);
+typed!(of_i32, i32);
 
 fn bitwise(name: &str) -> Option<Operation> {
     Some(match name {
         "cndmask_b32" => {
-            lanewise!(hot |a: u32, b: u32, take_b: bool| -> u32 { if take_b { b } else { a } })
+            lanewise!(hot |a: u32, b: u32, choice: Choice| -> u32 { choice.between(a, b) })
         }
         "cndmask_b16" => {
-            lanewise!(|a: u16, b: u16, take_b: bool| -> u16 { if take_b { b } else { a } })
+            lanewise!(hot |a: u16, b: u16, choice: Choice| -> u16 { choice.between(a.into(), b.into()) as u16 })
         }
         "not_b32" => lanewise!(hot |a: u32| -> u32 { !a }),
         "and_b32" => lanewise!(hot |a: u32, b: u32| -> u32 { a & b }),
@@ -59,8 +59,8 @@ fn bitwise(name: &str) -> Option<Operation> {
         "xor_b32" => lanewise!(hot |a: u32, b: u32| -> u32 { a ^ b }),
         "xnor_b32" => lanewise!(|a: u32, b: u32| -> u32 { !(a ^ b) }),
         "not_b16" => lanewise!(|a: u16| -> u16 { !a }),
-        "and_b16" => lanewise!(|a: u16, b: u16| -> u16 { a & b }),
-        "or_b16" => lanewise!(|a: u16, b: u16| -> u16 { a | b }),
+        "and_b16" => lanewise!(hot |a: u16, b: u16| -> u16 { a & b }),
+        "or_b16" => lanewise!(hot |a: u16, b: u16| -> u16 { a | b }),
         "xor_b16" => lanewise!(|a: u16, b: u16| -> u16 { a ^ b }),
         "or3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a | b | c }),
         "xor3_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
@@ -74,15 +74,15 @@ fn bitwise(name: &str) -> Option<Operation> {
         "prng_b32" => lanewise!(|a: u32| -> u32 { super::narrow::next_random(a) }),
         "and_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
         "lshl_or_b32" => lanewise!(hot |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
-        "lshlrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shl(by.into()) }),
-        "lshrrev_b16" => lanewise!(|by: u16, a: u16| -> u16 { a.wrapping_shr(by.into()) }),
-        "ashrrev_i16" => lanewise!(|by: u16, a: i16| -> i16 { a.wrapping_shr(by.into()) }),
+        "lshlrev_b16" => lanewise!(hot |by: u16, a: u16| -> u16 { a.wrapping_shl(by.into()) }),
+        "lshrrev_b16" => lanewise!(hot |by: u16, a: u16| -> u16 { a.wrapping_shr(by.into()) }),
+        "ashrrev_i16" => lanewise!(hot |by: u16, a: i16| -> i16 { a.wrapping_shr(by.into()) }),
         "lshlrev_b32" => lanewise!(hot |by: u32, a: u32| -> u32 { a.wrapping_shl(by) }),
         "lshrrev_b32" => lanewise!(hot |by: u32, a: u32| -> u32 { a.wrapping_shr(by) }),
         "ashrrev_i32" => lanewise!(hot |by: u32, a: i32| -> i32 { a.wrapping_shr(by) }),
         "lshlrev_b64" => lanewise!(hot |by: u32, a: u64| -> u64 { a.wrapping_shl(by) }),
         "lshrrev_b64" => lanewise!(hot |by: u32, a: u64| -> u64 { a.wrapping_shr(by) }),
-        "ashrrev_i64" => lanewise!(|by: u32, a: i64| -> i64 { a.wrapping_shr(by) }),
+        "ashrrev_i64" => lanewise!(hot |by: u32, a: i64| -> i64 { a.wrapping_shr(by) }),
         "alignbit_b32" => {
             lanewise!(hot |a: u32, b: u32, by: u32| -> u32 { (join(b, a) >> (by & 31)) as u32 })
         }
@@ -96,7 +96,7 @@ fn bitwise(name: &str) -> Option<Operation> {
         "bfe_u32" => lanewise!(hot |a: u32, low: u32, width: u32| -> u32 {
             a.wrapping_shr(low) & (1u32.wrapping_shl(width) - 1)
         }),
-        "bfe_i32" => lanewise!(|a: i32, low: u32, width: u32| -> i32 {
+        "bfe_i32" => lanewise!(hot |a: i32, low: u32, width: u32| -> i32 {
             if width & 31 == 0 {
                 0
             } else {
@@ -114,11 +114,11 @@ fn bitwise(name: &str) -> Option<Operation> {
             if a == a >> 31 { u32::MAX } else { (a ^ a >> 31).leading_zeros() }
         }),
         "bcnt_u32_b32" => lanewise!(|a: u32, b: u32| -> u32 { a.count_ones().wrapping_add(b) }),
-        "mbcnt_lo_u32_b32" => lanewise!([context] |a: u32, b: u32| -> u32 {
-            (a & ones(context.lane) as u32).count_ones().wrapping_add(b)
+        "mbcnt_lo_u32_b32" => lanewise!(hot [context] |a: u32, b: u32| -> u32 {
+            (a & lanes_below(context.lane.into())).count_ones().wrapping_add(b)
         }),
-        "mbcnt_hi_u32_b32" => lanewise!([context] |a: u32, b: u32| -> u32 {
-            (a & (ones(context.lane) >> 32) as u32).count_ones().wrapping_add(b)
+        "mbcnt_hi_u32_b32" => lanewise!(hot [context] |a: u32, b: u32| -> u32 {
+            (a & lanes_below(u32::from(context.lane).saturating_sub(32))).count_ones().wrapping_add(b)
         }),
         _ => return None,
     })
@@ -161,29 +161,29 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "minmax_u32" => lanewise!(|a: u32, b: u32, c: u32| -> u32 { a.min(b).max(c) }),
         "maxmin_i32" => lanewise!(|a: i32, b: i32, c: i32| -> i32 { a.max(b).min(c) }),
         "minmax_i32" => lanewise!(|a: i32, b: i32, c: i32| -> i32 { a.min(b).max(c) }),
-        "mul_lo_u16" => lanewise!(|a: u16, b: u16| -> u16 { a.wrapping_mul(b) }),
+        "mul_lo_u16" => lanewise!(hot |a: u16, b: u16| -> u16 { a.wrapping_mul(b) }),
         "mul_lo_u32" => lanewise!(hot |a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
         "mul_hi_u32" => {
             lanewise!(hot |a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 })
         }
         "mul_hi_i32" => {
-            lanewise!(|a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
+            lanewise!(hot |a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
         }
         "mul_u32_u24" => {
             lanewise!(hot [context] |a: u32, b: u32| -> u32 { to_u32(u24(a) * u24(b), context.clamp) })
         }
         "mul_i32_i24" => {
-            lanewise!([context] |a: u32, b: u32| -> i32 { to_i32(i24(a) * i24(b), context.clamp) })
+            lanewise!(hot [context] |a: u32, b: u32| -> i32 { to_i32(i24(a) * i24(b), context.clamp) })
         }
         "mul_hi_u32_u24" => lanewise!(|a: u32, b: u32| -> u32 { ((u24(a) * u24(b)) >> 32) as u32 }),
         "mul_hi_i32_i24" => lanewise!(|a: u32, b: u32| -> i32 { ((i24(a) * i24(b)) >> 32) as i32 }),
         "mad_u32_u24" => lanewise!(hot [context] |a: u32, b: u32, c: u32| -> u32 {
             to_u32(u24(a) * u24(b) + u64::from(c), context.clamp)
         }),
-        "mad_i32_i24" => lanewise!([context] |a: u32, b: u32, c: i32| -> i32 {
+        "mad_i32_i24" => lanewise!(hot [context] |a: u32, b: u32, c: i32| -> i32 {
             to_i32(i24(a) * i24(b) + i64::from(c), context.clamp)
         }),
-        "mad_u16" => lanewise!([context] |a: u16, b: u16, c: u16| -> u16 {
+        "mad_u16" => lanewise!(hot [context] |a: u16, b: u16, c: u16| -> u16 {
             let sum = u32::from(a) * u32::from(b) + u32::from(c);
             (if context.clamp { sum.min(0xffff) } else { sum }) as u16
         }),
@@ -215,7 +215,7 @@ fn arithmetic(name: &str) -> Option<Operation> {
 fn bytewise(name: &str) -> Option<Operation> {
     Some(match name {
         "perm_b32" => {
-            lanewise!(|a: u32, b: u32, selectors: u32| -> u32 { permute(join(b, a), selectors) })
+            lanewise!(hot |a: u32, b: u32, selectors: u32| -> u32 { permute(b, a, selectors) })
         }
         "lerp_u8" => lanewise!(|a: u32, b: u32, round: u32| -> u32 {
             let mean =
@@ -258,6 +258,11 @@ fn bytewise(name: &str) -> Option<Operation> {
         }),
         _ => return None,
     })
+}
+
+#[inline(always)]
+fn lanes_below(lane: u32) -> u32 {
+    !u32::MAX.unbounded_shl(lane)
 }
 
 /// Each bit is the entry of `table` that the sources' bits number, with `a` as the most significant.
@@ -304,14 +309,18 @@ pub(super) fn to_i32(value: i64, clamp: bool) -> i32 {
     (if clamp { value.clamp(i32::MIN.into(), i32::MAX.into()) } else { value }) as i32
 }
 
-#[inline(never)]
-fn permute(bytes: u64, selectors: u32) -> u32 {
-    u32::from_le_bytes(selectors.to_le_bytes().map(|selector| match selector {
-        0..8 => (bytes >> (8 * selector)) as u8,
-        8..12 if bit((bytes >> (16 * (selector - 8))) as u32, 15) => 0xff,
-        8..=12 => 0,
-        _ => 0xff,
-    }))
+/// Each selector numbers a byte of `low` and `high`, or the sign of one of their halves, or a constant.
+#[inline(always)]
+fn permute(low: u32, high: u32, selectors: u32) -> u32 {
+    let byte = |at: u32| {
+        let selector = field(selectors, at, 8);
+        let copied = if selector & 4 == 0 { low } else { high } >> (selector % 4 * 8);
+        let with_sign = if selector & 2 == 0 { low } else { high } << (!selector % 2 * 16);
+        let constant = if selector == 12 { 0 } else { u32::MAX };
+        let other = if selector < 12 { (with_sign as i32 >> 31) as u32 } else { constant };
+        (if selector < 8 { copied } else { other } & 0xff) << at
+    };
+    byte(0) | byte(8) | byte(16) | byte(24)
 }
 
 /// The sum of the bytes' absolute differences. `masked` leaves out those where `reference` is zero.

@@ -5,18 +5,60 @@ use crate::float::{Brain, Float, Half};
 use crate::instruction::Type;
 use crate::mode::Mode;
 use crate::row::{Row, Rows};
+use crate::vectors::Vectors;
 
-/// Room for a vector operation on half a wave: for the sources that need building, and for what it gives.
-#[derive(Default)]
-pub(crate) struct Alu {
-    pub sources: [Rows; 4],
-    pub outputs: Outputs,
+/// Where an operation on half a wave finds its sources, after their modifiers, and leaves what it gives.
+#[derive(Clone, Copy)]
+pub(crate) struct Wiring {
+    /// The first row of each. Any row serves as a source that the operation does not read.
+    pub sources: [u16; 4],
+    pub result: u16,
+    /// The scalar register that has the active lanes, and two that get their flags.
+    pub lanes: u8,
+    pub flags: [u8; 2],
+    pub context: Context,
 }
 
-/// The sources, after their modifiers.
-pub(crate) struct Inputs<'a> {
-    pub sources: [&'a Rows; 4],
-    pub context: Context,
+impl Wiring {
+    pub(crate) fn rows_needed(&self) -> usize {
+        usize::from(self.sources.into_iter().fold(self.result, u16::max)) + 4
+    }
+
+    /// Runs `compute`, and writes what the `signature` says that it gives.
+    ///
+    /// # Safety
+    ///
+    /// `rows` points to as many as this needs, and nothing else uses them.
+    #[inline(always)]
+    pub(crate) unsafe fn apply(
+        &self,
+        (_, result, has_flags): Signature,
+        rows: *mut Row,
+        sgprs: &mut [u32; 256],
+        vectors: Vectors,
+        compute: impl FnOnce([&Rows; 4], &mut Outputs),
+    ) {
+        let lanes = sgprs[usize::from(self.lanes)];
+        let mut give_flags = |flags: u32| {
+            if has_flags {
+                self.flags.iter().for_each(|&register| sgprs[usize::from(register)] = flags);
+            }
+        };
+        if lanes == 0 {
+            return give_flags(0);
+        }
+        let mut outputs = Outputs::default();
+        // SAFETY: the caller has four rows from each source on, and nothing writes them meanwhile.
+        let source =
+            |index: usize| unsafe { &*rows.add(self.sources[index].into()).cast::<Rows>() };
+        compute([source(0), source(1), source(2), source(3)], &mut outputs);
+        // SAFETY: likewise for the result, and the sources are no longer borrowed.
+        let registers = unsafe { &mut *rows.add(self.result.into()).cast::<Rows>() };
+        for dword in 0..result.map_or(0, Type::dwords).into() {
+            registers[dword].merge(&outputs.result[dword], lanes, u32::MAX);
+        }
+        give_flags(vectors.mask(&outputs.flags) & lanes);
+    }
 }
 
 #[derive(Default)]
@@ -35,7 +77,7 @@ pub(crate) struct Context {
     /// [`Operation::parameter`](super::vector::Operation::parameter).
     pub parameter: u8,
     /// The lane's number in its wave.
-    pub lane: u32,
+    pub lane: u16,
 }
 
 /// The types of an operation's sources and result, and whether it produces flags.
@@ -91,6 +133,18 @@ impl<T: Lane> Output for (T, bool) {
     }
 }
 
+/// One lane's bit of a mask that an operation reads, as all ones or zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice(pub u32);
+
+impl Choice {
+    /// Without a comparison, which the compiler would not vectorise here.
+    #[inline(always)]
+    pub(crate) fn between(self, clear: u32, set: u32) -> u32 {
+        clear & !self.0 | set & self.0
+    }
+}
+
 macro_rules! one_register {
     ($($type:ty: $name:ident, $read:expr, $write:expr;)*) => {$(
         impl Lane for $type {
@@ -111,6 +165,7 @@ macro_rules! one_register {
 
 one_register! {
     bool: Mask, |bits| bits != 0, u32::from;
+    Choice: Mask, Choice, |choice: Choice| choice.0;
     u16: B16, |bits| bits as u16, u32::from;
     i16: B16, |bits| bits as i16, |value| u32::from(value as u16);
     u32: B32, |bits| bits, |value| value;
@@ -171,22 +226,52 @@ impl Lane for [u32; 4] {
     }
 }
 
+/// A vector [`Operation`](super::vector::Operation), from what looks like a closure over whole rows.
+///
+/// `$compiled` is [`widest`](crate::vectors::widest) or [`baseline`](crate::vectors::baseline).
+macro_rules! rowwise {
+    ($compiled:ident $signature:expr, |$sources:pat_param, $outputs:ident, $context:pat_param, $vectors:pat_param| $body:expr) => {
+        $crate::operation::vector::Operation::new(
+            const { $signature },
+            $crate::vectors::$compiled(
+                #[inline(always)]
+                |wiring: &$crate::operation::lanes::Wiring, rows, sgprs, vectors| {
+                    let ($context, $vectors) = (wiring.context, vectors);
+                    let compute = $crate::operation::lanes::of_rows(
+                        #[inline(always)]
+                        |$sources, $outputs| $body,
+                    );
+                    // SAFETY: whoever calls a `Run` has the rows.
+                    unsafe { wiring.apply(const { $signature }, rows, sgprs, vectors, compute) }
+                },
+            ),
+        )
+    };
+}
+pub(crate) use rowwise;
+
+/// Gives a closure its types.
+#[inline(always)]
+pub(crate) fn of_rows<F: FnOnce([&Rows; 4], &mut Outputs)>(compute: F) -> F {
+    compute
+}
+
 /// A vector [`Operation`](super::vector::Operation), from what looks like a closure over one lane.
 ///
 /// The closure's types are the operands' types. `[name]` before it binds the [`Context`]. `hot` also compiles
 /// the loop for the host's wide vectors.
 macro_rules! lanewise {
-    (hot $([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
-        $crate::operation::vector::Operation::new(const { lanewise!(@signature $($type),* => $output) }, |inputs, outputs| {
-            $crate::row::with_wide_vectors(outputs, #[inline(always)] move |outputs| {
-                lanewise!(@loop inputs outputs $([$context])? $($source: $type),* => $output, $body)
-            })
-        })
-    };
-    ($([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
-        $crate::operation::vector::Operation::new(
-            const { lanewise!(@signature $($type),* => $output) },
-            |inputs, outputs| lanewise!(@loop inputs outputs $([$context])? $($source: $type),* => $output, $body),
+    (hot $($closure:tt)*) => { lanewise!(@compiled widest $($closure)*) };
+    (@compiled $compiled:ident $([$context:ident])? |$($source:ident: $type:ty),*| -> $output:ty $body:block) => {
+        $crate::operation::lanes::rowwise!(
+            $compiled lanewise!(@signature $($type),* => $output),
+            |[$($source,)* ..], outputs, _of_row, _| for lane in 0..$crate::row::LANES {
+                $(let $context =
+                    $crate::operation::lanes::Context { lane: _of_row.lane + lane as u16, .._of_row };)?
+                $(let $source = <$type as $crate::operation::lanes::Lane>::read($source, lane);)*
+                let output: $output = $body;
+                $crate::operation::lanes::Output::put(output, outputs, lane);
+            }
         )
     };
     (@signature $($type:ty),* => $output:ty) => {
@@ -196,15 +281,6 @@ macro_rules! lanewise {
             <$output as $crate::operation::lanes::Output>::FLAG,
         )
     };
-    (@loop $inputs:ident $outputs:ident $([$context:ident])? $($source:ident: $type:ty),* => $output:ty, $body:block) => {{
-        let [$($source,)* ..] = $inputs.sources;
-        for lane in 0..$crate::row::LANES {
-            $(let $context =
-                $crate::operation::lanes::Context { lane: $inputs.context.lane + lane as u32, ..$inputs.context };)?
-            $(let $source = <$type as $crate::operation::lanes::Lane>::read($source, lane);)*
-            let output: $output = $body;
-            $crate::operation::lanes::Output::put(output, $outputs, lane);
-        }
-    }};
+    ($($closure:tt)*) => { lanewise!(@compiled baseline $($closure)*) };
 }
 pub(crate) use lanewise;

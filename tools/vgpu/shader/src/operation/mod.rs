@@ -12,6 +12,7 @@ mod integer;
 pub(crate) mod lanes;
 pub(crate) mod memory;
 pub(crate) mod narrow;
+pub(crate) mod packed;
 pub(crate) mod scalar;
 pub(crate) mod texel;
 pub(crate) mod vector;

@@ -1,10 +1,14 @@
 //! The description of a vector ALU operation, and the look-up of all of them.
 
-use super::lanes::{Inputs, Outputs, Signature, lanewise};
+use super::lanes::{Signature, Wiring, lanewise};
 use super::{compare, convert, division, dot, float8, floating, integer};
 use crate::instruction::Type;
+use crate::row::Row;
+use crate::vectors::Compiled;
 
-pub(crate) type Run = fn(&Inputs<'_>, &mut Outputs);
+/// Computes half a wave, on these rows and scalar registers. There must be [as many rows](Wiring::rows_needed)
+/// as the wiring needs.
+pub(crate) type Run = Compiled<Wiring, *mut Row, [u32; 256]>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Operation {
@@ -152,7 +156,7 @@ fn moves(name: &str) -> Option<Operation> {
     };
     Some(match name {
         "mov_b32" => copy,
-        "mov_b16" => lanewise!(|a: u16| -> u16 { a }),
+        "mov_b16" => lanewise!(hot |a: u16| -> u16 { a }),
         "mov_b64" => lanewise!(hot |a: u64| -> u64 { a }),
         "movrels_b32" => copy.with_form(Form::Relative(Relative::Source)),
         "movreld_b32" => copy.with_form(Form::Relative(Relative::Destination)),

@@ -58,9 +58,9 @@ pub(crate) fn text(instruction: &Instruction, target: Target, wave_size: u32) ->
     match &instruction.kind {
         Kind::Scalar(scalar) => line.scalar(scalar),
         Kind::ScalarMemory(memory) => line.scalar_memory(memory),
-        Kind::Vector(_, vector) | Kind::Uniform(vector) => line.vector(vector),
-        Kind::Packed(pair) => line.packed(&pair.operations),
-        Kind::Dual(pair, second_name) => line.dual(&pair.operations, second_name),
+        Kind::Vector(vector) | Kind::Uniform(vector) => line.vector(vector),
+        Kind::Packed(pair) => line.packed(pair),
+        Kind::Dual(pair, second_name) => line.dual(pair, second_name),
         Kind::WaveSync { value, offset, .. } => line.wave_sync(*value, *offset),
         Kind::Memory(memory) => line.memory(memory),
         Kind::Image(image) => line.image(image),

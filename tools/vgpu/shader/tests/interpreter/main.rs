@@ -3,10 +3,11 @@
 mod arithmetic;
 mod control;
 mod conversions;
-mod direct;
 mod encodings;
 mod instructions;
+mod loads;
 mod machine;
 mod matrices;
 mod registers;
+mod steps;
 mod transposing_loads;

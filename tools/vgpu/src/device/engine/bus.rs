@@ -3,7 +3,7 @@
 use hsa_vgpu_shader::{Access, Bus, CacheOperation, Clock, GlobalWaveSync, Span};
 
 use crate::device::gpu::Gpu;
-use crate::device::memory::AddressSpace;
+use crate::device::memory::{AddressSpace, View};
 use crate::machine::chip::Traps;
 
 /// A wave's `MSG_INTERRUPT`.
@@ -21,12 +21,38 @@ pub(super) struct WaveBus<'a> {
     pub wave_sync: Option<&'a GlobalWaveSync>,
     /// Delivered after the turn, when the address space is free again.
     pub interrupts: &'a mut Vec<WaveMessage>,
+    pub answers: Answers,
+}
+
+/// The latest translations of this turn. Each group asks anew, and mostly for what the last one did.
+#[derive(Default)]
+pub(super) struct Answers {
+    /// With whether each was for a write.
+    views: [Option<(View, bool)>; 16],
+    next: usize,
+}
+
+impl Answers {
+    fn get(&self, address: u64, write: bool) -> Option<Span> {
+        let mut known = self.views.iter().map_while(Option::as_ref);
+        let (view, _) =
+            known.find(|(view, writes)| *writes == write && view.serves.contains(&address))?;
+        Some(view.span)
+    }
+
+    fn keep(&mut self, view: View, write: bool) -> Span {
+        let place = self.next;
+        self.next = (place + 1) % self.views.len();
+        self.views[place].insert((view, write)).0.span
+    }
 }
 
 // SAFETY: the borrow of the address space keeps every translation good for as long as the bus exists.
 unsafe impl Bus for WaveBus<'_> {
     fn translate(&mut self, address: u64, access: Access) -> Option<Span> {
-        self.space.span(address, access != Access::Read).ok()
+        let write = access != Access::Read;
+        let known = self.answers.get(address, write);
+        known.or_else(|| Some(self.answers.keep(self.space.view(address, write).ok()?, write)))
     }
 
     fn fetch(&mut self, address: u64) -> Option<u32> {

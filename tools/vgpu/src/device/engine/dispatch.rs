@@ -6,6 +6,7 @@ use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch, Target};
 use kfd_sys::aql;
 
 use super::context::Context;
+use super::kernel_name::blame;
 use super::packet::{PacketError, Start};
 use super::scheduler::Job;
 use super::scratch::{self, Supply};
@@ -29,6 +30,16 @@ fn check_launch(dispatch: Dispatch) -> Result<Result<Launch, PacketError>, Stop>
 }
 
 pub(super) fn start(
+    context: &Context<'_>,
+    packet: &aql::Dispatch,
+    place: PacketAddresses,
+    acquires: bool,
+) -> Result<Start, Stop> {
+    check_and_submit(context, packet, place, acquires)
+        .map_err(|stop| blame(stop, context.gpu, packet.kernel_object))
+}
+
+fn check_and_submit(
     context: &Context<'_>,
     packet: &aql::Dispatch,
     place: PacketAddresses,

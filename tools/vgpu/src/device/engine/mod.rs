@@ -9,6 +9,7 @@ mod bus;
 mod context;
 mod descriptor;
 mod dispatch;
+mod kernel_name;
 mod packet;
 mod pm4;
 mod queue;

@@ -7,6 +7,7 @@ use hsa_vgpu_shader::{Access, CodeCache, Halt, HaltCause, Status};
 use kfd_sys::amd;
 
 use super::bus::{WaveBus, WaveMessage};
+use super::kernel_name::blame;
 use super::scheduler::{Job, Outcome, Runner};
 use crate::device::gpu::Gpu;
 use crate::device::hardware::Hardware;
@@ -51,7 +52,10 @@ pub(super) fn take_turn(
         halt.map_or(Ok(()), |halt| check_halt(hardware, &runner.job, halt))?;
         Ok(outcome)
     });
-    outcome.map_err(|stop| hardware.stop(gpu, stop)).unwrap_or(Outcome::Stuck)
+    outcome.unwrap_or_else(|stop| {
+        hardware.stop(gpu, blame(stop, gpu, runner.job.launch.dispatch().descriptor_address));
+        Outcome::Stuck
+    })
 }
 
 fn run(
@@ -78,6 +82,7 @@ fn run(
         is_debugged: hardware.options.debugger,
         wave_sync: job.queue.wave_sync(),
         interrupts,
+        answers: Default::default(),
     };
 
     let waves = u64::from(job.launch.waves_per_group());

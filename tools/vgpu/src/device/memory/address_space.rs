@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 use hsa_vgpu_shader::Span;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::l2::L2;
+use super::l2::{L2, LINE};
 use crate::device::seam::{Memory, PageTable, Translation};
 use crate::host::{self, PAGE};
 use crate::range_map::intersection;
@@ -24,6 +24,13 @@ pub enum Route {
     ThroughL2,
     /// It misses stores that waves have not released.
     AroundL2,
+}
+
+/// Memory as a wave reaches it.
+pub struct View {
+    pub span: Span,
+    /// Addresses for which asking again in this turn would give the same span, and change nothing.
+    pub serves: Range<u64>,
 }
 
 pub struct AddressSpace<Table: ?Sized = dyn PageTable> {
@@ -94,13 +101,12 @@ impl<Table: PageTable + ?Sized> AddressSpace<Table> {
     }
 
     /// The memory around `address`, for a wave.
-    pub fn span(&self, address: u64, write: bool) -> Result<Span, Fault> {
+    pub fn view(&self, address: u64, write: bool) -> Result<View, Fault> {
         let found = self.lookup(address, write)?;
         let range = &found.range;
-        let span = |range: Range<u64>, host: u64| Span {
-            start: range.start,
-            len: range.end - range.start,
-            host: host as *mut u8,
+        let view = |range: Range<u64>, host: u64| View {
+            span: Span { start: range.start, len: range.end - range.start, host: host as *mut u8 },
+            serves: range,
         };
         if self.is_cached(&found) {
             let buffer = found.host_range(range);
@@ -108,16 +114,22 @@ impl<Table: PageTable + ?Sized> AddressSpace<Table> {
             // SAFETY: a `PageTable` gives whole pages, and keeps VRAM mapped until it calls `evict`.
             let (part, host) =
                 unsafe { self.l2.translate(buffer.clone(), found.host(address), write) };
-            return Ok(span(to_gpu(part.start)..to_gpu(part.end), host));
+            let mut view = view(to_gpu(part.start)..to_gpu(part.end), host);
+            // The cache learns which lines of its copies are read only by being asked.
+            if host != part.start && !write {
+                let line = address & !(LINE as u64 - 1);
+                view.serves = line..line + LINE as u64;
+            }
+            return Ok(view);
         }
         if !matches!(found.memory, Memory::Process) {
-            return Ok(span(range.clone(), found.host(range.start)));
+            return Ok(view(range.clone(), found.host(range.start)));
         }
         [PROBE, PAGE]
             .into_iter()
             .map(|size| intersection(range, &(address / size * size..(address / size + 1) * size)))
             .find(|part| is_present(&found, part, write))
-            .map(|part| span(part.clone(), found.host(part.start)))
+            .map(|part| view(part.clone(), found.host(part.start)))
             .ok_or(Fault { address, cause: FaultCause::NotPresent })
     }
 

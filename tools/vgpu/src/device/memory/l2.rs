@@ -17,7 +17,7 @@ use crate::sync::Mutex;
 
 const PAGES_PER_DISPATCH: usize = 32;
 const CAPACITY: usize = 512;
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 const WORDS: usize = PAGE as usize / 8;
 
 /// One page, with its address in the emulator's own mapping as the key.

@@ -4,5 +4,5 @@ mod address_space;
 mod instruction_cache;
 mod l2;
 
-pub use address_space::{AddressSpace, Route};
+pub use address_space::{AddressSpace, Route, View};
 pub use instruction_cache::InstructionCache;

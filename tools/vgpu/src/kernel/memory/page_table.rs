@@ -151,12 +151,12 @@ mod tests {
         let host = anonymous(0, 3, libc::PROT_READ | libc::PROT_WRITE, 0);
         let mut space = Space::new(0, RangeTable::default());
         space.map(BASE..BASE + 3 * PAGE, entry(Pages::Process(host), BASE));
-        assert_eq!(space.span(BASE, true).unwrap().len, 3 * PAGE);
+        assert_eq!(space.view(BASE, true).unwrap().span.len, 3 * PAGE);
 
         anonymous((host + PAGE) as usize, 1, libc::PROT_NONE, libc::MAP_FIXED);
         let gone = Fault { address: BASE + PAGE, cause: FaultCause::NotPresent };
-        assert_eq!(space.span(BASE, true).unwrap().len, PAGE);
-        assert_eq!(space.span(BASE + PAGE, false).unwrap_err(), gone);
+        assert_eq!(space.view(BASE, true).unwrap().span.len, PAGE);
+        assert_eq!(space.view(BASE + PAGE, false).err(), Some(gone));
         assert_eq!(space.fill(BASE + 4, 2 * PAGE, [1; 4]), Err(gone));
         assert_eq!(space.load::<u32>(BASE + PAGE), Err(gone));
     }
