@@ -16,6 +16,8 @@ const PACKAGE_WEIGHT: u32 = 13;
 const SOCKET_WEIGHT: u32 = 32;
 /// What the kernel states between an MI300A's GPU and its CPU, in MB/s.
 const PACKAGE_BANDWIDTH: u32 = 819_200;
+/// Of one lane of an xGMI link.
+const LANE_BANDWIDTH: u32 = 50_000;
 
 fn bank(heap: u32, bytes: u64, width: u32, mhz: u32) -> Properties {
     properties!(heap_type: heap, size_in_bytes: bytes, flags: 0, width: width, mem_clk_max: mhz)
@@ -45,8 +47,8 @@ fn link(
         weight: weight,
         min_latency: 0,
         max_latency: 0,
-        min_bandwidth: if kind == link_type::XGMI { 50000 } else { 0 },
-        max_bandwidth: if kind == link_type::XGMI { 50000 } else { 32000 },
+        min_bandwidth: if kind == link_type::XGMI { LANE_BANDWIDTH } else { 0 },
+        max_bandwidth: if kind == link_type::XGMI { LANE_BANDWIDTH } else { 32000 },
         recommended_transfer_size: 0,
         recommended_sdma_engine_id_mask: engines,
         flags: (LinkFlags::ENABLED | flags).bits(),
@@ -92,7 +94,7 @@ pub(super) fn nodes(cards: &[Card], options: &Options) -> Vec<Node> {
         }
         for (there, peer) in (cpus..).zip(cards).filter(|&(there, _)| there != here) {
             if card.shares_a_hive_with(peer) {
-                nodes[here].io_links.push(hive_link(card, peer, [here, there]));
+                nodes[here].io_links.push(hive_link(card, peer, [here, there], options));
             } else {
                 let crossing = if card.cpu_node == peer.cpu_node { 0 } else { SOCKET_WEIGHT };
                 let (weight, flags) = (2 * PCIE_WEIGHT + crossing, LinkFlags::NON_COHERENT);
@@ -104,14 +106,18 @@ pub(super) fn nodes(cards: &[Card], options: &Options) -> Vec<Node> {
     nodes
 }
 
-fn hive_link(card: &Card, peer: &Card, ends: [usize; 2]) -> Properties {
+fn hive_link(card: &Card, peer: &Card, ends: [usize; 2], options: &Options) -> Properties {
     let sdma = &card.chip.sdma;
     let engines = match sdma.xgmi_engines {
         0 => (1 << sdma.engines) - 1,
         count => ((1 << count) - 1) << sdma.engines,
     };
     let weight = if card.package == peer.package { PACKAGE_WEIGHT } else { XGMI_WEIGHT };
-    link(link_type::XGMI, ends, weight, engines, LinkFlags::empty())
+    let mut link = link(link_type::XGMI, ends, weight, engines, LinkFlags::empty());
+    if let Some(lanes) = options.xgmi_lanes {
+        link.set("max_bandwidth", lanes * u64::from(LANE_BANDWIDTH));
+    }
+    link
 }
 
 /// One of `count` CPUs, which share the host's cores and memory.

@@ -225,6 +225,13 @@ impl Machine {
         self
     }
 
+    /// Gives each link of a hive 1 to 8 lanes. An MI250X has 4 between its halves. Text:
+    /// `xgmi-lanes=4`.
+    #[track_caller]
+    pub fn xgmi_lanes(self, lanes: usize) -> Self {
+        self.with_option_or_panic(&format!("xgmi-lanes={lanes}"))
+    }
+
     /// Deals the cards out among 1 to 16 CPU nodes. A capture keeps its own. Text: `numa=2`.
     #[track_caller]
     pub fn numa(self, nodes: usize) -> Self {

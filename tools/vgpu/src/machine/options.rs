@@ -8,8 +8,8 @@ use super::version::KfdVersion;
 use crate::host::{self, errno_name};
 
 const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
-    no-target-version, late-read-index, early-polls, debugger, fast, xgmi, numa=N, ram=SIZE, \
-    vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    no-target-version, late-read-index, early-polls, debugger, fast, xgmi, xgmi-lanes=N, numa=N, \
+    ram=SIZE, vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
 /// The most CPU nodes.
@@ -30,6 +30,7 @@ pub(crate) struct Options {
     pub early_polls: bool,
     pub debugger: bool,
     pub xgmi: bool,
+    pub xgmi_lanes: Option<u64>,
     pub numa: Option<u64>,
     pub ram: Option<u64>,
     pub fast: bool,
@@ -96,6 +97,10 @@ impl Options {
                 "no-target-version" => self.no_target_version = flag?,
                 "debugger" => self.debugger = flag?,
                 "xgmi" => self.xgmi = flag?,
+                "xgmi-lanes" => {
+                    let count = at_least(1, value).filter(|&count| count <= 8);
+                    self.xgmi_lanes = Some(count.ok_or(bad("a number from 1 to 8"))?);
+                }
                 "numa" => {
                     let count = at_least(1, value).filter(|&count| count <= MOST_CPUS);
                     self.numa = Some(count.ok_or(bad("a number from 1 to 16"))?);
@@ -148,6 +153,7 @@ impl fmt::Display for Options {
             ("fast", self.fast),
         ];
         let numbers = [
+            ("xgmi-lanes", self.xgmi_lanes),
             ("numa", self.numa),
             ("ram", self.ram),
             ("vram", self.vram),
@@ -191,6 +197,7 @@ mod tests {
             .early_polls()
             .debugger()
             .xgmi()
+            .xgmi_lanes(4)
             .numa(2)
             .ram(8 << 30)
             .fast()
@@ -243,6 +250,7 @@ mod tests {
             "fail-call=0:EIO",
             "fail-call=1:EWHAT",
             "eintr=1",
+            "xgmi-lanes=9",
             "numa=0",
             "numa=17",
             "deny-gpu=1",

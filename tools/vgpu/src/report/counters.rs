@@ -60,6 +60,8 @@ counters! {
     sdma_packets,
     /// Bytes that SDMA copied or filled.
     sdma_bytes,
+    /// SDMA queues that have done so.
+    sdma_queues_used,
     /// Interrupts from a GPU.
     interrupts,
     /// Calls of `WAIT_EVENTS` that found no event set, and slept.
@@ -74,12 +76,20 @@ counters! {
     kernel_log_errors,
     /// Imports of a dmabuf, through KFD or a render node.
     imports,
+    /// Times that a buffer or a range of the process's memory was opened to one GPU.
+    grants,
+    /// Bytes of the process's memory that were registered, as a userptr or for SVM.
+    registered_bytes,
+    /// Bytes of VRAM in new buffers of over 1 MiB that are not sure of 2 MiB fragments (M19).
+    small_fragment_bytes,
     /// GPU resets, objections included.
     resets,
     /// Buffers that are allocated or imported now, through KFD or a render node.
     live_buffers,
     /// The bytes of VRAM in them.
     live_vram_bytes,
+    /// The bytes of userptrs in them, all of which a real driver keeps resident.
+    live_userptr_bytes,
     /// Queues that exist now.
     live_queues,
     /// Events that exist now.

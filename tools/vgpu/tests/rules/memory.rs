@@ -241,6 +241,18 @@ fn m10_available_vram_counts_each_buffer_in_units_of_2_mib() {
 }
 
 #[test]
+fn m19_vram_of_an_odd_size_is_counted_as_small_fragments() {
+    let process = Process::acquired("gfx1100", "");
+    let counted = |bytes: u64, offset| {
+        let (address, before) = (unused_address(16 << 20), process.driver.counters());
+        let address = address.next_multiple_of(2 << 20) + offset;
+        process.allocate_at(0, COARSE, Buffer { address, bytes, ..Buffer::default() }).unwrap();
+        (process.driver.counters().small_fragment_bytes - before.small_fragment_bytes) >> 20
+    };
+    assert_eq!([counted(4 << 20, 0), counted(3 << 20, 0), counted(4 << 20, PAGE)], [0, 3, 4]);
+}
+
+#[test]
 fn m10_a_userptr_is_shorter_than_512_gib() {
     let process = Process::acquired("gfx1100", "");
     let pages = process.host_memory(512 << 30);

@@ -33,13 +33,15 @@ hooks! {
             }
             _ => None,
         };
-    // Huge pages would commit all of a host pool's memory, which only a real driver needs.
-    fn [madvise](_address: *mut c_void, _length: usize, advice: c_int) -> c_int =
-        if advice == MADV_COLLAPSE { refuse(libc::EINVAL) } else { None };
+    fn [madvise](_address: *mut c_void, length: usize, advice: c_int) -> c_int =
+        if advice == MADV_COLLAPSE && length > MOST_COLLAPSED { refuse(libc::EINVAL) } else { None };
 }
 
 /// The `libc` crate has it only for glibc.
 const MADV_COLLAPSE: c_int = 25;
+/// Huge pages commit all of a host pool's buffer, as a real driver would. A longer one stays sparse,
+/// so that a small host can stand in for a large one.
+const MOST_COLLAPSED: usize = 2 << 30;
 
 /// Answers as a kernel without the feature would, once the software GPU has started.
 fn refuse<T>(errno: c_int) -> Option<io::Result<T>> {

@@ -76,6 +76,7 @@ pub(super) struct SdmaEngine {
     flushes: Flushes,
     has_unreleased_writes: bool,
     wrote_mailbox: bool,
+    has_transferred: bool,
 }
 
 impl SdmaEngine {
@@ -250,6 +251,8 @@ impl SdmaEngine {
         let advanced = transfer.advance(&space, route, BYTES_PER_STEP);
         if advanced == Ok(true) {
             count(&context.hardware.counters.sdma_bytes, transfer.bytes());
+            let is_first = !std::mem::replace(&mut self.has_transferred, true);
+            count(&context.hardware.counters.sdma_queues_used, is_first.into());
             return Ok(true);
         }
         if let Err(fault @ Fault { address, .. }) = advanced

@@ -12,7 +12,7 @@ use crate::host::{self, ADDRESS_LIMIT, Errno, PAGE, ensure};
 use crate::kernel::memory::{Backing, Entry, Gpu, Pages};
 use crate::kernel::state::buffer::{Buffer, BufferKind, copies};
 use crate::kernel::state::gem::Object;
-use crate::kernel::state::process::{Process, lowest_free};
+use crate::kernel::state::process::Process;
 use crate::kernel::system::System;
 use crate::machine::KfdVersion;
 use crate::range_map::overlap;
@@ -20,6 +20,9 @@ use crate::report::{count, log, objection, uncount};
 
 /// `AVAILABLE_MEMORY` counts VRAM, and each buffer in it, in pieces of this size (M10).
 const AVAILABILITY_UNIT: u64 = 2 << 20;
+
+/// VRAM is sure of fragments this long only if its size and its address are multiples (M19).
+const FRAGMENT: u64 = 2 << 20;
 
 /// A fast machine reuses freed VRAM, since a card's takes the host no time to allocate and clear.
 const MOST_REUSED: usize = 4;
@@ -104,6 +107,9 @@ pub(super) fn allocate(
             }
             process.per_gpu[gpu.index].vram_used += bytes;
             count(&system.counters.live_vram_bytes, bytes);
+            if bytes > FRAGMENT / 2 && !(bytes | args.va_addr).is_multiple_of(FRAGMENT) {
+                count(&system.counters.small_fragment_bytes, bytes);
+            }
             Pages::Vram(backing, gpu.index)
         }
         BufferKind::Gtt => {
@@ -112,7 +118,12 @@ pub(super) fn allocate(
             process.gtt_used += bytes;
             Pages::Driver(backing)
         }
-        BufferKind::Userptr => userptr::pages(system, process, gpu, args.mmap_offset, bytes)?,
+        BufferKind::Userptr => {
+            let pages = userptr::pages(system, process, gpu, args.mmap_offset, bytes)?;
+            count(&system.counters.registered_bytes, bytes);
+            count(&system.counters.live_userptr_bytes, bytes);
+            pages
+        }
         BufferKind::Doorbells => {
             ensure(args.size == Doorbell::slice_bytes(&gpu.chip), libc::EINVAL)?;
             Pages::Driver(process.doorbells(gpu)?)
@@ -150,11 +161,8 @@ pub(super) fn allocate(
 
 /// Gives a new buffer its handle.
 pub(super) fn add(system: &System, process: &mut Process, buffer: Buffer) -> u64 {
-    let first = u64::from(system.gpus[buffer.owner].id) << 32;
-    let handle = lowest_free(first, process.buffers.range(first..).map(|(&handle, _)| handle));
-    process.buffers.insert(handle, buffer);
     count(&system.counters.live_buffers, 1);
-    handle
+    process.add_buffer(system.gpus[buffer.owner].id, buffer)
 }
 
 pub(super) fn free(
@@ -179,10 +187,11 @@ pub(super) fn free(
             }
         }
         BufferKind::Gtt => process.gtt_used -= buffer.bytes,
-        BufferKind::Userptr | BufferKind::Doorbells | BufferKind::Registers => {}
+        BufferKind::Userptr => uncount(&system.counters.live_userptr_bytes, buffer.bytes),
+        BufferKind::Doorbells | BufferKind::Registers => {}
     }
     process.per_gpu[buffer.owner].gem_handles.delete(buffer.gem_handle);
-    process.buffers.remove(&args.handle);
+    process.remove_buffer(args.handle);
     uncount(&system.counters.live_buffers, 1);
     Ok(())
 }
@@ -306,6 +315,7 @@ fn map_to(system: &System, process: &mut Process, handle: u64, gpu: &Gpu) -> Res
     ensure(!unflushed.any(|other| overlap(&process.buffers[other].range(), &range)), libc::EINVAL)?;
 
     check_addresses(system, gpu, &range);
+    count(&system.counters.grants, 1);
     process.per_gpu[gpu.index].unflushed.push(handle);
     process.buffers.entry(handle).and_modify(|buffer| buffer.mapped |= 1 << gpu.index);
     Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
 
-use super::offsets::{Window, buffer_offset, userptr_offset};
+use super::offsets::{FIRST_BUFFER_OFFSET, Window, buffer_offset, userptr_at, userptr_offset};
 use super::svm;
 use crate::host::{self, Errno, FileId, PAGE, ensure, errno_of};
 use crate::kernel::memory::{Backing, Gpu};
@@ -14,7 +14,6 @@ use crate::kernel::state::buffer::BufferKind;
 use crate::kernel::state::files::OpenFile;
 use crate::kernel::state::process::Process;
 use crate::kernel::system::System;
-use crate::range_map::overlap;
 use crate::report::{count, log, objection, outcome};
 
 fn pages(address: usize, length: usize) -> Range<u64> {
@@ -85,8 +84,7 @@ fn replace<T>(
     range: Range<u64>,
     change: impl FnOnce() -> Result<T, Errno>,
 ) -> Result<T, Errno> {
-    let mut user_ranges = process.buffers.values().filter_map(|buffer| buffer.user_range());
-    let under_userptr = user_ranges.any(|user| overlap(&user, &range));
+    let under_userptr = process.userptr_depths.overlaps(&range);
     let under_svm = process.svm.overlaps(&range);
     let paused = system.gpus.iter().filter(|_| under_userptr || under_svm);
     let paused: Vec<_> = paused.map(|gpu| gpu.space.write()).collect();
@@ -145,7 +143,12 @@ fn render_pages(
         }
         return Ok(object.backing.clone());
     }
-    let mut own = process.buffers.iter().filter(|(_, buffer)| buffer.owner == gpu.index);
+    let position = offset.wrapping_sub(FIRST_BUFFER_OFFSET);
+    let backed = process.backed_buffers.range((position, 0)..=(position, u64::MAX));
+    let handles = backed.map(|&(_, handle)| handle).chain(userptr_at(gpu.id, offset));
+    let mut own = handles
+        .filter_map(|handle| process.buffers.get_key_value(&handle))
+        .filter(|(_, buffer)| buffer.owner == gpu.index);
     let found = own.find(|&(&handle, buffer)| match buffer.pages.backing() {
         Some(backing) => buffer.kind != BufferKind::Registers && is_asked_for(backing),
         None => userptr_offset(handle) == offset && length <= buffer.bytes,

@@ -23,12 +23,20 @@ impl Window {
     }
 }
 
+pub(super) const FIRST_BUFFER_OFFSET: u64 = 1 << 32;
+const FIRST_USERPTR_OFFSET: u64 = 1 << 45;
+
 /// Where a buffer appears in its render node.
 pub(super) fn buffer_offset(backing: &Backing) -> u64 {
-    (1 << 32) + backing.offset()
+    FIRST_BUFFER_OFFSET + backing.offset()
 }
 
 /// A userptr has an offset too, at which the render node refuses to map it.
 pub(super) fn userptr_offset(handle: u64) -> u64 {
-    (1 << 45) + u64::from(handle as u32) * PAGE
+    FIRST_USERPTR_OFFSET + u64::from(handle as u32) * PAGE
+}
+
+/// The handle that a userptr of this GPU's would have at `offset`.
+pub(super) fn userptr_at(gpu_id: u32, offset: u64) -> Option<u64> {
+    Some((u64::from(gpu_id) << 32) | (offset.checked_sub(FIRST_USERPTR_OFFSET)? / PAGE))
 }

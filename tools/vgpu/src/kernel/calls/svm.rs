@@ -14,7 +14,7 @@ use crate::kernel::state::process::Process;
 use crate::kernel::state::svm::Attributes;
 use crate::kernel::system::System;
 use crate::range_map::overlap;
-use crate::report::{log, objection};
+use crate::report::{count, log, objection};
 
 fn has_svm(gpu: &Gpu) -> bool {
     Capabilities::from_bits_retain(gpu.chip.capability).contains(Capabilities::SVMAPI_SUPPORTED)
@@ -108,6 +108,12 @@ fn set(
 ) -> Result<(), Errno> {
     let fresh = changed(system, initial(system, process), changes)?;
     let existing = process.svm.remove(&range);
+    let known: u64 = existing.iter().map(|(part, _)| part.end - part.start).sum();
+    count(&system.counters.registered_bytes, range.end - range.start - known);
+    let opens = |it: &&SvmAttribute| {
+        matches!(it.kind, svm_attribute::ACCESS | svm_attribute::ACCESS_IN_PLACE)
+    };
+    count(&system.counters.grants, changes.iter().filter(opens).count() as u64);
     process.svm.insert(range.clone(), fresh);
     for (part, attributes) in existing {
         process.svm.insert(part, changed(system, attributes, changes)?);

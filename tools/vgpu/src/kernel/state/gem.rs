@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use kfd_sys::kfd::AllocFlags;
 
+use super::numbers::Numbers;
 use crate::host::{Errno, FileId};
 use crate::kernel::memory::{Backing, Pages};
 use crate::range_map::RangeMap;
@@ -22,16 +23,23 @@ pub(crate) struct Object {
 
 /// The dmabufs whose pages this process has, so that each has one set of them.
 #[derive(Default)]
-pub(crate) struct Dmabufs(HashMap<FileId, Weak<Backing>>);
+pub(crate) struct Dmabufs {
+    by_id: HashMap<FileId, Weak<Backing>>,
+    /// How many were alive after the last sweep.
+    swept_at: usize,
+}
 
 impl Dmabufs {
     pub fn get(&self, id: FileId) -> Option<Arc<Backing>> {
-        self.0.get(&id)?.upgrade()
+        self.by_id.get(&id)?.upgrade()
     }
 
     pub fn add(&mut self, id: FileId, backing: &Arc<Backing>) {
-        self.0.retain(|_, backing| backing.strong_count() != 0);
-        self.0.insert(id, Arc::downgrade(backing));
+        if self.by_id.len() > 2 * self.swept_at {
+            self.by_id.retain(|_, backing| backing.strong_count() != 0);
+            self.swept_at = self.by_id.len();
+        }
+        self.by_id.insert(id, Arc::downgrade(backing));
     }
 }
 
@@ -49,28 +57,35 @@ impl Object {
 /// The GEM handles through which KFD exports its buffers on one GPU. A buffer and its imports share
 /// one, and each of them deletes it, whatever it has come to name (I2). A userptr's has no object.
 #[derive(Default)]
-pub(crate) struct KfdHandles(BTreeMap<u32, Option<Object>>);
+pub(crate) struct KfdHandles {
+    objects: BTreeMap<u32, Option<Object>>,
+    /// By [`Backing::offset`].
+    of_backing: HashMap<u64, u32>,
+    /// Each is one less than its handle.
+    numbers: Numbers,
+}
 
 impl KfdHandles {
     pub fn add(&mut self, object: Option<Object>) -> u32 {
-        let handle =
-            1 + self.0.keys().zip(1..).take_while(|&(&used, next)| used == next).count() as u32;
-        self.0.insert(handle, object);
+        let handle = self.numbers.take_lowest() + 1;
+        self.of_backing.extend(object.as_ref().map(|it| (it.backing.offset(), handle)));
+        self.objects.insert(handle, object);
         handle
     }
 
     pub fn import(&mut self, object: &Object) -> u32 {
-        let is_same = |held: &Object| Arc::ptr_eq(&held.backing, &object.backing);
-        let known = self.0.iter().find(|(_, held)| held.as_ref().is_some_and(is_same));
-        known.map(|(&handle, _)| handle).unwrap_or_else(|| self.add(Some(object.clone())))
+        let known = self.of_backing.get(&object.backing.offset()).copied();
+        known.unwrap_or_else(|| self.add(Some(object.clone())))
     }
 
     pub fn export(&self, handle: u32) -> Result<Object, Errno> {
-        self.0.get(&handle).ok_or(libc::ENOENT)?.clone().ok_or(libc::EPERM)
+        self.objects.get(&handle).ok_or(libc::ENOENT)?.clone().ok_or(libc::EPERM)
     }
 
     pub fn delete(&mut self, handle: u32) {
-        self.0.remove(&handle);
+        let Some(object) = self.objects.remove(&handle) else { return };
+        self.numbers.give_back(handle - 1);
+        object.iter().for_each(|it| _ = self.of_backing.remove(&it.backing.offset()));
     }
 }
 

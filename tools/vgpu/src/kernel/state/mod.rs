@@ -5,6 +5,7 @@ pub(crate) mod events;
 pub(crate) mod files;
 pub(crate) mod gem;
 pub(crate) mod injector;
+mod numbers;
 pub(crate) mod policy;
 pub(crate) mod process;
 pub(crate) mod queue;

@@ -1,9 +1,10 @@
 //! The driver's record of the process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::buffer::Buffer;
+use super::numbers::Numbers;
 use super::policy::Policy;
 use super::queue::QueueRecord;
 use super::{gem, svm};
@@ -20,6 +21,8 @@ pub(crate) struct PerGpu {
     doorbells: Option<Arc<Backing>>,
     registers: Option<Arc<Backing>>,
     pub vram_used: u64,
+    /// The low halves of its buffers' handles.
+    pub buffer_numbers: Numbers,
     pub gem_handles: gem::KfdHandles,
     pub policy: Option<Policy>,
     /// Whether `SET_MEMORY_POLICY` has been called (V4).
@@ -32,6 +35,10 @@ pub(crate) struct Process {
     arena: Option<Arena>,
     pub per_gpu: Vec<PerGpu>,
     pub buffers: BTreeMap<u64, Buffer>,
+    /// The [`Backing::offset`] and the handle of each buffer that has one.
+    pub backed_buffers: BTreeSet<(u64, u64)>,
+    /// How many userptrs each part of the process's memory lies under.
+    pub userptr_depths: RangeMap<u32>,
     pub gtt_used: u64,
     /// Empty unless the machine is fast. The newest is first.
     pub freed_vram: Vec<Arc<Backing>>,
@@ -57,6 +64,8 @@ impl Process {
             arena: None,
             per_gpu: (0..gpus).map(|_| PerGpu::default()).collect(),
             buffers: BTreeMap::new(),
+            backed_buffers: BTreeSet::new(),
+            userptr_depths: RangeMap::default(),
             gtt_used: 0,
             freed_vram: Vec::new(),
             dmabufs: gem::Dmabufs::default(),
@@ -66,6 +75,34 @@ impl Process {
             svm: RangeMap::default(),
             xnack,
             device_mappings: RangeMap::default(),
+        }
+    }
+
+    /// Gives a new buffer its handle. Its owner has this id.
+    pub fn add_buffer(&mut self, gpu_id: u32, buffer: Buffer) -> u64 {
+        let number = self.per_gpu[buffer.owner].buffer_numbers.take_lowest();
+        let handle = u64::from(gpu_id) << 32 | u64::from(number);
+        self.backed_buffers.extend(buffer.pages.backing().map(|it| (it.offset(), handle)));
+        if let Some(range) = buffer.user_range() {
+            let deeper = self.userptr_depths.remove(&range);
+            self.userptr_depths.insert(range, 1);
+            deeper
+                .into_iter()
+                .for_each(|(part, depth)| self.userptr_depths.insert(part, depth + 1));
+        }
+        self.buffers.insert(handle, buffer);
+        handle
+    }
+
+    pub fn remove_buffer(&mut self, handle: u64) {
+        let Some(buffer) = self.buffers.remove(&handle) else { return };
+        self.per_gpu[buffer.owner].buffer_numbers.give_back(handle as u32);
+        if let Some(backing) = buffer.pages.backing() {
+            self.backed_buffers.remove(&(backing.offset(), handle));
+        }
+        let parts = buffer.user_range().map(|range| self.userptr_depths.remove(&range));
+        for (part, depth) in parts.into_iter().flatten().filter(|&(_, depth)| depth > 1) {
+            self.userptr_depths.insert(part, depth - 1);
         }
     }
 
