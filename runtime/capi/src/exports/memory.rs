@@ -3,6 +3,7 @@
 use hsa_core::memory::vmem::Permission;
 use hsa_core::memory::{Freed, Location};
 
+use super::pointers::gpus_among;
 use super::prelude::*;
 use crate::agent::Agent;
 use crate::attributes::pool as attributes;
@@ -150,8 +151,13 @@ exports!(
         Status::INVALID_ARGUMENT.unless(count != 0 && flags.is_null() && address != 0)?;
         let agents = hsa.agents.list(agents.list(count as usize)?)?;
         let Some(found) = hsa.session.memory().find(address) else {
-            let is_locked = hsa.session.locks().find(address, 1).is_some();
-            return if is_locked { Ok(()) } else { allow_mapped(hsa, address, &agents) };
+            return match hsa.session.locks().find(address, 1) {
+                // SAFETY: the header has the client keep a locked range until it unlocks it.
+                Some((lock, _)) => {
+                    Ok(unsafe { hsa.session.locks().allow(&lock, &gpus_among(hsa, &agents)) }?)
+                }
+                None => allow_mapped(hsa, address, &agents),
+            };
         };
         if found.placement.pool.location == Location::Host {
             return Ok(());

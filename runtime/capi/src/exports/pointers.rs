@@ -1,7 +1,7 @@
 //! Locking the client's own memory, and what is known of an address.
 
 use hsa_core::HostAddress;
-use hsa_core::machine::Coherence;
+use hsa_core::machine::{Coherence, GpuIndex};
 use hsa_core::memory::vmem::Accessor;
 use hsa_core::memory::{Location, Placement, Pool};
 use zerocopy::{Immutable, IntoBytes};
@@ -123,7 +123,10 @@ fn describe(hsa: &Library, address: Address, size: u32) -> PointerInfo {
         .unwrap_or_default()
 }
 
-/// Every visible GPU gets to reach the range, whichever the client names, unless it is managed.
+pub fn gpus_among(hsa: &Library, agents: &[&Agent]) -> Vec<GpuIndex> {
+    agents.iter().filter_map(|it| Some(it.gpu(&hsa.session).ok()?.index)).collect()
+}
+
 fn lock(
     hsa: &Library,
     host: Address,
@@ -137,8 +140,7 @@ fn lock(
     Status::INVALID_ARGUMENT.unless(host != 0 && bytes != 0)?;
     gpu_address.set(0)?;
     let agents = hsa.agents.list(agents.list_or_null(required(count.try_into().ok())?)?)?;
-    let named: Vec<_> =
-        agents.iter().filter_map(|it| Some(it.gpu(&hsa.session).ok()?.index)).collect();
+    let named = gpus_among(hsa, &agents);
     // SAFETY: the header has the client keep the range until it unlocks it.
     gpu_address
         .set(unsafe { hsa.session.locks().lock(HostAddress(host), bytes, coherence?, &named) }?.0)
@@ -205,8 +207,11 @@ exports!(
         }
         let object = hsa.session.memory().find(address).map(|found| found.object);
         let allowed = hsa.session.virtual_memory().users(address, 1, false);
+        let selected =
+            (found.kind == LOCKED).then(|| hsa.session.locks().selected_users(address)).flatten();
         let users = hsa.session.gpus().iter().filter(|gpu| {
             object.as_ref().is_none_or(|it| it.is_mapped_on(gpu))
+                && selected.as_ref().is_none_or(|it| it.contains(&gpu.index))
                 && allowed.as_ref().is_none_or(|it| it.contains(&Accessor::Gpu(gpu.index)))
         });
         let users: Vec<Handle> = users.map(|gpu| gpu_handle(gpu.index)).collect();

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use kfd_sys::kfd::SvmFlags;
 
 use super::allocator::Memory;
+use super::entry::TableEntry;
+use super::intervals::{Intervals, Key};
 use super::managed::Managed;
-use super::pin::{Pinned, can_be_pinned};
+use super::pin::{Pinned, can_be_pinned, is_private_and_resident};
 use super::svm;
 use super::svm::{Attributes, Change, Reach, Svm};
 use crate::address::{GpuAddress, HostAddress};
@@ -26,37 +28,51 @@ pub struct Lock {
     pub bytes: usize,
     pub coherence: Coherence,
     pub user_data: u64,
+    /// Whether it has left out some of the visible GPUs.
+    is_selective: bool,
 }
 
 #[derive(Default)]
 struct Ranges {
-    /// The latest lock of an address is last.
-    by_host: BTreeMap<HostAddress, Vec<(Lock, Option<Pinned>)>>,
-    /// The host address of each lock that the GPUs see elsewhere.
-    by_gpu_address: BTreeMap<GpuAddress, HostAddress>,
-    /// It bounds the search for a range that starts further down.
-    longest: u64,
+    /// By host address, and then in the order in which they were made.
+    by_host: BTreeMap<Key, (Lock, Option<Pinned>)>,
+    extents: Intervals,
+    /// The locks that the GPUs see elsewhere.
+    by_gpu_address: BTreeMap<GpuAddress, Key>,
+    made: u64,
     managed: Managed,
 }
 
 impl Ranges {
+    fn add(&mut self, lock: Lock, pinned: Option<Pinned>) {
+        let key = (lock.host.0, self.made);
+        self.made += 1;
+        if pinned.is_some() {
+            self.by_gpu_address.insert(lock.gpu_address, key);
+        }
+        self.extents.insert(key, lock.host.0 + lock.bytes as u64);
+        self.by_host.insert(key, (lock, pinned));
+    }
+
+    /// Takes out the lock that has a GPU address, or else the latest that starts at a host address.
+    fn remove(&mut self, address: u64) -> Option<Pinned> {
+        let latest = || self.by_host.range((address, 0)..=(address, u64::MAX)).next_back();
+        let key = *self.by_gpu_address.get(&GpuAddress(address)).or_else(|| Some(latest()?.0))?;
+        self.extents.remove(key);
+        let (lock, pinned) = self.by_host.remove(&key)?;
+        pinned.inspect(|_| _ = self.by_gpu_address.remove(&lock.gpu_address))
+    }
+
     /// A lock that covers `bytes` at a host or GPU address, and the address's offset in it.
     fn find(&mut self, address: u64, bytes: u64) -> Option<(&mut Lock, u64)> {
-        let offset = |lock: &Lock| {
-            let offsets =
-                [lock.host.0, lock.gpu_address.0].map(|start| address.wrapping_sub(start));
-            offsets.into_iter().find(|offset| offset.saturating_add(bytes) <= lock.bytes as u64)
+        let end = address.checked_add(bytes)?;
+        let aliased = (self.by_gpu_address.range(..=GpuAddress(address)).next_back())
+            .filter(|(start, key)| end - start.0 <= self.by_host[key].0.bytes as u64);
+        let (start, key) = match aliased {
+            Some((start, &key)) => (start.0, key),
+            None => self.extents.covering(&(address..end)).map(|key| (key.0, key))?,
         };
-        let aliased =
-            self.by_gpu_address.range(..=GpuAddress(address)).next_back().map(|(_, &host)| host);
-        let below = self
-            .by_host
-            .range(HostAddress(address.saturating_sub(self.longest))..=HostAddress(address))
-            .rev();
-        let host = (aliased.into_iter().chain(below.map(|(&host, _)| host)))
-            .find(|host| self.by_host[host].iter().any(|(lock, _)| offset(lock).is_some()))?;
-        let mut locks = self.by_host.get_mut(&host)?.iter_mut().rev();
-        locks.find_map(|(lock, _)| offset(lock).map(|offset| (lock, offset)))
+        Some((&mut self.by_host.get_mut(&key)?.0, address - start))
     }
 }
 
@@ -76,7 +92,7 @@ impl Locks {
 
     /// Lets the GPUs reach a range until [`Self::unlock`], and returns their address for it. Where
     /// the driver can, that is its own address, which programs rely on, and they go on reaching it
-    /// until it is unmapped. Managed pages are opened only to the `named` GPUs, if there are any.
+    /// until it is unmapped. It is then opened only to the `named` GPUs, if there are any.
     ///
     /// # Safety
     ///
@@ -92,30 +108,50 @@ impl Locks {
             error.context(format_args!("cannot lock {bytes} bytes at {:#x}", host.0))
         };
         let pages = svm::pages(host.0, bytes as u64).map_err(attempt)?;
+        let (connection, visible) = (&self.memory.connection, &self.memory.host_users);
         // SAFETY: the caller lends the range to the GPUs, and the lock keeps the pin.
-        let pin = || unsafe { Pinned::new(&self.memory.connection, host, bytes, coherence) };
-        let pinned =
-            if self.memory.find(host.0).is_some_and(|it| it.placement.covers(host.0, bytes as u64))
-            {
-                None
-            } else if !self.svm.is_available() {
-                Some(pin()?)
-            } else {
-                // SAFETY: the caller lends the range to the GPUs.
-                match unsafe { self.open_in_place(&pages, coherence, named) } {
-                    Ok(()) => None,
-                    Err(refusal) => Some(pin().map_err(|_| attempt(refusal))?),
-                }
-            };
+        let pin = || unsafe { Pinned::new(connection, host, bytes, coherence, visible) };
+        let is_pooled = |it: &mut TableEntry| it.placement.covers(host.0, bytes as u64);
+        let (pinned, users) = if self.memory.with_entry(host.0, is_pooled) == Some(true) {
+            (None, &visible[..])
+        } else if !self.svm.is_available() {
+            (Some(pin()?), &visible[..])
+        } else {
+            let users = if named.is_empty() { visible } else { named };
+            // SAFETY: the caller lends the range to the GPUs.
+            match unsafe { self.open_in_place(&pages, coherence, users) } {
+                Ok(()) => (None, users),
+                Err(refusal) => (Some(pin().map_err(|_| attempt(refusal))?), &visible[..]),
+            }
+        };
         let gpu_address = pinned.as_ref().map_or(host.in_place(), |it| it.gpu_address());
-        let mut locks = self.ranges.lock();
-        locks.longest = locks.longest.max(bytes as u64);
-        if pinned.is_some() {
-            locks.by_gpu_address.insert(gpu_address, host);
-        }
-        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0 };
-        locks.by_host.entry(host).or_default().push((new, pinned));
+        let is_selective = !visible.iter().all(|gpu| users.contains(gpu));
+        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0, is_selective };
+        self.ranges.lock().add(new, pinned);
         Ok(gpu_address)
+    }
+
+    /// Opens a locked range to more GPUs.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::lock`].
+    pub unsafe fn allow(&self, lock: &Lock, users: &[GpuIndex]) -> Result<()> {
+        if !lock.is_selective || users.is_empty() {
+            return Ok(());
+        }
+        let pages = svm::pages(lock.host.0, lock.bytes as u64)?;
+        // SAFETY: the caller lends the range to these GPUs too.
+        unsafe { self.open_in_place(&pages, lock.coherence, users) }
+    }
+
+    /// The GPUs that reach a locked address, if its lock has left any out. Only the driver knows
+    /// what other locks have added.
+    pub fn selected_users(&self, address: u64) -> Option<Vec<GpuIndex>> {
+        self.find(address, 1).filter(|(lock, _)| lock.is_selective)?;
+        let found = self.svm.attributes(svm::pages(address, 1).ok()?).ok()?;
+        let visible = self.memory.host_users.iter().copied();
+        Some(visible.filter(|&gpu| found.reach[gpu] != Reach::None).collect())
     }
 
     /// # Safety
@@ -125,13 +161,12 @@ impl Locks {
         &self,
         pages: &Range<u64>,
         coherence: Coherence,
-        named: &[GpuIndex],
+        users: &[GpuIndex],
     ) -> Result<()> {
         let in_place = |&gpu: &GpuIndex| Change::Reach(gpu, Reach::InPlace);
         for (part, managed) in self.svm_parts(pages)? {
             let changes: Vec<Change> = match managed {
                 Some(found) => {
-                    let users = if named.is_empty() { &self.memory.host_users } else { named };
                     // The answer passes over pages without attributes, so what it shows is said again.
                     let open = |gpu: &GpuIndex| match found.reach[*gpu] {
                         Reach::None => in_place(gpu),
@@ -144,7 +179,7 @@ impl Locks {
                         Change::Flags(SvmFlags::COHERENT, coherence != Coherence::Coarse),
                         Change::Flags(SvmFlags::EXT_COHERENT, coherence == Coherence::ExtendedFine),
                     ];
-                    grain.into_iter().chain(self.memory.host_users.iter().map(in_place)).collect()
+                    grain.into_iter().chain(users.iter().map(in_place)).collect()
                 }
             };
             // SAFETY: the caller lends the pages to the GPUs.
@@ -173,12 +208,18 @@ impl Locks {
         let is_locked = self.svm.is_available() && self.find(host.0, bytes).is_some();
         let parts = self.svm_parts(&pages).ok()?;
         if !is_locked && !self.xnack && parts.iter().all(|(_, managed)| managed.is_none()) {
-            if !can_be_pinned(&pages) {
+            if !(write || is_private_and_resident(&pages)) || !can_be_pinned(&pages) {
                 return None;
             }
             // SAFETY: the caller lends the range for as long as the pin lives.
             let pinned = unsafe {
-                Pinned::new(&self.memory.connection, host, bytes as usize, Coherence::Fine)
+                Pinned::new(
+                    &self.memory.connection,
+                    host,
+                    bytes as usize,
+                    Coherence::Fine,
+                    &[gpu.index],
+                )
             };
             return pinned.ok().map(Some);
         }
@@ -218,24 +259,8 @@ impl Locks {
 
     /// Ends the latest lock that starts at a host address, or the one that has a GPU address.
     pub fn unlock(&self, address: u64) {
-        let mut locks = self.ranges.lock();
-        let host =
-            locks.by_gpu_address.get(&GpuAddress(address)).copied().unwrap_or(HostAddress(address));
-        let Some(stack) = locks.by_host.get_mut(&host) else { return };
-        let is_meant = |(it, _): &(Lock, _)| address == host.0 || address == it.gpu_address.0;
-        let Some((ended, _pinned)) = stack.iter().rposition(is_meant).map(|it| stack.remove(it))
-        else {
-            return;
-        };
-        if stack.is_empty() {
-            locks.by_host.remove(&host);
-        }
-        if locks.by_host.is_empty() {
-            locks.longest = 0;
-        }
-        locks.by_gpu_address.remove(&ended.gpu_address);
         // Its pin goes back to the driver after the lock is gone.
-        drop(locks);
+        let _pinned = self.ranges.lock().remove(address);
     }
 
     /// The latest lock that covers `bytes` at a host or GPU address, and the address's offset in it.

@@ -23,6 +23,7 @@ mod heap;
 mod history;
 mod identity;
 mod import;
+mod intervals;
 mod ipc;
 mod locks;
 mod managed;

@@ -2,7 +2,7 @@
 
 use hsa_core::HostAddress;
 use hsa_core::context::Pitched;
-use hsa_core::machine::Coherence;
+use hsa_core::machine::{Coherence, GpuIndex};
 use hsa_core::memory::Pinned;
 use hsa_core::transfer::{BoxSize, End, Place, Request};
 
@@ -19,7 +19,8 @@ fn pinned_memory_takes_rows_at_any_alignment() {
     // SAFETY: the vector outlives the pin, and the rows lie within both sides.
     unsafe {
         let host = HostAddress(target.as_mut_ptr().add(1) as u64);
-        let pin = Pinned::new(session.connection(), host, 99, Coherence::Fine).unwrap();
+        let pin = Pinned::new(session.connection(), host, 99, Coherence::Fine, &[GpuIndex::FIRST])
+            .unwrap();
         let to = End::unknown(Pitched { address: 0, row: 20, slice: 50 });
         let to = End { place: Place::Host { address: host, gpu_address: pin.gpu_address() }, ..to };
         let from = End::unknown(Pitched { address: source.address() + 3, row: 30, slice: 100 });
