@@ -28,6 +28,6 @@ pub use doorbell::Doorbell;
 pub use driver_queue::NORMAL_PRIORITY;
 pub use placement::InVram;
 pub use ring::Ring;
-pub(crate) use sdma::{SdmaEngine, SdmaQueue};
+pub(crate) use sdma::{SdmaEngine, SdmaQueue, Submission};
 pub use service::FailureHandler;
 pub use soft::SoftQueue;

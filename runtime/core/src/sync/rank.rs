@@ -35,7 +35,7 @@ ranks! {
     TRACED_WORK,
     /// Memory is being cleared, for an export or as a heap for kernels. That waits for a GPU.
     CLEARING,
-    /// What a route's asynchronous copies need is being created.
+    /// What a route's copies need is being created, or its helpers are being given a copy.
     COPY_ROUTE,
     /// A GPU's queue for blocking copies, or one on a copy engine, is being created.
     TRANSFER_QUEUE,
@@ -57,9 +57,9 @@ ranks! {
     SIGNAL_MEMORY,
     /// A GPU's clock is being sampled.
     CLOCK,
-    /// A block for small allocations is being created.
+    /// One of an arena's blocks for small allocations is being created.
     NEW_BLOCK,
-    /// The table of allocations. No driver call is made under it, and buffers are dropped after it.
+    /// An arena's table of allocations. No driver call is made under it. Buffers are dropped after it.
     TABLE,
     /// Every other lock. Under it only its own data is touched, or one driver call is made.
     LEAF,

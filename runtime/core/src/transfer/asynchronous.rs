@@ -164,11 +164,24 @@ impl AsyncCopies {
             order.done.set_stamp_clock(StampClock::Gpu(gpu.index));
         }
         // Acquire: the backlog's last copy was handed on, or made, before this one.
-        if !state.has_backlog.load(Acquire)
+        if !state.has_backlog.load(Acquire) {
+            let (engines, ending) = (&copier.transfers.engines, order.ending());
+            let Order { after, done, .. } = *order;
+            let may_gang = matches!(route, Route::Xgmi(_)) && order.route.is_none();
             // SAFETY: the caller vouches for the boxes and the signals, and the GPU reaches both.
-            && unsafe { channel.try_submit(&transfer, order.after, order.done, order.ending()) }?
-        {
-            return Ok(());
+            if unsafe {
+                may_gang
+                    && engines[gpu.index].try_submit_ganged(
+                        (route, request),
+                        &transfer,
+                        after,
+                        done,
+                        ending,
+                    )?
+                    || channel.try_submit(&transfer, after, done, ending)?
+            } {
+                return Ok(());
+            }
         }
         copier.accept(request, Some((gpu, route, transfer)), order)
     }

@@ -241,10 +241,12 @@ impl Transfers {
             let queue = self.queue(gpu)?;
             if !self.engines_may_wait.load(Relaxed)
                 && let route = Route::for_copy(&self.context, gpu, request, None)?
-                && let Some(engine) = self.engines[gpu.index].queue(route)?
+                && let engines = &self.engines[gpu.index]
+                && let Some(engine) = engines.queue(route)?
                 && let signal = self.context.signals.create(1, self.context.notify())?
+                && let (done, ending) = (signal.get(), Ending::OwnSignal)
                 // SAFETY: the caller vouches for the boxes, and its wait keeps the signal.
-                && unsafe { engine.try_submit(&transfer, &[], signal.get(), Ending::OwnSignal) }
+                && unsafe { engines.try_submit_ganged((route, request), &transfer, &[], done, ending)? || engine.try_submit(&transfer, &[], done, ending) }
             {
                 return Ok(Started { gpu: self.gpu(gpu.index), queue: None, signal, end: 0 });
             }

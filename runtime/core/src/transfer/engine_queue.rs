@@ -10,11 +10,11 @@ use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::Commands;
 use crate::memory::UntilStopped;
-use crate::queue::{SdmaEngine, SdmaQueue};
+use crate::queue::{SdmaEngine, SdmaQueue, Submission};
 use crate::signal::SignalRef;
 
 /// A copy leaves this much of the ring free, so that [`EngineQueue::mark`] always has room.
-const SPARE_BYTES: u64 = 1024;
+pub(super) const SPARE_BYTES: u64 = 1024;
 
 /// What a copy's signal is, and so what the engine writes there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,17 +78,19 @@ impl EngineQueue {
         done: SignalRef<'_>,
         ending: Ending,
     ) -> bool {
-        let mut submission = self.queue.begin();
-        let commands = submission.commands();
-        for signal in after.iter().filter(|signal| signal.load() != 0) {
-            if commands.rules().polls_pass_early {
-                return false;
-            }
-            commands.wait_for_zero(signal.value().as_ptr() as u64);
+        // SAFETY: the caller vouches for the memory and the signals.
+        unsafe {
+            self.try_submit_with(|commands| self.encode(transfer, commands), after, done, ending)
         }
-        if ending == Ending::Timed {
-            commands.timestamp(done.abi().start_ts.as_ptr() as u64);
-        }
+    }
+
+    pub fn begin(&self) -> Submission<'_> {
+        self.queue.begin()
+    }
+
+    /// Adds a transfer, with its cache operations. Returns false if the engine cannot make it.
+    #[inline(always)]
+    pub fn encode(&self, transfer: &Transfer, commands: &mut Commands) -> bool {
         if self.flushes_host_writes {
             commands.flush_host_writes();
         }
@@ -104,6 +106,36 @@ impl EngineQueue {
             Transfer::Fill { .. } => return false,
         }
         commands.release();
+        true
+    }
+
+    /// As [`Self::try_submit`], for the commands that `encode` adds.
+    ///
+    /// # Safety
+    ///
+    /// The memory that those name, and the signals, stay valid until they are done.
+    #[inline(always)]
+    pub unsafe fn try_submit_with(
+        &self,
+        encode: impl FnOnce(&mut Commands) -> bool,
+        after: &[SignalRef<'_>],
+        done: SignalRef<'_>,
+        ending: Ending,
+    ) -> bool {
+        let mut submission = self.queue.begin();
+        let commands = submission.commands();
+        for signal in after.iter().filter(|signal| signal.load() != 0) {
+            if commands.rules().polls_pass_early {
+                return false;
+            }
+            commands.wait_for_zero(signal.value().as_ptr() as u64);
+        }
+        if ending == Ending::Timed {
+            commands.timestamp(done.abi().start_ts.as_ptr() as u64);
+        }
+        if !encode(commands) {
+            return false;
+        }
         if matches!(ending, Ending::Timed | Ending::TimedEnd) {
             commands.timestamp(done.abi().end_ts.as_ptr() as u64);
         }

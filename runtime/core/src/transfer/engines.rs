@@ -2,22 +2,52 @@
 
 use std::sync::Arc;
 
-use super::engine_queue::EngineQueue;
+use super::engine_queue::{Ending, EngineQueue};
+use super::gang::{self, Gang};
+use super::request::Request;
 use super::route::Route;
-use crate::context::GpuContext;
+use crate::context::{GpuContext, Transfer};
 use crate::error::Result;
-use crate::sync::{Lazy, rank};
+use crate::signal::SignalRef;
+use crate::sync::{Lazy, Mutex, rank};
 
 pub(super) struct EngineQueues {
     /// By [`Route::number`]. The driver is asked once, since a copy on a queue that came later could
     /// pass those that kernels make meanwhile.
     queues: Vec<Lazy<Option<Arc<EngineQueue>>, { rank::TRANSFER_QUEUE }>>,
+    /// By [`Route::number`] too.
+    gangs: Vec<Mutex<Gang, { rank::COPY_ROUTE }>>,
     gpu: Arc<GpuContext>,
 }
 
 impl EngineQueues {
     pub fn new(gpu: Arc<GpuContext>) -> Self {
-        Self { queues: (0..=Route::count(&gpu.node)).map(|_| Lazy::default()).collect(), gpu }
+        let (queues, gangs) =
+            (0..=Route::count(&gpu.node)).map(|_| (Lazy::default(), Mutex::default())).collect();
+        Self { queues, gangs, gpu }
+    }
+
+    /// As [`EngineQueue::try_submit`] on the route's queue, if other engines can help with the copy.
+    ///
+    /// # Safety
+    ///
+    /// The memory and the signals stay valid until the copy is done.
+    #[inline(never)]
+    pub unsafe fn try_submit_ganged(
+        &self,
+        (route, request): (Route, &Request),
+        transfer: &Transfer,
+        after: &[SignalRef<'_>],
+        done: SignalRef<'_>,
+        ending: Ending,
+    ) -> Result<bool> {
+        let Transfer::Copy { bytes: gang::LEAST_BYTES.., .. } = transfer else { return Ok(false) };
+        let helpers = route.helpers(&self.gpu.context, &self.gpu, request)?;
+        let (Some(leader), 1..) = (self.queue(route)?, helpers.len()) else { return Ok(false) };
+        let mut gang = self.gangs[route.number()].lock();
+        gang.recruit(&self.gpu, &helpers)?;
+        // SAFETY: the caller vouches for the memory and the signals.
+        Ok(unsafe { gang.try_submit((leader, helpers.len()), transfer, after, done, ending) })
     }
 
     /// The route's queue, unless kernels must stand in for it.

@@ -14,6 +14,7 @@ mod blocking;
 mod channel;
 mod engine_queue;
 mod engines;
+mod gang;
 mod kernel_queue;
 mod locate;
 mod place;

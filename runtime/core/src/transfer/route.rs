@@ -74,6 +74,24 @@ impl Route {
         })
     }
 
+    /// The other engines that should share a copy on this route.
+    pub(super) fn helpers(
+        self,
+        context: &Context,
+        gpu: &Adapter,
+        request: &Request,
+    ) -> Result<Vec<Self>> {
+        let can_gang = context.config.gang_sdma && !gpu.chip.family.sdma.polls_pass_early;
+        let peer = request.owners().find(|&it| it != gpu.index).filter(|_| can_gang);
+        let (Self::Xgmi(leader), Some(peer)) = (self, peer) else { return Ok(Vec::new()) };
+        let Some(link) = gpu.link_to(&context.connection.gpus[peer])? else {
+            return Ok(Vec::new());
+        };
+        let engines = xgmi_engines(&gpu.node);
+        let wanted = engines_to_fill(link, gpu.has_coherent_host_link()?).min(engines);
+        Ok((1..wanted).map(|place| Self::Xgmi((leader + place) % engines)).collect())
+    }
+
     /// The route that serves in place of this one, for anything but a copy from the host (B12).
     pub fn unless_upload_only(self, gpu: &Adapter) -> Self {
         match self {
@@ -99,6 +117,19 @@ impl Route {
         let recommended = (mask.trailing_zeros().checked_sub(node.properties.num_sdma_engines))
             .filter(|&position| mask.is_power_of_two() && position < engines);
         Self::Xgmi(recommended.unwrap_or(peer_number as u32 % engines))
+    }
+}
+
+/// How many engines it takes to fill a link. One fills a lane, whose speed is the link's least (B12).
+fn engines_to_fill(link: &Link, has_xgmi_to_host: bool) -> u32 {
+    const WITHIN_PACKAGE: u32 = 13;
+    const ONE_HOP: u32 = 15;
+    const BETWEEN_PARTITIONED_PACKAGES: u32 = 41;
+    match link.weight {
+        _ if !link.is_xgmi() || link.recommended_sdma_engine_id_mask.is_power_of_two() => 1,
+        ONE_HOP => link.max_bandwidth.checked_div(link.min_bandwidth).unwrap_or(1),
+        WITHIN_PACKAGE | BETWEEN_PARTITIONED_PACKAGES if has_xgmi_to_host => 2,
+        _ => 1,
     }
 }
 
@@ -131,6 +162,20 @@ mod tests {
             let routes = [0, 1, 2, 3].map(|peer_number| to_peer(3, XGMI, mask, peer_number));
             assert_eq!(routes, [0, 1, 2, 0].map(Route::Xgmi), "{mask:#b}");
         }
+    }
+
+    #[test]
+    fn a_link_takes_an_engine_for_each_lane_unless_the_driver_names_one() {
+        let engines = |weight, min_bandwidth, recommended_sdma_engine_id_mask, is_apu| {
+            let link = Link { r#type: XGMI, weight, max_bandwidth: 200, ..Link::default() };
+            engines_to_fill(
+                &Link { min_bandwidth, recommended_sdma_engine_id_mask, ..link },
+                is_apu,
+            )
+        };
+        assert_eq!([50, 200, 0].map(|least| engines(15, least, 0b11100, false)), [4, 1, 1]);
+        assert_eq!([engines(15, 50, 0b100, false), engines(30, 50, 0, false)], [1, 1]);
+        assert_eq!([false, true].map(|is_apu| engines(13, 50, 0, is_apu)), [1, 2]);
     }
 
     #[test]

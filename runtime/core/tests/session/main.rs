@@ -2,6 +2,7 @@
 
 mod asynchronous;
 mod copies;
+mod gangs;
 #[path = "../../../tests/api/intercepted.rs"]
 mod intercepted;
 mod memory;

@@ -33,6 +33,8 @@ pub struct Config {
     pub use_sdma: bool,
     /// Whether copies between two GPUs may, too.
     pub use_peer_sdma: bool,
+    /// Whether such a copy may be spread over several engines.
+    pub gang_sdma: bool,
     /// Whether waits sleep until the GPU interrupts, instead of polling.
     pub use_interrupts: bool,
     /// Whether fine-grained VRAM is offered on a GPU outside an xGMI hive.
@@ -69,6 +71,7 @@ impl Default for Config {
             guard_bytes: 0,
             use_sdma: true,
             use_peer_sdma: true,
+            gang_sdma: true,
             use_interrupts: true,
             fine_grained_pcie: false,
             scratch_keep_limit: 140 << 20,
@@ -132,6 +135,7 @@ impl Config {
             "HSA_HIGH_PRECISION_MODE" => self.precise_matrices = switch(text)?,
             "HSA_ENABLE_SDMA" => self.use_sdma = switch(text)?,
             "HSA_ENABLE_PEER_SDMA" => self.use_peer_sdma = switch(text)?,
+            "HSA_ENABLE_SDMA_GANG" => self.gang_sdma = switch(text)?,
             "HSA_ENABLE_INTERRUPT" => self.use_interrupts = switch(text)?,
             "HSA_ENABLE_DEBUG" => self.identifies_waves = switch(text)?,
             "HSA_PRIVATE_RENDER_NODES" => self.private_render_nodes = switch(text)?,
