@@ -16,6 +16,7 @@ mod interception;
 mod life_cycle;
 mod loading;
 mod memory;
+mod memory_costs;
 mod newest;
 mod profiling;
 mod rust_api;

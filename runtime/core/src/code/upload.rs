@@ -74,7 +74,7 @@ impl LoadedCode {
             (!gpu.node.has_large_bar()).then(|| transfers.allocate_staging(gpu, initialized));
         let staging = staging.transpose()?;
         // The CPU writes past the GPU's caches, whose older stores would then land on top (M3).
-        if staging.is_none() && gpu.context.memory.table().has_freed_any() {
+        if staging.is_none() && gpu.context.memory.has_freed_any() {
             transfers.write_back(gpu)?;
         }
         let written = staging.as_deref().unwrap_or(&self.image).address();

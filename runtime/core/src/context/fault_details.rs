@@ -97,8 +97,7 @@ impl FaultDetails {
             return place;
         }
         // A live allocation wins over a freed one whose addresses it has taken.
-        let nearest =
-            self.memory.table().around(page).into_iter().min_by_key(|(it, _)| distance(it, page));
+        let nearest = self.memory.around(page).into_iter().min_by_key(|(it, _)| distance(it, page));
         let Some((placement, freed)) = nearest.filter(|(it, _)| distance(it, page) <= NEARBY)
         else {
             let null = if page < page_size() as u64 { ": it is a null pointer" } else { "" };

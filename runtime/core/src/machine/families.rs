@@ -30,6 +30,8 @@ pub struct Family {
     pub most_groups_across: u32,
     /// Whether VRAM is offered with system-wide atomics (M3).
     pub extended_fine_vram: bool,
+    /// The largest alignment that VRAM is given, so that one entry translates more of it (M19).
+    pub largest_fragment: usize,
     /// Absent if there is no texture unit (L7).
     pub images: Option<Generation>,
     /// The copy and fill kernels and the trap handler. They suit every member.
@@ -129,6 +131,7 @@ pub(super) static GCN5: Family = Family {
     paired_cus: false,
     most_groups_across: u32::MAX,
     extended_fine_vram: true,
+    largest_fragment: 2 << 20,
     images: Some(Generation::Gfx9),
     builtins: builtins!("gfx9"),
 };
@@ -163,6 +166,7 @@ pub(super) static CDNA4: Family = Family {
     queues: VEGA20.queues,
     scratch: ScratchRules { recallable_from_firmware: Some(24), ..VEGA20.scratch },
     has_precise_matrices: true,
+    largest_fragment: 1 << 30,
     builtins: builtins!("gfx950"),
     ..CDNA3
 };

@@ -1,6 +1,6 @@
 //! The allocator.
 //!
-//! Any thread may call anything here. The table's lock is never held across a driver call.
+//! Any thread may call anything here. A table's lock is never held across a driver call.
 
 use std::any::Any;
 use std::ops::Range;
@@ -9,18 +9,18 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use hsa_loader::ImageSymbols;
 
+use super::arenas::{Arena, Arenas, LockedTable, Lookup};
 use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
-use super::heap::{BLOCK, GRANULE, LARGEST_PIECE};
 use super::object::BufferObject;
 use super::pool::{Location, Pool, Usage};
 use super::reclaimable::Reclaimable;
-use super::spares::{LARGEST_SPARE, Purpose};
-use super::table::Table;
+use super::sizes::{self, GRANULE, LARGEST_PIECE};
+use super::spares::Purpose;
 use crate::driver::{Adapter, Connection, ForkMark, Region, page_size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::GpuIndex;
 use crate::report::log;
-use crate::sync::{Mutex, MutexGuard, rank};
+use crate::sync::Mutex;
 
 /// How allocations are laid out. The stricter it is, the more stray accesses fault.
 pub struct Policy {
@@ -34,8 +34,6 @@ pub struct Policy {
 
 /// Zeroes addresses of a buffer, on one GPU, and waits.
 pub type Clear = Box<dyn Fn(GpuIndex, &Arc<BufferObject>, Range<u64>) -> Result<()> + Send + Sync>;
-
-type LockedTable<'a> = MutexGuard<'a, Table, { rank::TABLE }>;
 
 /// What became of an address that was to be freed.
 pub enum Freed {
@@ -55,9 +53,8 @@ pub struct Memory {
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
     clear: OnceLock<Clear>,
-    reclaimables: Mutex<Vec<Weak<dyn Reclaimable>>>,
-    adding_block: Mutex<(), { rank::NEW_BLOCK }>,
-    table: Mutex<Table, { rank::TABLE }>,
+    pub(super) reclaimables: Mutex<Vec<Weak<dyn Reclaimable>>>,
+    pub(super) arenas: Arenas,
 }
 
 /// Memory from a pool, with unspecified contents. Its owner keeps it while a GPU uses it.
@@ -65,6 +62,7 @@ pub struct Allocation {
     memory: Arc<Memory>,
     object: Arc<BufferObject>,
     placement: Placement,
+    is_reused: bool,
 }
 
 impl Memory {
@@ -83,8 +81,7 @@ impl Memory {
             host_users,
             clear: OnceLock::new(),
             reclaimables: Mutex::default(),
-            adding_block: Mutex::default(),
-            table: Mutex::default(),
+            arenas: Arenas::default(),
         })
     }
 
@@ -104,27 +101,31 @@ impl Memory {
         bytes: usize,
         alignment: usize,
     ) -> Result<Allocation> {
-        let (placement, object) =
-            self.add(pool, bytes, alignment, |entry| (entry.placement, entry.object.clone()))?;
-        tracing::trace!(bytes, ?pool, "allocated {:#x}", placement.address);
-        Ok(Allocation { memory: self.clone(), object, placement })
+        let allocation = self.add(pool, bytes, alignment, |entry| self.owner_of(entry))?;
+        tracing::trace!(bytes, ?pool, "allocated {:#x}", allocation.address());
+        Ok(allocation)
+    }
+
+    fn owner_of(self: &Arc<Self>, entry: &TableEntry) -> Allocation {
+        let TableEntry { placement, is_reused, .. } = *entry;
+        Allocation { memory: self.clone(), object: entry.object.clone(), placement, is_reused }
     }
 
     /// As [`Self::allocate`], for memory that the table keeps until [`Self::free`] or the session's
     /// end. Host memory is zeroed.
     #[inline(always)]
     pub fn allocate_by_address(&self, pool: Pool, bytes: usize) -> Result<u64> {
-        let address = self.add(pool, bytes, GRANULE, |entry| {
+        let (address, is_reused) = self.add(pool, bytes, GRANULE, |entry| {
             entry.held_by_address = true;
-            entry.placement.address
+            (entry.placement.address, entry.is_reused)
         })?;
         tracing::trace!(bytes, ?pool, "allocated {address:#x}");
         // SAFETY: nobody else has been given its address.
-        unsafe { clear_if_host(Placement { address, bytes, pool }) };
+        unsafe { clear_if_host(Placement { address, bytes, pool }, is_reused) };
         Ok(address)
     }
 
-    /// Enters a new allocation in the table, and calls `visit` with it under the lock.
+    /// Enters a new allocation in a table, and calls `visit` with it under the lock.
     #[inline(always)]
     fn add<T>(
         &self,
@@ -135,64 +136,88 @@ impl Memory {
     ) -> Result<T> {
         self.mark.check_owner()?;
         let is_ordinary = self.suballocate && !pool.usage.contiguous && alignment <= GRANULE;
+        let (arena, mut table) = self.arenas.lock_own();
         if is_ordinary
             && bytes <= LARGEST_PIECE
-            && let Some(entry) = self.table.lock().blocks.cut(pool, bytes)
+            && let Some(entry) = table.blocks.cut(pool, bytes)
         {
             return Ok(visit(entry));
         }
-        self.add_in_more_memory(pool, bytes, alignment, is_ordinary, visit)
-            .map_err(|error| self.explain(error, pool, bytes))
+        let is_ordinary = is_ordinary && !table.blocks.is_set_apart(pool, bytes);
+        drop(table);
+        let added = match is_ordinary && bytes <= LARGEST_PIECE {
+            true => self.add_in_another_block(arena, pool, bytes, visit),
+            false => self.add_whole(arena, pool, bytes, alignment, is_ordinary, visit),
+        };
+        added.map_err(|error| self.explain(error, pool, bytes))
     }
 
     #[inline(never)]
-    fn add_in_more_memory<T>(
+    fn add_in_another_block<T>(
         &self,
+        arena: &Arena,
+        pool: Pool,
+        bytes: usize,
+        visit: impl Fn(&mut TableEntry) -> T,
+    ) -> Result<T> {
+        let cut = |arena: &Arena| arena.table.lock().blocks.cut(pool, bytes).map(&visit);
+        // Threads that find no room at the same time share one block. With one each, they could
+        // use up the memory while nearly all of it is free.
+        let adding = arena.adding_block.lock();
+        if let Some(added) = cut(arena) {
+            return Ok(added);
+        }
+        let block_bytes = sizes::block_bytes(pool.location, bytes);
+        let added = match self.new_object(pool, block_bytes, block_bytes) {
+            Ok(block) => {
+                self.arenas.list(&block, arena);
+                arena.table.lock().blocks.add(pool, block).cut(pool, bytes).map(&visit)
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.arenas.used().find_map(cut)
+            }
+            Err(error) => return Err(error),
+        };
+        drop(adding);
+        // There may still be room for less than a block.
+        added.map_or_else(|| self.add_whole(arena, pool, bytes, GRANULE, false, visit), Ok)
+    }
+
+    /// Gives an allocation a buffer of its own.
+    #[inline(never)]
+    fn add_whole<T>(
+        &self,
+        arena: &Arena,
         pool: Pool,
         bytes: usize,
         alignment: usize,
         is_ordinary: bool,
         visit: impl Fn(&mut TableEntry) -> T,
     ) -> Result<T> {
-        let is_ordinary = is_ordinary && !self.table.lock().blocks.is_set_apart(pool, bytes);
-        if is_ordinary && bytes <= LARGEST_PIECE {
-            // Threads that find no room at the same time share one block. With one each, they could
-            // use up the memory while nearly all of it is free.
-            let _adding = self.adding_block.lock();
-            if let Some(entry) = self.table.lock().blocks.cut(pool, bytes) {
-                return Ok(visit(entry));
-            }
-            match self.new_object(pool, BLOCK, BLOCK) {
-                Ok(block) => {
-                    if let Some(entry) = self.table.lock().blocks.add(pool, block).cut(pool, bytes)
-                    {
-                        return Ok(visit(entry));
-                    }
-                }
-                // There may still be room for less than a block.
-                Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
-                Err(error) => return Err(error),
-            }
-        }
-        // Host memory of this size is zero because it is new.
-        let reusable = is_ordinary && pool.location != Location::Host && bytes <= LARGEST_SPARE;
-        let enter = |table: &mut Table, object: Arc<BufferObject>, is_reused| {
+        let least = bytes.max(1);
+        let best = match self.suballocate && !pool.usage.contiguous {
+            true => sizes::whole_bytes(pool.location, least),
+            false => least,
+        };
+        let reusable = is_ordinary && bytes <= sizes::largest_spare(pool.location);
+        let enter = |mut table: LockedTable<'_>, object: Arc<BufferObject>, is_reused| {
             let placement = Placement { address: object.address(), bytes, pool };
-            visit(table.add_whole(TableEntry {
-                reusable,
-                is_reused,
-                ..TableEntry::new(placement, object)
-            }))
+            let entry = TableEntry { reusable, is_reused, ..TableEntry::new(placement, object) };
+            visit(table.add_whole(entry))
         };
         if reusable {
-            let mut table = self.table.lock();
-            if let Some(spare) = table.spares.take(Purpose::Allocation(pool), bytes) {
-                return Ok(enter(&mut table, spare, true));
+            let mut table = arena.table.lock();
+            if let Some(spare) = table.spares.take(Purpose::Allocation(pool), best) {
+                return Ok(enter(table, spare, true));
             }
         }
-        let object =
-            self.reclaiming(pool.location, || self.new_object(pool, bytes.max(1), alignment))?;
-        Ok(enter(&mut self.table.lock(), Arc::new(object), false))
+        let create = |bytes| self.new_object(pool, bytes, alignment);
+        let object = self.reclaiming(pool.location, || match create(best) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && best != least => create(least),
+            created => created,
+        })?;
+        self.arenas.list(&object, arena);
+        Ok(enter(arena.table.lock(), Arc::new(object), false))
     }
 
     pub(super) fn new_object(
@@ -201,7 +226,7 @@ impl Memory {
         bytes: usize,
         alignment: usize,
     ) -> Result<BufferObject> {
-        let reserve = || {
+        let reserve = |alignment| {
             let (zone, guard) = (pool.usage.zone(), self.guard_bytes);
             let mut region = Region::reserve_in(zone, &self.connection, bytes, alignment, guard)?;
             if self.retire_addresses {
@@ -211,10 +236,12 @@ impl Memory {
         };
         match pool.location {
             Location::Host => {
-                BufferObject::host(reserve()?, pool.usage, true)?.mapped(self.host_users())
+                BufferObject::host(reserve(alignment)?, pool.usage, true)?.mapped(self.host_users())
             }
             Location::Gpu(index) => {
                 let gpu = &self.connection.gpus[index];
+                let fragment = sizes::fragment_alignment(bytes, gpu.chip.family.largest_fragment);
+                let reserve = || reserve(alignment.max(fragment));
                 let create =
                     || BufferObject::local(reserve, gpu, pool.usage, gpu.node.has_large_bar());
                 // A program that shares nothing pays nothing.
@@ -242,8 +269,21 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub(crate) fn table(&self) -> LockedTable<'_> {
-        self.table.lock()
+    pub(crate) fn lookup(&self) -> Lookup<'_> {
+        self.arenas.lookup()
+    }
+
+    /// Whether a new allocation may lie where an earlier one did.
+    pub(crate) fn has_freed_any(&self) -> bool {
+        self.arenas.used().any(|arena| arena.table.lock().has_freed_any())
+    }
+
+    /// The live allocations near an address, and then the freed ones, each with whether it is freed.
+    pub(crate) fn around(&self, address: u64) -> Vec<(Placement, bool)> {
+        let of_each = self.arenas.used().flat_map(|arena| arena.table.lock().around(address));
+        let mut all: Vec<_> = of_each.collect();
+        all.sort_by_key(|&(_, is_freed)| is_freed);
+        all
     }
 
     /// Frees an allocation that [`Self::allocate_by_address`] made, unless it has a client's note.
@@ -254,7 +294,7 @@ impl Memory {
     #[inline(always)]
     pub unsafe fn free(self: &Arc<Self>, address: u64) -> Freed {
         tracing::trace!("freeing {address:#x}");
-        let mut table = self.table.lock();
+        let Some(mut table) = self.arenas.table_at(address) else { return Freed::Unknown };
         let is_plain = |entry: &TableEntry| {
             entry.held_by_address
                 && entry.notes.client.is_none()
@@ -279,8 +319,7 @@ impl Memory {
             return Freed::Done;
         };
         entry.held_by_address = false;
-        let (object, placement) = (entry.object.clone(), entry.placement);
-        Freed::Noted(Box::new((note, Allocation { memory: self.clone(), object, placement })))
+        Freed::Noted(Box::new((note, self.owner_of(entry))))
     }
 
     /// Calls `visit` with the allocation that holds `address`. The table is locked meanwhile.
@@ -290,7 +329,7 @@ impl Memory {
         address: u64,
         visit: impl FnOnce(&mut TableEntry) -> T,
     ) -> Option<T> {
-        self.table().get(address).map(visit)
+        self.arenas.table_at(address)?.get(address).map(visit)
     }
 
     /// Calls `visit` with the place and the note of the allocation that holds `address`. The table
@@ -315,8 +354,9 @@ impl Memory {
         object: Arc<BufferObject>,
         placement: Placement,
     ) -> Allocation {
-        self.table.lock().add_whole(TableEntry::new(placement, object.clone()));
-        Allocation { memory: self.clone(), object, placement }
+        let (arena, mut table) = self.arenas.lock_own();
+        self.arenas.list(&object, arena);
+        self.owner_of(table.add_whole(TableEntry::new(placement, object)))
     }
 
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
@@ -337,18 +377,19 @@ impl Memory {
         let Some(entry) = table.wholes.remove(&address) else { return };
         let pool = entry.placement.pool;
         table.history.add(entry.placement, false, self.retire_addresses);
-        let _displaced = (entry.reusable && !self.is_open_to_peers(&entry))
+        let _displaced = (entry.reusable && !self.is_seen_by_others(&entry))
             .then(|| table.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
         drop(table);
     }
 
-    /// Reusing such a buffer would give a peer an allocation that nobody allowed it.
-    fn is_open_to_peers(&self, entry: &TableEntry) -> bool {
-        let mut gpus = self.connection.gpus.iter();
-        gpus.any(|gpu| {
-            entry.placement.pool.location != Location::Gpu(gpu.index)
-                && entry.object.is_mapped_on(gpu)
-        })
+    /// Reusing such a buffer would show a later allocation to a forked child, or to a peer that
+    /// nobody allowed it.
+    fn is_seen_by_others(&self, entry: &TableEntry) -> bool {
+        match entry.placement.pool.location {
+            Location::Host => entry.object.is_read_by_child(),
+            Location::Gpu(owner) => (self.connection.gpus.iter())
+                .any(|gpu| gpu.index != owner && entry.object.is_mapped_on(gpu)),
+        }
     }
 
     /// A buffer that [`Self::keep_spare`] was given, with its old contents, or else a new one.
@@ -358,7 +399,7 @@ impl Memory {
         bytes: usize,
         create: impl Fn() -> Result<BufferObject>,
     ) -> Result<BufferObject> {
-        let spare = self.table.lock().spares.take(purpose, bytes);
+        let spare = self.arenas.first().table.lock().spares.take(purpose, bytes);
         spare
             .and_then(Arc::into_inner)
             .map_or_else(|| self.reclaiming(purpose.location(), create), Ok)
@@ -367,52 +408,9 @@ impl Memory {
     /// Takes a buffer that no GPU uses any more.
     pub(crate) fn keep_spare(&self, purpose: Purpose, object: BufferObject) {
         if !self.retire_addresses {
-            let _displaced = self.table.lock().spares.keep(purpose, Arc::new(object));
+            let _displaced =
+                self.arenas.first().table.lock().spares.keep(purpose, Arc::new(object));
         }
-    }
-
-    /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
-    pub(crate) fn without_spares<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
-        again_if_short(&allocate, || self.release_spares())
-    }
-
-    /// As [`Self::without_spares`], and once more without what other modules keep at `location`.
-    pub(crate) fn reclaiming<T>(
-        &self,
-        location: Location,
-        allocate: impl Fn() -> Result<T>,
-    ) -> Result<T> {
-        let reclaim = || self.reclaimables().iter().filter(|it| it.reclaim(location)).count() != 0;
-        again_if_short(|| self.without_spares(&allocate), reclaim)
-    }
-
-    pub fn add_reclaimable(&self, holder: Weak<dyn Reclaimable>) {
-        let mut holders = self.reclaimables.lock();
-        holders.retain(|it| it.strong_count() != 0);
-        holders.push(holder);
-    }
-
-    /// A copy of the list, since they are called without its lock.
-    fn reclaimables(&self) -> Vec<Arc<dyn Reclaimable>> {
-        self.reclaimables.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-
-    fn release_spares(&self) -> bool {
-        let mut table = self.table.lock();
-        let released = [table.blocks.trim(), table.spares.trim(|_| true)];
-        drop(table);
-        released.iter().any(|objects| !objects.is_empty())
-    }
-
-    /// What to add to the driver's figure of free memory, if that is asked for next. The driver
-    /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
-    pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
-        let mut table = self.table.lock();
-        let _released = table.spares.trim(|at| at == location);
-        let blocks = table.blocks.empty_at(location);
-        drop(table);
-        let idle: u64 = self.reclaimables().iter().map(|it| it.idle_bytes(location)).sum();
-        (blocks * BLOCK) as u64 + idle
     }
 
     /// Must precede the first export. Copies lie above this module, so it is handed the means.
@@ -474,14 +472,6 @@ impl Memory {
     }
 }
 
-/// Runs `allocate`, and again if memory ran out and `release` has then freed some.
-fn again_if_short<T>(allocate: impl Fn() -> Result<T>, release: impl Fn() -> bool) -> Result<T> {
-    allocate().or_else(|error| match error.kind() == ErrorKind::OutOfMemory && release() {
-        true => allocate(),
-        false => Err(error),
-    })
-}
-
 impl Allocation {
     pub fn address(&self) -> u64 {
         self.placement.address
@@ -498,7 +488,7 @@ impl Allocation {
     /// Zeroes new host memory, unless it is fresh from the kernel.
     pub(crate) fn clear_if_host(&mut self) {
         // SAFETY: this owns the memory.
-        unsafe { clear_if_host(self.placement) };
+        unsafe { clear_if_host(self.placement, self.is_reused) };
     }
 
     /// The driver buffer that holds it, and perhaps others.
@@ -516,8 +506,8 @@ impl Allocation {
 ///
 /// The allocation is new, and the caller's alone.
 #[inline]
-unsafe fn clear_if_host(Placement { address, bytes, pool }: Placement) {
-    if pool.location == Location::Host && bytes <= LARGEST_PIECE {
+unsafe fn clear_if_host(Placement { address, bytes, pool }: Placement, is_reused: bool) {
+    if pool.location == Location::Host && is_reused {
         // SAFETY: nobody but the caller knows of the allocation, and host memory is mapped for the CPU.
         unsafe { (address as *mut u8).write_bytes(0, bytes) };
     }
@@ -527,7 +517,9 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if !self.memory.connection.kfd.is_inherited() {
             tracing::trace!("freeing {:#x}", self.address());
-            self.memory.remove(self.memory.table.lock(), self.address());
+            if let Some(table) = self.memory.arenas.table_at(self.address()) {
+                self.memory.remove(table, self.address());
+            }
         }
     }
 }

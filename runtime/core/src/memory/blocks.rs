@@ -3,15 +3,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::entry::{Notes, Placement, Sharing, Surroundings, TableEntry};
-use super::heap::{BLOCK, BlockSlot, GRANULE, GRANULES, Heap};
+use super::heap::{BlockSlot, GRANULES, Heap};
 use super::object::BufferObject;
 use super::pool::{Location, Pool};
+use super::sizes::{BLOCK, GRANULE, SMALLEST_BLOCK, block_bytes};
 
-/// Empty blocks that a pool keeps, so that allocating and freeing in turn makes no driver call.
+/// A heap keeps this many empty blocks, or as many as have [`SPARE_GRANULES`] if those are more. So
+/// allocating and freeing in turn makes no driver call.
 const SPARE_BLOCKS: usize = 2;
+const SPARE_GRANULES: usize = (1 << 20) / GRANULE;
 const NO_PIECE: u16 = u16::MAX;
 /// A freed piece that another process may still use.
 const RETIRED: u16 = u16::MAX - 1;
@@ -20,15 +24,17 @@ const RETIRED: u16 = u16::MAX - 1;
 pub(super) struct Blocks {
     blocks: Vec<Option<Box<Block>>>,
     vacant: Vec<usize>,
+    /// By each of a block's [`keys`].
     index_of: HashMap<u64, usize, BuildHasherDefault<Scatter>>,
     heaps: Vec<Heap>,
-    heap_of: BTreeMap<Pool, usize>,
+    /// By pool, and by the size of its blocks.
+    heap_of: BTreeMap<(Pool, usize), usize>,
     /// For each pool, the [`size_class`] of each allocation that has been exported.
     exported_sizes: BTreeMap<Pool, usize>,
     /// Programs mostly go on with the pool that they used last.
-    latest: Option<(Pool, Latest)>,
-    /// The number and index of the block that a piece was last freed in.
-    latest_block: Option<(u64, usize)>,
+    latest: Option<((Pool, usize), Latest)>,
+    /// The addresses and the index of the block that a piece was last freed in.
+    latest_block: (Range<u64>, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +63,7 @@ pub(super) struct Block {
 /// What a freed piece leaves, to be dropped after the lock.
 pub(super) type Remains = (Option<Box<Notes>>, Option<Box<Block>>);
 
-/// Hashes a block's number, which the kernel chose and no client did.
+/// Hashes a block's key, which the kernel chose and no client did.
 #[derive(Default)]
 struct Scatter(u64);
 
@@ -77,10 +83,23 @@ impl Hasher for Scatter {
     }
 }
 
-/// The number of an address's block, and of its granule in that.
+/// The key of an address in a block of the full size.
 #[inline]
-fn split(address: u64) -> (u64, usize) {
-    (address / BLOCK as u64, address as usize % BLOCK / GRANULE)
+fn full_key(address: u64) -> u64 {
+    address / BLOCK as u64 * 2
+}
+
+/// The key of an address in any smaller block.
+#[inline]
+fn small_key(address: u64) -> u64 {
+    address / SMALLEST_BLOCK as u64 * 2 + 1
+}
+
+fn keys(block: Range<u64>) -> impl Iterator<Item = u64> {
+    let is_full = block.end - block.start == BLOCK as u64;
+    let (unit, key): (_, fn(u64) -> u64) =
+        if is_full { (BLOCK, full_key) } else { (SMALLEST_BLOCK, small_key) };
+    block.step_by(unit).map(key)
 }
 
 #[inline]
@@ -95,6 +114,15 @@ fn size_class(bytes: usize) -> usize {
 }
 
 impl Block {
+    fn addresses(&self) -> Range<u64> {
+        self.address..self.address + self.object.bytes() as u64
+    }
+
+    #[inline]
+    fn granule_of(&self, address: u64) -> usize {
+        (address - self.address) as usize / GRANULE
+    }
+
     #[inline]
     fn mark(&mut self, first: usize, length: usize, piece: u16) {
         match length {
@@ -114,7 +142,9 @@ impl Block {
     fn surround(&mut self, address: u64, kept: u64) -> Surroundings {
         let (mut stale, mut has_neighbours) = (Vec::new(), self.has_retired);
         let mut end = self.address;
-        for run in self.piece_at.chunk_by(|first, second| first == second) {
+        for run in
+            self.piece_at[..self.object.bytes() / GRANULE].chunk_by(|first, second| first == second)
+        {
             let range = end..end + (run.len() * GRANULE) as u64;
             end = range.end;
             match self.pieces.get_mut(usize::from(run[0])) {
@@ -140,16 +170,15 @@ impl Block {
 impl Blocks {
     #[cold]
     pub fn add(&mut self, pool: Pool, object: BufferObject) -> &mut Self {
-        let heap = *self.heap_of.entry(pool).or_insert_with(|| {
-            self.heaps.push(Heap::default());
+        let heap = *self.heap_of.entry((pool, object.bytes())).or_insert_with(|| {
+            self.heaps.push(Heap::new(object.bytes() / GRANULE));
             self.heaps.len() - 1
         });
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(None);
             self.blocks.len() - 1
         });
-        self.index_of.insert(split(object.address()).0, index);
-        self.blocks[index] = Some(Box::new(Block {
+        let block = self.blocks[index].insert(Box::new(Block {
             address: object.address(),
             object: Arc::new(object),
             home: Some((heap, self.heaps[heap].add(index))),
@@ -160,15 +189,17 @@ impl Blocks {
             has_retired: false,
             is_cleared: false,
         }));
+        self.index_of.extend(keys(block.addresses()).map(|key| (key, index)));
         self
     }
 
     /// A new piece, if some block has room.
     #[inline(always)]
     pub fn cut(&mut self, pool: Pool, bytes: usize) -> Option<&mut TableEntry> {
+        let kind = (pool, block_bytes(pool.location, bytes));
         let Latest { heap, exported_sizes } = match self.latest {
-            Some((latest, found)) if latest == pool => found,
-            _ => self.turn_to(pool)?,
+            Some((latest, found)) if latest == kind => found,
+            _ => self.turn_to(kind)?,
         };
         if exported_sizes != 0 && exported_sizes & size_class(bytes) != 0 {
             return None;
@@ -181,14 +212,15 @@ impl Blocks {
         entry.placement.address = block.address + (first * GRANULE) as u64;
         (entry.placement.bytes, entry.held_by_address, entry.sharing) =
             (bytes, false, Sharing::Private);
+        entry.is_reused = block.is_reused;
         Some(entry)
     }
 
     #[inline(never)]
-    fn turn_to(&mut self, pool: Pool) -> Option<Latest> {
-        let exported_sizes = self.exported_sizes.get(&pool).copied().unwrap_or(0);
-        let found = Latest { heap: *self.heap_of.get(&pool)?, exported_sizes };
-        Some(self.latest.insert((pool, found)).1)
+    fn turn_to(&mut self, kind: (Pool, usize)) -> Option<Latest> {
+        let exported_sizes = self.exported_sizes.get(&kind.0).copied().unwrap_or(0);
+        let found = Latest { heap: *self.heap_of.get(&kind)?, exported_sizes };
+        Some(self.latest.insert((kind, found)).1)
     }
 
     /// Gives later allocations of about this size new buffers of their own. A program that has
@@ -203,19 +235,32 @@ impl Blocks {
     }
 
     #[inline(always)]
-    fn index_of_latest(&mut self, number: u64) -> Option<usize> {
-        Some(match self.latest_block {
-            Some((latest, index)) if latest == number => index,
-            _ => self.latest_block.insert((number, *self.index_of.get(&number)?)).1,
-        })
+    fn index_at(&self, address: u64) -> Option<usize> {
+        let full = self.index_of.get(&full_key(address));
+        full.or_else(|| self.index_of.get(&small_key(address))).copied()
+    }
+
+    #[inline(always)]
+    fn block_at(&mut self, address: u64) -> Option<&mut Block> {
+        let index = self.index_at(address)?;
+        self.blocks[index].as_deref_mut()
+    }
+
+    #[inline(always)]
+    fn index_of_latest(&mut self, address: u64) -> Option<usize> {
+        if !self.latest_block.0.contains(&address) {
+            let index = self.index_at(address)?;
+            self.latest_block = (self.blocks[index].as_ref()?.addresses(), index);
+        }
+        Some(self.latest_block.1)
     }
 
     /// The piece that has the granule of `address`.
     #[inline(always)]
     pub fn get(&mut self, address: u64) -> Option<&mut TableEntry> {
-        let (number, granule) = split(address);
-        let block = self.blocks[*self.index_of.get(&number)?].as_mut()?;
-        block.pieces.get_mut(usize::from(block.piece_at[granule]))
+        let block = self.block_at(address)?;
+        let piece = block.piece_at[block.granule_of(address)];
+        block.pieces.get_mut(usize::from(piece))
     }
 
     /// Frees the piece that starts at `address`, if `agree` does.
@@ -225,9 +270,9 @@ impl Blocks {
         address: u64,
         agree: impl FnOnce(&TableEntry) -> bool,
     ) -> Option<Remains> {
-        let (number, first) = split(address);
-        let index = self.index_of_latest(number)?;
+        let index = self.index_of_latest(address)?;
         let block = self.blocks[index].as_mut()?;
+        let first = block.granule_of(address);
         let piece = block.piece_at[first];
         let entry = block.pieces.get_mut(usize::from(piece))?;
         if entry.placement.address != address || !agree(entry) {
@@ -246,26 +291,27 @@ impl Blocks {
         let is_surplus = block.vacant.len() == block.pieces.len()
             && heap.filter(|_| !block.has_retired).is_none_or(
                 #[inline(always)]
-                |it| it.other_empty_blocks().nth(SPARE_BLOCKS - 1).is_some(),
+                |it| {
+                    let others = it.other_empty_blocks();
+                    others >= SPARE_BLOCKS && others * it.granules() >= SPARE_GRANULES
+                },
             );
         Some((notes, if is_surplus { self.release(index) } else { None }))
     }
 
     /// Places nothing more in the block of a live piece, and lets it go with its last one.
     pub fn seal(&mut self, address: u64, kept: u64) -> Option<Surroundings> {
-        let index = *self.index_of.get(&split(address).0)?;
+        let index = self.index_at(address)?;
         self.withdraw(index);
         Some(self.blocks[index].as_mut()?.surround(address, kept))
     }
 
-    pub fn is_reused(&self, address: u64) -> bool {
-        let index = self.index_of.get(&split(address).0);
-        index.and_then(|&index| self.blocks[index].as_ref()).is_some_and(|block| block.is_reused)
+    pub fn is_reused(&mut self, address: u64) -> bool {
+        self.block_at(address).is_some_and(|block| block.is_reused)
     }
 
     pub fn note_cleared(&mut self, address: u64) {
-        let index = self.index_of.get(&split(address).0);
-        if let Some(block) = index.and_then(|&index| self.blocks[index].as_mut()) {
+        if let Some(block) = self.block_at(address) {
             block.is_cleared = true;
         }
     }
@@ -280,8 +326,8 @@ impl Blocks {
     fn release(&mut self, index: usize) -> Option<Box<Block>> {
         self.withdraw(index);
         let block = self.blocks[index].take()?;
-        self.index_of.remove(&split(block.address).0);
-        self.latest_block = None;
+        keys(block.addresses()).for_each(|key| _ = self.index_of.remove(&key));
+        self.latest_block = Default::default();
         self.vacant.push(index);
         Some(block)
     }
@@ -292,15 +338,15 @@ impl Blocks {
         empty.into_iter().filter_map(|index| Some(self.release(index)?.object)).collect()
     }
 
-    pub fn empty_at(&mut self, location: Location) -> usize {
-        let heaps = self.heap_of.iter().filter(|(pool, _)| pool.location == location);
-        heaps.map(|(_, &heap)| self.heaps[heap].empty_blocks().count()).sum()
+    pub fn empty_bytes_at(&mut self, location: Location) -> usize {
+        let heaps = self.heap_of.iter().filter(|((pool, _), _)| pool.location == location);
+        heaps.map(|((_, bytes), &heap)| bytes * self.heaps[heap].empty_blocks().count()).sum()
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &TableEntry> + Clone {
         self.blocks.iter().flatten().flat_map(|block| {
             let is_live = |(piece, entry): &(u16, &TableEntry)| {
-                block.piece_at[split(entry.placement.address).1] == *piece
+                block.piece_at[block.granule_of(entry.placement.address)] == *piece
             };
             (0..).zip(&block.pieces).filter(is_live).map(|(_, entry)| entry)
         })

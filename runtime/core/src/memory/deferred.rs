@@ -7,16 +7,28 @@
 use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::report::log;
 use crate::sync::Mutex;
 
 #[derive(Clone, Default)]
-pub struct DeferredFrees(Arc<Mutex<State>>);
+pub struct DeferredFrees(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    /// Whether a sweep may find anything. Every allocation of the Rust API's asks, and then mostly
+    /// needs no lock. Relaxed: it changes under the lock, and only a sweep that races misses that.
+    has_kept: AtomicBool,
+}
 
 #[derive(Default)]
 struct State {
     kept: Vec<Kept>,
+    /// No sweep looks at these.
+    until_stopped: Vec<Box<dyn Send>>,
     queues: Queues,
 }
 
@@ -41,16 +53,23 @@ impl DeferredFrees {
         thing: impl Send + 'static,
     ) {
         let kept = Kept { is_unused: Box::new(is_unused), _thing: Box::new(thing) };
-        let mut state = self.0.lock();
-        match state.queues {
-            Queues::Running => state.kept.push(kept),
-            Queues::Stopped => drop(state),
-            Queues::Unstoppable => mem::forget(kept),
-        }
+        self.keep(kept, |state, kept| {
+            state.kept.push(kept);
+            self.0.has_kept.store(true, Relaxed);
+        });
     }
 
     pub(crate) fn keep_until_stopped(&self, thing: impl Send + 'static) {
-        self.keep_until(|| false, thing);
+        self.keep(thing, |state, thing| state.until_stopped.push(Box::new(thing)));
+    }
+
+    fn keep<T>(&self, thing: T, add: impl FnOnce(&mut State, T)) {
+        let mut state = self.0.state.lock();
+        match state.queues {
+            Queues::Running => add(&mut state, thing),
+            Queues::Stopped => drop(state),
+            Queues::Unstoppable => mem::forget(thing),
+        }
     }
 
     /// Wraps something that packets may name for as long as any queue runs.
@@ -60,13 +79,17 @@ impl DeferredFrees {
 
     /// Frees what is no longer used.
     pub fn sweep(&self) {
-        let unused: Vec<_> = self.0.lock().kept.extract_if(.., |it| (it.is_unused)()).collect();
-        drop(unused);
+        if self.0.has_kept.load(Relaxed) {
+            let mut state = self.0.state.lock();
+            let _unused: Vec<_> = state.kept.extract_if(.., |it| (it.is_unused)()).collect();
+            self.0.has_kept.store(!state.kept.is_empty(), Relaxed);
+            drop(state);
+        }
     }
 
     pub(crate) fn note_unstoppable_queue(&self) {
-        let mut state = self.0.lock();
-        mem::forget(mem::take(&mut state.kept));
+        let mut state = self.0.state.lock();
+        mem::forget((mem::take(&mut state.kept), mem::take(&mut state.until_stopped)));
         if mem::replace(&mut state.queues, Queues::Unstoppable) != Queues::Unstoppable {
             log::say("a queue cannot be stopped, so its memory, code and signals are kept");
         }
@@ -74,12 +97,12 @@ impl DeferredFrees {
 
     /// The last queue is gone. Returns whether each one stopped.
     pub(crate) fn finish(&self) -> bool {
-        let mut state = self.0.lock();
+        let mut state = self.0.state.lock();
         if state.queues == Queues::Unstoppable {
             return false;
         }
         state.queues = Queues::Stopped;
-        let _kept = mem::take(&mut state.kept);
+        let _kept = (mem::take(&mut state.kept), mem::take(&mut state.until_stopped));
         drop(state);
         true
     }

@@ -6,10 +6,10 @@ use std::sync::{Arc, Weak};
 
 use hsa_loader::ImageSymbols;
 
-use super::heap::GRANULE;
 use super::object::BufferObject;
 use super::offer::Offer;
 use super::pool::Pool;
+use super::sizes::GRANULE;
 
 /// Where a live allocation is.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +75,7 @@ pub struct TableEntry {
     pub notes: Notes,
     /// Whether its buffer, which it has to itself, may serve a later allocation.
     pub(super) reusable: bool,
-    /// Whether that buffer has served an earlier one, and has not been cleared for an export.
+    /// Whether its buffer has served a freed allocation, and has not been cleared for an export.
     pub(super) is_reused: bool,
     pub(super) sharing: Sharing,
     /// Whether the table owns it, and no [`super::Allocation`].

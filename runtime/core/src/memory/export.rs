@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::allocator::Memory;
-use super::entry::{Found, Sharing, Surroundings, TableEntry};
-use super::spares::LARGEST_SPARE;
+use super::entry::{Found, Placement, Sharing, Surroundings, TableEntry};
+use super::sizes::{LARGEST_PIECE, largest_spare};
 use crate::error::{Error, Result};
 use crate::report::log;
 use crate::sync::{Mutex, rank};
@@ -77,12 +77,11 @@ impl Exporter {
             .with_entry(address, is_same)
             .filter(|&it| it)
             .ok_or_else(|| no_allocation(address))?;
-        let mut table = self.memory.table();
-        table.note_cleared(address);
-        if found.placement.bytes <= LARGEST_SPARE && !found.object.is_part() {
-            table.blocks.set_apart(found.placement.pool, found.placement.bytes);
+        let (arenas, Placement { pool, bytes, .. }) = (&self.memory.arenas, found.placement);
+        arenas.table_at(address).iter_mut().for_each(|table| table.note_cleared(address));
+        if bytes <= largest_spare(pool.location) && !found.object.is_part() {
+            arenas.all().for_each(|arena| arena.table.lock().blocks.set_apart(pool, bytes));
         }
-        drop(table);
 
         if around.has_neighbours {
             let what = "also reaches the other allocations in its block of 2 MiB";
@@ -98,17 +97,22 @@ impl Exporter {
         Ok((fd, found.object.offset_of(address)))
     }
 
-    /// Makes an allocation ready to be attached to by its pages. Its last page is cleared from its
-    /// end, or from `kept` if that is later.
+    /// Makes an allocation ready to be attached to by its pages. Its last page, or the rest of a
+    /// buffer of its own, is cleared from its end, or from `kept` if that is later.
     pub(super) fn prepare_pages(&self, found: &Found, kept: u64) -> Result<()> {
         let (placement, _exporting) = (found.placement, self.exporting.lock());
-        let mut table = self.memory.table();
+        let gone = || no_allocation(placement.address);
+        let mut table = self.memory.arenas.table_at(placement.address).ok_or_else(gone)?;
         let in_reused_block = table.blocks.is_reused(placement.address);
-        let entry = table.get(placement.address).ok_or_else(|| no_allocation(placement.address))?;
+        let entry = table.get(placement.address).ok_or_else(gone)?;
         let is_stale = (in_reused_block || entry.is_reused) && entry.sharing != Sharing::Shared;
         drop(table);
         if is_stale {
-            self.memory.clear(placement, &found.object, placement.tail(kept))?;
+            let mut tail = placement.tail(kept);
+            if placement.bytes > LARGEST_PIECE {
+                tail.end = found.object.address() + found.object.bytes() as u64;
+            }
+            self.memory.clear(placement, &found.object, tail)?;
             say_once(&self.warnings.reuse, placement.address, OLD_DATA);
         }
         Ok(())
@@ -120,7 +124,7 @@ impl Exporter {
     }
 
     fn seal_keeping(&self, address: u64, kept: u64) -> Option<Surroundings> {
-        let table = &mut *self.memory.table();
+        let table = &mut *self.memory.arenas.table_at(address)?;
         let entry = table.get(address)?;
         entry.reusable = false;
         let (placement, is_reused) = (entry.placement, entry.is_reused);

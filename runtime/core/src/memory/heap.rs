@@ -1,17 +1,11 @@
-//! Best-fit bookkeeping of the free granules in one pool's blocks, in constant time.
+//! Best-fit bookkeeping of the free granules in blocks of one size, in constant time.
 //!
 //! Free runs of each length form a list, and a bitmap tells which lists have any. Both ends of a
 //! run hold its length, so a freed piece finds its neighbours without a search.
 
-use crate::driver::HUGE_PAGE;
+use super::sizes::{BLOCK, GRANULE};
 
-/// The size of a shared driver buffer, and its alignment.
-pub const BLOCK: usize = HUGE_PAGE;
-/// The alignment of a piece, and the unit of its size.
-pub const GRANULE: usize = 4096;
-/// Larger allocations get a driver buffer of their own.
-pub const LARGEST_PIECE: usize = BLOCK / 2;
-/// The granules in a block.
+/// The granules in the largest block.
 pub const GRANULES: usize = BLOCK / GRANULE;
 
 const NONE: u32 = u32::MAX;
@@ -30,6 +24,10 @@ struct Tag {
 }
 
 pub struct Heap {
+    /// A block has 2 to this power granules.
+    order: u32,
+    /// How many runs are whole blocks.
+    empty: usize,
     /// What the owner calls the block in each slot.
     blocks: Vec<usize>,
     vacant: Vec<BlockSlot>,
@@ -42,30 +40,35 @@ pub struct Heap {
     parked: Option<(usize, usize)>,
 }
 
-impl Default for Heap {
-    fn default() -> Self {
-        let (blocks, vacant, tags, filled) = Default::default();
-        Self { blocks, vacant, tags, lists: [NONE; GRANULES], filled, parked: None }
-    }
-}
-
 impl Heap {
+    /// `granules` is the size of each block, and a power of two.
+    pub fn new(granules: usize) -> Self {
+        let (blocks, vacant, tags, filled) = Default::default();
+        let (order, lists) = (granules.ilog2(), [NONE; GRANULES]);
+        Self { order, empty: 0, blocks, vacant, tags, lists, filled, parked: None }
+    }
+
+    #[inline]
+    pub fn granules(&self) -> usize {
+        1 << self.order
+    }
+
     /// Adds an empty block.
     pub fn add(&mut self, block: usize) -> BlockSlot {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(0);
-            self.tags.resize(self.tags.len() + GRANULES, Tag::default());
+            self.tags.resize(self.tags.len() + self.granules(), Tag::default());
             BlockSlot(self.blocks.len() - 1)
         });
         self.blocks[slot.0] = block;
-        self.link(slot.0 * GRANULES, GRANULES);
+        self.link(slot.0 << self.order, self.granules());
         slot
     }
 
     /// Forgets a block. Its pieces are not given back.
     pub fn withdraw(&mut self, slot: BlockSlot) {
         self.settle();
-        for granule in slot.0 * GRANULES..(slot.0 + 1) * GRANULES {
+        for granule in slot.0 << self.order..(slot.0 + 1) << self.order {
             if self.tags[granule].length != 0 {
                 self.unlink(granule);
             }
@@ -81,7 +84,7 @@ impl Heap {
             Some((start, _)) => start,
             None => self.take_best_fit(length)?,
         };
-        Some((self.blocks[start / GRANULES], start % GRANULES))
+        Some((self.blocks[start >> self.order], start % self.granules()))
     }
 
     #[inline(never)]
@@ -103,7 +106,7 @@ impl Heap {
     #[inline]
     pub fn give(&mut self, slot: BlockSlot, first: usize, length: usize) {
         self.settle();
-        self.parked = Some((slot.0 * GRANULES + first, length));
+        self.parked = Some(((slot.0 << self.order) + first, length));
     }
 
     #[inline]
@@ -114,8 +117,8 @@ impl Heap {
     }
 
     fn merge(&mut self, mut start: usize, length: usize) {
-        let (first, mut end) = (start % GRANULES, start + length);
-        if first + length < GRANULES && self.tags[end].length != 0 {
+        let (first, mut end) = (start % self.granules(), start + length);
+        if first + length < self.granules() && self.tags[end].length != 0 {
             end += self.unlink(end);
         }
         if first > 0 && self.tags[start - 1].length != 0 {
@@ -128,20 +131,22 @@ impl Heap {
     /// The blocks that hold no piece.
     pub fn empty_blocks(&mut self) -> impl Iterator<Item = usize> {
         self.settle();
-        self.other_empty_blocks()
+        let run = |start: u32| (start != NONE).then_some(start as usize);
+        let (first, heap) = (run(self.lists[self.granules() - 1]), &*self);
+        std::iter::successors(first, move |&it| run(heap.tags[it].next))
+            .map(|start| heap.blocks[start >> heap.order])
     }
 
-    /// As [`Self::empty_blocks`], without the block that was just given a piece back.
+    /// How many hold no piece, without the block that was just given one back.
     #[inline]
-    pub fn other_empty_blocks(&self) -> impl Iterator<Item = usize> {
-        let run = |start: u32| (start != NONE).then_some(start as usize);
-        std::iter::successors(run(self.lists[GRANULES - 1]), move |&it| run(self.tags[it].next))
-            .map(|start| self.blocks[start / GRANULES])
+    pub fn other_empty_blocks(&self) -> usize {
+        self.empty
     }
 
     #[inline]
     fn link(&mut self, start: usize, length: usize) {
         let list = length - 1;
+        self.empty += length >> self.order;
         let next = std::mem::replace(&mut self.lists[list], start as u32);
         self.filled[list / 64] |= 1 << (list % 64);
         self.tags[start + list].length = length as u16;
@@ -156,6 +161,7 @@ impl Heap {
     fn unlink(&mut self, start: usize) -> usize {
         let Tag { length, previous, next } = self.tags[start];
         let list = usize::from(length) - 1;
+        self.empty -= usize::from(length) >> self.order;
         (self.tags[start].length, self.tags[start + list].length) = (0, 0);
         match previous {
             NONE => self.lists[list] = next,
@@ -180,8 +186,8 @@ mod tests {
     const BLOCKS: usize = 3;
 
     /// The start and length of each free run, found the slow way.
-    fn runs(used: &[bool]) -> Vec<(usize, usize)> {
-        let stretches = used.chunks(GRANULES).flat_map(|block| block.chunk_by(|a, b| a == b));
+    fn runs(used: &[bool], granules: usize) -> Vec<(usize, usize)> {
+        let stretches = used.chunks(granules).flat_map(|block| block.chunk_by(|a, b| a == b));
         let mut end = 0;
         let free = stretches.filter_map(|stretch| {
             end += stretch.len();
@@ -202,33 +208,34 @@ mod tests {
         fn pieces_take_the_best_fit_and_all_come_back(
             steps in prop::collection::vec((0..3, prop_oneof![1..3_usize, 1..=256_usize]), 0..200),
             withdrawn_at in 0..200_usize,
+            granules in prop_oneof![Just(8), Just(GRANULES)],
         ) {
-            let mut heap = Heap::default();
+            let mut heap = Heap::new(granules);
             let mut slots: Vec<_> = (0..BLOCKS).map(|it| Some(heap.add(it))).collect();
-            let (mut used, mut live) = (vec![false; BLOCKS * GRANULES], Vec::new());
+            let (mut used, mut live) = (vec![false; BLOCKS * granules], Vec::new());
             let give = |heap: &mut Heap, slots: &[Option<BlockSlot>], used: &mut [bool], (start, length): (usize, usize)| {
-                if let Some(slot) = slots[start / GRANULES] {
-                    heap.give(slot, start % GRANULES, length);
+                if let Some(slot) = slots[start / granules] {
+                    heap.give(slot, start % granules, length);
                     used[start..start + length].fill(false);
                 }
             };
             for (step, (action, length)) in steps.into_iter().enumerate() {
                 if step == withdrawn_at {
                     heap.withdraw(slots[1].take().unwrap());
-                    used[GRANULES..2 * GRANULES].fill(true);
+                    used[granules..2 * granules].fill(true);
                 }
                 if action == 0 && !live.is_empty() {
                     let piece = live.swap_remove(length % live.len());
                     give(&mut heap, &slots, &mut used, piece);
                     continue;
                 }
-                let mut free = runs(&used);
+                let mut free = runs(&used, granules);
                 if let Some(parked) = heap.parked.filter(|parked| parked.1 == length) {
                     prop_assert!(!used[parked.0..][..length].contains(&true));
                     free = vec![parked];
                 }
                 let best = free.iter().map(|run| run.1).filter(|&run| run >= length).min();
-                let start = heap.take(length).map(|(block, first)| block * GRANULES + first);
+                let start = heap.take(length).map(|(block, first)| block * granules + first);
                 prop_assert_eq!(start.is_some(), best.is_some());
                 if let Some(run @ (start, _)) = start.zip(best) {
                     prop_assert!(free.contains(&run));
@@ -240,6 +247,7 @@ mod tests {
                 give(&mut heap, &slots, &mut used, piece);
             }
             prop_assert_eq!(heap.empty_blocks().count(), slots.iter().flatten().count());
+            prop_assert_eq!(heap.other_empty_blocks(), slots.iter().flatten().count());
         }
     }
 }

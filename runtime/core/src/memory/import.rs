@@ -7,10 +7,10 @@ use std::sync::Arc;
 use super::allocator::{Allocation, Memory};
 use super::dmabuf::Dmabuf;
 use super::entry::Placement;
-use super::heap::GRANULE;
 use super::object::BufferObject;
 use super::offer::{COHERENCES, IpcHandle, Subject};
 use super::pool::{Location, Pool, Usage};
+use super::sizes::{GRANULE, LARGEST_PIECE};
 use crate::driver::{Adapter, Region};
 use crate::error::{Error, Result};
 use crate::machine::Coherence;
@@ -127,6 +127,8 @@ impl Importer {
         // As for the owner's allocation. The driver's PUBLIC flag does not tell (I2).
         let for_cpu = self.memory.connection.gpus[dmabuf.owner].node.has_large_bar();
         let wanted = ImportRequest { offset, bytes, coherence, users, for_cpu };
-        self.import_pages(&dmabuf, &wanted, self.memory.maps_pieces_alone())
+        // A larger allocation shares its buffer with no other.
+        let alone = shared <= LARGEST_PIECE && self.memory.maps_pieces_alone();
+        self.import_pages(&dmabuf, &wanted, alone)
     }
 }

@@ -4,15 +4,17 @@
 //!
 //! - `BufferObject` is one buffer of the driver's, and the GPUs that have it mapped.
 //! - [`Memory`] is the allocator. It cuts small allocations from shared blocks (`blocks`, `heap`), and
-//!   lists every allocation in one `table`.
+//!   lists each allocation in a `table`. Busy threads have one each, in `arenas`.
 //! - `Locks` opens the program's own memory to the GPUs, in place ([`svm`]) or with a `pin`.
 //! - `Exporter`, `Importer` and `Ipc` share allocations with other processes and drivers.
 //! - [`vmem`] keeps addresses and memory apart until the client joins them.
 //! - [`DeferredFrees`] keeps what has been freed while a GPU may still use it.
 
 mod allocator;
+mod arenas;
 mod blocks;
 mod deferred;
+mod directory;
 mod dmabuf;
 mod endpoint;
 mod entry;
@@ -33,6 +35,7 @@ mod offer;
 mod pin;
 mod pool;
 mod reclaimable;
+mod sizes;
 mod spares;
 pub mod svm;
 mod table;
@@ -45,7 +48,6 @@ pub use dmabuf::Dmabuf;
 pub(crate) use endpoint::{Endpoint, has_ended};
 pub use entry::{ClientNote, Placement};
 pub(crate) use export::Exporter;
-pub use heap::{BLOCK, GRANULE};
 pub use import::ImportRequest;
 pub(crate) use import::Importer;
 pub(crate) use ipc::Ipc;
@@ -56,5 +58,6 @@ pub(crate) use offer::{Offer, Subject};
 pub use pin::Pinned;
 pub use pool::{Location, Pool, Usage};
 pub use reclaimable::Reclaimable;
+pub use sizes::{BLOCK, GRANULE};
 pub(crate) use spares::Purpose;
 pub use svm::{Attributes, Change, Reach, Svm};

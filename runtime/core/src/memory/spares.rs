@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::heap::BLOCK;
 use super::object::BufferObject;
 use super::pool::{Location, Pool};
 use crate::driver::page_size;
 use crate::machine::GpuIndex;
-
-/// A larger allocation is unmapped when it is freed, so that a stale pointer faults.
-pub(super) const LARGEST_SPARE: usize = BLOCK;
 
 /// What a buffer was made for. Buffers of one purpose and size can stand in for each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,11 +22,13 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    fn most_kept(self) -> usize {
+    fn is_too_much(self, kept: &[Arc<BufferObject>]) -> bool {
+        let bytes = || kept.iter().map(|object| object.bytes()).sum::<usize>();
         match self {
-            Self::Allocation(_) => 8,
+            Self::Allocation(Pool { location: Location::Host, .. }) => bytes() > 8 << 20,
+            Self::Allocation(_) => kept.len() > 8,
             // A save area has tens of megabytes.
-            _ => 2,
+            _ => kept.len() > 2,
         }
     }
 
@@ -54,15 +52,11 @@ impl Spares {
         Some(kept.remove(kept.iter().rposition(|object| object.bytes() == bytes)?))
     }
 
-    /// Returns the buffer that makes way for it.
-    pub fn keep(
-        &mut self,
-        purpose: Purpose,
-        object: Arc<BufferObject>,
-    ) -> Option<Arc<BufferObject>> {
+    /// Returns the buffers that make way for it.
+    pub fn keep(&mut self, purpose: Purpose, object: Arc<BufferObject>) -> Vec<Arc<BufferObject>> {
         let kept = self.0.entry(purpose).or_default();
         kept.push(object);
-        (kept.len() > purpose.most_kept()).then(|| kept.remove(0))
+        std::iter::from_fn(|| purpose.is_too_much(kept).then(|| kept.remove(0))).collect()
     }
 
     /// Gives up those at the locations that `chosen` accepts.

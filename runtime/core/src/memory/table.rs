@@ -1,7 +1,8 @@
-//! The one table of allocations. It makes no driver call, so it can be kept under a lock.
+//! One arena's table of allocations. It makes no driver call, so it can be kept under a lock.
 
 use std::collections::BTreeMap;
 
+use super::arenas::Turns;
 use super::blocks::{Blocks, Remains};
 use super::entry::{Placement, TableEntry};
 use super::history::History;
@@ -14,6 +15,7 @@ pub struct Table {
     pub(super) wholes: BTreeMap<u64, TableEntry>,
     pub(super) spares: Spares,
     pub(super) history: History,
+    pub(super) turns: Turns,
 }
 
 impl Table {
@@ -56,8 +58,7 @@ impl Table {
             .filter(|entry| entry.held_by_address && entry.placement.address == address)
     }
 
-    /// Whether a new allocation may lie where an earlier one did.
-    pub fn has_freed_any(&self) -> bool {
+    pub(super) fn has_freed_any(&self) -> bool {
         self.history.freed().next().is_some()
     }
 

@@ -21,7 +21,7 @@ pub(super) fn all<const N: usize>(
     context: &Context,
     mut ranges: [(&mut Place, u64, bool); N],
 ) -> Result<()> {
-    let mut table = context.memory.table();
+    let mut table = context.memory.lookup();
     for (place, bytes, _) in &mut ranges {
         if let Place::Pageable { address: HostAddress(address) } = **place
             && let Some(entry) = table.get(address)

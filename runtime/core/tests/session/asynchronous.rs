@@ -9,7 +9,7 @@ use hsa_core::context::Hooks;
 use hsa_core::driver::Connection;
 use hsa_core::machine::config::Config;
 use hsa_core::machine::{Coherence, GpuIndex};
-use hsa_core::memory::{Location, Pool, Usage};
+use hsa_core::memory::Usage;
 use hsa_core::signal::Notify;
 use hsa_core::transfer::{AsyncCopies, Order, Place, Request, Route};
 use hsa_vgpu::{Machine, SoftwareGpu};
@@ -17,9 +17,7 @@ use kfd_sys::Ioctl;
 use kfd_sys::kfd::DestroyQueue;
 
 use crate::intercepted::Intercepted;
-use crate::rig::Rig;
-
-const HOST: Pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
+use crate::rig::{HOST, Rig};
 
 #[test]
 fn an_engine_is_not_asked_of_the_gpu_that_stands_in_for_the_named_one() {

@@ -9,4 +9,5 @@ mod memory;
 mod rig;
 mod rings;
 mod signals;
+mod threads;
 mod topology;

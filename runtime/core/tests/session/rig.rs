@@ -11,6 +11,7 @@ use hsa_core::memory::{Location, Pool, Usage};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 pub const TARGETS: [&str; 3] = ["gfx906", "gfx1030", "gfx1100"];
+pub const HOST: Pool = Pool { location: Location::Host, usage: Usage::data(Coherence::Fine) };
 pub const VRAM: Pool =
     Pool { location: Location::Gpu(GpuIndex::FIRST), usage: Usage::data(Coherence::Coarse) };
 
