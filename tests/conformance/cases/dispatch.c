@@ -79,9 +79,12 @@ CASE(scratch_from_the_start) {
         CHECK(uses_scratch(queue, gpus, "scratch", 512));
 }
 
+// Where the firmware allows it, the lower limit takes back what the queue has kept (S8).
 CASE(scratch_limit) {
+    hsa_queue_t *queue = new_queue(gpu);
+    CHECK(uses_scratch(queue, gpus, "scratch", 256));
     OBSERVE(hsa_amd_agent_set_async_scratch_limit(gpu, 1 << 20));
-    CHECK(uses_scratch(new_queue(gpu), gpus, "scratch", 256));
+    CHECK(uses_scratch(queue, gpus, "scratch", 256));
     FAILS(INVALID_AGENT, hsa_amd_agent_set_async_scratch_limit(cpu, 1 << 20));
     FAILS(INVALID_AGENT, hsa_amd_agent_set_async_scratch_limit(NONE(hsa_agent_t), 1 << 20));
 }

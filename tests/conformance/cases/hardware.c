@@ -124,6 +124,7 @@ CASE_WITH(EMULATED, scratch) { trace_scratch(); }
 
 CASE_WITH(UNSTARTED | EMULATED, scratch_with_a_low_limit) {
     setenv("HSA_SCRATCH_SINGLE_LIMIT", "1000000", 1);
+    setenv("HSA_SCRATCH_SINGLE_LIMIT_ASYNC", "1000000", 1);
     start_runtime();
     trace_scratch();
 }

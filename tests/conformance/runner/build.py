@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.harness.builds import HOST_CC
 from tests.harness.built import kept
-from tests.harness.parts import HSA_HEADERS, call, require
+from tests.harness.parts import HSA_HEADERS, LLVM_21, call, require
 
 from .machines import SIBLINGS, Machine
 
@@ -54,6 +54,8 @@ def kernels(machine: Machine) -> Path:
     if machine.emulated:
         require("clang")
     targets = set(machine.targets.split(","))
+    if "gfx950" in targets:
+        require("llvm-21")
     targets |= {SIBLINGS[it] for it in targets if it in SIBLINGS and machine.emulated}
     sources = list((SUITE / "kernels").iterdir())
 
@@ -62,8 +64,11 @@ def kernels(machine: Machine) -> Path:
         if target == "gfx803" and source == "scratch.c":
             # Later versions take the scratch aperture from hidden arguments, which are left zero.
             flags = [*flags, "-mcode-object-version=4"]
+        compiler = "clang-19"
+        if target == "gfx950":
+            compiler = f"{LLVM_21}/bin/clang-21"
         command = [
-            "clang-19",
+            compiler,
             *KERNEL_FLAGS,
             f"-mcpu={target}",
             *flags,
