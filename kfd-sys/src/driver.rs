@@ -72,6 +72,13 @@ pub unsafe trait Driver: Send + Sync + 'static {
         Err(io::Error::from_raw_os_error(libc::ENOENT))
     }
 
+    /// Why the GPU with this `gpu_id` was reset, in words for the user. Linux tells only its own log,
+    /// so the default knows of no cause.
+    fn reset_cause(&self, gpu_id: u32) -> Option<String> {
+        _ = gpu_id;
+        None
+    }
+
     /// Opens a device for reading and writing, close-on-exec. One that it does not know is `ENOENT`.
     fn open(&self, device: DeviceFile) -> io::Result<RawFd>;
 

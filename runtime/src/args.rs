@@ -7,16 +7,19 @@ use std::marker::PhantomData;
 
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::buffer::written;
 use crate::signature::{Number, Passing};
-use crate::storage::Storage;
+use crate::storage::Span;
 use crate::uses::UseKind;
-use crate::{Buffer, Element};
+use crate::{Buffer, Element, Use};
 
-/// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`.
+/// A parameter that points to `T`s that the kernel only reads. It takes `&buffer`, a [`Pointer`] or
+/// an [`InPlace`].
 #[derive(Debug)]
 pub struct In<T>(Infallible, PhantomData<T>);
 
-/// A parameter that points to `T`s that the kernel may write, and read too. It takes `&mut buffer`.
+/// A parameter that points to `T`s that the kernel may write, and read too. It takes
+/// `&mut buffer`, a [`Pointer`] or an [`InPlace`].
 #[derive(Debug)]
 pub struct Out<T>(Infallible, PhantomData<T>);
 
@@ -31,6 +34,59 @@ impl<T> Local<T> {
     /// Room for `len` elements in each work-group. Their first contents are unspecified.
     pub fn new(len: usize) -> Self {
         Self { len, element: PhantomData }
+    }
+}
+
+/// A null or raw pointer, as the argument for an [`In`] or an [`Out`]. The runtime neither keeps nor
+/// orders what it points to, unless that is declared with [`Reaching`].
+#[derive(Debug)]
+pub struct Pointer<T> {
+    address: u64,
+    element: PhantomData<T>,
+}
+
+impl<T> Pointer<T> {
+    /// The null pointer.
+    pub const fn null() -> Self {
+        Self::new(0)
+    }
+
+    /// An address on the GPU, such as a buffer's [`address`](crate::DeviceBuffer::address).
+    pub const fn new(address: u64) -> Self {
+        Self { address, element: PhantomData }
+    }
+}
+
+/// One buffer or view as the argument for several parameters, from
+/// [`in_place`](crate::DeviceBuffer::in_place). It counts as written, so the kernel may write it
+/// through any of them.
+///
+/// ```
+/// # use hsa::{In, Launch, Out};
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let module = device.load(&std::fs::read("examples/kernels/saxpy.bundle")?)?;
+/// # let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
+/// let mut buffer = device.upload(&[1.0, 2.0])?;
+/// let y = buffer.in_place();
+/// // SAFETY: each work-item reads one element, and then writes it.
+/// unsafe { device.queue()?.dispatch(&saxpy, Launch::new(2, 64), (2.0, y, y)) }?;
+/// assert_eq!(buffer.to_vec()?, [3.0, 6.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct InPlace<'a, T> {
+    span: Span<'a>,
+    element: PhantomData<T>,
+}
+
+impl<'a, T> InPlace<'a, T> {
+    pub(crate) fn new(span: Span<'a>) -> Self {
+        Self { span, element: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for InPlace<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "InPlace({:#x})", self.span.part.address)
     }
 }
 
@@ -58,7 +114,8 @@ pub struct AnyArg<'a>(pub(crate) Given<'a>);
 
 pub(crate) enum Given<'a> {
     Value(&'a [u8], Option<Number>),
-    Buffer(&'a Storage, UseKind),
+    Buffer(Span<'a>, UseKind),
+    Pointer(u64),
     Local { bytes: usize, alignment: usize },
 }
 
@@ -70,12 +127,22 @@ impl<'a> AnyArg<'a> {
 
     /// A buffer that the kernel only reads.
     pub fn input<T: Element>(buffer: &'a impl Buffer<T>) -> Self {
-        Self(Given::Buffer(buffer.storage(), UseKind::Read))
+        Self(Given::Buffer(buffer.span(), UseKind::Read))
     }
 
     /// A buffer that the kernel may write.
     pub fn output<T: Element>(buffer: &'a mut impl Buffer<T>) -> Self {
-        Self(Given::Buffer(buffer.storage(), UseKind::Write))
+        Self(Given::Buffer(written(&*buffer), UseKind::Write))
+    }
+
+    /// A buffer that is passed for other parameters too.
+    pub fn in_place<T>(buffer: InPlace<'a, T>) -> Self {
+        Self(Given::Buffer(buffer.span, UseKind::Write))
+    }
+
+    /// A null or raw pointer.
+    pub fn pointer<T>(pointer: Pointer<T>) -> Self {
+        Self(Given::Pointer(pointer.address))
     }
 
     /// A pointer to `bytes` of LDS, aligned to 16 at least.
@@ -88,6 +155,7 @@ impl<'a> AnyArg<'a> {
         match self.0 {
             Given::Value(bytes, number) => Passing::Value(bytes.len(), number),
             Given::Buffer(_, access) => Passing::Buffer { writable: access == UseKind::Write },
+            Given::Pointer(_) => Passing::Buffer { writable: true },
             Given::Local { .. } => Passing::Local,
         }
     }
@@ -137,6 +205,7 @@ pub trait Args<P>: sealed::Args<P> {}
 
 pub(crate) mod sealed {
     use super::{AnyArg, Passing};
+    use crate::Use;
 
     /// Other crates cannot name it, so they cannot call the methods that take it.
     #[derive(Debug)]
@@ -152,6 +221,12 @@ pub(crate) mod sealed {
 
     pub trait Args<P> {
         fn erase<R>(&self, _: Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
+
+        /// Whether `holds` is true of each buffer that the kernel reaches by address.
+        #[inline(always)]
+        fn all_reached(&self, _: Token, _holds: &mut impl FnMut(&Use<'_>) -> bool) -> bool {
+            true
+        }
     }
 
     pub trait Params {
@@ -204,8 +279,37 @@ impl<T: Element, B: Buffer<T>> sealed::Arg<In<T>> for &B {
 impl<T: Element, B: Buffer<T>> Arg<Out<T>> for &mut B {}
 impl<T: Element, B: Buffer<T>> sealed::Arg<Out<T>> for &mut B {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
-        AnyArg(Given::Buffer(self.storage(), UseKind::Write))
+        AnyArg(Given::Buffer(written(&**self), UseKind::Write))
     }
+}
+
+macro_rules! for_either_pointer {
+    ($($type:ty => $erase:ident,)*) => {$(
+        impl<T> Clone for $type {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $type {}
+
+        for_either_pointer!($type => $erase for In);
+        for_either_pointer!($type => $erase for Out);
+    )*};
+    ($type:ty => $erase:ident for $param:ident) => {
+        #[diagnostic::do_not_recommend]
+        impl<T: Element> Arg<$param<T>> for $type {}
+        impl<T: Element> sealed::Arg<$param<T>> for $type {
+            fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
+                AnyArg::$erase(*self)
+            }
+        }
+    };
+}
+
+for_either_pointer! {
+    Pointer<T> => pointer,
+    InPlace<'_, T> => in_place,
 }
 
 #[diagnostic::do_not_recommend]
@@ -230,6 +334,30 @@ impl<'a, S: AsRef<[AnyArg<'a>]>> Args<Untyped> for S {}
 impl<'a, S: AsRef<[AnyArg<'a>]>> sealed::Args<Untyped> for S {
     fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
         visit(self.as_ref())
+    }
+}
+
+/// Arguments whose list has been asked for once, since a caller's `AsRef` need not give the same again.
+pub(crate) struct Listed<'a, P, A> {
+    pub list: &'a [AnyArg<'a>],
+    args: &'a A,
+    parameters: PhantomData<P>,
+}
+
+impl<P, A: Args<P>> Listed<'_, P, A> {
+    pub fn with<R>(args: &A, visit: impl FnOnce(&Listed<'_, P, A>) -> R) -> R {
+        args.erase(sealed::Token, |list| visit(&Listed { list, args, parameters: PhantomData }))
+    }
+}
+
+impl<P, A: Args<P>> Args<Untyped> for Listed<'_, P, A> {}
+impl<P, A: Args<P>> sealed::Args<Untyped> for Listed<'_, P, A> {
+    fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
+        visit(self.list)
+    }
+
+    fn all_reached(&self, _: sealed::Token, holds: &mut impl FnMut(&Use<'_>) -> bool) -> bool {
+        self.args.all_reached(sealed::Token, holds)
     }
 }
 

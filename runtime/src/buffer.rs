@@ -1,15 +1,14 @@
 //! Typed memory.
 
-use std::fmt;
 use std::marker::PhantomData;
 
+use hsa_core::driver::{Region, page_size};
 use hsa_core::machine::Coherence;
-use hsa_core::memory::{GRANULE, Location, Pool, Usage};
+use hsa_core::memory::{Change, GRANULE, Location, Pool, Reach, Usage, svm};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Device;
-use crate::storage::Storage;
-use crate::uses::UseKind;
+use crate::storage::{Span, Storage};
 use crate::{Error, ErrorKind, Result};
 
 /// A type that is plain bytes: it has no padding, and every bit pattern is valid.
@@ -33,7 +32,7 @@ pub trait Element: FromBytes + IntoBytes + Immutable + 'static {}
 
 impl<T: FromBytes + IntoBytes + Immutable + 'static> Element for T {}
 
-/// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`. It is sealed.
+/// A [`DeviceBuffer`] or a [`HostBuffer`] of `T`, or a [view](crate::View) of either. It is sealed.
 ///
 /// ```
 /// # use hsa::{In, Launch, Out};
@@ -50,7 +49,7 @@ impl<T: FromBytes + IntoBytes + Immutable + 'static> Element for T {}
 ///     y: &mut impl Buffer<f32>,
 /// ) -> hsa::Result<Fence> {
 ///     assert_eq!(x.len(), y.len());
-///     let launch = Launch::new(u32::try_from(x.len()).expect("it fits a grid"), 64);
+///     let launch = Launch::new(x.len(), 64);
 ///     // SAFETY: each work-item touches one element of each buffer.
 ///     unsafe { queue.dispatch(saxpy, launch, (1.0, x, y)) }
 /// }
@@ -71,8 +70,38 @@ pub trait Buffer<T: Element>: Sealed<T> {
 }
 
 pub trait Sealed<T> {
-    fn storage(&self) -> &Storage;
-    fn bytes(&self) -> usize;
+    type Access: Access
+    where
+        Self: Sized;
+
+    fn span(&self) -> Span<'_>;
+}
+
+/// Whether an exclusive borrow of something is an exclusive borrow of its memory.
+pub trait Access {
+    const IS_EXCLUSIVE: bool;
+}
+
+#[derive(Debug)]
+pub enum Shared {}
+#[derive(Debug)]
+pub enum Exclusive {}
+
+impl Access for Shared {
+    const IS_EXCLUSIVE: bool = false;
+}
+
+impl Access for Exclusive {
+    const IS_EXCLUSIVE: bool = true;
+}
+
+/// The memory of something that the caller has borrowed exclusively, to write it.
+///
+/// A bound could not refuse a shared view, since any `&mut impl Buffer<T>` can be written.
+#[inline(always)]
+pub(crate) fn written<T, B: Sealed<T>>(buffer: &B) -> Span<'_> {
+    const { assert!(B::Access::IS_EXCLUSIVE, "a view from `slice` cannot be written: use `slice_mut`") };
+    buffer.span()
 }
 
 /// An array in a GPU's memory.
@@ -89,12 +118,13 @@ pub trait Sealed<T> {
 /// # Ok::<(), hsa::Error>(())
 /// ```
 pub struct DeviceBuffer<T> {
-    storage: Storage,
-    len: usize,
+    pub(crate) storage: Storage,
+    pub(crate) len: usize,
     element: PhantomData<T>,
 }
 
-/// An array in pinned host memory, which the CPU and the GPUs both reach.
+/// An array that the CPU and the GPUs both reach: pinned host memory, or
+/// [managed](Device::alloc_managed) memory.
 ///
 /// Dropping and failure work as for a [`DeviceBuffer`].
 ///
@@ -109,8 +139,8 @@ pub struct DeviceBuffer<T> {
 /// # Ok::<(), hsa::Error>(())
 /// ```
 pub struct HostBuffer<T> {
-    storage: Storage,
-    len: usize,
+    pub(crate) storage: Storage,
+    pub(crate) len: usize,
     element: PhantomData<T>,
 }
 
@@ -137,7 +167,8 @@ fn allocate<T>(
         Location::Gpu(_) => Usage::data(coherence),
     };
     let (pool, memory) = (Pool { location, usage }, session.memory());
-    Ok(Storage::new(device, memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?))
+    let allocation = memory.allocate_aligned(pool, bytes, align_of::<T>().max(GRANULE))?;
+    Ok(Storage::new(device, allocation, bytes))
 }
 
 pub(crate) fn check_lengths(to: usize, from: usize) -> Result<()> {
@@ -154,130 +185,57 @@ pub(crate) fn zeroed_vec<T: Element>(len: usize) -> Result<Vec<T>> {
 }
 
 impl<T: Element> DeviceBuffer<T> {
-    fn dirty(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
+    pub(crate) fn unzeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
         let storage = allocate::<T>(device, Location::Gpu(device.gpu().index), coherence, len)?;
         Ok(Self::from_storage(storage, len))
     }
 
-    /// `storage` has room for `len` elements.
+    /// `storage` has `len` elements.
     pub(crate) fn from_storage(storage: Storage, len: usize) -> Self {
         Self { storage, len, element: PhantomData }
     }
 
     pub(crate) fn zeroed(device: &Device, len: usize, coherence: Coherence) -> Result<Self> {
-        let buffer = Self::dirty(device, len, coherence)?;
+        let buffer = Self::unzeroed(device, len, coherence)?;
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
-        unsafe { device.gpu().clear(buffer.storage.address, buffer.bytes() as u64) }?;
+        unsafe { device.gpu().clear(buffer.storage.address, buffer.span().part.bytes) }?;
         Ok(buffer)
     }
 
     pub(crate) fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
-        let mut buffer = Self::dirty(device, data.len(), Coherence::Coarse)?;
+        let mut buffer = Self::unzeroed(device, data.len(), Coherence::Coarse)?;
         buffer.copy_from_slice(data)?;
         Ok(buffer)
-    }
-
-    /// The GPU that holds it.
-    pub fn device(&self) -> &Device {
-        &self.storage.device
-    }
-
-    /// Overwrites it with `data`, of the same length, after all earlier work that uses it. It blocks.
-    pub fn copy_from_slice(&mut self, data: &[T]) -> Result<()> {
-        check_lengths(self.bytes(), size_of_val(data))?;
-        self.storage.wait(UseKind::Write)?;
-        // SAFETY: the buffer is that long.
-        Ok(unsafe { self.device().gpu().write(self.storage.address, data.as_bytes()) }?)
-    }
-
-    /// Copies it into `data`, of the same length, after all earlier work that writes it. It blocks.
-    pub fn copy_to_slice(&self, data: &mut [T]) -> Result<()> {
-        check_lengths(size_of_val(data), self.bytes())?;
-        self.storage.wait(UseKind::Read)?;
-        // SAFETY: the buffer is that long.
-        Ok(unsafe { self.device().gpu().read(self.storage.address, data.as_mut_bytes()) }?)
-    }
-
-    /// As [`Self::copy_to_slice`], into a new vector.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut data = zeroed_vec(self.len)?;
-        self.copy_to_slice(&mut data)?;
-        Ok(data)
     }
 }
 
 impl<T: Element> HostBuffer<T> {
-    pub(crate) fn zeroed(device: &Device, len: usize) -> Result<Self> {
+    /// Its pages come from the system and not from Rust's allocator, so every byte has a value.
+    pub(crate) fn unzeroed(device: &Device, len: usize) -> Result<Self> {
         let storage = allocate::<T>(device, Location::Host, Coherence::Fine, len)?;
-        // SAFETY: the memory is new, aligned and long enough.
-        unsafe { (storage.address as *mut T).write_bytes(0, len) };
         Ok(Self { storage, len, element: PhantomData })
     }
 
-    /// Waits for all earlier work that writes it, then lends its contents.
-    pub fn read(&self) -> Result<&[T]> {
-        self.storage.wait(UseKind::Read)?;
-        // SAFETY: no GPU writes it now, and new work that would needs an exclusive borrow, or
-        // is a command whose submitter promises that no such slice is in use.
-        Ok(unsafe { std::slice::from_raw_parts(self.storage.address as *const T, self.len) })
+    pub(crate) fn zeroed(device: &Device, len: usize) -> Result<Self> {
+        let buffer = Self::unzeroed(device, len)?;
+        // SAFETY: the memory is new, aligned and long enough.
+        unsafe { (buffer.storage.address as *mut T).write_bytes(0, len) };
+        Ok(buffer)
     }
 
-    /// Waits for all earlier work that uses it, then lends its contents to be changed.
-    pub fn write(&mut self) -> Result<&mut [T]> {
-        self.storage.wait(UseKind::Write)?;
-        // SAFETY: no GPU uses it now, and new work needs a borrow, or is a command whose
-        // submitter promises that no such slice is in use.
-        Ok(unsafe { std::slice::from_raw_parts_mut(self.storage.address as *mut T, self.len) })
+    pub(crate) fn managed(device: &Device, len: usize) -> Result<Self> {
+        if !device.can_migrate_memory() {
+            return Self::zeroed(device, len);
+        }
+        let (session, bytes) = (device.runtime().session(), byte_length::<T>(len)?);
+        device.free_unused()?;
+        let length = bytes.max(1).next_multiple_of(page_size());
+        let mut region = Region::reserve(session.connection(), length, align_of::<T>())?;
+        region.map_pageable()?;
+        let reach = |gpu: &hsa_core::Gpu| Change::Reach(gpu.index, Reach::Anywhere);
+        let changes: Vec<_> = session.gpus().iter().map(reach).collect();
+        // SAFETY: the pages are new, and are lent to the host only while no work uses them.
+        unsafe { session.locks().manage(svm::pages(region.address(), length as u64)?, &changes) }?;
+        Ok(Self { storage: Storage::managed(device, region, bytes), len, element: PhantomData })
     }
 }
-
-macro_rules! buffer {
-    ($name:ident) => {
-        impl<T> $name<T> {
-            /// The number of elements.
-            pub fn len(&self) -> usize {
-                self.len
-            }
-
-            /// Whether it has no elements.
-            pub fn is_empty(&self) -> bool {
-                self.len == 0
-            }
-
-            /// Its address on the GPU, to store in other data. The runtime does not see uses
-            /// through it: keep the buffer, and order its other uses, until they are done.
-            pub fn address(&self) -> u64 {
-                self.storage.address
-            }
-        }
-
-        impl<T: Element> Buffer<T> for $name<T> {
-            fn len(&self) -> usize {
-                self.len
-            }
-        }
-
-        impl<T> Sealed<T> for $name<T> {
-            fn storage(&self) -> &Storage {
-                &self.storage
-            }
-
-            fn bytes(&self) -> usize {
-                self.len * size_of::<T>()
-            }
-        }
-
-        impl<T> fmt::Debug for $name<T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let address = format_args!("{:#x}", self.storage.address);
-                f.debug_struct(stringify!($name))
-                    .field("address", &address)
-                    .field("len", &self.len)
-                    .finish()
-            }
-        }
-    };
-}
-
-buffer!(DeviceBuffer);
-buffer!(HostBuffer);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use kfd_sys::aql::Dispatch;
 
-use crate::args::sealed::Token;
+use crate::args::{Given, Listed};
 use crate::loaded_kernel::LoadedKernel;
-use crate::plan::{DispatchPlan, Plan, TransferPlan};
-use crate::storage::Storage;
-use crate::uses::UseKind;
-use crate::{Args, Buffer, Device, Element, Kernel, Launch, Result, Untyped};
+use crate::plan::{DispatchPlan, Moved, Plan, TransferPlan};
+use crate::storage::{Span, Storage};
+use crate::uses::{Part, UseKind};
+use crate::{AnyArg, Args, Buffer, Device, Element, Error, Kernel, Launch, Result};
 
 /// A dispatch, copy or fill that is checked once, and can be submitted again and again.
 ///
@@ -46,21 +46,47 @@ use crate::{Args, Buffer, Device, Element, Kernel, Launch, Result, Untyped};
 pub struct Command {
     packet: Dispatch,
     arguments: Box<[u8]>,
-    uses: Vec<(Storage, UseKind)>,
+    /// Each with the index of its parameter, if it is an argument of a kernel.
+    uses: Vec<(Option<usize>, KeptUse)>,
     kernel: Option<Arc<LoadedKernel>>,
+    moves: Option<Moved>,
+    is_empty: bool,
     device: Device,
+}
+
+/// A use that keeps its memory alive.
+#[derive(Clone)]
+pub(crate) struct KeptUse {
+    storage: Storage,
+    pub part: Part,
+    pub kind: UseKind,
+}
+
+impl KeptUse {
+    pub fn new(span: Span<'_>, kind: UseKind) -> Self {
+        Self { storage: span.storage.clone(), part: span.part, kind }
+    }
+
+    #[inline]
+    pub fn span(&self) -> Span<'_> {
+        Span { storage: &self.storage, part: self.part }
+    }
 }
 
 impl Command {
     /// A dispatch of `kernel`. It fails if the launch or the arguments do not suit the kernel.
     pub fn dispatch<P>(kernel: &Kernel<P>, launch: Launch, args: impl Args<P>) -> Result<Self> {
-        args.erase(Token, |args| {
-            kernel.loaded.check_arguments(args)?;
-            Ok(Self::keep(DispatchPlan::<Untyped, _>::new(&kernel.loaded, &launch, &args)?))
+        Listed::with(&args, |listed| {
+            let (mut command, args) =
+                (Self::keep(DispatchPlan::checked(&kernel.loaded, &launch, listed)?), listed.list);
+            // A plan lists its arguments first, in order.
+            let indices = (0..args.len()).filter(|&it| matches!(args[it].0, Given::Buffer(..)));
+            command.uses.iter_mut().zip(indices).for_each(|(used, index)| used.0 = Some(index));
+            Ok(command)
         })
     }
 
-    /// A copy between two buffers of the same length, which `device` makes.
+    /// A copy between two buffers of the same length, which a kernel on `device` makes.
     pub fn copy<T: Element>(
         device: &Device,
         to: &mut impl Buffer<T>,
@@ -84,13 +110,28 @@ impl Command {
         &self.device
     }
 
+    /// After an error it is unchanged.
+    pub(crate) fn set_argument(&mut self, index: usize, arg: &AnyArg<'_>) -> Result<()> {
+        let Some(kernel) = &self.kernel else {
+            let cause = "a copy or a fill has no arguments";
+            return Err(Error::invalid(cause).advice("replace the whole step"));
+        };
+        kernel.change_argument(&mut self.arguments, index, arg)?;
+        self.uses.retain(|(parameter, _)| *parameter != Some(index));
+        if let Given::Buffer(span, kind) = arg.0 {
+            self.uses.push((Some(index), KeptUse::new(span, kind)));
+        }
+        Ok(())
+    }
+
     fn keep(plan: impl Plan) -> Self {
         let mut arguments = vec![0; plan.argument_layout().0 as usize].into_boxed_slice();
         plan.write_arguments(&mut arguments);
         let mut uses = Vec::new();
-        plan.for_each_use(|storage, kind| uses.push((storage.clone(), kind)));
+        plan.for_each_use(|span, kind| uses.push((None, KeptUse::new(span, kind))));
         let (kernel, device) = (plan.kernel().cloned(), plan.device().clone());
-        Self { packet: plan.packet(), arguments, uses, kernel, device }
+        let (moves, is_empty) = (plan.moves(), plan.is_empty());
+        Self { packet: plan.packet(), arguments, uses, kernel, moves, is_empty, device }
     }
 }
 
@@ -103,6 +144,14 @@ impl Plan for Command {
         self.kernel.as_ref()
     }
 
+    fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
+    fn moves(&self) -> Option<Moved> {
+        self.moves
+    }
+
     fn packet(&self) -> Dispatch {
         self.packet
     }
@@ -111,8 +160,8 @@ impl Plan for Command {
         block.copy_from_slice(&self.arguments);
     }
 
-    fn all_uses(&self, mut holds: impl FnMut(&Storage, UseKind) -> bool) -> bool {
-        self.uses.iter().all(|(storage, kind)| holds(storage, *kind))
+    fn all_uses(&self, mut holds: impl FnMut(Span<'_>, UseKind) -> bool) -> bool {
+        self.uses.iter().all(|(_, used)| holds(used.span(), used.kind))
     }
 }
 

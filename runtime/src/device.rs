@@ -5,11 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use hsa_core::Gpu;
-use hsa_core::machine::Coherence;
+use hsa_core::machine::{Coherence, WORKGROUP_SIZE};
 use hsa_core::transfer::Transfers;
 
 use crate::host_calls::DeviceHeap;
-use crate::{DeviceBuffer, Element, Error, HostBuffer, Module, Queue, Result, Runtime};
+use crate::loaded_kernel::MAX_ARGUMENT_BYTES;
+use crate::{
+    DeviceBuffer, Element, Error, HostBuffer, Module, Queue, QueueBuilder, Result, Runtime,
+};
 
 /// A GPU. Clones are cheap.
 ///
@@ -28,6 +31,26 @@ pub struct Device {
     index: usize,
 }
 
+/// What a launch on a GPU may ask for, from [`Device::limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The work-items of a group, in all and along any axis. A kernel may allow fewer.
+    pub group_size: u32,
+    /// The work-items of a grid, along each axis.
+    pub grid_size: [u32; 3],
+    /// The groups of a grid, along each axis.
+    pub groups: [u32; 3],
+    /// The LDS of a group.
+    pub lds_bytes: u32,
+    /// The scratch and the stack of a work-item together, with the GPU's own wave size.
+    pub scratch_bytes: u32,
+    /// The arguments of a kernel, hidden ones included.
+    pub argument_bytes: u32,
+    /// The waves that a compute unit can hold at once.
+    pub waves_per_compute_unit: u32,
+}
+
 impl Device {
     pub(crate) fn new(runtime: Runtime, index: usize) -> Self {
         Self { runtime, index }
@@ -41,6 +64,56 @@ impl Device {
     /// Its place in [`Runtime::devices`].
     pub fn index(&self) -> usize {
         self.index
+    }
+
+    /// The name under which it is sold, or its [target](Self::target) if the system has no list of those.
+    pub fn name(&self) -> String {
+        self.gpu().product_name().unwrap_or_else(|| self.target().to_owned())
+    }
+
+    /// Its serial number as `ROCR_VISIBLE_DEVICES` takes it, such as `GPU-0123456789abcdef`. Some GPUs
+    /// have none.
+    pub fn uuid(&self) -> Option<String> {
+        self.gpu().node.uuid()
+    }
+
+    /// Its place on the bus, such as `0000:03:00.0`.
+    pub fn pci_address(&self) -> String {
+        self.gpu().node.pci_address()
+    }
+
+    /// The lanes in a wave, unless a kernel [was compiled](crate::Kernel::wave_size) for the other size.
+    pub fn wave_size(&self) -> u32 {
+        self.gpu().node.properties.wave_front_size
+    }
+
+    /// Whether it is part of a CPU, whose memory it shares.
+    pub fn is_integrated(&self) -> bool {
+        self.gpu().chip.is_apu
+    }
+
+    /// What a launch may ask for.
+    pub fn limits(&self) -> Limits {
+        let (gpu, family) = (self.gpu(), self.gpu().chip.family);
+        Limits {
+            group_size: WORKGROUP_SIZE,
+            grid_size: [u32::MAX; 3],
+            groups: [u32::MAX, family.most_groups_across, family.most_groups_across],
+            lds_bytes: gpu.counts.lds_bytes,
+            scratch_bytes: family.scratch.max_wave_bytes() / self.wave_size().max(1),
+            argument_bytes: MAX_ARGUMENT_BYTES,
+            waves_per_compute_unit: gpu.node.waves_per_cu(),
+        }
+    }
+
+    /// Whether it can run [cooperative launches](Queue::dispatch_cooperative).
+    pub fn has_cooperative_launches(&self) -> bool {
+        self.gpu().node.properties.num_gws != 0
+    }
+
+    /// Whether the driver can move [managed memory](Self::alloc_managed) into VRAM.
+    pub fn can_migrate_memory(&self) -> bool {
+        self.runtime.session().locks().svm.is_available()
     }
 
     /// The processor to compile for, such as `gfx1100`.
@@ -81,8 +154,8 @@ impl Device {
 
     /// Loads a code object, or the entry of an offload bundle that suits this GPU.
     ///
-    /// It runs the code's global constructors, and fails if they do. So load only code that you
-    /// trust, as you would a shared library.
+    /// It runs none of the code. Global constructors wait for [`Module::construct`], or for the first
+    /// submission of one of the module's kernels.
     pub fn load(&self, file: &[u8]) -> Result<Module> {
         self.load_linked(file, &[])
     }
@@ -112,12 +185,35 @@ impl Device {
 
     /// Creates a queue.
     pub fn queue(&self) -> Result<Queue> {
-        Queue::new(self)
+        self.queue_builder().build()
+    }
+
+    /// Creates a queue with a priority, or on some of the compute units.
+    pub fn queue_builder(&self) -> QueueBuilder {
+        QueueBuilder::new(self)
+    }
+
+    /// Blocks until the work that has been submitted to any of its queues has ended. It fails if the
+    /// GPU is lost. The failure of one queue is left to that queue and its fences.
+    pub fn synchronize(&self) -> Result<()> {
+        self.gpu().check()?;
+        let mut timelines = self.runtime.caches().timelines();
+        timelines.retain(|(device, _)| *device == self.index);
+        let ends: Vec<_> = timelines.iter().map(|(_, it)| (it, it.submitted())).collect();
+        ends.into_iter().for_each(|(timeline, number)| _ = timeline.wait_forever(number));
+        self.gpu().check()?;
+        self.free_unused()
     }
 
     /// Allocates `len` zeroed elements in the GPU's memory.
     pub fn alloc<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeroed(self, len, Coherence::Coarse)
+    }
+
+    /// As [`Self::alloc`], but it neither zeroes the memory nor waits for the GPU to. The elements are
+    /// unspecified: they may be what this program last kept there. See also [`Queue::alloc`].
+    pub fn alloc_unzeroed<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        DeviceBuffer::unzeroed(self, len, Coherence::Coarse)
     }
 
     /// As [`Self::alloc`], but fine-grained: kernels on different queues see each other's writes
@@ -135,6 +231,19 @@ impl Device {
     /// Allocates `len` zeroed elements of pinned host memory, which every GPU of the runtime reaches.
     pub fn alloc_host<T: Element>(&self, len: usize) -> Result<HostBuffer<T>> {
         HostBuffer::zeroed(self, len)
+    }
+
+    /// As [`Self::alloc_host`], with elements that are unspecified.
+    pub fn alloc_host_unzeroed<T: Element>(&self, len: usize) -> Result<HostBuffer<T>> {
+        HostBuffer::unzeroed(self, len)
+    }
+
+    /// Allocates `len` zeroed elements that the driver moves between the host and VRAM:
+    /// [`Queue::prefetch`] takes them to a GPU, and they return when the CPU touches them.
+    ///
+    /// If the driver [cannot do that](Self::can_migrate_memory), this is [`Self::alloc_host`].
+    pub fn alloc_managed<T: Element>(&self, len: usize) -> Result<HostBuffer<T>> {
+        HostBuffer::managed(self, len)
     }
 
     #[inline]
@@ -170,6 +279,7 @@ impl Device {
     /// Frees what was dropped while the GPU used it, and is idle now.
     pub(crate) fn free_unused(&self) -> Result<()> {
         self.gpu().render.check_owner()?;
+        self.runtime.trace_finished_work();
         self.runtime.dropped_queues().sweep();
         Ok(())
     }

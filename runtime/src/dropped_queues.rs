@@ -10,31 +10,48 @@ use hsa_core::memory::DeferredFrees;
 use hsa_core::queue::ComputeQueue;
 use hsa_core::report::say;
 use hsa_core::sync::Mutex;
+use hsa_core::transfer::OwnEngines;
 
-use crate::Error;
+use crate::caches::Caches;
 use crate::timeline::{Point, Timeline};
+use crate::{Error, Result};
 
 /// How long a drop waits for work that shows no progress.
 pub(crate) const NO_PROGRESS_LIMIT: Duration = Duration::from_secs(10);
 
+/// All that the driver runs for one of the program's queues.
+pub(crate) struct Hardware {
+    pub compute: ComputeQueue,
+    pub engines: OwnEngines,
+}
+
+impl Hardware {
+    /// After success the GPU uses none of the memory that it was given.
+    pub fn stop(&self) -> Result<()> {
+        let stopped = self.compute.stop();
+        Ok(stopped.and(self.engines.stop())?)
+    }
+}
+
 pub(crate) struct DroppedQueues {
     deferred: DeferredFrees,
+    caches: Arc<Caches>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    queues: Vec<(ComputeQueue, Arc<Timeline>)>,
+    queues: Vec<(Hardware, Arc<Timeline>)>,
     idle_timelines: Vec<Arc<Timeline>>,
 }
 
 impl DroppedQueues {
-    pub fn new(deferred: DeferredFrees) -> Self {
-        Self { deferred, state: Mutex::default() }
+    pub fn new(deferred: DeferredFrees, caches: Arc<Caches>) -> Self {
+        Self { deferred, caches, state: Mutex::default() }
     }
 
     /// Destroys `queue` once it has finished or failed.
-    pub fn add(&self, queue: ComputeQueue, timeline: Arc<Timeline>) {
+    pub fn add(&self, queue: Hardware, timeline: Arc<Timeline>) {
         self.state.lock().queues.push((queue, timeline));
     }
 
@@ -51,6 +68,10 @@ impl DroppedQueues {
         let queues: Vec<_> = self.state.lock().queues.extract_if(.., ended).collect();
         for (queue, timeline) in queues {
             let stopped = queue.stop().is_ok();
+            if stopped && timeline.check().is_err() {
+                // What it stored must not land on the memory's next owner. A lost GPU stores nothing.
+                _ = self.caches.write_back_all(queue.compute.gpu());
+            }
             // Nothing can fail the timeline once its queue is gone.
             drop(queue);
             match timeline.check() {
@@ -63,7 +84,7 @@ impl DroppedQueues {
     }
 
     /// Lets the queues finish, for as long as one moves on every [`NO_PROGRESS_LIMIT`].
-    fn wait_for_queues(&self) {
+    pub fn wait_for_queues(&self) {
         let last = |(_, timeline): &(_, Arc<Timeline>)| Point {
             timeline: timeline.clone(),
             number: timeline.submitted(),
@@ -72,8 +93,8 @@ impl DroppedQueues {
         pending.retain(|point| point.timeline.ending(point.number).is_none());
         // The read index also moves within a batch.
         let progress = || -> Vec<_> {
-            let of = |(queue, timeline): &(ComputeQueue, Arc<Timeline>)| {
-                (queue.ring().room_until(), timeline.completed())
+            let of = |(queue, timeline): &(Hardware, Arc<Timeline>)| {
+                (queue.compute.ring().room_until(), timeline.completed())
             };
             self.state.lock().queues.iter().map(of).collect()
         };
@@ -102,12 +123,15 @@ pub(crate) struct EndOnDrop(pub Arc<DroppedQueues>);
 impl Drop for EndOnDrop {
     fn drop(&mut self) {
         self.0.wait_for_queues();
+        // This fails only with the GPU, whose cache is then lost.
+        _ = self.0.caches.write_back();
         let state = mem::take(&mut *self.0.state.lock());
         for (queue, timeline) in state.queues {
             if queue.stop().is_ok() {
                 timeline.abandon();
             }
         }
+        state.idle_timelines.iter().for_each(|timeline| timeline.abandon());
         self.0.deferred.sweep();
     }
 }

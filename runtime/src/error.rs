@@ -42,6 +42,8 @@ pub enum ErrorKind {
     HostCall,
     /// The GPU was reset, and is lost to this process.
     Reset,
+    /// The program [ended](crate::Queue::abort) the queue.
+    Aborted,
 }
 
 /// An error. Its message says what was attempted and why that failed. The wording may change, so
@@ -59,7 +61,7 @@ pub struct Error(hsa_core::Error);
 /// The core has its own list of kinds, so that none of its types is part of this crate's promise.
 macro_rules! convert {
     ($kind:expr, $from:ty => $to:ty) => {
-        convert!($kind, $from => $to: NoDriver NoGpu System OutOfMemory CodeObject NotFound Signature InvalidInput Unsubmitted Forked MemoryFault Trap IllegalInstruction InvalidPacket HostCall Reset)
+        convert!($kind, $from => $to: NoDriver NoGpu System OutOfMemory CodeObject NotFound Signature InvalidInput Unsubmitted Forked MemoryFault Trap IllegalInstruction InvalidPacket HostCall Reset Aborted)
     };
     ($kind:expr, $from:ty => $to:ty: $($name:ident)*) => {
         match $kind { $(<$from>::$name => <$to>::$name,)* }

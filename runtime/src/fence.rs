@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use hsa_core::signal::Next;
+use hsa_core::signal::{Next, Notify};
 use hsa_core::sync::Mutex;
 
 use crate::Result;
@@ -48,20 +48,26 @@ impl Fence {
     /// Blocks until the work is done. The thread spins briefly, then sleeps.
     pub fn wait(&self) -> Result<()> {
         self.check_owner()?;
-        self.source.timeline.wait_forever(self.number)
+        self.seen(Some(self.source.timeline.wait_forever(self.number))).map(drop)
     }
 
     /// Blocks for at most `timeout`, and returns whether the work is done.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
         self.check_owner()?;
         let deadline = Instant::now().checked_add(timeout);
-        Ok(self.source.timeline.wait(self.number, deadline).transpose()?.is_some())
+        self.seen(self.source.timeline.wait(self.number, deadline))
     }
 
     /// Whether the work is done. It makes no system call.
     pub fn is_done(&self) -> Result<bool> {
         self.check_owner()?;
-        Ok(self.source.timeline.outcome(self.number).transpose()?.is_some())
+        self.seen(self.source.timeline.outcome(self.number))
+    }
+
+    /// The program may exit as soon as it knows the outcome, so a trace hears of it first.
+    fn seen(&self, outcome: Option<Result<()>>) -> Result<bool> {
+        self.source.runtime.trace_finished_work();
+        Ok(outcome.transpose()?.is_some())
     }
 
     fn check_owner(&self) -> Result<()> {
@@ -100,10 +106,14 @@ impl FenceFuture {
             let _old = std::mem::replace(&mut *stored.lock(), new);
             return Ok(());
         }
-        let event_thread = self.fence.source.runtime.session().event_thread()?;
+        let (session, point) = (self.fence.source.runtime.session(), self.fence.point());
+        let event_thread = session.event_thread()?;
+        // The thread polls a signal that has no event.
+        let is_sure = point.timeline.ask_for_interrupt(point.number);
+        let polled = (!is_sure).then(|| session.signals().create(0, Notify::Never)).transpose()?;
         let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
-        let point = self.fence.point();
-        event_thread.watch(point.timeline.counter.clone(), move |_| match stored.upgrade() {
+        let signals = [point.timeline.wake.clone()].into_iter().chain(polled);
+        let look = move |_| match stored.upgrade() {
             Some(_) if point.timeline.outcome(point.number).is_none() => Next::Wait,
             Some(stored) => {
                 let waker = std::mem::replace(&mut *stored.lock(), Waker::noop().clone());
@@ -111,7 +121,8 @@ impl FenceFuture {
                 Next::Done
             }
             None => Next::Done,
-        });
+        };
+        signals.for_each(|signal| event_thread.watch(signal, look.clone()));
         Ok(())
     }
 }

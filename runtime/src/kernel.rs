@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use hsa_core::machine::{Demand, occupancy};
+use kfd_sys::aql::Dispatch;
 
 use crate::Result;
 use crate::loaded_kernel::LoadedKernel;
@@ -40,6 +41,8 @@ pub struct Occupancy {
     pub waves_per_simd: u32,
     /// What this GPU allows any kernel.
     pub max_waves_per_simd: u32,
+    /// How many of its groups the whole GPU holds at once. A cooperative launch can have no more.
+    pub resident_groups: u32,
 }
 
 impl<P: Params> Kernel<P> {
@@ -68,18 +71,39 @@ impl<P> Kernel<P> {
     /// How full this launch can keep the GPU. The LDS of [`Local`](super::Local) arguments counts
     /// only if it is given as [`Launch::lds`]. It fails if the launch would.
     pub fn occupancy(&self, launch: Launch) -> Result<Occupancy> {
-        let (loaded, gpu) = (&self.loaded, self.loaded.module.device().gpu());
-        let packet = loaded.packet(&launch, &[])?;
+        Ok(Occupancy::of(&self.loaded, &self.loaded.packet(&launch, &[])?))
+    }
+
+    /// The vector registers of each work-item.
+    pub fn vector_registers(&self) -> u32 {
+        self.loaded.metadata.vgpr_count
+    }
+
+    /// The LDS that each group has before a launch adds to it.
+    pub fn lds_bytes(&self) -> u32 {
+        self.loaded.descriptor.group_segment_size
+    }
+
+    /// The scratch that each work-item has before a launch adds a stack.
+    pub fn scratch_bytes(&self) -> u32 {
+        self.loaded.descriptor.private_segment_size
+    }
+}
+
+impl Occupancy {
+    pub(crate) fn of(kernel: &LoadedKernel, packet: &Dispatch) -> Self {
+        let gpu = kernel.module.device().gpu();
         let demand = Demand {
             group_size: packet.workgroup_size.into_iter().map(u32::from).product(),
             lds_bytes: packet.group_segment_size,
-            ..Demand::of(&loaded.descriptor, &loaded.metadata)
+            ..Demand::of(&kernel.descriptor, &kernel.metadata)
         };
         let found = occupancy(gpu.target.processor(), demand);
-        Ok(Occupancy {
+        Self {
             waves_per_simd: found.waves_per_simd,
             max_waves_per_simd: found.max_waves_per_simd,
-        })
+            resident_groups: found.resident_groups(gpu.counts.compute_units),
+        }
     }
 }
 

@@ -1,32 +1,48 @@
 //! The shape of a dispatch.
 
-/// A size in one, two or three dimensions: a `u32`, or an array of up to three.
+/// A size in one, two or three dimensions: a `u32` or a `usize`, or an array of up to three. It also
+/// takes `i32`, which is what a bare literal is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent {
     pub(crate) sizes: [u32; 3],
     pub(crate) dimensions: u16,
+    /// Whether a size was negative or too large, and so is `u32::MAX` here.
+    overflows: bool,
 }
 
-impl From<u32> for Extent {
+impl Extent {
     #[inline]
-    fn from(x: u32) -> Self {
-        [x].into()
-    }
-}
-
-impl<const N: usize> From<[u32; N]> for Extent {
-    #[inline]
-    fn from(given: [u32; N]) -> Self {
+    fn new<const N: usize>(given: [Option<u32>; N]) -> Self {
         const { assert!(1 <= N && N <= 3, "an extent has one to three dimensions") };
         let mut sizes = [1; 3];
-        sizes[..N].copy_from_slice(&given);
-        Self { sizes, dimensions: N as u16 }
+        sizes[..N].copy_from_slice(&given.map(|size| size.unwrap_or(u32::MAX)));
+        Self { sizes, dimensions: N as u16, overflows: given.contains(&None) }
     }
 }
+
+macro_rules! extents {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Extent {
+            #[inline]
+            fn from(x: $type) -> Self {
+                [x].into()
+            }
+        }
+
+        impl<const N: usize> From<[$type; N]> for Extent {
+            #[inline]
+            fn from(given: [$type; N]) -> Self {
+                Self::new(given.map(|size| u32::try_from(size).ok()))
+            }
+        }
+    )*};
+}
+
+extents!(u32, usize, i32);
 
 /// How to run a kernel: its grid, its work-groups and their memory.
 ///
-/// It is checked against the kernel and the GPU at each dispatch.
+/// It is checked against the kernel and the GPU at each dispatch. An empty grid runs nothing.
 ///
 /// ```
 /// # use hsa::{In, Launch, Out};
@@ -51,9 +67,10 @@ pub struct Launch {
     pub(crate) stack: Option<u32>,
     // These follow from the sizes. They are worked out here, where those are often constants.
     pub(crate) dimensions: u16,
-    /// Whether the grid was given in groups, and has more work-items than `grid` can hold.
+    /// Whether a size is negative, or more than `grid` or `group` can hold.
     pub(crate) overflows: bool,
-    /// The work-items in a group, or `u32::MAX` if any size is 0 or overflows.
+    pub(crate) is_empty: bool,
+    /// The work-items in a group, or `u32::MAX` if there are none or any size overflows.
     pub(crate) group_items: u32,
     /// The longer of the grid's y and z.
     pub(crate) across: u32,
@@ -72,15 +89,16 @@ impl Launch {
         let (grid, group): (Extent, Extent) = (grid.into(), group.into());
         let ([length, width, height], [x, y, z]) = (grid.sizes, group.sizes);
         let items = x.saturating_mul(y).saturating_mul(z);
-        let is_empty = items == 0 || length == 0 || width == 0 || height == 0;
+        let overflows = grid.overflows || group.overflows;
         Self {
             grid,
             group,
             lds: 0,
             stack: None,
-            overflows: false,
+            overflows,
+            is_empty: length == 0 || width == 0 || height == 0,
             dimensions: grid.dimensions.max(group.dimensions),
-            group_items: if is_empty { u32::MAX } else { items },
+            group_items: if items == 0 || overflows { u32::MAX } else { items },
             across: width.max(height),
         }
     }
@@ -97,13 +115,14 @@ impl Launch {
     pub fn groups(count: impl Into<Extent>, size: impl Into<Extent>) -> Self {
         let (count, size): (Extent, Extent) = (count.into(), size.into());
         let items = [0, 1, 2].map(|axis| count.sizes[axis].checked_mul(size.sizes[axis]));
-        let sizes = items.map(|items| items.unwrap_or(u32::MAX));
-        let dimensions = count.dimensions.max(size.dimensions);
-        let launch = Self::new(Extent { sizes, dimensions }, size);
-        match items.contains(&None) {
-            true => Self { overflows: true, group_items: u32::MAX, ..launch },
-            false => launch,
-        }
+        let (grid, dimensions) = (Extent::new(items), count.dimensions.max(size.dimensions));
+        Self::new(Extent { dimensions, overflows: grid.overflows || count.overflows, ..grid }, size)
+    }
+
+    /// The number of its groups. None of their sizes is 0.
+    pub(crate) fn group_count(&self) -> u64 {
+        let along = |axis: usize| u64::from(self.grid.sizes[axis].div_ceil(self.group.sizes[axis]));
+        (0..3).map(along).fold(1, u64::saturating_mul)
     }
 
     #[inline]

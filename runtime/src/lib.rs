@@ -21,9 +21,10 @@
 //! ```
 //!
 //! A [`Runtime`] lists [`Device`]s. A device loads [`Module`]s of [`Kernel`]s, allocates
-//! [`DeviceBuffer`]s and [`HostBuffer`]s, and creates [`Queue`]s. A queue returns a [`Fence`] for
-//! each submission. A [`Command`] is work that is checked once, to be submitted again and again.
-//! Only submitting a kernel or a command is `unsafe`, since nothing proves that it stays in bounds.
+//! [`DeviceBuffer`]s and [`HostBuffer`]s, and creates [`Queue`]s. A [`View`] is a part of a buffer. A
+//! queue returns a [`Fence`] for each submission. A [`Command`] is work that is checked once, to be
+//! submitted again and again, and a [`Graph`] is a whole sequence of them. Only running code from a
+//! module, a command or a graph is `unsafe`, since nothing proves that it stays in bounds.
 //!
 //! Without a card, pass `hsa-vgpu`'s software GPU to [`Runtime::with_driver`]. Every example here
 //! runs on it.
@@ -31,14 +32,19 @@
 #![warn(missing_debug_implementations)]
 
 mod args;
+mod argument_memory;
 mod buffer;
 mod builder;
+mod caches;
 mod command;
+mod completions;
 mod constructors;
 mod device;
 mod dropped_queues;
 mod error;
 mod fence;
+mod graph;
+mod host_access;
 mod host_calls;
 mod kernel;
 mod launch;
@@ -46,28 +52,39 @@ mod loaded_kernel;
 mod module;
 mod names;
 mod peers;
+mod pitched;
 mod plan;
 mod queue;
+mod reaching;
 mod runtime;
 mod sharing;
 mod signature;
 mod storage;
 mod timeline;
 mod timing;
+mod trace;
 mod unserved;
 mod uses;
+mod view;
 
-pub use args::{AnyArg, Arg, Args, In, Local, Out, Param, Params, Untyped};
+pub use args::{AnyArg, Arg, Args, In, InPlace, Local, Out, Param, Params, Pointer, Untyped};
 pub use buffer::{Buffer, DeviceBuffer, Element, HostBuffer};
 pub use builder::RuntimeBuilder;
 pub use command::Command;
-pub use device::Device;
+pub use device::{Device, Limits};
 pub use error::{Error, ErrorKind, Result};
 pub use fence::{Fence, FenceFuture};
+pub use graph::{Graph, Step};
 pub use kernel::{Kernel, Occupancy};
 pub use kfd_sys::Driver;
 pub use launch::{Extent, Launch};
 pub use module::Module;
-pub use queue::{Batch, Queue};
+pub use pitched::Pitched;
+pub use queue::{Batch, Priority, Queue, QueueBuilder};
+pub use reaching::{Reaching, Use};
 pub use runtime::Runtime;
-pub use timing::Timing;
+pub use timing::{Timestamp, Timing};
+pub use view::{HostView, HostViewMut, View, ViewMut};
+
+/// The traits that make a type an [`Element`]. Derive them with `#[zerocopy(crate = "hsa::zerocopy")]`.
+pub use zerocopy;

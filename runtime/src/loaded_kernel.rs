@@ -21,19 +21,21 @@ use crate::{Error, ErrorKind, Result};
 const MAX_GROUP: u32 = 1024;
 /// The most bytes of arguments, hidden ones included, and their largest alignment.
 pub(crate) const MAX_ARGUMENT_BYTES: u32 = 256 << 10;
-const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
+pub(crate) const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
 /// A block has whole cache lines, so that writing it never disturbs one that the GPU reads.
 const LINE: usize = 64;
 const BLOCK_COUNTS: [ValueKind; 3] =
     [ValueKind::HiddenBlockCountX, ValueKind::HiddenBlockCountY, ValueKind::HiddenBlockCountZ];
 
 /// The hidden arguments that depend on the queue.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct QueueArguments {
     /// The address of `amd_queue_t`.
     pub descriptor: u64,
     pub services: Services,
     pub printf_buffer: u64,
+    /// The state of the grid's barrier. Only the queue for cooperative launches has one.
+    pub grid_barrier: u64,
 }
 
 pub(crate) struct LoadedKernel {
@@ -44,8 +46,13 @@ pub(crate) struct LoadedKernel {
     pub calls_host: bool,
     /// Present if it may print through a buffer.
     pub printf_formats: Option<Arc<Formats>>,
-    /// Whether it calls the host, prints or imports. One test then spares the rest all of that.
+    /// Whether it is known to use the grid's barrier.
+    pub is_cooperative: bool,
+    /// Whether it calls the host, prints, imports, is cooperative or follows constructors. One test
+    /// then spares the rest all of that.
     pub has_extras: bool,
+    /// Whether its arguments are the same on every queue, and it needs nothing but its packet.
+    pub is_self_contained: bool,
     /// Whether the types of its parameters were known, and checked once for all dispatches.
     pub is_checked: bool,
     pub descriptor: KernelDescriptor,
@@ -102,7 +109,7 @@ fn copy_unusual(field: &mut [u8], value: [u8; 8]) {
 
 /// Why a launch is refused.
 enum LaunchRefusal {
-    Empty { grid: [u32; 3], group: [u32; 3] },
+    EmptyGroup([u32; 3]),
     LargeGroup([u32; 3]),
     LargeGrid,
     PartialGroup { grid: [u32; 3], group: [u32; 3] },
@@ -135,7 +142,7 @@ impl LoadedKernel {
         if let Some(passings) = &passings {
             signature::check(&metadata, passings.iter().copied())?;
         }
-        unserved::check(module, &metadata)?;
+        let is_cooperative = unserved::check(module, &metadata)?.grid_barrier;
         let (hidden, explicit) =
             metadata.arguments.iter().map(Field::of).partition(|it| it.kind.is_hidden());
         let max_group_size = match metadata.max_flat_workgroup_size {
@@ -147,6 +154,11 @@ impl LoadedKernel {
             |kinds: &[ValueKind]| metadata.arguments.iter().any(|it| kinds.contains(&it.kind));
         let calls_host = lists(&[ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1]);
         let prints = lists(&[ValueKind::HiddenPrintfBuffer]);
+        let has_extras = calls_host
+            || prints
+            || is_cooperative
+            || !module.loaded.libraries.is_empty()
+            || module.has_constructors_or_destructors();
         Ok(Self {
             explicit,
             hidden,
@@ -155,7 +167,9 @@ impl LoadedKernel {
             argument_alignment: metadata.kernarg_segment_align.max(LINE as u32),
             calls_host,
             printf_formats: prints.then(|| module.printf_formats()).transpose()?,
-            has_extras: calls_host || prints || !module.loaded.libraries.is_empty(),
+            is_cooperative,
+            has_extras,
+            is_self_contained: !has_extras && !lists(&[ValueKind::HiddenQueuePtr]),
             needs_whole_groups: metadata.uniform_workgroup_size && lists(&BLOCK_COUNTS),
             max_group_size,
             max_unchecked_group: metadata.required_workgroup_size.map_or(max_group_size, |_| 0),
@@ -180,6 +194,14 @@ impl LoadedKernel {
 
     pub fn check_arguments(&self, args: &[AnyArg<'_>]) -> Result<()> {
         signature::check(&self.metadata, args.iter().map(AnyArg::passing))
+    }
+
+    pub fn check_not_cooperative(&self) -> Result<()> {
+        if !self.is_cooperative {
+            return Ok(());
+        }
+        let cause = format!("{:?} uses a grid-wide barrier", shortened(&self.metadata.name));
+        Err(Error::invalid(cause).advice("launch it with Queue::dispatch_cooperative"))
     }
 
     /// Checks a launch, and returns its packet without the address of its arguments.
@@ -208,14 +230,15 @@ impl LoadedKernel {
     fn refuse(&self, refusal: LaunchRefusal) -> Error {
         let Self { max_group_size, max_scratch_bytes, max_lds_bytes, .. } = self;
         let reason = match refusal {
-            LaunchRefusal::Empty { grid, group } => {
-                format!("the grid {grid:?} or the group {group:?} has a size of 0")
-            }
+            LaunchRefusal::EmptyGroup(group) => format!("the group {group:?} has a size of 0"),
             LaunchRefusal::LargeGroup(group) => {
                 format!("the group {group:?} is too large: it allows {max_group_size} work-items")
             }
             LaunchRefusal::LargeGrid => {
-                format!("the grid has more than {} work-items along one axis", u32::MAX)
+                format!(
+                    "a size is negative, or the grid has more than {} work-items along one axis",
+                    u32::MAX
+                )
             }
             LaunchRefusal::PartialGroup { grid, group } => {
                 let count = [0, 1, 2].map(|axis| grid[axis].div_ceil(group[axis]));
@@ -247,8 +270,8 @@ impl LoadedKernel {
     #[inline(never)]
     fn check_shape(&self, launch: &Launch) -> Result<()> {
         let (grid, group @ [_, y, z]) = (launch.grid.sizes, launch.group.sizes);
-        if grid.contains(&0) || group.contains(&0) {
-            return Err(self.refuse(LaunchRefusal::Empty { grid, group }));
+        if group.contains(&0) {
+            return Err(self.refuse(LaunchRefusal::EmptyGroup(group)));
         }
         if launch.overflows {
             return Err(self.refuse(LaunchRefusal::LargeGrid));
@@ -313,13 +336,35 @@ impl LoadedKernel {
                 Given::Value(bytes, _) => {
                     block[field.range.start..][..bytes.len()].copy_from_slice(bytes);
                 }
-                Given::Buffer(storage, _) => field.put_number(block, storage.address),
+                Given::Buffer(span, _) => field.put_number(block, span.part.address),
+                Given::Pointer(address) => field.put_number(block, address),
                 Given::Local { bytes, alignment } => {
                     let offset = place_in_lds(&mut lds_end, bytes, alignment, field.pointee_align);
                     field.put_number(block, offset);
                 }
             }
         }
+    }
+
+    /// Overwrites one argument in a block that [`Self::write_arguments`] has filled.
+    pub fn change_argument(
+        &self,
+        block: &mut [u8],
+        position: usize,
+        arg: &AnyArg<'_>,
+    ) -> Result<()> {
+        signature::check_one(&self.metadata, position, arg.passing())?;
+        let field = &self.explicit[position];
+        match arg.0 {
+            Given::Value(bytes, _) => block[field.range.clone()].copy_from_slice(bytes),
+            Given::Buffer(span, _) => field.put_number(block, span.part.address),
+            Given::Pointer(address) => field.put_number(block, address),
+            Given::Local { .. } => {
+                let cause = "the size of an LDS argument is part of the launch";
+                return Err(Error::invalid(cause).advice("replace the whole step"));
+            }
+        }
+        Ok(())
     }
 
     /// Some hidden arguments depend on the queue, so they are written at each submission.
@@ -360,6 +405,7 @@ impl LoadedKernel {
             ValueKind::HiddenHostcallBuffer => queue.services.mailbox,
             ValueKind::HiddenHeapV1 => queue.services.heap,
             ValueKind::HiddenPrintfBuffer => queue.printf_buffer,
+            ValueKind::HiddenMultigridSyncArg => queue.grid_barrier,
             _ => 0,
         }
     }

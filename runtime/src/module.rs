@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hsa_core::code::{Imports, LoadedCode};
 use hsa_core::driver::ParentOnly;
@@ -10,11 +10,11 @@ use hsa_core::sync::Lazy;
 use hsa_loader::{CodeObject, ImageSymbols, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
-use crate::buffer::{check_lengths, zeroed_vec};
-use crate::constructors::{Destructors, construct};
+use crate::buffer::check_lengths;
+use crate::constructors::Lifetime;
 use crate::host_calls::Formats;
-use crate::names::shortened;
-use crate::storage::Storage;
+use crate::names::{SourceNames, shortened};
+use crate::storage::{Span, Storage};
 use crate::{Device, Element, Kernel, Params};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,8 +24,9 @@ const SUGGESTIONS: usize = 8;
 /// A code object on one GPU. Clones are cheap. It stays loaded while a kernel of it exists or runs,
 /// and while a module that [imports from it](Device::load_linked) does.
 ///
-/// Loading runs the constructors of its global variables. Dropping the last of its clones and kernels
-/// runs their destructors, after all its work. That waits for them only if no such work is left.
+/// The constructors of its global variables run before the first of its kernels, or at
+/// [`Self::construct`]. After that, dropping the last of its clones and kernels runs their destructors,
+/// behind all its work. That waits for them only if no such work is left.
 ///
 /// ```
 /// use hsa::{ErrorKind, In, Out};
@@ -42,8 +43,8 @@ const SUGGESTIONS: usize = 8;
 #[derive(Clone)]
 pub struct Module {
     pub(crate) loaded: Arc<LoadedModule>,
-    /// The destructors' own kernels have a module without this.
-    destructors: Option<Arc<ParentOnly<Destructors>>>,
+    /// The constructors' and destructors' own kernels have a module without this.
+    lifetime: Option<Arc<ParentOnly<Lifetime>>>,
 }
 
 pub(crate) struct LoadedModule {
@@ -54,6 +55,7 @@ pub(crate) struct LoadedModule {
     /// The modules that it imports from, directly or not, each once.
     pub libraries: Vec<Module>,
     printf_formats: Lazy<Arc<Formats>>,
+    source_names: OnceLock<SourceNames>,
 }
 
 impl Module {
@@ -64,13 +66,38 @@ impl Module {
         device.free_unused()?;
         let LoadedCode { symbols, image } = gpu.load(&object, &imports)?;
         let object = object.into_owned();
-        let (image, printf_formats) = (Storage::new(device, image), Lazy::default());
-        let loaded =
-            Arc::new(LoadedModule { object, _symbols: symbols, image, libraries, printf_formats });
-        let module = Self { loaded, destructors: None };
-        let destructors = construct(&module)?
-            .map(|destructors| Arc::new(ParentOnly::new(gpu.render.fork_mark(), destructors)));
-        Ok(Self { destructors, ..module })
+        device.runtime().caches().note_host_write();
+        let loaded = Arc::new(LoadedModule {
+            image: Storage::new(device, image, object.image_size() as usize),
+            object,
+            _symbols: symbols,
+            libraries,
+            printf_formats: Lazy::default(),
+            source_names: OnceLock::new(),
+        });
+        let module = Self { loaded, lifetime: None };
+        let lifetime = Lifetime::of(&module)?;
+        let lifetime = lifetime.map(|it| Arc::new(ParentOnly::new(gpu.render.fork_mark(), it)));
+        Ok(Self { lifetime, ..module })
+    }
+
+    pub(crate) fn has_constructors_or_destructors(&self) -> bool {
+        self.lifetime.is_some()
+    }
+
+    /// Runs the constructors of its global variables, after those of its libraries, and waits for
+    /// them. They run once, and every call returns their outcome. The first submission of one of its
+    /// kernels does this too, so it is needed only to reach a variable before that.
+    ///
+    /// # Safety
+    ///
+    /// The constructors stay inside their own memory, and so will the destructors, with whatever the
+    /// variables hold when the module is dropped.
+    pub unsafe fn construct(&self) -> Result<()> {
+        self.device().gpu().render.check_owner()?;
+        let modules = self.loaded.libraries.iter().chain([self]);
+        // SAFETY: the caller vouches for the constructors and the destructors.
+        modules.filter_map(|it| it.lifetime.as_ref()).try_for_each(|it| unsafe { it.begin() })
     }
 
     pub(crate) fn printf_formats(&self) -> Result<Arc<Formats>> {
@@ -83,10 +110,10 @@ impl Module {
     /// If it has destructors, its clones, its kernels and the modules that import from it must be
     /// dropped first. Otherwise this fails, and they run when the last of those goes.
     pub fn unload(self) -> Result<()> {
-        let Some(destructors) = self.destructors else { return Ok(()) };
+        let Some(lifetime) = self.lifetime.filter(|it| it.has_destructors()) else { return Ok(()) };
         let in_use =
             || Error::invalid("the module still has clones or kernels, or is imported from");
-        Arc::into_inner(destructors).ok_or_else(in_use)?.run()
+        Arc::into_inner(lifetime).ok_or_else(in_use)?.end()
     }
 
     /// The GPU that it is loaded on.
@@ -103,41 +130,61 @@ impl Module {
     /// Finds a kernel, and checks `P` against the count, kinds and sizes of its parameters.
     ///
     /// `P` is a tuple such as `(f32, In<f32>, Out<f32>)`, or [`Untyped`](super::Untyped).
+    ///
+    /// `name` is its symbol, or its name in C++ or Rust. That may be whole, as
+    /// `void scale<float>(float*)`, or as short as `scale<float>` or `scale` if only one kernel fits.
     pub fn kernel<P: Params>(&self, name: &str) -> Result<Kernel<P>> {
-        let found = self
-            .loaded
-            .object
-            .kernel(name)
-            .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?;
+        let object = &self.loaded.object;
+        let found = match object.kernel(name) {
+            Some(found) => found,
+            None => {
+                let names =
+                    self.loaded.source_names.get_or_init(|| SourceNames::of(self.kernel_names()));
+                let found = names.symbol(name)?.and_then(|symbol| object.kernel(symbol));
+                found.ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
+            }
+        };
         Kernel::new(self, found)
     }
 
     /// Reads a global variable as an array of `T`, after all work of this module. It blocks, and
-    /// fails with [`ErrorKind::Unsubmitted`] if some of that work stays in an open batch.
+    /// fails with [`ErrorKind::Unsubmitted`] if some of that work stays in an open batch. It
+    /// also fails if the module has constructors that have [yet to run](Self::construct).
     pub fn read_global<T: Element>(&self, name: &str) -> Result<Vec<T>> {
-        let (address, symbol) = self.global(name)?;
-        let (size, element) = (symbol.size as usize, size_of::<T>());
+        let variable = self.idle_global(name)?;
+        let (size, element) = (variable.bytes(), size_of::<T>());
         if size.checked_rem(element) != Some(0) {
             return Err(Error::invalid(format!(
                 "{:?} has {size} bytes, which is no multiple of {element}",
                 shortened(name)
             )));
         }
-        let mut data = zeroed_vec::<T>(size / element)?;
-        // SAFETY: the variable lies in the image.
-        unsafe { self.device().gpu().read(address, data.as_mut_bytes()) }?;
-        Ok(data)
+        variable.to_vec(size / element)
     }
 
     /// Overwrites a whole global variable, after all work of this module, as [`Self::read_global`].
     pub fn write_global<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
-        let (address, symbol) = self.global(name)?;
-        check_lengths(symbol.size as usize, size_of_val(data))?;
-        // SAFETY: the variable lies in the image.
-        Ok(unsafe { self.device().gpu().write(address, data.as_bytes()) }?)
+        let variable = self.idle_global(name)?;
+        check_lengths(variable.bytes(), size_of_val(data))?;
+        // SAFETY: the variable lies in the image, whose work has ended.
+        unsafe { variable.write_idle(data.as_bytes()) }
     }
 
-    fn global(&self, name: &str) -> Result<(u64, Symbol<'_>)> {
+    /// The address of a global variable on the GPU, for a [`Pointer`](crate::Pointer). The runtime
+    /// does not see uses through it.
+    pub fn global_address(&self, name: &str) -> Result<u64> {
+        self.global(name).map(Span::expose)
+    }
+
+    fn idle_global(&self, name: &str) -> Result<Span<'_>> {
+        let variable = self.global(name)?;
+        self.lifetime.iter().try_for_each(|lifetime| lifetime.check_constructed())?;
+        // Every dispatch counts as a read of the image, and any of them may change a variable.
+        self.loaded.image.wait_for_all_shared()?;
+        Ok(variable)
+    }
+
+    fn global(&self, name: &str) -> Result<Span<'_>> {
         let object = &self.loaded.object;
         let in_image = |symbol: &Symbol<'_>| {
             let end = symbol.offset.and_then(|offset| offset.checked_add(symbol.size));
@@ -146,9 +193,11 @@ impl Module {
         let symbol = (object.symbol(name).filter(in_image)).ok_or_else(|| {
             not_found("variable", name, object.symbols().filter(in_image).map(|symbol| symbol.name))
         })?;
-        // Every dispatch counts as a read of the image, and any of them may change a variable.
-        self.loaded.image.wait_for_all_shared()?;
-        Ok((self.loaded.image.address + symbol.offset.unwrap_or(0), symbol))
+        Ok(self
+            .loaded
+            .image
+            .whole()
+            .slice(symbol.offset.unwrap_or(0) as usize, symbol.size as usize))
     }
 }
 

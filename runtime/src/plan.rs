@@ -9,22 +9,41 @@ use std::sync::Arc;
 
 use hsa_core::GpuAddress;
 use hsa_core::context::{Arguments, Transfer};
+use hsa_core::machine::Packet;
+use hsa_core::memory::Location;
 use kfd_sys::aql::Dispatch;
 use zerocopy::{IntoBytes, transmute};
 
-use crate::args::Given;
 use crate::args::sealed::Token;
-use crate::buffer::check_lengths;
-use crate::loaded_kernel::LoadedKernel;
-use crate::storage::Storage;
+use crate::args::{Given, Listed};
+use crate::buffer::{check_lengths, written};
+use crate::loaded_kernel::{LoadedKernel, QueueArguments};
+use crate::storage::Span;
 use crate::uses::UseKind;
-use crate::{Args, Buffer, Device, Element, Launch, Result};
+use crate::{Args, Buffer, Device, Element, Launch, Result, Untyped};
+
+/// A copy, as a trace shows it.
+#[derive(Clone, Copy)]
+pub(crate) struct Moved {
+    pub bytes: u64,
+    pub from: Location,
+    pub to: Location,
+}
 
 pub(crate) trait Plan {
     fn device(&self) -> &Device;
 
     /// `None` for a copy or a fill, whose kernels are built in.
     fn kernel(&self) -> Option<&Arc<LoadedKernel>>;
+
+    /// Whether there is nothing to run.
+    fn is_empty(&self) -> bool;
+
+    /// What it moves, if it is a copy.
+    #[inline(always)]
+    fn moves(&self) -> Option<Moved> {
+        None
+    }
 
     /// It lacks the header and the address of the arguments.
     fn packet(&self) -> Dispatch;
@@ -33,17 +52,42 @@ pub(crate) trait Plan {
     fn write_arguments(&self, block: &mut [u8]);
 
     /// Whether `holds` is true of each buffer that the work uses. It stops at the first false.
-    fn all_uses(&self, holds: impl FnMut(&Storage, UseKind) -> bool) -> bool;
+    fn all_uses(&self, holds: impl FnMut(Span<'_>, UseKind) -> bool) -> bool;
 
     #[inline(always)]
-    fn for_each_use(&self, mut visit: impl FnMut(&Storage, UseKind)) {
+    fn for_each_use(&self, mut visit: impl FnMut(Span<'_>, UseKind)) {
         self.all_uses(
             #[inline(always)]
-            |storage, kind| {
-                visit(storage, kind);
+            |span, kind| {
+                visit(span, kind);
                 true
             },
         );
+    }
+
+    /// Stops at the first error.
+    #[inline(always)]
+    fn try_each_use(&self, mut visit: impl FnMut(Span<'_>, UseKind) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        self.all_uses(
+            #[inline(always)]
+            |span, kind| {
+                outcome = visit(span, kind);
+                outcome.is_ok()
+            },
+        );
+        outcome
+    }
+
+    /// Fills the block of arguments at `address`, and returns the packet, without its fences.
+    #[inline(always)]
+    fn encode(&self, block: &mut [u8], address: u64, queue: &QueueArguments) -> Packet {
+        let packet = self.packet();
+        self.write_arguments(block);
+        if let Some(kernel) = self.kernel() {
+            kernel.write_hidden(block, &packet, queue);
+        }
+        Packet::dispatch(Dispatch { kernarg_address: address, ..packet })
     }
 
     /// The size and the alignment of its block of arguments.
@@ -77,6 +121,18 @@ impl<'a, P, A: Args<P>> DispatchPlan<'a, P, A> {
     }
 }
 
+impl<'a, P, A: Args<P>> DispatchPlan<'a, Untyped, Listed<'a, P, A>> {
+    /// Also checks the arguments against the kernel's parameters.
+    pub fn checked(
+        kernel: &'a Arc<LoadedKernel>,
+        launch: &'a Launch,
+        args: &'a Listed<'a, P, A>,
+    ) -> Result<Self> {
+        kernel.check_arguments(args.list)?;
+        Self::new(kernel, launch, args)
+    }
+}
+
 impl<P, A: Args<P>> Plan for DispatchPlan<'_, P, A> {
     #[inline(always)]
     fn device(&self) -> &Device {
@@ -86,6 +142,11 @@ impl<P, A: Args<P>> Plan for DispatchPlan<'_, P, A> {
     #[inline(always)]
     fn kernel(&self) -> Option<&Arc<LoadedKernel>> {
         Some(self.kernel)
+    }
+
+    #[inline(always)]
+    fn is_empty(&self) -> bool {
+        self.launch.is_empty
     }
 
     #[inline(always)]
@@ -103,19 +164,19 @@ impl<P, A: Args<P>> Plan for DispatchPlan<'_, P, A> {
     }
 
     #[inline(always)]
-    fn all_uses(&self, mut holds: impl FnMut(&Storage, UseKind) -> bool) -> bool {
+    fn all_uses(&self, mut holds: impl FnMut(Span<'_>, UseKind) -> bool) -> bool {
         self.args.erase(
             Token,
             #[inline(always)]
             |args| {
                 for arg in args {
-                    if let Given::Buffer(storage, kind) = arg.0
-                        && !holds(storage, kind)
+                    if let Given::Buffer(span, kind) = arg.0
+                        && !holds(span, kind)
                     {
                         return false;
                     }
                 }
-                true
+                self.args.all_reached(Token, &mut |reached| holds(reached.span, reached.kind))
             },
         )
     }
@@ -126,8 +187,9 @@ pub(crate) struct TransferPlan<'a> {
     device: &'a Device,
     packet: Dispatch,
     arguments: Arguments,
-    to: &'a Storage,
-    from: Option<&'a Storage>,
+    pub transfer: Transfer,
+    pub to: Span<'a>,
+    pub from: Option<Span<'a>>,
 }
 
 impl<'a> TransferPlan<'a> {
@@ -136,10 +198,10 @@ impl<'a> TransferPlan<'a> {
         to: &'a mut impl Buffer<T>,
         from: &'a impl Buffer<T>,
     ) -> Result<Self> {
+        let (to, from) = (written(&*to), from.span());
         check_lengths(to.bytes(), from.bytes())?;
-        let (bytes, to, from) = (to.bytes() as u64, to.storage(), from.storage());
-        let copy =
-            Transfer::Copy { to: GpuAddress(to.address), from: GpuAddress(from.address), bytes };
+        let [target, source] = [to, from].map(|end| GpuAddress(end.part.address));
+        let copy = Transfer::Copy { to: target, from: source, bytes: to.part.bytes };
         Self::new(device, copy, to, Some(from))
     }
 
@@ -155,19 +217,22 @@ impl<'a> TransferPlan<'a> {
             )
         };
         let pattern = std::array::from_fn(|index| value.as_bytes()[index % size_of::<T>()]);
-        let (bytes, to) = (buffer.bytes() as u64, buffer.storage());
-        Self::new(device, Transfer::Fill { to: GpuAddress(to.address), pattern, bytes }, to, None)
+        let to = written(&*buffer);
+        let fill =
+            Transfer::Fill { to: GpuAddress(to.part.address), pattern, bytes: to.part.bytes };
+        Self::new(device, fill, to, None)
     }
 
-    fn new(
+    /// `transfer` stays within the two spans, and the caller has `to` exclusively.
+    pub fn new(
         device: &'a Device,
         transfer: Transfer,
-        to: &'a Storage,
-        from: Option<&'a Storage>,
+        to: Span<'a>,
+        from: Option<Span<'a>>,
     ) -> Result<Self> {
         device.gpu().check()?;
         let (packet, arguments) = device.gpu().builtins()?.dispatch(transfer, 0);
-        Ok(Self { device, packet: transmute!(packet.0), arguments, to, from })
+        Ok(Self { device, packet: transmute!(packet.0), arguments, transfer, to, from })
     }
 }
 
@@ -180,6 +245,15 @@ impl Plan for TransferPlan<'_> {
         None
     }
 
+    fn is_empty(&self) -> bool {
+        self.transfer.bytes() == 0
+    }
+
+    fn moves(&self) -> Option<Moved> {
+        let (from, to) = (self.from?.storage.location, self.to.storage.location);
+        Some(Moved { bytes: self.transfer.bytes(), from, to })
+    }
+
     fn packet(&self) -> Dispatch {
         self.packet
     }
@@ -188,7 +262,7 @@ impl Plan for TransferPlan<'_> {
         block.copy_from_slice(self.arguments.as_bytes());
     }
 
-    fn all_uses(&self, mut holds: impl FnMut(&Storage, UseKind) -> bool) -> bool {
+    fn all_uses(&self, mut holds: impl FnMut(Span<'_>, UseKind) -> bool) -> bool {
         holds(self.to, UseKind::Write) && self.from.is_none_or(|from| holds(from, UseKind::Read))
     }
 }

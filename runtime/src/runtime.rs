@@ -8,12 +8,15 @@ use hsa_core::Session;
 use hsa_core::context::Hooks;
 use hsa_core::driver::ParentOnly;
 use hsa_core::machine::config::Config;
-use hsa_core::sync::{Lazy, ProcessLock, rank};
+use hsa_core::sync::{Lazy, Mutex, ProcessLock, rank};
 use kfd_sys::Driver;
 
+use crate::caches::Caches;
 use crate::dropped_queues::{DroppedQueues, EndOnDrop};
 use crate::host_calls::DeviceHeap;
+use crate::queue::CooperativeSlot;
 use crate::timeline::Point;
+use crate::trace::Trace;
 use crate::{Device, Error, ErrorKind, Result, RuntimeBuilder};
 
 /// A connection to the GPU driver.
@@ -40,9 +43,24 @@ pub(crate) struct RuntimeState {
     dropped_queues: ParentOnly<EndOnDrop>,
     /// One for each visible GPU.
     pub heaps: Vec<Lazy<Arc<DeviceHeap>, { rank::CLEARING }>>,
+    /// One for each visible GPU.
+    pub cooperative: Vec<Mutex<CooperativeSlot>>,
+    caches: Arc<Caches>,
+    trace: Option<ParentOnly<Trace>>,
     session: Session,
     /// Declared last: it goes once the runtime has let go of the driver.
     holds_driver: Arc<()>,
+}
+
+impl Drop for RuntimeState {
+    fn drop(&mut self) {
+        if let Some(trace) = &self.trace
+            && !self.session.connection().kfd().is_inherited()
+        {
+            self.dropped_queues.0.wait_for_queues();
+            trace.record_finished(&self.session);
+        }
+    }
 }
 
 impl Runtime {
@@ -101,10 +119,19 @@ impl Runtime {
             return Err(Error::new(ErrorKind::NoGpu, reason));
         }
         let heaps = session.gpus().iter().map(|_| Lazy::default()).collect();
-        let queues = EndOnDrop(Arc::new(DroppedQueues::new(session.deferred().clone())));
-        let dropped_queues = ParentOnly::new(session.connection().kfd().fork_mark(), queues);
-        let holds_driver = Arc::default();
-        Ok(Self(Arc::new(RuntimeState { dropped_queues, heaps, session, holds_driver })))
+        let caches = Caches::new(&session);
+        let queues =
+            EndOnDrop(Arc::new(DroppedQueues::new(session.deferred().clone(), caches.clone())));
+        let mark = session.connection().kfd().fork_mark();
+        Ok(Self(Arc::new(RuntimeState {
+            dropped_queues: ParentOnly::new(mark.clone(), queues),
+            heaps,
+            cooperative: session.gpus().iter().map(|_| Mutex::default()).collect(),
+            caches,
+            trace: Trace::open().map(|trace| ParentOnly::new(mark, trace)),
+            session,
+            holds_driver: Arc::default(),
+        })))
     }
 
     /// The usable GPUs, in the order of `ROCR_VISIBLE_DEVICES` or else the driver's. There is at least one.
@@ -140,6 +167,24 @@ impl Runtime {
     #[inline]
     pub(crate) fn session(&self) -> &Session {
         &self.0.session
+    }
+
+    #[inline]
+    pub(crate) fn caches(&self) -> &Arc<Caches> {
+        &self.0.caches
+    }
+
+    /// Present under `hsa trace`.
+    #[inline]
+    pub(crate) fn trace(&self) -> Option<&Trace> {
+        self.0.trace.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn trace_finished_work(&self) {
+        if let Some(trace) = self.trace() {
+            trace.record_finished(self.session());
+        }
     }
 
     pub(crate) fn dropped_queues(&self) -> &Arc<DroppedQueues> {

@@ -21,7 +21,7 @@ impl Device {
         let allocation = memory.allocate_shareable(self.gpu(), usage, bytes, alignment)?;
         // SAFETY: the buffer is new, and the allocation has all of it.
         unsafe { self.gpu().clear(allocation.address(), allocation.object().bytes() as u64) }?;
-        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
+        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation, bytes).shareable(), len))
     }
 
     /// The first `len` elements of a dmabuf, which [`DeviceBuffer::export`] or a graphics driver
@@ -40,7 +40,7 @@ impl Device {
             unsafe { Dmabuf::describe(session.connection(), dmabuf.as_fd().as_raw_fd()) }
                 .and_then(|dmabuf| session.importer().import(&dmabuf, &wanted))
                 .map_err(|error| error.context("cannot import a buffer"))?;
-        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation).shareable(), len))
+        Ok(DeviceBuffer::from_storage(Storage::new(self, allocation, bytes).shareable(), len))
     }
 }
 
@@ -51,14 +51,14 @@ impl<T: Element> DeviceBuffer<T> {
     /// The buffer must come from [`Device::alloc_shareable`] or [`Device::import`]. Linux 6.1 cannot
     /// export, and 6.12 can.
     pub fn export(&self) -> Result<OwnedFd> {
-        let storage = self.storage();
+        let storage = &self.storage;
         if !storage.is_shareable {
             return Err(Error::invalid(
                 "cannot export a buffer that may share its pages with others; use alloc_shareable",
             ));
         }
         storage.wait_for_all_shared()?;
-        storage.wait(UseKind::Read)?;
+        self.span().wait(UseKind::Read)?;
         let exported = self.device().runtime().session().exporter().export(storage.address);
         Ok(exported.map_err(|error| error.context("cannot export a buffer"))?.0)
     }

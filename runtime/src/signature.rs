@@ -98,27 +98,44 @@ pub(crate) fn signature(metadata: &KernelMetadata, show: fn(&str) -> Cow<'_, str
     format!("{}({})", show(&metadata.name).escape_debug(), parameters.join(", "))
 }
 
+fn refusal(metadata: &KernelMetadata, reason: String) -> Error {
+    let message = format!("{reason}; the kernel is {}", signature(metadata, shortened));
+    Error::new(ErrorKind::Signature, message)
+}
+
 pub(crate) fn check(
     metadata: &KernelMetadata,
     given: impl ExactSizeIterator<Item = Passing>,
 ) -> Result<()> {
-    let refuse = |reason: String| {
-        Err(Error::new(
-            ErrorKind::Signature,
-            format!("{reason}; the kernel is {}", signature(metadata, shortened)),
-        ))
-    };
     let (expected, count) = (metadata.explicit_arguments().count(), given.len());
     if count != expected {
-        return refuse(format!("wrong number of arguments: {count} given, {expected} expected"));
+        let reason = format!("wrong number of arguments: {count} given, {expected} expected");
+        return Err(refusal(metadata, reason));
     }
-    for (position, (given, parameter)) in (1..).zip(given.zip(metadata.explicit_arguments())) {
-        if !needs(parameter).is_some_and(|needed| satisfies(given, needed)) {
-            return refuse(format!(
-                "argument {position} is wrong: {given} given, {} expected",
-                describe(parameter)
-            ));
-        }
+    let mut pairs = given.zip(metadata.explicit_arguments()).enumerate();
+    pairs.try_for_each(|(index, (given, parameter))| compare(metadata, index, given, parameter))
+}
+
+/// `index` counts from 0.
+pub(crate) fn check_one(metadata: &KernelMetadata, index: usize, given: Passing) -> Result<()> {
+    match metadata.explicit_arguments().nth(index) {
+        Some(parameter) => compare(metadata, index, given, parameter),
+        None => Err(refusal(metadata, format!("no parameter has the index {index}"))),
     }
-    Ok(())
+}
+
+fn compare(
+    metadata: &KernelMetadata,
+    index: usize,
+    given: Passing,
+    parameter: &Argument,
+) -> Result<()> {
+    if needs(parameter).is_some_and(|needed| satisfies(given, needed)) {
+        return Ok(());
+    }
+    let (position, expected) = (index + 1, describe(parameter));
+    Err(refusal(
+        metadata,
+        format!("argument {position} is wrong: {given} given, {expected} expected"),
+    ))
 }

@@ -1,23 +1,43 @@
 //! A queue's progress, as a count of finished submissions.
 //!
-//! The queue's owner advances `submitted`, the GPU counts the signal down, and the event thread
-//! sets the failure. Any thread may read and wait. A timeline that ends well serves the next
-//! queue, and goes on counting, so a point that has been reached stays reached.
+//! The queue's owner advances `submitted`, the GPU completes each submission's signal in turn, and
+//! any thread may set the failure, read and wait. A timeline that ends well serves the next queue,
+//! and goes on counting, so a point that has been reached stays reached.
+//!
+//! A submission interrupts the host only if somebody is likely to sleep on it. A thread that must
+//! sleep on another gives its signal the event's mailbox then.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hsa_core::signal::{Notify, Signal, SignalPool};
+use hsa_core::signal::{Notify, Signal};
+use hsa_core::{Session, SignalHandle};
 
+use crate::caches::Releases;
+use crate::completions::Completions;
 use crate::{Error, ErrorKind, Result};
 
-/// The signal's value at point 0. It is positive, as firmware expects of a completion signal.
-const START: i64 = i64::MAX;
+/// How long another thread may take to submit what it has staged.
+pub(crate) const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
+/// Work that ends this soon is not worth an interrupt.
+const SHORT_WAIT: Duration = Duration::from_micros(20);
+/// The first sleep on an interrupt that may not come. Each further one is half of the time so far.
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
 
 pub(crate) struct Timeline {
-    pub counter: Signal,
+    /// Only its event is used, by every submission.
+    pub wake: Signal,
+    pub completions: Completions,
+    pub releases: Releases,
+    event_id: u32,
+    mailbox: u64,
     submitted: AtomicU64,
+    /// Whether a thread has slept since the latest submission. Relaxed: it is only a forecast.
+    has_slept: AtomicBool,
+    /// The latest submission that had its mailbox from the start.
+    latest_with_interrupt: AtomicU64,
     failure: OnceLock<Error>,
     /// Set once a failed queue is destroyed: what it had not finished, it never will.
     abandoned: AtomicBool,
@@ -31,31 +51,87 @@ pub(crate) struct Point {
 }
 
 impl Timeline {
-    pub fn new(signals: &Arc<SignalPool>) -> Result<Arc<Self>> {
-        let counter = signals.create(START, Notify::Interrupt)?;
-        let (submitted, failure, abandoned) = Default::default();
-        Ok(Arc::new(Self { counter, submitted, failure, abandoned }))
+    pub fn new(session: &Session) -> Result<Arc<Self>> {
+        let wake = session.signals().create(0, Notify::Interrupt)?;
+        let (event_id, mailbox) = (wake.get().event_id(), wake.get().mailbox());
+        let completions = Completions::new(session.memory())?;
+        completions.prepare(1, event_id);
+        Ok(Arc::new(Self {
+            wake,
+            completions,
+            releases: Releases::default(),
+            event_id,
+            mailbox,
+            submitted: AtomicU64::new(0),
+            has_slept: AtomicBool::new(true),
+            latest_with_interrupt: AtomicU64::new(0),
+            failure: OnceLock::new(),
+            abandoned: AtomicBool::new(false),
+        }))
     }
 
     #[inline]
+    pub fn is_reached(&self, number: u64) -> bool {
+        number <= self.completions.retired()
+            || number <= self.submitted() && self.completions.is_complete(number)
+    }
+
+    /// The latest submission that has completed. They do so in order.
     pub fn completed(&self) -> u64 {
-        START.abs_diff(self.counter.get().load())
+        let (mut reached, mut last) = (self.completions.retired(), self.submitted());
+        while reached < last {
+            match last - (last - reached) / 2 {
+                middle if self.is_reached(middle) => reached = middle,
+                middle => last = middle - 1,
+            }
+        }
+        reached
     }
 
     #[inline]
     pub fn submitted(&self) -> u64 {
-        // Relaxed: only the number itself is learnt from it.
-        self.submitted.load(Ordering::Relaxed)
+        // Acquire: the signals are prepared up to the one after this.
+        self.submitted.load(Acquire)
     }
 
-    #[inline]
-    pub fn set_submitted(&self, number: u64) {
-        self.submitted.store(number, Ordering::Relaxed);
+    /// Counts the next submission, and returns its signal. One of several packets is long enough to
+    /// be worth an interrupt, so it gets one whatever the forecast.
+    #[inline(always)]
+    pub fn submit(&self, number: u64, is_long: bool) -> SignalHandle {
+        if is_long || self.has_slept.load(Relaxed) {
+            self.has_slept.store(false, Relaxed);
+            self.completions.signal(number).event_mailbox_ptr.store(self.mailbox, Relaxed);
+            self.latest_with_interrupt.store(number, Relaxed);
+        }
+        // Another queue may wait for the next one while its batch is still open.
+        self.completions.prepare(number + 1, self.event_id);
+        self.submitted.store(number, Release);
+        self.completions.handle(number)
     }
 
+    /// Asks for an interrupt at the end of a submission, and returns whether it is sure to come.
+    /// Nothing says how early the firmware reads the mailbox of a packet that it has started (E5).
+    pub fn ask_for_interrupt(&self, number: u64) -> bool {
+        self.has_slept.store(true, Relaxed);
+        self.completions.signal(number).event_mailbox_ptr.store(self.mailbox, Relaxed);
+        // The store comes before the look at the previous submission.
+        fence(SeqCst);
+        self.latest_with_interrupt.load(Relaxed) == number || !self.is_reached(number - 1)
+    }
+
+    /// Also fails the queues that wait for its unfinished work, whose barriers would never pass.
     pub fn fail(&self, error: Error) {
-        _ = self.failure.set(error);
-        self.counter.get().wake();
+        if self.failure.set(error.clone()).is_ok() {
+            self.wake.get().wake();
+            for waiting in self.completions.borrowers_after(self.completed()) {
+                waiting.timeline.fail_after(error.clone());
+            }
+        }
+    }
+
+    /// Fails it because work that it waits for has failed.
+    pub fn fail_after(&self, cause: Error) {
+        self.fail(cause.context("work that this queue waited for failed"));
     }
 
     #[inline]
@@ -64,17 +140,18 @@ impl Timeline {
     }
 
     pub fn abandon(&self) {
-        self.abandoned.store(true, Ordering::Release);
+        self.abandoned.store(true, Release);
+        self.completions.forget_borrowers();
     }
 
     pub fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Ordering::Acquire)
+        self.abandoned.load(Acquire)
     }
 
     /// Whether the point was reached, or why it never will be. `None` while it is pending.
     #[inline]
     pub fn ending(&self, number: u64) -> Option<Result<()>> {
-        if self.completed() >= number { Some(Ok(())) } else { self.check().err().map(Err) }
+        if self.is_reached(number) { Some(Ok(())) } else { self.check().err().map(Err) }
     }
 
     /// As [`Self::ending`], for a caller that may itself be holding the point's batch open.
@@ -90,28 +167,60 @@ impl Timeline {
         })
     }
 
+    /// Gives another thread the time to submit the batch that has this number.
+    #[inline]
+    pub fn allow_to_submit(&self, number: u64) {
+        let look = || (number <= self.submitted() || self.check().is_err()).then_some(());
+        if look().is_none() {
+            self.wake.pool().events.wait([0], Some(Instant::now() + TIME_TO_SUBMIT), look);
+        }
+    }
+
     /// `None` if the deadline passes.
     pub fn wait(&self, number: u64, deadline: Option<Instant>) -> Option<Result<()>> {
-        let event = self.counter.get().event_id();
-        self.counter.pool().events.wait([event], deadline, || self.outcome(number))
+        self.outcome(number).or_else(|| self.wait_for_end(number, deadline))
     }
 
     pub fn wait_forever(&self, number: u64) -> Result<()> {
-        let event = self.counter.get().event_id();
-        self.counter.pool().events.wait_forever([event], || self.outcome(number))
+        self.wait(number, None).expect("it has no deadline")
+    }
+
+    /// Waits even if it has not been submitted.
+    fn wait_for_end(&self, number: u64, deadline: Option<Instant>) -> Option<Result<()>> {
+        let (start, ending) = (Instant::now(), || self.ending(number));
+        let at_latest = |time: Instant| deadline.map_or(time, |deadline| deadline.min(time));
+        let has_passed = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        while Instant::now() < at_latest(start + SHORT_WAIT) {
+            std::hint::spin_loop();
+            if let Some(ending) = ending() {
+                return Some(ending);
+            }
+        }
+        if has_passed() {
+            return ending();
+        }
+        let is_sure = self.ask_for_interrupt(number);
+        loop {
+            let next_look = Instant::now() + FIRST_SLEEP.max(start.elapsed() / 2);
+            let limit = if is_sure { deadline } else { Some(at_latest(next_look)) };
+            let found = self.wake.pool().events.wait([self.event_id], limit, ending);
+            if found.is_some() || has_passed() {
+                return found;
+            }
+        }
     }
 }
 
 impl Point {
     /// Waits even if it has not been submitted. `None` if the limit passes.
     pub fn wait_for_end(&self, limit: Duration) -> Option<Result<()>> {
-        let (counter, deadline) = (&self.timeline.counter, Some(Instant::now() + limit));
-        let ending = || self.timeline.ending(self.number);
-        counter.pool().events.wait([counter.get().event_id()], deadline, ending)
+        let Self { timeline, number } = self;
+        (timeline.ending(*number))
+            .or_else(|| timeline.wait_for_end(*number, Some(Instant::now() + limit)))
     }
 
     /// Whether the GPU has let go of what the submission used.
     pub fn is_settled(&self) -> bool {
-        self.timeline.completed() >= self.number || self.timeline.is_abandoned()
+        self.timeline.is_reached(self.number) || self.timeline.is_abandoned()
     }
 }

@@ -1,4 +1,4 @@
-//! How long a kernel ran.
+//! How long work took, by the GPU's clock.
 
 use std::fmt;
 
@@ -47,5 +47,41 @@ impl Timing {
 impl fmt::Debug for Timing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Timing").field("fence", &self.fence).finish_non_exhaustive()
+    }
+}
+
+/// A point of a queue that the GPU's own clock marks, from [`Queue::timestamp`](super::Queue::timestamp).
+///
+/// ```
+/// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;
+/// # let (mut buffer, mut queue) = (device.alloc::<u32>(1000)?, device.queue()?);
+/// let start = queue.timestamp()?;
+/// queue.fill(&mut buffer, 1)?;
+/// queue.fill(&mut buffer, 2)?;
+/// println!("both took {:?}", queue.timestamp()?.since(&start)?);
+/// # Ok::<(), hsa::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Timestamp(pub(crate) Timing);
+
+impl Timestamp {
+    /// It is done when the queue has passed the point.
+    pub fn fence(&self) -> &Fence {
+        &self.0.fence
+    }
+
+    /// Blocks until both points are passed, and returns the time from `earlier` to this one. That is
+    /// zero if this one came first. They may be on different queues and GPUs.
+    pub fn since(&self, earlier: &Self) -> Result<Duration> {
+        let both = [&earlier.0, &self.0];
+        both.iter().try_for_each(|it| it.fence.wait())?;
+        let (gpus, [start, end]) =
+            (both.map(|it| it.device.gpu()), both.map(|it| it.stamps.get().stamps()[1]));
+        // One translation keeps two stamps of one clock in order.
+        let [start, end] = match earlier.0.device == self.0.device {
+            true => gpus[0].system_time([start, end])?,
+            false => [gpus[0].system_time([start])?[0], gpus[1].system_time([end])?[0]],
+        };
+        Ok(Duration::from_nanos(end.saturating_sub(start)))
     }
 }

@@ -9,7 +9,12 @@ use crate::Module;
 use crate::names::shortened;
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
+/// What a kernel is known to need, beyond an ordinary launch.
+pub(crate) struct Needs {
+    pub grid_barrier: bool,
+}
+
+pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<Needs> {
     // Before version 5 there is no heap, and older compilers always list the grid's barrier.
     let is_old = module.loaded.object.version() < 5;
     let lists = |kind| metadata.arguments.iter().any(|argument| argument.kind == kind);
@@ -17,13 +22,10 @@ pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
         && (lists(ValueKind::HiddenHostcallBuffer) || lists(ValueKind::HiddenPrintfBuffer))
         && (is_old || lists(ValueKind::HiddenHeapV1));
     if lists_everything {
-        return Ok(());
+        return Ok(Needs { grid_barrier: false });
     }
     for argument in &metadata.arguments {
         let reason = match argument.kind {
-            ValueKind::HiddenMultigridSyncArg if !is_old => {
-                "a grid-wide barrier needs a cooperative launch, which only the C library has"
-            }
             ValueKind::HiddenDefaultQueue | ValueKind::HiddenCompletionAction => {
                 "there is no device queue on which it could enqueue kernels"
             }
@@ -37,5 +39,5 @@ pub(crate) fn check(module: &Module, metadata: &KernelMetadata) -> Result<()> {
         let (name, kind) = (shortened(&metadata.name), argument.kind);
         return Err(Error::new(ErrorKind::CodeObject, format!("{name:?} uses {kind}: {reason}")));
     }
-    Ok(())
+    Ok(Needs { grid_barrier: !is_old && lists(ValueKind::HiddenMultigridSyncArg) })
 }

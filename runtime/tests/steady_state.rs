@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::path::Path;
 
-use hsa::{Command, Driver, In, Launch, Out, Runtime};
+use hsa::{Command, Driver, Graph, In, Launch, Out, Runtime};
 use hsa_vgpu::SoftwareGpu;
 use kfd_sys::{DeviceFile, Mapping};
 
@@ -59,14 +59,17 @@ unsafe impl Driver for Counting<SoftwareGpu> {
 }
 
 #[test]
-fn ten_thousand_dispatches_make_no_allocation_and_no_driver_call() -> hsa::Result<()> {
+fn ten_thousand_submissions_make_no_allocation_and_no_driver_call() -> hsa::Result<()> {
     let gpu = SoftwareGpu::new(Default::default());
     let device = Runtime::with_driver(Counting(gpu.clone()))?.device(0)?;
     let module = device.load(include_bytes!("../examples/kernels/saxpy.bundle"))?;
     let saxpy = module.kernel::<(f32, In<f32>, Out<f32>)>("saxpy")?;
     let (x, mut y, mut queue) = (device.upload(&[1.0])?, device.upload(&[0.0])?, device.queue()?);
+    let mut pool = device.upload(&[1.0, 0.0])?;
 
     let command = Command::dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y))?;
+    let mut graph = Graph::new(&device);
+    (0..2).try_for_each(|_| graph.push(command.clone()).map(drop))?;
 
     let costs = || (ALLOCATIONS.get(), DRIVER_CALLS.get());
     let (before, dispatches) = (costs(), gpu.counters().dispatches);
@@ -75,9 +78,14 @@ fn ten_thousand_dispatches_make_no_allocation_and_no_driver_call() -> hsa::Resul
     for count in 1..=10_000 {
         // SAFETY: one work-item touches one element of each buffer, and neither is borrowed.
         let fence = unsafe {
-            match count % 2 {
+            match count % 4 {
                 0 => queue.dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y)),
-                _ => queue.enqueue(&command),
+                1 => queue.enqueue(&command),
+                2 => queue.replay(&graph),
+                _ => {
+                    let (x, mut y) = pool.split_at_mut(1);
+                    queue.dispatch(&saxpy, Launch::new(1, 64), (1.0, &x, &mut y))
+                }
             }
         }?;
         while count % 500 == 0 && !fence.is_done()? {
@@ -87,6 +95,7 @@ fn ten_thousand_dispatches_make_no_allocation_and_no_driver_call() -> hsa::Resul
     assert_eq!(costs(), before);
 
     assert_eq!(y.to_vec()?, [10_000.0]);
-    assert_eq!(gpu.counters().dispatches - dispatches, 10_000);
+    assert_eq!(pool.to_vec()?, [1.0, 2500.0]);
+    assert_eq!(gpu.counters().dispatches - dispatches, 12_500);
     Ok(())
 }

@@ -21,7 +21,7 @@ ON_ANY_CHIP = """
     failures::failed_work_spoils_what_it_writes_and_releases_what_it_reads
     failures::a_full_queue_reports_a_failure_instead_of_blocking
     fork::a_child_reads_host_memory_and_gets_errors_and_the_parent_goes_on
-    globals::constructors_run_once_at_loading_and_destructors_with_the_last_kernel
+    globals::constructors_run_once_and_destructors_with_the_last_kernel
     globals::destructors_follow_work_in_flight_and_in_an_open_batch
     hidden::opencls_printf_is_out_before_its_fence_is_done
     host_calls::printf_answers_with_the_length_and_a_trap_repeats_the_last_words
@@ -42,7 +42,7 @@ ON_ANY_CHIP = """
 
 # Their code objects are built for no other family.
 ON_GFX11 = """
-    globals::a_constructor_that_traps_fails_the_load_and_nothing_else
+    globals::a_constructor_that_traps_fails_its_module_and_nothing_else
     hidden::a_kernel_that_lists_every_argument_runs
     linking::the_first_library_that_defines_a_symbol_gives_it_and_waits_for_its_importer
     linking::a_dropped_library_lasts_until_its_importers_work_and_destructors_are_done

@@ -34,3 +34,11 @@ KERNEL void fill(byte *to, u64 bytes, u64 lanes, u64 low, u64 high) {
     if (last < bytes)
         to[last] = (lane() < 8 ? low : high) >> (lane() % 8 * 8);
 }
+
+// On these chips AMD's device library makes a grid's barrier from the global wave sync, which must
+// first be told how many groups there are. Later ones count in memory.
+#if defined(__GFX10__) || defined(__GFX9__) && !defined(__gfx942__) && !defined(__gfx950__)
+KERNEL void start_barrier(unsigned groups_less_one) {
+    __builtin_amdgcn_ds_gws_init(groups_less_one, 0);
+}
+#endif

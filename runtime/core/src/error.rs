@@ -24,6 +24,7 @@ pub enum ErrorKind {
     InvalidPacket,
     HostCall,
     Reset,
+    Aborted,
 }
 
 /// Its message says what was attempted, why that failed, and what the user can do.

@@ -4,17 +4,18 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use hsa_core::machine::Packet;
-use hsa_core::signal::{Next, Notify};
+use hsa_core::signal::{Notify, Signal};
+use kfd_sys::aql::Dispatch;
 
 use super::stream::Stream;
-use crate::args::sealed::Token;
+use crate::args::Listed;
 use crate::loaded_kernel::{LoadedKernel, QueueArguments};
-use crate::plan::{DispatchPlan, Plan, TransferPlan};
-use crate::storage::Storage;
+use crate::plan::{DispatchPlan, Moved, Plan, TransferPlan};
+use crate::storage::Span;
 use crate::timeline::Point;
+use crate::trace::Work;
 use crate::uses::UseKind;
-use crate::{AnyArg, Args, Buffer, Command, Device, Element, Fence, Kernel, Launch, Untyped};
+use crate::{Args, Buffer, Command, Device, Element, Fence, Graph, Kernel, Launch};
 use crate::{Error, Result};
 
 /// Work that goes to the GPU together, with one doorbell and one completion.
@@ -76,35 +77,25 @@ impl Batch<'_> {
         unsafe {
             match kernel.is_checked {
                 true => self.stage(&DispatchPlan::new(kernel, launch, args)?),
-                false => args.erase(Token, |args| self.dispatch_untyped(kernel, launch, args)),
+                false => self.dispatch_untyped(kernel, launch, args),
             }
         }
     }
 
-    /// The caller's `AsRef` has been asked once, since it need not give the same list again.
-    ///
     /// # Safety
     ///
     /// As for [`Self::dispatch`].
     #[inline(never)]
-    unsafe fn dispatch_untyped(
+    unsafe fn dispatch_untyped<P>(
         &mut self,
         kernel: &Arc<LoadedKernel>,
         launch: &Launch,
-        args: &[AnyArg<'_>],
+        args: &impl Args<P>,
     ) -> Result<()> {
-        kernel.check_arguments(args)?;
         // SAFETY: the caller promises that the kernel stays in bounds, and `args` borrows the buffers.
-        unsafe { self.stage(&DispatchPlan::<Untyped, _>::new(kernel, launch, &args)?) }
-    }
-
-    /// Adds a copy between two buffers of the same length.
-    pub fn copy<T: Element>(
-        &mut self,
-        to: &mut impl Buffer<T>,
-        from: &impl Buffer<T>,
-    ) -> Result<()> {
-        self.transfer(&TransferPlan::copy(self.device, to, from)?)
+        Listed::with(args, |args| unsafe {
+            self.stage(&DispatchPlan::checked(kernel, launch, args)?)
+        })
     }
 
     /// Adds a fill. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler checks.
@@ -112,7 +103,8 @@ impl Batch<'_> {
         self.transfer(&TransferPlan::fill(self.device, buffer, value)?)
     }
 
-    fn transfer(&mut self, plan: &TransferPlan<'_>) -> Result<()> {
+    /// Has a kernel make it.
+    pub(super) fn transfer(&mut self, plan: &TransferPlan<'_>) -> Result<()> {
         // SAFETY: a transfer stays within its buffers, and its plan borrows them.
         unsafe { self.stage(plan) }
     }
@@ -127,6 +119,45 @@ impl Batch<'_> {
         unsafe { self.stage(command) }
     }
 
+    /// Adds all the steps of a graph.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::replay`](super::Queue::replay).
+    pub unsafe fn replay(&mut self, graph: &Graph) -> Result<()> {
+        self.stream.check()?;
+        graph.device().check_is(self.device, "the graph")?;
+        for kernel in graph.runs().filter_map(|(_, command)| command?.kernel()) {
+            // SAFETY: the caller vouches for each kernel, and so for its module's constructors.
+            unsafe { self.prepare_for(kernel) }?;
+        }
+        let mut awaited = Vec::new();
+        for (span, kind) in graph.uses().filter(|&(span, _)| !self.is_only_here(span)) {
+            self.find_conflicts(span, kind, &mut awaited)?;
+        }
+        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))?;
+        if self.stream.is_timed {
+            // SAFETY: the caller promises both that they stay in bounds and that their buffers are free.
+            return graph.commands().try_for_each(|command| unsafe { self.stage(command) });
+        }
+        graph.count_replay();
+        let mut recorded = None;
+        for (mut packets, command) in graph.runs() {
+            while !packets.is_empty() {
+                // SAFETY: the caller promises that they stay in bounds, and the records keep their memory.
+                packets = unsafe { self.stream.stage_packets(packets) }?;
+                let (timeline, number) = (&self.stream.timeline, self.stream.latest());
+                if recorded.replace(number) != Some(number) {
+                    graph.uses().for_each(|(span, kind)| span.record(timeline, number, kind));
+                    self.stream.reaches_outside = true;
+                }
+            }
+            // SAFETY: the caller promises both that it stays in bounds and that its buffers are free.
+            command.map_or(Ok(()), |command| unsafe { self.stage(command) })?;
+        }
+        Ok(())
+    }
+
     /// Holds up later work until `fence` is done.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
         self.stream.check()?;
@@ -136,7 +167,7 @@ impl Batch<'_> {
         if Arc::ptr_eq(&fence.source.timeline, &self.stream.timeline) {
             return Ok(());
         }
-        if fence.is_done()? { Ok(()) } else { self.wait_for_other_queue(fence.point()) }
+        if fence.is_done()? { Ok(()) } else { self.wait_for_other_queue(&fence.point()) }
     }
 
     /// Hands the work to the GPU.
@@ -161,15 +192,19 @@ impl Batch<'_> {
     ///
     /// The work stays in bounds, and nothing conflicts with a borrow of its buffers during this call.
     #[inline(always)]
-    unsafe fn stage(&mut self, plan: &impl Plan) -> Result<()> {
+    pub(super) unsafe fn stage(&mut self, plan: &impl Plan) -> Result<()> {
         let kernel = plan.kernel();
         self.stream.check()?;
         plan.device().check_is(self.device, kernel.map_or("the command", |_| "the kernel"))?;
-        let with_extras = kernel.filter(|kernel| kernel.has_extras);
-        if let Some(kernel) = with_extras {
-            self.stream.prepare_for(self.device, kernel)?;
+        if plan.is_empty() {
+            return Ok(());
         }
-        self.order_after_other_queues(plan)?;
+        let has_extras = kernel.is_some_and(|kernel| kernel.has_extras) | self.stream.is_timed;
+        if has_extras {
+            // SAFETY: the caller vouches for the kernel, and so for its module's constructors.
+            unsafe { self.precede_dispatch(kernel) }?;
+        }
+        let reaches_outside = self.order_after_other_queues(plan)?;
 
         let (bytes, alignment) = plan.argument_layout();
         // SAFETY: the caller promises that it stays in bounds, and the records below keep its memory.
@@ -179,117 +214,159 @@ impl Batch<'_> {
                 alignment,
                 #[inline(always)]
                 |block: &mut [u8], address, queue: &QueueArguments| {
-                    let mut packet = plan.packet();
-                    plan.write_arguments(block);
-                    if let Some(kernel) = kernel {
-                        kernel.write_hidden(block, &packet, queue);
-                    }
-                    packet.kernarg_address = address;
-                    Packet::dispatch(packet)
+                    plan.encode(block, address, queue)
                 },
             )
         }?;
+        self.stream.reaches_outside |= reaches_outside | has_extras;
+        self.record_uses(plan);
+        if has_extras {
+            // SAFETY: its dispatch has just been staged.
+            unsafe { self.follow_dispatch(kernel, plan.packet(), plan.moves()) };
+        }
+        Ok(())
+    }
 
+    #[inline(always)]
+    pub(super) fn record_uses(&self, plan: &impl Plan) {
         let (timeline, number) = (&self.stream.timeline, self.stream.latest());
         plan.for_each_use(
             #[inline(always)]
-            |storage, kind| storage.uses().record(timeline, number, kind),
+            |span, kind| span.record(timeline, number, kind),
         );
-        if let Some(kernel) = kernel {
-            kernel.module.loaded.image.uses().record(timeline, number, UseKind::Read);
+        if let Some(kernel) = plan.kernel() {
+            kernel.module.loaded.image.whole().record(timeline, number, UseKind::Read);
         }
-        if let Some(kernel) = with_extras {
-            // SAFETY: its dispatch has just been staged.
-            unsafe { self.follow_dispatch(kernel) };
-        }
-        Ok(())
     }
 
-    /// Records the use of the kernel's libraries, and gives the host its turn to print.
+    /// # Safety
+    ///
+    /// The constructors and the destructors of the kernel's module are safe to run.
+    unsafe fn prepare_for(&mut self, kernel: &LoadedKernel) -> Result<()> {
+        self.stream.prepare_for(self.device, kernel)?;
+        // SAFETY: the caller vouches for them.
+        unsafe { kernel.module.construct() }
+    }
+
+    /// Does all that may fail, so that [`Self::follow_dispatch`] cannot.
     ///
     /// # Safety
     ///
-    /// A dispatch of `kernel` is the packet that was staged last.
+    /// As for [`Self::prepare_for`].
     #[cold]
-    unsafe fn follow_dispatch(&mut self, kernel: &LoadedKernel) {
-        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
-        for library in &kernel.module.loaded.libraries {
-            library.loaded.image.uses().record(timeline, number, UseKind::Read);
+    unsafe fn precede_dispatch(&mut self, kernel: Option<&Arc<LoadedKernel>>) -> Result<()> {
+        // SAFETY: the caller vouches for the module.
+        kernel.map_or(Ok(()), |kernel| unsafe { self.prepare_for(kernel) })?;
+        if self.stream.is_timed && self.stream.stamps.is_none() {
+            self.stream.stamps = Some(self.new_stamps()?);
         }
-        if let Some(formats) = &kernel.printf_formats {
+        Ok(())
+    }
+
+    /// A signal in which the GPU can note a start and an end.
+    pub(super) fn new_stamps(&self) -> Result<Signal> {
+        self.device.gpu().render.check_owner()?;
+        self.device.gpu().start_clock()?;
+        let stamps = self.device.runtime().session().signals().create(1, Notify::Never)?;
+        stamps.get().set_stamps([0; 2]);
+        Ok(stamps)
+    }
+
+    /// Records the use of the kernel's libraries, gives the host its turn to print, and times it.
+    ///
+    /// # Safety
+    ///
+    /// This dispatch is the packet that was staged last.
+    #[cold]
+    unsafe fn follow_dispatch(
+        &mut self,
+        kernel: Option<&Arc<LoadedKernel>>,
+        packet: Dispatch,
+        moves: Option<Moved>,
+    ) {
+        let (timeline, number) = (&self.stream.timeline, self.stream.latest());
+        for library in kernel.iter().flat_map(|kernel| &kernel.module.loaded.libraries) {
+            library.loaded.image.whole().record(timeline, number, UseKind::Read);
+        }
+        let formats = kernel.and_then(|kernel| kernel.printf_formats.as_ref());
+        if let Some(formats) = formats {
             // SAFETY: the caller promises that a dispatch was staged last.
             unsafe { self.stream.stage_printing(formats) };
         }
+        if let Some(stamps) = self.stream.stamps.take() {
+            // SAFETY: the caller promises that the dispatch is the last step.
+            unsafe { self.stream.complete_with(stamps.clone(), formats.is_some()) };
+            let name = kernel.map_or("the runtime's own fill", |kernel| &kernel.metadata.name);
+            self.trace(moves.map_or(Work::Kernel(name, packet), Work::Copy), stamps);
+        }
     }
 
-    /// Makes the next packet wait for other queues' conflicting uses of the plan's buffers.
+    /// Tells any trace of the step that was staged last.
+    pub(super) fn trace(&self, work: Work<'_>, stamps: Signal) {
+        if let Some(trace) = self.device.runtime().trace() {
+            trace.add(self.device, self.stream.id(), work, stamps, self.stream.latest_point());
+        }
+    }
+
     #[inline(always)]
-    fn order_after_other_queues(&mut self, plan: &impl Plan) -> Result<()> {
+    fn is_only_here(&self, Span { storage, .. }: Span<'_>) -> bool {
+        storage.is_local(self.device) && storage.uses().is_only_on(&self.stream.timeline)
+    }
+
+    /// Makes the next packet wait for other queues' conflicting uses of the plan's buffers. Returns
+    /// whether any of those lies outside this GPU's VRAM.
+    #[inline(always)]
+    pub(super) fn order_after_other_queues(&mut self, plan: &impl Plan) -> Result<bool> {
+        let mut reaches_outside = false;
         let is_only_here = plan.all_uses(
             #[inline(always)]
-            |storage, _| {
-                storage.is_local(self.device) && storage.uses().is_only_on(&self.stream.timeline)
+            |span, _| {
+                reaches_outside |= span.storage.is_in_host_memory();
+                self.is_only_here(span)
             },
         );
         if is_only_here {
-            return Ok(());
+            return Ok(reaches_outside);
         }
         // Every buffer is checked before the first wait is added.
-        let (mut awaited, mut outcome) = (Vec::new(), Ok(()));
-        plan.all_uses(
+        let mut awaited = Vec::new();
+        plan.try_each_use(
             #[inline(always)]
-            |storage, kind| {
-                outcome = self.find_conflicts(storage, kind, &mut awaited);
-                outcome.is_ok()
+            |span, kind| {
+                reaches_outside |= !span.storage.is_on(self.device);
+                self.find_conflicts(span, kind, &mut awaited)
             },
-        );
-        outcome?;
-        awaited.into_iter().try_for_each(|point| self.wait_for_other_queue(point))
+        )?;
+        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))?;
+        Ok(reaches_outside)
     }
 
-    /// Opens a buffer to this GPU, and adds other queues' unfinished conflicting uses to `awaited`.
+    /// Opens a buffer to this GPU, and adds other queues' unfinished conflicting uses to `awaited`,
+    /// which has the latest of each timeline.
     #[cold]
-    fn find_conflicts(
+    pub(super) fn find_conflicts(
         &self,
-        storage: &Storage,
+        span: Span<'_>,
         kind: UseKind,
         awaited: &mut Vec<Point>,
     ) -> Result<()> {
-        storage.grant(self.device)?;
-        for (timeline, number) in storage.uses().conflicts(kind) {
-            if !Arc::ptr_eq(timeline, &self.stream.timeline)
-                && timeline.outcome(number).transpose()?.is_none()
-            {
-                awaited.push(Point { timeline: timeline.clone(), number });
+        span.storage.grant(self.device)?;
+        for (timeline, number) in span.conflicts(kind, Some(&self.stream.timeline)) {
+            if timeline.outcome(number).transpose()?.is_some() {
+                continue;
+            }
+            match awaited.iter_mut().find(|point| Arc::ptr_eq(&point.timeline, timeline)) {
+                Some(point) => point.number = point.number.max(number),
+                None => awaited.push(Point { timeline: timeline.clone(), number }),
             }
         }
         Ok(())
     }
 
-    /// Waits for another queue. A barrier packet can only wait for zero, so it waits for a signal
-    /// of its own, which the event thread clears. If the other queue fails instead, so does this one.
+    /// Has the GPU wait for another queue. If that fails instead, so does this one.
     #[cold]
-    pub(crate) fn wait_for_other_queue(&mut self, awaited: Point) -> Result<()> {
-        let runtime = self.device.runtime();
-        // A program that only ever waits on the GPU would otherwise never reuse these signals.
-        runtime.dropped_queues().sweep();
-        let event_thread = runtime.session().event_thread()?;
-        let gate = runtime.session().signals().create(1, Notify::Never)?;
-        // SAFETY: the next line keeps the signal.
-        unsafe { self.stream.stage_barrier(gate.handle()) }?;
-        runtime.keep_until(vec![self.stream.latest_point()], gate.clone());
-        let waiting = self.stream.timeline.clone();
-        event_thread.watch(awaited.timeline.counter.clone(), move |_| {
-            match awaited.timeline.ending(awaited.number) {
-                None => return Next::Wait,
-                Some(Ok(())) => gate.get().store(0),
-                Some(Err(error)) => {
-                    waiting.fail(error.context("work that this queue waited for failed"))
-                }
-            }
-            Next::Done
-        });
-        Ok(())
+    pub(crate) fn wait_for_other_queue(&mut self, awaited: &Point) -> Result<()> {
+        self.stream.stage_wait(awaited)
     }
 }
 

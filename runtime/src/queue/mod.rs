@@ -1,19 +1,27 @@
 //! Submitting work.
 
 mod batch;
+mod builder;
+mod cooperative;
 mod kernargs;
 mod stream;
+mod transfers;
 
 pub use batch::Batch;
+pub use builder::{Priority, QueueBuilder};
+pub(crate) use cooperative::CooperativeSlot;
 
 use std::fmt;
+use std::sync::Arc;
 
 use hsa_core::driver::ParentOnly;
-use hsa_core::signal::Notify;
 
+use self::cooperative::CooperativeQueue;
 use self::stream::Stream;
-use super::{Args, Buffer, Command, Device, Element, Fence, Kernel, Launch, Timing};
-use crate::Result;
+use super::{
+    Args, Buffer, Command, Device, Element, Fence, Graph, Kernel, Launch, Timestamp, Timing,
+};
+use crate::{Error, ErrorKind, Result};
 
 /// A hardware queue on one GPU. It runs its work in order, one piece at a time.
 ///
@@ -36,14 +44,19 @@ use crate::Result;
 /// ```
 pub struct Queue {
     stream: ParentOnly<Stream>,
+    /// Whether it was given some of the compute units.
+    is_restricted: bool,
+    /// Set by its first cooperative launch.
+    cooperative: Option<Arc<CooperativeQueue>>,
     device: Device,
 }
 
 impl Queue {
-    pub(super) fn new(device: &Device) -> Result<Self> {
+    fn new(device: &Device, priority: u32) -> Result<Self> {
         device.free_unused()?;
-        let stream = ParentOnly::new(device.gpu().render.fork_mark(), Stream::new(device)?);
-        Ok(Self { stream, device: device.clone() })
+        let stream =
+            ParentOnly::new(device.gpu().render.fork_mark(), Stream::new(device, priority)?);
+        Ok(Self { stream, is_restricted: false, cooperative: None, device: device.clone() })
     }
 
     /// The GPU that it runs on.
@@ -65,6 +78,9 @@ impl Queue {
     /// stack, and does not write a buffer that was passed as an [`In`](super::In). The runtime sees
     /// only the buffers in `args`: the caller keeps and orders any memory reached another way, and
     /// holds no slice of it from [`HostBuffer`](super::HostBuffer) that conflicts with the kernel.
+    ///
+    /// The module's constructors run first if they have not, with the duties of
+    /// [`Module::construct`](super::Module::construct).
     #[inline]
     pub unsafe fn dispatch<P>(
         &mut self,
@@ -91,31 +107,21 @@ impl Queue {
         launch: Launch,
         args: impl Args<P>,
     ) -> Result<Timing> {
-        self.device.free_unused()?;
-        let device = self.device.clone();
-        let runtime = device.runtime();
-        device.gpu().start_clock()?;
-        let stamps = runtime.session().signals().create(1, Notify::Never)?;
-        let fence = self.submit_one(|batch| {
-            // SAFETY: the caller promises that the kernel stays in bounds. Then its dispatch is the
-            // last step, and the signal is kept below.
-            unsafe {
-                batch.dispatch(kernel, launch, args)?;
-                batch.stream.complete_with(&kernel.loaded, stamps.handle());
-            }
-            runtime.keep_until(vec![batch.stream.latest_point()], stamps.clone());
-            Ok(())
-        })?;
-        Ok(Timing { fence, stamps, device })
+        let stamps = self.batch().new_stamps()?;
+        let was_timed = std::mem::replace(&mut self.stream.is_timed, true);
+        self.stream.stamps = Some(stamps.clone());
+        // SAFETY: the caller promises that the kernel stays in bounds.
+        let fence = unsafe { self.dispatch(kernel, launch, args) };
+        (self.stream.is_timed, self.stream.stamps) = (was_timed, None);
+        Ok(Timing { fence: fence?, stamps, device: self.device.clone() })
     }
 
-    /// Submits a copy between two buffers of the same length.
-    pub fn copy<T: Element>(
-        &mut self,
-        to: &mut impl Buffer<T>,
-        from: &impl Buffer<T>,
-    ) -> Result<Fence> {
-        self.submit_one(|batch| batch.copy(to, from))
+    /// Has the GPU note the time when it has done all earlier work of this queue.
+    pub fn timestamp(&mut self) -> Result<Timestamp> {
+        self.stream.check()?;
+        let stamps = self.batch().new_stamps()?;
+        let fence = self.submit_one(|batch| batch.stream.stage_stamp(stamps.clone()))?;
+        Ok(Timestamp(Timing { fence, stamps, device: self.device.clone() }))
     }
 
     /// Submits a fill. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler checks.
@@ -138,17 +144,45 @@ impl Queue {
         self.submit_one(|batch| unsafe { batch.enqueue(command) })
     }
 
-    /// Holds up this queue's later work until `fence` is done. It does not block the caller. If the
-    /// fence's work fails, this queue fails too.
+    /// Submits all the steps of a graph that was made for this queue's GPU. That takes one doorbell if
+    /// they fit the queue.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::enqueue`] of each step, as it is now.
+    pub unsafe fn replay(&mut self, graph: &Graph) -> Result<Fence> {
+        // SAFETY: the caller promises both that it stays in bounds and that its buffers are free.
+        self.submit_one(|batch| unsafe { batch.replay(graph) })
+    }
+
+    /// The end of all that it has been given so far.
+    pub fn fence(&mut self) -> Fence {
+        self.batch().submit()
+    }
+
+    /// Holds up this queue's later work until `fence` is done. The GPU does the waiting, and no thread
+    /// of the host's. If the fence's work fails, this queue fails too.
     pub fn wait_for(&mut self, fence: &Fence) -> Result<()> {
         self.batch().wait_for(fence)
     }
 
     /// Blocks until all its work is done.
     pub fn synchronize(&mut self) -> Result<()> {
-        let fence = self.batch().submit();
-        fence.wait()?;
+        self.fence().wait()?;
         self.device.free_unused()
+    }
+
+    /// Ends its unfinished work now, even a kernel that would never end. That work fails with
+    /// [`ErrorKind::Aborted`], as it would after a trap. Other queues go on, unless they wait for it.
+    ///
+    /// It fails if the driver cannot stop the queue, whose memory is then kept for good.
+    pub fn abort(mut self) -> Result<()> {
+        self.device.gpu().render.check_owner()?;
+        // Nothing may ring its doorbell once it has stopped.
+        drop(self.batch());
+        let cause = format!("the program ended a queue on {}", self.device);
+        self.stream.timeline.fail(Error::new(ErrorKind::Aborted, cause));
+        self.stream.hardware.stop().map_err(|error| error.context("cannot end a queue"))
     }
 
     fn submit_one(&mut self, add: impl FnOnce(&mut Batch<'_>) -> Result<()>) -> Result<Fence> {

@@ -77,11 +77,10 @@ fn an_impossible_launch_is_refused_and_the_queue_goes_on() {
     // SAFETY: the launch that runs has one group, which writes one word.
     let mut run = |launch| unsafe { queue.dispatch(&kernel, launch, (&mut out, 3)) };
     for (launch, words) in [
-        (Launch::new(0, 1), "size of 0"),
         (Launch::new([1, 1], [1, 0]), "size of 0"),
         (Launch::new(1, [65536, 65536]), "too large"),
         (Launch::new(1, 1025), "too large"),
-        (Launch::groups(0, 64), "size of 0"),
+        (Launch::groups(64, 0), "size of 0"),
         (Launch::groups([1, 1 << 26], [1, 64]), "more than 4294967295 work-items"),
         (single().lds(65537), "65537 bytes of LDS"),
         (single().lds(u32::MAX), "LDS"),

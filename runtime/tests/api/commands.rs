@@ -79,7 +79,7 @@ fn a_wrong_command_is_refused_when_it_is_made_or_on_another_gpu() {
     let too_few = Command::dispatch(&kernel, single(), [AnyArg::output(&mut state)]);
     assert_fails(too_few, ErrorKind::Signature, "1 given, 2 expected");
     let args = [AnyArg::output(&mut state), AnyArg::value(&5_u32)];
-    assert_fails(Command::dispatch(&kernel, Launch::new(0, 1), args), wrong, "size of 0");
+    assert_fails(Command::dispatch(&kernel, Launch::new(1, 0), args), wrong, "size of 0");
     let longer = rig.device.alloc(2).unwrap();
     assert_fails(Command::copy(&rig.device, &mut state, &longer), wrong, "lengths differ");
 

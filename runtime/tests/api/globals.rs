@@ -1,6 +1,6 @@
 //! Global variables, and their constructors and destructors.
 
-use hsa::{ErrorKind, HostBuffer, Module};
+use hsa::{ErrorKind, Graph, HostBuffer, Module};
 
 use crate::output::output_of;
 use crate::rig::{Rig, assert_fails, single};
@@ -8,15 +8,22 @@ use crate::rig::{Rig, assert_fails, single};
 const BY_LLVM_19: &[u8] = include_bytes!("../kernels/globals-19.bundle");
 const BY_LLVM_21: &[u8] = include_bytes!("../kernels/globals-21.bundle");
 
+pub fn constructed(rig: &Rig, code: &[u8]) -> Module {
+    let module = rig.device.load(code).unwrap();
+    // SAFETY: its constructors and destructors change its variables, and any report.
+    unsafe { module.construct() }.unwrap();
+    module
+}
+
 /// The module, and the buffer to which its destructors report.
 fn load(rig: &Rig, code: &[u8]) -> (Module, HostBuffer<u32>) {
-    let (module, report) = (rig.device.load(code).unwrap(), rig.device.alloc_host(1).unwrap());
+    let (module, report) = (constructed(rig, code), rig.device.alloc_host(1).unwrap());
     module.write_global("report", &[report.address()]).unwrap();
     (module, report)
 }
 
 #[test]
-fn constructors_run_once_at_loading_and_destructors_with_the_last_kernel() {
+fn constructors_run_once_and_destructors_with_the_last_kernel() {
     for rig in ["gfx906", "gfx1100"].map(|target| Rig::new(target, "")) {
         for code in [BY_LLVM_19, BY_LLVM_21] {
             let (module, report) = load(&rig, code);
@@ -49,7 +56,7 @@ fn destructors_follow_work_in_flight_and_in_an_open_batch() {
 #[test]
 fn destructors_run_when_their_module_is_the_runtimes_last_object() {
     let rig = Rig::default();
-    let (gpu, module) = (rig.gpu.clone(), rig.device.load(BY_LLVM_19).unwrap());
+    let (gpu, module) = (rig.gpu.clone(), constructed(&rig, BY_LLVM_19));
     drop(rig);
     let before = gpu.counters().dispatches;
     drop(module);
@@ -59,17 +66,42 @@ fn destructors_run_when_their_module_is_the_runtimes_last_object() {
 }
 
 #[test]
-fn a_constructor_that_traps_fails_the_load_and_nothing_else() {
+fn safe_code_runs_nothing_of_a_module() {
     let rig = Rig::default();
-    let loaded = rig.device.load(include_bytes!("../kernels/globals-trap.bundle"));
-    assert_fails(loaded, ErrorKind::Trap, "global constructors failed");
-    assert_eq!(rig.device.load(BY_LLVM_19).unwrap().read_global::<u32>("steps").unwrap(), [123]);
+    let [module, other] = [(); 2].map(|()| rig.device.load(BY_LLVM_19).unwrap());
+    // Loading makes dispatches of the runtime's own, but this one's constructor would trap.
+    rig.device.load(include_bytes!("../kernels/globals-trap.bundle")).unwrap();
+    assert_eq!(rig.gpu.counters().queue_errors, 0);
+    let before = rig.gpu.counters().dispatches;
+    let step = module.kernel::<(u32,)>("step").unwrap();
+    let mut graph = Graph::new(&rig.device);
+    graph.dispatch(&step, single(), (5,)).unwrap();
+    assert_fails(module.read_global::<u32>("steps"), ErrorKind::InvalidInput, "Module::construct");
+    assert_fails(module.write_global("steps", &[0_u32]), ErrorKind::InvalidInput, "have not run");
+    drop((graph, step));
+    module.unload().unwrap();
+    drop(other);
+    assert_eq!(rig.gpu.counters().dispatches, before);
+}
+
+#[test]
+fn a_constructor_that_traps_fails_its_module_and_nothing_else() {
+    let rig = Rig::default();
+    let module = rig.device.load(include_bytes!("../kernels/globals-trap.bundle")).unwrap();
+    let (mut queue, step) = (rig.queue(), module.kernel::<(u32,)>("step").unwrap());
+    for _ in 0..2 {
+        // SAFETY: it and the constructors change a variable, or trap.
+        let refused = unsafe { queue.dispatch(&step, single(), (5,)) };
+        assert_fails(refused, ErrorKind::Trap, "global constructors failed");
+    }
+    queue.synchronize().unwrap();
+    assert_eq!(constructed(&rig, BY_LLVM_19).read_global::<u32>("steps").unwrap(), [123]);
 }
 
 #[test]
 fn hips_initialisers_can_come_from_one_source_only() {
     let rig = Rig::default();
-    let one = rig.device.load(include_bytes!("../kernels/globals-hip-1.bundle")).unwrap();
+    let one = constructed(&rig, include_bytes!("../kernels/globals-hip-1.bundle"));
     assert_eq!(one.read_global::<u32>("steps").unwrap(), [13]);
     let two = rig.device.load(include_bytes!("../kernels/globals-hip-2.bundle"));
     assert_fails(two, ErrorKind::CodeObject, "in one source file");

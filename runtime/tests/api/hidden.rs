@@ -13,7 +13,6 @@ fn a_kernel_that_uses_an_unserved_argument_is_refused_when_it_is_looked_up() {
     let rig = Rig::default();
     let module = rig.device.load(include_bytes!("../kernels/hidden.bundle")).unwrap();
     for (name, words) in [
-        ("grid_barrier", "hidden_multigrid_sync_arg"),
         ("default_queue", "hidden_default_queue"),
         ("completion_action", "hidden_completion_action"),
     ] {

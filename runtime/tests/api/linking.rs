@@ -2,6 +2,7 @@
 
 use hsa::{ErrorKind, Module};
 
+use crate::globals::constructed;
 use crate::rig::{Rig, assert_fails, single};
 
 const LIBRARY: &[u8] = include_bytes!("../kernels/globals-19.bundle");
@@ -14,7 +15,7 @@ fn steps(library: &Module) -> u32 {
 #[test]
 fn the_first_library_that_defines_a_symbol_gives_it_and_waits_for_its_importer() {
     let rig = Rig::default();
-    let [first, second] = [(); 2].map(|()| rig.device.load(LIBRARY).unwrap());
+    let [first, second] = [rig.device.load(LIBRARY).unwrap(), constructed(&rig, LIBRARY)];
     let untouched = steps(&second);
     let module = rig.device.load_linked(IMPORTER, &[&rig.module, &first, &second]).unwrap();
     let (set, mut queue) = (module.kernel::<(u32,)>("set").unwrap(), rig.queue());
@@ -31,8 +32,7 @@ fn the_first_library_that_defines_a_symbol_gives_it_and_waits_for_its_importer()
 #[test]
 fn a_dropped_library_lasts_until_its_importers_work_and_destructors_are_done() {
     let rig = Rig::default();
-    let (library, report) =
-        (rig.device.load(LIBRARY).unwrap(), rig.device.alloc_host::<u32>(1).unwrap());
+    let (library, report) = (constructed(&rig, LIBRARY), rig.device.alloc_host::<u32>(1).unwrap());
     library.write_global("report", &[report.address()]).unwrap();
     let set =
         rig.device.load_linked(IMPORTER, &[&library]).unwrap().kernel::<(u32,)>("set").unwrap();

@@ -1,12 +1,15 @@
 //! The Rust API, on the software GPU.
 
 mod arguments;
+mod caches;
 mod chips;
 mod commands;
+mod cooperative;
 mod driver_errors;
 mod failures;
 mod fork;
 mod globals;
+mod graphs;
 mod hidden;
 mod host_calls;
 mod intercepted;
@@ -15,9 +18,12 @@ mod memory;
 mod ordering;
 mod output;
 mod peers;
+mod queues;
 mod reports;
 mod rig;
 mod scratch;
 mod sharing;
 mod startup;
 mod timing;
+mod transfers;
+mod views;

@@ -6,7 +6,7 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use hsa::{Device, DeviceBuffer, Fence, HostBuffer, Launch, Module, Out, Queue, Runtime};
+use hsa::{Buffer, Device, DeviceBuffer, Fence, HostBuffer, Launch, Module, Out, Queue, Runtime};
 use hsa_vgpu::{Machine, SoftwareGpu};
 
 pub const TARGETS: [&str; 3] = ["gfx906", "gfx1030", "gfx1100"];
@@ -74,7 +74,7 @@ impl Rig {
     pub fn mix(
         &self,
         queue: &mut Queue,
-        state: &mut DeviceBuffer<u32>,
+        state: &mut impl Buffer<u32>,
         value: u32,
     ) -> hsa::Result<Fence> {
         let kernel = self.module.kernel::<(Out<u32>, u32)>("mix").unwrap();
@@ -83,7 +83,7 @@ impl Rig {
     }
 
     /// Starts a kernel that runs until its gate is opened, and then stores 1.
-    pub fn gated(&self, queue: &mut Queue, out: &mut DeviceBuffer<u32>) -> (Gate, Fence) {
+    pub fn gated(&self, queue: &mut Queue, out: &mut impl Buffer<u32>) -> (Gate, Fence) {
         let gate = Gate(self.device.alloc_host(1).unwrap());
         let kernel = self.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
         // SAFETY: it writes one word, and each test keeps the gate while the kernel runs.
@@ -128,4 +128,9 @@ impl Gate {
 pub fn assert_fails<T: std::fmt::Debug>(result: hsa::Result<T>, kind: hsa::ErrorKind, words: &str) {
     let error = result.unwrap_err();
     assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
+
+#[track_caller]
+pub fn assert_pending(fence: &Fence) {
+    assert!(!fence.wait_timeout(std::time::Duration::from_millis(10)).unwrap());
 }

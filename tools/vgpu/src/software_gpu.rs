@@ -174,6 +174,12 @@ unsafe impl Driver for SoftwareGpu {
         }
     }
 
+    fn reset_cause(&self, gpu_id: u32) -> Option<String> {
+        let gpu = self.system().gpus.iter().position(|gpu| gpu.id == gpu_id)?;
+        let objection = self.objections().into_iter().find(|objection| objection.gpu == gpu)?;
+        Some(format!("the software GPU objected: {objection}"))
+    }
+
     fn open(&self, device: DeviceFile) -> io::Result<RawFd> {
         self.call(|system| kernel::open(system, device))
     }

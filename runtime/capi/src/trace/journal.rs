@@ -41,12 +41,9 @@ pub fn open() {
     if journal.is_some() {
         return;
     }
-    match Writer::create(folder.as_ref()) {
-        Ok(mut writer) => {
-            let (id, name) = (std::process::id(), std::fs::read("/proc/self/comm"));
-            let name = name.unwrap_or_default();
-            writer.write(Record::Process { id, name: String::from_utf8_lossy(&name).trim_end() });
-            *journal = Some(Journal { writer, process: id });
+    match Writer::for_this_process(folder.as_ref()) {
+        Ok(writer) => {
+            *journal = Some(Journal { writer, process: std::process::id() });
             IS_OPEN.store(true, Relaxed);
         }
         Err(error) => say(format_args!("this process is not traced: {folder:?}: {error}")),

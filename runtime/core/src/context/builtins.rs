@@ -31,6 +31,8 @@ pub struct Builtins {
     _image: BufferObject,
     copy: u64,
     fill: u64,
+    /// Present if a grid's barrier is the hardware's global wave sync (Q15).
+    start_barrier: Option<u64>,
     most_groups: u64,
     /// Where the kernel's first-level handler goes on, and where the hardware enters without one (X7).
     pub(crate) trap_handler: u64,
@@ -77,6 +79,7 @@ impl Builtins {
         Ok(Self {
             copy: address("copy.kd")?,
             fill: address("fill.kd")?,
+            start_barrier: address("start_barrier.kd").ok(),
             most_groups: u64::from(gpu.counts.compute_units) * GROUPS_PER_CU,
             trap_handler: address("trap_handler")?,
             direct_trap_handler: address("direct_trap_handler")?,
@@ -91,6 +94,18 @@ impl Builtins {
     pub(crate) fn purpose(&self, descriptor: u64) -> Option<&'static str> {
         let kernels = [(self.copy, "copy"), (self.fill, "fill")];
         kernels.into_iter().find(|&(address, _)| address == descriptor).map(|(_, purpose)| purpose)
+    }
+
+    /// The dispatch that must precede a cooperative one of so many groups, if this chip needs one.
+    pub fn start_barrier(&self, groups: u32) -> Option<(Dispatch, Arguments)> {
+        let dispatch = Dispatch {
+            setup: 1,
+            workgroup_size: [1; 3],
+            grid_size: [1; 3],
+            kernel_object: self.start_barrier?,
+            ..Dispatch::default()
+        };
+        Some((dispatch, [u64::from(groups) - 1, 0, 0, 0, 0, 0, 0, 0]))
     }
 
     /// The dispatch that makes a transfer, and the arguments that it expects at `kernarg_address`.
@@ -143,7 +158,7 @@ mod tests {
     fn the_kernels_need_only_what_their_dispatch_gives() {
         for chip in Chip::all() {
             let object = CodeObject::parse(chip.family.builtins).unwrap();
-            assert_eq!(object.kernels().count(), 2);
+            assert!((2..=3).contains(&object.kernels().count()));
             for kernel in object.kernels() {
                 let descriptor = kernel.descriptor;
                 assert!(descriptor.kernarg_size as usize <= size_of::<Arguments>());

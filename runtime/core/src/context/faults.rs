@@ -66,7 +66,8 @@ impl Faults {
             if is_bad_opcode && gpu.chip.family.reports_bad_opcodes {
                 self.fail(gpu.gpu_id(), None, Failure::bad_opcode);
             } else if !is_bad_opcode && [0, gpu.gpu_id()].contains(&reset.gpu_id) {
-                self.fail(gpu.gpu_id(), None, |gpu| Failure::reset(gpu, reset));
+                let cause = connection.kfd.driver().reset_cause(gpu.gpu_id());
+                self.fail(gpu.gpu_id(), None, |gpu| Failure::reset(gpu, reset, cause));
             }
         }
     }

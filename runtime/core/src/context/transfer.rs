@@ -27,8 +27,18 @@ pub enum Transfer {
 }
 
 impl Transfer {
+    /// How many bytes it writes.
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::Copy { bytes, .. } | Self::Fill { bytes, .. } => bytes,
+            Self::CopyRows { bytes, rows, slices, .. } => {
+                bytes * u64::from(rows) * u64::from(slices)
+            }
+        }
+    }
+
     /// Its parts of at most `most` rows and slices, if it has more.
-    pub(crate) fn parts(self, most: u32) -> Option<impl Iterator<Item = Self>> {
+    pub fn parts(self, most: u32) -> Option<impl Iterator<Item = Self>> {
         let Self::CopyRows { to, from, bytes, rows, slices } = self else { return None };
         let starts = move |count: u32| (0..count).step_by(most as usize);
         let corners = starts(slices).flat_map(move |z| starts(rows).map(move |y| (y, z)));

@@ -37,5 +37,5 @@ pub(crate) use low_addresses::Zone;
 pub(crate) use pages::HUGE_PAGE;
 pub use pages::page_size;
 pub(crate) use private_table::TableInUse;
-pub(crate) use region::Region;
+pub use region::Region;
 pub use visible::VisibleGpus;

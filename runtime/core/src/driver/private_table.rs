@@ -107,6 +107,10 @@ unsafe impl Driver for PrivateTable {
         self.driver.list_topology(path)
     }
 
+    fn reset_cause(&self, gpu_id: u32) -> Option<String> {
+        self.driver.reset_cause(gpu_id)
+    }
+
     fn read_parameter(&self, name: &str) -> io::Result<String> {
         self.driver.read_parameter(name)
     }

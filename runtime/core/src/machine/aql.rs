@@ -62,7 +62,7 @@ impl Packet {
     /// Sets the acquire fence, which runs before the packet.
     #[inline]
     pub fn acquire(mut self, scope: Scope) -> Self {
-        self.0[0] = self.header().fence(header_shift::SCACQUIRE_FENCE_SCOPE, scope).0;
+        self.0[0] = self.header().acquire(scope).0;
         self
     }
 
@@ -87,6 +87,12 @@ impl Packet {
 }
 
 impl Header {
+    /// As [`Packet::acquire`].
+    #[inline]
+    pub fn acquire(self, scope: Scope) -> Self {
+        self.fence(header_shift::SCACQUIRE_FENCE_SCOPE, scope)
+    }
+
     /// As [`Packet::release`].
     #[inline]
     pub fn release(self, scope: Scope) -> Self {

@@ -28,6 +28,8 @@ pub struct Family {
     pub paired_cus: bool,
     /// The most work-groups of one dispatch along y, and along z (A7).
     pub most_groups_across: u32,
+    /// Whether kernels read their arguments so much sooner from VRAM that it pays to write them there (D7).
+    pub wants_arguments_in_vram: bool,
     /// Whether VRAM is offered with system-wide atomics (M3).
     pub extended_fine_vram: bool,
     /// The largest alignment that VRAM is given, so that one entry translates more of it (M19).
@@ -130,6 +132,7 @@ pub(super) static GCN5: Family = Family {
     enables_traps: true,
     paired_cus: false,
     most_groups_across: u32::MAX,
+    wants_arguments_in_vram: false,
     extended_fine_vram: true,
     largest_fragment: 2 << 20,
     images: Some(Generation::Gfx9),
@@ -157,6 +160,7 @@ pub(super) static CDNA3: Family = Family {
     queues: QueueRules { end_of_pipe_buffer: false, ..VEGA20.queues },
     scratch: ScratchRules { recallable_from_firmware: Some(177), ..VEGA20.scratch },
     sdma: SdmaRules { polls_pass_early: false, upload_engine: Some(1), ..VEGA20.sdma },
+    wants_arguments_in_vram: true,
     images: None,
     builtins: builtins!("gfx942"),
     ..VEGA20

@@ -21,6 +21,16 @@ pub struct Occupancy {
     pub max_waves_per_simd: u32,
     /// Each resource that alone would allow no more. Empty at the maximum.
     pub limited_by: Vec<Limit>,
+    /// So many whole work-groups fit on so many compute units.
+    groups: u32,
+    units: u32,
+}
+
+impl Occupancy {
+    /// How many work-groups a GPU holds at once.
+    pub fn resident_groups(&self, compute_units: u32) -> u32 {
+        compute_units / self.units * self.groups
+    }
 }
 
 /// What a launch of a kernel takes.
@@ -117,6 +127,8 @@ pub fn occupancy(processor: Processor, demand: Demand) -> Occupancy {
         waves_per_simd: waves,
         max_waves_per_simd: most,
         limited_by: binding.map(|(resource, _)| resource).collect(),
+        groups: (waves * simds / group_waves).min(lds_groups).min(barriers),
+        units,
     }
 }
 

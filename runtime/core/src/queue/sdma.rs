@@ -94,6 +94,11 @@ impl SdmaQueue {
         read.load(Ordering::Relaxed) == write.load(Ordering::Relaxed)
     }
 
+    /// Ends its work. After success the engine uses none of the memory that commands named.
+    pub fn stop(mut self) -> Result<()> {
+        self.queue.destroy()
+    }
+
     fn gpu(&self) -> &Adapter {
         &self.queue.gpu
     }

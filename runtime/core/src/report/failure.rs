@@ -65,9 +65,14 @@ impl Failure {
         }
     }
 
-    pub(crate) fn reset(gpu: &str, reset: HwException) -> Self {
+    /// `cause` is the driver's own account, if it has one.
+    pub(crate) fn reset(gpu: &str, reset: HwException, cause: Option<String>) -> Self {
         let why = if reset.reset_cause == reset_cause::ECC { "an ECC error" } else { "a hang" };
-        let message = format!("{gpu} was reset after {why}, and this process's work on it is lost");
+        let lost = "this process's work on it is lost";
+        let message = match cause {
+            Some(cause) => format!("{gpu} was reset, and {lost}: {cause}"),
+            None => format!("{gpu} was reset after {why}, and {lost}"),
+        };
         Self { cause: Cause::Reset(reset), error: Error::new(ErrorKind::Reset, message) }
     }
 

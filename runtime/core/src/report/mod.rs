@@ -1,6 +1,7 @@
 //! Tells people what happened: failures, their likely causes, the log and the trace journal.
 //! Nothing here runs on a fast path.
 
+mod demangle;
 mod failure;
 mod host_files;
 pub mod journal;
@@ -9,6 +10,7 @@ mod size;
 pub mod startup;
 mod version;
 
+pub use demangle::{demangle, demangle_counted};
 pub use failure::{Cause, Failure};
 pub use host_files::HostFiles;
 pub use log::say;

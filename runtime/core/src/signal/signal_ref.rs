@@ -94,6 +94,11 @@ impl<'a> SignalRef<'a> {
         self.abi().event_id.load(Ordering::Relaxed)
     }
 
+    /// Where the GPU writes before it interrupts, or 0 if it has no event (E5).
+    pub fn mailbox(self) -> u64 {
+        self.abi().event_mailbox_ptr.load(Ordering::Relaxed)
+    }
+
     /// Acquires what was released before the value was written.
     #[inline]
     pub fn load(self) -> i64 {

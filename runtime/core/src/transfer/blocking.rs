@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::engine_queue::Ending;
 use super::engines::EngineQueues;
 use super::kernel_queue::{Job, KernelQueue};
+use super::own_engines::OwnEngines;
 use super::place::Place;
 use super::request::{BoxSize, End, Request};
 use super::route::Route;
@@ -105,10 +106,15 @@ impl Transfers {
     }
 
     /// Writes to memory the stores that a GPU's caches hold, and waits for that (M3).
-    pub(crate) fn write_back(&self, gpu: &Adapter) -> Result<()> {
+    pub fn write_back(&self, gpu: &Adapter) -> Result<()> {
         // No kernel has run before this queue exists.
         // SAFETY: the job names no memory.
         self.queues[gpu.index].get().map_or(Ok(()), |it| unsafe { it.start(Job::Barrier) }?.wait())
+    }
+
+    /// Queues on the GPU's copy engines, for one compute queue alone. None exists yet.
+    pub fn own_engines(&self, gpu: &Adapter) -> OwnEngines {
+        OwnEngines::new(self.gpu(gpu.index).clone())
     }
 
     /// Finds out what a range is, to be read or to `write`. It fails if the range runs out of an

@@ -33,23 +33,32 @@ pub(super) struct EngineQueue {
     queue: SdmaQueue,
     /// Whether the CPU's writes to VRAM may linger, as they do over PCIe (B10).
     flushes_host_writes: bool,
+    has_atomics: bool,
     /// An engine that cannot be stopped goes on storing to its signal.
     relay: Option<UntilStopped<Relay>>,
 }
 
 impl EngineQueue {
-    /// `None` if the driver has no queue to give. All processes share a few (B3).
-    pub fn create(gpu_context: &Arc<GpuContext>, route: Route) -> Result<Option<Self>> {
+    /// `None` if the driver has no queue to give. All processes share a few (B3). Unless it
+    /// `serves_clients`, each signal that it completes must be one that nothing else changes.
+    pub fn create(
+        gpu_context: &Arc<GpuContext>,
+        route: Route,
+        serves_clients: bool,
+    ) -> Result<Option<Self>> {
         let (context, gpu) = (&gpu_context.context, gpu_context.adapter());
         let explain = |it: Error| it.context(format_args!("cannot create a copy queue on {gpu}"));
         let link = gpu.host_link().map_err(explain)?;
         let has_atomics = link.is_some_and(|link| link.has_64_bit_atomics());
-        let relay = (!has_atomics).then(|| Relay::start(context)).transpose().map_err(explain)?;
+        let relay = (serves_clients && !has_atomics)
+            .then(|| Relay::start(context))
+            .transpose()
+            .map_err(explain)?;
         let flushes_host_writes = !gpu.has_coherent_host_link().map_err(explain)?;
         match SdmaQueue::create(gpu_context, choose_engine(context, gpu, route)) {
             Ok(queue) => {
                 let relay = relay.map(|it| context.deferred.guard(it));
-                Ok(Some(Self { queue, flushes_host_writes, relay }))
+                Ok(Some(Self { queue, flushes_host_writes, has_atomics, relay }))
             }
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC)) => {
                 tracing::info!("kernels stand in for a copy engine: {error}");
@@ -57,6 +66,10 @@ impl EngineQueue {
             }
             Err(error) => Err(explain(error)),
         }
+    }
+
+    pub fn stop(self) -> Result<()> {
+        self.queue.stop()
     }
 
     /// Whether the engine has taken all that was submitted. It is only a hint.
@@ -95,15 +108,8 @@ impl EngineQueue {
             commands.flush_host_writes();
         }
         commands.acquire();
-        match *transfer {
-            Transfer::Copy { to, from, bytes } => commands.copy(to.0, from.0, bytes),
-            Transfer::CopyRows { to, from, bytes, rows, slices } => {
-                let [to, from] = [to, from].map(|end| [end.address.0, end.row, end.slice]);
-                if !commands.copy_box(to, from, [bytes, rows.into(), slices.into()]) {
-                    return false;
-                }
-            }
-            Transfer::Fill { .. } => return false,
+        if !encode(commands, transfer) {
+            return false;
         }
         commands.release();
         true
@@ -145,6 +151,7 @@ impl EngineQueue {
         }
         let commands = submission.commands();
         match &self.relay {
+            None if !self.has_atomics => store(commands, done, 0),
             None => {
                 commands.decrement(done.value().as_ptr() as u64);
                 interrupt(commands, done);
@@ -171,6 +178,22 @@ impl EngineQueue {
         store(submission.commands(), signal, 0);
         // SAFETY: the caller keeps the signal, and every copy has left room for one mark.
         unsafe { submission.send() };
+    }
+}
+
+/// Returns false if no packets can describe the transfer.
+#[inline]
+pub(super) fn encode(commands: &mut Commands, transfer: &Transfer) -> bool {
+    match *transfer {
+        Transfer::Copy { to, from, bytes } => {
+            commands.copy(to.0, from.0, bytes);
+            true
+        }
+        Transfer::CopyRows { to, from, bytes, rows, slices } => {
+            let [to, from] = [to, from].map(|end| [end.address.0, end.row, end.slice]);
+            commands.copy_box(to, from, [bytes, rows.into(), slices.into()])
+        }
+        Transfer::Fill { .. } => false,
     }
 }
 

@@ -11,12 +11,17 @@ use crate::error::Result;
 use crate::signal::SignalRef;
 use crate::sync::{Lazy, Mutex, rank};
 
+/// All processes share a GPU's few engine queues (B3), so one takes no more than this beside its routes'.
+const MOST_LENT: usize = 4;
+
 pub(super) struct EngineQueues {
     /// By [`Route::number`]. The driver is asked once, since a copy on a queue that came later could
     /// pass those that kernels make meanwhile.
     queues: Vec<Lazy<Option<Arc<EngineQueue>>, { rank::TRANSFER_QUEUE }>>,
     /// By [`Route::number`] too.
     gangs: Vec<Mutex<Gang, { rank::COPY_ROUTE }>>,
+    /// Each compute queue that has an engine queue of its own holds a clone.
+    lent: Arc<()>,
     gpu: Arc<GpuContext>,
 }
 
@@ -24,7 +29,7 @@ impl EngineQueues {
     pub fn new(gpu: Arc<GpuContext>) -> Self {
         let (queues, gangs) =
             (0..=Route::count(&gpu.node)).map(|_| (Lazy::default(), Mutex::default())).collect();
-        Self { queues, gangs, gpu }
+        Self { queues, gangs, lent: Arc::default(), gpu }
     }
 
     /// As [`EngineQueue::try_submit`] on the route's queue, if other engines can help with the copy.
@@ -52,18 +57,39 @@ impl EngineQueues {
 
     /// The route's queue, unless kernels must stand in for it.
     pub fn queue(&self, route: Route) -> Result<Option<&Arc<EngineQueue>>> {
-        let (gpu, context) = (&self.gpu, &self.gpu.context);
-        if route == Route::Shader || !context.config.use_sdma || !gpu.has_copy_engines() {
+        if !self.has_engine_for(route) {
             return Ok(None);
         }
-        // An older driver deals out the engines in turn, from the first (B12).
-        if route == Route::ToHost
-            && gpu.chip.family.sdma.first_engine_only_uploads
-            && !context.connection.interface.can_choose_sdma_engine()
-        {
+        if route == Route::ToHost && self.must_take_turns() {
             self.queue(Route::ToDevice)?;
         }
-        let create = || EngineQueue::create(gpu, route).map(|queue| queue.map(Arc::new));
+        let create =
+            || EngineQueue::create(&self.gpu, route, true).map(|queue| queue.map(Arc::new));
         self.queues[route.number()].get_or_build(create).map(Option::as_ref)
+    }
+
+    /// A further queue for the route, with a token to keep as long as the queue.
+    pub fn lend(&self, route: Route) -> Result<Option<(EngineQueue, Arc<()>)>> {
+        let token = self.lent.clone();
+        if !self.has_engine_for(route) || Arc::strong_count(&token) > MOST_LENT + 1 {
+            return Ok(None);
+        }
+        // The shared queues take their turns first. Any engine can then upload.
+        if self.must_take_turns()
+            && (self.queue(Route::ToHost)?.is_none() || route == Route::ToHost)
+        {
+            return Ok(None);
+        }
+        Ok(EngineQueue::create(&self.gpu, route, false)?.map(|queue| (queue, token)))
+    }
+
+    fn has_engine_for(&self, route: Route) -> bool {
+        route != Route::Shader && self.gpu.context.config.use_sdma && self.gpu.has_copy_engines()
+    }
+
+    /// An older driver deals out the engines in turn, from the first, which may only upload (B12).
+    fn must_take_turns(&self) -> bool {
+        self.gpu.chip.family.sdma.first_engine_only_uploads
+            && !self.gpu.context.connection.interface.can_choose_sdma_engine()
     }
 }

@@ -70,7 +70,7 @@ impl Gang {
         let gate =
             || context.signals.create(1, Notify::Never).map(|it| Gate(context.deferred.guard(it)));
         while let (Some(&engine), false) = (engines.get(self.helpers.len()), self.is_complete) {
-            match EngineQueue::create(gpu, engine)? {
+            match EngineQueue::create(gpu, engine, true)? {
                 Some(queue) => self.helpers.push(Helper { queue, start: gate()?, end: gate()? }),
                 None => self.is_complete = true,
             }

@@ -6,6 +6,7 @@
 //!
 //! [`Transfers`] makes a copy and waits for it.
 //! [`AsyncCopies`] starts one behind signals, and hands to [`Transfers`] what no queue can make.
+//! [`OwnEngines`] makes copies in the order of one compute queue.
 //! Any thread may call anything here, and each queue is created when it is first needed.
 
 mod asynchronous;
@@ -17,6 +18,7 @@ mod engines;
 mod gang;
 mod kernel_queue;
 mod locate;
+mod own_engines;
 mod place;
 mod relay;
 mod request;
@@ -26,6 +28,7 @@ mod started;
 
 pub use asynchronous::{AsyncCopies, Order};
 pub use blocking::Transfers;
+pub use own_engines::{EngineCopy, OwnEngines};
 pub use place::Place;
 pub use request::{BoxSize, End, Request};
 pub use route::Route;

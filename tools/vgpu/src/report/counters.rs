@@ -44,6 +44,10 @@ counters! {
     topology_reads,
     /// AQL packets of every type.
     aql_packets,
+    /// Rings of an AQL queue's doorbell. Several that come before the GPU looks count as one.
+    aql_doorbells,
+    /// The acquire and release fences of AQL packets that have system scope.
+    system_fences,
     /// Kernel dispatches.
     dispatches,
     /// Work-groups started.

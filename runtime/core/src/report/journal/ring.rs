@@ -77,6 +77,15 @@ impl Writer {
         Ok(Self { mapping, folder: folder.to_owned() })
     }
 
+    /// As [`Self::create`], with the record that names this process.
+    pub fn for_this_process(folder: &Path) -> io::Result<Self> {
+        let (mut writer, name) =
+            (Self::create(folder)?, fs::read("/proc/self/comm").unwrap_or_default());
+        let name = String::from_utf8_lossy(&name);
+        writer.write(Record::Process { id: std::process::id(), name: name.trim_end() });
+        Ok(writer)
+    }
+
     /// Returns false if the ring is full and its reader has gone.
     pub fn write(&mut self, record: Record<'_>) -> bool {
         let (numbers, text) = record.encode();

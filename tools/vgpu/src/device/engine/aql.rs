@@ -183,6 +183,7 @@ impl AqlEngine {
 
     fn answer_doorbell(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
         let Some(rung) = context.setup.doorbell.take() else { return Ok(false) };
+        count(&context.hardware.counters.aql_doorbells, 1);
         if context.gpu.chip.is_legacy() {
             return self.answer_legacy_doorbell(context, rung as u32).map(|()| true);
         }
@@ -308,6 +309,9 @@ impl AqlEngine {
             context.setup.id
         );
         let is_aql = !packet.is_raw_pm4(context);
+        let scopes = [packet.acquire(), packet.release()].into_iter();
+        let fences = scopes.filter(|&scope| is_aql && scope == fence_scope::SYSTEM).count();
+        count(&context.hardware.counters.system_fences, fences as u64);
         context.gpu.fence(is_aql && packet.release() == fence_scope::SYSTEM, false);
         self.completed += 1;
         self.completed_at = Instant::now();
