@@ -16,6 +16,7 @@ CRATES = {
     "hsa-runtime": "hsa",
     "hsa-vgpu": "hsa_vgpu",
     "hsa-loader": "hsa_loader",
+    "hsa-build": "hsa_build",
     "kfd-sys": "kfd_sys",
 }
 # Whoever sees another crate's type in a signature depends on that crate's version too.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes this machine stand in for the Debian 13 one of the getting-started page.
+# Makes this machine stand in for the Debian 13 one of the pages that build a crate.
 
 in_debian_13() {
     $AS_ROOT /usr/sbin/chroot "$DEBIAN_13" env --chdir="${PWD#"$DEBIAN_13"}" TMPDIR=/tmp "$@"
@@ -12,10 +12,6 @@ sudo() {
     else
         command sudo "$@"
     fi
-}
-
-clang-17() {
-    in_debian_13 clang-17 "$@"
 }
 
 # A program runs outside the root, so it is told where its loader and libraries are from there.

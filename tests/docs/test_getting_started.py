@@ -1,37 +1,27 @@
-"""Follows the getting-started page: saves its files, types its commands, and expects its output."""
+"""Follows the pages that build a crate: saves files, types commands, and expects the output."""
 
-import hashlib
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.harness.cargo import target_folder
-from tests.harness.parts import AS_ROOT, DEBIAN_13, ROOT, call, require
+from tests.harness.outside import environment, install_from, new_home
+from tests.harness.parts import AS_ROOT, DEBIAN_13, ROOT, TRIXIE
 
 from .pages import blocks
 
-PAGE = ROOT / "docs/guide/getting-started.md"
+pytestmark = pytest.mark.xdist_group("outside")
 
 
 @pytest.fixture
 def home():
-    """It lies where Debian 13's compilers see it. A lasting name lets cargo keep its builds."""
-    require("hip-5")
-    folder = DEBIAN_13 / "tmp" / f"reader-{hashlib.sha256(bytes(ROOT)).hexdigest()[:8]}"
-    call(*AS_ROOT, "rm", "-rf", folder)
-    folder.mkdir()
-    (folder / "hsa").symlink_to(ROOT)
-    yield folder
-    shutil.rmtree(folder)
+    with new_home() as folder:
+        yield folder
 
 
-def script(home):
+def script(page, home):
     """One shell runs the whole page, so `cd` and `export` last as they do for the reader."""
     lines, outputs = ['. "$HOME/hsa/tests/docs/debian-13.sh"'], []
-    for number, block in enumerate(blocks(PAGE)):
+    for number, block in enumerate(blocks(page)):
         if block.file:
             (home / f"file-{number}").write_text(block.code)
             lines.append(f'mv "$HOME/file-{number}" {block.file}')
@@ -44,17 +34,15 @@ def script(home):
     return "\n".join(lines), outputs
 
 
-def test_the_page_works_as_typed(home):
-    commands, outputs = script(home)
-    rust = {"CARGO_HOME": f"{Path.home()}/.cargo", "RUSTUP_HOME": f"{Path.home()}/.rustup"}
-    inherited = {name: value for name, value in os.environ.items() if "XDG_" not in name}
-    own = {"HOME": home, "DEBIAN_13": DEBIAN_13, "AS_ROOT": " ".join(AS_ROOT)}
-    own["BUILDS"] = target_folder() / "getting-started"
+def follow(page, home):
+    commands, outputs = script(ROOT / "docs/guide" / page, home)
+    install_from(TRIXIE, home, "clang-17")
+    own = {"DEBIAN_13": DEBIAN_13, "AS_ROOT": " ".join(AS_ROOT)}
     own["HSA_VGPU_COUNTERS"] = home / "counters"
     done = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", commands],
         cwd=home,
-        env=rust | inherited | own,
+        env=environment(home) | own,
         stdin=subprocess.DEVNULL,
         check=False,
     )
@@ -64,4 +52,12 @@ def test_the_page_works_as_typed(home):
     assert outputs, "the page shows no output"
     for output, shown in outputs:
         assert shown in output.read_text()
+
+
+def test_getting_started_works_as_typed(home):
+    follow("getting-started.md", home)
     assert "\ndispatches 0" not in (home / "counters").read_text(), "the HIP program ran no kernel"
+
+
+def test_building_kernels_works_as_typed(home):
+    follow("building-kernels.md", home)

@@ -21,7 +21,9 @@ pytestmark = [
     pytest.mark.timeout(2 * 3600),
 ]
 
-LIBRARY_CRATES = ["kfd-sys", "hsa-loader", "hsa-core", "hsa-runtime", "hsa-vgpu", "hsa-vgpu-shader"]
+LIBRARY_CRATES = (
+    "kfd-sys hsa-loader hsa-core hsa-runtime hsa-vgpu hsa-vgpu-shader hsa-build".split()
+)
 
 MANIFEST = """
 [package]

@@ -1,0 +1,1 @@
+"""Tests of hsa-build that need a compiler."""
