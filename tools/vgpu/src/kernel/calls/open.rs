@@ -1,5 +1,6 @@
 //! Opening a device file.
 
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 
 use kfd_sys::DeviceFile;
@@ -16,7 +17,7 @@ pub(crate) fn open(system: &System, device: DeviceFile) -> Result<RawFd, Errno> 
             system.options().denied_renders.get(&gpu).map_or(Ok(()), |&errno| Err(errno))?;
         }
         if let Some(reason) = host::why_unsupported() {
-            eprintln!("hsa-vgpu: {reason}");
+            _ = writeln!(io::stderr(), "hsa-vgpu: {reason}");
             return Err(libc::ENOSYS);
         }
         let fd = host::memfd(c"vgpu-device")?;
