@@ -26,7 +26,8 @@ pub struct LowAddresses {
     scratch: Range<u64>,
     cached: Range<u64>,
     coherent: Range<u64>,
-    /// The end of each range that is in use, by its start.
+    /// The end of each run that is in use, by its start. Ranges that touch are one run, so a search
+    /// steps only over the gaps.
     taken: Mutex<BTreeMap<u64, u64>>,
 }
 
@@ -94,7 +95,7 @@ impl LowAddresses {
             if matches!(claimed, Ok(true)) {
                 return Ok(Some(start));
             }
-            self.give(start);
+            self.give(start..start + length);
             claimed?;
             (from, step) = (start + step, (step * 2).min(LONGEST_STEP));
         }
@@ -112,13 +113,21 @@ impl LowAddresses {
             start = end;
         }
         let end = start.checked_add(length).filter(|&end| end <= range.end)?;
-        taken.insert(start, end);
+        let touching = taken.range(..start).next_back().filter(|&(_, &end)| end == start);
+        let first = touching.map_or(start, |(&first, _)| first);
+        let last = taken.remove(&end).unwrap_or(end);
+        taken.insert(first, last);
         Some(start)
     }
 
-    /// Frees the range that starts here.
-    pub fn give(&self, start: u64) {
-        self.taken.lock().remove(&start);
+    /// Frees a range that was taken. It ignores any other.
+    pub fn give(&self, range: Range<u64>) {
+        let mut taken = self.taken.lock();
+        let run = taken.range(..=range.start).next_back().filter(|&(_, &end)| end >= range.end);
+        let Some((&first, &last)) = run else { return };
+        taken.remove(&first);
+        taken
+            .extend([(first, range.start), (range.end, last)].into_iter().filter(|it| it.0 < it.1));
     }
 }
 
@@ -140,11 +149,22 @@ mod tests {
         assert_eq!(take(&low, Zone::Scratch, 4096, 0..0), None);
         assert_eq!(take(&low, Zone::Cached, 20 * GIB, 0..0), Some(8 * GIB));
         assert_eq!(take(&low, Zone::Cached, 10 * GIB, 0..0), Some(28 * GIB));
-        low.give(8 * GIB);
+        low.give(8 * GIB..28 * GIB);
         assert_eq!(take(&low, Zone::Coherent, GIB, 0..0), Some(38 * GIB));
         assert_eq!(take(&low, Zone::Coherent, 26 * GIB, 0..0), None);
         assert_eq!(take(&low, Zone::Cached, GIB, 0..0), Some(8 * GIB));
         assert_eq!(take(&low, Zone::Cached, u64::MAX, 0..0), None);
+    }
+
+    #[test]
+    fn ranges_that_touch_are_one_step_of_a_search() {
+        let low = LowAddresses::within(0x10000, 64 * GIB);
+        let starts = [(); 1000].map(|()| take(&low, Zone::Cached, 4096, 0..0).unwrap());
+        low.give(starts[500]..starts[501]);
+        assert_eq!(low.taken.lock().len(), 2);
+        assert_eq!(take(&low, Zone::Cached, 8192, 0..0), Some(starts[999] + 4096));
+        assert_eq!(take(&low, Zone::Cached, 4096, 0..0), Some(starts[500]));
+        assert_eq!(low.taken.lock().len(), 1);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -32,8 +33,8 @@ static REGIONS: AtomicUsize = AtomicUsize::new(0);
 /// on each side. So no two touch, and a GPU's overrun faults.
 pub struct Region {
     connection: Arc<Connection>,
-    /// Where its padding started at first.
-    claimed: usize,
+    /// All that it was reserved with.
+    claimed: Range<u64>,
     /// The start and the length of what it has to unmap.
     reserved: (usize, usize),
     address: usize,
@@ -84,7 +85,7 @@ impl Region {
         REGIONS.fetch_add(1, Relaxed);
         Self {
             connection: connection.clone(),
-            claimed: reserved.0,
+            claimed: reserved.0 as u64..(reserved.0 + reserved.1) as u64,
             reserved,
             address,
             length,
@@ -343,7 +344,7 @@ impl Drop for Region {
                 }
             };
             if let (Some(low), false) = (&self.connection.low_addresses, self.retires) {
-                low.give(self.claimed as u64);
+                low.give(self.claimed.clone());
             }
         }
     }
