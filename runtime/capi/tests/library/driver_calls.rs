@@ -163,6 +163,21 @@ fn after_a_preload_the_first_copy_makes_none() {
     });
 }
 
+/// That is how HIP uploads from ordinary memory.
+#[test]
+fn locking_copying_and_unlocking_make_two() {
+    expect("gfx1100,gfx1100", &[&[("SVM", 2)]], || {
+        let [cpu, gpu, _] = start()[..] else { panic!() };
+        let (host, vram, done) = (vec![7_u8; 64], allocate(gpu, 64), signal(1));
+        ok!(hsa_amd_agent_preload(gpu, 0));
+        step();
+        let locked = get!(hsa_amd_memory_lock(host.as_ptr(), 64, &raw const gpu, 1));
+        ok!(hsa_amd_memory_async_copy(vram, gpu, locked, cpu, 64, 0, 0, done));
+        wait_for_zero(done);
+        ok!(hsa_amd_memory_unlock(locked));
+    });
+}
+
 #[test]
 fn a_precise_clock_takes_the_best_of_sixteen_samples() {
     expect("gfx1100", &[&[("GET_CLOCK_COUNTERS", 16)]], || {

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use nix::unistd::{SysconfVar, sysconf};
 
@@ -71,9 +73,14 @@ pub(crate) fn total_memory() -> u64 {
 
 /// Whether the host lets a program that asks for huge pages wait while the kernel makes room.
 pub(crate) fn compacts_for_huge_pages() -> bool {
-    let setting = |name| lines(&format!("/sys/kernel/mm/transparent_hugepage/{name}")).next();
-    setting("enabled").is_some_and(|it| is_on_request(&it))
-        && setting("defrag").is_some_and(|it| is_on_request(&it))
+    // One more than the answer. It is no lock, which a fork could interrupt, and orders nothing.
+    static KNOWN: AtomicU8 = AtomicU8::new(0);
+    if KNOWN.load(Relaxed) == 0 {
+        let setting = |name| lines(&format!("/sys/kernel/mm/transparent_hugepage/{name}")).next();
+        let is_allowed = |name| setting(name).is_some_and(|it| is_on_request(&it));
+        KNOWN.store(1 + u8::from(is_allowed("enabled") && is_allowed("defrag")), Relaxed);
+    }
+    KNOWN.load(Relaxed) == 2
 }
 
 /// Such a setting lists its choices, with the present one in brackets.
