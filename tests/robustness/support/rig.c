@@ -327,7 +327,7 @@ void trace_from_now_on(void) {
 }
 
 struct usage connection_usage(void) {
-    // The event page and the first slab of signals, each with its guard, and the fork mark.
+    // The event page and the first slab of signals, each with its padding, and the fork mark.
     return (struct usage){.buffers = 2, .events = 32, .descriptors = 1 + gpu_count,
-                          .mapped_bytes = journal_bytes + 2 * (32 << 10) + 2 * (64 << 10) + 1};
+                          .mapped_bytes = journal_bytes + 2 * (32 << 10) + 2 * (64 << 10) + 2 * 4096 + 1};
 }
