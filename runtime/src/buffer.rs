@@ -199,6 +199,7 @@ impl<T: Element> DeviceBuffer<T> {
         let buffer = Self::unzeroed(device, len, coherence)?;
         // SAFETY: the memory is new, and no reference ever covers a GPU's memory.
         unsafe { device.gpu().clear(buffer.storage.address, buffer.span().part.bytes) }?;
+        device.runtime().caches().note_host_write();
         Ok(buffer)
     }
 

@@ -8,6 +8,7 @@ use hsa_core::Session;
 use hsa_core::context::Hooks;
 use hsa_core::driver::{Connection, look_for_libdrm};
 use hsa_core::machine::config::Config;
+use hsa_core::report::journal::FOLDER_VARIABLE;
 use kfd_sys::{Driver, Linux};
 
 use crate::{Result, Runtime};
@@ -67,13 +68,14 @@ impl RuntimeBuilder {
     /// driver that call takes the place of every [`Runtime::new`] in the process.
     pub fn build(self) -> Result<Runtime> {
         look_for_libdrm();
+        let trace_folder = self.variables.get(FOLDER_VARIABLE).map(Into::into);
         let mut config = Config::from_variables(self.variables);
         let connection = Connection::open(self.driver, &config)?;
         if let Some(count) = self.guarded_buffers {
             config.suballocate = false;
             config.guard_bytes = guard_bytes(&connection, count);
         }
-        Runtime::on(Session::start(connection, config, Hooks::default()))
+        Runtime::on(Session::start(connection, config, Hooks::default()), trace_folder)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::loaded_kernel::LoadedKernel;
 use crate::plan::{DispatchPlan, Moved, Plan, TransferPlan};
 use crate::storage::{Span, Storage};
 use crate::uses::{Part, UseKind};
-use crate::{AnyArg, Args, Buffer, Device, Element, Error, Kernel, Launch, Result};
+use crate::{AnyArg, Args, Buffer, Device, Element, Error, Kernel, Launch, Pitched, Result};
 
 /// A dispatch, copy or fill that is checked once, and can be submitted again and again.
 ///
@@ -93,6 +93,24 @@ impl Command {
         from: &impl Buffer<T>,
     ) -> Result<Self> {
         TransferPlan::copy(device, to, from).map(Self::keep)
+    }
+
+    /// As [`Self::copy`], for a rectangle or a box. It is one dispatch, so its rows and its slices are
+    /// each [limited](crate::Limits::groups) as a grid's groups are.
+    pub fn copy_pitched<T: Element>(
+        device: &Device,
+        to: &mut impl Buffer<T>,
+        from: &impl Buffer<T>,
+        shape: Pitched,
+    ) -> Result<Self> {
+        let plan = TransferPlan::pitched(device, to, from, shape)?;
+        let most = device.gpu().chip.family.most_groups_across;
+        match plan.transfer.parts(most) {
+            None => Ok(Self::keep(plan)),
+            Some(_) => {
+                Err(Error::invalid(format!("a command on {device} can copy {most} rows or slices")))
+            }
+        }
     }
 
     /// A fill, which `device` makes. The size of `T` must be 1, 2, 4, 8 or 16, which the compiler

@@ -20,7 +20,7 @@ use crate::buffer::{check_lengths, written};
 use crate::loaded_kernel::{LoadedKernel, QueueArguments};
 use crate::storage::Span;
 use crate::uses::UseKind;
-use crate::{Args, Buffer, Device, Element, Launch, Result, Untyped};
+use crate::{Args, Buffer, Device, Element, Launch, Pitched, Result, Untyped};
 
 /// A copy, as a trace shows it.
 #[derive(Clone, Copy)]
@@ -203,6 +203,16 @@ impl<'a> TransferPlan<'a> {
         let [target, source] = [to, from].map(|end| GpuAddress(end.part.address));
         let copy = Transfer::Copy { to: target, from: source, bytes: to.part.bytes };
         Self::new(device, copy, to, Some(from))
+    }
+
+    pub fn pitched<T: Element>(
+        device: &'a Device,
+        to: &'a mut impl Buffer<T>,
+        from: &'a impl Buffer<T>,
+        shape: Pitched,
+    ) -> Result<Self> {
+        let (to, from) = (written(&*to), from.span());
+        Self::new(device, shape.transfer(size_of::<T>(), to, from)?, to, Some(from))
     }
 
     pub fn fill<T: Element>(

@@ -1,5 +1,6 @@
 //! The entry point.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -8,6 +9,7 @@ use hsa_core::Session;
 use hsa_core::context::Hooks;
 use hsa_core::driver::ParentOnly;
 use hsa_core::machine::config::Config;
+use hsa_core::report::journal::FOLDER_VARIABLE;
 use hsa_core::sync::{Lazy, Mutex, ProcessLock, rank};
 use kfd_sys::Driver;
 
@@ -82,7 +84,10 @@ impl Runtime {
         while system.0.strong_count() == 0 && system.1.strong_count() > 0 {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let runtime = Self::on(Session::system(Config::from_env(), Hooks::default())?)?;
+        let runtime = Self::on(
+            Session::system(Config::from_env(), Hooks::default())?,
+            std::env::var_os(FOLDER_VARIABLE),
+        )?;
         *system = (Arc::downgrade(&runtime.0), Arc::downgrade(&runtime.0.holds_driver));
         Ok(runtime)
     }
@@ -107,7 +112,7 @@ impl Runtime {
         RuntimeBuilder::new()
     }
 
-    pub(crate) fn on(session: Session) -> Result<Self> {
+    pub(crate) fn on(session: Session, trace_folder: Option<OsString>) -> Result<Self> {
         if session.gpus().is_empty() {
             let reason = session
                 .config()
@@ -128,7 +133,7 @@ impl Runtime {
             heaps,
             cooperative: session.gpus().iter().map(|_| Mutex::default()).collect(),
             caches,
-            trace: Trace::open().map(|trace| ParentOnly::new(mark, trace)),
+            trace: trace_folder.and_then(Trace::open).map(|trace| ParentOnly::new(mark, trace)),
             session,
             holds_driver: Arc::default(),
         })))

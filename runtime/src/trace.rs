@@ -4,9 +4,10 @@
 //! wait or allocation after its end.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
 
 use hsa_core::memory::Location;
-use hsa_core::report::journal::{FOLDER_VARIABLE, Record, Writer};
+use hsa_core::report::journal::{Record, Writer};
 use hsa_core::report::say;
 use hsa_core::signal::Signal;
 use hsa_core::sync::{Mutex, rank};
@@ -59,9 +60,8 @@ fn copy_record(session: &Session, work: u64, Moved { bytes, from, to }: Moved) -
 }
 
 impl Trace {
-    /// `None` unless `hsa trace` has asked for a journal.
-    pub fn open() -> Option<Self> {
-        let folder = std::env::var_os(FOLDER_VARIABLE)?;
+    /// Starts a journal in the folder that `hsa trace` has named, or says why it cannot.
+    pub fn open(folder: OsString) -> Option<Self> {
         let complain =
             |error: &_| say(format_args!("this process is not traced: {folder:?}: {error}"));
         let writer = Some(Writer::for_this_process(folder.as_ref()).inspect_err(complain).ok()?);

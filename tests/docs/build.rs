@@ -2,10 +2,11 @@
 
 use std::{env, fs};
 
-const PAGES: [&str; 5] = [
+const PAGES: [&str; 6] = [
     "README.md",
     "docs/guide/multi-gpu.md",
     "docs/guide/rust.md",
+    "docs/guide/rust-scheduling.md",
     "docs/guide/sharing.md",
     "docs/guide/testing-without-a-gpu.md",
 ];

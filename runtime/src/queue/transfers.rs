@@ -14,7 +14,7 @@ use hsa_core::transfer::{BoxSize, End, EngineCopy, Place, Request};
 use zerocopy::IntoBytes;
 
 use super::{Batch, Queue};
-use crate::buffer::{Sealed, check_lengths, written};
+use crate::buffer::{Sealed, check_lengths};
 use crate::plan::{Plan, TransferPlan};
 use crate::storage::Span;
 use crate::trace::Work;
@@ -116,9 +116,7 @@ impl Batch<'_> {
         from: &impl Buffer<T>,
         shape: Pitched,
     ) -> Result<()> {
-        let (to, from) = (written(&*to), from.span());
-        let transfer = shape.transfer(size_of::<T>(), to, from)?;
-        self.copy_either_way(&TransferPlan::new(self.device, transfer, to, Some(from))?)
+        self.copy_either_way(&TransferPlan::pitched(self.device, to, from, shape)?)
     }
 
     fn copy_either_way(&mut self, plan: &TransferPlan<'_>) -> Result<()> {

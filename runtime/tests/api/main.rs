@@ -25,5 +25,6 @@ mod scratch;
 mod sharing;
 mod startup;
 mod timing;
+mod trace;
 mod transfers;
 mod views;

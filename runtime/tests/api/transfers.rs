@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use hsa::{ErrorKind, Pitched, Runtime};
+use hsa::{Command, ErrorKind, Pitched, Runtime};
 use kfd_sys::Ioctl;
 
 use crate::intercepted::Intercepted;
@@ -198,4 +198,18 @@ fn a_prefetch_asks_the_driver_in_its_queues_order() {
     gate.open();
     fence.wait().unwrap();
     assert_eq!(calls.load(Relaxed), before + 1);
+}
+
+#[test]
+fn more_rows_than_a_grid_has_are_copied_in_parts_but_make_no_command() {
+    let rig = Rig::new("gfx1201", "fast");
+    let (mut to, from) =
+        (rig.device.alloc::<u8>(70_000).unwrap(), rig.device.alloc(140_000).unwrap());
+    let column = |rows| Pitched::new(1, rows).source_pitch(2);
+    let before = rig.gpu.counters().dispatches;
+    rig.queue().copy_pitched(&mut to, &from, column(70_000)).unwrap().wait().unwrap();
+    assert_eq!(rig.gpu.counters().dispatches - before, 2);
+    let mut command = |rows| Command::copy_pitched(&rig.device, &mut to, &from, column(rows));
+    assert_fails(command(65_537), ErrorKind::InvalidInput, "65536 rows");
+    drop(command(65_536).unwrap());
 }
