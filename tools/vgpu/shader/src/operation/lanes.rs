@@ -54,8 +54,9 @@ impl Wiring {
         compute([source(0), source(1), source(2), source(3)], &mut outputs);
         // SAFETY: likewise for the result, and the sources are no longer borrowed.
         let registers = unsafe { &mut *rows.add(self.result.into()).cast::<Rows>() };
-        for dword in 0..result.map_or(0, Type::dwords).into() {
-            registers[dword].merge(&outputs.result[dword], lanes, u32::MAX);
+        let dwords = result.map_or(0, Type::dwords).into();
+        for (register, row) in registers.iter_mut().zip(&outputs.result[..dwords]) {
+            register.merge(row, lanes, u32::MAX);
         }
         give_flags(vectors.mask(&outputs.flags) & lanes);
     }
