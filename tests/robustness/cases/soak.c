@@ -63,10 +63,11 @@ CASE(soak, "gfx1100,gfx906 eintr=7") {
     expect_everything_works();
     load_kernels();
     struct usage most = usage();
-    // Each of three pools may keep two spare blocks, and each thread may need more signals at once.
-    most.buffers += 6, most.mapped_bytes += 6 * (4 << 20), most.events += 4 * THREADS;
-    // Each GPU may keep the four buffers of a second queue, and eight freed ones.
-    most.buffers += 2 * (4 + 8), most.mapped_bytes += 2 * ((48 + 8 * 4) << 20);
+    // Each thread may need more signals at once, and each GPU may keep the four buffers of a second queue.
+    most.events += 4 * THREADS, most.buffers += 2 * 4, most.mapped_bytes += 2 * (48 << 20);
+    // In each arena, each of three pools may keep two spare blocks and eight freed buffers.
+    long cores = sysconf(_SC_NPROCESSORS_ONLN), arenas = cores < 2 ? 2 : cores < THREADS ? cores : THREADS;
+    most.buffers += arenas * 3 * (2 + 8), most.mapped_bytes += arenas * 3 * (2 + 8) * (4 << 20);
     struct footprint first = {0};
     long injected = 0;
     for (int period = 0; period < PERIODS; period++) {

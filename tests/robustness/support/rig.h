@@ -62,7 +62,7 @@ operation try_imaging;
 // These need a driver that exports dmabufs. The process is its own partner in them.
 operation try_attaching, try_sharing_signals, try_virtual_memory;
 // The addresses that `try_sharing_signals` leaves reserved, as slabs of signals stay.
-#define SHARED_SIGNAL_BYTES (2 * 4 * 4096)
+#define SHARED_SIGNAL_BYTES (2 * 5 * 4096)
 
 // Each operation succeeds on each GPU.
 void expect_everything_works(void);
