@@ -1,5 +1,6 @@
 //! The prefetches that wait for their signals. A query reports where the latest will put a page.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,8 +18,8 @@ pub struct Prefetches(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// In the order of their addresses. A later prefetch takes its pages from earlier ones.
-    targets: Vec<Target>,
+    /// By their first address. A later prefetch takes its pages from earlier ones.
+    targets: BTreeMap<u64, Target>,
     count: u64,
 }
 
@@ -38,11 +39,24 @@ pub struct Move {
 }
 
 /// A prefetch is listed until this is dropped.
-struct Listed(Arc<Prefetches>, u64);
+struct Listed(Arc<Prefetches>, Target);
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        self.0.0.lock().targets.retain(|target| target.prefetch != self.1);
+        let Self(prefetches, Target { pages, prefetch, .. }) = self;
+        let is_own = |_: &u64, target: &mut Target| target.prefetch == *prefetch;
+        prefetches.0.lock().targets.extract_if(pages.clone(), is_own).for_each(drop);
+    }
+}
+
+impl State {
+    /// The targets that have some of these pages, in order.
+    fn overlapping(&self, pages: &Range<u64>) -> Vec<Target> {
+        let below_end = self.targets.range(..pages.end).rev().map(|(_, target)| target);
+        let mut met: Vec<_> =
+            below_end.take_while(|it| it.pages.end > pages.start).cloned().collect();
+        met.reverse();
+        met
     }
 }
 
@@ -99,22 +113,21 @@ impl Prefetches {
     fn list(self: &Arc<Self>, pages: Range<u64>, to: Location) -> Listed {
         let state = &mut *self.0.lock();
         state.count += 1;
-        let first = state.targets.partition_point(|target| target.pages.end <= pages.start);
-        let end = state.targets.partition_point(|target| target.pages.start < pages.end);
-        let met = &state.targets[first..end];
+        let met = state.overlapping(&pages);
+        met.iter().for_each(|it| _ = state.targets.remove(&it.pages.start));
         let below = met.first().map(|it| Target { pages: it.pages.start..pages.start, ..*it });
         let above = met.last().map(|it| Target { pages: pages.end..it.pages.end, ..*it });
-        let targets = [below, Some(Target { pages, to, prefetch: state.count }), above];
+        let target = Target { pages, to, prefetch: state.count };
+        let targets = [below, Some(target.clone()), above].into_iter().flatten();
         state
             .targets
-            .splice(first..end, targets.into_iter().flatten().filter(|it| !it.pages.is_empty()));
-        Listed(self.clone(), state.count)
+            .extend(targets.filter(|it| !it.pages.is_empty()).map(|it| (it.pages.start, it)));
+        Listed(self.clone(), target)
     }
 
     /// Where the latest prefetch of each page goes or went, if that is one place for them all.
     pub fn destination(&self, svm: &Svm, pages: Range<u64>) -> hsa_core::Result<Option<Location>> {
-        let overlaps = |it: &&Target| it.pages.start < pages.end && pages.start < it.pages.end;
-        let waiting: Vec<Target> = self.0.lock().targets.iter().filter(overlaps).cloned().collect();
+        let waiting = self.0.lock().overlapping(&pages);
         let mut places: Vec<_> = waiting.iter().map(|target| Some(target.to)).collect();
         let starts = [pages.start].into_iter().chain(waiting.iter().map(|target| target.pages.end));
         let ends = waiting.iter().map(|target| target.pages.start).chain([pages.end]);
@@ -123,5 +136,27 @@ impl Prefetches {
         }
         places.dedup();
         Ok(if let [place] = places[..] { place } else { None })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_prefetch_takes_pages_and_each_ends_by_itself() {
+        let prefetches = Arc::<Prefetches>::default();
+        let listed = |pages| {
+            let targets = prefetches.0.lock().overlapping(&pages);
+            targets.into_iter().map(|it| (it.pages, it.prefetch)).collect::<Vec<_>>()
+        };
+        let [first, second, _third] =
+            [0..10, 3..5, 4..7].map(|it| prefetches.list(it, Location::Host));
+        assert_eq!(listed(0..20), [(0..3, 1), (3..4, 2), (4..7, 3), (7..10, 1)]);
+        assert_eq!(listed(3..5), [(3..4, 2), (4..7, 3)]);
+        drop(first);
+        assert_eq!(listed(0..20), [(3..4, 2), (4..7, 3)]);
+        drop(second);
+        assert_eq!(listed(0..20), [(4..7, 3)]);
     }
 }
