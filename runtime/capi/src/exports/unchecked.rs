@@ -49,14 +49,9 @@ impl UncheckedSignal {
     #[inline(always)]
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
-        if !signal.has_value() {
-            if let Some(doorbell) = Doorbell::of_signal(signal) {
-                // SAFETY: the signal is a doorbell only while its queue exists, and the client
-                // answers for its own packets.
-                unsafe { doorbell.ring(value as u64) };
-            }
-        } else if let queue @ 1.. = signal.queue_address().load(Ordering::Relaxed) {
-            ring_intercepted(queue);
+        if !signal.has_value() || signal.queue_address().load(Ordering::Relaxed) != 0 {
+            std::hint::cold_path();
+            ring(signal, value);
         } else if wakes {
             signal.store(value);
         } else {
@@ -78,6 +73,18 @@ impl UncheckedSignal {
             return condition.unmet();
         };
         survive_panic(|| wait.for_signal(pool, signal, condition), || condition.unmet())
+    }
+}
+
+/// Serves a store to a doorbell. Apart, so that other stores run straight through.
+#[inline(never)]
+fn ring(signal: SignalRef<'_>, value: i64) {
+    if signal.has_value() {
+        ring_intercepted(signal.queue_address().load(Ordering::Relaxed));
+    } else if let Some(doorbell) = Doorbell::of_signal(signal) {
+        // SAFETY: the signal is a doorbell only while its queue exists, and the client answers for
+        // its own packets.
+        unsafe { doorbell.ring(value as u64) };
     }
 }
 
