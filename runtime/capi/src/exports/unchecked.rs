@@ -50,7 +50,6 @@ impl UncheckedSignal {
     pub fn store(self, value: i64, wakes: bool) {
         let Some((_, signal)) = self.resolve() else { return };
         if !signal.has_value() || signal.queue_address().load(Ordering::Relaxed) != 0 {
-            std::hint::cold_path();
             ring(signal, value);
         } else if wakes {
             signal.store(value);

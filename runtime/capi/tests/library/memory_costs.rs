@@ -46,7 +46,7 @@ fn a_host_pool_has_huge_pages_where_ordinary_memory_gets_them() {
     });
 }
 
-fn counter(name: &std::ffi::CStr) -> u64 {
+pub fn counter(name: &std::ffi::CStr) -> u64 {
     // SAFETY: the name ends in a NUL.
     let function = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"hsa_vgpu_counter".as_ptr()) };
     call_at(function, &[name.as_ptr() as u64])

@@ -38,14 +38,18 @@ impl Rig {
 
     /// Starts it in groups of one work-item, with 1 KiB of scratch each.
     fn launch(&self, groups: u32) -> u64 {
+        self.launch_with(groups, 1, 1024)
+    }
+
+    fn launch_with(&self, groups: u32, group_size: u16, scratch_bytes: u32) -> u64 {
         let done = signal(1);
         let dispatch = Dispatch {
             header: packet_type::KERNEL_DISPATCH
                 | fence_scope::SYSTEM << header_shift::SCRELEASE_FENCE_SCOPE,
             setup: 1,
-            workgroup_size: [1; 3],
-            grid_size: [groups, 1, 1],
-            private_segment_size: 1024,
+            workgroup_size: [group_size, 1, 1],
+            grid_size: [groups * u32::from(group_size), 1, 1],
+            private_segment_size: scratch_bytes,
             kernel_object: self.kernel,
             kernarg_address: self.arguments,
             completion_signal: done,
@@ -140,5 +144,41 @@ fn a_lower_limit_takes_back_what_is_above_it() {
         let too_much = (32_u64 << 30) + 1;
         let refused = status!(hsa_amd_agent_set_async_scratch_limit(rig.gpu, too_much));
         assert_eq!(refused, INVALID_ARGUMENT);
+    });
+}
+
+#[test]
+fn a_queue_that_cannot_run_otherwise_gets_what_another_keeps() {
+    isolated(&[("HSA_VGPU", "gfx942"), ("HSA_VGPU_OPTIONS", "vram=1G")], || {
+        let [keeper, other] = [Rig::new(), Rig::new()];
+        wait_for_zero(keeper.launch(1));
+        allocate(keeper.gpu, keeper.available() as usize);
+        // It needs twice as much as the reserve has.
+        wait_for_zero(other.launch_with(1, 1, 32 << 10));
+        wait_for_zero(keeper.launch(1));
+    });
+}
+
+#[test]
+fn a_kernel_that_has_run_with_recalled_scratch_runs_once_vram_is_full() {
+    isolated(&[("HSA_VGPU", "gfx942"), ("HSA_VGPU_OPTIONS", "vram=16G")], || {
+        let rig = Rig::new();
+        wait_for_zero(rig.launch_with(1, 1, 16 << 10));
+        // The queue does not ask for this one, whose groups need more than 140 MiB.
+        wait_for_zero(rig.launch_with(1, 1024, 8 << 10));
+        allocate(rig.gpu, 12 << 30);
+        allocate(rig.gpu, rig.available() as usize);
+        wait_for_zero(rig.launch_with(1, 1024, 8 << 10));
+    });
+}
+
+/// Another process could not ask for it.
+#[test]
+fn idle_scratch_goes_back_to_the_driver() {
+    isolated(&[("HSA_VGPU", "gfx942")], || {
+        let (rig, in_use) = (Rig::new(), || crate::memory_costs::counter(c"live_vram_bytes"));
+        wait_for_zero(rig.launch(1));
+        ok!(hsa_queue_destroy(rig.queue));
+        eventually(|| in_use() < FULL_SCRATCH);
     });
 }

@@ -106,7 +106,7 @@ impl GpuContext {
         let refusal = || Error::invalid(format!("the scratch of {} cannot be recalled", **self));
         if self.recallable_scratch_limit.as_ref().ok_or_else(refusal)?.swap(bytes, Relaxed) > bytes
         {
-            self.scratch_cache.get().inspect(|cache| _ = cache.free_above(bytes as usize));
+            self.scratch_cache.get().inspect(|cache| cache.free_above(bytes as usize));
         }
         Ok(())
     }

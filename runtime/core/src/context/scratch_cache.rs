@@ -44,6 +44,18 @@ struct State {
     short_until: Option<Instant>,
 }
 
+impl State {
+    fn forget(&mut self, holder: &Arc<Holder>) {
+        self.holders.retain(|other| !Arc::ptr_eq(other, holder));
+    }
+
+    fn take_idle(&mut self, bytes: usize) -> Option<BufferObject> {
+        let size = |&place: &usize| self.idle[place].0.bytes();
+        let best = (0..self.idle.len()).filter(|place| size(place) >= bytes).min_by_key(size)?;
+        Some(self.idle.swap_remove(best).0)
+    }
+}
+
 struct Holder {
     bytes: usize,
     inactive: Signal,
@@ -79,22 +91,21 @@ impl ScratchCache {
         inactive: &Signal,
         allocate: impl FnOnce(usize) -> Result<BufferObject>,
     ) -> Result<Lease> {
-        let buffer = match self.take_idle(bytes) {
+        let mut state = self.state.lock();
+        let buffer = state.take_idle(bytes);
+        let (bytes, inactive) =
+            (buffer.as_ref().map_or(bytes, BufferObject::bytes), inactive.clone());
+        let holder = Arc::new(Holder { bytes, inactive, deadline: OnceLock::new() });
+        // Before the memory is taken, so that an allocation which then fails finds who has it.
+        state.holders.push(holder.clone());
+        drop(state);
+        let buffer = match buffer {
             Some(buffer) => buffer,
             // The idle ones are all smaller, and the new one can serve in the place of each.
-            None => allocate(bytes).inspect(|_| _ = self.free_idle())?,
+            None => (allocate(bytes).inspect(|_| _ = self.free_idle()))
+                .inspect_err(|_| self.state.lock().forget(&holder))?,
         };
-        let (bytes, inactive) = (buffer.bytes(), inactive.clone());
-        let holder = Arc::new(Holder { bytes, inactive, deadline: OnceLock::new() });
-        self.state.lock().holders.push(holder.clone());
         Ok(Lease { address: buffer.address(), buffer: Some(buffer), holder, cache: self.clone() })
-    }
-
-    fn take_idle(&self, bytes: usize) -> Option<BufferObject> {
-        let idle = &mut self.state.lock().idle;
-        let fitting = (0..idle.len()).filter(|&place| idle[place].0.bytes() >= bytes);
-        let best = fitting.min_by_key(|&place| idle[place].0.bytes())?;
-        Some(idle.swap_remove(best).0)
     }
 
     /// Returns whether there was any.
@@ -135,10 +146,8 @@ impl ScratchCache {
     }
 
     /// Frees the idle buffers, and the leases of more than `bytes` as far as they are back in time.
-    /// Returns whether there may be more free memory now.
-    pub fn free_above(&self, bytes: usize) -> bool {
+    pub fn free_above(&self, bytes: usize) {
         let recalled = self.recall(bytes);
-        let has_freed = self.free_idle();
         let is_awaited = |holder: &Arc<Holder>| {
             holder.deadline.get().is_some_and(|&deadline| Instant::now() < deadline)
                 && self.state.lock().holders.iter().any(|it| Arc::ptr_eq(it, holder))
@@ -148,16 +157,17 @@ impl ScratchCache {
             self.note_shortage();
             thread::sleep(RETURN_NAP);
         }
-        has_freed || !recalled.is_empty()
     }
 
+    /// Frees the idle buffers too. Under one lock, so that none escapes by changing hands.
     fn recall(&self, above: usize) -> Vec<Arc<Holder>> {
-        let (state, deadline) = (self.state.lock(), Instant::now() + RETURN_TIME);
+        let (mut state, deadline) = (self.state.lock(), Instant::now() + RETURN_TIME);
+        let idle = std::mem::take(&mut state.idle);
         let recalled: Vec<_> =
             state.holders.iter().filter(|it| it.bytes > above).cloned().collect();
-        // Under the lock, so that a lease which ends now is either idle or freed.
         let new: Vec<_> = recalled.iter().filter(|it| it.deadline.set(deadline).is_ok()).collect();
         drop(state);
+        drop(idle);
         new.iter().for_each(|holder| holder.inactive.get().wake());
         recalled
     }
@@ -176,7 +186,9 @@ impl Reclaimable for ScratchCache {
             return false;
         }
         self.note_shortage();
-        self.free_above(0)
+        self.free_above(0);
+        // Even with nothing to recall, a lease may have been freed since the allocation failed.
+        true
     }
 }
 
@@ -196,7 +208,7 @@ impl Lease {
     /// Stops others from waiting for it, since its queue may never give it back.
     pub fn write_off(&self) {
         let mut state = self.cache.state.lock();
-        state.holders.retain(|holder| !Arc::ptr_eq(holder, &self.holder));
+        state.forget(&self.holder);
         let waiting = std::mem::take(&mut state.waiting);
         drop(state);
         waiting.iter().for_each(|signal| signal.get().wake());

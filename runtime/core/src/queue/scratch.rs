@@ -18,7 +18,7 @@ use crate::machine::{Coherence, Scope, Scratch, WORKGROUP_SIZE, Waves};
 use crate::memory::{BufferObject, Usage};
 use crate::signal::Signal;
 
-/// The reserve grows beyond this only for a kernel that cannot run with less.
+/// The reserve grows beyond this only for kernels that cannot run with less.
 const RESERVE_LIMIT: u64 = 140 << 20;
 
 /// A queue's scratch.
@@ -62,10 +62,10 @@ impl QueueScratch {
         let (index, dispatch) = stalled.ok_or_else(|| {
             Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
         })?;
-        let waves = match ring.abi().queue_type.load(Ordering::Relaxed) {
-            amd::queue_type::COOPERATIVE => Waves::All,
-            _ if context.config.scratch_limits_waves => Waves::Any,
-            _ => Waves::Most,
+        let waves = match (queue.is_cooperative(), context.config.scratch_limits_waves) {
+            (true, _) => Waves::All,
+            (false, true) => Waves::Any,
+            (false, false) => Waves::Most,
         };
         let rules = gpu.chip.family.scratch;
         let candidates = rules.candidates(gpu.counts, &dispatch, lanes, queue.keep_limit(), waves);
@@ -118,8 +118,9 @@ impl QueueScratch {
         let (context, gpu) = (&queue.gpu.context, queue.gpu);
         let (reserve, least_bytes) = (&gpu.scratch_reserve, queue.bytes(least));
         // First, since the dispatch may take all that is left. If this fails it may still run.
-        _ = (reserve.grow(queue.reserve_bytes(least), |bytes| queue.allocate(bytes)))
-            .or_else(|_| reserve.grow(least_bytes, |bytes| queue.allocate(bytes)));
+        let grow_reserve = |bytes| reserve.grow(bytes, |bytes| queue.allocate(bytes));
+        _ = grow_reserve(queue.reserve_bytes(candidates[0], least))
+            .or_else(|_| grow_reserve(least_bytes));
         for &scratch in candidates {
             match self.hold(queue, scratch) {
                 Ok(address) => return Ok(Some((scratch, address))),
@@ -142,7 +143,7 @@ impl QueueScratch {
         }
         self.kept = None;
         reserve.release();
-        reserve.grow(least_bytes, |bytes| queue.allocate(bytes))?;
+        grow_reserve(least_bytes)?;
         Ok(Some((least, self.hold(queue, least)?)))
     }
 
@@ -166,8 +167,14 @@ impl QueueScratch {
 }
 
 impl Stalled<'_> {
+    fn is_cooperative(&self) -> bool {
+        self.ring.abi().queue_type.load(Ordering::Relaxed) == amd::queue_type::COOPERATIVE
+    }
+
+    /// A cooperative grid that had run with recalled scratch might not fit in the reserve.
     fn recallable_limit(&self) -> Option<u64> {
-        self.gpu.recallable_scratch_limit().filter(|_| recall::is_agreed(self.ring.abi()))
+        let can_recall = recall::is_agreed(self.ring.abi()) && !self.is_cooperative();
+        self.gpu.recallable_scratch_limit().filter(|_| can_recall)
     }
 
     /// The most that the queue may keep.
@@ -183,10 +190,14 @@ impl Stalled<'_> {
         scratch.total_bytes(self.gpu.counts) as usize
     }
 
-    /// Enough for `least`, and within the limits for the same kernel in groups of any size.
-    fn reserve_bytes(&self, least: Scratch) -> usize {
+    /// Enough for `least`, and within the limits for the same kernel in groups of any size. There is
+    /// no limit if the queue may keep `best`: other kernels then run unseen, and it may be recalled.
+    fn reserve_bytes(&self, best: Scratch, least: Scratch) -> usize {
         let largest_groups = Scratch { waves_per_engine: WORKGROUP_SIZE / self.lanes, ..least };
-        let limit = self.gpu.context.config.scratch_keep_limit.min(RESERVE_LIMIT) as usize;
+        let limit = match self.recallable_limit() {
+            Some(_) if !best.use_once => usize::MAX,
+            _ => self.gpu.context.config.scratch_keep_limit.min(RESERVE_LIMIT) as usize,
+        };
         self.bytes(largest_groups).min(limit).max(self.bytes(least))
     }
 

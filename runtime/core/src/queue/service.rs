@@ -182,8 +182,8 @@ impl Live {
         let (gpu, mut last_use) = (queue.gpu.clone(), queue.memory.scratch.last_use);
         if last_use.is_none() {
             // SAFETY: a compute queue's struct has a page of its own.
-            _ = queue
-                .reload(|| last_use = Some(unsafe { recall::forbid_use(ring, gpu.counts.xccs) }));
+            let forbid = || unsafe { recall::forbid_use(ring, gpu.counts.xccs) };
+            _ = queue.reload(|| last_use = Some(forbid()));
             if queue.is_suspended() {
                 return Err(Failure::left_suspended(&gpu.to_string()));
             }
