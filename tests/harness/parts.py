@@ -289,6 +289,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "hipblaslt": partial(
         ROCM_7_2.install, "libhipblaslt-dev", "libhipblas-common-dev", *ROCM_CLIENTS
     ),
+    "blas-benchmarks": partial(ROCM_7_2.install, "librocblas5-bench", "libhipblaslt1-bench"),
+    "rocwmma": partial(ROCM_7_2.install, "librocwmma-tests-validate"),
     "miopen": partial(ROCM_7_2.install, "libmiopen-dev", *ROCM_CLIENTS),
     "cargo-fuzz": partial(folder, CARGO_FUZZ, build_cargo_fuzz),
     "rust-src": partial(conda, RUST_SOURCE, "--no-deps", "rust-src=1.95.0"),

@@ -1,7 +1,6 @@
 // A convolution by each of MIOpen's solvers that needs no search, compared with the CPU's.
 #include <miopen/miopen.h>
 
-#include <cmath>
 #include <span>
 
 #include "random_array.h"
@@ -58,8 +57,7 @@ int main() {
                                              y, output.device, workspace.device,
                                              solution.workspace_size, solution.solution_id));
     std::vector<float> actual = output.read();
-    // Winograd's method divides, so its sums are not quite whole.
-    CHECK_EACH(actual.size(), std::round(actual[i] * 16) / 16, expected[i]);
+    CHECK_EACH(actual.size(), actual[i], expected[i]);
     printf("solver %d, of algorithm %d, is right\n", int(solution.solution_id), solution.algorithm);
   }
   return passed();
