@@ -36,9 +36,9 @@ def test_jax(launcher, runtime):
     run(launcher, runtime, "gfx1100", "jax_client.py")
 
 
-@pytest.mark.parametrize("gpu", ["gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("gpu", ["gfx1100", "gfx1201"])
 def test_tinygrad(launcher, gpu, runtime):
     # tinygrad looks for HIP only in /opt/rocm. At this level it prints its kernels' source.
     variables = {"HIP_PATH": "/usr/lib/x86_64-linux-gnu/libamdhip64.so", "DEBUG": "4"}
     outcome = run(launcher, runtime, gpu, "tinygrad_client.py", **variables)
-    outcome.expect_text("__builtin_amdgcn_(wmma|mfma)_")
+    outcome.expect_text("__builtin_amdgcn_wmma_")

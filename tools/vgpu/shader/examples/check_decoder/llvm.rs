@@ -14,19 +14,22 @@ use crate::samples::{Encoding, Machine, generation};
 pub struct Llvm<'a> {
     pub program: &'a Path,
     pub machine: Machine,
+    /// Write halves of registers as `v1.l` and `v1.h`. Without this, LLVM refuses or misreads a high half.
+    pub names_halves: bool,
 }
 
 impl Llvm<'_> {
     /// Returns the standard output, and the numbers of the input lines that LLVM complained about, from 0.
     fn run(self, mode: &str, input: &str) -> Result<(String, HashSet<usize>)> {
-        let Self { program, machine } = self;
+        let Self { program, machine, names_halves } = self;
+        let sign = if names_halves { '+' } else { '-' };
         let mut file = tempfile::tempfile()?;
         file.write_all(input.as_bytes())?;
         file.rewind()?;
         let output = Command::new(program)
             .args(["-triple=amdgcn-amd-amdhsa", mode])
             .arg(format!("-mcpu={}", machine.target.name()))
-            .arg(format!("-mattr=-real-true16,+wavefrontsize{}", machine.wave_size))
+            .arg(format!("-mattr={sign}real-true16,+wavefrontsize{}", machine.wave_size))
             .stdin(file)
             .output()
             .with_context(|| format!("cannot run {}", program.display()))?;
@@ -40,7 +43,9 @@ impl Llvm<'_> {
         );
         let line_number =
             |line: &str| line.strip_prefix("<stdin>:")?.split(':').next()?.parse::<usize>().ok();
-        let refused = complaints.lines().filter_map(line_number).map(|line| line - 1).collect();
+        // LLVM 21 says this of a `v_cmpx` with a destination, which gfx9 has.
+        let refusals = complaints.lines().filter(|line| !line.contains("potentially undefined"));
+        let refused = refusals.filter_map(line_number).map(|line| line - 1).collect();
         Ok((String::from_utf8(output.stdout)?, refused))
     }
 

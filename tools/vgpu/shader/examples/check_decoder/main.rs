@@ -1,5 +1,6 @@
 //! Compares the decoder with LLVM's.
 
+mod halves;
 mod llvm;
 mod samples;
 
@@ -28,6 +29,10 @@ struct Arguments {
     /// decodes them, and those that are not implemented are listed
     #[arg(long, value_name = "COUNT")]
     random: Option<u64>,
+    /// Give LLVM only one of the encodings that differ in nothing but registers' numbers and constants. Each
+    /// must still be implemented
+    #[arg(long, conflicts_with = "random")]
+    forms: bool,
     /// The chips to check [default: all]
     #[arg(long, value_delimiter = ',', value_parser = |name: &str| Target::from_name(name).ok_or("unknown chip"))]
     targets: Vec<Target>,
@@ -40,15 +45,17 @@ struct Arguments {
 struct Tally {
     agreed: usize,
     mnemonics: BTreeSet<String>,
-    unsupported: BTreeSet<String>,
+    /// One example of each mnemonic.
+    unsupported: BTreeMap<String, String>,
     /// How many of each mnemonic differ, and one example.
     differences: BTreeMap<String, (usize, String)>,
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { files, random, targets, llvm_mc } = Arguments::parse();
+    let Arguments { files, random, forms, targets, llvm_mc } = Arguments::parse();
     let is_random = random.is_some();
-    let mut samples = Samples::new(if targets.is_empty() { Target::ALL.into() } else { targets });
+    let targets = if targets.is_empty() { Target::ALL.into() } else { targets };
+    let mut samples = Samples::new(targets, forms);
     random.inspect(|&count| samples.add_random(count));
     for path in &files {
         samples.add_file(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -57,17 +64,27 @@ fn main() -> Result<ExitCode> {
     ensure!(!machines.is_empty(), "found no code for a known target");
 
     let mut passed = true;
-    for (machine, instructions, encodings) in machines {
+    for (machine, seen) in machines {
+        let (instructions, distinct) = (seen.instructions, seen.distinct.len());
+        let mut encodings: Vec<_> = if forms {
+            seen.forms.into_values().collect()
+        } else {
+            seen.distinct.into_iter().collect()
+        };
+        encodings.sort();
         let mut tally = Tally::default();
         for batch in encodings.chunks(BATCH) {
-            tally.compare(Llvm { program: &llvm_mc, machine }, batch, is_random)?;
+            tally.compare(
+                Llvm { program: &llvm_mc, machine, names_halves: false },
+                batch,
+                is_random,
+            )?;
         }
         let differing: usize = tally.differences.values().map(|(count, _)| count).sum();
         println!(
-            "{} wave{}: {instructions} instructions, {} distinct; {} agree, with {} mnemonics; {differing} differ",
+            "{} wave{}: {instructions} instructions, {distinct} distinct; {} agree, with {} mnemonics; {differing} differ",
             machine.target.name(),
             machine.wave_size,
-            encodings.len(),
             tally.agreed,
             tally.mnemonics.len(),
         );
@@ -76,13 +93,8 @@ fn main() -> Result<ExitCode> {
             .values()
             .for_each(|(count, example)| println!("  {count} like {example}"));
         // Random encodings give implemented instructions operands that only graphics has.
-        tally.unsupported.retain(|name| !(is_random && tally.mnemonics.contains(name)));
-        if !tally.unsupported.is_empty() {
-            println!(
-                "  not implemented: {}",
-                Vec::from_iter(tally.unsupported.iter().cloned()).join(" ")
-            );
-        }
+        tally.unsupported.retain(|name, _| !(is_random && tally.mnemonics.contains(name)));
+        tally.unsupported.values().for_each(|example| println!("  not implemented: {example}"));
         passed &= tally.agreed > 0 && differing == 0 && (is_random || tally.unsupported.is_empty());
     }
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -114,16 +126,20 @@ impl Tally {
     /// The second covers what LLVM spells symbolically, such as `s_waitcnt vmcnt(0)`.
     fn compare(&mut self, llvm: Llvm<'_>, encodings: &[Encoding], is_random: bool) -> Result<()> {
         let machine = llvm.machine;
-        let mut unequal = Vec::new();
+        let (mut unequal, mut differing) = (Vec::new(), Vec::new());
         for (encoding, theirs) in encodings.iter().zip(llvm.disassemble(encodings)?) {
-            let ours = disassemble(machine.target, machine.wave_size, &encoding.padded())
+            let ours = disassemble(machine.target, machine.wave_size, &encoding.padded)
                 .context("too long")?;
             match theirs {
                 None if is_random => {}
                 Some(theirs) if is_random && is_meaningless(&ours, &theirs) => {}
-                None => self.differ(encoding, &ours.text, "no instruction of this length"),
+                None => {
+                    differing.push((encoding, ours.text, "no instruction of this length".into()))
+                }
                 Some(theirs) if ours.support == Support::Unsupported => {
-                    _ = self.unsupported.insert(mnemonic(&theirs))
+                    self.unsupported
+                        .entry(mnemonic(&theirs))
+                        .or_insert(format!("{:08x?}: `{theirs}`", encoding.words()));
                 }
                 Some(theirs) if without_suffix(&theirs) == without_suffix(&ours.text) => {
                     self.agree(&theirs)
@@ -134,13 +150,27 @@ impl Tally {
         let our_bytes = llvm.assemble(unequal.iter().map(|(_, ours, _)| ours.as_str()))?;
         let their_bytes = llvm.assemble(unequal.iter().map(|(_, _, theirs)| theirs.as_str()))?;
         for (((encoding, ours, theirs), our_bytes), their_bytes) in
-            unequal.iter().zip(our_bytes).zip(their_bytes)
+            unequal.into_iter().zip(our_bytes).zip(their_bytes)
         {
-            if our_bytes.is_some() && our_bytes == their_bytes && mnemonic(ours) == mnemonic(theirs)
+            if our_bytes.is_some()
+                && our_bytes == their_bytes
+                && mnemonic(&ours) == mnemonic(&theirs)
             {
-                self.agree(theirs);
+                self.agree(&theirs);
             } else if !is_random || their_bytes == Some(encoding.bytes().collect()) {
-                self.differ(encoding, ours, theirs);
+                differing.push((encoding, ours, theirs));
+            }
+        }
+        let encodings = Vec::from_iter(differing.iter().map(|(encoding, ..)| **encoding));
+        let with_halves = Llvm { names_halves: true, ..llvm }.disassemble(&encodings)?;
+        for ((encoding, ours, theirs), with_halves) in differing.iter().zip(with_halves) {
+            match with_halves {
+                Some(theirs)
+                    if mnemonic(ours) == mnemonic(&theirs) && halves::agree(ours, &theirs) =>
+                {
+                    self.agree(&theirs)
+                }
+                other => self.differ(encoding, ours, other.as_ref().unwrap_or(theirs)),
             }
         }
         Ok(())

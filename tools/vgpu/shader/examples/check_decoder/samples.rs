@@ -1,14 +1,17 @@
 //! Collects distinct encodings, from files or at random.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Borrow;
+use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use hsa_loader::{Bundle, CodeObject};
-use hsa_vgpu_shader::{Support, Target, disassemble};
+use anyhow::{Context, Result, bail};
+use hsa_loader::{CodeObject, Embedded, EmbeddedCode};
+use hsa_vgpu_shader::{Disassembly, Support, Target, disassemble};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
+use rustc_hash::FxHashSet;
 
 /// The most words in an instruction: an image instruction with all its addresses.
 const LONGEST: usize = 5;
@@ -19,28 +22,70 @@ pub struct Machine {
     pub wave_size: u32,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Encoding(Box<[u32]>);
+/// Stored in place, since a library has tens of millions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Encoding {
+    pub padded: [u32; LONGEST],
+    length: u8,
+}
 
 impl Encoding {
+    fn new(words: &[u32]) -> Self {
+        let padded = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        Self { padded, length: words.len() as u8 }
+    }
+
     pub fn words(&self) -> &[u32] {
-        &self.0
+        &self.padded[..self.length.into()]
     }
 
     pub fn bytes(&self) -> impl Iterator<Item = u8> {
-        self.0.iter().flat_map(|word| word.to_le_bytes())
-    }
-
-    pub fn padded(&self) -> [u32; LONGEST] {
-        std::array::from_fn(|index| self.0.get(index).copied().unwrap_or(0))
+        self.words().iter().flat_map(|word| word.to_le_bytes())
     }
 }
 
-/// The number of instructions seen, and the distinct ones among them.
-type Seen = (u64, HashSet<Box<[u32]>>);
+impl Borrow<[u32]> for Encoding {
+    fn borrow(&self) -> &[u32] {
+        self.words()
+    }
+}
+
+impl Hash for Encoding {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.words().hash(state);
+    }
+}
+
+/// The code that was found for one machine.
+#[derive(Default)]
+pub struct Seen {
+    pub instructions: u64,
+    pub distinct: FxHashSet<Encoding>,
+    /// The first encoding of each form, if those are wanted.
+    pub forms: HashMap<Form, Encoding>,
+}
+
+/// What instructions have in common if they differ only in registers' numbers and in constants: the rest
+/// of their text, their length, and whether they are implemented.
+type Form = (String, usize, bool);
+
+fn form(Disassembly { text, words, support, .. }: &Disassembly) -> Form {
+    let (mnemonic, operands) = text.split_once(' ').unwrap_or((text, ""));
+    let mut in_number = false;
+    let operands = operands.chars().filter(|letter| {
+        in_number = letter.is_ascii_digit() || in_number && letter.is_ascii_alphanumeric();
+        !in_number
+    });
+    (
+        mnemonic.chars().chain([' ']).chain(operands).collect(),
+        *words,
+        *support == Support::Implemented,
+    )
+}
 
 pub struct Samples {
     targets: Vec<Target>,
+    finds_forms: bool,
     seen: HashMap<Machine, Seen>,
 }
 
@@ -52,26 +97,23 @@ pub fn generation(target: Target) -> u32 {
 
 impl Samples {
     /// Code for other targets is ignored.
-    pub fn new(targets: Vec<Target>) -> Self {
-        Self { targets, seen: HashMap::new() }
+    pub fn new(targets: Vec<Target>, finds_forms: bool) -> Self {
+        Self { targets, finds_forms, seen: HashMap::new() }
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         // SAFETY: nothing changes the libraries while they are checked.
         let file = unsafe { memmap2::Mmap::map(&File::open(path)?)? };
-        if let Ok(object) = CodeObject::parse(&file[..]) {
-            return self.add_object(&object);
-        }
-        let elf = ElfFile64::<LittleEndian>::parse(&file[..]).ok();
-        let section = elf.as_ref().and_then(|elf| elf.section_by_name(".hip_fatbin"));
-        let mut rest = section.map_or(Ok(&file[..]), |section| section.data())?;
-        // Bundles follow each other, padded with zeros.
-        while let Some(start) = rest.iter().position(|&byte| byte != 0) {
-            let bundle = Bundle::parse(&rest[start..])?;
-            for entry in bundle.entries().filter(|entry| entry.target.is_some()) {
-                self.add_object(&CodeObject::parse(entry.bytes)?)?;
+        for (_, code) in EmbeddedCode::find(&file)? {
+            match code? {
+                Embedded::Bundle(bundle) => {
+                    for entry in bundle.entries().filter(|entry| entry.target.is_some()) {
+                        self.add_object(&CodeObject::parse(entry.bytes)?)?;
+                    }
+                }
+                Embedded::CodeObject(bytes) => self.add_object(&CodeObject::parse(bytes)?)?,
+                _ => bail!("it has a new kind of GPU code"),
             }
-            rest = &rest[start + bundle.file_size()..];
         }
         Ok(())
     }
@@ -89,23 +131,26 @@ impl Samples {
         let words: Vec<u32> =
             text.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
 
-        // Our own lengths find the instructions. LLVM checks each of those lengths afterwards.
-        let (count, known) = self.seen.entry(Machine { target, wave_size }).or_default();
+        // Our own lengths find the instructions. LLVM checks those lengths afterwards.
+        let seen = self.seen.entry(Machine { target, wave_size }).or_default();
         let mut code = &words[..];
         while !code.is_empty() {
-            let seen = (1..=code.len().min(3)).find(|&length| known.contains(&code[..length]));
-            let length = match seen {
+            let is_known = |&length: &usize| seen.distinct.contains(&code[..length]);
+            let length = match (1..=code.len().min(LONGEST)).find(is_known) {
                 Some(length) => length,
                 None => {
-                    let length = disassemble(target, wave_size, code)
-                        .context("code ends within an instruction")?
-                        .words;
-                    known.insert(code[..length].into());
-                    length
+                    let ours = disassemble(target, wave_size, code)
+                        .context("code ends within an instruction")?;
+                    let encoding = Encoding::new(&code[..ours.words]);
+                    seen.distinct.insert(encoding);
+                    if self.finds_forms {
+                        seen.forms.entry(form(&ours)).or_insert(encoding);
+                    }
+                    ours.words
                 }
             };
             code = &code[length..];
-            *count += 1;
+            seen.instructions += 1;
         }
         Ok(())
     }
@@ -114,8 +159,8 @@ impl Samples {
         let mut random = fastrand::Rng::with_seed(1);
         for &target in &self.targets {
             let wave_size = if generation(target) < 10 { 64 } else { 32 };
-            let (total, known) = self.seen.entry(Machine { target, wave_size }).or_default();
-            *total += count;
+            let seen = self.seen.entry(Machine { target, wave_size }).or_default();
+            seen.instructions += count;
             for _ in 0..count {
                 let words = random_words(&mut random);
                 let Some(ours) = disassemble(target, wave_size, &words) else { continue };
@@ -127,19 +172,14 @@ impl Samples {
                 // What we take for illegal may be an instruction of any length.
                 let length =
                     if ours.support == Support::Illegal { random.usize(1..=3) } else { ours.words };
-                known.insert(words[..length].into());
+                seen.distinct.insert(Encoding::new(&words[..length]));
             }
         }
     }
 
-    /// Each machine with its number of instructions and its distinct encodings, in a fixed order.
-    pub fn into_machines(self) -> Vec<(Machine, u64, Vec<Encoding>)> {
-        let mut machines =
-            Vec::from_iter(self.seen.into_iter().map(|(machine, (count, known))| {
-                let mut encodings = Vec::from_iter(known.into_iter().map(Encoding));
-                encodings.sort();
-                (machine, count, encodings)
-            }));
+    /// In a fixed order.
+    pub fn into_machines(self) -> Vec<(Machine, Seen)> {
+        let mut machines = Vec::from_iter(self.seen);
         machines.sort_by_key(|(machine, ..)| (machine.target as u32, machine.wave_size));
         machines
     }
