@@ -13,7 +13,7 @@ use super::events::Events;
 use crate::sync::modelled::{Instant, fence, thread};
 
 /// How long a wait spins first. It covers a short kernel or copy, whose end then costs no driver call.
-const SPIN: Duration = Duration::from_micros(200);
+pub const SPIN: Duration = Duration::from_micros(200);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 /// The longest pause between two looks at a few signals, if one has no event to sleep on.
 const LONGEST_NAP: Duration = Duration::from_millis(4);

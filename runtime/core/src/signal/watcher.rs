@@ -12,7 +12,7 @@ use std::time::Duration;
 use kfd_sys::kfd::EventData;
 
 use super::pool::{Notify, Signal, SignalPool};
-use super::sleep::{LONGEST_SLEEP, Naps, Sleeper};
+use super::sleep::{LONGEST_SLEEP, Naps, SPIN, Sleeper};
 use super::triggers::{self, Trigger};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
@@ -203,7 +203,8 @@ impl WatchThread {
     fn run(&self, mut failures: impl FailureEvents) {
         let mut watches = Watches::new(self);
         let mut naps = Naps::default();
-        let mut next_round = Instant::now() + LONGEST_SLEEP;
+        let mut spin_end = Instant::now();
+        let mut next_round = spin_end + LONGEST_SLEEP;
         loop {
             let mut woken = watches.sleeper.take_woken();
             // A dropped interrupt sets no event (E5).
@@ -221,12 +222,18 @@ impl WatchThread {
                 return;
             }
             if is_new || first.progressed {
-                naps = Naps::default();
+                (naps, spin_end) = (Naps::default(), Instant::now() + SPIN);
             }
             if first.soon || second.soon {
                 next_round = next_round.min(now + SOON);
             }
-            let busy = !second.repeats.is_empty() || !self.prepare_to_sleep();
+            // Watches come in runs, and a new one is often due at once. So the thread spins as a wait
+            // does, unless each turn would be a driver call.
+            let spins = failures.ids().is_empty() && Instant::now() < spin_end;
+            if spins {
+                thread::yield_now();
+            }
+            let busy = spins || !second.repeats.is_empty() || !self.prepare_to_sleep();
             // Even a busy thread asks for the failure events, or a fault could go unseen.
             if !busy || !failures.ids().is_empty() {
                 // The driver rounds a limit down to milliseconds, and the sleep must reach the round.

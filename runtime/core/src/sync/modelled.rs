@@ -7,7 +7,7 @@ pub use std::sync::atomic::{
 pub use std::time::Instant;
 
 pub mod thread {
-    pub use std::thread::{JoinHandle, current, sleep};
+    pub use std::thread::{JoinHandle, current, sleep, yield_now};
 
     pub use kfd_sys::thread::named;
 }
