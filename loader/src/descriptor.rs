@@ -7,7 +7,7 @@ use crate::{Error, Result};
 /// What a kernel's name is followed by in the symbol of its descriptor.
 pub(crate) const DESCRIPTOR_SUFFIX: &str = ".kd";
 
-const DESCRIPTOR_SIZE: u64 = 64;
+pub(crate) const DESCRIPTOR_SIZE: u64 = 64;
 const ENTRY_ALIGNMENT: u64 = 256;
 
 /// A kernel that a code object defines.

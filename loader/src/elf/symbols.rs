@@ -7,7 +7,7 @@ use object::{LittleEndian, U32};
 
 use super::hash::GnuHash;
 use super::{Dynamic, LE, Layout, records};
-use crate::descriptor::DESCRIPTOR_SUFFIX;
+use crate::descriptor::{DESCRIPTOR_SIZE, DESCRIPTOR_SUFFIX};
 use crate::error::{Quoted, ensure};
 use crate::{Error, Result, limits};
 
@@ -94,6 +94,7 @@ impl SymbolTable {
             hash,
         };
 
+        table.prefetch_descriptors(file, layout);
         let mut name_bytes = 0;
         let name_limit = (table.strings.len() as u64 * limits::NAME_SHARING).min(limits::TEXT_SIZE);
         // Checking all names at once is far quicker. Only bytes that no symbol uses may be bad.
@@ -125,6 +126,25 @@ impl SymbolTable {
             }
         }
         Ok(table)
+    }
+
+    /// Symbols are in the order of their hashes, so each kernel's descriptor would be a cache miss.
+    /// Where descriptors lie close together, as linkers put them, one pass in order is far quicker.
+    fn prefetch_descriptors(&self, file: &[u8], layout: &Layout) {
+        const CACHE_LINE: usize = 64;
+        let (mut first, mut last, mut count) = (u64::MAX, 0, 0);
+        for entry in self.entries(file).iter().filter(|it| it.st_size.get(LE) == DESCRIPTOR_SIZE) {
+            let offset = layout.offset_of(entry.st_value.get(LE));
+            if entry.st_type() == elf::STT_OBJECT {
+                (first, last, count) = (first.min(offset), last.max(offset), count + 1);
+            }
+        }
+        let span = last.checked_sub(first).filter(|&span| span < 4 * count * DESCRIPTOR_SIZE);
+        if let Some(range) = span.and_then(|span| layout.stored(first, span)) {
+            std::hint::black_box(
+                file[range].iter().step_by(CACHE_LINE).fold(0, |all, it| all | it),
+            );
+        }
     }
 
     /// Its parts alone, and a table that takes those for the file.
