@@ -21,6 +21,8 @@ fn main() {
         &format!("-B{}/lib/rustlib/{}/bin/gcc-ld", sysroot.trim_end(), variable("HOST")),
         "-Xlinker",
         &format!("--version-script={}/versions.map", variable("CARGO_MANIFEST_DIR")),
+        "-Xlinker",
+        &format!("--script={}/later_code.ld", variable("CARGO_MANIFEST_DIR")),
         // The bounds of the list of functions are no exports.
         "-Wl,-z,start-stop-visibility=hidden",
         "-Wl,-soname,libhsa-runtime64.so.1",
@@ -35,4 +37,5 @@ fn main() {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }
     println!("cargo::rerun-if-changed=versions.map");
+    println!("cargo::rerun-if-changed=later_code.ld");
 }
