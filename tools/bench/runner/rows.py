@@ -153,6 +153,15 @@ OPERATIONS = [
         turn="A Rust dispatch against a HIP launch",
         most_rounds=7,
     ),
+    Row(
+        "Rust graph of 1,000 kernels against HIP's, host CPU",
+        programs.hip("graph"),
+        3,
+        "cpu",
+        ours=Rust("graph"),
+        turn="A Rust graph's replay against HIP's",
+        most_rounds=7,
+    ),
 ]
 
 # A workload with a target must also have no higher peak of memory.
