@@ -9,7 +9,7 @@ use object::elf::{self, FileHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::bundle::unpacking_tally;
+use crate::bundle::{find_compressed, find_plain, unpacking_tally};
 use crate::error::file_range;
 use crate::limits::Tally;
 use crate::{Bundle, ElfLength, Error, Result, elf_length, limits};
@@ -49,7 +49,13 @@ pub struct EmbeddedCode<'a> {
     file: &'a [u8],
     unread: VecDeque<(Holds, Range<usize>)>,
     unpacked: Tally,
+    /// For each of [`SEARCHES`], an offset before which it finds nothing. So none repeats its work.
+    searched: [usize; SEARCHES.len()],
 }
+
+/// Each finds the first piece of its kind in any data.
+type Search = fn(&[u8]) -> Option<usize>;
+const SEARCHES: [Search; 3] = [find_code_object, find_plain, find_compressed];
 
 #[derive(Clone, Copy, Debug)]
 enum Holds {
@@ -58,13 +64,15 @@ enum Holds {
     /// Bundles, with zeros between them.
     Bundles,
     /// Any data. Clang and GCC each wrap OpenMP's code objects differently, but store them whole.
+    /// A Rust program includes code objects and bundles as they are.
     Data,
 }
 
 impl<'a> EmbeddedCode<'a> {
     /// Reads the headers that say where to look.
     pub fn find(file: &'a [u8]) -> Result<Self> {
-        let mut found = Self { file, unread: VecDeque::new(), unpacked: unpacking_tally(file) };
+        let (unread, unpacked) = (VecDeque::new(), unpacking_tally(file));
+        let mut found = Self { file, unread, unpacked, searched: [0; _] };
         if Bundle::is_bundle(file) {
             found.unread.push_back((Holds::Bundles, 0..file.len()));
         } else if file.starts_with(b"!<arch>\n") {
@@ -118,6 +126,35 @@ impl<'a> EmbeddedCode<'a> {
         self.unread.extend(parts);
         Ok(())
     }
+
+    fn first_in(&mut self, range: Range<usize>, holds: Holds) -> Option<usize> {
+        let bytes = &self.file[range.clone()];
+        let start = match holds {
+            Holds::CodeObject => range.start,
+            Holds::Bundles => range.start + bytes.iter().position(|&byte| byte != 0)?,
+            Holds::Data => {
+                for (next, search) in self.searched.iter_mut().zip(SEARCHES) {
+                    if *next <= range.start {
+                        *next = range.start + search(bytes).unwrap_or(bytes.len());
+                    }
+                }
+                self.searched.into_iter().min()?
+            }
+        };
+        (start < range.end).then_some(start)
+    }
+
+    fn read(&mut self, bytes: &'a [u8], holds: Holds) -> Result<Embedded<'a>> {
+        match holds {
+            Holds::CodeObject => Ok(Embedded::CodeObject(bytes)),
+            Holds::Data if !Bundle::is_bundle(bytes) => Ok(match elf_length(bytes)? {
+                ElfLength::Exactly(length) => Embedded::CodeObject(&bytes[..length]),
+                // Checking it will say what is cut off.
+                ElfLength::AtLeast(_) => Embedded::CodeObject(bytes),
+            }),
+            _ => Bundle::parse_counted(bytes, &mut self.unpacked).map(Embedded::Bundle),
+        }
+    }
 }
 
 impl<'a> Iterator for EmbeddedCode<'a> {
@@ -126,12 +163,8 @@ impl<'a> Iterator for EmbeddedCode<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let (holds, range) = self.unread.pop_front()?;
-            let Some((skipped, found)) =
-                first_in(&self.file[range.clone()], holds, &mut self.unpacked)
-            else {
-                continue;
-            };
-            let start = range.start + skipped;
+            let Some(start) = self.first_in(range.clone(), holds) else { continue };
+            let found = self.read(&self.file[start..range.end], holds);
             let size = match &found {
                 Ok(Embedded::Bundle(bundle)) => bundle.file_size(),
                 Ok(Embedded::CodeObject(bytes)) => bytes.len(),
@@ -144,29 +177,8 @@ impl<'a> Iterator for EmbeddedCode<'a> {
     }
 }
 
-fn first_in<'a>(
-    bytes: &'a [u8],
-    holds: Holds,
-    unpacked: &mut Tally,
-) -> Option<(usize, Result<Embedded<'a>>)> {
-    match holds {
-        Holds::CodeObject => (!bytes.is_empty()).then_some((0, Ok(Embedded::CodeObject(bytes)))),
-        Holds::Bundles => {
-            let start = bytes.iter().position(|&byte| byte != 0)?;
-            Some((start, Bundle::parse_counted(&bytes[start..], unpacked).map(Embedded::Bundle)))
-        }
-        Holds::Data => {
-            let start = memmem::find_iter(bytes, CODE_OBJECT_MAGIC)
-                .find(|&start| is_for_amdgpu(&bytes[start..]))?;
-            let rest = &bytes[start..];
-            let object = elf_length(rest).map(|length| match length {
-                ElfLength::Exactly(length) => Embedded::CodeObject(&rest[..length]),
-                // Checking it will say what is cut off.
-                ElfLength::AtLeast(_) => Embedded::CodeObject(rest),
-            });
-            Some((start, object))
-        }
-    }
+fn find_code_object(data: &[u8]) -> Option<usize> {
+    memmem::find_iter(data, CODE_OBJECT_MAGIC).find(|&start| is_for_amdgpu(&data[start..]))
 }
 
 fn is_for_amdgpu(file: &[u8]) -> bool {

@@ -7,11 +7,11 @@
 use std::collections::HashSet;
 
 use hsa_core::report::say;
+use hsa_core::report::shortened;
 use hsa_core::sync::{Lazy, rank};
 use hsa_loader::{CodeObject, KernelKind};
 
 use crate::dropped_queues::NO_PROGRESS_LIMIT;
-use crate::names::shortened;
 use crate::timeline::Point;
 use crate::{Device, Fence, Kernel, Launch, Module};
 use crate::{Error, ErrorKind, Result};

@@ -46,8 +46,12 @@ pub struct Occupancy {
 }
 
 impl<P: Params> Kernel<P> {
-    pub(crate) fn new(module: &Module, kernel: hsa_loader::Kernel<'_>) -> Result<Self> {
-        let loaded = Arc::new(LoadedKernel::new(module, kernel, P::passings())?);
+    pub(crate) fn new(
+        module: &Module,
+        kernel: hsa_loader::Kernel<'_>,
+        metadata: hsa_loader::KernelMetadata,
+    ) -> Result<Self> {
+        let loaded = Arc::new(LoadedKernel::new(module, kernel, metadata, P::passings())?);
         Ok(Self { loaded, parameters: PhantomData })
     }
 }

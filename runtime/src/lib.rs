@@ -50,7 +50,6 @@ mod kernel;
 mod launch;
 mod loaded_kernel;
 mod module;
-mod names;
 mod peers;
 mod pitched;
 mod plan;

@@ -6,13 +6,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use hsa_core::report::shortened;
 use hsa_loader::{Argument, KernelDescriptor, KernelMetadata, ValueKind};
 use kfd_sys::aql::Dispatch;
 use kfd_sys::kfd::Apertures;
 
 use crate::args::Given;
 use crate::host_calls::{Formats, Services};
-use crate::names::shortened;
 use crate::signature::{self, Passing};
 use crate::{AnyArg, Launch, Module, unserved};
 use crate::{Error, ErrorKind, Result};
@@ -124,9 +124,9 @@ impl LoadedKernel {
     pub fn new(
         module: &Module,
         kernel: hsa_loader::Kernel<'_>,
+        metadata: KernelMetadata,
         passings: Option<Vec<Passing>>,
     ) -> Result<Self> {
-        let metadata = module.loaded.object.kernel_metadata(kernel.name)?;
         let argument_bytes = metadata.kernarg_segment_size.max(kernel.descriptor.kernarg_size);
         if argument_bytes > MAX_ARGUMENT_BYTES
             || metadata.kernarg_segment_align > MAX_ARGUMENT_ALIGNMENT

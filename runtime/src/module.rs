@@ -6,16 +6,16 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_core::code::{Imports, LoadedCode};
 use hsa_core::driver::ParentOnly;
+use hsa_core::report::{SourceNames, shortened};
 use hsa_core::sync::Lazy;
-use hsa_loader::{CodeObject, ImageSymbols, Symbol, SymbolKind};
+use hsa_loader::{CodeObject, ImageSymbols, KernelMetadata, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
 
 use crate::buffer::check_lengths;
 use crate::constructors::Lifetime;
 use crate::host_calls::Formats;
-use crate::names::{SourceNames, shortened};
 use crate::storage::{Span, Storage};
-use crate::{Device, Element, Kernel, Params};
+use crate::{Device, Element, Kernel, Params, Untyped};
 use crate::{Error, ErrorKind, Result};
 
 /// The most names that an error suggests.
@@ -144,7 +144,16 @@ impl Module {
                 found.ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
             }
         };
-        Kernel::new(self, found)
+        Kernel::new(self, found, object.kernel_metadata(found.name)?)
+    }
+
+    /// The kernel that `metadata` names, for one that has none of its own. Its arguments must lie
+    /// within its `kernarg_segment_size`, or a dispatch panics.
+    #[doc(hidden)]
+    pub fn kernel_with_metadata(&self, metadata: KernelMetadata) -> Result<Kernel<Untyped>> {
+        let found = (self.loaded.object.kernel(&metadata.name))
+            .ok_or_else(|| not_found("kernel", &metadata.name, self.kernel_names()))?;
+        Kernel::new(self, found, metadata)
     }
 
     /// Reads a global variable as an array of `T`, after all work of this module. It blocks, and

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use hsa_core::report::shortened;
 use hsa_loader::{Access, Argument, KernelMetadata, ValueKind};
 
-use crate::names::shortened;
 use crate::{Error, ErrorKind, Result};
 
 /// The two kinds of number that are easily mistaken for each other, being the same size.

@@ -3,10 +3,10 @@
 //! A compiler lists every hidden argument unless it can see which a kernel reads, and it cannot
 //! without optimisation or past an indirect call. Such a list says nothing, so that kernel is accepted.
 
+use hsa_core::report::shortened;
 use hsa_loader::{KernelMetadata, ValueKind};
 
 use crate::Module;
-use crate::names::shortened;
 use crate::{Error, ErrorKind, Result};
 
 /// What a kernel is known to need, beyond an ordinary launch.

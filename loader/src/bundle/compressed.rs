@@ -28,6 +28,12 @@ pub(crate) fn unpacking_tally(file: &[u8]) -> Tally {
     Tally::new("what a compressed file of this size unpacks to", limit)
 }
 
+/// Where the first compressed bundle in any data starts: the magic, a version and a method.
+pub(crate) fn find_compressed(data: &[u8]) -> Option<usize> {
+    memchr::memmem::find_iter(data, MAGIC)
+        .find(|&start| matches!(data[start + MAGIC.len()..], [1..=3, 0, 0 | 1, 0, ..]))
+}
+
 pub(super) fn unpack(file: &[u8], unpacked: &mut Tally) -> Result<Bundle<'static>> {
     let unsupported = |what| Error::Unsupported(format!("it is a compressed bundle of {what}"));
     let mut header = Fields { file, position: MAGIC.len() };

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-pub(crate) use compressed::unpacking_tally;
+pub(crate) use compressed::{find_compressed, unpacking_tally};
 
 use crate::error::{ensure, file_range, range_within};
 use crate::limits::Tally;
@@ -131,6 +131,15 @@ impl fmt::Debug for Bundle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.entries().map(|entry| entry.id)).finish()
     }
+}
+
+/// Where the first plain bundle in any data starts. Programs that read bundles hold the magic too.
+pub(crate) fn find_plain(data: &[u8]) -> Option<usize> {
+    const MOST_FALSE_STARTS: usize = 16;
+    memchr::memmem::find_iter(data, MAGIC).take(MOST_FALSE_STARTS).find(|&start| {
+        let bundle = Bundle::parse(&data[start..]);
+        bundle.is_ok_and(|bundle| bundle.entries().any(|entry| entry.id.contains("amdgcn")))
+    })
 }
 
 /// An id is `KIND-TRIPLE-TARGET`, where the triple has three parts or four.

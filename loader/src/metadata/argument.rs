@@ -183,6 +183,25 @@ pub struct Argument {
 }
 
 impl Argument {
+    /// An argument that no metadata describes.
+    #[doc(hidden)]
+    pub fn assumed(kind: ValueKind, offset: u32, size: u32) -> Self {
+        Self {
+            name: None,
+            type_name: None,
+            offset,
+            size,
+            kind,
+            address_space: None,
+            access: None,
+            actual_access: None,
+            pointee_align: None,
+            is_const: false,
+            is_restrict: false,
+            is_volatile: false,
+        }
+    }
+
     /// Whether the metadata says that the kernel does not write through this argument.
     pub fn is_read_only(&self) -> bool {
         self.is_const

@@ -119,7 +119,9 @@ impl Gpu {
     /// The code object in a file, or the entry of a bundle that suits this GPU.
     pub fn select_code<'a>(&self, file: &'a [u8]) -> Result<CodeObject<'a>> {
         CodeObject::for_gpu(file, self.shown_target()).map_err(|error| {
-            let reason = overrides::explain_refusal(&error, self.target.processor());
+            let context = &self.gpu_context.context;
+            let situation = context.connection.situation(self, &context.config);
+            let reason = overrides::explain_refusal(&error, situation);
             Error::of_loader(reason, error)
         })
     }

@@ -1,13 +1,14 @@
 //! The `--emulate` flag, which chooses between the real driver and a software GPU.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use hsa::{Driver, Runtime, RuntimeBuilder};
 use hsa_core::report::say;
-use hsa_vgpu::{Machine, SoftwareGpu};
+use hsa_vgpu::{Machine, Objection, SoftwareGpu};
 
 #[derive(clap::Args)]
 pub struct Emulate {
@@ -35,7 +36,11 @@ impl Emulate {
 
     pub fn driver(&self) -> Result<Arc<dyn Driver>> {
         Ok(match self.machine()? {
-            Some(machine) => Arc::new(SoftwareGpu::new(machine)),
+            Some(machine) => {
+                // The default handler would panic if standard error were full.
+                let report = |it: &Objection| _ = writeln!(io::stderr(), "hsa-vgpu: {it}");
+                Arc::new(SoftwareGpu::with_objection_handler(machine, report))
+            }
             None => Arc::new(kfd_sys::Linux),
         })
     }

@@ -1,6 +1,7 @@
 //! Opens the files that the user names.
 
 use std::fs::{self, File};
+use std::ops::Deref;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
@@ -16,6 +17,14 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         Ok(fs::read(path)?)
     };
     contents().with_context(|| format!("cannot read {path:?}"))
+}
+
+/// As [`read`], but a plain file is mapped.
+pub fn read_lazily(path: &Path) -> Result<Box<dyn Deref<Target = [u8]>>> {
+    match map(path) {
+        Ok(mapped) => Ok(Box::new(mapped)),
+        Err(_) => Ok(Box::new(read(path)?)),
+    }
 }
 
 /// For a file that may be far larger than the parts that are read.

@@ -4,6 +4,7 @@ mod destination;
 mod doctor;
 mod emulate;
 mod files;
+mod gpu_code;
 mod info;
 mod inspect;
 mod launch;

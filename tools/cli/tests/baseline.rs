@@ -106,6 +106,7 @@ fn exit_statuses() {
         "HSA_VGPU_OPTIONS=reset-at=1 selftest --emulate",
         "launch --emulate @runtime/examples/kernels/saxpy.bundle saxpy",
         "launch --emulate @runtime/examples/kernels/saxpy.bundle unknown --grid=1 --group=1",
+        "launch --emulate @tools/cli/tests/kernels/daily.hsaco forever --grid=1 --group=1 --timeout=1ms out:/dev/null:4",
         "run --runtime @README.md -- /bin/true",
         "trace --emulate=unknown --output=/dev/null -- /bin/true",
     ];
@@ -165,6 +166,10 @@ fn json_fields() {
     let mut cc = Command::new("cc");
     cc.current_dir(&folder).args(["-shared", "host.s", "-o", "damaged"]);
     assert!(cc.status().unwrap().success());
+    let mut object = fs::read(in_project("loader/tests/objects/sample-v5.hsaco")).unwrap();
+    let word = memchr::memmem::find(&object, b"read_only").unwrap();
+    object[word] = b'?';
+    write("odd-metadata", &object);
     let scratch = folder.path().to_str().unwrap();
 
     // Between them, these give each field each of its types.
@@ -185,6 +190,14 @@ fn json_fields() {
     let others = [
         ("info", hsa(&[], &["info", "--json", "--topology", scratch])),
         ("inspect", hsa(&[], &["inspect", "--json", "--emulate", &format!("{scratch}/damaged")])),
+        (
+            "inspect",
+            run(&format!("inspect --json --emulate {scratch}/odd-metadata --extract {scratch}")),
+        ),
+        (
+            "inspect",
+            run(&format!("inspect --json --emulate --summary {}", env!("CARGO_BIN_EXE_hsa"))),
+        ),
     ];
     let mut shapes = Shapes::default();
     for (name, outcome) in outcomes.iter().chain(&others) {
@@ -243,7 +256,7 @@ fn documented_variables_options_and_findings() {
         facts.insert(format!("doctor's finding {id}"));
     }
     for option in offered("reference/software-gpu", "Option") {
-        let values = [("SIZE", "1G"), ("ERRNO", "EIO"), ("GPU", "0"), ("=N", "=9")];
+        let values = [("SIZE", "1G"), ("ERRNO", "EIO"), ("GPU", "0"), ("=N", "=8")];
         let example = values.iter().fold(option.clone(), |it, (from, to)| it.replace(from, to));
         let outcome = hsa(&[("HSA_VGPU_OPTIONS", &example)], &["info", "--emulate=gfx906,gfx906"]);
         assert_eq!(outcome.status, Some(0), "{example}: {outcome:?}");

@@ -37,6 +37,20 @@ fn a_variable_is_never_ignored_in_silence() {
 }
 
 #[test]
+fn an_override_for_a_node_that_is_no_gpu_is_reported() {
+    for words in ["info", "info --targets", "selftest"] {
+        let mut command = hsa();
+        command.args(words.split(' ')).arg("--emulate").env("HSA_OVERRIDE_GFX_VERSION_0", "11.0.1");
+        let errors = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        assert_eq!(
+            errors.matches("HSA_OVERRIDE_GFX_VERSION_0 matches no GPU").count(),
+            1,
+            "{errors}"
+        );
+    }
+}
+
+#[test]
 fn gpus_without_an_equals_sign_are_not_taken_for_a_file_or_a_program() {
     for words in ["info --emulate gfx906", "run --emulate gfx906,gfx942:cpx -- true"] {
         let output = hsa().args(words.split(' ')).output().unwrap();
@@ -101,7 +115,16 @@ fn every_command_ends_quietly_on_a_closed_pipe() {
 }
 
 #[test]
-fn a_failure_keeps_its_status_when_standard_error_is_full() {
-    let full = File::create("/dev/full").unwrap();
-    assert_eq!(hsa().args(["inspect", "absent"]).stderr(full).status().unwrap().code(), Some(1));
+fn a_status_is_kept_when_standard_error_is_full() {
+    for (words, variable, status) in [
+        ("inspect absent", None, 1),
+        ("inspect --unknown", None, 2),
+        ("info --emulate", Some(("HSA_ENABLE_SDMA", "maybe")), 0),
+        ("info --emulate", Some(("HSA_VGPU_LOG", "/absent/log")), 0),
+        ("run --emulate -- /absent", None, 127),
+    ] {
+        let mut command = hsa();
+        command.args(words.split(' ')).envs(variable).stderr(File::create("/dev/full").unwrap());
+        assert_eq!(command.output().unwrap().status.code(), Some(status), "{words}");
+    }
 }

@@ -74,7 +74,29 @@ fn the_filter_renumbers_and_hides() {
 fn an_override_changes_what_to_build_for_and_not_the_chip() {
     let variables = [("HSA_OVERRIDE_GFX_VERSION_2", "11.0.1")];
     assert_eq!(hsa(&variables, &["info", TWO_GPUS, "--targets"]).stdout, "gfx906\ngfx1101\n");
-    hsa(&variables, &["info", TWO_GPUS]).expect(0, &["gfx1100 96", "GPU 1 to programs as gfx1101"]);
+    hsa(&variables, &["info", TWO_GPUS])
+        .expect(0, &["gfx1100 96", "VERSION_2 shows GPU 1 to programs as gfx1101"]);
+}
+
+#[test]
+fn listing_targets_opens_no_device() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let variables =
+        [("HSA_VGPU_LOG", log.path().to_str().unwrap()), ("ROCR_VISIBLE_DEVICES", "1,0")];
+    let opens = || std::fs::read_to_string(&log).unwrap().contains("open /dev/");
+    assert_eq!(hsa(&variables, &["info", TWO_GPUS, "--targets"]).stdout, "gfx1100\ngfx906\n");
+    assert!(!opens());
+    hsa(&variables, &["info", TWO_GPUS]).expect(0, &[]);
+    assert!(opens());
+}
+
+#[test]
+fn targets_and_sizes_may_have_either_letter_case() {
+    let outcome = hsa(
+        &[("HSA_VGPU_OPTIONS", "vram=2g")],
+        &["info", "--emulate=GFX90A,Gfx942:DPX", "--targets"],
+    );
+    assert_eq!(outcome.stdout, "gfx90a\ngfx942\ngfx942\n");
 }
 
 #[test]

@@ -2,55 +2,19 @@
 //! the samples' sources and from `llvm-readelf`.
 
 mod common;
+#[path = "common/files.rs"]
+mod files;
 
 use std::fs;
-use std::process::Command;
 
 use common::{Outcome, hsa};
+use files::{DAILY, Folder, sample};
 use serde_json::json;
-use tempfile::TempDir;
 
-fn sample(name: &str) -> String {
-    format!("{}/../../loader/tests/objects/{name}", env!("CARGO_MANIFEST_DIR"))
-}
+const SPIRV: &[u8] = b"\x03\x02\x23\x07\0\0\x01\0";
 
 fn inspect(file: &str, arguments: &[&str]) -> Outcome {
     hsa(&[], &[&["inspect", file], arguments].concat())
-}
-
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-        self.0.path().join(name).to_str().unwrap().into()
-    }
-
-    /// Builds a host file with these files in a section, as a compiler would embed them.
-    fn host(&self, flag: &str, section: &str, files: &[String]) -> String {
-        let parts: String =
-            files.iter().map(|it| format!(".balign 4096\n.incbin \"{it}\"\n")).collect();
-        let source =
-            format!(".section .note.GNU-stack\n.section {section},\"a\"\n{parts}.byte 0\n");
-        let (source, output) = (self.write("host.s", source), self.write("host", ""));
-        assert!(
-            Command::new("cc").args([flag, &source, "-o", &output]).status().unwrap().success()
-        );
-        output
-    }
-
-    /// A copy of a sample in which one name is replaced by another as long.
-    fn renamed(&self, file: &str, old: &str, new: &str) -> String {
-        let mut bytes = fs::read(sample(file)).unwrap();
-        for start in memchr::memmem::find_iter(&bytes.clone(), old) {
-            bytes[start..][..old.len()].copy_from_slice(new.as_bytes());
-        }
-        self.write("renamed", bytes)
-    }
 }
 
 #[test]
@@ -122,8 +86,10 @@ fn a_verdict_says_why_not_and_what_would_work() {
 fn the_machines_verdict_follows_its_override() {
     let arguments = ["inspect", &sample("plain.bundle"), "--emulate=gfx1030,gfx1100"];
     hsa(&[], &arguments).expect(0, &["Does not load on GPU 0 (gfx1030)", "Loads on GPU 1"]);
-    hsa(&[("HSA_OVERRIDE_GFX_VERSION", "10.3.0")], &arguments)
-        .expect(0, &["the GPU is really gfx1100, so unset HSA_OVERRIDE_GFX_VERSION"]);
+    hsa(&[("HSA_OVERRIDE_GFX_VERSION", "10.3.0")], &arguments).expect(
+        0,
+        &["really gfx1100, so run `unset HSA_OVERRIDE_GFX_VERSION`, or exempt this GPU"],
+    );
 }
 
 #[test]
@@ -143,7 +109,8 @@ fn a_hip_library_or_archive_has_a_bundle_for_each_source_file() {
 #[test]
 fn hip_needs_every_bundle_and_openmp_any_one_object() {
     let folder = Folder::new();
-    let bundles = [sample("plain.bundle"), folder.renamed("plain.bundle", "gfx1100", "gfx1102")];
+    let bundles =
+        [sample("plain.bundle"), folder.renamed(&sample("plain.bundle"), "gfx1100", "gfx1102")];
     let library = folder.host("-shared", ".hip_fatbin", &bundles);
     inspect(&library, &["--target=gfx1100"]).expect(3, &["gfx1102 and the GPU is gfx1100"]);
 
@@ -170,7 +137,13 @@ fn each_wrong_input_is_named() {
         ("/no/such/file".into(), "No such file"),
         (folder.0.path().to_str().unwrap().into(), "not a plain file"),
         (folder.write("empty", ""), "it is empty"),
-        (sample("sample.cl"), "not a loadable GPU code object"),
+        (sample("sample.cl"), "it is text; source code must be compiled"),
+        (folder.write("wheel", b"PK\x03\x04\x14\0\0\0"), "it is a zip file; unpack it"),
+        (folder.write("packed", b"\x1f\x8b\x08\0\0"), "it is a gz file"),
+        (folder.write("picture", b"\x89PNG\r\n\x1a\n"), "of the type image/png"),
+        (folder.write("script", "#!/bin/sh"), "it is a script"),
+        (folder.write("cuda", b"\x50\xed\x55\xba\x01"), "a CUDA fat binary"),
+        (folder.write("spirv", SPIRV), "it is SPIR-V"),
         (sample("unlinked.o"), "not a loadable GPU code object"),
         (folder.host("-shared", ".rodata", &[]), "no linked code for an AMD GPU"),
     ] {
@@ -185,10 +158,10 @@ fn each_wrong_input_is_named() {
 #[test]
 fn names_are_demangled_and_stay_text() {
     let folder = Folder::new();
-    let file = folder.renamed("sample-v5.hsaco", "scale", "_Z1fi");
+    let file = folder.renamed(&sample("sample-v5.hsaco"), "scale", "_Z1fi");
     inspect(&file, &["--kernel=f(int)"]).expect(0, &["f(int) symbol _Z1fi"]);
 
-    let file = folder.renamed("sample-v5.hsaco", "scale", "\x1b\n\u{9b}\x7f");
+    let file = folder.renamed(&sample("sample-v5.hsaco"), "scale", "\x1b\n\u{9b}\x7f");
     inspect(&file, &[]).expect(0, &[r"\u{1b}\n\u{9b}\u{7f} arguments 7"]);
     let outcome = inspect(&file, &["--json"]);
     assert_eq!(outcome.json()["objects"][0]["kernels"][0]["name"], "\x1b\n\u{9b}\x7f");
@@ -206,4 +179,132 @@ fn many_unreadable_parts_are_counted() {
     let report = inspect(&file, &["--json"]).json();
     assert_eq!(report["errors"].as_array().unwrap().len(), 100);
     assert_eq!(report["unlisted_errors"], 900);
+}
+
+fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut file = [b"__CLANG_OFFLOAD_BUNDLE__", &entries.len().to_le_bytes()[..]].concat();
+    let mut offset = file.len() + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
+    for (id, bytes) in entries {
+        file.extend([offset, bytes.len(), id.len()].map(usize::to_le_bytes).as_flattened());
+        file.extend(id.bytes());
+        offset += bytes.len();
+    }
+    entries.iter().for_each(|(_, bytes)| file.extend(*bytes));
+    file
+}
+
+#[test]
+fn code_that_the_loader_does_not_read_is_no_damage() {
+    let (folder, sound) = (Folder::new(), fs::read(DAILY).unwrap());
+    let mut newer = sound.clone();
+    // gfx1250's number, in the header's flags.
+    newer[48] = 0x49;
+    let known = ("hipv4-amdgcn-amd-amdhsa--gfx1100", &sound[..]);
+    let spirv = ("hip-spirv64-amd-amdhsa--amdgcnspirv", SPIRV);
+    for (entry, reason) in [
+        (("hipv4-amdgcn-amd-amdhsa--gfx1250", &newer[..]), "gfx1250 is of a family after RDNA 4"),
+        (("hipv4-amdgcn-amd-amdhsa--gfx1900", b"?"), "gfx1900: it names no known AMD GPU"),
+        (("hip-amdgcn-amd-amdhsa--gfx906", b"BC\xc0\xde"), "it is LLVM bitcode"),
+        (spirv, "it is SPIR-V"),
+    ] {
+        let file = folder.write("both", bundle(&[known, entry]));
+        inspect(&file, &["--emulate"]).expect(0, &["Skipped 1 piece", reason, "Loads on GPU 0"]);
+        inspect(&folder.write("alone", bundle(&[entry])), &["--target=gfx906"]).expect(3, &[]);
+    }
+    inspect(&folder.write("alone", bundle(&[spirv])), &["--emulate"])
+        .expect(0, &["a HIP that can"]);
+    let mislabelled = folder.write("wrong", bundle(&[(known.0, &newer)]));
+    inspect(&mislabelled, &["--emulate"]).expect(1, &[]);
+
+    let newer = folder.write("newer", newer);
+    let openmp = |files: &[String]| folder.host("-shared", ".llvm.offloading", files);
+    inspect(&openmp(&[newer.clone(), DAILY.into()]), &["--target=gfx1100"]).expect(0, &["Skipped"]);
+    inspect(&openmp(&[newer]), &["--target=gfx1100"]).expect(3, &["no code for a known AMD GPU"]);
+}
+
+#[test]
+fn metadata_that_the_loader_accepts_is_no_damage() {
+    let folder = Folder::new();
+    let file = folder.renamed(&sample("sample-v5.hsaco"), "read_only", "read_oops");
+    let texts = ["metadata is damaged", "print arguments 1", "Loads on gfx1100."];
+    inspect(&file, &["--target=gfx1100"]).expect(0, &texts);
+}
+
+#[test]
+fn a_rust_program_is_judged_by_its_own_kernels() {
+    let folder = Folder::new();
+    let own = concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime/core/kernels/gfx10-3.hsaco");
+    let magic =
+        folder.write("magic", "__CLANG_OFFLOAD_BUNDLE__ and CCOB are constants of the loader");
+    let program = |files: &[String]| {
+        folder.host("-shared", ".rodata", &[&[magic.clone(), own.into()], files].concat())
+    };
+    for code in ["sample-v5.hsaco", "plain.bundle", "zstd.bundle"].map(sample) {
+        let program = program(&[code, magic.clone()]);
+        inspect(&program, &["--target=gfx1030"]).expect(3, &["Skipped 1 piece: the runtime's own"]);
+        inspect(&program, &["--target=gfx1100"]).expect(0, &["gfx1100 1 "]);
+    }
+    inspect(&program(&[]), &[]).expect(1, &["its only GPU code is the runtime's own"]);
+    inspect(own, &["--target=gfx1030"]).expect(0, &["Loads on gfx1030."]);
+}
+
+#[test]
+fn many_kernels_are_summed_up_unless_they_are_asked_for() {
+    let folder = Folder::new();
+    let library = folder.host("-shared", ".rodata", &vec![DAILY.to_owned(); 30]);
+    let described = |flags: &[&str]| {
+        let outcome = inspect(&library, &[&["--emulate"], flags].concat());
+        outcome.expect(0, &["gfx1100 30 ", "Loads on GPU 0"]);
+        (outcome.stdout.matches("wave size").count(), outcome.stdout.contains("add --all"))
+    };
+    assert_eq!(described(&[]), (0, true));
+    assert_eq!(described(&["--summary"]), (0, false));
+    assert_eq!(described(&["--all"]), (120, false));
+    assert_eq!(described(&["--kernel=r"]), (90, false));
+    assert_eq!(inspect(&library, &["--json"]).json()["objects"].as_array().unwrap().len(), 30);
+    let report = inspect(&library, &["--json", "--summary"]).json();
+    assert_eq!((&report["objects"], &report["targets"][0]["kernels"]), (&json!([]), &json!(120)));
+}
+
+#[test]
+fn the_chosen_objects_are_extracted() {
+    let folder = Folder::new();
+    let files = [sample("zstd.bundle"), DAILY.to_owned()];
+    let library = folder.host("-shared", ".rodata", &files);
+    let out = folder.0.path().join("new/folder");
+    let extract = format!("--extract={}", out.display());
+    inspect(&library, &[&extract, "--kernel=forever"]).expect(0, &["host-gfx1100-2.hsaco."]);
+    assert_eq!(fs::read(out.join("host-gfx1100-2.hsaco")).unwrap(), fs::read(DAILY).unwrap());
+    assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
+
+    let report = inspect(&library, &[&extract, "--target=gfx906:xnack-", "--json"]).json();
+    let file = out.join("host-gfx906_xnack--1.hsaco");
+    assert_eq!(report["extracted"], json!([file]));
+    inspect(file.to_str().unwrap(), &["--target=gfx906:xnack-"]).expect(0, &["Loads"]);
+    inspect(&library, &["--extract", &library]).expect(1, &["cannot write"]);
+}
+
+/// The lines are those of `llvm-objdump`.
+#[test]
+fn kernels_and_functions_are_disassembled() {
+    let outcome = inspect(DAILY, &["--disassemble", "--kernel=forever"]);
+    outcome.expect(0, &[
+        "1e0c: bf89fc07 s_waitcnt lgkmcnt(0) 1e10: dc526000 01000000 global_load_b32 v1, v0, s[0:1]",
+        "s_cbranch_vccnz 65530 ; to 1e0c 1e24: bfb00000 s_endpgm Target"]);
+    assert_eq!(outcome.stdout.matches("s_endpgm").count(), 1);
+    inspect(DAILY, &["--disassemble"])
+        .expect(0, &["twice, a function 1f48: bf890000 s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)"]);
+    inspect(&sample("generic-v6.hsaco"), &["--disassemble"]).expect(0, &["s_endpgm"]);
+}
+
+#[test]
+fn advice_leaves_other_chips_alone() {
+    let advise = |gpus: &str, variables: &[(&str, &str)], advice: &str| {
+        hsa(variables, &["inspect", DAILY, &format!("--emulate={gpus}")]).expect(0, &[advice]);
+    };
+    advise("gfx1101,gfx1101", &[], "set HSA_OVERRIDE_GFX_VERSION=11.0.0");
+    advise("gfx906,gfx1101", &[], "set HSA_OVERRIDE_GFX_VERSION_2=11.0.0");
+    let own = [("HSA_OVERRIDE_GFX_VERSION_1", "11.0.2")];
+    advise("gfx1101", &own, "set HSA_OVERRIDE_GFX_VERSION_1=11.0.0");
+    advise("gfx1100", &own, "run `unset HSA_OVERRIDE_GFX_VERSION_1`");
 }

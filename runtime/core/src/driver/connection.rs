@@ -182,7 +182,7 @@ impl Connection {
     }
 
     /// The nodes that are not hidden from this process, usable or not (Y1).
-    pub(crate) fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
+    pub fn reachable_nodes(&self) -> impl Iterator<Item = &Node> {
         (self.topology.nodes.iter()).filter(move |node| {
             !self.unusable.iter().any(|(id, why)| *id == node.id && why.is_hiding())
         })

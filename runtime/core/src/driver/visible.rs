@@ -10,6 +10,7 @@ use kfd_sys::sysfs::Capabilities;
 use super::adapter::{Adapter, HIDDEN};
 use super::connection::Connection;
 use crate::machine::config::Config;
+use crate::machine::overrides::Situation;
 use crate::machine::{GpuIndex, overrides};
 
 /// The GPUs as the user sees them.
@@ -35,15 +36,37 @@ impl VisibleGpus {
         let targets =
             connection.gpus.iter().map(|gpu| target(connection, gpu, config).with_xnack(xnack));
         let visible = Self { targets: targets.collect(), gpus, xnack };
-        for gpu in visible.gpus.iter().map(|&index| &connection.gpus[index]) {
-            let (real, reported) = (gpu.target.processor(), visible.target(gpu).processor());
-            config.complaints.extend(overrides::warning(gpu, real, reported));
+        if !config.overrides.is_empty() {
+            visible.check_overrides(connection, config);
+        }
+        if let Some(number) = config.cu_masks.keys().find(|&&it| it >= visible.gpus.len()) {
+            config.complaints.push(format!(
+                "HSA_CU_MASK has no effect on GPU {number}: it counts the {} visible from 0",
+                visible.gpus.len()
+            ));
         }
         visible
     }
 
     pub fn target(&self, gpu: &Adapter) -> TargetId {
         self.targets[gpu.index]
+    }
+
+    fn check_overrides(&self, connection: &Connection, config: &mut Config) {
+        for gpu in self.gpus.iter().map(|&index| &connection.gpus[index]) {
+            let situation = connection.situation(gpu, config);
+            config.complaints.extend(situation.warning(gpu, self.target(gpu).processor()));
+        }
+        let unmatched = overrides::unmatched(config, connection.reachable_nodes());
+        config.complaints.extend(unmatched.into_iter().map(|(_, complaint)| complaint));
+    }
+}
+
+impl Connection {
+    /// What advice on overrides must know of a GPU.
+    pub fn situation(&self, gpu: &Adapter, config: &Config) -> Situation {
+        let number = self.node_number(&gpu.node);
+        Situation::new(gpu.target.processor(), number, config, self.reachable_nodes())
     }
 }
 
@@ -95,12 +118,7 @@ fn chosen(connection: &Connection, config: &mut Config) -> Vec<GpuIndex> {
     let nodes: Vec<_> = connection.reachable_nodes().filter(|node| node.is_gpu()).collect();
     let uuids: Vec<_> = nodes.iter().map(|node| node.uuid()).collect();
     let (positions, bad) = visibility.choose(&uuids);
-    if let Some(entry) = bad {
-        config.complaints.push(format!(
-            "ROCR_VISIBLE_DEVICES is cut short at {entry:?}, which names no further GPU of the {}",
-            nodes.len()
-        ));
-    }
+    config.complaints.extend(bad.map(|bad| bad.complaint("ROCR_VISIBLE_DEVICES")));
     let gpus =
         positions.into_iter().filter_map(|position| connection.gpu_with_id(nodes[position].gpu_id));
     gpus.map(|gpu| gpu.index).collect()

@@ -6,6 +6,8 @@ use std::fmt;
 use hsa_loader::{Mismatch, Processor, TargetId};
 
 use super::chips::Chip;
+use super::config::Config;
+use super::topology::Node;
 
 pub const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
@@ -61,20 +63,105 @@ pub fn judge(code: Processor, gpu: Processor) -> Safety {
     }
 }
 
-/// What the runtime says at start-up if `gpu` is shown as a processor whose code does not fit it.
-pub fn warning(gpu: impl fmt::Display, chip: Processor, shown: Processor) -> Option<String> {
-    let verdict = judge(shown, chip);
-    matches!(verdict, Safety::Unsafe(_))
-        .then(|| format!("{VARIABLE} shows {gpu} as {shown}, which is {verdict}"))
+/// A GPU in its machine, which decides the variable that is to blame, and the one to suggest.
+#[derive(Clone, Copy, Debug)]
+pub struct Situation {
+    pub chip: Processor,
+    node_number: u32,
+    has_own_variable: bool,
+    has_general_variable: bool,
+    /// The general variable would disguise those too.
+    is_beside_other_chips: bool,
 }
 
-/// Whether a complaint of the runtime's is a [`warning`].
+impl Situation {
+    /// The only GPU of a machine without overrides.
+    pub fn alone(chip: Processor) -> Self {
+        Self::new(chip, 0, &Config::default(), [])
+    }
+
+    /// `nodes` are all that the process can reach.
+    pub fn new<'a>(
+        chip: Processor,
+        node_number: u32,
+        config: &Config,
+        nodes: impl IntoIterator<Item = &'a Node>,
+    ) -> Self {
+        let mut chips = nodes.into_iter().filter_map(Node::chip);
+        Self {
+            chip,
+            node_number,
+            has_own_variable: config.overrides.contains_key(&Some(node_number)),
+            has_general_variable: config.overrides.contains_key(&None),
+            is_beside_other_chips: chips.any(|other| other.name != chip.name()),
+        }
+    }
+
+    fn variable(self, is_own: bool) -> String {
+        if is_own { format!("{VARIABLE}_{}", self.node_number) } else { VARIABLE.to_owned() }
+    }
+
+    /// The variable that decides what the GPU is shown as.
+    pub fn variable_in_force(self) -> String {
+        self.variable(self.has_own_variable)
+    }
+
+    /// What shows this GPU as `code`, and leaves other chips as they are.
+    pub fn assignment(self, code: Processor) -> String {
+        let variable = self.variable(self.has_own_variable || self.is_beside_other_chips);
+        format!("{variable}={}", value(code))
+    }
+
+    /// How to have the GPU shown as itself again.
+    pub fn undoing(self) -> String {
+        let (unset, own) = (self.variable_in_force(), self.assignment(self.chip));
+        match (self.has_own_variable, self.has_general_variable) {
+            (true, true) => format!("`export {own}`"),
+            (false, true) if self.is_beside_other_chips => {
+                format!("`unset {unset}`, or exempt this GPU with `export {own}`")
+            }
+            _ => format!("`unset {unset}`"),
+        }
+    }
+
+    /// What the runtime says at start-up if `gpu` is shown as a processor whose code does not fit it.
+    pub fn warning(self, gpu: impl fmt::Display, shown: Processor) -> Option<String> {
+        let verdict = judge(shown, self.chip);
+        matches!(verdict, Safety::Unsafe(_)).then(|| {
+            format!("{} shows {gpu} as {shown}, which is {verdict}", self.variable_in_force())
+        })
+    }
+}
+
+/// The name of each override for one node that is no GPU, and a complaint about it. `nodes` are all
+/// that the process can reach.
+pub fn unmatched<'a>(
+    config: &Config,
+    nodes: impl IntoIterator<Item = &'a Node>,
+) -> Vec<(String, String)> {
+    let gpus = (0..).zip(nodes).filter(|(_, node)| node.is_gpu());
+    let numbers: Vec<u32> = gpus.map(|(number, _)| number).collect();
+    let complain = |number| {
+        let name = format!("{VARIABLE}_{number}");
+        let numbers = numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        let complaint = format!(
+            "{name} matches no GPU: its number counts CPU nodes too, so the GPUs' numbers are {numbers}"
+        );
+        (name, complaint)
+    };
+    config.overrides.keys().flatten().filter(|it| !numbers.contains(it)).map(complain).collect()
+}
+
+/// Whether a complaint of the runtime's is a [`Situation::warning`], or one of the [`unmatched`].
 pub fn is_warning(complaint: &str) -> bool {
-    complaint.strip_prefix(VARIABLE).is_some_and(|rest| rest.starts_with(" shows "))
+    complaint
+        .split(' ')
+        .next()
+        .is_some_and(|name| name.starts_with(VARIABLE) && !name.contains('='))
 }
 
 /// The variable's value that names a processor.
-pub fn value(processor: Processor) -> String {
+fn value(processor: Processor) -> String {
     let (major, minor, stepping) = processor.version();
     format!("{major}.{minor}.{stepping}")
 }
@@ -89,8 +176,8 @@ pub fn stand_ins(gpu: Processor) -> Vec<(Safety, Processor)> {
 }
 
 /// Names both sides, and says what to do, when a file has code only for `built` and none of it
-/// suits what a `chip` is shown as.
-pub fn explain_mismatch(built: &[TargetId], chip: Processor, shown: TargetId) -> String {
+/// suits what the GPU is shown as.
+pub fn explain_mismatch(built: &[TargetId], situation: Situation, shown: TargetId) -> String {
     let mut names: Vec<String> = built.iter().map(TargetId::to_string).collect();
     names.dedup();
     let code = match names.as_slice() {
@@ -101,24 +188,27 @@ pub fn explain_mismatch(built: &[TargetId], chip: Processor, shown: TargetId) ->
     let features_matter =
         built.iter().any(|it| TargetId::new(it.processor()).runs_on(bare).is_ok());
     let gpu = if features_matter { shown } else { bare };
-    format!("{code} and the GPU is {gpu}; {}", advise(built, chip, shown))
+    format!("{code} and the GPU is {gpu}; {}", advise(built, situation, shown))
 }
 
 /// The loader's reason for refusing a file, with what to do if the target is the reason.
-pub fn explain_refusal(error: &hsa_loader::Error, chip: Processor) -> String {
+pub fn explain_refusal(error: &hsa_loader::Error, situation: Situation) -> String {
     use hsa_loader::Error::{Incompatible, NoBundleEntry};
     match error {
         Incompatible { mismatch: Mismatch::GenericVersion { .. }, .. } => error.to_string(),
-        Incompatible { object, gpu, .. } => format!("{error}; {}", advise(&[*object], chip, *gpu)),
+        Incompatible { object, gpu, .. } => {
+            format!("{error}; {}", advise(&[*object], situation, *gpu))
+        }
         NoBundleEntry { gpu, entries, .. } => {
             let built = entries.iter().filter_map(|id| id[id.find("gfx")?..].parse().ok());
-            format!("{error}; {}", advise(&built.collect::<Vec<_>>(), chip, *gpu))
+            format!("{error}; {}", advise(&built.collect::<Vec<_>>(), situation, *gpu))
         }
         _ => error.to_string(),
     }
 }
 
-fn advise(built: &[TargetId], chip: Processor, shown: TargetId) -> String {
+fn advise(built: &[TargetId], situation: Situation, shown: TargetId) -> String {
+    let chip = situation.chip;
     let loads_as = |processor| {
         let gpu = TargetId::new(processor).with_xnack(shown.xnack()).with_sramecc(shown.sramecc());
         // An override to a processor with features that the shown one lacks leaves them open.
@@ -130,13 +220,11 @@ fn advise(built: &[TargetId], chip: Processor, shown: TargetId) -> String {
     };
     let rebuild = format!("build it for {chip}");
     if shown.processor() != chip && loads_as(chip) {
-        return format!("the GPU is really {chip}, so unset {VARIABLE}");
+        return format!("the GPU is really {chip}, so run {}", situation.undoing());
     }
     if let Some((safety, code)) = stand_ins(chip).into_iter().find(|&(_, code)| loads_as(code)) {
-        return format!(
-            "{rebuild}, or set {VARIABLE}={}, which is {safety} on {chip}",
-            value(code)
-        );
+        let assignment = situation.assignment(code);
+        return format!("{rebuild}, or set {assignment}, which is {safety} on {chip}");
     }
     let same_processor = built.iter().filter(|code| code.processor() == chip);
     let other_xnack = shown.with_xnack(shown.xnack() != true.into());
@@ -194,13 +282,14 @@ mod tests {
             ("gfx1100 gfx1102", "gfx1103", "gfx1103", "=11.0.2, which is likely to be safe"),
             ("gfx1100", "gfx1103", "gfx1103", "no value of"),
             ("gfx900:xnack-", "gfx90c", "gfx90c:xnack+", "no value of"),
-            ("gfx11-generic", "gfx1100", "gfx1030", "really gfx1100, so unset"),
-            ("gfx906:xnack-", "gfx906", "gfx1030", "really gfx906, so unset"),
+            ("gfx11-generic", "gfx1100", "gfx1030", "really gfx1100, so run `unset"),
+            ("gfx906:xnack-", "gfx906", "gfx1030", "really gfx906, so run `unset"),
             ("gfx906:xnack+", "gfx906", "gfx906:sramecc+:xnack-", "HSA_XNACK=1"),
             ("gfx906:sramecc-", "gfx906", "gfx906:sramecc+:xnack-", "without feature settings"),
         ] {
             let built: Vec<TargetId> = built.split(' ').map(|it| it.parse().unwrap()).collect();
-            let advice = advise(&built, chip.parse().unwrap(), shown.parse().unwrap());
+            let advice =
+                advise(&built, Situation::alone(chip.parse().unwrap()), shown.parse().unwrap());
             assert!(advice.contains(expected), "{built:?} on {shown}: {advice}");
         }
     }

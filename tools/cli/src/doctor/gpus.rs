@@ -8,7 +8,7 @@ use hsa_core::machine::Chip;
 use hsa_core::machine::topology::Node;
 use hsa_core::queue::{PACKET_COUNTS, QueueOptions};
 use hsa_core::report::{Diagnosis, startup};
-use hsa_core::{Error, ErrorKind, Session};
+use hsa_core::{Error, ErrorKind, Gpu, Session};
 use kfd_sys::DeviceFile;
 
 use super::{Level, Machine, Report};
@@ -47,13 +47,12 @@ pub(super) fn check(machine: &Machine, survey: &hsa_core::Result<Survey>, report
         match (&gpu.state, survey.open_connection()) {
             (&State::Usable(index, _), Some(connection)) => {
                 let session = session.get_or_insert_with(|| start(connection, survey));
-                match session.gpus()[index].create_queue(QueueOptions::new(*PACKET_COUNTS.start()))
-                {
-                    Ok(_) => {
+                match try_queue(&session.gpus()[index], &name) {
+                    Ok(()) => {
                         report.usable_gpus += 1;
                         report.ok("gpu", format!("{name} accepts a queue"));
                     }
-                    Err(error) => report.add(Level::Error, unexplained(&name, &error)),
+                    Err(diagnosis) => report.add(Level::Error, diagnosis),
                 }
             }
             (State::Unusable(error), _) => unusable(machine, survey, gpu, error, report),
@@ -77,6 +76,15 @@ pub(super) fn describe(gpu: &SurveyedGpu) -> String {
 
 fn start(connection: &Arc<Connection>, survey: &Survey) -> Session {
     Session::start(connection.clone(), survey.config.clone(), Hooks::default())
+}
+
+fn try_queue(gpu: &Gpu, name: &str) -> Result<(), Diagnosis> {
+    gpu.cu_mask(None).map_err(|error| {
+        let problem = format!("HSA_CU_MASK keeps {name} from having a queue: {error}");
+        Diagnosis::new("bad-variable", problem, "correct the mask, or run `unset HSA_CU_MASK`")
+    })?;
+    let queue = gpu.create_queue(QueueOptions::new(*PACKET_COUNTS.start()));
+    queue.map(drop).map_err(|error| unexplained(name, &error))
 }
 
 fn unexplained(subject: &str, error: &Error) -> Diagnosis {

@@ -293,6 +293,28 @@ fn an_override_matches_no_gpu() {
     with("HSA_OVERRIDE_GFX_VERSION", "11.9.9\x1b").expect(1, &["bad-variable"], &texts);
 }
 
+#[test]
+fn the_variable_at_fault_is_named() {
+    let id = ["bad-variable"];
+    let mask = |value| Setup::new("gfx1030").set("HSA_CU_MASK", value);
+    mask("0:0-2").expect(0, &id, &["splits a pair", "`unset HSA_CU_MASK`"]);
+    mask("0:200-201").expect(0, &id, &["leaves no compute unit", "`unset HSA_CU_MASK`"]);
+    mask("1:0-3").expect(1, &id, &["HSA_CU_MASK has no effect on GPU 1"]);
+
+    let own = Setup::new("gfx1100").set("HSA_OVERRIDE_GFX_VERSION_1", "10.3.0");
+    own.expect(1, &["override-unsafe"], &["`unset HSA_OVERRIDE_GFX_VERSION_1`"])
+        .set("HSA_OVERRIDE_GFX_VERSION", "9.0.0")
+        .expect(1, &["override-unsafe"], &["run `export HSA_OVERRIDE_GFX_VERSION_1=11.0.0`"]);
+}
+
+#[test]
+fn a_uuid_that_partitions_share_is_ambiguous() {
+    let with = |name| Setup::new("gfx942:dpx").set(name, "GPU-50f76b0000000001");
+    let texts = ["is ambiguous: it fits the GPUs 0, 1"];
+    with("ROCR_VISIBLE_DEVICES").expect(0, &["bad-variable", "all-hidden"], &texts);
+    with("HIP_VISIBLE_DEVICES").expect(2, &["bad-variable"], &texts);
+}
+
 /// An `ld.so.cache` with one entry.
 fn cache(name: &str, path: &str) -> Vec<u8> {
     let words = [1, 0, 0, 0, 0, 0, 0, 0x303, 72, 73 + name.len() as u32, 0, 0, 0];

@@ -1,17 +1,16 @@
 //! Checks the variables that hide GPUs or disguise them.
 
-use hsa_core::machine::config::Visibility;
-use hsa_core::machine::{Safety, VARIABLE, overrides};
+use hsa_core::machine::config::{BadEntry, Visibility};
+use hsa_core::machine::{Safety, overrides};
 use hsa_core::report::Diagnosis;
-use hsa_loader::Processor;
 
 use super::gpus::describe;
 use super::{Level, Machine, Report};
-use crate::survey::{State, Survey, SurveyedGpu};
+use crate::survey::{State, Survey};
 
 pub(super) fn check(machine: &Machine, survey: &Survey, report: &mut Report) {
     for complaint in &survey.config.complaints {
-        // The check below says more about an unsafe override.
+        // The check below says more about overrides.
         if !overrides::is_warning(complaint) {
             let name = complaint.split(['=', ' ']).next().unwrap_or_default();
             report.warn(
@@ -45,59 +44,45 @@ fn filters(machine: &Machine, survey: &Survey, report: &mut Report) {
         (&["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"][..], "HIP"),
         (&["GPU_DEVICE_ORDINAL"], "OpenCL"),
     ] {
-        if let Some((name, list)) = names.iter().find_map(|&it| machine.variables.get_key_value(it))
-            && Visibility::parse(list).choose(&uuids).0.is_empty()
-        {
+        let Some((name, list)) = names.iter().find_map(|&it| machine.variables.get_key_value(it))
+        else {
+            continue;
+        };
+        let visibility = Visibility::parse(list);
+        let (chosen, bad) = visibility.choose(&uuids);
+        if let Some(bad) = bad.filter(BadEntry::is_ambiguous) {
+            let problem = format!("{name} has {}", bad.problem());
+            report.warn("bad-variable", problem, "list indices as `hsa info` shows them");
+        } else if chosen.is_empty() {
             report.add(Level::Warning, hides_all(name, client));
         }
     }
 }
 
 fn disguises(survey: &Survey, report: &mut Report) {
-    let number = |gpu: &SurveyedGpu| match (survey.open_connection(), &gpu.node) {
-        (Some(process), Some(node)) => process.node_number(node),
-        _ => gpu.node_id,
-    };
-    let gpus: Vec<(u32, &SurveyedGpu, Processor)> =
-        survey.gpus.iter().filter_map(|gpu| Some((number(gpu), gpu, gpu.processor()?))).collect();
-    for node in survey.config.overrides.keys().flatten() {
-        if gpus.iter().all(|(number, ..)| number != node) {
-            let numbers: Vec<String> = gpus.iter().map(|(number, ..)| number.to_string()).collect();
-            report.warn(
-                "override-unmatched",
-                format!("{VARIABLE}_{node} matches no GPU: its number counts CPU nodes too"),
-                format!(
-                    "run `unset {VARIABLE}_{node}`; the GPUs' numbers are {}",
-                    numbers.join(", ")
-                ),
-            );
-        }
+    for (name, complaint) in overrides::unmatched(&survey.config, survey.numbered_nodes()) {
+        let fix = format!("use one of those numbers, or run `unset {name}`");
+        report.warn("override-unmatched", complaint, fix);
     }
-    for &(number, gpu, chip) in
-        gpus.iter().filter(|(_, gpu, _)| !matches!(gpu.state, State::Filtered))
-    {
+    for gpu in survey.gpus.iter().filter(|gpu| !matches!(gpu.state, State::Filtered)) {
+        let Some((number, situation)) = survey.situation(gpu) else { continue };
         let Some(shown) = survey.config.override_for(number) else { continue };
-        let own = format!("{VARIABLE}_{number}");
-        let is_own = survey.config.overrides.contains_key(&Some(number));
-        let variable = if is_own { &own } else { VARIABLE };
-        let effect = format!("{variable} shows {} as {shown}", describe(gpu));
+        let (variable, chip) = (situation.variable_in_force(), situation.chip);
         let verdict = overrides::judge(shown, chip);
+        let effect = format!("{variable} shows {} as {shown}, which is {verdict}", describe(gpu));
         let id = match verdict {
             Safety::Safe | Safety::LikelySafe => {
-                report.ok("override", format!("{effect}, which is {verdict}"));
+                report.ok("override", effect);
                 continue;
             }
             Safety::Unproven => "override-unproven",
             Safety::Unsafe(_) => "override-unsafe",
         };
-        let mut fix = format!("run `unset {variable}`");
-        if !is_own && gpus.len() > 1 {
-            fix += &format!(", or exempt this GPU with `export {own}={}`", overrides::value(chip));
+        let mut fix = format!("run {}", situation.undoing());
+        if let Some(&(safety, code)) = overrides::stand_ins(chip).first() {
+            let assignment = situation.assignment(code);
+            fix += &format!("; if a program lacks {chip} code, {assignment} is {safety}");
         }
-        if let Some((safety, code)) = overrides::stand_ins(chip).first() {
-            let value = overrides::value(*code);
-            fix += &format!("; if a program lacks {chip} code, {value} is {safety}");
-        }
-        report.warn(id, format!("{effect}, which is {verdict}"), fix);
+        report.warn(id, effect, fix);
     }
 }

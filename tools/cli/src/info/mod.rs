@@ -2,14 +2,16 @@
 
 mod report;
 mod rocminfo;
+mod targets;
 mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use hsa_core::driver::read_topology;
 use hsa_core::machine::config::Config;
-use hsa_core::machine::topology::Tree;
+use hsa_core::machine::topology::{Node, Tree};
 use hsa_core::report::say;
 
 use self::report::Report;
@@ -43,7 +45,7 @@ pub struct Args {
     #[arg(long, group = "format")]
     rocminfo: bool,
 
-    /// Print each GPU's target on a line.
+    /// Print each GPU's target on a line, without opening any device.
     #[arg(long, group = "format")]
     targets: bool,
 }
@@ -55,8 +57,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         capture.check().map(|()| text)?
     } else {
         let driver = args.emulate.driver()?;
-        let survey = Survey::of_driver(&driver, Config::from_env());
-        render(args, &survey.map_err(|error| args.emulate.explain(error))?, &*driver)?
+        let explain = |error| args.emulate.explain(error);
+        match args.targets.then(|| read_topology(&*driver)).transpose().map_err(explain)? {
+            // With no GPU to open, the survey opens nothing either, and says why there is none.
+            Some(topology) if topology.nodes.iter().any(Node::is_gpu) => {
+                targets::list(&topology, &Config::from_env(), args.emulate.gpus.is_none())?
+            }
+            _ => {
+                let survey = Survey::of_driver(&driver, Config::from_env()).map_err(explain)?;
+                render(args, &survey, &*driver)?
+            }
+        }
     };
     terminal::print(&text)?;
     Ok(ExitCode::SUCCESS)
@@ -69,27 +80,19 @@ fn render(args: &Args, survey: &Survey, tree: &(impl Tree + ?Sized)) -> Result<S
             _ => bail!("the topology has no GPU: no node has a simd_count above 0"),
         }
     }
+    if args.targets {
+        return targets::list(&survey.topology, &survey.config, false);
+    }
     for complaint in &survey.config.complaints {
         say(format_args!("warning: {complaint}"));
     }
-    if args.targets {
-        targets(survey)
-    } else if args.rocminfo {
+    if args.rocminfo {
         Ok(rocminfo::render(survey, tree)?)
     } else if args.json {
         terminal::json(&Report::new(survey))
     } else {
         Ok(text::render(&Report::new(survey), terminal::width()))
     }
-}
-
-fn targets(survey: &Survey) -> Result<String> {
-    let lines: String =
-        survey.shown().filter_map(|it| Some(it.reported_target()? + "\n")).collect();
-    if lines.is_empty() {
-        bail!("every GPU is hidden or has an unknown target; `hsa info` lists them");
-    }
-    Ok(lines)
 }
 
 #[cfg(test)]
@@ -114,7 +117,7 @@ mod tests {
     fn a_gpu_that_the_runtime_cannot_drive_is_still_described() {
         let (survey, text) = listing(|machine| machine.edit = Some(("100300", "70001")));
         assert!(text.contains("gfx701 80") && text.contains("gfx701 is not supported"), "{text}");
-        assert_eq!(targets(&survey).unwrap(), "gfx701\n");
+        assert_eq!(targets::list(&survey.topology, &survey.config, false).unwrap(), "gfx701\n");
     }
 
     #[test]

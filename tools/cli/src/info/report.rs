@@ -31,6 +31,9 @@ pub struct GpuReport {
     pub name: Option<String>,
     pub target: Option<String>,
     pub reported_target: Option<String>,
+    /// The override that decides that target, if any does.
+    #[serde(skip)]
+    pub variable: String,
     pub compute_units: Option<u32>,
     pub memory_bytes: Option<u64>,
     pub apu: Option<bool>,
@@ -80,7 +83,9 @@ impl Report {
             let hive = gpu.node.as_ref().map(|node| node.properties.hive_id).filter(|&id| id != 0);
             let card = cards.number(slot.ok_or(gpu.node_id));
             let partitioned = slot.is_some() && sharers.count() > 1;
-            GpuReport::new(gpu, card, partitioned, hive.map(|id| hives.number(id)))
+            let variable = survey.situation(gpu).map(|(_, it)| it.variable_in_force());
+            let report = GpuReport::new(gpu, card, partitioned, hive.map(|id| hives.number(id)));
+            GpuReport { variable: variable.unwrap_or_default(), ..report }
         };
         Self {
             driver_interface: survey.open_connection().map(|it| it.interface().to_string()),
@@ -120,6 +125,7 @@ impl GpuReport {
             name: gpu.name(),
             target: gpu.target(),
             reported_target: gpu.reported_target(),
+            variable: String::new(),
             compute_units: node.map(|node| node.compute_units()).filter(|&units| units != 0),
             memory_bytes: gpu.memory(),
             apu: gpu.is_apu(),

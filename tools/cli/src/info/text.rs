@@ -74,7 +74,7 @@ fn notes(report: &Report) -> String {
     }
     for gpu in report.gpus.iter().filter(|gpu| gpu.target != gpu.reported_target) {
         let (index, target) = (optional(gpu.index), known(gpu.reported_target.as_ref()));
-        text += &format!("HSA_OVERRIDE_GFX_VERSION shows GPU {index} to programs as {target}.\n");
+        text += &format!("{} shows GPU {index} to programs as {target}.\n", gpu.variable);
     }
     if report.gpus.iter().any(|gpu| gpu.status == Status::Unusable) {
         text += "`hsa doctor` says what to do.\n";

@@ -1,24 +1,25 @@
 //! `hsa inspect`: describes the GPU code in a file, and says whether it would load.
 
+mod disassembly;
 mod printer;
 mod report;
 mod text;
 mod verdict;
 
-use std::collections::HashMap;
-use std::mem::take;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-use hsa_loader::{CodeObject, Embedded, EmbeddedCode, Metadata, TargetId};
+use anyhow::{Context, Result, bail};
+use hsa_loader::{BundleEntry, CodeObject, Embedded, Error, Kernel, TargetId};
 
-use self::printer::Printer;
+use self::disassembly::Disassembler;
+use self::printer::{Detail, Printer};
 use self::report::{KernelReport, ObjectReport, Summary};
 use self::verdict::Judge;
 use crate::emulate::Emulate;
-use crate::files;
 use crate::names::{Pattern, demangle_counted};
+use crate::{files, gpu_code};
 
 const EXIT_WOULD_NOT_LOAD: u8 = 3;
 
@@ -29,6 +30,8 @@ Examples:
   hsa inspect saxpy.hsaco
   hsa inspect ./my-hip-program --target gfx1032
   hsa inspect librocsparse.so --target gfx906 --kernel 'csrmv*<*double' --json
+  hsa inspect ./my-hip-program --target gfx1100 --kernel saxpy --disassemble
+  hsa inspect librocsparse.so --target gfx906 --extract objects
 
 The exit status is 0 if the file was read, 1 if it is damaged or has no such kernel,
 and 3 if it would not load on the --target.")]
@@ -43,6 +46,22 @@ pub struct Args {
     /// Show only kernels whose name or symbol contains this. `*` stands for any text.
     #[arg(long, value_name = "PATTERN")]
     kernel: Option<String>,
+
+    /// Describe every kernel, even if that takes more than 1,000 lines.
+    #[arg(long)]
+    all: bool,
+
+    /// Describe no kernel: print only the targets, and whether the file would load.
+    #[arg(long, conflicts_with_all = ["all", "disassemble"])]
+    summary: bool,
+
+    /// List each kernel's instructions too.
+    #[arg(long, conflicts_with = "json")]
+    disassemble: bool,
+
+    /// Write each code object that --target and --kernel choose to a file in this folder.
+    #[arg(long, value_name = "DIR")]
+    extract: Option<PathBuf>,
 
     /// Print JSON.
     #[arg(long)]
@@ -60,11 +79,22 @@ fn real_target(text: &str) -> Result<TargetId> {
     Ok(target)
 }
 
+impl Args {
+    fn detail(&self) -> Detail {
+        match self {
+            Self { summary: true, .. } => Detail::Summary,
+            Self { all: false, disassemble: false, json: false, kernel: None, .. } => {
+                Detail::IfShort
+            }
+            _ => Detail::All,
+        }
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let context = || format!("cannot inspect {:?}", args.file);
     let file = files::map(&args.file).with_context(context)?;
-    ensure!(!file.is_empty(), "{}: it is empty", context());
-    let code = EmbeddedCode::find(&file).with_context(context)?;
+    let code = gpu_code::find(&file).with_context(context)?;
     let judge = match args.target {
         Some(target) => Judge::for_target(target),
         None => Judge::for_machine(&args.emulate.driver()?),
@@ -72,14 +102,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut inspection = Inspection {
         args,
         pattern: Pattern::new(args.kernel.as_deref().unwrap_or_default()),
-        printer: Printer::new(args.json, file.len())?,
+        printer: Printer::new(args.json, args.detail(), file.len())?,
         judge,
         summary: Summary::default(),
+        has_foreign_code: false,
     };
     for (offset, found) in code {
         inspection.piece(offset, found).with_context(context)?;
     }
-    inspection.finish().with_context(context)
+    inspection.finish(&file).with_context(context)
 }
 
 struct Inspection<'a> {
@@ -88,98 +119,153 @@ struct Inspection<'a> {
     printer: Printer,
     judge: Judge,
     summary: Summary,
+    /// Whether there is sound GPU code that the loader does not read.
+    has_foreign_code: bool,
 }
 
 impl Inspection<'_> {
     fn piece(&mut self, offset: usize, found: hsa_loader::Result<Embedded>) -> Result<()> {
         self.printer.reach(offset);
-        let objects = match &found {
+        match found {
             Ok(Embedded::Bundle(bundle)) => {
-                self.judge.bundle(bundle);
-                let entries = bundle.entries().filter(|entry| entry.id.contains("amdgcn"));
-                entries.map(|entry| (entry.target, entry.bytes)).collect()
+                self.judge.bundle(&bundle);
+                let mut entries = bundle.entries().filter(|entry| entry.id.contains("amdgcn"));
+                return entries.try_for_each(|entry| self.entry(offset, entry));
             }
-            Ok(Embedded::CodeObject(bytes)) => {
-                self.judge.alternative(bytes);
-                vec![(None, *bytes)]
-            }
-            Ok(_) => Vec::new(),
-            Err(error) => {
-                self.judge.unreadable(error);
-                self.summary.add_error(offset, error);
-                Vec::new()
-            }
-        };
-        objects.into_iter().try_for_each(|(target, bytes)| self.object(offset, target, bytes))
-    }
-
-    /// `labelled` is the target that a bundle gives it, which saves reading an unwanted one.
-    fn object(&mut self, offset: usize, labelled: Option<TargetId>, bytes: &[u8]) -> Result<()> {
-        let is_wanted = |target| self.args.target.is_none() || self.judge.could_run(target);
-        if let Some(target) = labelled.filter(|&target| !is_wanted(target)) {
-            self.summary.add(target, None);
-            return Ok(());
-        }
-        match CodeObject::parse(bytes).and_then(|object| Ok((object.metadata()?, object))) {
-            Err(error) => self.summary.add_error(offset, &error),
-            Ok((_, object)) if !is_wanted(object.target()) => {
-                self.summary.add(object.target(), None)
-            }
-            Ok((metadata, object)) => {
-                let shown = self.describe(offset, &object, metadata)?;
-                self.summary.add(object.target(), Some(shown));
-            }
+            Ok(Embedded::CodeObject(bytes)) => match CodeObject::parse(bytes) {
+                Ok(object) if gpu_code::is_the_runtimes_own(&object, offset) => {
+                    self.summary.skip("the runtime's own kernels".to_owned());
+                }
+                Ok(object) => {
+                    self.judge.alternative(Some(&object));
+                    return self.object(offset, &object);
+                }
+                Err(Error::InvalidTarget(reason)) => {
+                    self.judge.alternative(None);
+                    self.foreign(reason);
+                }
+                Err(error) => self.damaged(offset, &error),
+            },
+            Ok(_) => {}
+            Err(error) => self.damaged(offset, &error),
         }
         Ok(())
     }
 
-    /// Returns how many kernels it showed.
-    fn describe(
-        &mut self,
-        offset: usize,
-        object: &CodeObject,
-        metadata: Metadata,
-    ) -> Result<usize> {
-        let target = object.target();
-        let processor = self.args.target.unwrap_or(target).processor();
-        // Of several weak definitions the linker keeps the first.
-        let described = metadata.kernels.into_iter().rev();
-        let mut metadata: HashMap<_, _> =
-            described.map(|mut it| (take(&mut it.symbol), it)).collect();
-        let mut kernels: Vec<_> = object.kernels().collect();
-        kernels.sort_by_key(|kernel| kernel.offset);
-
-        let size_bytes = object.bytes().len() as u64;
-        let report = ObjectReport { offset, target, version: object.version(), size_bytes };
-        let mut shown = 0;
-        for kernel in kernels {
-            let (name, work) = demangle_counted(kernel.name);
-            self.printer.count(work)?;
-            if self.pattern.matches(&name) || self.pattern.matches(kernel.name) {
-                if shown == 0 {
-                    self.printer.start_object(&report, object.imports())?;
-                }
-                let metadata = metadata.remove(&format!("{}.kd", kernel.name));
-                self.printer
-                    .kernel(&KernelReport::new(name, kernel, metadata, processor), shown)?;
-                shown += 1;
+    fn entry(&mut self, offset: usize, entry: BundleEntry<'_>) -> Result<()> {
+        // The label saves reading an unwanted object.
+        if let Some(target) = entry.target.filter(|&target| !self.wants(target)) {
+            self.summary.add(target, None);
+            return Ok(());
+        }
+        match CodeObject::parse(entry.bytes) {
+            Ok(object) => return self.object(offset, &object),
+            Err(error) if gpu_code::is_uncompiled(entry.bytes) => {
+                self.foreign(format!("{}: {error}", entry.id));
             }
+            Err(Error::InvalidTarget(reason)) if entry.target.is_none() => self.foreign(reason),
+            Err(_) if entry.target.is_none() => {
+                self.foreign(format!("{}: it names no known AMD GPU", entry.id));
+            }
+            Err(error) => self.summary.add_error(offset, &error),
         }
-        match (shown, &self.args.kernel) {
-            (0, Some(_)) => return Ok(0),
-            (0, None) => self.printer.start_object(&report, object.imports())?,
-            _ => {}
-        }
-        self.printer.end_object().map(|()| shown)
+        Ok(())
     }
 
-    fn finish(self) -> Result<ExitCode> {
-        let Self { args, mut summary, judge, printer, .. } = self;
-        let printed = printer.objects();
-        if summary.targets.is_empty() {
+    fn foreign(&mut self, reason: String) {
+        self.has_foreign_code = true;
+        self.summary.skip(reason);
+    }
+
+    fn damaged(&mut self, offset: usize, error: &Error) {
+        self.judge.unreadable(error);
+        self.summary.add_error(offset, error);
+    }
+
+    fn wants(&self, target: TargetId) -> bool {
+        self.args.target.is_none() || self.judge.could_run(target)
+    }
+
+    fn object(&mut self, offset: usize, object: &CodeObject) -> Result<()> {
+        if !self.wants(object.target()) {
+            self.summary.add(object.target(), None);
+            return Ok(());
+        }
+        let kernels = self.chosen_kernels(object)?;
+        let number = self.summary.add(object.target(), Some(kernels.len()));
+        if kernels.is_empty() && self.args.kernel.is_some() {
+            return Ok(());
+        }
+        if let Some(folder) = &self.args.extract {
+            self.extract(folder, object, number)?;
+        }
+        match self.printer.shows_kernels() {
+            true => self.describe(offset, object, &kernels),
+            false => Ok(()),
+        }
+    }
+
+    fn demangle(&mut self, symbol: &str) -> Result<String> {
+        let (name, work) = demangle_counted(symbol);
+        self.printer.count(work).map(|()| name)
+    }
+
+    fn chosen_kernels<'a>(&mut self, object: &'a CodeObject) -> Result<Vec<Kernel<'a>>> {
+        let mut chosen = Vec::new();
+        for kernel in object.kernels() {
+            if self.pattern.matches(kernel.name) || {
+                let name = self.demangle(kernel.name)?;
+                self.pattern.matches(&name)
+            } {
+                chosen.push(kernel);
+            }
+        }
+        chosen.sort_by_key(|kernel| kernel.offset);
+        Ok(chosen)
+    }
+
+    /// `number` counts the file's objects for this target, so no flag changes a name.
+    fn extract(&mut self, folder: &Path, object: &CodeObject, number: usize) -> Result<()> {
+        let mut name = self.args.file.file_name().unwrap_or_default().to_owned();
+        name.push(format!("-{}-{number}.hsaco", object.target()).replace(':', "_"));
+        let path = folder.join(name);
+        (fs::create_dir_all(folder).and_then(|()| fs::write(&path, object.bytes())))
+            .with_context(|| format!("cannot write {path:?}"))?;
+        self.summary.extracted.push(path.to_string_lossy().into_owned());
+        Ok(())
+    }
+
+    fn describe(&mut self, offset: usize, object: &CodeObject, kernels: &[Kernel]) -> Result<()> {
+        let (target, size_bytes) = (object.target(), object.bytes().len() as u64);
+        let processor = self.args.target.unwrap_or(target).processor();
+        let report = ObjectReport { offset, target, version: object.version(), size_bytes };
+        self.printer.start_object(&report, object.imports())?;
+        let code = self.args.disassemble.then(|| Disassembler::new(object)).transpose()?;
+        for (index, kernel) in kernels.iter().enumerate() {
+            let (name, metadata) =
+                (self.demangle(kernel.name)?, object.kernel_metadata(kernel.name));
+            self.printer.kernel(&KernelReport::new(name, *kernel, metadata, processor), index)?;
+            if let Some(code) = &code {
+                self.printer.add(&format!("\n{}", code.kernel(kernel)))?;
+            }
+        }
+        let code = code.filter(|_| self.args.kernel.is_none());
+        for (symbol, listing) in code.iter().flat_map(Disassembler::other_functions) {
+            let name = self.demangle(symbol)?;
+            self.printer.add(&text::function(&name, &listing))?;
+        }
+        self.printer.end_object()
+    }
+
+    fn finish(self, file: &[u8]) -> Result<ExitCode> {
+        let Self { args, mut summary, judge, printer, has_foreign_code, .. } = self;
+        if summary.targets.is_empty() && !has_foreign_code {
             match summary.errors.first() {
                 Some(first) => bail!("{}", first.error),
-                None => bail!("it holds no linked code for an AMD GPU"),
+                None if summary.skipped.is_empty() => return Err(gpu_code::absence(file)),
+                None => {
+                    bail!("its only GPU code is the runtime's own; it may load more from files")
+                }
             }
         }
         (summary.verdicts, summary.no_verdict) = judge.finish();
@@ -190,8 +276,10 @@ impl Inspection<'_> {
         if args.target.is_some() && !summary.verdicts.iter().any(|verdict| verdict.loads) {
             return Ok(EXIT_WOULD_NOT_LOAD.into());
         }
+        let has_kernels =
+            summary.targets.iter().any(|it| it.kernels.is_some_and(|count| count > 0));
         match &args.kernel {
-            Some(pattern) if printed == 0 => bail!("no kernel's name contains {pattern:?}"),
+            Some(pattern) if !has_kernels => bail!("no kernel's name contains {pattern:?}"),
             _ => Ok(ExitCode::SUCCESS),
         }
     }

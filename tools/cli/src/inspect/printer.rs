@@ -19,8 +19,23 @@ const BUFFER_BYTES: usize = 64 << 10;
 const BASE_BYTES: usize = 32 << 20;
 const BYTES_PER_FILE_BYTE: usize = 1024;
 
+/// Unless the user asks for the kernels, a report with more lines about them is cut to its summary.
+const MOST_UNASKED_LINES: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    All,
+    Summary,
+    /// The kernels are held back until it is known that they are few.
+    IfShort,
+    /// They turned out to be many.
+    TooLong,
+}
+
 pub struct Printer {
     json: bool,
+    detail: Detail,
+    lines: usize,
     progress: ProgressBar,
     unwritten: String,
     objects: usize,
@@ -29,12 +44,21 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(json: bool, file_size: usize) -> Result<Self> {
+    pub fn new(json: bool, detail: Detail, file_size: usize) -> Result<Self> {
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?;
         let progress = ProgressBar::new(file_size as u64).with_style(style);
         let progress = progress.with_finish(ProgressFinish::AndClear);
         let limit = file_size.saturating_mul(BYTES_PER_FILE_BYTE).saturating_add(BASE_BYTES);
-        Ok(Self { json, progress, unwritten: String::new(), objects: 0, bytes: 0, limit })
+        Ok(Self {
+            json,
+            detail,
+            lines: 0,
+            progress,
+            unwritten: String::new(),
+            objects: 0,
+            bytes: 0,
+            limit,
+        })
     }
 
     /// Shows how much of the file has been read.
@@ -44,8 +68,8 @@ impl Printer {
         }
     }
 
-    pub fn objects(&self) -> usize {
-        self.objects
+    pub fn shows_kernels(&self) -> bool {
+        matches!(self.detail, Detail::All | Detail::IfShort)
     }
 
     /// Counts text that was made, whether or not it is printed.
@@ -96,7 +120,8 @@ impl Printer {
             // The summary's fields continue the object that `start_object` opened.
             format!("{start}\n],\n{}\n", &json_line(summary)?[1..])
         } else {
-            text::summary(summary, terminal::width())
+            let note = if self.detail == Detail::TooLong { text::TOO_LONG } else { "" };
+            format!("{}{note}{}", self.unwritten, text::summary(summary, terminal::width()))
         })
     }
 
@@ -105,9 +130,15 @@ impl Printer {
         self.add(&json_line(element)?)
     }
 
-    fn add(&mut self, text: &str) -> Result<()> {
+    pub fn add(&mut self, text: &str) -> Result<()> {
         self.count(text.len())?;
         self.unwritten += text;
+        if self.detail != Detail::All {
+            self.lines += text.matches('\n').count();
+            if self.lines > MOST_UNASKED_LINES {
+                (self.detail, self.unwritten) = (Detail::TooLong, String::new());
+            }
+        }
         if self.unwritten.len() < BUFFER_BYTES {
             return Ok(());
         }
@@ -115,6 +146,9 @@ impl Printer {
     }
 
     fn flush(&mut self) -> Result<()> {
+        if self.detail != Detail::All {
+            return Ok(());
+        }
         let text = std::mem::take(&mut self.unwritten);
         if self.progress.position() == 0 {
             return terminal::print(&text);

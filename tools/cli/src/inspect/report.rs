@@ -3,12 +3,12 @@
 use std::fmt::Display;
 
 use hsa_core::machine::{Demand, Limit, Occupancy, occupancy};
-use hsa_loader::{Argument, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
+use hsa_loader::{Argument, Error, Kernel, KernelMetadata, Processor, TargetId, ValueKind};
 use serde::{Serialize, Serializer};
 
 use super::verdict::Verdict;
 
-/// Past this many, unreadable parts are only counted.
+/// Past this many, unreadable parts are only counted, and skipped ones share a reason.
 const LISTED_ERRORS: usize = 100;
 
 #[derive(Serialize)]
@@ -59,6 +59,9 @@ pub struct KernelReport {
     pub lds_bytes: u32,
     pub scratch_bytes: u32,
     pub dynamic_stack: bool,
+    /// Why its metadata cannot be read. The code loads all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata_error: Option<String>,
     #[serde(flatten)]
     pub details: Option<Details>,
 }
@@ -97,9 +100,11 @@ impl KernelReport {
     pub fn new(
         name: String,
         kernel: Kernel,
-        metadata: Option<KernelMetadata>,
+        metadata: Result<KernelMetadata, Error>,
         on: Processor,
     ) -> Self {
+        let error = metadata.as_ref().err().filter(|it| !matches!(it, Error::NoKernelMetadata(_)));
+        let (metadata_error, metadata) = (error.map(Error::to_string), metadata.ok());
         let descriptor = kernel.descriptor;
         Self {
             name,
@@ -109,6 +114,7 @@ impl KernelReport {
             scratch_bytes: descriptor.private_segment_size,
             dynamic_stack: descriptor.uses_dynamic_stack()
                 || metadata.as_ref().is_some_and(|metadata| metadata.uses_dynamic_stack),
+            metadata_error,
             details: metadata.map(|metadata| Details::new(kernel, metadata, on)),
         }
     }
@@ -147,6 +153,9 @@ impl Details {
 #[derive(Default, Serialize)]
 pub struct Summary {
     pub targets: Vec<TargetReport>,
+    pub skipped: Vec<Skipped>,
+    /// The files that were written.
+    pub extracted: Vec<String>,
     pub errors: Vec<Unreadable>,
     pub unlisted_errors: usize,
     pub verdicts: Vec<Verdict>,
@@ -159,8 +168,15 @@ pub struct TargetReport {
     #[serde(serialize_with = "displayed")]
     pub target: TargetId,
     pub objects: usize,
-    /// Those shown. `None` if `--target` leaves this target out.
+    /// Those that `--kernel` chooses. `None` if `--target` leaves this target out.
     pub kernels: Option<usize>,
+}
+
+/// Sound code that is not described.
+#[derive(Serialize)]
+pub struct Skipped {
+    pub reason: String,
+    pub objects: usize,
 }
 
 #[derive(Serialize)]
@@ -170,17 +186,28 @@ pub struct Unreadable {
 }
 
 impl Summary {
-    pub fn add(&mut self, target: TargetId, kernels: Option<usize>) {
-        match self.targets.iter_mut().find(|known| known.target == target) {
-            Some(known) => {
-                known.objects += 1;
-                known.kernels = kernels.map(|kernels| kernels + known.kernels.unwrap_or(0));
-            }
-            None => self.targets.push(TargetReport { target, objects: 1, kernels }),
+    /// Returns how many objects the target has now.
+    pub fn add(&mut self, target: TargetId, kernels: Option<usize>) -> usize {
+        let Some(known) = self.targets.iter_mut().find(|known| known.target == target) else {
+            self.targets.push(TargetReport { target, objects: 1, kernels });
+            return 1;
+        };
+        known.kernels = kernels.map(|kernels| kernels + known.kernels.unwrap_or(0));
+        known.objects += 1;
+        known.objects
+    }
+
+    pub fn skip(&mut self, mut reason: String) {
+        if self.skipped.len() >= LISTED_ERRORS {
+            reason = "for further reasons".to_owned();
+        }
+        match self.skipped.iter_mut().find(|known| known.reason == reason) {
+            Some(known) => known.objects += 1,
+            None => self.skipped.push(Skipped { reason, objects: 1 }),
         }
     }
 
-    pub fn add_error(&mut self, offset: usize, error: &hsa_loader::Error) {
+    pub fn add_error(&mut self, offset: usize, error: &Error) {
         match self.errors.len() {
             LISTED_ERRORS => self.unlisted_errors += 1,
             _ => self.errors.push(Unreadable { offset, error: error.to_string() }),

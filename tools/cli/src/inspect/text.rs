@@ -4,9 +4,13 @@ use console::style;
 use hsa_core::machine::Limit;
 use hsa_core::report::Size;
 
-use super::report::{ArgumentReport, Details, KernelReport, ObjectReport, Summary, Undefined};
+use super::report::{
+    ArgumentReport, Details, KernelReport, ObjectReport, Skipped, Summary, Undefined,
+};
 use crate::table::{self, Column};
 use crate::terminal::{count, escape};
+
+pub const TOO_LONG: &str = "There are too many kernels to describe. Choose some with --target or --kernel, or add --all.\n\n";
 
 pub fn object(object: &ObjectReport) -> String {
     let ObjectReport { offset, target, version, size_bytes } = object;
@@ -27,6 +31,10 @@ pub fn kernel(kernel: &KernelReport) -> String {
     text
 }
 
+pub fn function(name: &str, listing: &str) -> String {
+    format!("\n  {}, a function\n\n{listing}", style(escape(name)).cyan())
+}
+
 fn fields(kernel: &KernelReport) -> Vec<(&'static str, String)> {
     let mut fields = Vec::new();
     if kernel.symbol != kernel.name {
@@ -40,7 +48,8 @@ fn fields(kernel: &KernelReport) -> Vec<(&'static str, String)> {
     ];
     let Some(details) = &kernel.details else {
         fields.extend(memory);
-        fields.push(("metadata", "none, so its arguments and registers are unknown".into()));
+        let reason = kernel.metadata_error.as_deref().unwrap_or("none");
+        fields.push(("metadata", format!("{reason}, so its arguments and registers are unknown")));
         return fields;
     };
     fields.extend(arguments(details));
@@ -96,9 +105,19 @@ pub fn summary(summary: &Summary, width: usize) -> String {
     let columns = [
         Column::left("Target", targets().map(|it| it.target.to_string())),
         Column::right("Code objects", targets().map(|it| it.objects.to_string())),
-        Column::right("Kernels shown", targets().map(|it| shown(it.kernels))),
+        Column::right("Kernels", targets().map(|it| shown(it.kernels))),
     ];
     let mut text = table::render(&columns, width) + "\n";
+    for Skipped { reason, objects } in &summary.skipped {
+        text += &format!("Skipped {}: {}.\n", count(*objects, "piece"), escape(reason));
+    }
+    match &summary.extracted[..] {
+        [] => {}
+        [only] => text += &format!("Wrote {}.\n", escape(only)),
+        [first, rest @ ..] => {
+            text += &format!("Wrote {} and {} more.\n", escape(first), rest.len())
+        }
+    }
     if !summary.errors.is_empty() {
         text += &format!(
             "{} cannot be read:\n",

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hsa::Driver;
 use hsa_core::machine::config::Config;
-use hsa_core::machine::overrides;
-use hsa_loader::{Bundle, CodeObject, Error, Feature, Processor, TargetId};
+use hsa_core::machine::overrides::{self, Situation};
+use hsa_loader::{Bundle, CodeObject, Error, Feature, TargetId};
 use serde::Serialize;
 
 use crate::survey::{State, Survey};
@@ -28,11 +28,11 @@ pub struct Judge {
 /// The file so far, on one GPU.
 struct Trial {
     gpu: Option<usize>,
-    chip: Processor,
+    situation: Situation,
     shown: TargetId,
     failure: Option<String>,
-    /// The targets of the code objects outside bundles, of which one must suit.
-    alternatives: Vec<TargetId>,
+    /// The known targets of the code objects outside bundles, if there are such. One must suit.
+    alternatives: Option<Vec<TargetId>>,
 }
 
 impl Judge {
@@ -49,7 +49,10 @@ impl Judge {
         let (mut trials, mut unusable) = (Vec::new(), Vec::new());
         for (gpu, chip) in survey.gpus.iter().filter_map(|gpu| Some((gpu, gpu.processor()?))) {
             match gpu.state {
-                State::Usable(index, shown) => trials.push(Trial::new(Some(index), chip, shown)),
+                State::Usable(index, shown) => {
+                    let situation = survey.situation(gpu).map(|(_, situation)| situation);
+                    trials.extend(situation.map(|it| Trial::new(Some(index), it, shown)));
+                }
                 State::Unusable(_) if !unusable.contains(&chip) => unusable.push(chip),
                 _ => {}
             }
@@ -72,6 +75,10 @@ impl Judge {
         for trial in self.trials.iter_mut().filter(|trial| trial.failure.is_none()) {
             let Ok(entry) = bundle.best_entry(trial.shown) else {
                 trial.lacks_code(&built);
+                if bundle.entries().any(|entry| entry.id.contains("spirv")) {
+                    let note = "; but a HIP that can compile the file's SPIR-V does not need that";
+                    trial.failure.iter_mut().for_each(|reason| *reason += note);
+                }
                 continue;
             };
             let place = checked.iter().position(|(id, _)| *id == entry.id).unwrap_or_else(|| {
@@ -82,17 +89,16 @@ impl Judge {
         }
     }
 
-    pub fn alternative(&mut self, bytes: &[u8]) {
-        let object = match CodeObject::parse(bytes) {
-            Ok(object) => object,
-            Err(error) => return self.unreadable(&error),
-        };
+    /// `None` is a code object for an unknown chip.
+    pub fn alternative(&mut self, object: Option<&CodeObject>) {
         for trial in &mut self.trials {
-            if object.target().runs_on(trial.shown).is_ok() {
-                trial.load(Ok(&object));
+            let known = trial.alternatives.get_or_insert_default();
+            let Some(object) = object else { continue };
+            if !known.contains(&object.target()) {
+                known.push(object.target());
             }
-            if !trial.alternatives.contains(&object.target()) {
-                trial.alternatives.push(object.target());
+            if object.target().runs_on(trial.shown).is_ok() {
+                trial.load(Ok(object));
             }
         }
     }
@@ -104,12 +110,15 @@ impl Judge {
     /// The verdicts, or why there are none.
     pub fn finish(mut self) -> (Vec<Verdict>, Option<String>) {
         for trial in &mut self.trials {
-            let built = std::mem::take(&mut trial.alternatives);
-            if !built.is_empty() && built.iter().all(|code| code.runs_on(trial.shown).is_err()) {
+            if let Some(built) = trial.alternatives.take()
+                && built.iter().all(|code| code.runs_on(trial.shown).is_err())
+            {
                 trial.lacks_code(&built);
             }
         }
-        let one_gpu = |one: &Trial, next: &Trial| (one.gpu, one.chip) == (next.gpu, next.chip);
+        let one_gpu = |one: &Trial, next: &Trial| {
+            (one.gpu, one.situation.chip) == (next.gpu, next.situation.chip)
+        };
         (self.trials.chunk_by(one_gpu).flat_map(verdicts).collect(), self.no_gpu)
     }
 }
@@ -139,8 +148,8 @@ fn verdicts(trials: &[Trial]) -> Vec<Verdict> {
 }
 
 impl Trial {
-    fn new(gpu: Option<usize>, chip: Processor, shown: TargetId) -> Self {
-        Self { gpu, chip, shown, failure: None, alternatives: Vec::new() }
+    fn new(gpu: Option<usize>, situation: Situation, shown: TargetId) -> Self {
+        Self { gpu, situation, shown, failure: None, alternatives: None }
     }
 
     /// A real GPU has each feature on or off, so an open one stands for two GPUs.
@@ -152,12 +161,12 @@ impl Trial {
         let with_xnack = settings(target.xnack()).into_iter().map(|it| target.with_xnack(it));
         with_xnack
             .flat_map(|gpu| settings(gpu.sramecc()).into_iter().map(move |it| gpu.with_sramecc(it)))
-            .map(|shown| Self::new(None, target.processor(), shown))
+            .map(|shown| Self::new(None, Situation::alone(target.processor()), shown))
             .collect()
     }
 
     fn lacks_code(&mut self, built: &[TargetId]) {
-        let reason = || overrides::explain_mismatch(built, self.chip, self.shown);
+        let reason = || overrides::explain_mismatch(built, self.situation, self.shown);
         self.failure.get_or_insert_with(reason);
     }
 

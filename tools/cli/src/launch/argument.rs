@@ -4,12 +4,15 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use half::{bf16, f16};
+
 use super::npy::{self, Scalar};
 use super::numbers::{self, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     Value(Value),
+    Null,
     Local(usize),
     In(PathBuf),
     InOut(PathBuf),
@@ -25,11 +28,27 @@ pub struct NewContents {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
+    Bits8(u8),
+    Bits16(u16),
     Bits32(u32),
     Bits64(u64),
+    /// The bits of a 16-bit float of either kind.
+    Half(u16),
     F32(f32),
     F64(f64),
     Bytes(Vec<u8>),
+}
+
+impl Value {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Bits8(_) => 1,
+            Self::Bits16(_) | Self::Half(_) => 2,
+            Self::Bits32(_) | Self::F32(_) => 4,
+            Self::Bits64(_) | Self::F64(_) => 8,
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
 }
 
 impl Argument {
@@ -38,7 +57,14 @@ impl Argument {
             split(word.as_bytes(), |bytes| bytes.iter().position(|&byte| byte == b':'));
         let text = String::from_utf8_lossy(rest);
         let value = |value: Result<Value, String>| value.map(Self::Value);
-        let parsed = match kind {
+        let parsed = match &kind.to_ascii_lowercase()[..] {
+            b"null" if word.len() == kind.len() => Ok(Self::Null),
+            b"i8" => value(numbers::integer(&text).map(|n: i8| Value::Bits8(n as u8))),
+            b"u8" => value(numbers::integer(&text).map(Value::Bits8)),
+            b"i16" => value(numbers::integer(&text).map(|n: i16| Value::Bits16(n as u16))),
+            b"u16" => value(numbers::integer(&text).map(Value::Bits16)),
+            b"f16" => value(numbers::rounded(&text, "f16", f16::from_f64).map(|x| Value::Half(x.to_bits()))),
+            b"bf16" => value(numbers::rounded(&text, "bf16", bf16::from_f64).map(|x| Value::Half(x.to_bits()))),
             b"i32" => value(numbers::integer(&text).map(|n: i32| Value::Bits32(n as u32))),
             b"u32" => value(numbers::integer(&text).map(Value::Bits32)),
             b"i64" => value(numbers::integer(&text).map(|n: i64| Value::Bits64(n as u64))),
@@ -50,13 +76,13 @@ impl Argument {
             b"in" => parse_path(rest).map(Self::In),
             b"inout" => parse_path(rest).map(Self::InOut),
             b"out" => parse_out(rest),
-            _ => Err("it must start with i32:, u32:, i64:, u64:, f32:, f64:, bytes:, local:, in:, inout: or out:".to_owned()),
+            _ => Err("it must start with a type such as i32: or f32:, with bytes:, local:, in:, inout: or out:, or be null".to_owned()),
         };
         parsed.map_err(|reason| format!("bad argument {word:?}: {reason}"))
     }
 
     pub fn is_buffer(&self) -> bool {
-        !matches!(self, Self::Value(_) | Self::Local(_))
+        !matches!(self, Self::Value(_) | Self::Null | Self::Local(_))
     }
 
     /// The file that gets the buffer afterwards.
@@ -120,6 +146,11 @@ mod tests {
     #[test]
     fn values_keep_their_exact_bits() {
         for (word, value) in [
+            ("i8:-128", Value::Bits8(128)),
+            ("U16:0xFFFF", Value::Bits16(u16::MAX)),
+            ("f16:-1.5", Value::Half(0xbe00)),
+            ("f16:65504", Value::Half(0x7bff)),
+            ("bf16:-1.5", Value::Half(0xbfc0)),
             ("i32:-1", Value::Bits32(u32::MAX)),
             ("u32:0xFFFFFFFF", Value::Bits32(u32::MAX)),
             ("i64:-0x10", Value::Bits64(-16_i64 as u64)),
@@ -149,6 +180,10 @@ mod tests {
             ("u32:1.5", "not a whole number"),
             ("f32:1,5", "not a number"),
             ("f32:1e50", "does not fit in f32"),
+            ("u8:256", "does not fit in u8"),
+            ("f16:70000", "does not fit in f16"),
+            ("f16:1e-9", "does not fit in f16"),
+            ("null:0", "must start with"),
             ("bytes:123", "Odd number"),
             ("out:file", "needs a size"),
             ("out::4", "needs a path"),

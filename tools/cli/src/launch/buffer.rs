@@ -1,5 +1,7 @@
 //! Buffers that show a write past their end. A fault shows only those that leave the last page.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use anyhow::{Result, bail, ensure};
 use hsa::{Device, DeviceBuffer};
 
@@ -8,6 +10,12 @@ const PAGE: usize = 4096;
 pub struct GuardedBuffer {
     pub memory: DeviceBuffer<u8>,
     bytes: usize,
+    /// Of its first contents, if it is watched for changes.
+    hash: Option<u64>,
+}
+
+fn hash(contents: &[u8]) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(contents)
 }
 
 /// It varies, so that no constant that a kernel writes can match all of it.
@@ -19,7 +27,16 @@ impl GuardedBuffer {
     pub fn upload(device: &Device, mut contents: Vec<u8>) -> Result<Self> {
         let bytes = contents.len();
         contents.extend((bytes..bytes.max(1).next_multiple_of(PAGE)).map(canary));
-        Ok(Self { memory: device.upload(&contents)?, bytes })
+        Ok(Self { memory: device.upload(&contents)?, bytes, hash: None })
+    }
+
+    pub fn watched(device: &Device, contents: Vec<u8>) -> Result<Self> {
+        let hash = Some(hash(&contents));
+        Ok(Self { hash, ..Self::upload(device, contents)? })
+    }
+
+    pub fn has_changed_to(&self, contents: &[u8]) -> bool {
+        self.hash.is_some_and(|first| first != hash(contents))
     }
 
     pub fn zeroed(device: &Device, bytes: usize) -> Result<Self> {

@@ -2,6 +2,9 @@
 
 mod argument;
 mod buffer;
+mod deadline;
+mod layout;
+mod lookup;
 mod npy;
 mod numbers;
 mod outputs;
@@ -9,11 +12,13 @@ mod shape;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use hsa::{AnyArg, Device, Launch, Runtime, Untyped};
-use hsa_loader::CodeObject;
+use hsa::{AnyArg, Device, Kernel, Launch, Module, Pointer, Runtime, Untyped};
+use hsa_core::report::say;
+use hsa_loader::{CodeObject, Error, KernelMetadata};
 
 use self::argument::{Argument, NewContents, Value};
 use self::buffer::GuardedBuffer;
@@ -23,14 +28,16 @@ use self::shape::Shape;
 use crate::emulate::Emulate;
 use crate::files;
 
-/// Runs one kernel of a code object or offload bundle, on the first GPU.
+/// Runs one kernel of a code object, an offload bundle or a program.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Each ARG is one of:
   i32:N  u32:N  i64:N  u64:N   an integer, in decimal or with 0x
-  f32:X  f64:X                 a floating-point number
+  i8:N  u8:N  i16:N  u16:N     a smaller one
+  f16:X  bf16:X  f32:X  f64:X  a floating-point number
   bytes:HEX                    any value, as its bytes in memory order
   local:BYTES                  a pointer to that much LDS
+  null                         a null pointer
   in:PATH                      a buffer that holds the file
   inout:PATH                   the same, written back afterwards
   out:PATH:BYTES               a zeroed buffer, written to the file afterwards
@@ -39,19 +46,34 @@ Files are NumPy's .npy or raw bytes, and are written only if the kernel succeeds
 
 Examples:
   hsa launch --emulate saxpy.hsaco saxpy --grid 1000 --group 64 f32:2 in:x.bin inout:y.bin
-  hsa launch saxpy.hsaco saxpy --groups 16 --group 64 f32:2 in:x.npy out:y.npy:1024:f32")]
+  hsa launch saxpy.hsaco saxpy --groups 16 --group 64 f32:2 in:x.npy out:y.npy:1024:f32
+  hsa launch ./my-hip-program 'scale<float>' --groups 4 --group 64 --time f32:2 inout:y.npy
+
+The exit status is 124 if the --timeout passes.")]
 pub struct Args {
     #[command(flatten)]
     emulate: Emulate,
 
-    /// The code object or offload bundle.
+    /// The code object or offload bundle, or a program or library that holds some.
     file: PathBuf,
 
-    /// The kernel's name. A C++ name is given mangled.
+    /// The kernel's symbol, or as much of its name in the source as tells it from the others.
     kernel: String,
 
     #[command(flatten)]
     shape: Shape,
+
+    /// The GPU to run on, as `hsa info` numbers them.
+    #[arg(long, value_name = "INDEX", default_value = "0")]
+    gpu: usize,
+
+    /// Print how long the kernel ran, by the GPU's clock, on standard error.
+    #[arg(long)]
+    time: bool,
+
+    /// Give up if the kernel runs longer than this.
+    #[arg(long, value_name = "SECONDS", value_parser = numbers::duration)]
+    timeout: Option<Duration>,
 
     /// The kernel's arguments.
     #[arg(value_name = "ARG", value_parser = OsStringValueParser::new().map(|text| Argument::parse(&text)))]
@@ -61,6 +83,7 @@ pub struct Args {
 /// An argument whose memory, if it has any, is on the GPU.
 enum Prepared<'a> {
     Value(&'a Value),
+    Null,
     Local(usize),
     Buffer(Box<GuardedBuffer>, Header),
 }
@@ -68,28 +91,24 @@ enum Prepared<'a> {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let launch = args.shape.launch().unwrap_or_else(|error| error.exit());
     let outputs = Outputs::find(args.arguments.iter().flatten().filter_map(Argument::output))?;
-    outputs.write(&compute(args, launch)?)?;
+    let results = compute(args, launch, &outputs)?;
+    outputs.write(&results)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// The contents of each output.
-fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
+fn compute(args: &Args, launch: Launch, outputs: &Outputs<'_>) -> Result<Vec<Vec<u8>>> {
     let path = &args.file;
-    let code = files::read(path)?;
+    let file = files::read_lazily(path)?;
     let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
     let settings = Runtime::builder().driver(args.emulate.driver()?).guard_buffers(buffers);
-    let device = args.emulate.start(settings)?.device(0)?;
-    let object = CodeObject::for_gpu(&code, device.target_id().parse()?);
-    // If the file is refused, the device says why and what to do.
-    let module = device.load(object.as_ref().map_or(&code, CodeObject::bytes));
-    let module = module.with_context(|| format!("{path:?}"))?;
-    let kernel = module.kernel::<Untyped>(&args.kernel)?;
-    let metadata = object?.kernel_metadata(&args.kernel)?;
+    let device = args.emulate.start(settings)?.device(args.gpu)?;
+    let in_file = || format!("cannot load the kernel from {path:?}");
+    let (object, symbol) = lookup::find(&file, &args.kernel, &device).with_context(in_file)?;
+    let module = device.load(object.bytes()).with_context(in_file)?;
+    let (kernel, metadata, arguments) = bind(args, &object, &symbol, &module)?;
     args.shape.check_whole_groups(&metadata)?;
 
-    let arguments = (args.arguments.iter())
-        .map(|parsed| parsed.as_ref().map_err(|reason| anyhow!("{reason}; the kernel is {kernel}")))
-        .collect::<Result<Vec<&Argument>>>()?;
     let mut prepared =
         arguments.iter().map(|it| prepare(&device, it)).collect::<Result<Vec<_>>>()?;
     for (position, (given, parameter)) in
@@ -103,19 +122,24 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     }
 
     let passed: Vec<AnyArg<'_>> = prepared.iter_mut().map(Prepared::pass).collect();
-    // SAFETY: the user vouches for the kernel. Guards make most strays fault, and the process
-    // keeps nothing of its own in memory that the kernel is given.
-    let fence = unsafe { device.queue()?.dispatch(&kernel, launch, passed) }?;
-    fence.wait().with_context(|| format!("{:?} failed", args.kernel))?;
-    // This runs the destructors, which may write to a buffer whose address the kernel kept.
-    drop(kernel);
-    module.unload()?;
+    deadline::within(args.timeout, outputs, || {
+        execute(args, &device, &kernel, launch, passed)?;
+        // This runs the destructors, which may write to a buffer whose address the kernel kept.
+        drop(kernel);
+        anyhow::Ok(module.unload()?)
+    })?;
 
     let mut results = Vec::new();
     for (position, (argument, prepared)) in (1..).zip(arguments.iter().zip(&prepared)) {
-        if let Prepared::Buffer(buffer, header) = prepared {
-            let mut contents = buffer.contents().with_context(|| format!("argument {position}"))?;
-            if argument.output().is_some() {
+        let Prepared::Buffer(buffer, header) = prepared else { continue };
+        let mut contents = buffer.contents().with_context(|| format!("argument {position}"))?;
+        match argument {
+            Argument::In(path) if buffer.has_changed_to(&contents) => say(format_args!(
+                "warning: the kernel wrote to argument {position}, and {path:?} does not get that; \
+                 to keep it, use inout:"
+            )),
+            Argument::In(_) => {}
+            _ => {
                 contents.splice(..0, header.bytes.iter().copied());
                 results.push(contents);
             }
@@ -124,15 +148,59 @@ fn compute(args: &Args, launch: Launch) -> Result<Vec<Vec<u8>>> {
     Ok(results)
 }
 
+/// The kernel with its metadata, or with that which the arguments imply, and those arguments.
+fn bind<'a>(
+    args: &'a Args,
+    object: &CodeObject<'_>,
+    symbol: &str,
+    module: &Module,
+) -> Result<(Kernel<Untyped>, KernelMetadata, Vec<&'a Argument>)> {
+    let arguments: Result<Vec<_>, _> = args.arguments.iter().map(Result::as_ref).collect();
+    if let (Err(Error::NoKernelMetadata(_)), Some(found)) =
+        (object.kernel_metadata(symbol), object.kernel(symbol))
+    {
+        let arguments = arguments.map_err(|reason| anyhow!("{reason}"))?;
+        let metadata = layout::assume(found, &arguments)?;
+        return Ok((module.kernel_with_metadata(metadata.clone())?, metadata, arguments));
+    }
+    let kernel = module.kernel(symbol)?;
+    let arguments = arguments.map_err(|reason| anyhow!("{reason}; the kernel is {kernel}"))?;
+    Ok((kernel, object.kernel_metadata(symbol)?, arguments))
+}
+
+fn execute(
+    args: &Args,
+    device: &Device,
+    kernel: &Kernel<Untyped>,
+    launch: Launch,
+    passed: Vec<AnyArg<'_>>,
+) -> Result<()> {
+    let failed = || format!("{:?} failed", args.kernel);
+    // SAFETY: the user vouches for the kernel. Guards make most strays fault, and the process
+    // keeps nothing of its own in memory that the kernel is given.
+    let timing = unsafe { device.queue()?.dispatch_timed(kernel, launch, passed) }?;
+    timing.fence().wait().with_context(failed)?;
+    if args.time {
+        let microseconds = timing.wait().with_context(failed)?.as_secs_f64() * 1e6;
+        say(format_args!("the kernel took {microseconds:.2} us"));
+    }
+    Ok(())
+}
+
 fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> {
     Ok(match argument {
         Argument::Value(value) => Prepared::Value(value),
+        Argument::Null => Prepared::Null,
         Argument::Local(bytes) => Prepared::Local(*bytes),
         Argument::In(path) | Argument::InOut(path) => {
             let mut contents = files::read(path)?;
             let header = Header::split_off(path, &mut contents);
             let header = header.with_context(|| format!("cannot use {path:?}"))?;
-            Prepared::Buffer(GuardedBuffer::upload(device, contents)?.into(), header)
+            let buffer = match argument {
+                Argument::In(_) => GuardedBuffer::watched(device, contents),
+                _ => GuardedBuffer::upload(device, contents),
+            };
+            Prepared::Buffer(buffer?.into(), header)
         }
         Argument::Out(_, NewContents { bytes, array }) => {
             let header = array.as_ref().map(|(shape, scalar)| Header::new(shape, *scalar));
@@ -147,11 +215,15 @@ fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> 
 impl Prepared<'_> {
     fn pass(&mut self) -> AnyArg<'_> {
         match self {
+            Self::Value(Value::Bits8(value)) => AnyArg::value(value),
+            Self::Value(Value::Bits16(value)) => AnyArg::value(value),
+            Self::Value(Value::Half(bits)) => AnyArg::value(std::slice::from_ref(bits)),
             Self::Value(Value::Bits32(value)) => AnyArg::value(value),
             Self::Value(Value::Bits64(value)) => AnyArg::value(value),
             Self::Value(Value::F32(value)) => AnyArg::value(value),
             Self::Value(Value::F64(value)) => AnyArg::value(value),
             Self::Value(Value::Bytes(bytes)) => AnyArg::value(bytes.as_slice()),
+            Self::Null => AnyArg::pointer(Pointer::<u8>::null()),
             Self::Local(bytes) => AnyArg::local(*bytes),
             // A kernel may use an input as working space. Its file is left alone all the same.
             Self::Buffer(buffer, _) => AnyArg::output(&mut buffer.memory),

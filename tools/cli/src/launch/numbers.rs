@@ -1,6 +1,7 @@
 //! Reads numbers as people type them. One that could mean two things is refused.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 /// Without the spaces around it, the underscores in it, capitals, or a typeset minus sign.
 fn plain(text: &str) -> String {
@@ -47,6 +48,31 @@ pub fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, String> {
         return Err(format!("{text} does not fit in {}", std::any::type_name::<T>()));
     }
     Ok(number)
+}
+
+/// A float of the type `name`, to which `round` converts.
+pub fn rounded<T: Into<f64> + Copy>(
+    text: &str,
+    name: &str,
+    round: fn(f64) -> T,
+) -> Result<T, String> {
+    let exact: f64 = float(text)?;
+    let class = |number: f64| (number.is_infinite(), number == 0.0);
+    match class(round(exact).into()) == class(exact) {
+        true => Ok(round(exact)),
+        false => Err(format!("{text} does not fit in {name}")),
+    }
+}
+
+/// A time above zero, in seconds or with a unit.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let written = plain(text);
+    let scaled = |(unit, seconds): (&str, f64)| Some((written.strip_suffix(unit)?, seconds));
+    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+    let (number, seconds) = units.into_iter().find_map(scaled).unwrap_or((&written, 1.0));
+    (float::<f64>(number).ok().and_then(|it| Duration::try_from_secs_f64(it * seconds).ok()))
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| format!("{text:?} is not a time above 0; write one as 2.5, 500ms or 10m"))
 }
 
 /// A number of bytes, which may have a binary unit.
@@ -132,6 +158,11 @@ mod tests {
             ["4K", "4 KiB", "0x1b", "2mib"].map(bytes),
             [4096_u32, 4096, 27, 2 << 20].map(Ok)
         );
+        assert_eq!(
+            ["1.5", "1500MS", "0.025 m"].map(duration),
+            [1500; 3].map(Duration::from_millis).map(Ok)
+        );
+        assert!(["0", "-1", "inf", "1,5"].into_iter().all(|text| duration(text).is_err()));
         assert!(bytes::<u32>("4kB").unwrap_err().contains("write 4KiB"));
         assert!(bytes::<u32>("4G").unwrap_err().contains("does not fit"));
     }

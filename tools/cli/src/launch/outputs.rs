@@ -27,6 +27,15 @@ impl<'a> Outputs<'a> {
         Ok(outputs)
     }
 
+    /// Tells those who wait at a pipe that nothing will come.
+    pub fn abandon(&self) {
+        for (_, destination) in &self.0 {
+            if let Destination::Stream(stream) = destination {
+                stream.abandon();
+            }
+        }
+    }
+
     /// Takes the contents in the order of the paths. No file changes until all are written.
     pub fn write(mut self, contents: &[Vec<u8>]) -> Result<()> {
         // Streams come first. They may block, and so must stay open to interruption.
@@ -55,10 +64,6 @@ impl<'a> Outputs<'a> {
 
 impl Drop for Outputs<'_> {
     fn drop(&mut self) {
-        for (_, destination) in &self.0 {
-            if let Destination::Stream(stream) = destination {
-                stream.abandon();
-            }
-        }
+        self.abandon();
     }
 }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use hsa::Driver;
 use hsa_core::driver::{Connection, VisibleGpus, read_topology};
 use hsa_core::machine::config::Config;
-use hsa_core::machine::topology::{Topology, Tree};
+use hsa_core::machine::overrides::Situation;
+use hsa_core::machine::topology::{Node, Topology, Tree};
 
 pub struct Survey {
     pub topology: Topology,
@@ -58,6 +59,21 @@ impl Survey {
 
     pub fn open_connection(&self) -> Option<&Arc<Connection>> {
         self.connection.as_ref()?.as_ref().ok()
+    }
+
+    /// The nodes that the variables count, as far as that is known.
+    pub fn numbered_nodes(&self) -> Vec<&Node> {
+        match self.open_connection() {
+            Some(connection) => connection.reachable_nodes().collect(),
+            None => self.topology.nodes.iter().collect(),
+        }
+    }
+
+    /// The number in the name of the GPU's own override, and what advice must know of it.
+    pub fn situation(&self, gpu: &SurveyedGpu) -> Option<(u32, Situation)> {
+        let nodes = self.numbered_nodes();
+        let number = nodes.iter().position(|node| node.id == gpu.node_id)? as u32;
+        Some((number, Situation::new(gpu.processor()?, number, &self.config, nodes)))
     }
 
     /// The GPUs that programs are shown, in the order in which they are.

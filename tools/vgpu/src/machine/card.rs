@@ -69,7 +69,7 @@ impl Card {
     /// The GPUs of a list such as `gfx906,gfx942:cpx`.
     pub(super) fn list(text: &str) -> Result<Vec<Self>, Problem> {
         let mut parts = Vec::new();
-        for (package, entry) in text.split(',').map(str::trim).enumerate() {
+        for (package, entry) in text.to_ascii_lowercase().split(',').map(str::trim).enumerate() {
             let (name, mode) = entry.split_once(':').map_or((entry, None), |(a, b)| (a, Some(b)));
             let chip = chips::named(name).ok_or_else(|| Problem::UnknownTarget(name.to_owned()))?;
             let split = |mode| {

@@ -86,7 +86,7 @@ impl FromStr for Machine {
         match Card::list(gpus) {
             Ok(cards) => {
                 let text = gpus.split(',').map(str::trim).collect::<Vec<_>>().join(",");
-                Ok(Self { text, cards, ..Self::default() })
+                Ok(Self { text: text.to_ascii_lowercase(), cards, ..Self::default() })
             }
             Err(_) if gpus.contains('/') || Path::new(gpus).is_dir() => Self::from_capture(gpus),
             Err(problem) => Err(problem.into()),

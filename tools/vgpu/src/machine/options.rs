@@ -50,6 +50,7 @@ fn version(text: &str) -> Option<KfdVersion> {
 }
 
 fn size(text: &str) -> Option<u64> {
+    let text = &text.to_ascii_uppercase()[..];
     let scaled = |(unit, shift): (char, u32)| Some((text.strip_suffix(unit)?, 1 << shift));
     let (digits, scale) =
         [('K', 10), ('M', 20), ('G', 30)].into_iter().find_map(scaled).unwrap_or((text, 1));

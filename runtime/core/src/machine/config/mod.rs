@@ -8,4 +8,4 @@ mod visibility;
 
 pub use settings::Config;
 pub use values::{complaint, switch};
-pub use visibility::Visibility;
+pub use visibility::{BadEntry, Visibility};

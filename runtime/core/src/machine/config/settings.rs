@@ -159,9 +159,8 @@ impl Config {
             "HSA_NO_SCRATCH_THREAD_LIMITER" => self.scratch_limits_waves = !switch(text)?,
             "HSA_OVERRIDE_GFX_VERSION" => _ = self.overrides.insert(None, processor(text)?),
             _ => {
-                if let Some(Ok(node)) =
-                    name.strip_prefix("HSA_OVERRIDE_GFX_VERSION_").map(str::parse)
-                {
+                if let Some(node) = name.strip_prefix("HSA_OVERRIDE_GFX_VERSION_") {
+                    let node = node.parse().or(Err("a node's number at the end of the name"))?;
                     self.overrides.insert(Some(node), processor(text)?);
                 }
             }
@@ -210,6 +209,7 @@ mod tests {
         for (name, value) in [
             ("HSA_OVERRIDE_GFX_VERSION", "10.3"),
             ("HSA_OVERRIDE_GFX_VERSION", "gfx11-generic"),
+            ("HSA_OVERRIDE_GFX_VERSION_GPU0", "10.3.0"),
             ("HSA_ENABLE_SDMA", "\x1b[2J"),
             ("HSA_SCRATCH_SINGLE_LIMIT", "-1"),
             ("HSA_CU_MASK", "0:"),

@@ -4,6 +4,38 @@
 #[derive(Clone, Debug)]
 pub struct Visibility(Vec<String>);
 
+/// The entry at which a list was cut short.
+#[derive(Debug)]
+pub struct BadEntry<'a> {
+    entry: &'a str,
+    /// The places of the GPUs that it fits.
+    fits: Vec<usize>,
+    gpus: usize,
+}
+
+impl BadEntry<'_> {
+    pub fn is_ambiguous(&self) -> bool {
+        self.fits.len() > 1
+    }
+
+    /// What is wrong with the entry, as a clause about it.
+    pub fn problem(&self) -> String {
+        if !self.is_ambiguous() {
+            return format!("{:?}, which names no further GPU of the {}", self.entry, self.gpus);
+        }
+        let places = self.fits.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        format!(
+            "{:?}, which is ambiguous: it fits the GPUs {places}. The partitions of a card share \
+             its UUID, so name those by number",
+            self.entry
+        )
+    }
+
+    pub fn complaint(&self, variable: &str) -> String {
+        format!("{variable} is cut short at {}", self.problem())
+    }
+}
+
 impl Visibility {
     pub fn parse(text: &str) -> Self {
         let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
@@ -12,28 +44,27 @@ impl Visibility {
 
     /// The chosen places in `uuids`, in the list's order. As in ROCr, the first entry that names no
     /// further GPU ends the list. It is returned too, unless it is the customary `-1`.
-    pub fn choose(&self, uuids: &[Option<String>]) -> (Vec<usize>, Option<&str>) {
+    pub fn choose(&self, uuids: &[Option<String>]) -> (Vec<usize>, Option<BadEntry<'_>>) {
         let mut chosen = Vec::new();
         for entry in &self.0 {
-            match find(entry, uuids).filter(|place| !chosen.contains(place)) {
-                Some(place) => chosen.push(place),
-                None => return (chosen, (entry != "-1").then_some(entry)),
+            let fits = find(entry, uuids);
+            match fits[..] {
+                [place] if !chosen.contains(&place) => chosen.push(place),
+                _ if entry == "-1" => break,
+                _ => return (chosen, Some(BadEntry { entry, fits, gpus: uuids.len() })),
             }
         }
         (chosen, None)
     }
 }
 
-fn find(entry: &str, uuids: &[Option<String>]) -> Option<usize> {
-    if let Ok(number) = entry.parse() {
-        return (number < uuids.len()).then_some(number);
-    }
-    let matches = |&place: &usize| {
+fn find(entry: &str, uuids: &[Option<String>]) -> Vec<usize> {
+    let fits = |&place: &usize| {
         let start = uuids[place].as_ref().and_then(|uuid| uuid.get(..entry.len()));
-        entry.len() > "GPU-".len() && start.is_some_and(|start| start.eq_ignore_ascii_case(entry))
+        entry.parse() == Ok(place)
+            || entry.len() > "GPU-".len() && start.is_some_and(|it| it.eq_ignore_ascii_case(entry))
     };
-    let mut found = (0..uuids.len()).filter(matches);
-    found.next().filter(|_| found.next().is_none())
+    (0..uuids.len()).filter(fits).collect()
 }
 
 #[cfg(test)]
@@ -52,7 +83,10 @@ mod tests {
             ("0,0,1", &[0], Some("0")),
             ("3,0", &[], Some("3")),
         ] {
-            assert_eq!(Visibility::parse(text).choose(&uuids), (chosen.to_vec(), bad), "{text}");
+            let visibility = Visibility::parse(text);
+            let (found, refused) = visibility.choose(&uuids);
+            assert_eq!(refused.as_ref().is_some_and(BadEntry::is_ambiguous), bad == Some("GPU-ab"));
+            assert_eq!((&found[..], refused.map(|it| it.entry)), (chosen, bad), "{text}");
         }
     }
 }

@@ -3,22 +3,21 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use hsa_core::report::demangle;
-
-use crate::{Error, ErrorKind, Result};
+use super::demangle;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A C++ template's name may have a mebibyte.
 const MOST_CHARACTERS: usize = 200;
 
-pub(crate) fn shortened(name: &str) -> Cow<'_, str> {
+pub fn shortened(name: &str) -> Cow<'_, str> {
     match name.char_indices().nth(MOST_CHARACTERS) {
         Some((end, _)) => format!("{}... ({} bytes)", &name[..end], name.len()).into(),
         None => name.into(),
     }
 }
 
-/// The symbols of a module's kernels, by each form of their demangled names, without spaces.
-pub(crate) struct SourceNames(HashMap<String, Vec<String>>);
+/// The symbols of some kernels, by each form of their demangled names, without spaces.
+pub struct SourceNames(HashMap<String, Vec<String>>);
 
 impl SourceNames {
     pub fn of<'a>(symbols: impl Iterator<Item = &'a str>) -> Self {
