@@ -118,12 +118,14 @@ fn scratch_is_not_taken_from_a_kernel_that_runs() {
         rig.gate.store(0, SeqCst);
         let (free, done) = (rig.available(), rig.launch(1));
         eventually(|| rig.available() <= free - FULL_SCRATCH);
+        // The first of these asks again, though only the second needs more than the queue had.
+        let later = [rig.launch_with(1, 256, 1024), rig.launch_with(1, 64, 2048)];
         let allocation = thread::spawn(move || allocate(rig.gpu, FULL_SCRATCH as usize));
         // SAFETY: the queue's struct has the index of the last packet that may use scratch there.
         eventually(|| unsafe { ((rig.queue + 184) as *const u64).read_volatile() } == 0);
         assert!(!allocation.is_finished() && rig.available() < FULL_SCRATCH);
         rig.gate.store(1, SeqCst);
-        wait_for_zero(done);
+        [done].into_iter().chain(later).for_each(wait_for_zero);
         allocation.join().unwrap();
     });
 }
@@ -180,5 +182,17 @@ fn idle_scratch_goes_back_to_the_driver() {
         wait_for_zero(rig.launch(1));
         ok!(hsa_queue_destroy(rig.queue));
         eventually(|| in_use() < FULL_SCRATCH);
+    });
+}
+
+#[test]
+fn a_queue_that_needs_little_does_not_keep_a_large_idle_buffer() {
+    isolated(&[("HSA_VGPU", "gfx942")], || {
+        let [large, small] = [Rig::new(), Rig::new()];
+        let free = small.available();
+        wait_for_zero(large.launch(1));
+        ok!(hsa_queue_destroy(large.queue));
+        wait_for_zero(small.launch_with(1, 1, 16));
+        assert!(small.available() > free - FULL_SCRATCH);
     });
 }

@@ -6,6 +6,7 @@
 //!
 //! The event thread leases, and any thread may recall. No driver call is made under the lock.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -49,9 +50,10 @@ impl State {
         self.holders.retain(|other| !Arc::ptr_eq(other, holder));
     }
 
-    fn take_idle(&mut self, bytes: usize) -> Option<BufferObject> {
+    fn take_idle(&mut self, sizes: &RangeInclusive<usize>) -> Option<BufferObject> {
         let size = |&place: &usize| self.idle[place].0.bytes();
-        let best = (0..self.idle.len()).filter(|place| size(place) >= bytes).min_by_key(size)?;
+        let best =
+            (0..self.idle.len()).filter(|place| sizes.contains(&size(place))).min_by_key(size)?;
         Some(self.idle.swap_remove(best).0)
     }
 }
@@ -83,25 +85,25 @@ impl ScratchCache {
         Ok(cache)
     }
 
-    /// The smallest idle buffer that is large enough, or else a new one. `inactive` is woken if the
-    /// lease is recalled.
+    /// The smallest idle buffer with one of these sizes, or else a new one of the least. `inactive` is
+    /// woken if the lease is recalled.
     pub fn lease(
         self: &Arc<Self>,
-        bytes: usize,
+        sizes: RangeInclusive<usize>,
         inactive: &Signal,
         allocate: impl FnOnce(usize) -> Result<BufferObject>,
     ) -> Result<Lease> {
         let mut state = self.state.lock();
-        let buffer = state.take_idle(bytes);
+        let buffer = state.take_idle(&sizes);
         let (bytes, inactive) =
-            (buffer.as_ref().map_or(bytes, BufferObject::bytes), inactive.clone());
+            (buffer.as_ref().map_or(*sizes.start(), BufferObject::bytes), inactive.clone());
         let holder = Arc::new(Holder { bytes, inactive, deadline: OnceLock::new() });
         // Before the memory is taken, so that an allocation which then fails finds who has it.
         state.holders.push(holder.clone());
         drop(state);
         let buffer = match buffer {
             Some(buffer) => buffer,
-            // The idle ones are all smaller, and the new one can serve in the place of each.
+            // Otherwise each size that was ever needed would stay.
             None => (allocate(bytes).inspect(|_| _ = self.free_idle()))
                 .inspect_err(|_| self.state.lock().forget(&holder))?,
         };

@@ -12,7 +12,7 @@ use zerocopy::transmute;
 use super::recall;
 use super::ring::Ring;
 use crate::context::{GpuContext, Lease, Loan, ScratchCache};
-use crate::driver::{Adapter, Connection, Zone};
+use crate::driver::{Adapter, Connection, Zone, page_size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{Coherence, Scope, Scratch, WORKGROUP_SIZE, Waves};
 use crate::memory::{BufferObject, Usage};
@@ -58,6 +58,10 @@ impl QueueScratch {
     pub fn grow(&mut self, queue: &Stalled<'_>) -> Result<Supply> {
         let &Stalled { gpu, ring, lanes, .. } = queue;
         let (context, gpu) = (&gpu.context, gpu.adapter());
+        // After a recall, a dispatch asks even if what the queue had would do for it.
+        if self.last_use.take().is_some() {
+            self.described = Scratch::default();
+        }
         let stalled = stalled_dispatch(ring, gpu, self.described, lanes);
         let (index, dispatch) = stalled.ok_or_else(|| {
             Error::new(ErrorKind::InvalidPacket, "the GPU asked for scratch that no packet needs")
@@ -69,7 +73,7 @@ impl QueueScratch {
         };
         let rules = gpu.chip.family.scratch;
         let candidates = rules.candidates(gpu.counts, &dispatch, lanes, queue.keep_limit(), waves);
-        (self.lease, self.last_use) = (None, None);
+        self.lease = None;
         let found = self.find_memory(queue, &candidates).map_err(|refusal| {
             let bytes = dispatch.private_segment_size;
             refusal.context(format_args!(
@@ -161,7 +165,10 @@ impl QueueScratch {
         {
             return Ok(self.loan.insert(loan).address);
         }
-        let lease = queue.cache.lease(bytes, queue.inactive, |bytes| queue.allocate(bytes))?;
+        // A larger buffer that a queue kept would never lie idle again, and so never be freed.
+        let most = if scratch.use_once { usize::MAX } else { bytes.next_multiple_of(page_size()) };
+        let lease =
+            queue.cache.lease(bytes..=most, queue.inactive, |bytes| queue.allocate(bytes))?;
         Ok(self.lease.insert(lease).address)
     }
 }

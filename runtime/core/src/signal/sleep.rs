@@ -22,8 +22,8 @@ const NAP_PER_SIGNAL: Duration = Duration::from_micros(30);
 /// The longest sleep. It bounds the harm of a dropped interrupt (E5) or a store that rang no bell.
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// The pauses of a wait that must poll. Each is a quarter of their sum so far, so that a change is
-/// seen late only by a part of the time that it took.
+/// The pauses of a wait that must poll. Each is a share of their sum so far, so that a change is seen
+/// late only by a part of the time that it took.
 #[derive(Default)]
 pub struct Naps(Duration);
 
@@ -32,6 +32,11 @@ impl Naps {
         let nap = (self.0 / 4).clamp(SHORTEST_NAP, longest);
         self.0 += nap;
         nap
+    }
+
+    /// The longest for a thread that also has events. None ends a nap, so these grow far more slowly.
+    fn longest_beside_events(&self) -> Duration {
+        (self.0 / 256).clamp(Duration::from_micros(250), LONGEST_NAP)
     }
 }
 
@@ -131,8 +136,11 @@ impl<'a> Sleeper<'a> {
         // (E7). So a short sleep is a nap, and then a question that does not wait.
         let must_poll =
             !self.polled.is_empty() || self.data.is_empty() || limit < Duration::from_millis(1);
-        let mut limit =
-            limit.min(if must_poll { naps.next(self.longest_nap) } else { LONGEST_SLEEP });
+        let longest_nap = match self.longest_nap {
+            LONGEST_NAP if !self.registered.is_empty() => naps.longest_beside_events(),
+            longest => longest,
+        };
+        let mut limit = limit.min(if must_poll { naps.next(longest_nap) } else { LONGEST_SLEEP });
         if self.data.is_empty() || must_poll && limit <= LONGEST_NAP {
             thread::sleep(std::mem::take(&mut limit));
             if others.is_empty() {
