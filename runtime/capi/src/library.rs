@@ -124,7 +124,7 @@ pub fn running_signals() -> Outcome<&'static SignalPool> {
     pool.ok_or_else(|| Status::NOT_INITIALIZED.into())
 }
 
-/// Whether [`running`] would succeed, for a call that holds the library already.
+/// Whether [`running`] would succeed, for a call that needs nothing of the library.
 #[inline]
 pub fn is_running() -> bool {
     running_signals().is_ok()

@@ -12,8 +12,9 @@ use crate::status::{Outcome, Status};
 
 pub const STORAGE_MEMORY: u32 = 2;
 
-/// The attributes that only kernels or only variables have. They need no name.
-pub const OF_ONE_KIND: RangeInclusive<u32> = 6..=15;
+/// Attributes of symbols that only variables have, and some that only kernels have.
+pub const OF_VARIABLES: RangeInclusive<u32> = 6..=10;
+const OF_KERNELS: RangeInclusive<u32> = 11..=15;
 
 /// Packets need no more of their arguments (A4).
 const KERNARG_ALIGNMENT: u32 = 16;
@@ -67,7 +68,7 @@ pub fn of_loaded_symbol(
     answer!(attribute, value, {
         21 VARIABLE_ADDRESS | 22 KERNEL_OBJECT => loaded.address() + offset,
         _ => match symbols.descriptor(index) {
-            Some(descriptor) if OF_ONE_KIND.contains(&attribute) => of_kernel(descriptor, attribute, value),
+            Some(descriptor) if OF_KERNELS.contains(&attribute) => of_kernel(descriptor, attribute, value),
             descriptor => {
                 let (symbol, alignment) = (symbols.symbol_at(index).ok_or(invalid)?, symbols.image_alignment());
                 Described::new(symbol, descriptor, alignment, Some(loaded)).get(attribute, value)
@@ -76,8 +77,7 @@ pub fn of_loaded_symbol(
     })
 }
 
-#[inline(always)]
-pub fn of_kernel(descriptor: &KernelDescriptor, attribute: u32, value: &Answer) -> Outcome {
+fn of_kernel(descriptor: &KernelDescriptor, attribute: u32, value: &Answer) -> Outcome {
     answer!(attribute, value, {
         11 KERNEL_KERNARG_SEGMENT_SIZE => descriptor.kernarg_size,
         12 KERNEL_KERNARG_SEGMENT_ALIGNMENT => KERNARG_ALIGNMENT,

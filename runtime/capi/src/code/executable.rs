@@ -14,7 +14,6 @@ use super::loaded::{CheckedObject, LoadedObject};
 use super::loaded_objects::LoadedObjects;
 use super::reader::CodeReader;
 use super::symbols::is_listed;
-use super::visited;
 use crate::agent::Agent;
 use crate::ffi::iterate;
 use crate::handle::{Handle, Kind};
@@ -152,7 +151,7 @@ impl Executable {
         }
         contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
             let index = loaded.code.symbols.symbol_index(name)?;
-            let handle = loaded.handle.part(Kind::Symbol, index);
+            let handle = loaded.symbol_handle(index);
             Some((handle, loaded.address() + loaded.code.symbols.data_offset(index)?))
         })
     }
@@ -162,7 +161,7 @@ impl Executable {
     pub fn visit_symbols(
         &self,
         wanted: impl Fn(Handle) -> bool,
-        visit: impl Fn(Handle) -> Status,
+        visit: impl Fn(Handle) -> Status + Copy,
     ) -> Outcome {
         let contents = self.contents.lock();
         let definitions = (0..).zip(&contents.definitions).filter(|(_, it)| wanted(it.agent));
@@ -170,12 +169,11 @@ impl Executable {
             definitions.map(|(place, _)| self.handle.part(Kind::Definition, place)).collect();
         let objects = contents.objects.clone();
         drop(contents);
-        iterate(definitions, &visit)?;
-        objects.iter().filter(|loaded| wanted(loaded.agent)).try_for_each(|loaded| {
-            let (first, indices) =
-                (loaded.handle.part(Kind::Symbol, 0), loaded.code.symbols.data_indices());
-            let handles = indices.iter().map(move |&index| first.part(Kind::Symbol, index));
-            visited::during(loaded, || iterate(handles, &visit))
+        iterate(definitions, visit)?;
+        let mut objects = objects.iter().filter(|loaded| wanted(loaded.agent));
+        objects.try_for_each(|loaded| {
+            let loaded = &**loaded;
+            iterate(loaded.code.symbols.data_indices(), move |&it| visit(loaded.symbol_handle(it)))
         })
     }
 }

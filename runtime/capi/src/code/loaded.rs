@@ -1,6 +1,5 @@
 //! A code object in the memory of its agent.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use hsa_core::Session;
@@ -9,9 +8,10 @@ use hsa_core::transfer::{Place, Request};
 use hsa_loader::{Bundle, CodeObject};
 
 use super::reader::CodeReader;
+use super::symbols::KERNEL_BIT;
 use super::uri;
 use crate::agent::Agent;
-use crate::handle::Handle;
+use crate::handle::{Handle, Kind};
 use crate::status::{Outcome, Status};
 
 pub struct LoadedObject {
@@ -25,8 +25,6 @@ pub struct LoadedObject {
     pub storage_size: usize,
     /// What lies there, unless it is the client's memory.
     _own_storage: Option<Arc<Vec<u8>>>,
-    /// Set when its executable is destroyed.
-    pub(super) is_unloaded: AtomicBool,
     /// The URI in the debugger's list, which must be there before anyone asks.
     pub listed_uri: String,
     mapped_uri: OnceLock<Option<String>>,
@@ -92,7 +90,7 @@ impl<'a> CheckedObject<'a> {
             Some(CodeReader::File { uri: Some(uri), .. }) => uri.clone(),
             _ => uri::of_memory(storage, storage_size),
         };
-        let (is_unloaded, mapped_uri, host_image) = Default::default();
+        let (mapped_uri, host_image) = Default::default();
         Ok(LoadedObject {
             handle,
             executable,
@@ -101,7 +99,6 @@ impl<'a> CheckedObject<'a> {
             storage,
             storage_size,
             _own_storage: own_storage,
-            is_unloaded,
             listed_uri,
             mapped_uri,
             host_image,
@@ -113,6 +110,23 @@ impl LoadedObject {
     #[inline]
     pub fn address(&self) -> u64 {
         self.code.image.address()
+    }
+
+    /// The handle of the kernel or variable with this index.
+    #[inline]
+    pub fn symbol_handle(&self, index: u32) -> Handle {
+        self.handle.part(Kind::Symbol, self.symbol_part(index))
+    }
+
+    /// The index of the symbol whose handle has this part, if that is such a part.
+    #[inline]
+    pub fn symbol_index(&self, part: u32) -> Option<u32> {
+        Some(part & !KERNEL_BIT).filter(|&index| self.symbol_part(index) == part)
+    }
+
+    #[inline]
+    fn symbol_part(&self, index: u32) -> u32 {
+        if self.code.symbols.descriptor(index).is_some() { index | KERNEL_BIT } else { index }
     }
 
     /// It names a file if the client's memory is one's mapping, so that it outlasts the process.

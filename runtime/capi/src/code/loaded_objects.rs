@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_core::sync::Mutex;
 
@@ -27,7 +26,6 @@ impl LoadedObjects {
     }
 
     pub(super) fn remove(&self, loaded: &LoadedObject) -> Outcome {
-        loaded.is_unloaded.store(true, Relaxed);
         self.by_address.lock().remove(&loaded.address());
         self.by_handle.remove(loaded.handle).map(drop)
     }

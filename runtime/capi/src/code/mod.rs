@@ -7,12 +7,11 @@ mod loaded_objects;
 mod reader;
 mod symbols;
 mod uri;
-pub mod visited;
 
 pub use executable::{Definition, Executable};
 pub use loaded::LoadedObject;
 pub use reader::CodeReader;
-pub use symbols::{is_listed, qualified};
+pub use symbols::{claims_to_be_kernel, is_listed, qualified};
 
 use std::sync::Arc;
 

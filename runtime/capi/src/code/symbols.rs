@@ -2,10 +2,17 @@
 
 use hsa_loader::{Symbol, SymbolKind, limits};
 
-use crate::handle::Handle;
+use crate::handle::{Handle, Kind};
 
-// Every symbol's index fits into a handle.
-const _: () = assert!(limits::SYMBOLS <= Handle::PARTS as u64);
+/// Set in the handle of a loaded kernel, beside its index.
+pub(super) const KERNEL_BIT: u32 = Handle::PARTS / 2;
+const _: () = assert!(limits::SYMBOLS <= KERNEL_BIT as u64);
+
+/// Whether a handle is a loaded kernel's, if it is valid at all.
+#[inline]
+pub fn claims_to_be_kernel(symbol: Handle) -> bool {
+    symbol.parts(Kind::Symbol).is_some_and(|(_, part)| part & KERNEL_BIT != 0)
+}
 
 /// Whether clients are shown a symbol: it is a kernel or a variable in the image.
 pub fn is_listed(symbol: &Symbol<'_>) -> bool {

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::attributes::code::{self as attributes, Described};
-use crate::code::{Definition, LoadedObject, qualified, visited};
+use crate::code::{Definition, LoadedObject, claims_to_be_kernel, qualified};
 use crate::library::{is_running, running};
 
 /// `hsa_default_float_rounding_mode_t` and `hsa_executable_state_t`.
@@ -54,15 +54,12 @@ fn visit_symbols(
 
 #[inline(never)]
 fn describe_symbol(symbol: Handle, attribute: u32, value: Option<Answer>) -> Outcome {
-    Status::NOT_INITIALIZED.unless(is_running())?;
+    let (hsa, invalid) = (running()?, Status::INVALID_EXECUTABLE_SYMBOL);
     let value = required(value)?;
-    let answer = |loaded: &LoadedObject, index| {
+    let answer = |loaded: &LoadedObject, part| {
+        let index = loaded.symbol_index(part).ok_or(invalid)?;
         attributes::of_loaded_symbol(loaded, index, attribute, &value)
     };
-    if let Some(outcome) = visited::with_owner_of(symbol, |it, index| Some(answer(it, index))) {
-        return outcome;
-    }
-    let (hsa, invalid) = (running()?, Status::INVALID_EXECUTABLE_SYMBOL);
     if let Some(outcome) = hsa.code.loaded.by_handle.with_owner_of(symbol, Kind::Symbol, answer) {
         return outcome;
     }
@@ -251,14 +248,13 @@ exports!(
         attribute: u32,
         value: Option<Answer>,
     ) -> Outcome {
-        // What HIP 6 asks millions of times. All else is out of line, so that this stays in registers.
-        let descriptor =
-            |loaded: &LoadedObject, index| loaded.code.symbols.descriptor(index).copied();
-        if attributes::OF_ONE_KIND.contains(&attribute)
-            && let Some(descriptor) = visited::with_owner_of(symbol, descriptor)
-            && let (Some(value), true) = (&value, is_running())
+        // For each of an executable's kernels, HIP 6 asks all of them whether they are constants. A
+        // stale handle is refused too, so this needs no look-up.
+        if attributes::OF_VARIABLES.contains(&attribute)
+            && claims_to_be_kernel(symbol)
+            && is_running()
         {
-            return attributes::of_kernel(&descriptor, attribute, value);
+            return Err(Status::INVALID_ARGUMENT.into());
         }
         describe_symbol(symbol, attribute, value)
     }

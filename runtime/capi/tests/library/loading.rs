@@ -86,51 +86,40 @@ fn finding_an_address_does_not_visit_each_executable() {
     });
 }
 
-/// Runs `action` on the executable's first symbol, inside an iteration.
-fn while_visiting(executable: u64, mut action: &mut dyn FnMut(u64)) {
-    extern "C" fn visit(_executable: u64, symbol: u64, action: &mut &mut dyn FnMut(u64)) -> u32 {
-        action(symbol);
-        1
-    }
-    let status =
-        status!(hsa_executable_iterate_symbols(executable, visit as *const (), &raw mut action));
-    assert_eq!(status, 1);
-}
-
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn a_query_about_a_visited_symbol_skips_the_look_up() {
+fn asking_whether_a_kernel_is_a_constant_needs_no_look_up() {
+    const VARIABLE_IS_CONST: u64 = 10;
+    extern "C" fn nothing() {}
     isolated(ON_ITS_CHIP, || {
-        let (executable, kernel) = load(start()[1]);
-        let (query, mut size) = (symbol("hsa_executable_symbol_get_info"), 0_u32);
-        let arguments = [kernel, KERNARG_SIZE, &raw mut size as u64];
-        let cost =
-            |function| crate::instructions::instructions(|| _ = call_at(function, &arguments));
-        extern "C" fn nothing() {}
-        let (overhead, mut inside) = (cost(nothing as *mut c_void), 0);
-        while_visiting(executable, &mut |_| inside = cost(query) - overhead);
-        let outside = cost(query) - overhead;
-        assert!(3 * inside < 2 * outside, "{inside} instructions, against {outside}");
+        let (kernel, query) = (load(start()[1]).1, symbol("hsa_executable_symbol_get_info"));
+        let cost = |function, attribute| {
+            crate::instructions::instructions(|| _ = ask(function, &[kernel, attribute]))
+        };
+        assert_eq!(ask(query, &[kernel, VARIABLE_IS_CONST]), Err(INVALID_ARGUMENT));
+        let overhead = cost(nothing as *mut c_void, 0);
+        let [refused, found] =
+            [VARIABLE_IS_CONST, KERNARG_SIZE].map(|it| cost(query, it) - overhead);
+        assert!(2 * refused < found, "{refused} instructions, against {found}");
+        ok!(hsa_shut_down());
+        assert_eq!(ask(query, &[kernel, VARIABLE_IS_CONST]), Err(NOT_INITIALIZED));
     });
 }
 
 #[test]
-fn a_visited_symbol_ends_with_its_executable_and_with_the_library() {
+fn a_callback_may_destroy_the_executable_whose_symbols_it_is_shown() {
+    extern "C" fn visit(executable: u64, shown: u64, answers: &mut Vec<Result<u64, u32>>) -> u32 {
+        let address = || ask(symbol("hsa_executable_symbol_get_info"), &[shown, KERNEL_OBJECT]);
+        answers.push(address());
+        ok!(hsa_executable_destroy(executable));
+        answers.push(address());
+        0
+    }
     isolated(ON_ITS_CHIP, || {
-        let gpu = start()[1];
-        let [first, second] = [(); 2].map(|()| load(gpu));
-        let address = |of| ask(symbol("hsa_executable_symbol_get_info"), &[of, KERNEL_OBJECT]);
-        let expected = [first.1, second.1].map(address);
-        while_visiting(first.0, &mut |_| {
-            while_visiting(second.0, &mut |_| {
-                assert_eq!([first.1, second.1].map(address), expected)
-            });
-            ok!(hsa_executable_destroy(first.0));
-            assert_eq!(address(first.1), Err(INVALID_EXECUTABLE_SYMBOL));
-        });
-        while_visiting(second.0, &mut |symbol| {
-            ok!(hsa_shut_down());
-            assert_eq!(address(symbol), Err(NOT_INITIALIZED));
-        });
+        let ((executable, kernel), mut answers) =
+            (load(start()[1]), Vec::<Result<u64, u32>>::new());
+        let address = get!(hsa_executable_symbol_get_info(kernel, KERNEL_OBJECT));
+        ok!(hsa_executable_iterate_symbols(executable, visit as *const (), &raw mut answers));
+        assert_eq!(answers, [Ok(address), Err(INVALID_EXECUTABLE_SYMBOL)]);
     });
 }
