@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_core::Session;
 use hsa_core::code::{Imports, LoadedCode};
+use hsa_core::memory::Location;
 use hsa_core::transfer::{Place, Request};
 use hsa_loader::{Bundle, CodeObject};
 
@@ -161,9 +162,17 @@ impl LoadedObject {
         let mut copy = zerocopy::FromZeros::new_vec_zeroed(symbols.image_size() as usize)
             .or(Err(Status::OUT_OF_RESOURCES))?;
         let to = Place::unknown(copy.as_mut_ptr() as u64);
-        let request = Request::line(to, Place::of(image), symbols.initialized_size());
+        let bytes = symbols.initialized_size();
+        let request = Request::line(to, Place::of(image), bytes);
         // SAFETY: both are at least that long, and nothing else knows of the copy.
-        unsafe { session.transfers().copy(&request) }?;
+        let Err(error) = (unsafe { session.transfers().copy(&request) }) else { return Ok(copy) };
+        // Tools ask after a fault, when the GPU copies nothing. The CPU reads VRAM far more slowly.
+        let Location::Gpu(gpu) = image.pool().location else { return Err(error.into()) };
+        if !session.connection().gpus()[gpu].node.has_large_bar() {
+            return Err(error.into());
+        }
+        // SAFETY: as above, and the CPU wrote the image through this address.
+        unsafe { copy.as_mut_ptr().copy_from(image.address() as *const u8, bytes as usize) };
         Ok(copy)
     }
 }

@@ -1,6 +1,7 @@
 //! What loaded code keeps, and what its queries cost.
 
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::client::*;
 
@@ -56,6 +57,27 @@ fn the_file_is_neither_copied_nor_read_after_loading() {
             assert_eq!(unsafe { *(on_host as *const [u32; 3]) }[2], expected);
         });
     }
+}
+
+#[test]
+fn a_tool_can_read_a_kernels_descriptor_after_a_fault() {
+    static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn take() -> u32 {
+        HAS_FAULTED.store(true, Ordering::SeqCst);
+        0
+    }
+    isolated(ON_ITS_CHIP, || {
+        let [cpu, gpu] = start()[..] else { panic!() };
+        ok!(hsa_amd_register_system_event_handler(take as *const (), 0));
+        let kernel = load(gpu).1;
+        saxpy(cpu, queue(gpu, std::ptr::null(), 0), kernel, [0x5000; 2], 1);
+        eventually(|| HAS_FAULTED.load(Ordering::SeqCst));
+        let [address, size] = [KERNEL_OBJECT, KERNARG_SIZE]
+            .map(|it| get!(hsa_executable_symbol_get_info(kernel, it)));
+        let on_host = ask(loader_queries()[0], &[address]).unwrap();
+        // SAFETY: it is a descriptor, which lasts as long as the executable.
+        assert_eq!(u64::from(unsafe { *(on_host as *const [u32; 3]) }[2]), size);
+    });
 }
 
 #[test]
