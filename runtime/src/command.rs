@@ -7,9 +7,10 @@ use kfd_sys::aql::Dispatch;
 
 use crate::args::{Given, Listed};
 use crate::loaded_kernel::LoadedKernel;
+use crate::part_log::Part;
 use crate::plan::{DispatchPlan, Moved, Plan, TransferPlan};
 use crate::storage::{Span, Storage};
-use crate::uses::{Part, UseKind};
+use crate::uses::UseKind;
 use crate::{AnyArg, Args, Buffer, Device, Element, Error, Kernel, Launch, Pitched, Result};
 
 /// A dispatch, copy or fill that is checked once, and can be submitted again and again.

@@ -200,7 +200,7 @@ impl Device {
         let mut timelines = self.runtime.caches().timelines();
         timelines.retain(|(device, _)| *device == self.index);
         let ends: Vec<_> = timelines.iter().map(|(_, it)| (it, it.submitted())).collect();
-        ends.into_iter().for_each(|(timeline, number)| _ = timeline.wait_forever(number));
+        ends.into_iter().for_each(|(timeline, number)| _ = timeline.wait_until_ended(number, None));
         self.gpu().check()?;
         self.free_unused()
     }

@@ -62,9 +62,7 @@ impl DroppedQueues {
 
     /// Destroys the queues that have ended, and then frees all that no work uses any more.
     pub fn sweep(&self) {
-        let ended = |(_, timeline): &mut (_, Arc<Timeline>)| {
-            timeline.outcome(timeline.submitted()).is_some()
-        };
+        let ended = |(_, timeline): &mut (_, Arc<Timeline>)| timeline.has_ended();
         let queues: Vec<_> = self.state.lock().queues.extract_if(.., ended).collect();
         for (queue, timeline) in queues {
             let stopped = queue.stop().is_ok();
@@ -90,7 +88,7 @@ impl DroppedQueues {
             number: timeline.submitted(),
         };
         let mut pending: Vec<Point> = self.state.lock().queues.iter().map(last).collect();
-        pending.retain(|point| point.timeline.ending(point.number).is_none());
+        pending.retain(|point| !point.timeline.has_ended());
         // The read index also moves within a batch.
         let progress = || -> Vec<_> {
             let of = |(queue, timeline): &(Hardware, Arc<Timeline>)| {
@@ -100,13 +98,14 @@ impl DroppedQueues {
         };
         loop {
             let (before, deadline) = (progress(), Instant::now() + NO_PROGRESS_LIMIT);
-            let ends = |point: &Point| point.timeline.wait(point.number, Some(deadline)).is_some();
+            let ends =
+                |point: &Point| point.timeline.wait_until_ended(point.number, Some(deadline));
             if pending.iter().all(ends) || progress() == before {
                 break;
             }
         }
         for Point { timeline, number } in pending {
-            if timeline.ending(number).is_none() {
+            if !timeline.has_ended() {
                 let cause = format!("it made no progress for {NO_PROGRESS_LIMIT:?}, and was ended");
                 timeline.fail(Error::invalid(cause).advice("wait for its fence to let it finish"));
             }

@@ -4,23 +4,22 @@
 //! them in place if no replay may still read them, and otherwise to another block. The few steps whose
 //! arguments depend on the queue are staged anew at each replay, as commands are.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_core::machine::{Packet, Scope};
 
+use crate::argument_memory::{self, Flush};
 use crate::command::KeptUse;
 use crate::loaded_kernel::QueueArguments;
+use crate::part_log::Part;
 use crate::plan::Plan;
 use crate::storage::{Span, Storage};
 use crate::timeline::Point;
 use crate::uses::UseKind;
-use crate::{
-    AnyArg, Args, Buffer, Command, Device, Element, Error, Kernel, Launch, Result, argument_memory,
-};
+use crate::{AnyArg, Args, Buffer, Command, Device, Element, Error, Kernel, Launch, Result};
 
 const FIRST_CHUNK_BYTES: u64 = 16 << 10;
 
@@ -65,6 +64,7 @@ pub struct Graph {
     chunks: Vec<Storage>,
     /// What is left of the last one.
     free: Block,
+    flush: Flush,
     /// Relaxed: only whoever has the graph exclusively reads it.
     replays: AtomicU64,
     id: u64,
@@ -105,24 +105,42 @@ impl Block {
     }
 }
 
-/// For each buffer, one use that covers all the steps' reads and one for their writes, with how many
-/// those are.
+/// For each buffer, one use that covers all the steps' reads, and one for their writes.
 #[derive(Default)]
-struct MergedUses(HashMap<(usize, UseKind), (KeptUse, usize)>);
+struct MergedUses(HashMap<(usize, UseKind), Merged>);
+
+struct Merged {
+    cover: KeptUse,
+    /// Where the steps' uses start, and where they end, each with how many do so there.
+    bounds: Box<[BTreeMap<u64, usize>; 2]>,
+}
 
 impl MergedUses {
     fn add(&mut self, span: Span<'_>, kind: UseKind) {
-        let new = || (KeptUse::new(span, kind), 0);
-        let (merged, count) = self.0.entry((span.storage.id(), kind)).or_insert_with(new);
-        (merged.part, *count) = (merged.part.join(span.part), *count + 1);
+        self.count(span, kind, 1);
     }
 
     fn remove(&mut self, span: Span<'_>, kind: UseKind) {
-        if let Entry::Occupied(mut entry) = self.0.entry((span.storage.id(), kind)) {
-            entry.get_mut().1 -= 1;
-            if entry.get().1 == 0 {
-                entry.remove();
+        self.count(span, kind, -1);
+    }
+
+    fn count(&mut self, span: Span<'_>, kind: UseKind, change: isize) {
+        let new = || Merged { cover: KeptUse::new(span, kind), bounds: Box::default() };
+        let key = (span.storage.id(), kind);
+        let Merged { cover, bounds } = self.0.entry(key).or_insert_with(new);
+        for (counts, bound) in bounds.iter_mut().zip([span.part.address, span.part.end()]) {
+            match counts.remove(&bound).unwrap_or(0).wrapping_add_signed(change) {
+                0 => {}
+                count => _ = counts.insert(bound, count),
             }
+        }
+        match bounds[0].keys().next().zip(bounds[1].keys().next_back()) {
+            Some((&address, &end)) => {
+                let bytes = end - address;
+                cover.part =
+                    Part { address, bytes, is_whole: bytes == span.storage.whole().part.bytes };
+            }
+            None => _ = self.0.remove(&key),
         }
     }
 }
@@ -137,9 +155,9 @@ impl Graph {
     /// An empty graph, for the queues of `device`.
     pub fn new(device: &Device) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (steps, packets, staged_anew, uses, chunks, free, replays) = Default::default();
+        let (steps, packets, staged_anew, uses, chunks, free, flush, replays) = Default::default();
         let (id, device) = (NEXT_ID.fetch_add(1, Relaxed), device.clone());
-        Self { steps, packets, staged_anew, uses, chunks, free, replays, id, device }
+        Self { steps, packets, staged_anew, uses, chunks, free, flush, replays, id, device }
     }
 
     /// The GPU whose queues can replay it.
@@ -207,8 +225,8 @@ impl Graph {
     }
 
     /// Changes one argument of a dispatch: a value, a buffer, a view or a pointer. `index` counts the
-    /// kernel's parameters from 0. It is checked as for an [`Untyped`](crate::Untyped) kernel, and after
-    /// an error the step is unchanged.
+    /// kernel's parameters from 0. It is checked as for an [`Untyped`](crate::Untyped) kernel, and an
+    /// [`Out`](crate::Out) takes no input. After an error the step is unchanged.
     pub fn set_argument(&mut self, step: Step, index: usize, argument: AnyArg<'_>) -> Result<()> {
         let mut command = self.steps[self.index_of(step)?].command.clone();
         command.set_argument(index, &argument)?;
@@ -257,11 +275,12 @@ impl Graph {
         if address + bytes > end {
             let length = (FIRST_CHUNK_BYTES << self.chunks.len()).max(bytes);
             self.device.free_unused()?;
-            let memory = argument_memory::allocate(&self.device, length as usize)?;
+            let (memory, flush) = argument_memory::allocate(&self.device, length as usize)?;
             let chunk = Storage::new(&self.device, memory, length as usize);
             (address, end) = (chunk.address, chunk.address + length);
             self.uses.add(chunk.whole(), UseKind::Read);
             self.chunks.push(chunk);
+            self.flush = flush;
         }
         self.free = Block { address: address + bytes, bytes: end - address - bytes };
         Ok(Block { address, bytes })
@@ -279,8 +298,8 @@ impl Graph {
         // SAFETY: the block lies in a chunk and suits the command, and nothing else uses it now.
         let block = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) };
         let packet = command.encode(block, address, &QueueArguments::default());
-        // SAFETY: the block lies in a chunk, and all of those have one location.
-        unsafe { argument_memory::publish(self.chunks[0].location, address) };
+        // SAFETY: the graph owns its chunks.
+        unsafe { self.flush.run() };
         self.packets[index] = packet.acquire(Scope::Agent).release(Scope::Agent);
     }
 
@@ -289,7 +308,7 @@ impl Graph {
     }
 
     pub(crate) fn uses(&self) -> impl Iterator<Item = (Span<'_>, UseKind)> {
-        self.uses.0.values().map(|(used, _)| (used.span(), used.kind))
+        self.uses.0.values().map(|Merged { cover, .. }| (cover.span(), cover.kind))
     }
 
     pub(crate) fn commands(&self) -> impl Iterator<Item = &Command> {

@@ -50,6 +50,7 @@ mod kernel;
 mod launch;
 mod loaded_kernel;
 mod module;
+mod part_log;
 mod peers;
 mod pitched;
 mod plan;

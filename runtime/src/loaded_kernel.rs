@@ -70,6 +70,8 @@ pub(crate) struct LoadedKernel {
     max_lds_bytes: u32,
     apertures: Apertures,
     address: u64,
+    /// The types of its parameters, if they were known.
+    passings: Vec<Passing>,
     explicit: Vec<Field>,
     hidden: Vec<Field>,
 }
@@ -189,6 +191,7 @@ impl LoadedKernel {
             descriptor: kernel.descriptor,
             metadata,
             is_checked: passings.is_some(),
+            passings: passings.unwrap_or_default(),
         })
     }
 
@@ -354,6 +357,13 @@ impl LoadedKernel {
         arg: &AnyArg<'_>,
     ) -> Result<()> {
         signature::check_one(&self.metadata, position, arg.passing())?;
+        if let (Some(Passing::Buffer { writable: true }), Passing::Buffer { writable: false }) =
+            (self.passings.get(position), arg.passing())
+        {
+            let cause =
+                format!("the parameter with the index {position} is an Out, and takes no input");
+            return Err(Error::new(ErrorKind::Signature, cause));
+        }
         let field = &self.explicit[position];
         match arg.0 {
             Given::Value(bytes, _) => block[field.range.clone()].copy_from_slice(bytes),

@@ -1,14 +1,19 @@
 //! Memory that is freed only when no queue uses it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hsa_core::driver::{ParentOnly, Region};
 use hsa_core::memory::{Allocation, Location};
 
 use crate::caches::Caches;
-use crate::timeline::{TIME_TO_SUBMIT, Timeline};
-use crate::uses::{Part, UseKind, Uses};
+use crate::part_log::Part;
+use crate::timeline::Timeline;
+use crate::uses::{UseKind, Uses};
 use crate::{Device, Result, Runtime};
+
+/// How long another thread may take to submit what it has staged.
+const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
 
 /// Clones are the same memory. A buffer has one, and so has each command that names the buffer.
 #[derive(Clone)]
@@ -207,14 +212,7 @@ impl<'a> Span<'a> {
         own: Option<&Arc<Timeline>>,
     ) -> impl Iterator<Item = (&'a Arc<Timeline>, u64)> {
         let conflicts = self.storage.uses().conflicts(kind, self.part);
-        let of_others =
-            conflicts.filter(move |(it, _)| own.is_none_or(|own| !Arc::ptr_eq(it, own)));
-        // A view may seem to overlap older uses of its neighbours, which another thread can hold.
-        of_others.inspect(move |&(timeline, number)| {
-            if !self.part.is_whole {
-                timeline.allow_to_submit(number);
-            }
-        })
+        conflicts.filter(move |(it, _)| own.is_none_or(|own| !Arc::ptr_eq(it, own)))
     }
 
     /// Blocks until the host may begin `access`.

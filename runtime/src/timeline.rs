@@ -17,10 +17,9 @@ use hsa_core::{Session, SignalHandle};
 
 use crate::caches::Releases;
 use crate::completions::Completions;
+use crate::part_log::PartLog;
 use crate::{Error, ErrorKind, Result};
 
-/// How long another thread may take to submit what it has staged.
-pub(crate) const TIME_TO_SUBMIT: Duration = Duration::from_secs(1);
 /// Work that ends this soon is not worth an interrupt.
 const SHORT_WAIT: Duration = Duration::from_micros(20);
 /// The first sleep on an interrupt that may not come. Each further one is half of the time so far.
@@ -31,6 +30,7 @@ pub(crate) struct Timeline {
     pub wake: Signal,
     pub completions: Completions,
     pub releases: Releases,
+    pub part_log: PartLog,
     event_id: u32,
     mailbox: u64,
     submitted: AtomicU64,
@@ -38,7 +38,12 @@ pub(crate) struct Timeline {
     has_slept: AtomicBool,
     /// The latest submission that had its mailbox from the start.
     latest_with_interrupt: AtomicU64,
+    /// The first failure, after which the queue takes no more work.
     failure: OnceLock<Error>,
+    /// The first submission that has failed. Those before a wait for failed work still run.
+    failed_from: AtomicU64,
+    /// Set if all of its unfinished work has failed.
+    total_failure: OnceLock<Error>,
     /// Set once a failed queue is destroyed: what it had not finished, it never will.
     abandoned: AtomicBool,
 }
@@ -60,12 +65,16 @@ impl Timeline {
             wake,
             completions,
             releases: Releases::default(),
+            part_log: PartLog::new()
+                .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "the heap is full"))?,
             event_id,
             mailbox,
             submitted: AtomicU64::new(0),
             has_slept: AtomicBool::new(true),
             latest_with_interrupt: AtomicU64::new(0),
             failure: OnceLock::new(),
+            failed_from: AtomicU64::new(u64::MAX),
+            total_failure: OnceLock::new(),
             abandoned: AtomicBool::new(false),
         }))
     }
@@ -119,19 +128,42 @@ impl Timeline {
         self.latest_with_interrupt.load(Relaxed) == number || !self.is_reached(number - 1)
     }
 
-    /// Also fails the queues that wait for its unfinished work, whose barriers would never pass.
+    /// Fails all of its unfinished work.
     pub fn fail(&self, error: Error) {
-        if self.failure.set(error.clone()).is_ok() {
+        self.fail_from(0, self.total_failure.get_or_init(|| error).clone());
+    }
+
+    /// Fails the submissions from this one on, and the work of other queues that waits for them.
+    pub fn fail_from(&self, number: u64, error: Error) {
+        _ = self.failure.set(error.clone());
+        if self.failed_from.fetch_min(number, SeqCst) > number {
             self.wake.get().wake();
-            for waiting in self.completions.borrowers_after(self.completed()) {
-                waiting.timeline.fail_after(error.clone());
-            }
+            let last_good = self.completed().max(number.saturating_sub(1));
+            self.completions
+                .borrowers_after(last_good)
+                .iter()
+                .for_each(|it| it.fail_after(error.clone()));
         }
     }
 
-    /// Fails it because work that it waits for has failed.
-    pub fn fail_after(&self, cause: Error) {
-        self.fail(cause.context("work that this queue waited for failed"));
+    /// The last of the submissions up to `number` that has not failed, and so can be reached.
+    fn last_good(&self, number: u64) -> u64 {
+        number.min(self.failed_from.load(SeqCst).saturating_sub(1))
+    }
+
+    /// Whether each of its submissions has completed or failed.
+    pub fn has_ended(&self) -> bool {
+        self.is_reached(self.last_good(self.submitted()))
+    }
+
+    /// Waits until each submission up to `number` has completed or failed. False if the deadline passes.
+    pub fn wait_until_ended(&self, number: u64, deadline: Option<Instant>) -> bool {
+        loop {
+            match self.wait(self.last_good(number), deadline) {
+                Some(Err(_)) if number <= self.submitted() => {}
+                ending => return ending.is_some(),
+            }
+        }
     }
 
     #[inline]
@@ -151,7 +183,11 @@ impl Timeline {
     /// Whether the point was reached, or why it never will be. `None` while it is pending.
     #[inline]
     pub fn ending(&self, number: u64) -> Option<Result<()>> {
-        if self.is_reached(number) { Some(Ok(())) } else { self.check().err().map(Err) }
+        if self.is_reached(number) {
+            return Some(Ok(()));
+        }
+        let has_failed = number >= self.failed_from.load(SeqCst);
+        has_failed.then(|| self.total_failure.get().or(self.failure.get()))?.cloned().map(Err)
     }
 
     /// As [`Self::ending`], for a caller that may itself be holding the point's batch open.
@@ -165,15 +201,6 @@ impl Timeline {
                 "the work that this must wait for is in a batch that has not been submitted";
             Err(Error::new(ErrorKind::Unsubmitted, message))
         })
-    }
-
-    /// Gives another thread the time to submit the batch that has this number.
-    #[inline]
-    pub fn allow_to_submit(&self, number: u64) {
-        let look = || (number <= self.submitted() || self.check().is_err()).then_some(());
-        if look().is_none() {
-            self.wake.pool().events.wait([0], Some(Instant::now() + TIME_TO_SUBMIT), look);
-        }
     }
 
     /// `None` if the deadline passes.
@@ -212,6 +239,12 @@ impl Timeline {
 }
 
 impl Point {
+    /// Fails it, and all later work of its queue, because work that it waits for has failed.
+    pub fn fail_after(&self, cause: Error) {
+        self.timeline
+            .fail_from(self.number, cause.context("work that this queue waited for failed"));
+    }
+
     /// Waits even if it has not been submitted. `None` if the limit passes.
     pub fn wait_for_end(&self, limit: Duration) -> Option<Result<()>> {
         let Self { timeline, number } = self;

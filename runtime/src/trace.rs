@@ -111,8 +111,9 @@ impl Trace {
     pub fn record_finished(&self, session: &Session) {
         let mut ended = Vec::new();
         let mut state = self.0.lock();
-        let has_ended =
-            |it: &mut Unfinished| it.stamps.get().load() == 0 || it.point.timeline.check().is_err();
+        let has_ended = |it: &mut Unfinished| {
+            it.stamps.get().load() == 0 || it.point.timeline.ending(it.point.number).is_some()
+        };
         state.unfinished.retain(|_, queue| {
             ended.extend(std::iter::from_fn(|| queue.pop_front_if(has_ended)));
             !queue.is_empty()

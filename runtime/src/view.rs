@@ -87,8 +87,7 @@ fn out_of_range(start: Bound<&usize>, end: Bound<&usize>, len: usize) -> ! {
 /// A part of a [`DeviceBuffer`], to be read. `&view` serves wherever `&buffer` does.
 ///
 /// Work on parts that do not overlap is not ordered, so queues and the host can use them side by
-/// side. Each queue remembers a buffer's last 16 uses by views exactly, and takes the earlier ones
-/// as one range, which can only add a wait.
+/// side.
 ///
 /// ```
 /// # let device = hsa::Runtime::with_driver(hsa_vgpu::SoftwareGpu::default())?.device(0)?;

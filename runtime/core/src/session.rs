@@ -1,5 +1,6 @@
 //! Everything that lives from a start to its shutdown.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use kfd_sys::Linux;
@@ -11,7 +12,7 @@ use crate::gpu::Gpu;
 use crate::machine::GpuIndex;
 use crate::machine::config::Config;
 use crate::memory::vmem::VirtualMemory;
-use crate::memory::{DeferredFrees, Exporter, Importer, Ipc, Location, Locks, Memory};
+use crate::memory::{Change, DeferredFrees, Exporter, Importer, Ipc, Location, Locks, Memory};
 use crate::report::Failure;
 use crate::signal::{Notify, SignalPool, Watcher};
 use crate::sync::{ProcessLock, rank};
@@ -106,6 +107,17 @@ impl Session {
     pub fn reporter(&self) -> impl Fn(GpuIndex, &Failure) + Send + use<> {
         let context = Arc::downgrade(&self.context);
         move |gpu, failure| context.upgrade().iter().for_each(|it| it.report(gpu, failure))
+    }
+
+    /// Moves managed pages, if the session is still there when it is called.
+    pub fn prefetcher(&self) -> impl Fn(Range<u64>, Location) -> Result<()> + Send + use<> {
+        let context = Arc::downgrade(&self.context);
+        move |pages, to| {
+            // SAFETY: moving the pages gives no GPU more access to them.
+            context
+                .upgrade()
+                .map_or(Ok(()), |it| unsafe { it.locks.manage(pages, &[Change::Prefetch(to)]) })
+        }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! Two of those could each hold half of the GPU and wait for the rest, and only one queue can have the
 //! hardware's barrier (Q15). So all of a GPU's go to one queue, which those that need it share.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -27,9 +28,31 @@ const GROUP_COUNT: usize = 10;
 const TIME_TO_DROP: Duration = Duration::from_secs(1);
 
 /// It is empty until the first launch, and after a failure.
-pub(super) type CooperativeQueue = Mutex<Option<Launcher>, { rank::COOPERATIVE_QUEUE }>;
+type CooperativeQueue = Mutex<Option<Launcher>, { rank::COOPERATIVE_QUEUE }>;
 
-pub(crate) struct Launcher {
+/// A queue's share in its GPU's cooperative queue.
+pub(super) struct CooperativeLaunches {
+    shared: Arc<CooperativeQueue>,
+    /// The first and the last submission there of each launch that may be unfinished, oldest first.
+    launches: VecDeque<(u64, Point)>,
+}
+
+impl CooperativeLaunches {
+    /// Fails the unfinished ones. The shared queue is stopped once the work before them is done.
+    pub fn abort(&self, error: &Error) {
+        // A thread that holds the lock may be waiting for this work.
+        for (first, last) in self.launches.iter().filter(|(_, last)| !last.is_settled()) {
+            last.timeline.fail_from(*first, error.clone());
+        }
+        drop_if_failed(&mut self.shared.lock());
+    }
+}
+
+fn drop_if_failed(launcher: &mut Option<Launcher>) {
+    launcher.take_if(|launcher| launcher.queue.stream.check().is_err());
+}
+
+struct Launcher {
     queue: Queue,
     barrier: DeviceBuffer<u32>,
 }
@@ -49,7 +72,7 @@ impl Launcher {
     /// It waits for the work of a cooperative queue that has been dropped, which still has the barrier.
     fn new(device: &Device) -> Result<Self> {
         let earlier = slot(device).lock().latest.clone();
-        earlier.iter().for_each(|point| _ = point.timeline.wait_forever(point.number));
+        earlier.iter().for_each(|point| _ = point.timeline.wait_until_ended(point.number, None));
         let (mut queue, start) = (Queue::new(device, NORMAL_PRIORITY)?, Instant::now());
         while let Err(error) = queue.stream.hardware.compute.make_cooperative() {
             if error.raw_os_error() != Some(libc::EBUSY) || start.elapsed() > TIME_TO_DROP {
@@ -147,22 +170,26 @@ impl Queue {
     /// As for [`Launcher::launch`].
     unsafe fn launch_on_shared_queue(&mut self, plan: &impl Plan, groups: u32) -> Result<()> {
         let (after, device) = (self.fence(), &self.device);
-        let shared = self.cooperative.get_or_insert_with(|| {
+        let CooperativeLaunches { shared, launches } = self.cooperative.get_or_insert_with(|| {
             let mut slot = slot(device).lock();
             let shared = slot.queue.upgrade().unwrap_or_default();
             slot.queue = Arc::downgrade(&shared);
-            shared
+            CooperativeLaunches { shared, launches: VecDeque::new() }
         });
         let mut guard = shared.lock();
-        drop(guard.take_if(|launcher| launcher.queue.stream.check().is_err()));
+        drop_if_failed(&mut guard);
         let launcher = match &mut *guard {
             Some(launcher) => launcher,
             absent => absent.insert(Launcher::new(device)?),
         };
+        let first = launcher.queue.stream.latest() + 1;
         // SAFETY: the caller vouches for the plan.
         let launched = unsafe { launcher.launch(&after, plan, groups) };
         let _earlier = slot(device).lock().latest.replace(launcher.queue.fence().point());
         drop(guard);
-        self.batch().wait_for_other_queue(&launched?.point())
+        let last = launched?.point();
+        while launches.pop_front_if(|(_, last)| last.is_settled()).is_some() {}
+        launches.push_back((first, last.clone()));
+        self.batch().wait_for_other_queue(&last)
     }
 }

@@ -12,11 +12,10 @@ pub use builder::{Priority, QueueBuilder};
 pub(crate) use cooperative::CooperativeSlot;
 
 use std::fmt;
-use std::sync::Arc;
 
 use hsa_core::driver::ParentOnly;
 
-use self::cooperative::CooperativeQueue;
+use self::cooperative::CooperativeLaunches;
 use self::stream::Stream;
 use super::{
     Args, Buffer, Command, Device, Element, Fence, Graph, Kernel, Launch, Timestamp, Timing,
@@ -47,7 +46,7 @@ pub struct Queue {
     /// Whether it was given some of the compute units.
     is_restricted: bool,
     /// Set by its first cooperative launch.
-    cooperative: Option<Arc<CooperativeQueue>>,
+    cooperative: Option<CooperativeLaunches>,
     device: Device,
 }
 
@@ -181,7 +180,9 @@ impl Queue {
         // Nothing may ring its doorbell once it has stopped.
         drop(self.batch());
         let cause = format!("the program ended a queue on {}", self.device);
-        self.stream.timeline.fail(Error::new(ErrorKind::Aborted, cause));
+        let error = Error::new(ErrorKind::Aborted, cause);
+        self.stream.timeline.fail(error.clone());
+        self.cooperative.iter().for_each(|launches| launches.abort(&error));
         self.stream.hardware.stop().map_err(|error| error.context("cannot end a queue"))
     }
 

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hsa_core::SignalHandle;
 use hsa_core::driver::ForkMark;
 use hsa_core::machine::{Header, Packet, Scope};
-use hsa_core::memory::{Allocation, Location};
+use hsa_core::memory::Allocation;
 use hsa_core::queue::QueueOptions;
 use hsa_core::report::Failure;
 use hsa_core::signal::{Signal, Watcher};
@@ -22,6 +22,7 @@ use hsa_core::sync::prepare_to_store;
 use kfd_sys::amd::QueueProperties;
 
 use super::kernargs::KernargRing;
+use crate::argument_memory::{self, Flush};
 use crate::caches::Caches;
 use crate::completions::SIGNALS;
 use crate::dropped_queues::Hardware;
@@ -29,7 +30,7 @@ use crate::fence::FenceSource;
 use crate::host_calls::{Formats, HostCalls, LastErrorText, Printer};
 use crate::loaded_kernel::{LoadedKernel, MAX_ARGUMENT_BYTES, QueueArguments};
 use crate::timeline::{Point, Timeline};
-use crate::{Device, Error, Result, argument_memory};
+use crate::{Device, Error, Result};
 
 const PACKETS: u32 = 4096;
 /// The barriers that give the host its turn to print.
@@ -47,7 +48,7 @@ pub struct Stream {
     kernargs: KernargRing,
     kernarg_memory: ManuallyDrop<Allocation>,
     kernarg_address: u64,
-    kernarg_location: Location,
+    kernarg_flush: Flush,
     /// The index of the packet whose header is `held`, or else of the next to be staged.
     newest: u64,
     /// The packets before this index had free slots and signals when the GPU was last looked at.
@@ -81,7 +82,8 @@ pub struct Stream {
 impl Stream {
     pub fn new(device: &Device, priority: u32) -> Result<Self> {
         let runtime = device.runtime();
-        let kernarg_memory = argument_memory::allocate(device, KERNARG_BYTES as usize)?;
+        let (kernarg_memory, kernarg_flush) =
+            argument_memory::allocate(device, KERNARG_BYTES as usize)?;
         let idle = runtime.dropped_queues().take_idle_timeline();
         let timeline = idle.map_or_else(|| Timeline::new(runtime.session()), Ok)?;
         let last_error_text = LastErrorText::default();
@@ -113,7 +115,7 @@ impl Stream {
             timeline,
             kernargs: KernargRing::new(KERNARG_BYTES),
             kernarg_address: kernarg_memory.address(),
-            kernarg_location: kernarg_memory.pool().location,
+            kernarg_flush,
             kernarg_memory: ManuallyDrop::new(kernarg_memory),
             newest: 0,
             room_until: 0,
@@ -282,7 +284,7 @@ impl Stream {
         self.acquire = Scope::System;
         // A later failure finds the loan.
         if let Some(Err(error)) = other.ending(*number) {
-            self.timeline.fail_after(error);
+            own.fail_after(error);
         }
         Ok(())
     }
@@ -390,8 +392,8 @@ impl Stream {
             last = last.release(Scope::System);
         }
         self.kernargs.submit(number);
-        // SAFETY: the ring's memory is for arguments, and starts there.
-        unsafe { argument_memory::publish(self.kernarg_location, self.kernarg_address) };
+        // SAFETY: the stream owns the ring's memory.
+        unsafe { self.kernarg_flush.run() };
         let completion = self.timeline.submit(number, is_long);
         let (ring, newest) = (self.hardware.compute.ring(), self.newest);
         self.newest += 1;

@@ -3,11 +3,9 @@
 //! A large copy to or from other memory than the GPU's own is a copy engine's, which leaves the compute
 //! units to other queues. The queue gives the engine its turn with two barriers.
 
-use std::sync::Arc;
-
 use hsa_core::GpuAddress;
 use hsa_core::context::Transfer;
-use hsa_core::memory::{Change, Location, svm};
+use hsa_core::memory::{Location, svm};
 use hsa_core::report::say;
 use hsa_core::signal::{Notify, Watcher};
 use hsa_core::transfer::{BoxSize, End, EngineCopy, Place, Request};
@@ -19,7 +17,7 @@ use crate::plan::{Plan, TransferPlan};
 use crate::storage::Span;
 use crate::trace::Work;
 use crate::uses::UseKind;
-use crate::{Buffer, DeviceBuffer, Element, Fence, HostBuffer, Pitched, Result, Runtime};
+use crate::{Buffer, DeviceBuffer, Element, Fence, HostBuffer, Pitched, Result};
 
 /// Below this, a kernel is done before an engine has been given its turn and handed it back.
 const WORTH_AN_ENGINE: u64 = 128 << 10;
@@ -147,7 +145,8 @@ impl Batch<'_> {
         }
         // SAFETY: the plan stays within its buffers and borrows them. The records below keep those, the
         // stream keeps the signals, and its barriers give the engine one copy at a time.
-        let copy = unsafe { self.stream.hardware.engines.submit(transfers, &request, is_timed) }?;
+        let copy =
+            unsafe { transfers.submit_to(&mut self.stream.hardware.engines, &request, is_timed) }?;
         let Some(EngineCopy { start, done }) = copy else { return Ok(false) };
         // SAFETY: the step has just been reserved.
         unsafe { self.stream.stage_turn(start, done.clone()) };
@@ -195,15 +194,9 @@ impl Batch<'_> {
             Some(thread) => thread,
             absent => absent.insert(Watcher::start("hsa-prefetch", signals, ())?),
         };
-        let (weak, end) = (Arc::downgrade(&runtime.0), done.clone());
+        let (prefetch, end) = (runtime.session().prefetcher(), done.clone());
         thread.run_after(vec![start.clone()], move || {
-            // If this is its last owner, dropping it waits for the queue, and so follows the store.
-            let runtime = weak.upgrade().map(Runtime);
-            // SAFETY: moving the pages gives no GPU more access to them.
-            let moving = |it: &Runtime| unsafe {
-                it.session().locks().manage(pages, &[Change::Prefetch(to)])
-            };
-            if let Some(Err(error)) = runtime.as_ref().map(moving) {
+            if let Err(error) = prefetch(pages, to) {
                 say(format_args!("a prefetch left its memory where it was: {error}"));
             }
             end.get().store(0);

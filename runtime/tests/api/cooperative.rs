@@ -2,7 +2,7 @@
 
 use hsa::{ErrorKind, Graph, Kernel, Launch, Out, Queue};
 
-use crate::rig::{Rig, assert_fails, assert_pending};
+use crate::rig::{Gate, Rig, assert_fails, assert_pending, single};
 
 pub const CODE: &[u8] = include_bytes!("../kernels/cooperative.bundle");
 const GROUPS: usize = 24;
@@ -59,6 +59,30 @@ fn a_launch_after_one_that_failed_works() {
     let fence = unsafe { failing.dispatch_cooperative(&trap, Launch::groups(2, 1), ()) };
     assert_fails(fence.unwrap().wait(), ErrorKind::Trap, "");
     rotate(&mut other, &kernel, GROUPS, 2).unwrap()();
+}
+
+#[test]
+fn aborting_a_queue_ends_its_launches_and_spares_the_one_before_them() {
+    let rig = Rig::default();
+    let gated = rig.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
+    let start = || {
+        let (mut queue, mut out, gate) = (rig.queue(), rig.word(), Gate::new(&rig.device));
+        // SAFETY: it writes one word, and the gate outlives it.
+        unsafe { queue.dispatch_cooperative(&gated, single(), (&mut out, gate.address())) }
+            .unwrap();
+        (queue, out, gate)
+    };
+    let (mut running, out, _gate) = start();
+    assert_pending(&running.fence());
+    running.abort().unwrap();
+    assert_fails(out.to_vec(), ErrorKind::Aborted, "ended a queue");
+
+    let ((mut earlier, out, gate), (later, _, _never)) = (start(), start());
+    later.abort().unwrap();
+    assert_pending(&earlier.fence());
+    gate.open();
+    assert_eq!(out.to_vec().unwrap(), [1]);
+    rotate(&mut earlier, &kernel(&rig), GROUPS, 2).unwrap()();
 }
 
 #[test]

@@ -84,6 +84,22 @@ fn a_replay_is_ordered_by_the_buffers_that_the_graph_has_now() {
 }
 
 #[test]
+fn a_replay_leaves_free_the_part_of_a_pool_that_a_step_has_moved_from() {
+    let rig = Rig::default();
+    let (mut graph, mut queue, mut pool) =
+        (Graph::new(&rig.device), rig.queue(), rig.device.alloc(3).unwrap());
+    let step = mix(&rig, &mut graph, &mut pool.slice_mut(..1), 4);
+    mix(&rig, &mut graph, &mut pool.slice_mut(1..2), 5);
+    replay(&mut queue, &graph);
+    let (gate, _) = rig.gated(&mut queue, &mut rig.word());
+    graph.set_argument(step, 0, AnyArg::output(&mut pool.slice_mut(2..))).unwrap();
+    replay(&mut queue, &graph);
+    assert_eq!(pool.slice(..1).to_vec().unwrap(), [4]);
+    gate.open();
+    assert_eq!(pool.to_vec().unwrap(), [4, mixed([5, 5]), 4]);
+}
+
+#[test]
 fn a_replay_outlives_its_graph_its_module_and_its_buffers() {
     let rig = Rig::default();
     let (mut queue, mut result) = (rig.queue(), rig.word());
@@ -142,6 +158,7 @@ fn misuse_is_refused_and_changes_nothing() {
     assert_fails(set(step, 2, AnyArg::value(&0_u32)), ErrorKind::Signature, "the index 2");
     assert_fails(set(step, 1, AnyArg::value(&0_u64)), ErrorKind::Signature, "8-byte integer given");
     assert_fails(set(step, 0, AnyArg::value(&0_u64)), ErrorKind::Signature, "buffer expected");
+    assert_fails(set(step, 0, AnyArg::input(&state)), ErrorKind::Signature, "is an Out");
     assert_fails(set(step, 0, AnyArg::output(&mut far)), wrong, "no access");
     assert_fails(graph.push(Command::fill(&second, &mut far, 0).unwrap()), wrong, "is on GPU 1");
     // SAFETY: it is refused.

@@ -91,6 +91,23 @@ fn a_stuck_queue_can_be_ended_and_the_gpu_goes_on() {
 }
 
 #[test]
+fn a_failure_spares_the_work_that_came_before_the_wait_for_it() {
+    let rig = Rig::default();
+    let ([mut stuck, mut waiting, mut third], mut out) =
+        ([(); 3].map(|()| rig.queue()), rig.word());
+    let (_never, endless) = rig.gated(&mut stuck, &mut rig.word());
+    let (gate, healthy) = rig.gated(&mut waiting, &mut out);
+    rig.mix(&mut third, &mut out, 2).unwrap();
+    waiting.wait_for(&endless).unwrap();
+    stuck.abort().unwrap();
+    assert_fails(waiting.synchronize(), ErrorKind::Aborted, "waited for");
+    drop(waiting);
+    assert_pending(&healthy);
+    gate.open();
+    assert_eq!(out.to_vec().unwrap(), [31 + 2]);
+}
+
+#[test]
 fn a_device_waits_for_all_of_its_queues() {
     let rig = Rig::default();
     let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());

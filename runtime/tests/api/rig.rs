@@ -84,10 +84,10 @@ impl Rig {
 
     /// Starts a kernel that runs until its gate is opened, and then stores 1.
     pub fn gated(&self, queue: &mut Queue, out: &mut impl Buffer<u32>) -> (Gate, Fence) {
-        let gate = Gate(self.device.alloc_host(1).unwrap());
+        let gate = Gate::new(&self.device);
         let kernel = self.module.kernel::<(Out<u32>, u64)>("gated").unwrap();
         // SAFETY: it writes one word, and each test keeps the gate while the kernel runs.
-        let fence = unsafe { queue.dispatch(&kernel, single(), (out, gate.0.address())) };
+        let fence = unsafe { queue.dispatch(&kernel, single(), (out, gate.address())) };
         (gate, fence.unwrap())
     }
 }
@@ -109,6 +109,14 @@ impl Drop for Rig {
 pub struct Gate(HostBuffer<u32>);
 
 impl Gate {
+    pub fn new(device: &Device) -> Self {
+        Self(device.alloc_host(1).unwrap())
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.address()
+    }
+
     pub fn open(&self) {
         self.set(1);
     }

@@ -213,3 +213,15 @@ fn more_rows_than_a_grid_has_are_copied_in_parts_but_make_no_command() {
     assert_fails(command(65_537), ErrorKind::InvalidInput, "65536 rows");
     drop(command(65_536).unwrap());
 }
+
+#[test]
+fn dropping_everything_waits_for_prefetches_and_the_work_behind_them() {
+    let rig = Rig::new("gfx90a", "");
+    let (gpu, mut queue) = (rig.gpu.clone(), rig.queue());
+    let mut managed = rig.device.alloc_managed::<u8>(1).unwrap();
+    let before = gpu.counters().dispatches;
+    (0..50).for_each(|_| _ = queue.prefetch(&managed).unwrap());
+    queue.fill(&mut managed, 1).unwrap();
+    drop((queue, managed, rig));
+    assert_eq!((gpu.counters().dispatches - before, gpu.counters().live_queues), (1, 0));
+}

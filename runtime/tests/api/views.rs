@@ -47,7 +47,6 @@ fn only_views_that_overlap_wait_for_each_other() {
     let rig = Rig::default();
     let (mut queues, mut pool) = ([(); 3].map(|()| rig.queue()), rig.device.alloc_host(4).unwrap());
     let (gate, _) = rig.gated(&mut queues[0], &mut pool.slice_mut(1..2));
-    // The gated use is now far older than those that are remembered exactly.
     (0..40).for_each(|_| _ = queues[0].fill(&mut pool.slice_mut(..1), 9).unwrap());
     queues[1].fill(&mut pool.slice_mut(2..), 5).unwrap().wait().unwrap();
     pool.slice_mut(3..).write().unwrap()[0] = 6;
@@ -55,6 +54,23 @@ fn only_views_that_overlap_wait_for_each_other() {
     assert_pending(&overlapping);
     gate.open();
     assert_eq!(pool.read().unwrap(), [9, 31 + 2, 5, 6]);
+}
+
+#[test]
+fn a_view_between_two_busy_ones_is_free_of_their_batch_and_their_failure() {
+    let rig = Rig::default();
+    let (mut queue, mut pool) = (rig.queue(), rig.device.upload(&[1_u32, 2, 3]).unwrap());
+    let (gate, _) = rig.gated(&mut queue, &mut rig.word());
+    let mut batch = queue.batch();
+    for at in [0, 2].repeat(500) {
+        batch.fill(&mut pool.slice_mut(at..=at), 0).unwrap();
+    }
+    rig.mix(&mut rig.queue(), &mut pool.slice_mut(1..2), 5).unwrap();
+    assert_fails(pool.slice(1..).to_vec(), ErrorKind::Unsubmitted, "");
+    let fence = batch.submit();
+    gate.trap();
+    assert_fails(fence.wait(), ErrorKind::Trap, "");
+    assert_eq!(pool.slice(1..2).to_vec().unwrap(), [mixed([2, 5])]);
 }
 
 #[test]

@@ -8,8 +8,8 @@ mod process_lock;
 pub mod rank;
 mod shards;
 
-pub(crate) use fences::{device_fence, device_store_fence};
-pub use fences::{flush_device_writes, prepare_to_store};
+pub(crate) use fences::device_fence;
+pub use fences::{device_store_fence, flush_device_writes, prepare_to_store};
 pub use lazy::Lazy;
 pub use mutex::{Mutex, MutexGuard};
 pub use process_lock::ProcessLock;

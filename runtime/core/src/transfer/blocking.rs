@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::engine_queue::Ending;
 use super::engines::EngineQueues;
 use super::kernel_queue::{Job, KernelQueue};
-use super::own_engines::OwnEngines;
+use super::own_engines::{EngineCopy, OwnEngines};
 use super::place::Place;
 use super::request::{BoxSize, End, Request};
 use super::route::Route;
@@ -115,6 +115,23 @@ impl Transfers {
     /// Queues on the GPU's copy engines, for one compute queue alone. None exists yet.
     pub fn own_engines(&self, gpu: &Adapter) -> OwnEngines {
         OwnEngines::new(self.gpu(gpu.index).clone())
+    }
+
+    /// Hands a copy to one of those. `None` leaves it to a kernel: it is within one GPU, there is no engine
+    /// or no room, or the engine cannot describe it. If it is `timed`, `done` gets its start and end.
+    ///
+    /// # Safety
+    ///
+    /// Both boxes and the two signals stay valid until the copy is done or `own` has been stopped, and
+    /// nothing else uses the destination from its start. The copy before it is done by then.
+    pub unsafe fn submit_to(
+        &self,
+        own: &mut OwnEngines,
+        request: &Request,
+        timed: bool,
+    ) -> Result<Option<EngineCopy>> {
+        // SAFETY: the caller makes the same promises.
+        unsafe { own.submit(&self.engines[own.gpu.index], request, timed) }
     }
 
     /// Finds out what a range is, to be read or to `write`. It fails if the range runs out of an

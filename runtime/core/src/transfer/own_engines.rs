@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
-use super::blocking::Transfers;
 use super::engine_queue::{Ending, EngineQueue, encode};
+use super::engines::EngineQueues;
 use super::request::Request;
 use super::route::Route;
 use crate::context::{GpuContext, Transfer};
@@ -24,7 +24,7 @@ type Engine = Arc<Mutex<Option<(EngineQueue, Arc<()>)>, { rank::COPY_ROUTE }>>;
 
 pub struct OwnEngines {
     engines: Vec<(Route, Engine)>,
-    gpu: Arc<GpuContext>,
+    pub(super) gpu: Arc<GpuContext>,
 }
 
 /// A copy that an engine has accepted. Both signals hold 1.
@@ -40,16 +40,12 @@ impl OwnEngines {
         Self { engines: Vec::new(), gpu }
     }
 
-    /// Hands a copy to an engine. `None` leaves it to a kernel: it is within one GPU, there is no engine
-    /// or no room, or the engine cannot describe it. If it is `timed`, `done` gets its start and end.
-    ///
     /// # Safety
     ///
-    /// Both boxes and the two signals stay valid until the copy is done or this has been stopped, and
-    /// nothing else uses the destination from its start. The copy before it is done by then.
-    pub unsafe fn submit(
+    /// As for [`super::Transfers::submit_to`].
+    pub(super) unsafe fn submit(
         &mut self,
-        transfers: &Transfers,
+        lender: &EngineQueues,
         request: &Request,
         timed: bool,
     ) -> Result<Option<EngineCopy>> {
@@ -58,7 +54,7 @@ impl OwnEngines {
         let Some((_, transfer)) = direct.filter(|(maker, _)| maker.index == gpu.index) else {
             return Ok(None);
         };
-        let engine = self.engine(transfers, Route::for_copy(&context, &gpu, request, None)?)?;
+        let engine = self.engine(lender, Route::for_copy(&context, &gpu, request, None)?)?;
         let (rules, mut commands) = (gpu.chip.family.sdma, Commands::new(gpu.chip.family.sdma));
         if engine.lock().is_none()
             || !encode(&mut commands, &transfer)
@@ -92,11 +88,11 @@ impl OwnEngines {
         Ok(Some(copy))
     }
 
-    fn engine(&mut self, transfers: &Transfers, route: Route) -> Result<Engine> {
+    fn engine(&mut self, lender: &EngineQueues, route: Route) -> Result<Engine> {
         if let Some((_, engine)) = self.engines.iter().find(|(known, _)| *known == route) {
             return Ok(engine.clone());
         }
-        let engine = Arc::new(Mutex::new(transfers.engines[self.gpu.index].lend(route)?));
+        let engine = Arc::new(Mutex::new(lender.lend(route)?));
         self.engines.push((route, engine.clone()));
         Ok(engine)
     }
