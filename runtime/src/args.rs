@@ -121,11 +121,13 @@ pub(crate) enum Given<'a> {
 
 impl<'a> AnyArg<'a> {
     /// A value, passed as its bytes.
+    #[inline(always)]
     pub fn value<T: IntoBytes + Immutable + ?Sized + 'static>(value: &'a T) -> Self {
         Self(Given::Value(value.as_bytes(), number::<T>()))
     }
 
     /// A buffer that the kernel only reads.
+    #[inline(always)]
     pub fn input<T: Element>(buffer: &'a impl Buffer<T>) -> Self {
         Self(Given::Buffer(buffer.span(), UseKind::Read))
     }
@@ -136,11 +138,13 @@ impl<'a> AnyArg<'a> {
     }
 
     /// A buffer that is passed for other parameters too.
+    #[inline(always)]
     pub fn in_place<T>(buffer: InPlace<'a, T>) -> Self {
         Self(Given::Buffer(buffer.span, UseKind::Write))
     }
 
     /// A null or raw pointer.
+    #[inline(always)]
     pub fn pointer<T>(pointer: Pointer<T>) -> Self {
         Self(Given::Pointer(pointer.address))
     }
@@ -222,6 +226,13 @@ pub(crate) mod sealed {
     pub trait Args<P> {
         fn erase<R>(&self, _: Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R;
 
+        /// Whether `holds` is true of each argument and its index. For a tuple it is no loop, so the
+        /// compiler knows each one's kind and size.
+        #[inline(always)]
+        fn all(&self, _: Token, mut holds: impl FnMut(usize, &AnyArg<'_>) -> bool) -> bool {
+            self.erase(Token, |args| args.iter().enumerate().all(|(index, arg)| holds(index, arg)))
+        }
+
         /// Whether `holds` is true of each buffer that the kernel reaches by address.
         #[inline(always)]
         fn all_reached(&self, _: Token, _holds: &mut impl FnMut(&Use<'_>) -> bool) -> bool {
@@ -245,6 +256,7 @@ impl<T: IntoBytes + Immutable + 'static> sealed::Param for T {
 #[diagnostic::do_not_recommend]
 impl<T: IntoBytes + Immutable + 'static> Arg<T> for T {}
 impl<T: IntoBytes + Immutable + 'static> sealed::Arg<T> for T {
+    #[inline(always)]
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg::value(self)
     }
@@ -270,6 +282,7 @@ pointer_params! {
 #[diagnostic::do_not_recommend]
 impl<T: Element, B: Buffer<T>> Arg<In<T>> for &B {}
 impl<T: Element, B: Buffer<T>> sealed::Arg<In<T>> for &B {
+    #[inline(always)]
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg::input(*self)
     }
@@ -278,6 +291,7 @@ impl<T: Element, B: Buffer<T>> sealed::Arg<In<T>> for &B {
 #[diagnostic::do_not_recommend]
 impl<T: Element, B: Buffer<T>> Arg<Out<T>> for &mut B {}
 impl<T: Element, B: Buffer<T>> sealed::Arg<Out<T>> for &mut B {
+    #[inline(always)]
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg(Given::Buffer(written(&**self), UseKind::Write))
     }
@@ -300,6 +314,7 @@ macro_rules! for_either_pointer {
         #[diagnostic::do_not_recommend]
         impl<T: Element> Arg<$param<T>> for $type {}
         impl<T: Element> sealed::Arg<$param<T>> for $type {
+            #[inline(always)]
             fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
                 AnyArg::$erase(*self)
             }
@@ -315,6 +330,7 @@ for_either_pointer! {
 #[diagnostic::do_not_recommend]
 impl<T: Element> Arg<Local<T>> for Local<T> {}
 impl<T: Element> sealed::Arg<Local<T>> for Local<T> {
+    #[inline(always)]
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg(Given::Local {
             bytes: self.len.saturating_mul(size_of::<T>()),
@@ -381,6 +397,19 @@ macro_rules! tuples {
             fn erase<R>(&self, _: sealed::Token, visit: impl FnOnce(&[AnyArg<'_>]) -> R) -> R {
                 let ($($value,)*) = self;
                 visit(&[$($value.erase(sealed::Token)),*])
+            }
+
+            #[inline(always)]
+            #[allow(unused, reason = "the empty tuple has nothing to visit")]
+            fn all(&self, _: sealed::Token, mut holds: impl FnMut(usize, &AnyArg<'_>) -> bool) -> bool {
+                let (($($value,)*), mut index) = (self, 0);
+                $(
+                    if !holds(index, &$value.erase(sealed::Token)) {
+                        return false;
+                    }
+                    index += 1;
+                )*
+                true
             }
         }
     };

@@ -85,7 +85,7 @@ impl Completions {
     #[inline(always)]
     pub fn prepare(&self, number: u64, event_id: u32) {
         let signal = self.signal(number);
-        prepare_to_store(std::ptr::from_ref(signal) as u64 + 4 * SIGNAL_BYTES);
+        prepare_to_store(std::ptr::from_ref(signal) as u64 + 8 * SIGNAL_BYTES);
         // Relaxed: the packet's header publishes them.
         signal.kind.store(signal_kind::USER, Relaxed);
         signal.event_mailbox_ptr.store(0, Relaxed);

@@ -75,7 +75,7 @@ impl<P> Kernel<P> {
     /// How full this launch can keep the GPU. The LDS of [`Local`](super::Local) arguments counts
     /// only if it is given as [`Launch::lds`]. It fails if the launch would.
     pub fn occupancy(&self, launch: Launch) -> Result<Occupancy> {
-        Ok(Occupancy::of(&self.loaded, &self.loaded.packet(&launch, &[])?))
+        Ok(Occupancy::of(&self.loaded, &self.loaded.packet::<()>(&launch, &())?))
     }
 
     /// The vector registers of each work-item.

@@ -12,9 +12,10 @@ use kfd_sys::aql::Dispatch;
 use kfd_sys::kfd::Apertures;
 
 use crate::args::Given;
+use crate::args::sealed::Token;
 use crate::host_calls::{Formats, Services};
 use crate::signature::{self, Passing};
-use crate::{AnyArg, Launch, Module, unserved};
+use crate::{AnyArg, Args, Launch, Module, unserved};
 use crate::{Error, ErrorKind, Result};
 
 /// The hardware's largest work-group.
@@ -209,7 +210,7 @@ impl LoadedKernel {
 
     /// Checks a launch, and returns its packet without the address of its arguments.
     #[inline(always)]
-    pub fn packet(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<Dispatch> {
+    pub fn packet<P>(&self, launch: &Launch, args: &impl Args<P>) -> Result<Dispatch> {
         if launch.group_items > self.max_unchecked_group || launch.across > self.max_groups_across {
             self.check_shape(launch)?;
         }
@@ -305,13 +306,18 @@ impl LoadedKernel {
     }
 
     #[inline(always)]
-    fn lds_bytes(&self, launch: &Launch, args: &[AnyArg<'_>]) -> Result<u32> {
+    fn lds_bytes<P>(&self, launch: &Launch, args: &impl Args<P>) -> Result<u32> {
         let mut end = self.lds_before_arguments(launch);
-        for (position, arg) in args.iter().enumerate() {
-            if let Given::Local { bytes, alignment } = arg.0 {
-                place_in_lds(&mut end, bytes, alignment, self.explicit[position].pointee_align);
-            }
-        }
+        args.all(
+            Token,
+            #[inline(always)]
+            |index, arg| {
+                if let Given::Local { bytes, alignment } = arg.0 {
+                    place_in_lds(&mut end, bytes, alignment, self.explicit[index].pointee_align);
+                }
+                true
+            },
+        );
         match end <= self.max_lds_bytes.into() {
             true => Ok(end as u32),
             false => Err(self.refuse(LaunchRefusal::Lds(end))),
@@ -325,28 +331,34 @@ impl LoadedKernel {
 
     /// Fills `block` for a launch that [`Self::packet`] accepted, with zeros for hidden arguments.
     #[inline(always)]
-    pub fn write_arguments(&self, block: &mut [u8], launch: &Launch, args: &[AnyArg<'_>]) {
+    pub fn write_arguments<P>(&self, block: &mut [u8], launch: &Launch, args: &impl Args<P>) {
         // Most blocks are one line, which needs no call of `memset`.
         let (first, rest) = block.split_at_mut(LINE);
         first.fill(0);
         if !rest.is_empty() {
             rest.fill(0);
         }
-        let (fields, mut lds_end) =
-            (&self.explicit[..args.len()], self.lds_before_arguments(launch));
-        for (field, arg) in fields.iter().zip(args) {
-            match arg.0 {
-                Given::Value(bytes, _) => {
-                    block[field.range.start..][..bytes.len()].copy_from_slice(bytes);
+        let (fields, mut lds_end) = (&self.explicit[..], self.lds_before_arguments(launch));
+        args.all(
+            Token,
+            #[inline(always)]
+            |index, arg| {
+                let field = &fields[index];
+                match arg.0 {
+                    Given::Value(bytes, _) => {
+                        block[field.range.start..][..bytes.len()].copy_from_slice(bytes)
+                    }
+                    Given::Buffer(span, _) => field.put_number(block, span.part.address),
+                    Given::Pointer(address) => field.put_number(block, address),
+                    Given::Local { bytes, alignment } => {
+                        let offset =
+                            place_in_lds(&mut lds_end, bytes, alignment, field.pointee_align);
+                        field.put_number(block, offset);
+                    }
                 }
-                Given::Buffer(span, _) => field.put_number(block, span.part.address),
-                Given::Pointer(address) => field.put_number(block, address),
-                Given::Local { bytes, alignment } => {
-                    let offset = place_in_lds(&mut lds_end, bytes, alignment, field.pointee_align);
-                    field.put_number(block, offset);
-                }
-            }
-        }
+                true
+            },
+        );
     }
 
     /// Overwrites one argument in a block that [`Self::write_arguments`] has filled.

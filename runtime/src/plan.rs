@@ -112,11 +112,7 @@ impl<'a, P, A: Args<P>> DispatchPlan<'a, P, A> {
     /// `args` suit the kernel's parameters, and give the same list each time.
     #[inline(always)]
     pub fn new(kernel: &'a Arc<LoadedKernel>, launch: &'a Launch, args: &'a A) -> Result<Self> {
-        let packet = args.erase(
-            Token,
-            #[inline(always)]
-            |args| kernel.packet(launch, args),
-        )?;
+        let packet = kernel.packet(launch, args)?;
         Ok(Self { kernel, launch, args, packet, parameters: PhantomData })
     }
 }
@@ -156,29 +152,19 @@ impl<P, A: Args<P>> Plan for DispatchPlan<'_, P, A> {
 
     #[inline(always)]
     fn write_arguments(&self, block: &mut [u8]) {
-        self.args.erase(
-            Token,
-            #[inline(always)]
-            |args| self.kernel.write_arguments(block, self.launch, args),
-        );
+        self.kernel.write_arguments(block, self.launch, self.args);
     }
 
     #[inline(always)]
     fn all_uses(&self, mut holds: impl FnMut(Span<'_>, UseKind) -> bool) -> bool {
-        self.args.erase(
+        self.args.all(
             Token,
             #[inline(always)]
-            |args| {
-                for arg in args {
-                    if let Given::Buffer(span, kind) = arg.0
-                        && !holds(span, kind)
-                    {
-                        return false;
-                    }
-                }
-                self.args.all_reached(Token, &mut |reached| holds(reached.span, reached.kind))
+            |_, arg| match arg.0 {
+                Given::Buffer(span, kind) => holds(span, kind),
+                _ => true,
             },
-        )
+        ) && self.args.all_reached(Token, &mut |reached| holds(reached.span, reached.kind))
     }
 }
 

@@ -65,6 +65,11 @@ impl<P, A: Args<P>> sealed::Args<P> for Reaching<'_, A> {
     }
 
     #[inline(always)]
+    fn all(&self, _: Token, holds: impl FnMut(usize, &AnyArg<'_>) -> bool) -> bool {
+        self.args.all(Token, holds)
+    }
+
+    #[inline(always)]
     fn all_reached(&self, _: Token, holds: &mut impl FnMut(&Use<'_>) -> bool) -> bool {
         self.args.all_reached(Token, holds) && self.reached.iter().all(holds)
     }

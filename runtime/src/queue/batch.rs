@@ -135,7 +135,7 @@ impl Batch<'_> {
         for (span, kind) in graph.uses().filter(|&(span, _)| !self.is_only_here(span)) {
             self.find_conflicts(span, kind, &mut awaited)?;
         }
-        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))?;
+        self.wait_for_each(awaited)?;
         if self.stream.is_timed {
             // SAFETY: the caller promises both that they stay in bounds and that their buffers are free.
             return graph.commands().try_for_each(|command| unsafe { self.stage(command) });
@@ -337,8 +337,12 @@ impl Batch<'_> {
                 self.find_conflicts(span, kind, &mut awaited)
             },
         )?;
-        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))?;
-        Ok(reaches_outside)
+        self.wait_for_each(awaited).map(|()| reaches_outside)
+    }
+
+    #[cold]
+    pub(super) fn wait_for_each(&mut self, awaited: Vec<Point>) -> Result<()> {
+        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))
     }
 
     /// Opens a buffer to this GPU, and adds other queues' unfinished conflicting uses to `awaited`,

@@ -228,7 +228,7 @@ impl Stream {
         encode: impl FnOnce(&mut [u8], u64, &QueueArguments) -> Packet,
     ) -> Result<()> {
         let address = self.reserve(bytes.into(), alignment.into())?;
-        prepare_to_store(address + 4 * u64::from(bytes));
+        prepare_to_store(address + 8 * u64::from(bytes));
         // SAFETY: the block lies in the ring's memory, and no submission in flight has it.
         let block = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
         let packet =

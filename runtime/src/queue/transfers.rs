@@ -188,7 +188,7 @@ impl Batch<'_> {
         let signals = runtime.session().signals();
         let (start, done) =
             (signals.create(1, Notify::Interrupt)?, signals.create(1, Notify::Never)?);
-        awaited.iter().try_for_each(|point| self.wait_for_other_queue(point))?;
+        self.wait_for_each(awaited)?;
         self.stream.reserve_step()?;
         let thread = match &mut self.stream.prefetcher {
             Some(thread) => thread,
