@@ -225,7 +225,7 @@ impl Machine {
         self
     }
 
-    /// Gives each link of a hive 1 to 8 lanes. An MI250X has 4 between its halves. Text:
+    /// Gives each link of a hive 1 to 16 lanes. An MI250X has 4 between its halves. Text:
     /// `xgmi-lanes=4`.
     #[track_caller]
     pub fn xgmi_lanes(self, lanes: usize) -> Self {

@@ -99,8 +99,8 @@ impl Options {
                 "debugger" => self.debugger = flag?,
                 "xgmi" => self.xgmi = flag?,
                 "xgmi-lanes" => {
-                    let count = at_least(1, value).filter(|&count| count <= 8);
-                    self.xgmi_lanes = Some(count.ok_or(bad("a number from 1 to 8"))?);
+                    let count = at_least(1, value).filter(|&count| count <= 16);
+                    self.xgmi_lanes = Some(count.ok_or(bad("a number from 1 to 16"))?);
                 }
                 "numa" => {
                     let count = at_least(1, value).filter(|&count| count <= MOST_CPUS);
@@ -251,7 +251,7 @@ mod tests {
             "fail-call=0:EIO",
             "fail-call=1:EWHAT",
             "eintr=1",
-            "xgmi-lanes=9",
+            "xgmi-lanes=17",
             "numa=0",
             "numa=17",
             "deny-gpu=1",
