@@ -57,6 +57,20 @@ CASE(a_child_keeps_the_host_pool_as_it_was, "gfx906") {
     shut_down_without_leaks(0);
 }
 
+static void free_and_reuse_kept(void) {
+    OK(hsa_amd_memory_pool_free(kept));
+    *(char *)allocate(&cpu, BLOCK) = LATER;
+}
+
+// A fork copies the newest 32 MiB, so the child still reads the parent's pages of the oldest.
+CASE(a_buffer_that_a_child_reads_is_not_reused, "gfx906") {
+    start();
+    *(kept = allocate(&cpu, BLOCK)) = OWN;
+    for (int i = 0; i < 16; i++)
+        allocate(&cpu, BLOCK);
+    CHECK(in_late_child(free_and_reuse_kept, expect_own_in_kept) == 0);
+}
+
 static void store_in_kept(void) { kept[1] = FREED; }
 
 CASE(each_fork_sees_the_host_pool_anew, "gfx906") {

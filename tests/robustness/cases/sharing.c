@@ -278,6 +278,17 @@ CASE(an_export_says_what_else_it_gives_away, "gfx1100") {
     CHECK(said("its owner's block") && *passed_on.own == OWN && passed_on.own[-1] == LIVE);
 }
 
+CASE(a_handle_of_a_rounded_buffer_shows_nothing_freed, "gfx1100") {
+    start();
+    OK(hsa_amd_memory_pool_free(filled(BLOCK, FREED)));
+    char *own = attached(filled(BLOCK / 2 + 1, OWN), BLOCK / 2 + 1);
+    CHECK(count_in((struct dmabuf){own, own, BLOCK}, 0) == BLOCK / 2 - 1);
+    // That size is not reused from now on, so even what is never written is safe to share.
+    OK(hsa_amd_memory_pool_free(filled(BLOCK, FREED)));
+    char *unwritten = attached(allocate(gpus, BLOCK), BLOCK);
+    CHECK(!count_in((struct dmabuf){unwritten, unwritten, BLOCK}, FREED));
+}
+
 CASE(a_thousand_small_exports_take_little_vram, "gfx1100 fast,vram=48M") {
     start();
     for (int by_handle = 1; by_handle >= 0; by_handle--) {

@@ -85,6 +85,28 @@ fn a_lock_is_opened_to_the_gpus_that_are_named() {
     });
 }
 
+#[test]
+fn a_wide_link_takes_one_engine_if_the_caller_names_it_or_a_variable_says_so() {
+    let machine = [("HSA_VGPU", "gfx90a,gfx90a"), ("HSA_VGPU_OPTIONS", "xgmi,xgmi-lanes=2")];
+    for (switch, expected) in [("1", "[1, 2]\n"), ("0", "[1, 1]\n")] {
+        let printed = isolated(&[machine[0], machine[1], ("HSA_ENABLE_SDMA_GANG", switch)], || {
+            let ([_, owner, peer], bytes) = (start().try_into().unwrap(), 1 << 20);
+            let (from, to, done) = (allocate(owner, bytes), allocate(peer, bytes), signal(1));
+            ok!(hsa_amd_agents_allow_access(1, &raw const owner, 0, to));
+            let engine = get!(hsa_amd_memory_get_preferred_copy_engine(peer, owner));
+            ok!(hsa_amd_memory_async_copy_on_engine(
+                to, peer, from, owner, bytes, 0, 0, done, engine, 0
+            ));
+            wait_for_zero(done);
+            let (named, done) = (counter(c"sdma_queues_used"), signal(1));
+            ok!(hsa_amd_memory_async_copy(to, peer, from, owner, bytes, 0, 0, done));
+            wait_for_zero(done);
+            eprintln!("{:?}", [named, counter(c"sdma_queues_used")]);
+        });
+        assert_eq!(printed, expected);
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn looking_up_an_address_does_not_walk_the_locks() {

@@ -77,11 +77,12 @@ impl Exporter {
             .with_entry(address, is_same)
             .filter(|&it| it)
             .ok_or_else(|| no_allocation(address))?;
-        let (arenas, Placement { pool, bytes, .. }) = (&self.memory.arenas, found.placement);
-        arenas.table_at(address).iter_mut().for_each(|table| table.note_cleared(address));
-        if bytes <= largest_spare(pool.location) && !found.object.is_part() {
-            arenas.all().for_each(|arena| arena.table.lock().blocks.set_apart(pool, bytes));
-        }
+        self.memory
+            .arenas
+            .table_at(address)
+            .iter_mut()
+            .for_each(|table| table.note_cleared(address));
+        self.set_apart(&found);
 
         if around.has_neighbours {
             let what = "also reaches the other allocations in its block of 2 MiB";
@@ -115,7 +116,20 @@ impl Exporter {
             self.memory.clear(placement, &found.object, tail)?;
             say_once(&self.warnings.reuse, placement.address, OLD_DATA);
         }
+        // Small allocations that are shared by handle stay in blocks, which keeps them cheap.
+        if placement.bytes > LARGEST_PIECE {
+            self.set_apart(found);
+        }
         Ok(())
+    }
+
+    /// Gives later allocations like this one new buffers, whichever thread makes them.
+    fn set_apart(&self, found: &Found) {
+        let Placement { pool, bytes, .. } = found.placement;
+        if bytes <= largest_spare(pool.location) && !found.object.is_part() {
+            let arenas = self.memory.arenas.all();
+            arenas.for_each(|arena| arena.table.lock().blocks.set_apart(pool, bytes));
+        }
     }
 
     /// Puts no later allocation in the buffer that holds `address`.
