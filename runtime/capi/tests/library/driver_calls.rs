@@ -163,10 +163,10 @@ fn after_a_preload_the_first_copy_makes_none() {
     });
 }
 
-/// That is how HIP uploads from ordinary memory.
+/// That is how HIP uploads. The copy makes two, since the pages may no longer be those of the lock.
 #[test]
-fn locking_copying_and_unlocking_make_two() {
-    expect("gfx1100,gfx1100", &[&[("SVM", 2)]], || {
+fn locking_copying_and_unlocking_make_three() {
+    expect("gfx1100,gfx1100", &[&[("SVM", 3)]], || {
         let [cpu, gpu, _] = start()[..] else { panic!() };
         let (host, vram, done) = (vec![7_u8; 64], allocate(gpu, 64), signal(1));
         ok!(hsa_amd_agent_preload(gpu, 0));

@@ -28,13 +28,8 @@ pub struct Lock {
     pub bytes: usize,
     pub coherence: Coherence,
     pub user_data: u64,
-    /// A bit for each GPU that it was opened to, if it has left out some of the visible ones.
-    selected: Option<u128>,
-}
-
-/// A GPU that has no bit counts as left out, which costs a copy one more driver call.
-fn bit(gpu: GpuIndex) -> u128 {
-    1_u128.checked_shl(gpu.get() as u32).unwrap_or(0)
+    /// Whether it has left out some of the visible GPUs.
+    is_selective: bool,
 }
 
 #[derive(Default)]
@@ -131,8 +126,7 @@ impl Locks {
         };
         let gpu_address = pinned.as_ref().map_or(host.in_place(), |it| it.gpu_address());
         let is_selective = !visible.iter().all(|gpu| users.contains(gpu));
-        let selected = is_selective.then(|| users.iter().fold(0, |all, &gpu| all | bit(gpu)));
-        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0, selected };
+        let new = Lock { host, gpu_address, bytes, coherence, user_data: 0, is_selective };
         self.ranges.lock().add(new, pinned);
         Ok(gpu_address)
     }
@@ -143,7 +137,7 @@ impl Locks {
     ///
     /// As for [`Self::lock`].
     pub unsafe fn allow(&self, lock: &Lock, users: &[GpuIndex]) -> Result<()> {
-        if lock.selected.is_none() || users.is_empty() {
+        if !lock.is_selective || users.is_empty() {
             return Ok(());
         }
         let pages = svm::pages(lock.host.0, lock.bytes as u64)?;
@@ -154,7 +148,7 @@ impl Locks {
     /// The GPUs that reach a locked address, if its lock has left any out. Only the driver knows
     /// what other locks have added.
     pub fn selected_users(&self, address: u64) -> Option<Vec<GpuIndex>> {
-        self.find(address, 1)?.0.selected?;
+        self.find(address, 1).filter(|(lock, _)| lock.is_selective)?;
         let found = self.svm.attributes(svm::pages(address, 1).ok()?).ok()?;
         let visible = self.memory.host_users.iter().copied();
         Some(visible.filter(|&gpu| found.reach[gpu] != Reach::None).collect())
@@ -192,39 +186,6 @@ impl Locks {
             unsafe { self.svm.change(part, &changes) }?;
         }
         Ok(())
-    }
-
-    /// As [`Svm::confirm_access`]. The driver need not be asked what a lock has said. But it is told
-    /// again, since the program may have replaced the pages without unlocking them.
-    ///
-    /// # Safety
-    ///
-    /// The GPU may read the range, or `write` it.
-    pub(crate) unsafe fn confirm_access(
-        &self,
-        gpu: &Adapter,
-        host: HostAddress,
-        bytes: u64,
-        write: bool,
-    ) -> bool {
-        let (true, Ok(pages)) = (self.svm.is_available(), svm::pages(host.0, bytes)) else {
-            return false;
-        };
-        let mut ranges = self.ranges.lock();
-        let is_locked = ranges.find(host.0, bytes).is_some_and(|(lock, _)| {
-            lock.gpu_address == lock.host.in_place()
-                && lock.selected.is_none_or(|it| it & bit(gpu.index) != 0)
-        });
-        let is_plain =
-            is_locked && ranges.managed.parts(&pages).iter().all(|(_, is_managed)| !is_managed);
-        drop(ranges);
-        // SAFETY: the caller lends the range to this GPU.
-        unsafe {
-            match is_plain {
-                true => self.svm.change(pages, &[Change::Reach(gpu.index, Reach::InPlace)]).is_ok(),
-                false => self.svm.confirm_access(gpu, pages, write),
-            }
-        }
     }
 
     /// Lets one GPU read a range for a copy, or `write` it, and changes no managed page. Returns

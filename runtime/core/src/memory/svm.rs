@@ -146,7 +146,7 @@ impl Svm {
     /// # Safety
     ///
     /// The GPU may use the range so.
-    pub(super) unsafe fn confirm_access(
+    pub(crate) unsafe fn confirm_access(
         &self,
         gpu: &Adapter,
         pages: Range<u64>,

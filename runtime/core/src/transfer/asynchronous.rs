@@ -26,7 +26,7 @@ use crate::context::Transfer;
 use crate::driver::Adapter;
 use crate::error::{Error, Result};
 use crate::machine::GpuIndex;
-use crate::memory::{Allocation, UntilStopped};
+use crate::memory::{Allocation, UntilStopped, svm};
 use crate::queue::ComputeQueue;
 use crate::signal::{Notify, Signal, SignalRef, StampClock};
 use crate::sync::{Lazy, Mutex, rank};
@@ -289,9 +289,9 @@ impl Copier {
         let context = &self.transfers.context;
         for (end, write) in [(&mut request.to, true), (&mut request.from, false)] {
             if let Place::Pageable { address } = end.place
-                && let bytes = end.span(request.extent)
+                && let Ok(pages) = svm::pages(address.0, end.span(request.extent))
                 // SAFETY: the caller lends the box, to be used so.
-                && unsafe { context.locks.confirm_access(&context.connection.gpus[gpu], address, bytes, write) }
+                && unsafe { context.locks.svm.confirm_access(&context.connection.gpus[gpu], pages, write) }
             {
                 end.place = Place::Opened { address, gpu };
             }
