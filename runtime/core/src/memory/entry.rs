@@ -23,7 +23,7 @@ impl Placement {
     /// Whether a range lies in it, or in the rest of its last granule, which nothing else has.
     pub fn covers(&self, address: u64, bytes: u64) -> bool {
         let offset = address.wrapping_sub(self.address);
-        offset.saturating_add(bytes) <= self.bytes.next_multiple_of(GRANULE) as u64
+        offset.saturating_add(bytes) <= self.bytes.max(1).next_multiple_of(GRANULE) as u64
     }
 
     /// From its end, or from `kept` if that is later, to the end of its last granule.

@@ -59,7 +59,7 @@ fn any_thread_finds_and_frees_what_another_has_allocated() {
     let [(first, _), (second, _)] = busy_pair(&rig);
     let memory = rig.session.memory();
     // Those that are aligned have small buffers of their own, which lie side by side.
-    let kinds = [(4096, 4096), (3 << 20, 4096), (8192, 8192), (8192, 8192)].into_iter();
+    let kinds = [(4096, 4096), (3 << 20, 4096), (8192, 8192), (0, 8192), (0, 8192)].into_iter();
     let allocate = |(bytes, alignment)| {
         [&first, &second].map(|it| it.run(move |it| it.allocate_aligned(VRAM, bytes, alignment)))
     };
