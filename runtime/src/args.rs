@@ -334,7 +334,8 @@ impl<T: Element> sealed::Arg<Local<T>> for Local<T> {
     fn erase(&self, _: sealed::Token) -> AnyArg<'_> {
         AnyArg(Given::Local {
             bytes: self.len.saturating_mul(size_of::<T>()),
-            alignment: align_of::<T>(),
+            // An array may stand for a vector, such as `float4`, which is aligned to its size.
+            alignment: align_of::<T>().max(1 << size_of::<T>().trailing_zeros().min(4)),
         })
     }
 }
@@ -419,4 +420,28 @@ tuples! {
     P1 A1 a1, P2 A2 a2, P3 A3 a3, P4 A4 a4, P5 A5 a5, P6 A6 a6, P7 A7 a7, P8 A8 a8,
     P9 A9 a9, P10 A10 a10, P11 A11 a11, P12 A12 a12, P13 A13 a13, P14 A14 a14, P15 A15 a15, P16 A16 a16,
     P17 A17 a17, P18 A18 a18, P19 A19 a19, P20 A20 a20, P21 A21 a21, P22 A22 a22, P23 A23 a23, P24 A24 a24
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lds_is_aligned_as_for_a_vector_of_its_elements_size() {
+        fn alignment<T: Element>() -> usize {
+            match sealed::Arg::<Local<T>>::erase(&Local::<T>::new(1), sealed::Token).0 {
+                Given::Local { alignment, .. } => alignment,
+                _ => unreachable!(),
+            }
+        }
+        assert_eq!(
+            [
+                alignment::<u8>(),
+                alignment::<[f32; 3]>(),
+                alignment::<[f32; 4]>(),
+                alignment::<[f64; 8]>()
+            ],
+            [1, 4, 16, 16]
+        );
+    }
 }

@@ -8,8 +8,8 @@
 //!
 //! That needs the runtime to see every use. Once it cannot, every submission has both fences.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use hsa_core::Session;
@@ -32,6 +32,8 @@ const HOST_WRITE: u64 = 2;
 pub(crate) struct Caches {
     /// A count of the host's writes, above the bit that says that uses may go unseen.
     state: AtomicU64,
+    /// Whether any submission has gone without a release.
+    has_skipped: AtomicBool,
     /// Each with the number of the GPU whose queue has it, or had it last.
     timelines: Mutex<Vec<(usize, Weak<Timeline>)>>,
     /// Weak, since the session keeps memory that keeps this.
@@ -59,6 +61,7 @@ impl Caches {
     pub fn new(session: &Session) -> Arc<Self> {
         Arc::new(Self {
             state: AtomicU64::new(HOST_WRITE | u64::from(session.gpus().len() > 1)),
+            has_skipped: AtomicBool::new(false),
             timelines: Mutex::default(),
             transfers: Arc::downgrade(session.transfers()),
             connection: session.connection().clone(),
@@ -105,12 +108,18 @@ impl Caches {
         let release = both | (number <= wanted_until.load(Relaxed));
         if !release {
             latest_unreleased.store(number, Relaxed);
+            if !self.has_skipped.load(Relaxed) {
+                self.has_skipped.store(true, Relaxed);
+            }
         }
         SystemFences { acquire: both | (std::mem::replace(seen, state) != state), release }
     }
 
     /// Puts the stores of all completed work into memory. It waits for no other work.
     pub fn write_back(&self) -> Result<()> {
+        if !self.has_skipped.load(Relaxed) {
+            return Ok(());
+        }
         let mut due = Vec::new();
         for (_, timeline) in self.timelines() {
             let Releases { latest_unreleased, written_back, wanted_until } = &timeline.releases;

@@ -4,6 +4,8 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hsa_core::memory::DeferredFrees;
@@ -37,6 +39,9 @@ pub(crate) struct DroppedQueues {
     deferred: DeferredFrees,
     caches: Arc<Caches>,
     state: Mutex<State>,
+    /// Spares most sweeps the lock. Relaxed: it changes under the lock, and a sweep need not see a
+    /// queue that another thread is dropping just now.
+    has_queues: AtomicBool,
 }
 
 #[derive(Default)]
@@ -47,12 +52,14 @@ struct State {
 
 impl DroppedQueues {
     pub fn new(deferred: DeferredFrees, caches: Arc<Caches>) -> Self {
-        Self { deferred, caches, state: Mutex::default() }
+        Self { deferred, caches, state: Mutex::default(), has_queues: AtomicBool::new(false) }
     }
 
     /// Destroys `queue` once it has finished or failed.
     pub fn add(&self, queue: Hardware, timeline: Arc<Timeline>) {
-        self.state.lock().queues.push((queue, timeline));
+        let mut state = self.state.lock();
+        state.queues.push((queue, timeline));
+        self.has_queues.store(true, Relaxed);
     }
 
     /// The timeline of a queue that ended well.
@@ -60,11 +67,19 @@ impl DroppedQueues {
         self.state.lock().idle_timelines.pop()
     }
 
+    fn take_ended(&self) -> Vec<(Hardware, Arc<Timeline>)> {
+        if !self.has_queues.load(Relaxed) {
+            return Vec::new();
+        }
+        let queues = &mut self.state.lock().queues;
+        let ended = queues.extract_if(.., |(_, timeline)| timeline.has_ended()).collect();
+        self.has_queues.store(!queues.is_empty(), Relaxed);
+        ended
+    }
+
     /// Destroys the queues that have ended, and then frees all that no work uses any more.
     pub fn sweep(&self) {
-        let ended = |(_, timeline): &mut (_, Arc<Timeline>)| timeline.has_ended();
-        let queues: Vec<_> = self.state.lock().queues.extract_if(.., ended).collect();
-        for (queue, timeline) in queues {
+        for (queue, timeline) in self.take_ended() {
             let stopped = queue.stop().is_ok();
             if stopped && timeline.check().is_err() {
                 // What it stored must not land on the memory's next owner. A lost GPU stores nothing.

@@ -132,8 +132,8 @@ pub struct HostViewMut<'a, T>(Elements<'a, T>);
 
 /// What every buffer and view has. Its parts are `$view`s that last for `$life`.
 macro_rules! readable {
-    ([$($generics:tt)*] $type:ty => $view:ident<$life:lifetime>, $access:ty) => {
-        impl<$($generics)*> $type {
+    ([$($outer:lifetime)?] $type:ty => $view:ident<$life:lifetime>, $access:ty) => {
+        impl<$($outer,)? T> $type {
             /// The number of elements.
             pub fn len(&self) -> usize {
                 self.elements().len
@@ -176,13 +176,13 @@ macro_rules! readable {
             }
         }
 
-        impl<$($generics)*> Buffer<T> for $type where T: Element {
+        impl<$($outer,)? T: Element> Buffer<T> for $type {
             fn len(&self) -> usize {
                 self.elements().len
             }
         }
 
-        impl<$($generics)*> Sealed<T> for $type {
+        impl<$($outer,)? T> Sealed<T> for $type {
             type Access = $access;
 
             #[inline(always)]
@@ -233,9 +233,9 @@ macro_rules! writable {
 
 macro_rules! family {
     ($buffer:ident, $view:ident, $view_mut:ident) => {
-        readable!([T] $buffer<T> => $view<'_>, Exclusive);
-        readable!(['a, T] $view<'a, T> => $view<'a>, Shared);
-        readable!([T] $view_mut<'_, T> => $view<'_>, Exclusive);
+        readable!([] $buffer<T> => $view<'_>, Exclusive);
+        readable!(['a] $view<'a, T> => $view<'a>, Shared);
+        readable!([] $view_mut<'_, T> => $view<'_>, Exclusive);
         writable!($buffer<T> => $view_mut);
         writable!($view_mut<'_, T> => $view_mut);
         family!(@view $view);
@@ -344,8 +344,8 @@ macro_rules! in_vram {
 in_vram!(DeviceBuffer<T>, View<'_, T>, ViewMut<'_, T>; DeviceBuffer<T>, ViewMut<'_, T>);
 
 macro_rules! on_host {
-    ($([$($generics:tt)*] $type:ty => $life:lifetime),*; $($writable:ty),*) => {
-        $(impl<$($generics)*> $type where T: Element {
+    ($([$($outer:lifetime)?] $type:ty => $life:lifetime),*; $($writable:ty),*) => {
+        $(impl<$($outer,)? T: Element> $type {
             /// Waits for all earlier work that writes it, then lends its contents.
             pub fn read(&self) -> Result<&$life [T]> {
                 // SAFETY: these are its elements, and they stay borrowed.
@@ -364,6 +364,6 @@ macro_rules! on_host {
 }
 
 on_host!(
-    [T] HostBuffer<T> => '_, ['a, T] HostView<'a, T> => 'a, [T] HostViewMut<'_, T> => '_;
+    [] HostBuffer<T> => '_, ['a] HostView<'a, T> => 'a, [] HostViewMut<'_, T> => '_;
     HostBuffer<T>, HostViewMut<'_, T>
 );
