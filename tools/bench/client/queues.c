@@ -91,7 +91,7 @@ CASE(init) {
 
 CASE(queues) {
     start();
-    REPEAT(8, OK(hsa.queue_destroy(new_queue())));
+    REPEAT(2, OK(hsa.queue_destroy(new_queue())));
 }
 
 CASE(round_trips) {

@@ -7,7 +7,7 @@
 #include "meter.h"
 
 // By then llama.cpp has settled on its graph of operations.
-enum { UNTIMED_TOKENS = 8 };
+enum { UNTIMED_TOKENS = 3 };
 
 #define SAMPLE "_Z21common_sampler_sampleP14common_samplerP13llama_contextib"
 

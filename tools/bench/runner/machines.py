@@ -10,7 +10,8 @@ from pathlib import Path
 from tests.harness.parts import call
 from tools.guest.guest import PLAIN_ENVIRONMENT, Guest
 
-TIMEOUT = 300
+# Starting llama.cpp takes a guest on a busy host many minutes.
+TIMEOUT = 900
 
 
 @dataclass(frozen=True)

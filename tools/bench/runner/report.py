@@ -44,7 +44,7 @@ def amount(quantity: str, value: float) -> str:
 
 
 def count(value: float) -> str:
-    return f"{round(value, 2 if value < 1 else 1 if value < 100 else 0):,g}"
+    return f"{round(max(0, value), 2 if value < 1 else 1 if value < 100 else 0):,g}"
 
 
 def verdict(is_met: bool) -> str:

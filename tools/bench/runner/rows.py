@@ -122,7 +122,7 @@ OPERATIONS = [
     ),
     Row("Signal store", Case("stores"), floor=Case("stores_floor"), most_above_floor=0.15),
     Row("Satisfied wait", Case("satisfied_waits"), 1),
-    WithDriver(
+    Row(
         "Dispatch round trip",
         Case("round_trips", code=builds.kernel),
         1,
