@@ -152,8 +152,8 @@ exports!(
         let agents = hsa.agents.list(agents.list(count as usize)?)?;
         let Some(found) = hsa.session.memory().find(address) else {
             return match hsa.session.locks().find(address, 1) {
-                // SAFETY: the header has the client keep a locked range until it unlocks it.
                 Some((lock, _)) => {
+                    // SAFETY: the header has the client keep a locked range until it unlocks it.
                     Ok(unsafe { hsa.session.locks().allow(&lock, &gpus_among(hsa, &agents)) }?)
                 }
                 None => allow_mapped(hsa, address, &agents),

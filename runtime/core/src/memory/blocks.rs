@@ -123,7 +123,7 @@ impl Block {
         (address - self.address) as usize / GRANULE
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, first: usize, length: usize, piece: u16) {
         match length {
             1 => self.piece_at[first] = piece,
@@ -284,10 +284,13 @@ impl Blocks {
         block.vacant.push(piece);
         block.is_reused |= !retires;
         block.has_retired |= retires;
-        let heap = block.home.filter(|_| !retires).map(|(heap, slot)| {
-            self.heaps[heap].give(slot, first, length);
-            &self.heaps[heap]
-        });
+        let heap = block.home.filter(|_| !retires).map(
+            #[inline(always)]
+            |(heap, slot)| {
+                self.heaps[heap].give(slot, first, length);
+                &self.heaps[heap]
+            },
+        );
         let is_surplus = block.vacant.len() == block.pieces.len()
             && heap.filter(|_| !block.has_retired).is_none_or(
                 #[inline(always)]

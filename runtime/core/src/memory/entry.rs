@@ -49,7 +49,7 @@ pub struct Notes {
 
 impl Notes {
     /// Returns what they held, if there is anything to drop.
-    #[inline]
+    #[inline(always)]
     pub(super) fn clear(&mut self) -> Option<Box<Self>> {
         let Self { code, offer, client } = self;
         let is_bare = client.is_none() && code.ptr_eq(&Weak::new()) && offer.is_none();

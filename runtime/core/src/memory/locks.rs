@@ -35,7 +35,7 @@ pub struct Lock {
 #[derive(Default)]
 struct Ranges {
     /// By host address, and then in the order in which they were made.
-    by_host: BTreeMap<Key, (Lock, Option<Pinned>)>,
+    by_host: BTreeMap<Key, (Lock, Option<Box<Pinned>>)>,
     extents: Intervals,
     /// The locks that the GPUs see elsewhere.
     by_gpu_address: BTreeMap<GpuAddress, Key>,
@@ -51,11 +51,11 @@ impl Ranges {
             self.by_gpu_address.insert(lock.gpu_address, key);
         }
         self.extents.insert(key, lock.host.0 + lock.bytes as u64);
-        self.by_host.insert(key, (lock, pinned));
+        self.by_host.insert(key, (lock, pinned.map(Box::new)));
     }
 
     /// Takes out the lock that has a GPU address, or else the latest that starts at a host address.
-    fn remove(&mut self, address: u64) -> Option<Pinned> {
+    fn remove(&mut self, address: u64) -> Option<Box<Pinned>> {
         let latest = || self.by_host.range((address, 0)..=(address, u64::MAX)).next_back();
         let key = *self.by_gpu_address.get(&GpuAddress(address)).or_else(|| Some(latest()?.0))?;
         self.extents.remove(key);
@@ -68,9 +68,16 @@ impl Ranges {
         let end = address.checked_add(bytes)?;
         let aliased = (self.by_gpu_address.range(..=GpuAddress(address)).next_back())
             .filter(|(start, key)| end - start.0 <= self.by_host[key].0.bytes as u64);
+        // Locks seldom overlap, and this tree is the shallower one.
+        let nearest = || {
+            let (&key, (lock, _)) = self.by_host.range(..=(address, u64::MAX)).next_back()?;
+            (end - key.0 <= lock.bytes as u64).then_some(key)
+        };
         let (start, key) = match aliased {
             Some((start, &key)) => (start.0, key),
-            None => self.extents.covering(&(address..end)).map(|key| (key.0, key))?,
+            None => nearest()
+                .or_else(|| self.extents.covering(&(address..end)))
+                .map(|key| (key.0, key))?,
         };
         Some((&mut self.by_host.get_mut(&key)?.0, address - start))
     }
