@@ -189,3 +189,15 @@ fn a_precise_clock_takes_the_best_of_sixteen_samples() {
         ok!(hsa_amd_agent_preload(gpu, 2));
     });
 }
+
+/// Linux's driver makes a whole save area resident. The imitated one shows what the runtime touches.
+#[test]
+fn a_new_queue_touches_no_huge_page() {
+    isolated(&[("HSA_VGPU", "gfx1100")], || {
+        let gpu = start()[1];
+        queue(gpu, std::ptr::null(), 0);
+        let before = crate::loading::anonymous_kib();
+        (0..8).for_each(|_| _ = queue(gpu, std::ptr::null(), 0));
+        assert!(crate::loading::anonymous_kib() < before + 8 * 512);
+    });
+}

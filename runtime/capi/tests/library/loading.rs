@@ -27,7 +27,7 @@ fn ask(query: *mut c_void, arguments: &[u64]) -> Result<u64, u32> {
     }
 }
 
-fn anonymous_kib() -> u64 {
+pub fn anonymous_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
