@@ -106,16 +106,21 @@ def test_hip(launcher, program, target, tmp_path):
 @pytest.mark.parametrize("target", TARGETS)
 def test_disassembly(launcher, target, tmp_path):
     """Each instruction has LLVM's address and mnemonic, and a wait has its counters too."""
+
+    def find(pattern, listing):
+        # We name the encoding even where an instruction has only one.
+        return re.findall(pattern, re.sub(r"_e(32|64)\b", "", listing), re.MULTILINE)
+
     executable = build(HIP_6, CLIENTS / "hip/scratch.hip")
     flags = [f"--target={target}", "--disassemble", f"--extract={tmp_path}"]
     listing = launcher.call("inspect", executable, *flags).stdout
-    ours = re.findall(r"^ +(\w+):(?: +[0-9a-f]{8})+ +(s_waitcnt .*|\w+)", listing, re.MULTILINE)
+    ours = set(find(r"^ +(\w+):(?: +[0-9a-f]{8})+ +(s_waitcnt .*|\w+)", listing))
     [extracted] = tmp_path.glob("*.hsaco")
     listing = call("llvm-objdump-19", "--disassemble", extracted)
-    theirs = re.findall(r"^\t(s_waitcnt .*\)|\w+).*// 0*(\w+):", listing, re.MULTILINE)
+    theirs = find(r"^\t(s_waitcnt .*\)|\w+).*// 0*(\w+):", listing)
     theirs = {(address.lower(), text) for text, address in theirs}
-    assert set(ours) <= theirs
-    assert {text for _, text in theirs - set(ours)} <= {"s_nop", "s_code_end"}
+    assert ours and ours <= theirs
+    assert {text for _, text in theirs - ours} <= {"s_nop", "s_code_end"}
 
 
 @pytest.mark.long

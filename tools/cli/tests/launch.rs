@@ -298,6 +298,13 @@ fn wrong_arguments_show_the_real_signature() {
 }
 
 #[test]
+fn an_empty_grid_is_refused() {
+    let folder = inputs();
+    let run = launch(&folder, SAXPY, "saxpy --groups 1,0 --group 64 f32:2 in:x out:z:12");
+    assert_refused(&folder, run, "the grid has a size of 0");
+}
+
+#[test]
 fn wrong_files_and_shapes_are_named() {
     let folder = inputs();
     for (file, rest, words) in [

@@ -91,6 +91,7 @@ enum Prepared<'a> {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let launch = args.shape.launch().unwrap_or_else(|error| error.exit());
     let outputs = Outputs::find(args.arguments.iter().flatten().filter_map(Argument::output))?;
+    args.shape.check_not_empty()?;
     let results = compute(args, launch, &outputs)?;
     outputs.write(&results)?;
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,6 @@
 //! The flags that give a launch its grid, its groups and their memory.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::error::ErrorKind;
 use hsa::{Extent, Launch};
 use hsa_loader::{KernelMetadata, ValueKind};
@@ -67,6 +67,13 @@ impl Shape {
             None => Launch::groups(whole, group),
         };
         Ok(self.stack.map_or(launch, |bytes| launch.stack(bytes)).lds(self.lds))
+    }
+
+    /// The dispatch would do nothing, and the outputs would pass for results.
+    pub fn check_not_empty(&self) -> Result<()> {
+        let mut sizes = self.grid.iter().chain(&self.groups).flat_map(|given| &given.sizes);
+        ensure!(sizes.all(|&size| size != 0), "the grid has a size of 0, so nothing would run");
+        Ok(())
     }
 
     /// The dispatch would refuse a partial group too, but with the cure for a Rust program.
