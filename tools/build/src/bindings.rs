@@ -171,9 +171,13 @@ pub fn {function}(module: &::hsa::Module) -> ::hsa::Result<{alias}> {{
     fn definition(&self, named: &Named, name: &str) -> String {
         let item = match &named.body {
             Body::Fields(fields) => {
-                let packed = if named.is_packed() { ", packed" } else { "" };
+                let layout = match named.alignment {
+                    Some(alignment) => format!(", align({alignment})"),
+                    None if named.is_packed() => ", packed".to_owned(),
+                    None => String::new(),
+                };
                 let fields = self.fields(fields, named.size);
-                format!("#[repr(C{packed})]\npub struct {name} {{\n{fields}}}")
+                format!("#[repr(C{layout})]\npub struct {name} {{\n{fields}}}")
             }
             Body::Enum { integer, constants } => {
                 let (integer, mut scope) = (self.spell(integer), Scope::without(["default"]));
@@ -228,7 +232,12 @@ impl ::core::default::Default for {name} {{
 fn text_from_a_code_object_stays_text() {
     let text = "x`\"\r\n*/ } fn evil() {\u{202e}";
     let field = Field { offset: 0, name: text.into(), kind: Type::BYTE };
-    let kind = Type::Named(Named { name: text.into(), size: 1, body: Body::Fields(vec![field]) });
+    let kind = Type::Named(Named {
+        name: text.into(),
+        size: 1,
+        alignment: None,
+        body: Body::Fields(vec![field]),
+    });
     let parameters = vec![Parameter { name: Some(text.into()), passing: Passing::In, kind }];
     let kernel = Kernel { symbol: text.into(), name: text.into(), parameters, targets: Vec::new() };
     let source = generate("k.bundle", &[], &[kernel], &BTreeMap::new()).unwrap();

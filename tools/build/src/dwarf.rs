@@ -16,6 +16,10 @@ pub(crate) struct Entry {
     pub size: Option<u64>,
     /// Where a member or a base class lies. A bit field and a static member have none.
     pub offset: Option<u64>,
+    pub is_bit_field: bool,
+    /// Present only if the source states it.
+    pub alignment: Option<u64>,
+    pub address_class: Option<u64>,
     pub encoding: Option<DwAte>,
     pub count: Option<u64>,
     pub value: Option<i128>,
@@ -120,6 +124,11 @@ impl Entry {
             name: name.map(|name| name.to_string_lossy().into_owned()),
             size: number(gimli::DW_AT_byte_size),
             offset: number(gimli::DW_AT_data_member_location).filter(|_| !is_bit_field),
+            is_bit_field,
+            alignment: number(gimli::DW_AT_alignment),
+            address_class: raw
+                .attr_value_raw(gimli::DW_AT_address_class)
+                .and_then(|it| it.udata_value()),
             encoding: match raw.attr_value(gimli::DW_AT_encoding) {
                 Some(AttributeValue::Encoding(encoding)) => Some(encoding),
                 _ => None,

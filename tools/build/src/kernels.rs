@@ -145,7 +145,8 @@ impl Parameter {
             ValueKind::DynamicSharedPointer => (Passing::Local, types::pointee(tree, declared)?.0),
             ValueKind::GlobalBuffer => {
                 // What the optimiser finds to be only read stays `Out`, or an edit to the kernel's
-                // body would change its type. But a `const` that was cast away does not count.
+                // body would change its type. The `const` is trusted, unless the metadata shows a write,
+                // which it can only for a `restrict` pointer. The runtime would refuse an `In` then.
                 let (kind, is_const) = types::pointee(tree, declared)?;
                 let is_const = is_const || argument.address_space == Some(AddressSpace::Constant);
                 let is_written = argument.actual_access.is_some_and(|it| it != Access::ReadOnly);

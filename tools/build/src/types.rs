@@ -23,6 +23,8 @@ pub(crate) enum Type {
 pub(crate) struct Named {
     pub name: String,
     pub size: u64,
+    /// The source's alignment, if the fields do not give it that.
+    pub alignment: Option<u64>,
     pub body: Body,
 }
 
@@ -45,7 +47,6 @@ pub(crate) struct Field {
 
 impl Type {
     pub const BYTE: Self = Self::Primitive("u8", 1);
-    const ADDRESS: Self = Self::Primitive("u64", 8);
 
     pub fn bytes(count: u64) -> Self {
         Self::BYTE.times(count)
@@ -63,10 +64,11 @@ impl Type {
         }
     }
 
-    /// In Rust. The source's may be larger, but the bindings spell out all padding.
+    /// In Rust. A vector's is larger in the source, but the bindings spell out all padding.
     fn alignment(&self) -> u64 {
         match self {
             Self::Array(element, _) => element.alignment(),
+            Self::Named(Named { alignment: Some(alignment), .. }) => *alignment,
             Self::Named(named @ Named { body: Body::Fields(fields), .. }) => {
                 if named.is_packed() {
                     1
@@ -76,6 +78,15 @@ impl Type {
             }
             _ => self.size(),
         }
+    }
+
+    fn states_alignment(&self) -> bool {
+        let mut found = false;
+        self.walk(&mut |kind| {
+            found |= matches!(kind, Self::Named(Named { alignment: Some(_), .. }));
+            !found
+        });
+        found
     }
 
     /// Calls `visit` for this type and for every type inside it, unless that returns `false`.
@@ -170,26 +181,34 @@ pub(crate) fn pointee(tree: &Tree, parameter: &Entry) -> Option<(Type, bool)> {
 
 /// The type of `entry`, if it has a size. A struct without a name or a typedef gets `fallback`.
 fn type_of(tree: &Tree, entry: &Entry, fallback: &str) -> Option<Type> {
+    let plain = unaliased(tree, entry)?;
     let mut typedef = None;
     for layer in layers(tree, entry).take_while(|layer| is_alias(layer.tag)) {
         match layer.name.as_deref() {
-            Some("size_t") => return Some(Type::Primitive("usize", 8)),
-            Some("ptrdiff_t") => return Some(Type::Primitive("isize", 8)),
+            Some("size_t") if plain.size == Some(8) => return Some(Type::Primitive("usize", 8)),
+            Some("ptrdiff_t") if plain.size == Some(8) => return Some(Type::Primitive("isize", 8)),
             Some(_) => typedef = Some(layer),
             None => {}
         }
     }
-    let plain = unaliased(tree, entry)?;
     let name = || {
         let alias = || tree.qualified_name(typedef?);
         tree.qualified_name(plain).or_else(alias).unwrap_or_else(|| fallback.to_owned())
     };
     match plain.tag {
-        tag if is_pointer(tag) => Some(Type::ADDRESS),
+        tag if is_pointer(tag) => Some(address(plain)),
         gimli::DW_TAG_base_type => number(plain),
         gimli::DW_TAG_array_type => array(tree, plain, fallback),
         gimli::DW_TAG_enumeration_type => enumeration(tree, plain, name()),
         _ => hip_type(tree, plain).or_else(|| record(tree, plain, name())),
+    }
+}
+
+fn address(pointer: &Entry) -> Type {
+    // LDS has the class 2 in clang 19. In clang 22 it has 3, and scratch has 5.
+    match pointer.address_class {
+        Some(2 | 3 | 5) => Type::Primitive("u32", 4),
+        _ => Type::Primitive("u64", 8),
     }
 }
 
@@ -234,6 +253,7 @@ fn enumeration(tree: &Tree, entry: &Entry, name: String) -> Option<Type> {
     Some(Type::Named(Named {
         name,
         size,
+        alignment: None,
         body: Body::Enum { integer, constants: constants.collect() },
     }))
 }
@@ -275,5 +295,22 @@ fn record(tree: &Tree, entry: &Entry, name: String) -> Option<Type> {
         fits
     });
     fields.reverse();
-    Some(Type::Named(Named { name, size, body: Body::Fields(fields) }))
+    let mut named = Named { name, size, alignment: None, body: Body::Fields(fields.clone()) };
+    if named.is_packed() {
+        // Rust allows no stated alignment inside a packed struct, so such a field becomes bytes.
+        fields.retain(|field| !field.kind.states_alignment());
+        named.body = Body::Fields(fields);
+    } else {
+        let is_needed =
+            |&alignment: &u64| alignment > widest(&fields) && size.is_multiple_of(alignment);
+        named.alignment = source_alignment(tree, entry).filter(is_needed);
+    }
+    Some(Type::Named(named))
+}
+
+/// It counts the members that become bytes too.
+fn source_alignment(tree: &Tree, record: &Entry) -> Option<u64> {
+    let members = tree.children(record).filter(|it| it.offset.is_some() || it.is_bit_field);
+    let of_member = |it: &Entry| it.alignment.or_else(|| Some(type_of(tree, it, "")?.alignment()));
+    record.alignment.or_else(|| members.filter_map(of_member).max())
 }

@@ -13,3 +13,10 @@ kernel void caller(Options o, float3 v, constant half *h, local float4 *l, globa
 }
 
 kernel void print_first(int n) { printf("first %d\n", n); }
+
+typedef struct {
+    local float *tile;
+    int n;
+} Tile;
+
+kernel void short_pointers(global Tile *tile) {}

@@ -20,6 +20,12 @@ struct __attribute__((packed)) Packed { char tag; int value; };
 struct Span { const int *data; };
 struct Own { int a, b; };
 struct Hidden;
+struct alignas(32) Wide { int value; };
+struct Bits { unsigned low : 3; };
+struct __attribute__((packed)) Tight { char tag; Bits bits; short last; };
+namespace narrow { typedef unsigned size_t; }
+
+extern "C" __global__ void layouts(Wide, Tight, Bits *, const narrow::size_t *) {}
 
 extern "C" __global__ void structs(Options o, Packed p, Empty, Span s, Own own, double *out) {
     double all[] = {1.0 * o.first, 1.0 * o.flag, o.scale, o.table[1], 1.0 * (short)o.mode, 1.0 * o.bits,

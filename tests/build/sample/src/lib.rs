@@ -59,6 +59,12 @@ fn the_runtime_accepts_each_type() -> Result<()> {
     )> = k::pointers(module)?;
     // It must be `Out` wherever the metadata shows the write, which that of clang 17 does not.
     k::cast_away(module)?;
+    let _: Kernel<(k::Wide, k::Tight, Out<k::Bits>, In<u32>)> = k::layouts(module)?;
+    let alignments =
+        [align_of::<k::Wide>(), align_of::<k::Bits>(), align_of::<k::Options_either>()];
+    assert_eq!((alignments, size_of::<k::Tight>()), ([32, 4, 4], 7));
+    let _: Kernel<(Out<k::Tile>,)> = k::short_pointers(module)?;
+    assert_eq!(k::Tile::default(), k::Tile { tile: 0_u32, n: 0 });
     let _: Kernel<(i32, f32)> = k::many_int_float(module)?;
     let _: Kernel<Untyped> = k::long_list(module)?;
     Ok(())
