@@ -53,6 +53,9 @@ def check_tokens(
     """Returns the text that follows the prompt, and the names of the kernels that computed it."""
     call(*ROCM_6_4.mounted, *SAVE_OUTPUT, folder / "cpu", *model.completion(on_gpu=False))
     command = [*SAVE_OUTPUT, folder / "gpu", *model.completion(on_gpu=True), "--verbosity", "4"]
+    if "," in gpus:
+        # The output counts as a layer, so an even split would give the second GPU nothing else.
+        command += ["--tensor-split", "1,2"]
     # HIP logs each launch to a file of this name and the process's id.
     log = {"AMD_LOG_LEVEL": "3", "AMD_LOG_MASK": "128", "AMD_LOG_LEVEL_FILE": str(folder / "hip")}
     outcome = launcher.inside(ROCM_6_4).run(runtime, gpus, command, log)
