@@ -13,14 +13,13 @@ use super::arenas::{Arena, Arenas, LockedTable, Lookup};
 use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
 use super::object::BufferObject;
 use super::pool::{Location, Pool, Usage};
-use super::reclaimable::Reclaimable;
+use super::reclaimable::{Reclaimable, Reclaimables, again_if_short};
 use super::sizes::{self, GRANULE, LARGEST_PIECE};
 use super::spares::Purpose;
 use crate::driver::{Adapter, Connection, ForkMark, Region, page_size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::GpuIndex;
 use crate::report::log;
-use crate::sync::Mutex;
 
 /// How allocations are laid out. The stricter it is, the more stray accesses fault.
 pub struct Policy {
@@ -53,7 +52,7 @@ pub struct Memory {
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
     clear: OnceLock<Clear>,
-    pub(super) reclaimables: Mutex<Vec<Weak<dyn Reclaimable>>>,
+    reclaimables: Reclaimables,
     pub(super) arenas: Arenas,
 }
 
@@ -80,7 +79,7 @@ impl Memory {
             guard_bytes,
             host_users,
             clear: OnceLock::new(),
-            reclaimables: Mutex::default(),
+            reclaimables: Reclaimables::default(),
             arenas: Arenas::default(),
         })
     }
@@ -411,6 +410,30 @@ impl Memory {
             let _displaced =
                 self.arenas.first().table.lock().spares.keep(purpose, Arc::new(object));
         }
+    }
+
+    /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
+    pub(crate) fn without_spares<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        again_if_short(allocate, || self.arenas.release_spares())
+    }
+
+    /// As [`Self::without_spares`], and once more without what other modules keep at `location`.
+    pub(crate) fn reclaiming<T>(
+        &self,
+        location: Location,
+        allocate: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        again_if_short(|| self.without_spares(&allocate), || self.reclaimables.reclaim(location))
+    }
+
+    pub fn add_reclaimable(&self, holder: Weak<dyn Reclaimable>) {
+        self.reclaimables.add(holder);
+    }
+
+    /// What to add to the driver's figure of free memory, if that is asked for next. The driver
+    /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
+    pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
+        self.arenas.release_all_but_blocks(location) + self.reclaimables.idle_bytes(location)
     }
 
     /// Must precede the first export. Copies lie above this module, so it is handed the means.

@@ -9,7 +9,7 @@
 use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use nix::unistd::SysconfVar;
@@ -17,14 +17,13 @@ use nix::unistd::SysconfVar;
 use super::directory::{ArenaSet, Directory};
 use super::entry::TableEntry;
 use super::object::BufferObject;
+use super::pool::Location;
 use super::table::Table;
+use super::turns::Turns;
 use crate::machine::topology::host;
 use crate::sync::{Mutex, MutexGuard, rank};
 
 const MOST_ARENAS: usize = ArenaSet::BITS as usize;
-/// An arena that changes hands this often within [`WINDOW`] sends a thread on.
-const MOST_HANDOVERS: u32 = 16;
-const WINDOW: Duration = Duration::from_millis(100);
 
 pub(super) type LockedTable<'a> = MutexGuard<'a, Table, { rank::TABLE }>;
 
@@ -38,25 +37,6 @@ struct ThisThread {
 thread_local!(static THIS_THREAD: ThisThread = const {
     ThisThread { arena: Cell::new(0), has_arrived: Cell::new(false) }
 });
-
-/// How threads have taken turns at allocating in one arena.
-#[derive(Default)]
-pub(super) struct Turns {
-    /// The address of the latest one's [`ThisThread`].
-    thread: usize,
-    /// When the window opened, and the handovers since.
-    recent: Option<(Instant, u32)>,
-}
-
-impl Turns {
-    /// Counts a handover, and returns whether it is one too many.
-    fn is_crowded(&mut self, now: Instant) -> bool {
-        let open = self.recent.filter(|&(since, _)| now - since < WINDOW);
-        let (since, handovers) = open.map_or((now, 1), |(since, count)| (since, count + 1));
-        self.recent = (handovers < MOST_HANDOVERS).then_some((since, handovers));
-        self.recent.is_none()
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Arena {
@@ -159,6 +139,28 @@ impl Arenas {
         None
     }
 
+    /// Gives up every empty block and spare buffer, and returns whether there were any.
+    pub fn release_spares(&self) -> bool {
+        let mut released = Vec::new();
+        for arena in self.used() {
+            let mut table = arena.table.lock();
+            released.extend(table.blocks.trim());
+            released.extend(table.spares.trim(|_| true));
+        }
+        !released.is_empty()
+    }
+
+    /// Gives up the spare buffers at `location`, and returns the size of the empty blocks there.
+    pub fn release_all_but_blocks(&self, location: Location) -> u64 {
+        let (mut bytes, mut released) = (0, Vec::new());
+        for arena in self.used() {
+            let mut table = arena.table.lock();
+            released.extend(table.spares.trim(|at| at == location));
+            bytes += table.blocks.empty_bytes_at(location) as u64;
+        }
+        bytes
+    }
+
     #[inline(always)]
     pub fn lookup(&self) -> Lookup<'_> {
         Lookup { arenas: self, held: None }
@@ -186,19 +188,5 @@ impl Lookup<'_> {
             self.held = Some((arenas, self.arenas.table_among(arenas, address)?));
         }
         self.held.as_mut()?.1.get(address)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_quick_turns_crowd_an_arena() {
-        let crowdings = |pause: Duration| {
-            let (mut turns, start) = (Turns::default(), Instant::now());
-            (0..10 * MOST_HANDOVERS).filter(|&it| turns.is_crowded(start + it * pause)).count()
-        };
-        assert_eq!([1, 10].map(Duration::from_millis).map(crowdings), [10, 0]);
     }
 }

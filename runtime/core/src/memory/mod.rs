@@ -39,6 +39,7 @@ mod sizes;
 mod spares;
 pub mod svm;
 mod table;
+mod turns;
 pub mod vmem;
 
 pub(crate) use allocator::Policy;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::arenas::Turns;
 use super::blocks::{Blocks, Remains};
 use super::entry::{Placement, TableEntry};
 use super::history::History;
 use super::spares::Spares;
+use super::turns::Turns;
 
 #[derive(Default)]
 pub struct Table {
