@@ -203,8 +203,8 @@ impl WatchThread {
     fn run(&self, mut failures: impl FailureEvents) {
         let mut watches = Watches::new(self);
         let mut naps = Naps::default();
-        let mut spin_end = Instant::now();
-        let mut next_round = spin_end + LONGEST_SLEEP;
+        let mut spin = Spin::new();
+        let mut next_round = Instant::now() + LONGEST_SLEEP;
         loop {
             let mut woken = watches.sleeper.take_woken();
             // A dropped interrupt sets no event (E5).
@@ -222,17 +222,14 @@ impl WatchThread {
                 return;
             }
             if is_new || first.progressed {
-                (naps, spin_end) = (Naps::default(), Instant::now() + SPIN);
+                naps = Naps::default();
+                spin.begin();
             }
             if first.soon || second.soon {
                 next_round = next_round.min(now + SOON);
             }
-            // Watches come in runs, and a new one is often due at once. So the thread spins as a wait
-            // does, unless each turn would be a driver call.
-            let spins = failures.ids().is_empty() && Instant::now() < spin_end;
-            if spins {
-                thread::yield_now();
-            }
+            // With failure events, each turn of a spin would be a driver call.
+            let spins = failures.ids().is_empty() && spin.goes_on();
             let busy = spins || !second.repeats.is_empty() || !self.prepare_to_sleep();
             // Even a busy thread asks for the failure events, or a fault could go unseen.
             if !busy || !failures.ids().is_empty() {
@@ -245,6 +242,41 @@ impl WatchThread {
                 watches.sleeper.take_woken();
             }
         }
+    }
+}
+
+/// Watches come in runs, and a new one is often due at once. So after work the thread spins as a wait
+/// does, but only on a processor that nobody else wants.
+struct Spin {
+    end: Instant,
+    paused_until: Instant,
+}
+
+impl Spin {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { end: now, paused_until: now }
+    }
+
+    fn begin(&mut self) {
+        let now = Instant::now();
+        if now >= self.paused_until {
+            self.end = now + SPIN;
+        }
+    }
+
+    fn goes_on(&mut self) -> bool {
+        let now = Instant::now();
+        if now >= self.end {
+            return false;
+        }
+        thread::yield_now();
+        // Another thread has had the processor. A wake-up would have come before its turn was over.
+        let back = Instant::now();
+        if back > now + SPIN {
+            self.paused_until = back + LONGEST_SLEEP;
+        }
+        true
     }
 }
 
