@@ -64,16 +64,18 @@ impl Resource {
         [0, 3, 6, 9].map(|low| field(self.words[3], low, 3))
     }
 
-    fn holds(&self, index: u32, offset: u32, bytes: u8, indexed: bool) -> bool {
+    /// The scalar offset counts only where the range is in bytes. rocBLAS ends its sums that way.
+    fn holds(&self, index: u32, offset: u32, scalar_offset: u32, bytes: u8, indexed: bool) -> bool {
         let (records, stride) = (self.words[2], self.stride());
         let has_record = index < records;
         let end = u64::from(offset) + u64::from(bytes);
-        let (in_bytes, in_record) = (end <= records.into(), end <= stride.into());
+        let whole_end = end + u64::from(scalar_offset);
+        let (in_bytes, in_record) = (whole_end <= records.into(), end <= stride.into());
         let swizzled = self.swizzle().is_some() && stride != 0;
         match (self.family, field(self.words[3], 28, 2)) {
             // Unless they are swizzled, gfx8 counts records in bytes.
             (Family::Gfx8, _) if !swizzled => {
-                u64::from(index) * u64::from(stride) + end <= records.into()
+                u64::from(index) * u64::from(stride) + whole_end <= records.into()
             }
             (Family::Gfx9, _) if stride == 0 || !(indexed || self.adds_lane()) => in_bytes,
             (Family::Gfx8 | Family::Gfx9, _) => has_record && (!swizzled || in_record),
@@ -319,7 +321,8 @@ impl Executor<'_> {
             let active = Row::from_mask(lanes);
             let starts = Row::from_fn(|lane| offsets[lane].wrapping_sub(skipped) & active[lane]);
             let farthest = starts.greatest().checked_add(skipped);
-            if farthest.is_some_and(|offset| resource.holds(0, offset, bytes, false)) {
+            if farthest.is_some_and(|offset| resource.holds(0, offset, scalar_offset, bytes, false))
+            {
                 let base = base.wrapping_add(scalar_offset.into());
                 fill(places, |lane| base.wrapping_add(offsets[lane].into()));
                 return Request { space, lanes, bytes, stride };
@@ -337,7 +340,13 @@ impl Executor<'_> {
             // An access that starts just below 4 GiB does not wrap around into the buffer.
             // rocBLAS turns a lane off with the offset -1.
             let holds = offsets[lane] >= skipped
-                && resource.holds(index, offsets[lane], bytes, address.index.is_some());
+                && resource.holds(
+                    index,
+                    offsets[lane],
+                    scalar_offset,
+                    bytes,
+                    address.index.is_some(),
+                );
             in_range |= u32::from(is_scratch || holds) << lane;
         }
         Request { space, lanes: in_range, bytes, stride }

@@ -65,6 +65,9 @@ KERNEL memory
     EXPECT_LANE(v1, 0, 0)
     VECTOR(OLD, -4, 0, 0, buffer_store_dwordx2 v[6:7], v1, s[4:7], 0 offen)
     VECTOR(0x83828180, 0, 0, 0, global_load_dword v0, v1, BUFFER)
+    // The scalar offset counts towards the range.
+    VECTOR(0x07060504, 4, 0, 0, buffer_load_dword v0, v1, s[4:7], 16 offen)
+    VECTOR(0, 8, 0, 0, buffer_load_dword v0, v1, s[4:7], 16 offen)
     // Three records of 16 bytes.
     s_or_b32 s5, s5, 0x100000
     s_mov_b32 s6, 3
