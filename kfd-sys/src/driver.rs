@@ -6,6 +6,8 @@ use std::io;
 use std::os::fd::RawFd;
 use std::path::Path;
 
+use crate::Notice;
+
 /// Where Linux publishes the KFD topology tree.
 pub const TOPOLOGY_ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 
@@ -77,6 +79,18 @@ pub unsafe trait Driver: Send + Sync + 'static {
     fn reset_cause(&self, gpu_id: u32) -> Option<String> {
         _ = gpu_id;
         None
+    }
+
+    /// Whether the runtime should debug its allocations, and so give [notices](Self::notify), though its
+    /// user has not asked. This is no system call.
+    fn wants_notices(&self) -> bool {
+        false
+    }
+
+    /// Passes on something that a checker of kernels needs. This is no system call, and the default
+    /// does nothing.
+    fn notify(&self, notice: Notice<'_>) {
+        _ = notice;
     }
 
     /// Opens a device for reading and writing, close-on-exec. One that it does not know is `ENOENT`.

@@ -18,6 +18,7 @@ mod ioctl;
 pub mod kfd;
 mod linux;
 mod mirror;
+mod notice;
 #[doc(hidden)]
 pub mod sysfs;
 #[doc(hidden)]
@@ -27,6 +28,7 @@ pub use driver::{DeviceFile, Driver, Mapping, TOPOLOGY_ROOT};
 #[doc(hidden)]
 pub use ioctl::Ioctl;
 pub use linux::Linux;
+pub use notice::Notice;
 
 /// Every size, offset and constant of this crate, as a C expression for the real headers to check.
 #[doc(hidden)]

@@ -32,6 +32,10 @@ unsafe impl Driver for Linux {
         fs::read_to_string(Path::new(PARAMETER_ROOT).join(name))
     }
 
+    fn notify(&self, notice: crate::Notice<'_>) {
+        notice.pass_to_process();
+    }
+
     fn open(&self, device: DeviceFile) -> io::Result<RawFd> {
         let file = File::options().read(true).write(true).open(device.to_string())?;
         Ok(file.into_raw_fd())

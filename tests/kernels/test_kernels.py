@@ -35,6 +35,17 @@ def test_results_equal_the_hosts(arguments):
     print(cargo("run", "--bin=kernel-tests", "--", *arguments.split()))
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--deletions 20 --targets gfx942,gfx1201",
+        row("--targets gfx803,gfx906,gfx942,gfx1030,gfx1100,gfx1201", sample=False),
+    ],
+)
+def test_checker_finds_bugs_and_only_those(arguments):
+    print(cargo("run", "--bin=kernel-tests", "--", "checker", *arguments.split()))
+
+
 def test_decoder_agrees_with_llvm():
     require("rocrand")
     require("rocsparse")

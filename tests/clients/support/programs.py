@@ -39,10 +39,15 @@ def command_for(toolchain: Toolchain, program: Path) -> list[str | Path]:
 
 
 def check(
-    launcher: Launcher, toolchain: Toolchain, program: Path, runtime: Runtime, target: str
+    launcher: Launcher,
+    toolchain: Toolchain,
+    program: Path,
+    runtime: Runtime,
+    target: str,
+    verb: str = "run",
 ) -> None:
     command = command_for(toolchain, program)
-    outcome = launcher.run(runtime, target, command, variables_in(toolchain.root))
+    outcome = launcher.run(runtime, target, command, variables_in(toolchain.root), verb=[verb])
 
     text = "".join(source.read_text() for source in sources(program))
     prints = "(?:gcc )?prints" if toolchain.name.startswith("gcc") else "prints"

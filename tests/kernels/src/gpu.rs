@@ -38,15 +38,22 @@ pub struct Times {
 pub struct Program {
     module: Module,
     queue: Queue,
+    pub gpu: SoftwareGpu,
 }
 
 impl Program {
     /// Generic code gets the first GPU of its family.
     pub fn load(file: &[u8]) -> Result<Self> {
+        Self::load_with(file, "")
+    }
+
+    /// The same, with these options of the machine.
+    pub fn load_with(file: &[u8], options: &str) -> Result<Self> {
         let target = CodeObject::parse(file)?.target().processor();
         let machine: Machine = target.members().next().unwrap_or(target).name().parse()?;
-        let device = Runtime::with_driver(SoftwareGpu::new(machine))?.device(0)?;
-        Ok(Self { module: device.load(file)?, queue: device.queue()? })
+        let gpu = SoftwareGpu::new(machine.with_options(options)?);
+        let device = Runtime::with_driver(gpu.clone())?.device(0)?;
+        Ok(Self { module: device.load(file)?, queue: device.queue()?, gpu })
     }
 
     pub fn run<const N: usize>(

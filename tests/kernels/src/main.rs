@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, value_parser};
-use hsa_kernel_tests::{bench, matrix, random};
+use hsa_kernel_tests::{bench, checker, matrix, random};
 use hsa_loader::Processor;
 
 const ALL: [&str; 13] = [
@@ -48,6 +48,12 @@ enum Command {
         #[arg(long, default_value_t = 0)]
         first: u32,
     },
+    /// Run buggy kernels, their mended twins and the suite with the option `check`
+    Checker {
+        /// How many waits to delete from the suite, one at a time, on each target
+        #[arg(long, default_value_t = 100)]
+        deletions: usize,
+    },
     /// Time a matrix product beside the same loop on one host core
     Bench {
         /// The rows and columns of each matrix
@@ -76,6 +82,7 @@ fn main() -> Result<ExitCode> {
             );
             failures
         }
+        Command::Checker { deletions } => checker::run(&targets, deletions)?,
         Command::Bench { size, runs } => bench::run(&targets, size, runs).map(|()| 0)?,
     };
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

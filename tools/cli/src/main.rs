@@ -1,5 +1,6 @@
 //! The `hsa` command.
 
+mod check;
 mod destination;
 mod doctor;
 mod emulate;
@@ -43,6 +44,7 @@ enum Task {
     Selftest(selftest::Args),
     Launch(launch::Args),
     Run(run::Args),
+    Check(check::Args),
     Trace(trace::Args),
     #[command(hide = true)]
     WriteManuals(manuals::Args),
@@ -56,6 +58,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Task::Selftest(args) => selftest::run(&args),
         Task::Launch(args) => launch::run(&args),
         Task::Run(args) => Ok(run::run(&args)),
+        Task::Check(args) => Ok(check::run(&args)),
         Task::Trace(args) => Ok(trace::run(&args)),
         Task::WriteManuals(args) => manuals::run(&args, &Cli::command()),
     }

@@ -57,7 +57,8 @@ pub struct Args {
 pub fn run(args: &Args) -> ExitCode {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    if let Err(error) = redirect(&mut command, &args.emulate, args.runtime.as_deref()) {
+    let machine = args.emulate.machine();
+    if let Err(error) = machine.and_then(|it| redirect(&mut command, it, args.runtime.as_deref())) {
         say(format_args!("{error:#}"));
         return EXIT_NOT_PREPARED.into();
     }
@@ -77,10 +78,19 @@ pub fn not_started(command: &Command, error: &io::Error) -> ExitCode {
 /// The preload answers to the runtime's SONAME, whatever a client's RPATH says. The auditor turns
 /// every other request for a runtime to it. Where there is none, the library path serves those that
 /// open it by its unversioned name.
-pub fn redirect(command: &mut Command, emulate: &Emulate, runtime: Option<&Path>) -> Result<()> {
+pub fn redirect(
+    command: &mut Command,
+    machine: Option<Machine>,
+    runtime: Option<&Path>,
+) -> Result<()> {
     let mut preload = Vec::new();
-    // Building the machine checks it, before the program starts.
-    if let Some(machine) = emulate.machine()? {
+    if let Some(machine) = machine {
+        if machine.is_checked() {
+            let mut options = env::var_os(Machine::OPTIONS_VARIABLE).unwrap_or_default();
+            options.push(",check");
+            command.env(Machine::OPTIONS_VARIABLE, options);
+            command.env("HSA_DEBUG_ALLOCATIONS", "1");
+        }
         command.env(Machine::GPUS_VARIABLE, machine.to_string());
         preload.push(links::listable(&libraries::SHIM.find()?)?);
     }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io, mem};
 
-use kfd_sys::{DeviceFile, Driver, Linux, Mapping};
+use kfd_sys::{DeviceFile, Driver, Linux, Mapping, Notice};
 
+use crate::check::{Checks, Finding};
 use crate::host::Errno;
 use crate::kernel::{self, System};
 use crate::machine::Machine;
@@ -77,6 +78,19 @@ impl SoftwareGpu {
     /// The objections so far. Each one has stopped and reset a GPU.
     pub fn objections(&self) -> Vec<Objection> {
         self.system().hardware.objections.lock().clone()
+    }
+
+    /// The bugs that the option [`check`](Machine::check) has found in kernels so far, without repeats.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.system().hardware.checks.as_ref().map(Checks::findings).unwrap_or_default()
+    }
+
+    /// Also passes each finding to `handler`, unless there is one already.
+    #[doc(hidden)]
+    pub fn on_finding(&self, handler: impl Fn(&Finding) + Send + Sync + 'static) {
+        if let Some(checks) = &self.system().hardware.checks {
+            _ = checks.on_finding.set(Box::new(handler));
+        }
     }
 
     /// The counters now.
@@ -178,6 +192,17 @@ unsafe impl Driver for SoftwareGpu {
         let gpu = self.system().gpus.iter().position(|gpu| gpu.id == gpu_id)?;
         let objection = self.objections().into_iter().find(|objection| objection.gpu == gpu)?;
         Some(format!("the software GPU objected: {objection}"))
+    }
+
+    fn wants_notices(&self) -> bool {
+        self.system().options().check
+    }
+
+    fn notify(&self, notice: Notice<'_>) {
+        let hardware = &self.system().hardware;
+        if let Some(checks) = hardware.checks.as_ref().filter(|_| !self.system().is_inherited()) {
+            checks.take_notice(notice, &hardware.gpus);
+        }
     }
 
     fn open(&self, device: DeviceFile) -> io::Result<RawFd> {

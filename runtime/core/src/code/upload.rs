@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hsa_loader::{CodeObject, ImageSymbols};
+use kfd_sys::Notice;
 
 use super::imports::Imports;
 use crate::context::GpuContext;
@@ -59,6 +60,7 @@ impl LoadedCode {
         let (symbols, target) = (Arc::new(object.image_symbols()), object.target());
         tracing::debug!(%target, bytes, "loaded a code object at {:#x}", image.address());
         image.note_code(&symbols);
+        memory.notify(Notice::Loaded { address: image.address(), file: object.bytes() });
         Ok(Self { symbols, image })
     }
 

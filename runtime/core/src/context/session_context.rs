@@ -58,6 +58,7 @@ impl Context {
         let connection = signals.connection().clone();
         let visible = VisibleGpus::new(&connection, &mut config);
         tracing::debug!(visible = ?visible.gpus, xnack = visible.xnack, "starting with {config:?}");
+        config.debug_allocations |= connection.kfd.driver().wants_notices();
         let policy = Policy {
             suballocate: config.suballocate && !config.debug_allocations,
             retire_addresses: config.debug_allocations,

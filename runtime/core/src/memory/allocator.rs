@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use hsa_loader::ImageSymbols;
+use kfd_sys::Notice;
 
 use super::arenas::{Arena, Arenas, LockedTable, Lookup};
 use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
@@ -216,6 +217,7 @@ impl Memory {
             created => created,
         })?;
         self.arenas.list(&object, arena);
+        self.notify(Notice::Allocated { address: object.address(), bytes: bytes as u64 });
         Ok(enter(arena.table.lock(), Arc::new(object), false))
     }
 
@@ -379,6 +381,14 @@ impl Memory {
         let _displaced = (entry.reusable && !self.is_seen_by_others(&entry))
             .then(|| table.spares.keep(Purpose::Allocation(pool), entry.object.clone()));
         drop(table);
+        self.notify(Notice::Freed { address });
+    }
+
+    /// Tells a checker of kernels, which relies on addresses that are never used again.
+    pub(crate) fn notify(&self, notice: Notice<'_>) {
+        if self.retire_addresses {
+            self.connection.kfd.driver().notify(notice);
+        }
     }
 
     /// Reusing such a buffer would show a later allocation to a forked child, or to a peer that

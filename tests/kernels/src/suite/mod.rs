@@ -10,6 +10,7 @@ mod table;
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use hsa_loader::CodeObject;
+use hsa_vgpu::Finding;
 
 use crate::compiler::breaks_casts_in_calls;
 use crate::gpu::Program;
@@ -38,10 +39,7 @@ const ONLY_IN_C: [&str; 2] = ["recursion", "function_pointers"];
 const CAST_IN_CALLS: [&str; 4] =
     ["struct_copies", "generic_pointers", "recursion", "function_pointers"];
 
-/// Runs every kernel of one build of the suite on a software GPU of its target, with inputs drawn
-/// from `seed`. Returns how many there were, or an error with a line for each that failed.
-pub fn run(file: &[u8], seed: u64) -> Result<usize> {
-    let object = CodeObject::parse(file)?;
+fn checks_of(object: &CodeObject<'_>) -> Result<Vec<&'static Check>> {
     let is_opencl = object.kernel_metadata("saxpy")?.language.is_some();
     let mut checks: Vec<_> =
         [arguments::CHECKS, control::CHECKS, floats::CHECKS, groups::CHECKS, integers::CHECKS]
@@ -53,7 +51,14 @@ pub fn run(file: &[u8], seed: u64) -> Result<usize> {
     if !is_opencl && breaks_casts_in_calls(object.target().processor(), object.version()) {
         checks.retain(|(name, _)| !CAST_IN_CALLS.contains(name));
     }
+    Ok(checks)
+}
 
+/// Runs every kernel of one build of the suite on a software GPU of its target, with inputs drawn
+/// from `seed`. Returns how many there were, or an error with a line for each that failed.
+pub fn run(file: &[u8], seed: u64) -> Result<usize> {
+    let object = CodeObject::parse(file)?;
+    let checks = checks_of(&object)?;
     let mut context =
         Context { program: Program::load(file)?, object: &object, rng: Rng::with_seed(seed) };
     let mut failures = Vec::new();
@@ -68,6 +73,18 @@ pub fn run(file: &[u8], seed: u64) -> Result<usize> {
         bail!("{} of {} kernels failed:\n{}", failures.len(), checks.len(), failures.join("\n"));
     }
     Ok(checks.len())
+}
+
+/// What the option `check` finds in one of the kernels, or in all. Their results must be right.
+pub(crate) fn findings(file: &[u8], only: Option<&str>) -> Result<Vec<Finding>> {
+    let (object, program) = (CodeObject::parse(file)?, Program::load_with(file, "check")?);
+    let mut context = Context { program, object: &object, rng: Rng::with_seed(1) };
+    for (name, check) in checks_of(&object)? {
+        if only.is_none_or(|only| only == *name) {
+            check(&mut context)?;
+        }
+    }
+    Ok(context.program.gpu.findings())
 }
 
 /// Fails at the first element that differs.

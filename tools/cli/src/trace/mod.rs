@@ -71,7 +71,7 @@ fn report(text: &str) {
 
 fn trace(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
-    redirect(command.args(&args.command[1..]), &args.emulate, None)?;
+    redirect(command.args(&args.command[1..]), args.emulate.machine()?, None)?;
     let unwritable = || format!("cannot write {:?}", args.output);
     let destination = Destination::find(&args.output).with_context(unwritable)?;
     // Opening a pipe waits for its reader, so signals must still end the command then.

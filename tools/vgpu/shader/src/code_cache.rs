@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::decode::decode;
+use crate::execute::Inspection;
 use crate::instruction::{Kind, Scalar};
 use crate::operation::scalar::{Control, Effect};
 use crate::steps::{Builder, Step};
@@ -85,13 +86,17 @@ impl CodeCache {
         let (start, mut is_fetched) = (self.steps.len(), true);
         let mut builder = Builder::new(setting, target.family(), &mut self.steps);
         for index in 0..LONGEST_RUN {
-            let instruction =
-                decode(target, &mut |offset| bus.fetch(address.wrapping_add(offset.into())));
+            let mut decoded =
+                || decode(target, &mut |offset| bus.fetch(address.wrapping_add(offset.into())));
+            let instruction = decoded();
             if matches!(instruction.kind, Kind::Unfetchable(_)) {
                 if index > 0 {
                     break;
                 }
                 is_fetched = false;
+            }
+            if setting.is_checked {
+                builder.inspect(Inspection::new(decoded(), setting, target));
             }
             address = address.wrapping_add(instruction.size.into());
             let is_last = ends_run(&instruction.kind);

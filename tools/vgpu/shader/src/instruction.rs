@@ -1,6 +1,7 @@
 //! Decoded instructions: the one form into which every family's encodings are turned.
 
 use crate::bus::CacheOperation;
+use crate::execute::Inspection;
 use crate::float::{Float, Format, Half};
 use crate::image::Image;
 use crate::matrix::Matrix;
@@ -58,6 +59,8 @@ pub(crate) enum Kind {
         offset: u16,
     },
     Cache(CacheOperation, Policy),
+    /// Not an instruction, but the checker's look at the next one.
+    Inspection(Box<Inspection>),
     /// Has no operands and no effect.
     Nothing,
     /// Valid on this chip, but not implemented.

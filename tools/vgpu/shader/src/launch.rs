@@ -172,6 +172,14 @@ impl Launch {
         [0, 1, 2].map(|axis| self.dispatch.grid[axis].div_ceil(self.dispatch.group[axis]))
     }
 
+    /// Less than the dispatch's group size at the grid's far edges.
+    pub(crate) fn size_of_group(&self, id: [u32; 3]) -> [u32; 3] {
+        let Dispatch { grid, group, .. } = &self.dispatch;
+        [0, 1, 2].map(|axis| {
+            grid[axis].saturating_sub(id[axis].saturating_mul(group[axis])).min(group[axis])
+        })
+    }
+
     pub(crate) fn design(&self) -> &'static Design {
         self.dispatch.target.design()
     }

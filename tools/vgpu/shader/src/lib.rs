@@ -7,6 +7,7 @@
 mod barrier;
 mod bits;
 mod bus;
+mod check;
 mod code_cache;
 mod decode;
 mod element;
@@ -31,6 +32,8 @@ mod wave_sync;
 mod workgroup;
 
 pub use bus::{Access, Bus, CacheOperation, Clock, Span};
+pub use check::sighting::{Bug, Side, Sighting};
+pub use check::{CheckedDispatch, Checker, FRESH_BYTE};
 pub use code_cache::CodeCache;
 pub use launch::{Dispatch, Launch, LaunchError, Scratch, TrapHandler};
 pub use print::{Disassembly, Support, disassemble};

@@ -34,6 +34,7 @@ pub(crate) struct Setting {
     pub rows_per_half: u16,
     pub sgprs: u8,
     pub halves: u8,
+    pub is_checked: bool,
 }
 
 impl Setting {
@@ -85,6 +86,8 @@ pub(crate) struct Wave {
     pub scratch: Range<u64>,
     /// Whether it has stored to global memory since it last waited.
     pub has_unordered_stores: bool,
+    /// Whether the checker looks at each of its instructions.
+    pub is_checked: bool,
     /// The round of global wave sync in which it waits.
     pub sync_round: Option<u64>,
 }
@@ -114,6 +117,7 @@ impl Default for Wave {
             scratch_offset: 0,
             scratch: 0..0,
             has_unordered_stores: false,
+            is_checked: false,
             sync_round: None,
         }
     }
@@ -128,6 +132,7 @@ impl Wave {
             rows_per_half: self.rows_per_half as u16,
             sgprs: self.sgpr_count,
             halves: self.halves as u8,
+            is_checked: self.is_checked,
         }
     }
 

@@ -1,10 +1,13 @@
 //! The waves of one work-group, and the turns that they take.
 
+use std::sync::Arc;
+
 use crate::barrier::Barrier;
+use crate::check::Watch;
 use crate::execute::{Executor, Pause, Workspace};
 use crate::start::Placement;
 use crate::wave::{Activity, GARBAGE, Wave};
-use crate::{Bus, CodeCache, ComputeUnit, Launch, Objection, Status};
+use crate::{Bus, CheckedDispatch, CodeCache, ComputeUnit, Launch, Objection, Sighting, Status};
 
 /// The most instructions that a wave runs before the next has a turn.
 const TURN: u32 = 2048;
@@ -22,17 +25,14 @@ pub struct Workgroup {
     lds: Vec<u64>,
     workspace: Box<Workspace>,
     instructions: u64,
+    watch: Option<Box<Watch>>,
 }
 
 impl Workgroup {
     /// Becomes group `id` of `launch`. Wave `n` gets scratch slot `first_scratch_slot + n`.
     pub fn start(&mut self, launch: &Launch, id: [u32; 3], first_scratch_slot: u32) {
         let dispatch = &launch.dispatch;
-        let size = [0, 1, 2].map(|axis| {
-            dispatch.grid[axis]
-                .saturating_sub(id[axis].saturating_mul(dispatch.group[axis]))
-                .min(dispatch.group[axis])
-        });
+        let size = launch.size_of_group(id);
         let placement = Placement { id, size, first_scratch_slot };
         self.wave_count = placement.items().div_ceil(launch.wave_size()) as usize;
         self.waves.resize_with(self.waves.len().max(self.wave_count), Wave::default);
@@ -46,12 +46,23 @@ impl Workgroup {
             u64::from(GARBAGE) * 0x1_0000_0001,
         );
         self.group = Some((launch.clone(), placement));
-        (self.next_wave, self.instructions) = (0, 0);
+        (self.next_wave, self.instructions, self.watch) = (0, 0, None);
     }
 
     /// Says on which unit the group that was just started runs. Otherwise it is the first.
     pub fn place_on(&mut self, unit: ComputeUnit) {
         self.waves[..self.wave_count].iter_mut().for_each(|wave| wave.unit = unit);
+    }
+
+    /// Has the group that was just started checked for bugs.
+    pub fn check_as(&mut self, dispatch: Arc<CheckedDispatch>) {
+        self.waves[..self.wave_count].iter_mut().for_each(|wave| wave.is_checked = true);
+        self.watch = Some(Box::new(Watch::new(dispatch, self.wave_count)));
+    }
+
+    /// The bugs that the group has been the first to show, since the last call.
+    pub fn take_sightings(&mut self) -> Vec<Sighting> {
+        self.watch.as_mut().map(|watch| std::mem::take(&mut watch.sightings)).unwrap_or_default()
     }
 
     /// Runs the waves in turns, for about `budget` instructions in all.
@@ -94,6 +105,7 @@ impl Workgroup {
                 lds: &mut self.lds,
                 barrier: &mut self.barrier,
                 workspace: &mut self.workspace,
+                watch: self.watch.as_deref_mut(),
             };
             let turn = TURN.min((limit - self.instructions) as u32);
             match executor.run(code, turn, &mut self.instructions) {

@@ -91,10 +91,12 @@ pub fn device_of(fd: RawFd) -> Option<(&'static SoftwareGpu, DeviceFile)> {
 
 fn build() -> SoftwareGpu {
     let machine = Machine::from_env().unwrap_or_else(|error| end_process(EXIT_BROKEN, error));
-    SoftwareGpu::with_objection_handler(machine, |objection| {
+    let gpu = SoftwareGpu::with_objection_handler(machine, |objection| {
         append_counters();
         end_process(EXIT_OBJECTION, format_args!("the software GPU objects: {objection}"))
-    })
+    });
+    crate::findings::record(&gpu);
+    gpu
 }
 
 unsafe extern "C" {

@@ -5,6 +5,7 @@
 //! The driver's files exist in memory only, so nothing is left behind however the process ends.
 
 mod bypass;
+mod findings;
 mod hooks;
 mod instance;
 mod tree;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::gpu::Gpu;
 use super::seam::{Interrupt, InterruptHandler};
+use crate::check::Checks;
 use crate::machine::{Machine, Options};
 use crate::report::{AtomicCounters, Log, Objection, Stop, count, log};
 use crate::sync::Mutex;
@@ -18,6 +19,7 @@ pub struct Hardware {
     pub(crate) log: Arc<Log>,
     pub(crate) objections: Mutex<Vec<Objection>>,
     pub on_objection: ObjectionHandler,
+    pub(crate) checks: Option<Checks>,
 }
 
 impl Hardware {
@@ -38,6 +40,7 @@ impl Hardware {
             log,
             objections: Mutex::default(),
             on_objection,
+            checks: None,
         }
     }
 

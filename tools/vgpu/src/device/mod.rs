@@ -31,6 +31,7 @@ mod seam;
 
 pub use clock::Clock;
 pub use engine::Engines;
+pub(crate) use engine::kernel_name;
 pub use gpu::Gpu;
 pub use hardware::{Hardware, ObjectionHandler};
 pub use hsa_vgpu_shader::TrapHandler;

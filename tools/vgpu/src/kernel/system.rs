@@ -12,6 +12,7 @@ use super::state::events::Events;
 use super::state::files::Files;
 use super::state::injector::Injector;
 use super::state::process::Process;
+use crate::check::Checks;
 use crate::device::{Engines, Hardware, ObjectionHandler};
 use crate::host::{Errno, ensure};
 use crate::machine::chip::Xnack;
@@ -66,6 +67,7 @@ impl System {
             log: log.clone(),
             objections: Mutex::default(),
             on_objection,
+            checks: machine.options.check.then(Checks::new),
         });
         let mut allowed = gpus.iter().filter(|gpu| machine.allows(gpu.index));
         let starts_with_xnack =

@@ -263,6 +263,23 @@ impl Machine {
         self
     }
 
+    /// Looks for bugs in kernels, which [`SoftwareGpu::findings`](crate::SoftwareGpu::findings) lists and
+    /// standard error shows. Text: `check`.
+    pub fn check(mut self) -> Self {
+        self.options.check = true;
+        self
+    }
+
+    /// Whether it has the option [`check`](Self::check).
+    #[doc(hidden)]
+    pub fn is_checked(&self) -> bool {
+        self.options.check
+    }
+
+    /// Names the file to which the preload library appends findings, for `hsa check`.
+    #[doc(hidden)]
+    pub const FINDINGS_VARIABLE: &str = "HSA_VGPU_FINDINGS";
+
     /// Completes kernels without running them, and leaves out the checks that take long. It is for
     /// timing a runtime. Text: `fast`.
     pub fn fast(mut self) -> Self {

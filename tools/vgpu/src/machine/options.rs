@@ -8,7 +8,7 @@ use super::version::KfdVersion;
 use crate::host::{self, errno_name};
 
 const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
-    no-target-version, late-read-index, early-polls, debugger, fast, xgmi, xgmi-lanes=N, numa=N, \
+    no-target-version, late-read-index, early-polls, debugger, check, fast, xgmi, xgmi-lanes=N, numa=N, \
     ram=SIZE, vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
@@ -34,6 +34,7 @@ pub(crate) struct Options {
     pub numa: Option<u64>,
     pub ram: Option<u64>,
     pub fast: bool,
+    pub check: bool,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
     pub firmware: Option<u64>,
@@ -107,6 +108,7 @@ impl Options {
                     self.numa = Some(count.ok_or(bad("a number from 1 to 16"))?);
                 }
                 "ram" => self.ram = Some(size(value).ok_or(bad(SIZE))?),
+                "check" => self.check = flag?,
                 "fast" => self.fast = flag?,
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
@@ -151,6 +153,7 @@ impl fmt::Display for Options {
             ("early-polls", self.early_polls),
             ("debugger", self.debugger),
             ("xgmi", self.xgmi),
+            ("check", self.check),
             ("fast", self.fast),
         ];
         let numbers = [

@@ -15,9 +15,9 @@ use crate::wave::half_of;
 
 /// The active lanes of one half of a wave.
 #[derive(Clone, Copy)]
-struct Half {
-    index: usize,
-    lanes: u32,
+pub(super) struct Half {
+    pub index: usize,
+    pub lanes: u32,
 }
 
 impl Executor<'_> {
@@ -210,7 +210,7 @@ impl Executor<'_> {
 
     /// A flat access has three requests, and the others one.
     #[inline(never)]
-    fn requests(
+    pub(super) fn requests(
         &mut self,
         memory: &Memory,
         offset: i32,

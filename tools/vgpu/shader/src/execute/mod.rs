@@ -7,6 +7,7 @@ mod cross_lane;
 mod hardware_register;
 mod host;
 mod image;
+mod inspect;
 mod lanes_in_memory;
 mod matrix;
 mod memory;
@@ -18,9 +19,11 @@ mod translations;
 mod trap;
 mod vector;
 
+pub(crate) use self::inspect::Inspection;
 pub(crate) use self::scalar::ScalarStep;
 pub(crate) use self::translations::Translations;
 use crate::barrier::Barrier;
+use crate::check::Watch;
 use crate::element::Values;
 use crate::instruction::{Instruction, Kind};
 use crate::mode::Mode;
@@ -57,6 +60,7 @@ pub(crate) struct Executor<'a> {
     pub lds: &'a mut [u64],
     pub barrier: &'a mut Barrier,
     pub workspace: &'a mut Workspace,
+    pub watch: Option<&'a mut Watch>,
 }
 
 /// Why a wave's turn ended.
@@ -124,6 +128,7 @@ pub(crate) fn handler_for(instruction: &Instruction, setting: Setting) -> Handle
         Kind::Memory(memory) if is_usual && !memory.accumulators => {
             handler!(Kind::Memory(memory), |executor| executor.memory(memory).map(|()| Flow::Next))
         }
+        Kind::Inspection(_) => handler!(Kind::Inspection(it), |executor| executor.inspect(it)),
         _ => |executor, instruction| executor.step(instruction),
     }
 }
@@ -238,7 +243,7 @@ impl Executor<'_> {
                 return self.wave_sync(action, value, offset);
             }
             Kind::Cache(operation, _) => self.cache(*operation),
-            Kind::Nothing => {}
+            Kind::Nothing | Kind::Inspection(_) => {}
             Kind::Unsupported => {
                 return object("is valid, but the software GPU does not implement it".into());
             }

@@ -30,7 +30,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn scalar_offset(&self, memory: &ScalarMemory) -> u64 {
+    pub(super) fn scalar_offset(&self, memory: &ScalarMemory) -> u64 {
         let register = memory
             .register_offset
             .map_or(0, |operand| u64::from(self.wave.uniform(operand, self.launch) as u32));

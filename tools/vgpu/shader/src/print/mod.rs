@@ -68,7 +68,11 @@ pub(crate) fn text(instruction: &Instruction, target: Target, wave_size: u32) ->
         Kind::Matrix(matrix) => line.matrix(matrix),
         Kind::Conversion(conversion) => line.conversion(conversion),
         Kind::Cache(_, policy) => line.policy(*policy, None),
-        Kind::Nothing | Kind::Unsupported | Kind::Illegal | Kind::Unfetchable(_) => {}
+        Kind::Inspection(_)
+        | Kind::Nothing
+        | Kind::Unsupported
+        | Kind::Illegal
+        | Kind::Unfetchable(_) => {}
     }
     line.text
 }

@@ -2,7 +2,7 @@
 
 use super::lds::LdsRead;
 use super::{Execute, Move, Other, Step, Word, pair};
-use crate::execute::{Handler, ScalarStep, handler_for};
+use crate::execute::{Handler, Inspection, ScalarStep, handler_for};
 use crate::instruction::{
     Addressing, Instruction, Kind, Memory, Modifiers, Operand, Select, Source, Type, Vector, sgpr,
 };
@@ -14,6 +14,10 @@ use crate::operation::vector::{Denormals, Form, Run};
 use crate::row::LANES;
 use crate::target::Family;
 use crate::wave::Setting;
+
+fn pseudo_instruction(kind: Kind) -> Instruction {
+    Instruction { name: "", size: 0, vgprs: 0, sgprs: 0, kind }
+}
 
 /// Appends one run to a list of steps.
 pub(crate) struct Builder<'a> {
@@ -42,6 +46,12 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Has the checker look at an instruction, which must be added next.
+    pub(crate) fn inspect(&mut self, inspection: Box<Inspection>) {
+        let step = pseudo_instruction(Kind::Inspection(inspection));
+        self.execute(handler_for(&step, self.setting), step);
+    }
+
     pub(crate) fn finish(mut self) {
         if let Some(Step::Other(Other::Execute(last))) = self.steps.last_mut()
             && !last.is_last
@@ -50,7 +60,7 @@ impl<'a> Builder<'a> {
             last.is_last = true;
             return;
         }
-        let nothing = Instruction { name: "", size: 0, vgprs: 0, sgprs: 0, kind: Kind::Nothing };
+        let nothing = pseudo_instruction(Kind::Nothing);
         self.execute(handler_for(&nothing, self.setting), nothing);
         self.finish();
     }

@@ -297,8 +297,11 @@ impl AqlEngine {
     }
 
     fn complete_oldest(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
-        let has_ended =
-            |packet: &mut Packet| packet.job.as_ref().is_none_or(|job| job.is_finished());
+        let is_last = self.next.is_none() && self.in_flight.len() == 1;
+        let checks = context.hardware.checks.as_ref();
+        let has_ended = |packet: &mut Packet| {
+            packet.job.as_ref().is_none_or(|job| job.is_over(is_last, checks))
+        };
         let Some(packet) = self.in_flight.pop_front_if(has_ended) else { return Ok(false) };
         let in_ring: [u32; 16] = context.space()?.read(slot(context, self.completed))?;
         require!(

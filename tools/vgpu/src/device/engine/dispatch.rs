@@ -132,7 +132,14 @@ fn check_and_submit(
         hardware.reset(gpu);
         return Ok(Start::Blocked);
     }
-    let job = Arc::new(Job::new(launch, gpu.index, context.status.clone(), units, resident_waves));
+    let job = Arc::new(Job::new(
+        launch,
+        gpu.index,
+        context.status.clone(),
+        units,
+        resident_waves,
+        hardware.checks.as_ref(),
+    ));
     context.scheduler.submit(job.clone());
     Ok(Start::Running(job))
 }

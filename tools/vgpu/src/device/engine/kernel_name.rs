@@ -1,4 +1,4 @@
-//! Finds a kernel's name for an objection.
+//! Finds a kernel's name for an objection or a finding.
 //!
 //! A packet has only the address of the kernel's descriptor. But every runtime loads a code object's
 //! headers and dynamic symbols along with its code, so the name lies in GPU memory, before the descriptor.
@@ -19,14 +19,14 @@ const LONGEST_NAME: usize = 4096;
 /// The caller must not hold the GPU's address space.
 pub(super) fn blame(stop: Stop, gpu: &Gpu, descriptor: u64) -> Stop {
     let Stop::Objection { rule, message } = stop else { return stop };
-    let kernel = match find(&gpu.space.read(), descriptor) {
+    let kernel = match kernel_name(&gpu.space.read(), descriptor) {
         Some(name) => format!("kernel `{}`", name.escape_debug()),
         None => format!("the kernel at {descriptor:#x}"),
     };
     Stop::Objection { rule, message: format!("{message}, in {kernel}") }
 }
 
-fn find(space: &AddressSpace, descriptor: u64) -> Option<String> {
+pub(crate) fn kernel_name(space: &AddressSpace, descriptor: u64) -> Option<String> {
     let starts = (0..=descriptor & !(IMAGE_ALIGNMENT as u64 - 1)).rev().step_by(IMAGE_ALIGNMENT);
     let (base, header) = starts
         .map_while(|start| Some((start, read::<FileHeader64<Le>>(space, start)?)))

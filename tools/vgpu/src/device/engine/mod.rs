@@ -25,4 +25,5 @@ mod threads;
 mod transfer;
 mod turn;
 
+pub(crate) use kernel_name::kernel_name;
 pub use run::Engines;

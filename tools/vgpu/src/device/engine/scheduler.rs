@@ -4,13 +4,14 @@
 //! chip's occupancy, so any that could wait for each other on a real GPU can do so here.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hsa_vgpu_shader::{ComputeUnit, Launch, Workgroup};
+use hsa_vgpu_shader::{CheckedDispatch, ComputeUnit, Launch, Workgroup};
 
 use super::status::QueueStatus;
+use crate::check::Checks;
 use crate::device::gpu::Gpu;
 use crate::sync::Mutex;
 
@@ -35,6 +36,8 @@ pub(super) struct Job {
     /// The most groups that are resident at once.
     runners: u32,
     finished: AtomicBool,
+    pub checked: Option<Arc<CheckedDispatch>>,
+    lingers_until: OnceLock<Instant>,
 }
 
 impl Job {
@@ -44,11 +47,14 @@ impl Job {
         queue: Arc<QueueStatus>,
         units: Arc<[ComputeUnit]>,
         resident_waves: u32,
+        checks: Option<&Checks>,
     ) -> Self {
         let groups =
             launch.group_count().iter().fold(1u64, |all, &count| all.saturating_mul(count.into()));
         let runners = resident_waves / launch.waves_per_group();
         Self {
+            checked: checks.map(|checks| checks.checker.start(&launch)),
+            lingers_until: OnceLock::new(),
             launch,
             gpu,
             queue,
@@ -65,6 +71,17 @@ impl Job {
         self.finished.load(Ordering::Acquire)
     }
 
+    /// Whether the queue may complete it. `is_last` says that no packet follows.
+    pub fn is_over(&self, is_last: bool, checks: Option<&Checks>) -> bool {
+        let lingers = |checks: &Checks| {
+            is_last
+                && Instant::now() < *self.lingers_until.get_or_init(|| checks.end_of_lingering())
+        };
+        let is_over = self.is_finished() && !checks.is_some_and(lingers);
+        self.checked.iter().filter(|_| is_over).for_each(|checked| checked.end());
+        is_over
+    }
+
     /// The id of a group that nobody has started, and its unit.
     pub fn claim_group(&self) -> Option<([u32; 3], ComputeUnit)> {
         let index = self.claimed.fetch_add(1, Ordering::Relaxed);
@@ -77,6 +94,12 @@ impl Job {
 
     fn has_unclaimed_groups(&self) -> bool {
         self.claimed.load(Ordering::Relaxed) < self.groups
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.checked.iter().for_each(|checked| checked.end());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering;
 
-use hsa_vgpu_shader::{Access, CodeCache, Halt, HaltCause, Status};
+use hsa_vgpu_shader::{Access, CodeCache, Halt, HaltCause, Sighting, Status};
 use kfd_sys::amd;
 
 use super::bus::{WaveBus, WaveMessage};
@@ -37,8 +37,11 @@ pub(super) fn take_turn(
     code: &mut DecodedCode,
 ) -> Outcome {
     let gpu = &hardware.gpus[runner.job.gpu];
-    let mut interrupts = Vec::new();
-    let ran = run(hardware, gpu, runner, code, &mut interrupts);
+    let (mut interrupts, mut sightings) = (Vec::new(), Vec::new());
+    let ran = run(hardware, gpu, runner, code, &mut interrupts, &mut sightings);
+    if let Some(checks) = &hardware.checks {
+        sightings.into_iter().for_each(|sighting| checks.report(sighting, &hardware.gpus));
+    }
     if interrupts.iter().any(|interrupt| interrupt.is_privileged) {
         runner.job.queue.interrupted.store(true, Ordering::SeqCst);
     }
@@ -64,6 +67,7 @@ fn run(
     runner: &mut Runner,
     code: &mut DecodedCode,
     interrupts: &mut Vec<WaveMessage>,
+    sightings: &mut Vec<Sighting>,
 ) -> Result<(Outcome, Option<Halt>), Stop> {
     let Runner { job, workgroup, number, is_occupied } = runner;
     let space = gpu.space.read();
@@ -93,11 +97,13 @@ fn run(
             let Some((id, unit)) = job.claim_group() else { break };
             workgroup.start(&job.launch, id, *number * waves as u32);
             workgroup.place_on(unit);
+            job.checked.iter().for_each(|checked| workgroup.check_as(checked.clone()));
             started += 1;
         }
         let before = workgroup.instructions();
         status = workgroup.run(&mut bus, &mut code.cache, BUDGET as u32);
         executed += workgroup.instructions() - before;
+        sightings.append(&mut workgroup.take_sightings());
         *is_occupied = status != Status::Finished;
     }
     count(&hardware.counters.workgroups, started);

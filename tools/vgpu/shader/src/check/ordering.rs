@@ -1,0 +1,177 @@
+//! Which accesses to global memory are ordered.
+//!
+//! A *segment* is what one wave does between two barriers. Segments are numbered as they first touch memory, and
+//! those numbers are also the checker's clock.
+//!
+//! Machine code does not mark a release, so only acquiring counts: after an atomic that returns a value, a coherent
+//! load or a cache invalidation, a group may use whatever segments had begun before. That hides some races, and
+//! invents none.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{CheckedDispatch, Watch, lock};
+use crate::bits::signed_field;
+
+/// Dispatches that overlap without a pause can have this many. Races of later ones are not seen.
+const MOST_SEGMENTS: usize = 1 << 24;
+/// The number of a segment that is not remembered.
+const FORGOTTEN: u32 = 0;
+
+/// Those of the dispatches that have run since none did.
+#[derive(Default)]
+pub(crate) struct Segments {
+    /// The number before that of the first.
+    before: u32,
+    owners: Vec<Option<Owner>>,
+    dispatches: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Owner {
+    pub dispatch: Arc<CheckedDispatch>,
+    pub group: [u32; 3],
+    pub wave: u32,
+}
+
+/// One of a group's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    number: u32,
+    wave: u32,
+    epoch: u32,
+}
+
+impl Segments {
+    fn add(&mut self, owner: Option<Owner>) -> u32 {
+        if self.owners.len() == MOST_SEGMENTS {
+            return FORGOTTEN;
+        }
+        self.owners.push(owner);
+        self.now()
+    }
+
+    pub(crate) fn now(&self) -> u32 {
+        self.before.saturating_add(self.owners.len() as u32)
+    }
+
+    /// A dispatch starts. Returns the first segment that can be concurrent with it, and the time.
+    pub(super) fn enter(&mut self) -> (u32, u32) {
+        self.dispatches += 1;
+        self.add(None);
+        (self.before.saturating_add(1), self.now())
+    }
+
+    /// One ends. Returns the time.
+    pub(super) fn leave(&mut self) -> u32 {
+        self.add(None);
+        let now = self.now();
+        self.dispatches -= 1;
+        if self.dispatches == 0 {
+            self.before = now;
+            self.owners.clear();
+        }
+        now
+    }
+}
+
+/// An access to some bytes of a word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Touch {
+    pub segment: u32,
+    /// The instruction's distance from the kernel's entry, in words, within [`Touch::REACH`].
+    pub distance: i32,
+    pub lane: u8,
+    /// A bit for each byte. None means that there has been no access.
+    pub bytes: u8,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    Plain,
+    /// An atomic, or a write of the value that another had written. It conflicts only with plain writes.
+    Shared,
+    /// A plain write of a copy of undefined bytes.
+    Undefined,
+}
+
+impl Touch {
+    const DISTANCE_BITS: u32 = 20;
+    const REACH: i64 = 1 << (Self::DISTANCE_BITS - 1);
+
+    /// An instruction that is too far away is put down to the entry.
+    pub(crate) fn distance(entry: u64, pc: u64) -> i32 {
+        let words = pc.wrapping_sub(entry) as i64 / 4;
+        if words.abs() < Self::REACH { words as i32 } else { 0 }
+    }
+
+    pub(crate) fn pc(self, entry: u64) -> u64 {
+        entry.wrapping_add_signed(4 * i64::from(self.distance))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pack(self) -> u64 {
+        let rest = (self.distance as u32) << 12
+            | u32::from(self.lane) << 6
+            | u32::from(self.bytes) << 2
+            | self.manner as u32;
+        u64::from(self.segment) << 32 | u64::from(rest)
+    }
+
+    #[inline(always)]
+    pub(crate) fn unpack(bits: u64) -> Self {
+        Self {
+            segment: (bits >> 32) as u32,
+            distance: signed_field(bits as u32, 12, Self::DISTANCE_BITS),
+            lane: (bits >> 6) as u8 % 64,
+            bytes: (bits >> 2) as u8 % 16,
+            manner: [Manner::Plain, Manner::Shared, Manner::Undefined, Manner::Plain]
+                [bits as usize % 4],
+        }
+    }
+}
+
+impl Watch {
+    /// The present segment of one of the group's waves.
+    pub(crate) fn segment(&mut self, group: [u32; 3], wave: u32) -> u32 {
+        let own = &mut self.waves[wave as usize];
+        *own.segment.get_or_insert_with(|| {
+            let owner = Owner { dispatch: self.dispatch.clone(), group, wave };
+            let number = lock(&self.dispatch.checker.segments).add(Some(owner));
+            if number != FORGOTTEN {
+                self.segments.push(Segment { number, wave, epoch: own.epoch });
+            }
+            number
+        })
+    }
+
+    /// Whether `segment` is known to come before what `wave` does now, without asking about its dispatch.
+    #[inline]
+    pub(crate) fn has_seen(&self, wave: u32, segment: u32) -> bool {
+        if segment < self.dispatch.window {
+            return true;
+        }
+        let own = &self.waves[wave as usize];
+        match self
+            .segments
+            .binary_search_by_key(&segment, |it| it.number)
+            .map(|at| self.segments[at])
+        {
+            Ok(other) => other.wave == wave || other.epoch < own.epoch || own.has_acquired,
+            Err(_) => segment <= self.acquired,
+        }
+    }
+
+    /// Whose `segment` is, if nothing orders it before what `wave` does now.
+    #[inline]
+    pub(crate) fn concurrent(&self, wave: u32, segment: u32) -> Option<Owner> {
+        if self.has_seen(wave, segment) {
+            return None;
+        }
+        let segments = lock(&self.dispatch.checker.segments);
+        let owner =
+            segments.owners.get(segment.checked_sub(segments.before + 1)? as usize)?.as_ref()?;
+        (owner.dispatch.ended.load(Relaxed) > self.dispatch.started).then(|| owner.clone())
+    }
+}

@@ -1,0 +1,124 @@
+//! The loads that a wave has started and not waited for.
+//!
+//! A wait names how many accesses may still be in flight. Those of one stream return in order, so it proves that
+//! all but the latest have. Scalar loads return in any order, and only a wait for none says anything about them.
+
+use super::effects::Register;
+use crate::bits::{field, set_bits};
+use crate::instruction::{Instruction, Kind};
+use crate::target::Family;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stream {
+    /// Vector loads, and before gfx10 stores too.
+    Vector,
+    /// gfx12 counts sampling apart. Before, it is part of [`Self::Vector`].
+    Sample,
+    Lds,
+    Scalar,
+}
+
+/// For each stream, how many of its accesses a wait leaves in flight.
+pub(crate) type Limits = [u32; 4];
+const ANY: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub pc: u64,
+    pub lanes: u64,
+    /// Its number in each stream that it is part of, from 1. A flat load can be part of two.
+    numbers: [u32; 4],
+}
+
+#[derive(Default)]
+pub(crate) struct Waits {
+    started: [u32; 4],
+    returned: [u32; 4],
+    /// The last load of each half of each register.
+    loads: Vec<[Load; 2]>,
+}
+
+/// What an instruction waits for, if it is a wait for loads.
+pub(crate) fn limits(instruction: &Instruction, family: Family) -> Option<Limits> {
+    let Kind::Scalar(scalar) = &instruction.kind else { return None };
+    let count = u32::from(scalar.immediate);
+    let both = |vector, lds| Some([vector, vector, lds, lds]);
+    match (instruction.name, family) {
+        ("s_wait_idle", _) | ("s_waitcnt", Family::Gfx12) => both(0, 0),
+        ("s_waitcnt", Family::Gfx8) => both(field(count, 0, 4), field(count, 8, 4)),
+        ("s_waitcnt", Family::Gfx11) => both(field(count, 10, 6), field(count, 4, 6)),
+        ("s_waitcnt", _) => {
+            let lds = field(count, 8, if family == Family::Gfx9 { 4 } else { 6 });
+            both(field(count, 0, 4) | field(count, 14, 2) << 4, lds)
+        }
+        ("s_waitcnt_vmcnt", _) => both(count, ANY),
+        ("s_waitcnt_lgkmcnt", _) => both(ANY, count),
+        ("s_wait_loadcnt", _) => Some([count, ANY, ANY, ANY]),
+        ("s_wait_samplecnt", _) => Some([ANY, count, ANY, ANY]),
+        ("s_wait_dscnt", _) => Some([ANY, ANY, count, ANY]),
+        ("s_wait_kmcnt", _) => Some([ANY, ANY, ANY, count]),
+        ("s_wait_loadcnt_dscnt", _) => Some([field(count, 8, 6), ANY, field(count, 0, 6), ANY]),
+        ("s_wait_storecnt_dscnt", _) => Some([ANY, ANY, field(count, 0, 6), ANY]),
+        _ => None,
+    }
+}
+
+impl Waits {
+    pub(crate) fn wait(&mut self, mut limits: Limits) {
+        if limits[Stream::Scalar as usize] != 0 {
+            limits[Stream::Scalar as usize] = ANY;
+        }
+        for ((returned, started), limit) in self.returned.iter_mut().zip(self.started).zip(limits) {
+            *returned = started.saturating_sub(limit).max(*returned);
+        }
+    }
+
+    /// An access to these streams starts, which will write `lanes` of `registers`.
+    pub(crate) fn start(
+        &mut self,
+        streams: &[Stream],
+        registers: impl Iterator<Item = (Register, u8)>,
+        pc: u64,
+        lanes: u64,
+        family: Family,
+    ) {
+        let mut numbers = [0; 4];
+        for &stream in streams {
+            self.started[stream as usize] += 1;
+            numbers[stream as usize] = self.started[stream as usize];
+        }
+        // A wave stalls rather than let a counter overflow.
+        let vector = if family == Family::Gfx8 { 15 } else { 63 };
+        self.wait([vector, vector, if family.is_gcn() { 15 } else { 63 }, ANY]);
+        for (register, halves) in registers {
+            if usize::from(register) >= self.loads.len() {
+                self.loads.resize(usize::from(register) + 32, Default::default());
+            }
+            for half in set_bits(halves) {
+                self.loads[usize::from(register)][half] = Load { pc, lanes, numbers };
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.started == self.returned
+    }
+
+    /// The load of these halves of a register that may be in flight, unless it is sure to come before an access to `after`.
+    #[inline(always)]
+    pub(crate) fn in_flight(
+        &self,
+        (register, halves): (Register, u8),
+        after: &[Stream],
+    ) -> Option<Load> {
+        let loads = self.loads.get(usize::from(register))?;
+        let is_late = |load: &Load, stream: usize| {
+            load.numbers[stream] > self.returned[stream]
+                && !after.iter().any(|&it| it as usize == stream && it != Stream::Scalar)
+        };
+        set_bits(halves)
+            .map(|half| loads[half % 2])
+            .find(|load| (0..4).any(|stream| is_late(load, stream)))
+    }
+}

@@ -1,0 +1,366 @@
+//! Splits a memory instruction into each lane's accesses to single words, and carries undefined bits between
+//! those and the registers.
+
+use super::Inspector;
+use crate::bits::{ones, set_bits, signed_field};
+use crate::check::effects::{Register, VECTOR};
+use crate::check::sighting::Bug;
+use crate::check::undefined::{Mark, Origin, Past};
+use crate::check::waits::Stream;
+use crate::execute::host::{Request, Space};
+use crate::execute::memory::Half;
+use crate::instruction::{Addressing, Memory, Operand, Policy, ScalarMemory};
+use crate::operation::memory::{Action, Exchange, Part, ScalarAction, ScalarBase};
+use crate::row::LANES;
+use crate::target::{CacheBits, Family};
+use crate::wave::half_of;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Deed {
+    Read,
+    Write,
+    /// An atomic whose outcome depends on what memory holds.
+    Update,
+    /// One whose outcome does not.
+    Swap,
+}
+
+impl Deed {
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "reads",
+            Self::Write => "writes",
+            Self::Update | Self::Swap => "updates atomically",
+        }
+    }
+}
+
+/// What one lane does to one aligned word.
+#[derive(Clone, Copy)]
+pub(super) struct WordAccess {
+    pub deed: Deed,
+    /// It goes past the caches, as a relaxed atomic load or store does.
+    pub is_coherent: bool,
+    pub lane: usize,
+    pub address: u64,
+    /// A bit for each byte that it touches.
+    pub bytes: u8,
+    /// What a write puts there, if that is known, and its undefined bytes.
+    pub value: Option<u32>,
+    pub written: Mark,
+}
+
+impl WordAccess {
+    /// Whether it writes what `word` holds already.
+    pub(super) fn changes_nothing(&self, word: u32) -> bool {
+        self.value.is_some_and(|value| (value ^ word) & bits_of(self.bytes) == 0)
+    }
+
+    pub(super) fn first_byte(&self) -> u64 {
+        self.address + u64::from(self.bytes.trailing_zeros())
+    }
+}
+
+fn bits_of(bytes: u8) -> u32 {
+    (0..4).fold(0, |bits, byte| bits | (u32::from(bytes) >> byte & 1) * (0xff << (8 * byte)))
+}
+
+fn bytes_of(bits: u32) -> u8 {
+    (0..4).fold(0, |bytes, byte| bytes | u8::from(bits >> (8 * byte) & 0xff != 0) << byte)
+}
+
+/// One of an instruction's one or two accesses, for all lanes.
+struct Transfer {
+    deed: Deed,
+    is_coherent: bool,
+    bytes: u8,
+    /// The first register of what it writes to memory, and how many bits into it that starts.
+    data: Option<(Register, u32)>,
+    /// What it finds undefined: a bit for each byte of each lane.
+    found: [u16; 64],
+    past: Past,
+}
+
+impl Inspector<'_, '_> {
+    /// Returns the streams in which the instruction counts.
+    pub(super) fn memory(&mut self, memory: &Memory) -> &'static [Stream] {
+        let (deed, bytes, part) = match memory.action {
+            Action::Exchange(Exchange::Append | Exchange::Consume) => {
+                (Deed::Update, 0, Part::Whole)
+            }
+            Action::Exchange(_) => {
+                self.compute();
+                return &[Stream::Lds];
+            }
+            Action::Load { bytes, part, .. } => (Deed::Read, bytes, part),
+            Action::Transposed(load) => (Deed::Read, load.bytes, Part::Whole),
+            Action::Store { bytes, part } => (Deed::Write, bytes, part),
+            Action::Atomic(atomic) => {
+                let name = self.instruction.name;
+                let swaps = name.contains("xchg") || name.contains("_swap");
+                (if swaps { Deed::Swap } else { Deed::Update }, atomic.bytes, Part::Whole)
+            }
+            // The size is in a descriptor. These are left unchecked.
+            Action::Formatted { store, .. } => {
+                (if store { Deed::Write } else { Deed::Read }, 0, Part::Whole)
+            }
+        };
+        self.require_defined(self.effects.addresses, "makes an address of it");
+        let (offsets, count) = match memory.addressing {
+            Addressing::LdsPair { offsets, unit, .. } => {
+                (offsets.map(|it| i32::from(it) * i32::from(unit)), 2)
+            }
+            _ => ([memory.offset; 2], 1),
+        };
+        let (dwords, is_coherent) =
+            (usize::from(bytes.div_ceil(4)), self.is_coherent(memory.policy));
+        let (mut has_lds, mut has_other) = (false, false);
+        for (index, &offset) in offsets[..count].iter().enumerate().filter(|_| bytes > 0) {
+            let data = self.effects.reads.get(self.effects.addresses + index * dwords);
+            let data = data.map(|&first| (first, if part == Part::High { 16 } else { 0 }));
+            let mut transfer =
+                Transfer { deed, is_coherent, bytes, data, found: [0; 64], past: Past::default() };
+            for half in 0..self.executor.wave.halves {
+                let lanes = half_of(self.executor.wave.exec(), half);
+                if lanes == 0 {
+                    continue;
+                }
+                let requests =
+                    self.executor.requests(memory, offset, bytes, Half { index: half, lanes });
+                for request in requests.into_iter().flatten().filter(|it| it.lanes != 0) {
+                    *(if request.space == Space::Lds { &mut has_lds } else { &mut has_other }) =
+                        true;
+                    self.visit(&mut transfer, request, half);
+                }
+                if deed == Deed::Read && memory.result.is_none() {
+                    let request =
+                        self.executor.locate_lds_by_lane(offset, 4 * dwords as u8, half, lanes);
+                    let mut write = Transfer {
+                        deed: Deed::Write,
+                        bytes: request.bytes,
+                        data: None,
+                        ..transfer
+                    };
+                    self.visit(&mut write, request, half);
+                }
+            }
+            let results = self.effects.writes.get(index * dwords..(index + 1) * dwords);
+            if !matches!(memory.action, Action::Transposed(_)) {
+                let is_signed = matches!(memory.action, Action::Load { signed: true, .. });
+                self.take_result(&transfer, results.unwrap_or_default(), part, is_signed);
+            }
+        }
+        if bytes == 0 || matches!(memory.action, Action::Transposed(_)) {
+            self.define_results();
+        }
+        let has_result = deed == Deed::Read || memory.result.is_some();
+        if has_result && has_other && (is_coherent || deed != Deed::Read) {
+            self.acquire_global();
+        }
+        if has_result && has_lds && deed != Deed::Read {
+            self.watch.waves[self.wave as usize].has_acquired = true;
+        }
+        // From gfx10 on, what has no result has a counter of its own.
+        let counts = has_result || self.executor.launch.family().is_gcn();
+        match memory.addressing {
+            Addressing::Lds { .. } | Addressing::LdsPair { .. } | Addressing::LdsToLds { .. } => {
+                &[Stream::Lds]
+            }
+            Addressing::Flat { .. } if has_lds && has_other && counts => {
+                &[Stream::Vector, Stream::Lds]
+            }
+            Addressing::Flat { .. } if has_lds => &[Stream::Lds],
+            _ if counts => &[Stream::Vector],
+            _ => &[],
+        }
+    }
+
+    fn is_coherent(&self, policy: Policy) -> bool {
+        match self.executor.launch.design().cache_bits {
+            CacheBits::ScopeAndHint => policy.scope != 0,
+            CacheBits::Scope => policy.glc || policy.dlc,
+            // gfx11 marks a store that should not be cached with the same bit.
+            _ => policy.glc && !(policy.slc && self.executor.launch.family() != Family::Gfx9),
+        }
+    }
+
+    /// Goes through the words of each lane of `request`, whose places are in the workspace.
+    fn visit(&mut self, transfer: &mut Transfer, request: Request, half: usize) {
+        let places = self.executor.workspace.places;
+        let mut allocation = None;
+        for lane in set_bits(request.lanes) {
+            let (first, lane) = (places[lane], half * LANES + lane);
+            let (skew, bytes) = (first as u32 % 4, transfer.bytes.into());
+            let is_within = match request.space {
+                Space::Global => {
+                    self.check_allocation(&mut allocation, transfer.deed, lane, first, bytes)
+                }
+                Space::Lds => self.check_lds_bounds(transfer.deed, lane, first, bytes),
+                Space::Scratch => self.check_scratch_bounds(
+                    transfer.deed,
+                    lane,
+                    request.byte(first, bytes as usize - 1),
+                ),
+            };
+            if !is_within {
+                continue;
+            }
+            let (values, doubts, past) = self.data_of(transfer, lane, skew);
+            let (mut touched, mut found) = ((ones(bytes as u32) as u32) << skew, 0);
+            for word in 0..5 {
+                let access = WordAccess {
+                    deed: transfer.deed,
+                    is_coherent: transfer.is_coherent,
+                    lane,
+                    address: (first & !3) + word as u64 * request.stride,
+                    bytes: touched as u8 % 16,
+                    value: values.map(|values| values[word]),
+                    written: Mark { bytes: (doubts >> (4 * word)) as u8 % 16, past },
+                };
+                let mark = match (request.space, &allocation) {
+                    (Space::Global, Some(allocation)) => self.global_word(allocation, access),
+                    (Space::Global, None) => Mark::default(),
+                    (Space::Lds, _) => self.lds_word(access),
+                    (Space::Scratch, _) => self.scratch_word(access),
+                };
+                if mark.bytes & access.bytes != 0 {
+                    found |= u32::from(mark.bytes & access.bytes) << (4 * word);
+                    transfer.past = mark.past;
+                }
+                touched >>= 4;
+                if touched == 0 {
+                    break;
+                }
+            }
+            transfer.found[lane] = (found >> skew) as u16;
+        }
+    }
+
+    /// The words that a lane writes, moved `skew` bytes up, with a bit for each undefined byte.
+    #[inline(always)]
+    fn data_of(
+        &self,
+        transfer: &Transfer,
+        lane: usize,
+        skew: u32,
+    ) -> (Option<[u32; 5]>, u32, Past) {
+        let (mut words, mut doubts, mut past) = ([0; 5], 0, Past::default());
+        let Some((first, low)) = transfer.data else { return (None, doubts, past) };
+        for word in 0..transfer.bytes.div_ceil(4).into() {
+            let register = first + word as Register;
+            let value =
+                u64::from(self.executor.wave.lane(register - VECTOR, lane) >> low) << (8 * skew);
+            (words[word], words[word + 1]) = (words[word] | value as u32, (value >> 32) as u32);
+            if let Some(doubt) = self.watch.waves[self.wave as usize].undefined.get(register)
+                && doubt.bits[lane] != 0
+            {
+                doubts |= u32::from(bytes_of(doubt.bits[lane] >> low)) << (4 * word);
+                past = if past.is_computed { past } else { doubt.past };
+            }
+        }
+        (Some(words), doubts << skew, past)
+    }
+
+    fn take_result(
+        &mut self,
+        transfer: &Transfer,
+        registers: &[Register],
+        part: Part,
+        is_signed: bool,
+    ) {
+        let exec = self.executor.wave.exec();
+        let undefined = &mut self.watch.waves[self.wave as usize].undefined;
+        if undefined.has_none() && transfer.past.origin.is_none() {
+            return;
+        }
+        let (low, replaced) = match part {
+            Part::Low if !self.executor.launch.dispatch.has_sram_ecc => (0, 0xffff),
+            Part::High if !self.executor.launch.dispatch.has_sram_ecc => (16, 0xffff_0000),
+            Part::High => (16, u32::MAX),
+            _ => (0, u32::MAX),
+        };
+        for (word, &register) in registers.iter().enumerate() {
+            let kept = undefined.get(register).map(|doubt| doubt.past);
+            let Some(past) = transfer.past.origin.map(|_| transfer.past).or(kept) else { continue };
+            let mut bits = undefined.bits(register);
+            for lane in set_bits(exec) {
+                let found = bits_of((transfer.found[lane] >> (4 * word)) as u8 % 16);
+                let width = 8 * u32::from(transfer.bytes);
+                let found = if is_signed { signed_field(found, 0, width) as u32 } else { found };
+                bits[lane] = bits[lane] & !replaced | found << low & replaced;
+            }
+            undefined.set(register, bits, past);
+        }
+    }
+
+    pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) -> &'static [Stream] {
+        self.require_defined(self.effects.addresses, "makes an address of it");
+        self.define_results();
+        let (ScalarAction::Transfer(Action::Load { bytes, .. }), ScalarBase::Address) =
+            (memory.action, memory.base_kind)
+        else {
+            return &[Stream::Scalar];
+        };
+        let base = self.executor.wave.uniform(Operand::Sgpr(memory.base), self.executor.launch);
+        let first =
+            base.wrapping_add(self.executor.scalar_offset(memory)) & !u64::from(bytes.min(4) - 1);
+        let (lane, is_coherent) =
+            (self.executor.wave.first_active_lane(), self.is_coherent(memory.policy));
+        // Compilers widen these loads, so only the first byte need lie within the allocation.
+        let mut allocation = None;
+        if self.check_allocation(&mut allocation, Deed::Read, lane, first, 1)
+            && let Some(allocation) = allocation
+        {
+            for (address, &register) in (first & !3..).step_by(4).zip(&self.effects.writes) {
+                if address + 4 > allocation.address + allocation.bytes {
+                    break;
+                }
+                let (deed, written) = (Deed::Read, Mark::default());
+                let bytes = (ones(bytes.min(4).into()) as u8) << (first % 4);
+                let access =
+                    WordAccess { deed, is_coherent, lane, address, bytes, value: None, written };
+                let (mark, mut bits) = (self.global_word(&allocation, access), [0; 64]);
+                bits[0] = bits_of((mark.bytes & bytes) >> (first % 4));
+                if bits[0] != 0 {
+                    self.watch.waves[self.wave as usize].undefined.set(register, bits, mark.past);
+                }
+            }
+        }
+        if is_coherent {
+            self.acquire_global();
+        }
+        &[Stream::Scalar]
+    }
+
+    /// Notes that this instruction has read undefined bytes, which nothing had read before.
+    #[cold]
+    pub(super) fn originate(
+        &mut self,
+        access: WordAccess,
+        mark: Mark,
+        allocation: Option<(u64, u64)>,
+    ) -> Mark {
+        let address = WordAccess { bytes: access.bytes & mark.bytes, ..access }.first_byte();
+        let origin =
+            Origin { pc: self.pc, wave: self.wave, lane: access.lane, address, allocation };
+        let origins = &mut self.watch.origins;
+        let index = origins.iter().rposition(|known| known.pc == origin.pc).unwrap_or_else(|| {
+            origins.push(origin);
+            origins.len() - 1
+        });
+        Mark { past: Past { origin: index.try_into().ok(), is_computed: false }, ..mark }
+    }
+
+    #[cold]
+    pub(super) fn report_stray(
+        &mut self,
+        bug: Bug,
+        deed: Deed,
+        lane: usize,
+        allocation: Option<(u64, u64)>,
+        message: impl FnOnce() -> String,
+    ) -> bool {
+        self.report(bug, &[self.actor(deed.verb(), lane)], allocation, message);
+        false
+    }
+}

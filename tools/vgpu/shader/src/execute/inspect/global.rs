@@ -1,0 +1,197 @@
+//! Checks accesses to the program's allocations.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Inspector;
+use super::accesses::{Deed, WordAccess};
+use crate::Access;
+use crate::check::FRESH_BYTE;
+use crate::check::allocations::Allocation;
+use crate::check::lock;
+use crate::check::ordering::{Manner, Owner, Touch};
+use crate::check::sighting::{Actor, Bug};
+use crate::check::undefined::Mark;
+use crate::wave::GARBAGE;
+
+const FRESH: u32 = u32::from_ne_bytes([FRESH_BYTE; 4]);
+const RECENT_ALLOCATIONS: usize = 8;
+
+impl Inspector<'_, '_> {
+    /// Whether `bytes` at `address` may be used. `last` becomes the allocation that has them, if any does.
+    #[inline(always)]
+    pub(super) fn check_allocation(
+        &mut self,
+        last: &mut Option<Arc<Allocation>>,
+        deed: Deed,
+        lane: usize,
+        address: u64,
+        bytes: u64,
+    ) -> bool {
+        if !last.as_ref().is_some_and(|it| it.is_near(address)) {
+            *last = self.allocation_around(address);
+        }
+        let Some(allocation) = last else {
+            return self.executor.replays_faults
+                || self.word_at(address & !3).is_some()
+                || self.report_stray(Bug::Fault, deed, lane, None, || {
+                    format!("an access of {bytes} bytes at {address:#x}, which is not mapped")
+                });
+        };
+        let (offset, size) = (address.wrapping_sub(allocation.address) as i64, allocation.bytes);
+        let place = Some((allocation.address, size));
+        if allocation.is_freed() {
+            return self.report_stray(Bug::UseAfterFree, deed, lane, place, || {
+                format!("an access of {bytes} bytes at byte {offset} of an allocation that has been freed")
+            });
+        }
+        offset >= 0 && offset as u64 + bytes <= size
+            || self.report_stray(Bug::OutOfBounds, deed, lane, place, || {
+                format!("an access of {bytes} bytes at byte {offset} of an allocation of {size}")
+            })
+    }
+
+    fn allocation_around(&mut self, address: u64) -> Option<Arc<Allocation>> {
+        let recent = &mut self.watch.recent;
+        if let Some(known) = recent.iter().find(|it| it.is_near(address)) {
+            return Some(known.clone());
+        }
+        let found = lock(&self.watch.dispatch.checker.allocations).around(address)?;
+        recent.truncate(RECENT_ALLOCATIONS - 1);
+        recent.insert(0, found.clone());
+        Some(found)
+    }
+
+    /// Returns the undefined bytes that the access finds.
+    #[inline(always)]
+    pub(super) fn global_word(&mut self, allocation: &Allocation, access: WordAccess) -> Mark {
+        let Some(cell) = allocation.cell(access.address - allocation.address) else {
+            return Mark::default();
+        };
+        let (last, read) =
+            (Touch::unpack(cell.write.load(Relaxed)), Touch::unpack(cell.read.load(Relaxed)));
+        let is_shared = access.is_coherent || matches!(access.deed, Deed::Update | Deed::Swap);
+        let mut touch = Touch {
+            segment: self.watch.segment(self.executor.group, self.wave),
+            distance: Touch::distance(self.executor.launch.entry(), self.pc),
+            lane: access.lane as u8,
+            bytes: access.bytes,
+            manner: if is_shared { Manner::Shared } else { Manner::Plain },
+        };
+        let place = Some((allocation.address, allocation.bytes));
+        let may_be_fresh = last.bytes == 0 || last.manner == Manner::Undefined;
+        let found = match access.deed {
+            Deed::Read | Deed::Update
+                if may_be_fresh && self.is_fresh(allocation, access.address, last) =>
+            {
+                self.originate(access, Mark::UNWRITTEN, place)
+            }
+            _ => Mark::default(),
+        };
+        // A plain read beside an atomic is how every loop around a compare-and-swap begins.
+        let is_plain_write = access.deed == Deed::Write && !is_shared;
+        let meets_write = is_plain_write
+            || last.manner != Manner::Shared && !(is_shared && access.deed == Deed::Read);
+        let rivals = [(last, meets_write, "writes"), (read, is_plain_write, "reads")];
+        for (other, conflicts, action) in rivals {
+            if conflicts
+                && other.bytes & touch.bytes != 0
+                && other.segment != touch.segment
+                && let Some(owner) = self.watch.concurrent(self.wave, other.segment)
+            {
+                if access.deed == Deed::Write
+                    && self.word_at(access.address).is_some_and(|it| access.changes_nothing(it))
+                {
+                    touch.manner = Manner::Shared;
+                } else {
+                    self.report_race(allocation, access, other, &owner, action);
+                }
+                break;
+            }
+        }
+        if access.deed == Deed::Read {
+            // Of concurrent reads the first stays, since the later reader may go on to write.
+            if !is_shared && (read.bytes == 0 || self.watch.has_seen(self.wave, read.segment)) {
+                cell.read.store(touch.pack(), Relaxed);
+            }
+            return found;
+        }
+        let doubts = access.written.bytes & access.bytes;
+        if found.bytes != 0 {
+            self.report_use(found.past, access.deed.verb(), access.lane);
+        } else if doubts != 0 && (access.written.past.is_computed || access.deed == Deed::Update) {
+            self.report_use(access.written.past, "stores a result of it", access.lane);
+        } else if doubts != 0 {
+            touch.manner = Manner::Undefined;
+        }
+        if last.segment == touch.segment && last.manner == touch.manner {
+            touch.bytes |= last.bytes;
+        }
+        // A plain write stays on record, since it races with other waves' atomics too.
+        let hides_write =
+            is_shared && last.manner == Manner::Plain && last.segment >= self.watch.dispatch.window;
+        if !hides_write {
+            cell.write.store(touch.pack(), Relaxed);
+        }
+        Mark::default()
+    }
+
+    /// The CPU and the copy engines write unseen, so the contents must show that nothing has.
+    #[inline(always)]
+    fn is_fresh(&mut self, allocation: &Allocation, address: u64, last: Touch) -> bool {
+        match self.word_at(address) {
+            Some(FRESH | GARBAGE) if last.bytes != 0 => true,
+            // One word in four billion has this value by chance, so a neighbour must bear it out.
+            Some(FRESH) => [address - 4, address + 4].into_iter().any(|neighbour| {
+                let offset = neighbour.wrapping_sub(allocation.address);
+                let is_known =
+                    || allocation.cell(offset).is_some_and(|it| it.write.load(Relaxed) != 0);
+                allocation.bytes < 8
+                    || offset < allocation.bytes
+                        && (is_known() || self.word_at(neighbour) == Some(FRESH))
+            }),
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn word_at(&mut self, address: u64) -> Option<u32> {
+        let span = self.executor.translate(address, Access::Read).ok()?;
+        let host = span.host.wrapping_add((address - span.start) as usize);
+        // SAFETY: the address is that of an aligned word, in a readable span of whole words.
+        Some(unsafe { AtomicU32::from_ptr(host.cast()) }.load(Relaxed))
+    }
+
+    #[cold]
+    fn report_race(
+        &mut self,
+        allocation: &Allocation,
+        access: WordAccess,
+        other: Touch,
+        owner: &Owner,
+        action: &'static str,
+    ) {
+        let (launch, group, wave) = (&owner.dispatch.launch, owner.group, owner.wave);
+        let action = if other.manner == Manner::Shared { "writes or updates" } else { action };
+        let earlier = Actor {
+            action,
+            launch,
+            pc: other.pc(launch.entry()),
+            group,
+            wave,
+            lane: other.lane.into(),
+        };
+        let who = match Arc::ptr_eq(&owner.dispatch, &self.watch.dispatch) {
+            true if group == self.executor.group => "two waves of a work-group",
+            true => "two work-groups",
+            false => "two dispatches",
+        };
+        let sides = [self.actor(access.deed.verb(), access.lane), earlier];
+        let byte = WordAccess { bytes: access.bytes & other.bytes, ..access }.first_byte()
+            - allocation.address;
+        self.report(Bug::Race, &sides, Some((allocation.address, allocation.bytes)), || {
+            format!("{who} use byte {byte} of an allocation, and nothing orders them")
+        });
+    }
+}

@@ -1,0 +1,263 @@
+//! Looks at each instruction of a checked dispatch just before it runs.
+//!
+//! This is a step of its own, so the ordinary steps know nothing of it, and cost no more when there is none.
+
+mod accesses;
+mod global;
+mod local;
+mod values;
+
+use super::{Executor, Flow, Step};
+use crate::check::effects::{Effects, Register, name_of};
+use crate::check::hazards::{Hazard, Timing};
+use crate::check::sighting::{Actor, Bug, Sighting};
+use crate::check::waits::{self, Limits, Stream};
+use crate::check::{Watch, lock};
+use crate::decode::decode;
+use crate::instruction::{Instruction, Kind};
+use crate::operation::scalar::{Control, Effect};
+use crate::target::{Family, Target};
+use crate::wave::Setting;
+use crate::{CacheOperation, print};
+
+/// An instruction, and all that can be known about it before it runs.
+pub(crate) struct Inspection {
+    instruction: Instruction,
+    effects: Effects,
+    timing: Timing,
+    waits: Option<Limits>,
+}
+
+impl Inspection {
+    pub(crate) fn new(instruction: Instruction, setting: Setting, target: Target) -> Box<Self> {
+        let effects = Effects::of(&instruction, setting);
+        let timing = Timing::of(&instruction, &effects, target.design());
+        let waits = waits::limits(&instruction, target.family());
+        Box::new(Self { instruction, effects, timing, waits })
+    }
+}
+
+/// The executor and the checker's memory, at one instruction.
+struct Inspector<'a, 'b> {
+    executor: &'a mut Executor<'b>,
+    watch: &'a mut Watch,
+    instruction: &'a Instruction,
+    effects: &'a Effects,
+    pc: u64,
+    wave: u32,
+}
+
+impl Executor<'_> {
+    pub(super) fn inspect(&mut self, inspection: &Inspection) -> Step<Flow> {
+        let watch = self.watch.take().expect("only a watched group is in a checked setting");
+        let Inspection { instruction, effects, .. } = inspection;
+        let (pc, wave) = (self.wave.pc, self.wave.index);
+        Inspector { executor: self, watch, instruction, effects, pc, wave }.run(inspection);
+        self.watch = Some(watch);
+        Ok(Flow::Next)
+    }
+}
+
+impl<'b> Inspector<'_, 'b> {
+    #[inline(always)]
+    fn run(&mut self, inspection: &Inspection) {
+        let (family, effects) = (self.executor.launch.family(), self.effects);
+        let own = &mut self.watch.waves[self.wave as usize];
+        if let Some(limits) = inspection.waits {
+            own.waits.wait(limits);
+        }
+        if let Some(hazard) = own.hazards.issue(&inspection.timing, effects, self.pc, family) {
+            self.report_hazard(hazard);
+        }
+        let streams: &[Stream] = match &self.instruction.kind {
+            Kind::Memory(memory) => self.memory(memory),
+            Kind::ScalarMemory(memory) => self.scalar_memory(memory),
+            Kind::Image(image) => {
+                self.define_results();
+                match (family, image.operation.has_sampler()) {
+                    (Family::Gfx12, true) => &[Stream::Sample],
+                    _ if effects.writes.is_empty() && !family.is_gcn() => &[],
+                    _ => &[Stream::Vector],
+                }
+            }
+            Kind::Scalar(scalar) if let Effect::Control(control) = scalar.operation.effect => {
+                self.control(control)
+            }
+            Kind::WaveSync { .. } => {
+                self.acquire_global();
+                &[]
+            }
+            &Kind::Cache(operation, policy) => {
+                // Every barrier comes with an invalidation of the work-group's own cache.
+                let is_beyond_group = match self.instruction.name {
+                    "buffer_gl0_inv" => false,
+                    "buffer_inv" => policy.dlc,
+                    _ => family != Family::Gfx12 || policy.scope >= 2,
+                };
+                if operation == CacheOperation::InvalidateVector && is_beyond_group {
+                    self.acquire_global();
+                }
+                if family.is_gcn() && self.instruction.name.starts_with("buffer_") {
+                    &[Stream::Vector]
+                } else {
+                    &[]
+                }
+            }
+            _ => {
+                self.compute();
+                &[]
+            }
+        };
+        if !self.watch.waves[self.wave as usize].waits.is_idle() {
+            self.check_waits(streams);
+        }
+        if !streams.is_empty() {
+            let lanes =
+                if streams == [Stream::Scalar] { u64::MAX } else { self.executor.wave.exec() };
+            let waits = &mut self.watch.waves[self.wave as usize].waits;
+            waits.start(streams, effects.writes_by_half(), self.pc, lanes, family);
+        }
+    }
+
+    /// `streams` are those of the instruction itself.
+    #[inline(always)]
+    fn check_waits(&mut self, streams: &[Stream]) {
+        let (waits, exec) =
+            (&self.watch.waves[self.wave as usize].waits, self.executor.wave.exec());
+        let is_own_lanes = self.effects.is_lanewise || !streams.is_empty();
+        let late = |operand: (Register, u8), after, action| {
+            let load = waits.in_flight(operand, after)?;
+            let is_apart = is_own_lanes && load.lanes != u64::MAX && load.lanes & exec == 0;
+            (!is_apart && load.lanes != 0).then_some((operand.0, load, action))
+        };
+        let found = (self.effects.reads_by_half().find_map(|it| late(it, &[], "reads it")))
+            .or_else(|| {
+                self.effects.writes_by_half().find_map(|it| late(it, streams, "writes it"))
+            });
+        let Some((register, load, action)) = found else { return };
+        let lanes = if load.lanes & exec != 0 { load.lanes & exec } else { load.lanes };
+        let name = name_of(register, self.executor.wave.setting());
+        let this = self.actor(action, lanes.trailing_zeros() as usize);
+        self.report(
+            Bug::MissingWait,
+            &[this, Actor { action: "loads it", pc: load.pc, ..this }],
+            None,
+            || format!("{name} is used with no wait for the load that fills it"),
+        );
+    }
+
+    #[cold]
+    fn report_hazard(&mut self, Hazard { register, written_at, missing }: Hazard) {
+        let name = name_of(register, self.executor.wave.setting());
+        let this = self.actor("reads it", self.executor.wave.first_active_lane());
+        let sides = [this, Actor { action: "writes it", pc: written_at, ..this }];
+        self.report(Bug::Hazard, &sides, None, || match missing {
+            Some(states) => format!(
+                "{name} is read too soon after its write: `s_nop {}` is missing",
+                states - 1
+            ),
+            None => format!(
+                "{name} is read with no `s_wait_alu` after its write, so the old value can be used"
+            ),
+        });
+    }
+
+    fn control(&mut self, control: Control) -> &'static [Stream] {
+        let own = &mut self.watch.waves[self.wave as usize];
+        match control {
+            Control::Hint | Control::Wait => return &[],
+            // A wave that sleeps is waiting for a flag, in a loop that we cannot tell from any other.
+            Control::Sleep => own.has_acquired = true,
+            Control::Move(_) | Control::Indexing(_) => own.undefined.forget_registers(),
+            Control::Barrier | Control::AwaitBarrier => self.reach_barrier(),
+            Control::Trap if self.aborts() => {
+                let side = self.actor("aborts", self.executor.wave.first_active_lane());
+                self.report(Bug::Trap, &[side], None, || "a kernel aborts".to_owned());
+            }
+            Control::End if !self.executor.is_privileged() => self.end(),
+            _ => {}
+        }
+        self.require_defined(self.effects.reads.len(), "branches on it");
+        self.define_results();
+        if control == Control::MessageWithReply { &[Stream::Scalar] } else { &[] }
+    }
+
+    fn aborts(&self) -> bool {
+        const ABORT: u16 = 2;
+        let is_trap = matches!(&self.instruction.kind, Kind::Scalar(it) if it.immediate == ABORT);
+        is_trap && !self.executor.is_privileged()
+    }
+
+    fn reach_barrier(&mut self) {
+        let own = &mut self.watch.waves[self.wave as usize];
+        (own.epoch, own.has_acquired, own.segment) = (own.epoch + 1, false, None);
+        let epoch = own.epoch;
+        match self.watch.barrier {
+            Some((number, pc, wave)) if number == epoch && pc != self.pc => {
+                let this = self.actor("waits", 0);
+                self.report(
+                    Bug::DifferentBarriers,
+                    &[this, Actor { pc, wave, ..this }],
+                    None,
+                    || "two waves of a work-group wait at different barriers".to_owned(),
+                );
+            }
+            Some((number, ..)) if number >= epoch => {}
+            _ => self.watch.barrier = Some((epoch, self.pc, self.wave)),
+        }
+        self.check_skipped_barrier();
+    }
+
+    fn end(&mut self) {
+        let epoch = self.watch.waves[self.wave as usize].epoch;
+        if self.watch.ended.is_none_or(|(fewest, ..)| epoch < fewest) {
+            self.watch.ended = Some((epoch, self.pc, self.wave));
+        }
+        self.check_skipped_barrier();
+    }
+
+    fn check_skipped_barrier(&mut self) {
+        if let (Some((number, pc, wave)), Some((passed, end, other))) =
+            (self.watch.barrier, self.watch.ended)
+            && number == passed + 1
+        {
+            let waiting = Actor { pc, wave, ..self.actor("waits", 0) };
+            let ending = Actor { action: "ends without it", pc: end, wave: other, ..waiting };
+            self.report(Bug::SkippedBarrier, &[waiting, ending], None, || {
+                "only some waves of a work-group reach a barrier".to_owned()
+            });
+        }
+    }
+
+    /// What the wave reads next may be what another group has published.
+    fn acquire_global(&mut self) {
+        self.watch.acquired = lock(&self.watch.dispatch.checker.segments).now();
+        self.watch.waves[self.wave as usize].has_acquired = true;
+    }
+
+    fn actor(&self, action: &'static str, lane: usize) -> Actor<'b> {
+        let (launch, group) = (self.executor.launch, self.executor.group);
+        Actor { action, launch, pc: self.pc, group, wave: self.wave, lane }
+    }
+
+    #[cold]
+    fn report(
+        &mut self,
+        bug: Bug,
+        sides: &[Actor<'_>],
+        allocation: Option<(u64, u64)>,
+        message: impl FnOnce() -> String,
+    ) {
+        if !self.watch.dispatch.checker.is_new(bug, sides[0].pc, sides[sides.len() - 1].pc) {
+            return;
+        }
+        let side = |actor: &Actor<'_>| {
+            let (target, bus) = (actor.launch.dispatch.target, &mut *self.executor.bus);
+            let instruction =
+                decode(target, &mut |offset| bus.fetch(actor.pc.wrapping_add(offset.into())));
+            actor.side(print::text(&instruction, target, actor.launch.wave_size()))
+        };
+        let sides = sides.iter().map(side).collect();
+        self.watch.sightings.push(Sighting { bug, message: message(), allocation, sides });
+    }
+}

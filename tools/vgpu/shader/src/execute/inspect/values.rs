@@ -1,0 +1,183 @@
+//! Follows undefined bits through arithmetic.
+//!
+//! There is no rule for each operation. An instruction with such bits among its operands is run twice beforehand,
+//! once with those bits flipped, and the bits in which the results differ are undefined. So a value that is masked
+//! away, multiplied by zero or not selected leaves no trace.
+
+use super::Inspector;
+use crate::bits::set_bits;
+use crate::check::effects::{EXEC, Register, SCC, VECTOR};
+use crate::check::sighting::{Actor, Bug};
+use crate::check::undefined::Past;
+use crate::instruction::Kind;
+use crate::mode::Mode;
+use crate::operation::vector::Form;
+use crate::row::LANES;
+use crate::wave::Wave;
+
+type Lanes = [u32; 64];
+
+impl Wave {
+    fn get(&self, register: Register) -> Lanes {
+        let mut lanes = [0; 64];
+        match register {
+            SCC => lanes[0] = self.scc.into(),
+            ..VECTOR => lanes[0] = self.sgprs[usize::from(register)],
+            _ => {
+                for (half, lanes) in
+                    lanes.as_chunks_mut().0.iter_mut().enumerate().take(self.halves)
+                {
+                    *lanes = self.row(register - VECTOR, half).0;
+                }
+            }
+        }
+        lanes
+    }
+
+    fn put(&mut self, register: Register, lanes: &Lanes) {
+        match register {
+            SCC => self.scc = lanes[0] & 1 != 0,
+            ..VECTOR => self.sgprs[usize::from(register)] = lanes[0],
+            _ => {
+                for (half, lanes) in
+                    lanes.as_chunks::<LANES>().0.iter().enumerate().take(self.halves)
+                {
+                    self.row_mut(register - VECTOR, half).0 = *lanes;
+                }
+            }
+        }
+    }
+}
+
+fn differences(a: &Lanes, b: &Lanes) -> Lanes {
+    std::array::from_fn(|lane| a[lane] ^ b[lane])
+}
+
+impl Inspector<'_, '_> {
+    /// For an instruction that depends on nothing but registers.
+    #[inline(always)]
+    pub(super) fn compute(&mut self) {
+        if !self.watch.waves[self.wave as usize].undefined.has_none() {
+            self.compute_with_doubts();
+        }
+    }
+
+    fn compute_with_doubts(&mut self) {
+        let (wave, effects) = (&*self.executor.wave, self.effects);
+        let undefined = &mut self.watch.waves[self.wave as usize].undefined;
+        let is_relative = matches!(&self.instruction.kind, Kind::Vector(it) if matches!(it.operation.form, Form::Relative(_)));
+        if is_relative || wave.mode.0 & Mode::GPR_INDEXING != 0 {
+            return undefined.forget_registers();
+        }
+        let matters = |&register: &Register| {
+            let doubt = undefined.get(register)?;
+            let is_active = || set_bits(wave.exec()).any(|lane| doubt.bits[lane] != 0);
+            (register < VECTOR || !effects.is_lanewise || is_active()).then_some(doubt.past)
+        };
+        // The condition code comes last, since most instructions that list it do not read it.
+        let Some(first) = effects.reads.iter().find_map(matters) else {
+            if effects.is_whole {
+                return self.define_results();
+            }
+            let kept = effects.writes.iter().find_map(|&register| undefined.get(register));
+            return kept
+                .map(|doubt| doubt.past)
+                .into_iter()
+                .for_each(|past| self.run_both_ways(past));
+        };
+        let computed = effects
+            .reads
+            .iter()
+            .filter(|&&it| it != SCC)
+            .filter_map(matters)
+            .find(|it| it.is_computed);
+        self.run_both_ways(
+            computed.unwrap_or(Past { is_computed: first.is_computed || !effects.copies, ..first }),
+        );
+    }
+
+    fn run_both_ways(&mut self, past: Past) {
+        let (effects, executor) = (self.effects, &mut *self.executor);
+        let undefined = &mut self.watch.waves[self.wave as usize].undefined;
+        let registers = effects.writes.iter().chain(&effects.reads);
+        let saved: Vec<_> = registers.map(|&it| (it, executor.wave.get(it))).collect();
+        let mut results = |flips: bool| {
+            for (register, value) in saved.iter().filter(|_| flips) {
+                executor.wave.put(*register, &differences(value, &undefined.bits(*register)));
+            }
+            // Whatever stops it will stop it again when it really runs.
+            _ = executor.step(self.instruction);
+            let results: Vec<_> = effects.writes.iter().map(|&it| executor.wave.get(it)).collect();
+            saved.iter().for_each(|(register, value)| executor.wave.put(*register, value));
+            results
+        };
+        let (real, other) = (results(false), results(true));
+        let mut deciding_lane = None;
+        for ((&register, real), other) in effects.writes.iter().zip(&real).zip(&other) {
+            let bits = differences(real, other);
+            if !(EXEC..VECTOR).contains(&register) {
+                // A copy moves whole bytes, and a shift that stands for a product does not.
+                let is_split =
+                    bits.iter().flat_map(|it| it.to_le_bytes()).any(|it| it != 0 && it != 0xff);
+                undefined.set(
+                    register,
+                    bits,
+                    Past { is_computed: past.is_computed || is_split, ..past },
+                );
+            } else if bits[0] != 0 {
+                deciding_lane =
+                    Some(usize::from(register - EXEC) * LANES + bits[0].trailing_zeros() as usize);
+            }
+        }
+        if let Some(lane) = deciding_lane {
+            self.report_use(past, "branches on it", lane);
+        }
+    }
+
+    /// The instruction's results owe nothing to undefined bits.
+    #[inline]
+    pub(super) fn define_results(&mut self) {
+        let (exec, undefined) =
+            (self.executor.wave.exec(), &mut self.watch.waves[self.wave as usize].undefined);
+        for &register in self.effects.writes.iter() {
+            undefined.define(register, if register < VECTOR { 1 } else { exec });
+        }
+    }
+
+    /// Reports undefined bits in the first `count` registers that the instruction reads.
+    #[inline]
+    pub(super) fn require_defined(&mut self, count: usize, action: &'static str) {
+        let (exec, undefined) =
+            (self.executor.wave.exec(), &self.watch.waves[self.wave as usize].undefined);
+        let found = self.effects.reads[..count].iter().find_map(|&register| {
+            let doubt = undefined.get(register)?;
+            let lane = set_bits(exec).find(|&lane| register < VECTOR || doubt.bits[lane] != 0)?;
+            Some((doubt.past, lane))
+        });
+        if let Some((past, lane)) = found {
+            self.report_use(past, action, lane);
+        }
+    }
+
+    #[cold]
+    pub(super) fn report_use(&mut self, past: Past, action: &'static str, lane: usize) {
+        let Some(origin) = past.origin.map(|index| self.watch.origins[usize::from(index)]) else {
+            return;
+        };
+        let user = self.actor(action, lane);
+        let reader = Actor {
+            action: "reads it",
+            pc: origin.pc,
+            wave: origin.wave,
+            lane: origin.lane,
+            ..user
+        };
+        let sides = if reader.pc == user.pc { &[user][..] } else { &[reader, user] };
+        self.report(Bug::Uninitialized, sides, origin.allocation, || match origin.allocation {
+            Some((start, _)) => {
+                format!("nothing has written byte {} of an allocation", origin.address - start)
+            }
+            None => format!("nothing has written byte {} of the LDS", origin.address),
+        });
+    }
+}
