@@ -8,6 +8,7 @@ const PAGES: [&str; 6] = [
     "docs/guide/rust.md",
     "docs/guide/rust-scheduling.md",
     "docs/guide/sharing.md",
+    "docs/guide/finding-bugs.md",
     "docs/guide/testing-without-a-gpu.md",
 ];
 

@@ -20,6 +20,9 @@ use crate::signals;
 /// The status of an objection too.
 pub const EXIT_FINDING: u8 = 86;
 
+/// These end a program in its own way, and leave its status alone.
+pub const ENDINGS: [FindingKind; 2] = [FindingKind::Fault, FindingKind::Trap];
+
 /// Finds bugs in a program's kernels: stray accesses, unwritten memory, races, barriers and missing waits.
 #[derive(clap::Args)]
 #[command(override_usage = "hsa check [--emulate=GPUS] [--json FILE] -- PROGRAM [ARG...]")]
@@ -101,8 +104,7 @@ fn check(args: &Args) -> Result<ExitCode> {
     }
     .with_context(unwritable)?;
 
-    // A fault or a trap has ended the program in its own way.
-    let endings = [FindingKind::Fault, FindingKind::Trap].map(|kind| kind.to_string());
+    let endings = ENDINGS.map(|kind| kind.to_string());
     let bugs = findings.iter().filter(|it| !endings.iter().any(|kind| it["kind"] == *kind)).count();
     if let Some(signal) = status.signal() {
         say(format_args!("the program was ended by signal {signal}"));

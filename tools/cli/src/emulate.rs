@@ -27,6 +27,11 @@ pub fn detached_targets(arguments: &[OsString]) -> Option<&str> {
     is_list.then_some(word)
 }
 
+/// Without a software GPU, the real one.
+pub fn driver_of(gpu: Option<SoftwareGpu>) -> Arc<dyn Driver> {
+    gpu.map_or(Arc::new(kfd_sys::Linux), |gpu| Arc::new(gpu))
+}
+
 impl Emulate {
     /// The emulated machine, with the options from the environment, if the flag is given.
     pub fn machine(&self) -> Result<Option<Machine>> {
@@ -34,15 +39,15 @@ impl Emulate {
         Ok(self.gpus.as_deref().map(parse).transpose()?)
     }
 
+    /// The emulated machine, switched on, if the flag is given.
+    pub fn software_gpu(&self) -> Result<Option<SoftwareGpu>> {
+        // The default handler would panic if standard error were full.
+        let report = |it: &Objection| _ = writeln!(io::stderr(), "hsa-vgpu: {it}");
+        Ok(self.machine()?.map(|machine| SoftwareGpu::with_objection_handler(machine, report)))
+    }
+
     pub fn driver(&self) -> Result<Arc<dyn Driver>> {
-        Ok(match self.machine()? {
-            Some(machine) => {
-                // The default handler would panic if standard error were full.
-                let report = |it: &Objection| _ = writeln!(io::stderr(), "hsa-vgpu: {it}");
-                Arc::new(SoftwareGpu::with_objection_handler(machine, report))
-            }
-            None => Arc::new(kfd_sys::Linux),
-        })
+        self.software_gpu().map(driver_of)
     }
 
     /// Starts a runtime, and prints its warnings.

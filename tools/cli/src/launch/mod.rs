@@ -12,11 +12,12 @@ mod shape;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use hsa::{AnyArg, Device, Kernel, Launch, Module, Pointer, Runtime, Untyped};
+use hsa::{AnyArg, Device, Driver, Kernel, Launch, Module, Pointer, Runtime, Untyped};
 use hsa_core::report::say;
 use hsa_loader::{CodeObject, Error, KernelMetadata};
 
@@ -25,7 +26,8 @@ use self::buffer::GuardedBuffer;
 use self::npy::Header;
 use self::outputs::Outputs;
 use self::shape::Shape;
-use crate::emulate::Emulate;
+use crate::check::{ENDINGS, EXIT_FINDING};
+use crate::emulate::{Emulate, driver_of};
 use crate::files;
 
 /// Runs one kernel of a code object, an offload bundle or a program.
@@ -49,7 +51,7 @@ Examples:
   hsa launch saxpy.hsaco saxpy --groups 16 --group 64 f32:2 in:x.npy out:y.npy:1024:f32
   hsa launch ./my-hip-program 'scale<float>' --groups 4 --group 64 --time f32:2 inout:y.npy
 
-The exit status is 124 if the --timeout passes.")]
+The exit status is 124 if the --timeout passes, and 86 if HSA_VGPU_OPTIONS=check finds a bug.")]
 pub struct Args {
     #[command(flatten)]
     emulate: Emulate,
@@ -92,17 +94,30 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let launch = args.shape.launch().unwrap_or_else(|error| error.exit());
     let outputs = Outputs::find(args.arguments.iter().flatten().filter_map(Argument::output))?;
     args.shape.check_not_empty()?;
-    let results = compute(args, launch, &outputs)?;
-    outputs.write(&results)?;
-    Ok(ExitCode::SUCCESS)
+    let gpu = args.emulate.software_gpu()?;
+    let outcome = compute(args, driver_of(gpu.clone()), launch, &outputs);
+    let outcome = outcome.and_then(|results| outputs.write(&results));
+    let findings = gpu.map(|gpu| gpu.findings()).unwrap_or_default();
+    if findings.iter().all(|finding| ENDINGS.contains(&finding.kind)) {
+        return outcome.map(|()| ExitCode::SUCCESS);
+    }
+    if let Err(error) = outcome {
+        hsa_core::report::say(crate::terminal::shorten(&format!("{error:#}")));
+    }
+    Ok(EXIT_FINDING.into())
 }
 
 /// The contents of each output.
-fn compute(args: &Args, launch: Launch, outputs: &Outputs<'_>) -> Result<Vec<Vec<u8>>> {
+fn compute(
+    args: &Args,
+    driver: Arc<dyn Driver>,
+    launch: Launch,
+    outputs: &Outputs<'_>,
+) -> Result<Vec<Vec<u8>>> {
     let path = &args.file;
     let file = files::read_lazily(path)?;
     let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
-    let settings = Runtime::builder().driver(args.emulate.driver()?).guard_buffers(buffers);
+    let settings = Runtime::builder().driver(driver).guard_buffers(buffers);
     let device = args.emulate.start(settings)?.device(args.gpu)?;
     let in_file = || format!("cannot load the kernel from {path:?}");
     let (object, symbol) = lookup::find(&file, &args.kernel, &device).with_context(in_file)?;

@@ -20,11 +20,11 @@ unsafe extern "C" fn hsa_debug_notice(kind: u32, address: u64, bytes: u64, file:
     let notice = match kind {
         0 => Notice::Allocated { address, bytes },
         1 => Notice::Freed { address },
-        // SAFETY: the caller has the file for the length of the call.
-        2 => Notice::Loaded {
-            address,
-            file: unsafe { std::slice::from_raw_parts(file, bytes as usize) },
-        },
+        2 => {
+            // SAFETY: the caller has the file for the length of the call.
+            let file = unsafe { std::slice::from_raw_parts(file, bytes as usize) };
+            Notice::Loaded { address, file }
+        }
         _ => return,
     };
     instance::running().inspect(|gpu| gpu.notify(notice));

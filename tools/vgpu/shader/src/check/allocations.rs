@@ -10,6 +10,8 @@ const CHUNK: usize = 1024;
 /// A larger allocation has no cells beyond this many chunks, which are 64 GiB.
 const MOST_CHUNKS: u64 = 1 << 24;
 
+type Chunk = OnceLock<Box<[Cell]>>;
+
 #[derive(Default)]
 pub(crate) struct Allocations(BTreeMap<u64, Arc<Allocation>>);
 
@@ -17,7 +19,7 @@ pub(crate) struct Allocation {
     pub address: u64,
     pub bytes: u64,
     is_freed: AtomicBool,
-    cells: OnceLock<Box<[OnceLock<Box<[Cell]>>]>>,
+    cells: OnceLock<Box<[Chunk]>>,
 }
 
 /// The last write and a read of one word, each as a packed [`Touch`](super::ordering::Touch).

@@ -73,6 +73,11 @@ impl Waits {
         }
     }
 
+    /// An access counts in `stream`, and brings nothing from it.
+    pub(crate) fn pass(&mut self, stream: Stream) {
+        self.started[stream as usize] += 1;
+    }
+
     /// An access to these streams starts, which will write `lanes` of `registers`.
     pub(crate) fn start(
         &mut self,

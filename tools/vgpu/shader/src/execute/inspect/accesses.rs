@@ -62,7 +62,7 @@ impl WordAccess {
 }
 
 fn bits_of(bytes: u8) -> u32 {
-    (0..4).fold(0, |bits, byte| bits | (u32::from(bytes) >> byte & 1) * (0xff << (8 * byte)))
+    u32::from_le_bytes([1, 2, 4, 8].map(|byte| if bytes & byte != 0 { 0xff } else { 0 }))
 }
 
 fn bytes_of(bits: u32) -> u8 {
@@ -162,6 +162,17 @@ impl Inspector<'_, '_> {
         }
         // From gfx10 on, what has no result has a counter of its own.
         let counts = has_result || self.executor.launch.family().is_gcn();
+        // There a flat access also takes its turn in the stream that it does not need.
+        if matches!(memory.addressing, Addressing::Flat { .. })
+            && !self.executor.launch.family().is_gcn()
+        {
+            let waits = &mut self.watch.waves[self.wave as usize].waits;
+            match (has_lds, has_other) {
+                (false, _) => waits.pass(Stream::Lds),
+                (true, false) if counts => waits.pass(Stream::Vector),
+                _ => {}
+            }
+        }
         match memory.addressing {
             Addressing::Lds { .. } | Addressing::LdsPair { .. } | Addressing::LdsToLds { .. } => {
                 &[Stream::Lds]
