@@ -1,6 +1,7 @@
 """`hsa check` names the line of a client's mistake, and finds none in our right programs."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -12,13 +13,13 @@ from tests.harness.session import row
 from .support.programs import check, programs
 
 BUGS = CLIENTS / "bugs/bugs.hip"
+WITH_LINES = replace(HIP_6, name="hip-with-lines", compile=[*HIP_6.compile, "-g"])
 SAMPLE = {"atomics", "shared_memory", "streams", "reductions", "coo_to_dense"}
 
 
 def findings_of(launcher, mistake, target, folder):
-    toolchain = replace(HIP_6, name="hip-with-lines", compile=[*HIP_6.compile, "-g"])
     verb = ["check", "--json", folder / "findings.json"]
-    outcome = launcher.run(OURS, target, [build(toolchain, BUGS), mistake], verb=verb)
+    outcome = launcher.run(OURS, target, [build(WITH_LINES, BUGS), mistake], verb=verb)
     return outcome, json.loads((folder / "findings.json").read_text())["findings"]
 
 
@@ -75,3 +76,25 @@ def test_our_programs_have_no_findings(launcher, program, target):
     openmp = clang_openmp("-O0" if program.stem == "recursion" else "-O2")
     toolchain = {"hip": HIP_6, "openmp": openmp, "opencl": OPENCL}[program.parent.name]
     check(launcher, toolchain, program, OURS, target, verb="check")
+
+
+def test_runtimes_own_kernels_and_trap_handlers_have_no_findings(launcher, tmp_path):
+    """The self-test copies, fills and provokes a trap."""
+    gpus = "gfx803,gfx906,gfx90a,gfx942,gfx1030,gfx1100,gfx1201"
+    command = [launcher.hsa, "selftest", f"--emulate={gpus}"]
+    outcome = launcher.execute(command, {"HSA_VGPU_OPTIONS": "check"}, tmp_path, None)
+    outcome.expect_success()
+    assert re.findall(r"^hsa-check: ([\w-]+)", outcome.output, re.MULTILINE) == ["trap"] * 7
+
+
+def test_launch_fails_on_a_finding(launcher, tmp_path):
+    def launch(count):
+        command = [launcher.hsa, "launch", f"--emulate={TARGETS[0]}", build(WITH_LINES, BUGS)]
+        command += ["scale<int>", "--groups=4", "--group=256", "inout:values.bin", f"i32:{count}"]
+        return launcher.execute(command, {"HSA_VGPU_OPTIONS": "check"}, tmp_path, None)
+
+    (tmp_path / "values.bin").write_bytes(bytes(4000))
+    launch(999).expect_success()
+    outcome = launch(1000)
+    assert outcome.status == OBJECTION_STATUS
+    outcome.expect_text("^hsa-check: (out-of-bounds|fault): ")

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 const PAGE: u64 = 4096;
 /// The words whose cells are made together.
-const CHUNK: usize = 1024;
+pub(crate) const CHUNK: usize = 1024;
 /// A larger allocation has no cells beyond this many chunks, which are 64 GiB.
 const MOST_CHUNKS: u64 = 1 << 24;
 
@@ -70,12 +70,16 @@ impl Allocation {
     /// The cell of the word that is `offset` bytes in.
     #[inline]
     pub(crate) fn cell(&self, offset: u64) -> Option<&Cell> {
+        self.chunk(offset / 4)?.get((offset / 4) as usize % CHUNK)
+    }
+
+    /// The cells that are made with that of word number `word`.
+    pub(crate) fn chunk(&self, word: u64) -> Option<&[Cell]> {
         let chunks = self.cells.get_or_init(|| {
             let count = self.bytes.div_ceil(4 * CHUNK as u64).min(MOST_CHUNKS);
             (0..count).map(|_| OnceLock::new()).collect()
         });
-        let word = (offset / 4) as usize;
-        let chunk = chunks.get(word / CHUNK)?;
-        chunk.get_or_init(|| (0..CHUNK).map(|_| Cell::default()).collect()).get(word % CHUNK)
+        let chunk = chunks.get(word as usize / CHUNK)?;
+        Some(chunk.get_or_init(|| (0..CHUNK).map(|_| Cell::default()).collect()))
     }
 }

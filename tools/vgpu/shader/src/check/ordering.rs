@@ -153,6 +153,9 @@ impl Watch {
             return true;
         }
         let own = &self.waves[wave as usize];
+        if self.segments.first().is_none_or(|first| segment < first.number) {
+            return segment <= self.acquired;
+        }
         match self
             .segments
             .binary_search_by_key(&segment, |it| it.number)

@@ -199,7 +199,13 @@ impl Inspector<'_, '_> {
     fn visit(&mut self, transfer: &mut Transfer, request: Request, half: usize) {
         let places = self.executor.workspace.places;
         let mut allocation = None;
-        for lane in set_bits(request.lanes) {
+        let is_plain_read =
+            transfer.deed == Deed::Read && !transfer.is_coherent && request.stride == 4;
+        let lanes = match request.space {
+            Space::Global if is_plain_read => self.note_harmless_reads(&places, request, half),
+            _ => request.lanes,
+        };
+        for lane in set_bits(lanes) {
             let (first, lane) = (places[lane], half * LANES + lane);
             let (skew, bytes) = (first as u32 % 4, transfer.bytes.into());
             let is_within = match request.space {
