@@ -97,4 +97,4 @@ def test_launch_fails_on_a_finding(launcher, tmp_path):
     launch(999).expect_success()
     outcome = launch(1000)
     assert outcome.status == OBJECTION_STATUS
-    outcome.expect_text("^hsa-check: (out-of-bounds|fault): ")
+    outcome.expect_text("^hsa-check: out-of-bounds: ")

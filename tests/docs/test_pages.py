@@ -88,6 +88,7 @@ CHECKS = {
     r"cargo test --workspace$": prints("--workspace"),
     r"make install ": installed,
     r"(HSA_\w+=\S+ )?hsa run ": ran_kernels,
+    r"hsa check ": prints("hsa: 0 findings"),
     r"hsa trace ": traced,
     r"hsa info": prints("gfx1100"),
     r"hsa doctor": prints(r"(?m)^ok"),

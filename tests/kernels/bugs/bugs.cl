@@ -46,6 +46,11 @@ KERNEL(bounds_wide_load) { IDS;
 KERNEL(bounds_uniform_load) { IDS;
     if (i < n) out[i] = in[n - BUG(0, 1)]; // here
 }
+KERNEL(bounds_uniform_run) { IDS;
+    global const int *last = in + n - BUG(3, 4);
+    int sum = last[0] + last[1] + last[2] + last[3]; // here
+    if (i < n) out[i] = sum;
+}
 KERNEL(bounds_atomic) { IDS;
     if (i < n) atomic_add(&out[in[i] - BUG(0, 1)], 1); // here
 }
@@ -90,6 +95,15 @@ KERNEL(unwritten_input) { IDS;
 }
 KERNEL(unwritten_condition) { IDS;
     if (i < n && BUG(fresh, in)[i] > 0) out[i] = in[i]; // here
+}
+KERNEL(unwritten_flag) { IDS;
+    if (i < n && BUG(fresh, in)[i] == 1) out[i] = in[i]; // here
+}
+KERNEL(unwritten_lds_flag) { IDS;
+    local int found[2];
+    if (t < BUG(1, 2)) found[t] = in[g];
+    SYNC;
+    if (i < n && found[in[i] % 2]) out[i] = 1; // here
 }
 KERNEL(unwritten_index) { IDS;
     if (i < n) {
@@ -222,6 +236,13 @@ KERNEL(race_barrier_for_the_grid) { IDS;
     SYNC;
     if (i < n) out[i] = fresh[BUG(n - 1 - i, i - t)]; // here
 }
+#ifdef __AMDGCN__
+KERNEL(race_fence_for_the_grid) { IDS;
+    if (t == 0) fresh[g] = in[g]; // here
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+    if (t == 0) out[g] = fresh[BUG(g / 2, g + in[0] - 1)]; // here
+}
+#endif
 KERNEL(race_total_cleared_by_one) { IDS;
     if (i == 0) out[BUG(0, 1)] = -n; // here
     SYNC;

@@ -23,29 +23,40 @@ fn canary(offset: usize) -> u8 {
     0xa5 ^ (offset % 61) as u8
 }
 
-impl GuardedBuffer {
-    pub fn upload(device: &Device, mut contents: Vec<u8>) -> Result<Self> {
+/// Makes guarded buffers.
+#[derive(Clone, Copy)]
+pub struct Uploader<'a> {
+    pub device: &'a Device,
+    /// The software GPU's checker then guards each, and needs its exact size.
+    pub is_checked: bool,
+}
+
+impl Uploader<'_> {
+    pub fn upload(self, mut contents: Vec<u8>) -> Result<GuardedBuffer> {
         let bytes = contents.len();
-        contents.extend((bytes..bytes.max(1).next_multiple_of(PAGE)).map(canary));
-        Ok(Self { memory: device.upload(&contents)?, bytes, hash: None })
+        let padded = if self.is_checked { bytes } else { bytes.max(1).next_multiple_of(PAGE) };
+        contents.extend((bytes..padded).map(canary));
+        Ok(GuardedBuffer { memory: self.device.upload(&contents)?, bytes, hash: None })
     }
 
-    pub fn watched(device: &Device, contents: Vec<u8>) -> Result<Self> {
+    pub fn watched(self, contents: Vec<u8>) -> Result<GuardedBuffer> {
         let hash = Some(hash(&contents));
-        Ok(Self { hash, ..Self::upload(device, contents)? })
+        Ok(GuardedBuffer { hash, ..self.upload(contents)? })
     }
 
-    pub fn has_changed_to(&self, contents: &[u8]) -> bool {
-        self.hash.is_some_and(|first| first != hash(contents))
-    }
-
-    pub fn zeroed(device: &Device, bytes: usize) -> Result<Self> {
-        let available = device.available_memory()?;
+    pub fn zeroed(self, bytes: usize) -> Result<GuardedBuffer> {
+        let (device, available) = (self.device, self.device.available_memory()?);
         ensure!(
             bytes as u64 <= available,
             "{bytes} bytes do not fit: {device} has {available} free"
         );
-        Self::upload(device, vec![0; bytes])
+        self.upload(vec![0; bytes])
+    }
+}
+
+impl GuardedBuffer {
+    pub fn has_changed_to(&self, contents: &[u8]) -> bool {
+        self.hash.is_some_and(|first| first != hash(contents))
     }
 
     pub fn contents(&self) -> Result<Vec<u8>> {

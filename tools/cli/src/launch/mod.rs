@@ -22,7 +22,7 @@ use hsa_core::report::say;
 use hsa_loader::{CodeObject, Error, KernelMetadata};
 
 use self::argument::{Argument, NewContents, Value};
-use self::buffer::GuardedBuffer;
+use self::buffer::{GuardedBuffer, Uploader};
 use self::npy::Header;
 use self::outputs::Outputs;
 use self::shape::Shape;
@@ -117,6 +117,7 @@ fn compute(
     let path = &args.file;
     let file = files::read_lazily(path)?;
     let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
+    let is_checked = driver.wants_notices();
     let settings = Runtime::builder().driver(driver).guard_buffers(buffers);
     let device = args.emulate.start(settings)?.device(args.gpu)?;
     let in_file = || format!("cannot load the kernel from {path:?}");
@@ -125,8 +126,9 @@ fn compute(
     let (kernel, metadata, arguments) = bind(args, &object, &symbol, &module)?;
     args.shape.check_whole_groups(&metadata)?;
 
+    let uploader = Uploader { device: &device, is_checked };
     let mut prepared =
-        arguments.iter().map(|it| prepare(&device, it)).collect::<Result<Vec<_>>>()?;
+        arguments.iter().map(|it| prepare(uploader, it)).collect::<Result<Vec<_>>>()?;
     for (position, (given, parameter)) in
         (1..).zip(prepared.iter().zip(metadata.explicit_arguments()))
     {
@@ -203,7 +205,7 @@ fn execute(
     Ok(())
 }
 
-fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> {
+fn prepare<'a>(uploader: Uploader<'_>, argument: &'a Argument) -> Result<Prepared<'a>> {
     Ok(match argument {
         Argument::Value(value) => Prepared::Value(value),
         Argument::Null => Prepared::Null,
@@ -213,17 +215,14 @@ fn prepare<'a>(device: &Device, argument: &'a Argument) -> Result<Prepared<'a>> 
             let header = Header::split_off(path, &mut contents);
             let header = header.with_context(|| format!("cannot use {path:?}"))?;
             let buffer = match argument {
-                Argument::In(_) => GuardedBuffer::watched(device, contents),
-                _ => GuardedBuffer::upload(device, contents),
+                Argument::In(_) => uploader.watched(contents),
+                _ => uploader.upload(contents),
             };
             Prepared::Buffer(buffer?.into(), header)
         }
         Argument::Out(_, NewContents { bytes, array }) => {
             let header = array.as_ref().map(|(shape, scalar)| Header::new(shape, *scalar));
-            Prepared::Buffer(
-                GuardedBuffer::zeroed(device, *bytes)?.into(),
-                header.unwrap_or_default(),
-            )
+            Prepared::Buffer(uploader.zeroed(*bytes)?.into(), header.unwrap_or_default())
         }
     })
 }

@@ -95,7 +95,8 @@ impl CodeCache {
                 }
                 is_fetched = false;
             }
-            if setting.is_checked {
+            // One with registers that the wave lacks is about to be refused.
+            if setting.is_checked && setting.has_registers_of(&instruction) {
                 builder.inspect(Inspection::new(decoded(), setting, target));
             }
             address = address.wrapping_add(instruction.size.into());

@@ -33,7 +33,7 @@ mod workgroup;
 
 pub use bus::{Access, Bus, CacheOperation, Clock, Span};
 pub use check::sighting::{Bug, Side, Sighting};
-pub use check::{CheckedDispatch, Checker, FRESH_BYTE};
+pub use check::{CheckedDispatch, Checker, FRESH_WORD};
 pub use code_cache::CodeCache;
 pub use launch::{Dispatch, Launch, LaunchError, Scratch, TrapHandler};
 pub use print::{Disassembly, Support, disassemble};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Halt;
 use crate::bits::join;
-use crate::instruction::sgpr;
+use crate::instruction::{Instruction, sgpr};
 use crate::mode::Mode;
 use crate::row::{LANES, Row, Rows};
 
@@ -38,6 +38,10 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
+    pub(crate) fn has_registers_of(self, instruction: &Instruction) -> bool {
+        instruction.vgprs <= self.vgprs && instruction.sgprs <= self.sgprs
+    }
+
     pub(crate) fn register_rows(self) -> usize {
         usize::from(self.rows_per_half) * usize::from(self.halves)
     }

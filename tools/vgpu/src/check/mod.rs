@@ -8,7 +8,7 @@ use std::io::{Write, stderr};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hsa_vgpu_shader::{Bug, Checker, FRESH_BYTE, Sighting};
+use hsa_vgpu_shader::{Bug, Checker, FRESH_WORD, Sighting};
 use kfd_sys::Notice;
 
 pub use self::finding::{Finding, FindingKind, Side, SourceLine};
@@ -66,7 +66,11 @@ impl Checks {
                     let found = space.page_table.find(address);
                     if found.is_some_and(|it| matches!(it.memory, Memory::Vram { .. })) {
                         // A fault only means that it cannot be written, by a kernel either.
-                        _ = space.fill(address, bytes.min(FRESH_BYTES), [FRESH_BYTE; 4]);
+                        _ = space.fill(
+                            address,
+                            bytes.next_multiple_of(4).min(FRESH_BYTES),
+                            FRESH_WORD.to_le_bytes(),
+                        );
                     }
                 }
             }

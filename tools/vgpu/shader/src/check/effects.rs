@@ -35,8 +35,8 @@ pub(crate) struct Effects {
     pub is_whole: bool,
     /// Whether each lane reads only its own vector registers.
     pub is_lanewise: bool,
-    /// Whether it only moves bits about.
-    pub copies: bool,
+    /// Whether its first result, and whether any other, is only bits that have been moved about.
+    pub copies: [bool; 2],
 }
 
 pub(crate) fn name_of(register: Register, setting: Setting) -> String {
@@ -101,12 +101,16 @@ impl Effects {
             "bfe",
             "bfi",
         ];
-        let verb = instruction.name.split('_').find(|it| !["s", "v", "dual", "pk"].contains(it));
+        let copies = |name: &str| {
+            let verb = name.split('_').find(|it| !["s", "v", "dual", "pk"].contains(it));
+            verb.is_some_and(|verb| COPIES.contains(&verb)) && !name.contains("add")
+        };
+        let second =
+            if let Kind::Dual(_, name) = instruction.kind { name } else { instruction.name };
         let mut effects = Self {
             is_whole: true,
             is_lanewise: true,
-            copies: verb.is_some_and(|verb| COPIES.contains(&verb))
-                && !instruction.name.contains("add"),
+            copies: [instruction.name, second].map(copies),
             ..Self::default()
         };
         let file = |is_accumulator: bool| if is_accumulator { setting.vgprs } else { 0 };
@@ -339,6 +343,6 @@ impl Effects {
         {
             self.narrow(true, part == Part::High);
         }
-        (self.is_whole, self.is_lanewise, self.copies) = (false, false, true);
+        (self.is_whole, self.is_lanewise, self.copies) = (false, false, [true; 2]);
     }
 }

@@ -26,7 +26,8 @@ use self::waits::Waits;
 use crate::Launch;
 
 /// What device memory must be filled with when it is allocated, for a read of it to be found.
-pub const FRESH_BYTE: u8 = 0xdb;
+/// Its bytes differ, as those of an even patch of an image do not.
+pub const FRESH_WORD: u32 = 0xdbc7_a5e9;
 
 /// Finds bugs in the kernels of one machine.
 #[derive(Default)]
@@ -115,6 +116,8 @@ pub(crate) struct WaveWatch {
     pub epoch: u32,
     /// Whether it may have synchronised with other waves by hand since the last.
     pub has_acquired: bool,
+    /// Whether its last instruction acquires from other groups.
+    pub is_acquiring: bool,
     /// Its segment in this epoch, once it has needed one.
     pub segment: Option<u32>,
 }

@@ -113,9 +113,7 @@ pub(crate) fn handler_for(instruction: &Instruction, setting: Setting) -> Handle
             }
         };
     }
-    let is_usual = instruction.vgprs <= setting.vgprs
-        && instruction.sgprs <= setting.sgprs
-        && setting.mode & Mode::SKIP_VECTOR == 0;
+    let is_usual = setting.has_registers_of(instruction) && setting.mode & Mode::SKIP_VECTOR == 0;
     match &instruction.kind {
         Kind::Scalar(scalar)
             if matches!(scalar.operation.effect, Effect::Control(Control::Branch(_))) =>

@@ -38,9 +38,7 @@ impl<'a> Builder<'a> {
         self.bytes += u16::from(instruction.size);
         self.instructions += 1;
         let before = self.steps.len();
-        let has_registers =
-            instruction.vgprs <= self.setting.vgprs && instruction.sgprs <= self.setting.sgprs;
-        if !has_registers || self.translate(&instruction).is_none() {
+        if !self.setting.has_registers_of(&instruction) || self.translate(&instruction).is_none() {
             self.steps.truncate(before);
             self.execute(handler_for(&instruction, self.setting), instruction);
         }

@@ -19,7 +19,7 @@ use super::relocation;
 use crate::host::{self, Errno, PAGE, errno_of};
 
 /// What fresh VRAM is filled with: as a pointer it faults, and as a number it is absurd.
-const GARBAGE: u8 = hsa_vgpu_shader::FRESH_BYTE;
+const GARBAGE: u8 = 0xdb;
 
 /// How much of a buffer's start gets it. More would make large buffers expensive.
 const GARBAGE_BYTES: u64 = 2 << 20;

@@ -323,20 +323,25 @@ impl Inspector<'_, '_> {
             base.wrapping_add(self.executor.scalar_offset(memory)) & !u64::from(bytes.min(4) - 1);
         let (lane, is_coherent) =
             (self.executor.wave.first_active_lane(), self.is_coherent(memory.policy));
-        // Compilers widen these loads, so only the first byte need lie within the allocation.
+        // Compilers widen these loads, so what lies past the allocation is a mistake only once it is used.
         let mut allocation = None;
         if self.check_allocation(&mut allocation, Deed::Read, lane, first, 1)
             && let Some(allocation) = allocation
         {
             for (address, &register) in (first & !3..).step_by(4).zip(&self.effects.writes) {
-                if address + 4 > allocation.address + allocation.bytes {
-                    break;
-                }
                 let (deed, written) = (Deed::Read, Mark::default());
                 let bytes = (ones(bytes.min(4).into()) as u8) << (first % 4);
                 let access =
                     WordAccess { deed, is_coherent, lane, address, bytes, value: None, written };
-                let (mark, mut bits) = (self.global_word(&allocation, access), [0; 64]);
+                let within = (allocation.address + allocation.bytes).saturating_sub(address).min(4);
+                let (beyond, mut bits) = (bytes & !(ones(within as u32) as u8), [0; 64]);
+                let mark = if beyond == 0 {
+                    self.global_word(&allocation, access)
+                } else {
+                    let place = Some((allocation.address, allocation.bytes));
+                    let mark = self.originate(access, Mark { bytes: beyond, ..written }, place);
+                    Mark { past: Past { is_computed: true, ..mark.past }, ..mark }
+                };
                 bits[0] = bits_of((mark.bytes & bytes) >> (first % 4));
                 if bits[0] != 0 {
                     self.watch.waves[self.wave as usize].undefined.set(register, bits, mark.past);
@@ -360,8 +365,12 @@ impl Inspector<'_, '_> {
         let address = WordAccess { bytes: access.bytes & mark.bytes, ..access }.first_byte();
         let origin =
             Origin { pc: self.pc, wave: self.wave, lane: access.lane, address, allocation };
+        let is_beyond =
+            |it: &Origin| it.allocation.is_some_and(|(start, size)| it.address >= start + size);
+        let is_same =
+            |known: &Origin| known.pc == origin.pc && is_beyond(known) == is_beyond(&origin);
         let origins = &mut self.watch.origins;
-        let index = origins.iter().rposition(|known| known.pc == origin.pc).unwrap_or_else(|| {
+        let index = origins.iter().rposition(is_same).unwrap_or_else(|| {
             origins.push(origin);
             origins.len() - 1
         });

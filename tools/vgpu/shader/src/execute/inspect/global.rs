@@ -8,7 +8,7 @@ use super::Inspector;
 use super::accesses::{Deed, WordAccess};
 use crate::Access;
 use crate::bits::{ones, set_bits};
-use crate::check::FRESH_BYTE;
+use crate::check::FRESH_WORD;
 use crate::check::allocations::{Allocation, CHUNK};
 use crate::check::lock;
 use crate::check::ordering::{Manner, Owner, Touch};
@@ -18,7 +18,6 @@ use crate::execute::host::{Places, Request};
 use crate::row::LANES;
 use crate::wave::GARBAGE;
 
-const FRESH: u32 = u32::from_ne_bytes([FRESH_BYTE; 4]);
 const RECENT_ALLOCATIONS: usize = 8;
 
 impl Inspector<'_, '_> {
@@ -106,7 +105,7 @@ impl Inspector<'_, '_> {
                 let host = span.host.wrapping_add((address - span.start) as usize);
                 // SAFETY: the word is aligned, and has a byte in a readable span of whole words.
                 let value = unsafe { AtomicU32::from_ptr(host.cast()) }.load(Relaxed);
-                is_harmless = last.segment < window && !matches!(value, FRESH | GARBAGE);
+                is_harmless = last.segment < window && !matches!(value, FRESH_WORD | GARBAGE);
                 let read = Touch::unpack(cell.read.load(Relaxed)).segment;
                 // A reader that may be concurrent stays on record.
                 if is_harmless && (read < window || self.watch.has_seen(self.wave, read)) {
@@ -199,15 +198,15 @@ impl Inspector<'_, '_> {
     #[inline(always)]
     fn is_fresh(&mut self, allocation: &Allocation, address: u64, last: Touch) -> bool {
         match self.word_at(address) {
-            Some(FRESH | GARBAGE) if last.bytes != 0 => true,
+            Some(FRESH_WORD | GARBAGE) if last.bytes != 0 => true,
             // One word in four billion has this value by chance, so a neighbour must bear it out.
-            Some(FRESH) => [address - 4, address + 4].into_iter().any(|neighbour| {
+            Some(FRESH_WORD) => [address - 4, address + 4].into_iter().any(|neighbour| {
                 let offset = neighbour.wrapping_sub(allocation.address);
                 let is_known =
                     || allocation.cell(offset).is_some_and(|it| it.write.load(Relaxed) != 0);
                 allocation.bytes < 8
                     || offset < allocation.bytes
-                        && (is_known() || self.word_at(neighbour) == Some(FRESH))
+                        && (is_known() || self.word_at(neighbour) == Some(FRESH_WORD))
             }),
             _ => false,
         }

@@ -63,6 +63,10 @@ impl<'b> Inspector<'_, 'b> {
     fn run(&mut self, inspection: &Inspection) {
         let (family, effects) = (self.executor.launch.family(), self.effects);
         let own = &mut self.watch.waves[self.wave as usize];
+        // Only now has the acquiring instruction run.
+        if std::mem::take(&mut own.is_acquiring) {
+            self.watch.acquired = lock(&self.watch.dispatch.checker.segments).now();
+        }
         if let Some(limits) = inspection.waits {
             own.waits.wait(limits);
         }
@@ -94,7 +98,12 @@ impl<'b> Inspector<'_, 'b> {
                     "buffer_inv" => policy.dlc,
                     _ => family != Family::Gfx12 || policy.scope >= 2,
                 };
-                if operation == CacheOperation::InvalidateVector && is_beyond_group {
+                // A fence alone waits for nobody.
+                let follows_signal = self.watch.acquired != 0;
+                if operation == CacheOperation::InvalidateVector
+                    && is_beyond_group
+                    && follows_signal
+                {
                     self.acquire_global();
                 }
                 if family.is_gcn() && self.instruction.name.starts_with("buffer_") {
@@ -229,10 +238,10 @@ impl<'b> Inspector<'_, 'b> {
         }
     }
 
-    /// What the wave reads next may be what another group has published.
+    /// What the wave reads after this instruction may be what another group has published.
     fn acquire_global(&mut self) {
-        self.watch.acquired = lock(&self.watch.dispatch.checker.segments).now();
-        self.watch.waves[self.wave as usize].has_acquired = true;
+        let own = &mut self.watch.waves[self.wave as usize];
+        (own.has_acquired, own.is_acquiring) = (true, true);
     }
 
     fn actor(&self, action: &'static str, lane: usize) -> Actor<'b> {

@@ -1,7 +1,7 @@
 //! Follows undefined bits through arithmetic.
 //!
-//! There is no rule for each operation. An instruction with such bits among its operands is run twice beforehand,
-//! once with those bits flipped, and the bits in which the results differ are undefined. So a value that is masked
+//! There is no rule for each operation. An instruction with such bits among its operands is first run on trial,
+//! with other values in those bits, and the bits in which the results differ are undefined. So a value that is masked
 //! away, multiplied by zero or not selected leaves no trace.
 
 use super::Inspector;
@@ -16,6 +16,9 @@ use crate::row::LANES;
 use crate::wave::Wave;
 
 type Lanes = [u32; 64];
+
+/// What undefined bits are tried as: flipped, and as values on the other side of the usual comparisons.
+const TRIALS: [fn(u32) -> u32; 4] = [|value| !value, |_| 0, |_| 1, |_| 0x7f7f_7f7f];
 
 impl Wave {
     fn get(&self, register: Register) -> Lanes {
@@ -49,10 +52,6 @@ impl Wave {
     }
 }
 
-fn differences(a: &Lanes, b: &Lanes) -> Lanes {
-    std::array::from_fn(|lane| a[lane] ^ b[lane])
-}
-
 impl Inspector<'_, '_> {
     /// For an instruction that depends on nothing but registers.
     #[inline(always)]
@@ -83,7 +82,7 @@ impl Inspector<'_, '_> {
             return kept
                 .map(|doubt| doubt.past)
                 .into_iter()
-                .for_each(|past| self.run_both_ways(past));
+                .for_each(|past| self.run_trials(past, false));
         };
         let computed = effects
             .reads
@@ -91,19 +90,21 @@ impl Inspector<'_, '_> {
             .filter(|&&it| it != SCC)
             .filter_map(matters)
             .find(|it| it.is_computed);
-        self.run_both_ways(
-            computed.unwrap_or(Past { is_computed: first.is_computed || !effects.copies, ..first }),
-        );
+        self.run_trials(computed.unwrap_or(first), true);
     }
 
-    fn run_both_ways(&mut self, past: Past) {
+    /// `is_read` says that the undefined bits are in a source, and not only in what the results replace.
+    fn run_trials(&mut self, past: Past, is_read: bool) {
         let (effects, executor) = (self.effects, &mut *self.executor);
         let undefined = &mut self.watch.waves[self.wave as usize].undefined;
         let registers = effects.writes.iter().chain(&effects.reads);
         let saved: Vec<_> = registers.map(|&it| (it, executor.wave.get(it))).collect();
-        let mut results = |flips: bool| {
-            for (register, value) in saved.iter().filter(|_| flips) {
-                executor.wave.put(*register, &differences(value, &undefined.bits(*register)));
+        let mut results = |trial: fn(u32) -> u32| {
+            for (register, value) in &saved {
+                let bits = undefined.bits(*register);
+                let tried =
+                    |lane: usize| value[lane] & !bits[lane] | trial(value[lane]) & bits[lane];
+                executor.wave.put(*register, &std::array::from_fn(tried));
             }
             // Whatever stops it will stop it again when it really runs.
             _ = executor.step(self.instruction);
@@ -111,10 +112,12 @@ impl Inspector<'_, '_> {
             saved.iter().for_each(|(register, value)| executor.wave.put(*register, value));
             results
         };
-        let (real, other) = (results(false), results(true));
+        let (real, others) = (results(|value| value), TRIALS.map(results));
         let mut deciding_lane = None;
-        for ((&register, real), other) in effects.writes.iter().zip(&real).zip(&other) {
-            let bits = differences(real, other);
+        for (index, &register) in effects.writes.iter().enumerate() {
+            let bits: Lanes = std::array::from_fn(|lane| {
+                others.iter().fold(0, |bits, other| bits | other[index][lane] ^ real[index][lane])
+            });
             if !(EXEC..VECTOR).contains(&register) {
                 // A copy moves whole bytes, and a shift that stands for a product does not.
                 let is_split =
@@ -122,7 +125,12 @@ impl Inspector<'_, '_> {
                 undefined.set(
                     register,
                     bits,
-                    Past { is_computed: past.is_computed || is_split, ..past },
+                    Past {
+                        is_computed: past.is_computed
+                            || is_split
+                            || is_read && !effects.copies[index.min(1)],
+                        ..past
+                    },
                 );
             } else if bits[0] != 0 {
                 deciding_lane =
@@ -173,11 +181,13 @@ impl Inspector<'_, '_> {
             ..user
         };
         let sides = if reader.pc == user.pc { &[user][..] } else { &[reader, user] };
-        self.report(Bug::Uninitialized, sides, origin.allocation, || match origin.allocation {
-            Some((start, _)) => {
-                format!("nothing has written byte {} of an allocation", origin.address - start)
-            }
-            None => format!("nothing has written byte {} of the LDS", origin.address),
+        let (start, size) = origin.allocation.unwrap_or((0, u64::MAX));
+        let byte = origin.address - start;
+        let bug = if byte < size { Bug::Uninitialized } else { Bug::OutOfBounds };
+        self.report(bug, sides, origin.allocation, || match origin.allocation {
+            Some(_) if byte >= size => format!("a read of byte {byte} of an allocation of {size}"),
+            Some(_) => format!("nothing has written byte {byte} of an allocation"),
+            None => format!("nothing has written byte {byte} of the LDS"),
         });
     }
 }
