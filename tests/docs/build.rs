@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-const PAGES: [&str; 6] = [
+const PAGES: [&str; 7] = [
     "README.md",
     "docs/guide/multi-gpu.md",
     "docs/guide/rust.md",

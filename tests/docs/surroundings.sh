@@ -20,7 +20,7 @@ make() {
 # A command for a real GPU gets the software one in the driver's place.
 hsa() {
     case " $* " in
-        *" --emulate"*) ~/.local/bin/hsa "$@" ;;
+        *" --emulate"* | " check "*) ~/.local/bin/hsa "$@" ;;
         *) LD_PRELOAD=~/.local/lib/hsa/libhsa-vgpu-shim.so ~/.local/bin/hsa "$@" ;;
     esac
 }

@@ -1,9 +1,13 @@
 //! Arbitrary words as code: any of them may be refused, and none may panic or touch memory that it was not given.
 
-use fastrand::Rng;
-use hsa_vgpu_shader::{CodeCache, Launch, Status, Support, Target, Workgroup, disassemble};
+use std::sync::Arc;
 
-use crate::machine::{CODE, machines};
+use fastrand::Rng;
+use hsa_vgpu_shader::{
+    Checker, CodeCache, Launch, Status, Support, Target, Workgroup, disassemble,
+};
+
+use crate::machine::{BUFFER, CODE, machines};
 
 #[test]
 fn an_instruction_is_printed_with_its_length() {
@@ -51,7 +55,9 @@ fn random_code_never_panics() {
         }
 
         let (mut group, mut cache, mut survivors) = (Workgroup::default(), CodeCache::default(), 0);
-        for _ in 0..3000 {
+        let checker = Arc::<Checker>::default();
+        checker.allocated(BUFFER, 4000);
+        for round in 0..3000 {
             let mut code = Vec::<u32>::new();
             while code.len() < 8 {
                 // Half of all uniform words would be VOP2.
@@ -71,6 +77,9 @@ fn random_code_never_panics() {
             machine.code.extend(code.iter().flat_map(|word| word.to_le_bytes()));
             cache.clear();
             group.start(&launch, [0; 3], 0);
+            if round % 2 == 1 {
+                group.check_as(checker.start(&launch));
+            }
             let status = group.run(&mut machine, &mut cache, 200);
             survivors += u32::from(
                 matches!(status, Status::Faulted(fault) if fault.pc == CODE + machine.code.len() as u64),
