@@ -75,8 +75,8 @@ pub struct SourceLine {
     pub line: u32,
 }
 
-impl From<Bug> for FindingKind {
-    fn from(bug: Bug) -> Self {
+impl FindingKind {
+    pub(super) fn of(bug: Bug) -> Self {
         match bug {
             Bug::OutOfBounds => Self::OutOfBounds,
             Bug::UseAfterFree => Self::UseAfterFree,

@@ -112,8 +112,12 @@ impl Checks {
             return;
         }
         let allocation = sighting.allocation.map(|(start, bytes)| start..start + bytes);
-        let finding =
-            Finding { kind: sighting.bug.into(), message: sighting.message, allocation, sides };
+        let finding = Finding {
+            kind: FindingKind::of(sighting.bug),
+            message: sighting.message,
+            allocation,
+            sides,
+        };
 
         let lines: Option<Vec<_>> = finding.sides.iter().map(|side| side.source.clone()).collect();
         let mut findings = self.findings.lock();
