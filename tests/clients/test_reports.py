@@ -27,7 +27,11 @@ MESSAGES = {
     "cgroup": ({"HSA_VGPU_OPTIONS": "deny-gpu=0"}, None, ["hsa_init: .*not permitted"]),
     "override": ({OVERRIDE: "10.3.0"}, None, ["as gfx1030, which is unsafe: .*generations"]),
     "target": ({}, "sample-v4.hsaco", ["built for gfx906.* the GPU is gfx1100.*no value of"]),
-    "needless-override": ({OVERRIDE: "11.0.1"}, "plain.bundle", [f"gfx1100, so unset {OVERRIDE}"]),
+    "needless-override": (
+        {OVERRIDE: "11.0.1"},
+        "plain.bundle",
+        [f"gfx1100, so run `unset {OVERRIDE}`"],
+    ),
     "symbol": ({}, "linking.hsaco", ['"external"']),
     "damage": ({}, "unlinked.o", ["not a loadable GPU code object"]),
     "log": ({"HSA_LOG": "info"}, None, [r"INFO\] acquired GPU 0 \(gfx1100\)"]),
