@@ -8,12 +8,12 @@ use std::{fmt, io, mem};
 
 use kfd_sys::{DeviceFile, Driver, Linux, Mapping, Notice};
 
-use crate::check::{Checks, Finding};
+use crate::device::Checks;
 use crate::host::Errno;
 use crate::kernel::{self, System};
 use crate::machine::Machine;
 use crate::machine::device_files::DeviceFiles;
-use crate::report::{Counters, Objection, count};
+use crate::report::{Counters, Finding, Objection, count};
 
 /// An emulated machine: its GPUs, its kernel driver, and the driver's state for one process.
 ///

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::check::Checks;
 use super::gpu::Gpu;
 use super::seam::{Interrupt, InterruptHandler};
-use crate::check::Checks;
 use crate::machine::{Machine, Options};
 use crate::report::{AtomicCounters, Log, Objection, Stop, count, log};
 use crate::sync::Mutex;

@@ -22,16 +22,18 @@
 
 #![allow(missing_debug_implementations)]
 
+mod check;
 mod clock;
 mod engine;
 mod gpu;
 mod hardware;
+mod kernel_name;
 mod memory;
 mod seam;
 
+pub(crate) use check::Checks;
 pub use clock::Clock;
 pub use engine::Engines;
-pub(crate) use engine::kernel_name;
 pub use gpu::Gpu;
 pub use hardware::{Hardware, ObjectionHandler};
 pub use hsa_vgpu_shader::TrapHandler;

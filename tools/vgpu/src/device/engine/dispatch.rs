@@ -6,10 +6,10 @@ use hsa_vgpu_shader::{Dispatch, Launch, LaunchError, Scratch, Target};
 use kfd_sys::aql;
 
 use super::context::Context;
-use super::kernel_name::blame;
 use super::packet::{PacketError, Start};
 use super::scheduler::Job;
 use super::scratch::{self, Supply};
+use crate::device::kernel_name::blame;
 use crate::report::{Stop, count, require};
 
 /// Where a packet is: the addresses of its `amd_queue_t` and of its slot, and its index.

@@ -9,7 +9,6 @@ mod bus;
 mod context;
 mod descriptor;
 mod dispatch;
-mod kernel_name;
 mod packet;
 mod pm4;
 mod queue;
@@ -25,5 +24,4 @@ mod threads;
 mod transfer;
 mod turn;
 
-pub(crate) use kernel_name::kernel_name;
 pub use run::Engines;

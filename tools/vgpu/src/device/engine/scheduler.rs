@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use hsa_vgpu_shader::{CheckedDispatch, ComputeUnit, Launch, Workgroup};
 
 use super::status::QueueStatus;
-use crate::check::Checks;
+use crate::device::check::Checks;
 use crate::device::gpu::Gpu;
 use crate::sync::Mutex;
 

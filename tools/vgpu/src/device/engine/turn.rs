@@ -7,10 +7,10 @@ use hsa_vgpu_shader::{Access, CodeCache, Halt, HaltCause, Sighting, Status};
 use kfd_sys::amd;
 
 use super::bus::{WaveBus, WaveMessage};
-use super::kernel_name::blame;
 use super::scheduler::{Job, Outcome, Runner};
 use crate::device::gpu::Gpu;
 use crate::device::hardware::Hardware;
+use crate::device::kernel_name::blame;
 use crate::device::memory::AddressSpace;
 use crate::device::seam::Interrupt;
 use crate::report::{Fault, FaultCause, Stop, count, log, objection};

@@ -76,7 +76,7 @@ pub struct SourceLine {
 }
 
 impl FindingKind {
-    pub(super) fn of(bug: Bug) -> Self {
+    pub(crate) fn of(bug: Bug) -> Self {
         match bug {
             Bug::OutOfBounds => Self::OutOfBounds,
             Bug::UseAfterFree => Self::UseAfterFree,

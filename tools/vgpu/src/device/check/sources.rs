@@ -7,8 +7,8 @@ use addr2line::gimli::{self, Dwarf, EndianSlice, LittleEndian, SectionId};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment};
 
-use super::SourceLine;
 use crate::host::page_floor;
+use crate::report::SourceLine;
 
 /// A line in one of these is the library's. The user wants the one that called it.
 const LIBRARY_FOLDERS: [&str; 4] =

@@ -1,6 +1,5 @@
 //! The option `check`: turns what the interpreter's checker sees into findings with names and lines.
 
-mod finding;
 mod sources;
 
 use std::collections::HashSet;
@@ -11,9 +10,11 @@ use std::time::{Duration, Instant};
 use hsa_vgpu_shader::{Bug, Checker, FRESH_WORD, Sighting};
 use kfd_sys::Notice;
 
-pub use self::finding::{Finding, FindingKind, Side, SourceLine};
 use self::sources::Sources;
-use crate::device::{Gpu, Memory, kernel_name};
+use super::gpu::Gpu;
+use super::kernel_name::kernel_name;
+use super::seam::Memory;
+use crate::report::{Finding, FindingKind, Side, SourceLine};
 use crate::sync::Mutex;
 
 /// How much of an allocation's start shows whether it has been written.
