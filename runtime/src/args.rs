@@ -38,7 +38,7 @@ impl<T> Local<T> {
 }
 
 /// A null or raw pointer, as the argument for an [`In`] or an [`Out`]. The runtime neither keeps nor
-/// orders what it points to, unless that is declared with [`Reaching`].
+/// orders what it points to, unless that is declared with [`Reaching`](crate::Reaching).
 #[derive(Debug)]
 pub struct Pointer<T> {
     address: u64,
