@@ -46,6 +46,10 @@ def test_checker_finds_bugs_and_only_those(arguments):
     print(cargo("run", "--bin=kernel-tests", "--", "checker", *arguments.split()))
 
 
+def test_a_missing_barrier_or_atomic_gives_a_wrong_result():
+    print(cargo("run", "--bin=kernel-tests", "--", "order", "--targets=gfx906,gfx1201"))
+
+
 def test_decoder_agrees_with_llvm():
     require("rocrand")
     require("rocsparse")

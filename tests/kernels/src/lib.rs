@@ -6,5 +6,6 @@ mod compiler;
 mod gpu;
 pub mod matrix;
 mod numbers;
+pub mod order;
 pub mod random;
 pub mod suite;

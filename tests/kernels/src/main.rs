@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, value_parser};
-use hsa_kernel_tests::{bench, checker, matrix, random};
+use hsa_kernel_tests::{bench, checker, matrix, order, random};
 use hsa_loader::Processor;
 
 const ALL: [&str; 13] = [
@@ -54,6 +54,8 @@ enum Command {
         #[arg(long, default_value_t = 100)]
         deletions: usize,
     },
+    /// Run kernels that lack a barrier or an atomic, which must go wrong without `check`
+    Order,
     /// Time a matrix product beside the same loop on one host core
     Bench {
         /// The rows and columns of each matrix
@@ -83,6 +85,7 @@ fn main() -> Result<ExitCode> {
             failures
         }
         Command::Checker { deletions } => checker::run(&targets, deletions)?,
+        Command::Order => order::run(&targets)?,
         Command::Bench { size, runs } => bench::run(&targets, size, runs).map(|()| 0)?,
     };
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -14,6 +14,9 @@ pub enum Status {
     /// Every wave that can run has executed `s_sleep`, so the group waits for something outside itself.
     /// Run it again, after other work or a short pause.
     Sleeping,
+    /// A wave has read global memory and is about to write it back. Run the group again after the others, so that an
+    /// update which should be atomic is lost.
+    Holding,
     /// A wave is halted and no other can go on. The group never finishes.
     Halted(Halt),
     /// The bus refused an access.

@@ -6,6 +6,7 @@ use crate::Halt;
 use crate::bits::join;
 use crate::instruction::{Instruction, sgpr};
 use crate::mode::Mode;
+use crate::order::Holds;
 use crate::row::{LANES, Row, Rows};
 
 /// What fresh registers and LDS hold. As either half of an address it faults.
@@ -94,6 +95,7 @@ pub(crate) struct Wave {
     pub is_checked: bool,
     /// The round of global wave sync in which it waits.
     pub sync_round: Option<u64>,
+    pub holds: Holds,
 }
 
 impl Default for Wave {
@@ -123,6 +125,7 @@ impl Default for Wave {
             has_unordered_stores: false,
             is_checked: false,
             sync_round: None,
+            holds: Holds::default(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::barrier::Barrier;
 use crate::check::Watch;
 use crate::execute::{Executor, Pause, Workspace};
+use crate::order::{HOLDS_OF_GROUP, Hold, Holds, WaveOrder};
 use crate::start::Placement;
 use crate::wave::{Activity, GARBAGE, Wave};
 use crate::{Bus, CheckedDispatch, CodeCache, ComputeUnit, Launch, Objection, Sighting, Status};
@@ -19,7 +20,12 @@ pub struct Workgroup {
     /// Those beyond `wave_count` are kept for their memory.
     waves: Vec<Wave>,
     wave_count: usize,
-    next_wave: usize,
+    order: WaveOrder,
+    /// The waves' numbers in their present order, and the place in it of the next.
+    sequence: [u8; 32],
+    next_place: usize,
+    barriers_passed: u64,
+    holds_left: u8,
     barrier: Barrier,
     /// Pairs of words, so that 64-bit atomics are aligned.
     lds: Vec<u64>,
@@ -46,7 +52,19 @@ impl Workgroup {
             u64::from(GARBAGE) * 0x1_0000_0001,
         );
         self.group = Some((launch.clone(), placement));
-        (self.next_wave, self.instructions, self.watch) = (0, 0, None);
+        (self.next_place, self.barriers_passed, self.instructions, self.watch) = (0, 0, 0, None);
+        self.order = WaveOrder::default();
+        self.order.arrange(&mut self.sequence[..self.wave_count], 0);
+    }
+
+    /// Gives the group that was just started another order than the first, which holds no stores.
+    pub fn take_turns_in(&mut self, order: WaveOrder) {
+        self.order = order;
+        order.arrange(&mut self.sequence[..self.wave_count], 0);
+        self.holds_left = if order.has_other_groups { HOLDS_OF_GROUP } else { 0 };
+        if order.holds_stores {
+            self.waves[..self.wave_count].iter_mut().for_each(|it| it.holds = Holds::new(order, 0));
+        }
     }
 
     /// Says on which unit the group that was just started runs. Otherwise it is the first.
@@ -54,9 +72,13 @@ impl Workgroup {
         self.waves[..self.wave_count].iter_mut().for_each(|wave| wave.unit = unit);
     }
 
-    /// Has the group that was just started checked for bugs.
+    /// Has the group that was just started, and given its order, checked for bugs.
     pub fn check_as(&mut self, dispatch: Arc<CheckedDispatch>) {
-        self.waves[..self.wave_count].iter_mut().for_each(|wave| wave.is_checked = true);
+        // The checker finds a race in any order, and must see each store once, just before it happens.
+        self.order.holds_stores = false;
+        for wave in &mut self.waves[..self.wave_count] {
+            (wave.is_checked, wave.holds) = (true, Holds::default());
+        }
         self.watch = Some(Box::new(Watch::new(dispatch, self.wave_count)));
     }
 
@@ -76,25 +98,43 @@ impl Workgroup {
         let limit = self.instructions + u64::from(budget.max(1));
         // The waves that slept since any did something else.
         let mut asleep = 0u32;
+        // Those that hold a store until other groups have run.
+        let mut holding = 0u32;
+        let sequence = &mut self.sequence[..self.wave_count];
         loop {
             if self.barrier.is_open() {
+                let (barriers, mut has_passed) = (self.barriers_passed + 1, false);
                 for wave in waves.iter_mut() {
                     if wave.activity == Activity::AtBarrier && self.barrier.lets_pass(wave.index) {
-                        wave.activity = Activity::Running;
+                        (wave.activity, has_passed) = (Activity::Running, true);
+                        if self.order.holds_stores {
+                            wave.holds.pass_barrier(self.order, barriers);
+                        }
                     }
                 }
+                if has_passed {
+                    (self.barriers_passed, self.next_place) = (barriers, 0);
+                    self.order.arrange(sequence, barriers);
+                }
             }
-            let is_awake = |&index: &usize| {
-                waves[index].activity == Activity::Running && asleep >> index & 1 == 0
+            let is_awake = |&place: &usize| {
+                let index = usize::from(sequence[place]);
+                waves[index].activity == Activity::Running && (asleep | holding) >> index & 1 == 0
             };
-            let Some(index) = (self.next_wave..waves.len()).chain(0..self.next_wave).find(is_awake)
+            let Some(place) =
+                (self.next_place..waves.len()).chain(0..self.next_place).find(is_awake)
             else {
-                return standstill(waves, placement.id);
+                if holding == 0 {
+                    return standstill(waves, placement.id);
+                }
+                (self.holds_left, self.next_place) = (self.holds_left - 1, 0);
+                return Status::Holding;
             };
             if self.instructions >= limit {
                 return Status::Yielded;
             }
-            self.next_wave = index + 1;
+            self.next_place = place + 1;
+            let index = usize::from(sequence[place]);
             let mut executor = Executor {
                 wave: &mut waves[index],
                 launch,
@@ -110,7 +150,10 @@ impl Workgroup {
             let turn = TURN.min((limit - self.instructions) as u32);
             match executor.run(code, turn, &mut self.instructions) {
                 Ok(Pause::Sleep) => asleep |= 1 << index,
-                Ok(Pause::Other) => asleep = 0,
+                Ok(Pause::Hold(Hold::Groups)) if self.holds_left > 0 => {
+                    (holding, asleep) = (holding | 1 << index, 0);
+                }
+                Ok(Pause::Hold(_) | Pause::Other) => asleep = 0,
                 Err(status) => return status,
             }
         }

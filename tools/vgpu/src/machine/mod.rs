@@ -313,6 +313,11 @@ impl Machine {
         self.with_option_or_panic(&format!("eintr={period}"))
     }
 
+    /// Chooses the order in which waves and work-groups take turns. The default is 0. Text: `seed=7`.
+    pub fn seed(self, seed: u64) -> Self {
+        self.with_option_or_panic(&format!("seed={seed}"))
+    }
+
     /// Resets the GPU that gets the `nth` kernel dispatch, counting from 1 (E9). Text: `reset-at=5`.
     #[track_caller]
     pub fn reset_at(self, nth: u64) -> Self {

@@ -8,7 +8,7 @@ use super::version::KfdVersion;
 use crate::host::{self, errno_name};
 
 const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
-    no-target-version, late-read-index, early-polls, debugger, check, fast, xgmi, xgmi-lanes=N, numa=N, \
+    no-target-version, late-read-index, early-polls, debugger, check, seed=N, fast, xgmi, xgmi-lanes=N, numa=N, \
     ram=SIZE, vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
@@ -35,6 +35,7 @@ pub(crate) struct Options {
     pub ram: Option<u64>,
     pub fast: bool,
     pub check: bool,
+    pub seed: Option<u64>,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
     pub firmware: Option<u64>,
@@ -109,6 +110,7 @@ impl Options {
                 }
                 "ram" => self.ram = Some(size(value).ok_or(bad(SIZE))?),
                 "check" => self.check = flag?,
+                "seed" => self.seed = Some(at_least(0, value).ok_or(bad("a number from 0"))?),
                 "fast" => self.fast = flag?,
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
@@ -158,6 +160,7 @@ impl fmt::Display for Options {
         ];
         let numbers = [
             ("xgmi-lanes", self.xgmi_lanes),
+            ("seed", self.seed),
             ("numa", self.numa),
             ("ram", self.ram),
             ("vram", self.vram),
@@ -203,6 +206,7 @@ mod tests {
             .xgmi()
             .xgmi_lanes(4)
             .numa(2)
+            .seed(7)
             .ram(8 << 30)
             .fast()
             .vram(256 << 20)
@@ -255,6 +259,7 @@ mod tests {
             "fail-call=1:EWHAT",
             "eintr=1",
             "xgmi-lanes=17",
+            "seed=-1",
             "numa=0",
             "numa=17",
             "deny-gpu=1",

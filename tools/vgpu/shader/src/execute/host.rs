@@ -9,6 +9,7 @@ use super::lanes_in_memory::{load_direct, store_direct};
 use super::{Executor, Step, Stop, object, stop};
 use crate::bits::{join, set_bits};
 use crate::operation::memory::Atomic;
+use crate::order::Footprint;
 use crate::row::{LANES, Row};
 use crate::vectors::with_wide_vectors;
 use crate::{Access, HaltCause, Span};
@@ -59,6 +60,7 @@ enum Batch {
 impl Executor<'_> {
     /// Zero-extends accesses of less than a word. Writes only the rows and lanes that the request covers.
     pub(super) fn load(&mut self, request: Request, rows: &mut [Row]) -> Step {
+        self.note_load(request);
         with_wide_vectors(
             self,
             #[inline(always)]
@@ -141,6 +143,9 @@ impl Executor<'_> {
         half: usize,
     ) -> Step {
         let dwords = request.bytes.div_ceil(4).into();
+        if access == Access::Read {
+            self.note_load(request);
+        }
         self.wave.has_unordered_stores |=
             access == Access::Write && request.space == Space::Global && request.lanes != 0;
         while request.lanes != 0 {
@@ -186,6 +191,9 @@ impl Executor<'_> {
         let span = self.translate(address, Access::Read)?;
         if !address.is_multiple_of(4) || !holds(&span, address, bytes.into()) {
             return Ok(false);
+        }
+        if self.wave.holds.are_possible() {
+            self.wave.holds.note_load(Footprint::of(1, |_| address as u32), false);
         }
         let host = span.host.wrapping_add((address - span.start) as usize);
         if bytes == 8 && address.is_multiple_of(8) {

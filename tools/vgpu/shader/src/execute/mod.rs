@@ -5,6 +5,7 @@ mod address;
 mod control;
 mod cross_lane;
 mod hardware_register;
+mod holds;
 mod host;
 mod image;
 mod inspect;
@@ -25,9 +26,11 @@ pub(crate) use self::translations::Translations;
 use crate::barrier::Barrier;
 use crate::check::Watch;
 use crate::element::Values;
-use crate::instruction::{Instruction, Kind};
+use crate::instruction::{Instruction, Kind, Memory};
 use crate::mode::Mode;
+use crate::operation::memory::Action;
 use crate::operation::scalar::{Control, Effect};
+use crate::order::Hold;
 use crate::row::{Row, Rows};
 use crate::steps::{self, Execute, Other};
 use crate::vectors::with_wide_vectors;
@@ -66,6 +69,7 @@ pub(crate) struct Executor<'a> {
 /// Why a wave's turn ended.
 pub(crate) enum Pause {
     Sleep,
+    Hold(Hold),
     Other,
 }
 
@@ -76,6 +80,8 @@ pub(crate) enum Flow {
     /// The program counter or the wave's activity has changed.
     Leave,
     Sleep,
+    /// The instruction has not run, and is the next again.
+    Hold(Hold),
     ForgetCode,
 }
 
@@ -123,6 +129,11 @@ pub(crate) fn handler_for(instruction: &Instruction, setting: Setting) -> Handle
         Kind::ScalarMemory(_) if is_usual => handler!(Kind::ScalarMemory(memory), |executor| {
             executor.scalar_memory(memory).map(|()| Flow::Next)
         }),
+        Kind::Memory(Memory { action: Action::Store { .. }, accumulators: false, .. })
+            if is_usual =>
+        {
+            |executor, instruction| executor.store_or_hold(instruction)
+        }
         Kind::Memory(memory) if is_usual && !memory.accumulators => {
             handler!(Kind::Memory(memory), |executor| executor.memory(memory).map(|()| Flow::Next))
         }
@@ -132,7 +143,7 @@ pub(crate) fn handler_for(instruction: &Instruction, setting: Setting) -> Handle
 }
 
 impl Executor<'_> {
-    /// Runs about `turn` instructions, or up to a barrier, sleep or end, and adds them to `count`.
+    /// Runs about `turn` instructions, or up to a barrier, sleep, held store or end, and adds them to `count`.
     pub(crate) fn run(
         &mut self,
         code: &mut CodeCache,
@@ -159,6 +170,10 @@ impl Executor<'_> {
             })?;
             match flow {
                 Flow::Sleep => return Ok(Pause::Sleep),
+                Flow::Hold(hold) => {
+                    *count -= 1;
+                    return Ok(Pause::Hold(hold));
+                }
                 Flow::ForgetCode => code.clear(),
                 Flow::Next | Flow::Leave => {}
             }
@@ -256,6 +271,22 @@ impl Executor<'_> {
             }
         }
         Ok(Flow::Next)
+    }
+
+    #[inline(always)]
+    fn store_or_hold(&mut self, instruction: &Instruction) -> Step<Flow> {
+        let Kind::Memory(store @ Memory { action: Action::Store { bytes, .. }, .. }) =
+            &instruction.kind
+        else {
+            unreachable!("the kind chose the handler")
+        };
+        if self.wave.holds.are_possible()
+            && let Some(hold) = self.hold_of(store, *bytes)
+        {
+            self.wave.pc = self.wave.pc.wrapping_sub(instruction.size.into());
+            return Ok(Flow::Hold(hold));
+        }
+        self.memory(store).map(|()| Flow::Next)
     }
 
     fn cache(&mut self, operation: CacheOperation) {

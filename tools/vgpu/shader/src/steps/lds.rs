@@ -2,6 +2,7 @@
 
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::order::Footprint;
 use crate::row::{LANES, Row};
 use crate::wave::Wave;
 
@@ -22,6 +23,9 @@ impl LdsRead {
         let (lanes, lds) = (wave.sgpr(self.lanes), lds.as_bytes());
         let (row, active) = (&wave.vgprs[usize::from(self.address)], Row::from_mask(lanes));
         let addresses = Row::from_fn(|lane| row[lane].wrapping_add(self.offset) & active[lane]);
+        if wave.holds.are_possible() && lanes != 0 {
+            wave.holds.note_load(Footprint::of(lanes, |lane| addresses[lane]), true);
+        }
         let rows = &mut wave.vgprs[self.result.into()..][..self.bytes.div_ceil(4).into()];
         if addresses.greatest() as usize + usize::from(self.bytes) > lds.len() {
             return self.run_bytewise(&addresses, lanes, lds, rows);

@@ -147,7 +147,7 @@ fn serve(engines: &Arc<Engines>, is_poller: bool) {
             let code = &mut code[runner.job.gpu];
             let outcome = take_turn(hardware, &mut runner, code);
             scheduler.put_back(runner, outcome);
-            if outcome == Outcome::Worked {
+            if matches!(outcome, Outcome::Worked | Outcome::Holding) {
                 worked_at = Instant::now();
             }
             continue;

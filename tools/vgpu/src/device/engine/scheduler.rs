@@ -1,14 +1,15 @@
 //! Decides which work-group gets the next turn.
 //!
 //! Dispatches take turns, and so do the resident groups of each. New groups keep being admitted up to the
-//! chip's occupancy, so any that could wait for each other on a real GPU can do so here.
+//! chip's occupancy, so any that could wait for each other on a real GPU can do so here. A group that holds
+//! a store stands aside while the others run.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hsa_vgpu_shader::{CheckedDispatch, ComputeUnit, Launch, Workgroup};
+use hsa_vgpu_shader::{CheckedDispatch, ComputeUnit, GroupOrder, Launch, WaveOrder, Workgroup};
 
 use super::status::QueueStatus;
 use crate::device::check::Checks;
@@ -21,6 +22,9 @@ const TURNS_PER_ADMISSION: u32 = 4;
 /// A dispatch whose groups have all done nothing but sleep for this many more turns gets only one per pause.
 const POLLING_TURNS: u32 = 256;
 pub(super) const POLLING_PAUSE: Duration = Duration::from_micros(200);
+
+/// The most turns of other groups for which one holds a store. They may be spinning until it is done.
+const HOLDING_TURNS: u32 = 16;
 
 const SPARE_WORKGROUPS: usize = 16;
 
@@ -35,6 +39,7 @@ pub(super) struct Job {
     claimed: AtomicU64,
     /// The most groups that are resident at once.
     runners: u32,
+    seed: u64,
     finished: AtomicBool,
     pub checked: Option<Arc<CheckedDispatch>>,
     lingers_until: OnceLock<Instant>,
@@ -47,6 +52,7 @@ impl Job {
         queue: Arc<QueueStatus>,
         units: Arc<[ComputeUnit]>,
         resident_waves: u32,
+        seed: u64,
         checks: Option<&Checks>,
     ) -> Self {
         let groups =
@@ -62,6 +68,7 @@ impl Job {
             groups,
             claimed: AtomicU64::new(0),
             runners,
+            seed,
             finished: AtomicBool::new(groups == 0),
         }
     }
@@ -82,13 +89,16 @@ impl Job {
         is_over
     }
 
-    /// The id of a group that nobody has started, and its unit.
-    pub fn claim_group(&self) -> Option<([u32; 3], ComputeUnit)> {
-        let index = self.claimed.fetch_add(1, Ordering::Relaxed);
+    /// The id of a group that nobody has started, its unit and the order of its waves.
+    pub fn claim_group(&self) -> Option<([u32; 3], ComputeUnit, WaveOrder)> {
+        let position = self.claimed.fetch_add(1, Ordering::Relaxed);
         let [width, height, _] = self.launch.group_count().map(u64::from);
-        (index < self.groups).then(|| {
+        (position < self.groups).then(|| {
+            let (index, order) =
+                GroupOrder { seed: self.seed, groups: self.groups, residents: self.runners }
+                    .at(position);
             let id = [index % width, index / width % height, index / width / height];
-            (id.map(|id| id as u32), self.units[index as usize % self.units.len()])
+            (id.map(|id| id as u32), self.units[index as usize % self.units.len()], order)
         })
     }
 
@@ -118,6 +128,8 @@ pub(super) enum Outcome {
     Worked,
     /// The group did nothing but wait.
     Polled,
+    /// The group wants the others to run before it does again.
+    Holding,
     /// The group will never end.
     Stuck,
 }
@@ -125,6 +137,11 @@ pub(super) enum Outcome {
 struct Progress {
     job: Arc<Job>,
     parked: VecDeque<Runner>,
+    /// Those that stand aside, and the turn in which the first began to.
+    holding: Vec<Runner>,
+    holding_since: u32,
+    /// How many runners have their turn now.
+    running: u32,
     /// Runners given out so far, and those of them that are not done. A runner is done when no group is left for it.
     opened: u32,
     busy: u32,
@@ -142,6 +159,15 @@ impl Progress {
         (self.can_admit() || !self.parked.is_empty())
             && self.job.queue.is_active()
             && !gpus[self.job.gpu].is_stopped()
+    }
+
+    /// Ends the holds once no other group can run, or another may be waiting for them.
+    fn release_holds(&mut self) {
+        let is_alone = self.running == 0 && self.parked.is_empty() && !self.can_admit();
+        let is_overdue = self.turns.wrapping_sub(self.holding_since) > HOLDING_TURNS;
+        if is_alone || is_overdue || self.polling_turns > 0 {
+            self.parked.extend(self.holding.drain(..));
+        }
     }
 
     fn is_unpaused(&self) -> bool {
@@ -169,6 +195,9 @@ impl Scheduler {
         let progress = Progress {
             job,
             parked: VecDeque::new(),
+            holding: Vec::new(),
+            holding_since: 0,
+            running: 0,
             opened: 0,
             busy: 0,
             turns: 0,
@@ -183,6 +212,7 @@ impl Scheduler {
         let mut progress =
             jobs.remove(jobs.iter().position(|job| job.is_ready(gpus) && job.is_unpaused())?)?;
         progress.turns = progress.turns.wrapping_add(1);
+        progress.running += 1;
         let is_time =
             progress.polling_turns > 0 || progress.turns.is_multiple_of(TURNS_PER_ADMISSION);
         let parked =
@@ -215,19 +245,27 @@ impl Scheduler {
         let only_polls =
             progress.polling_turns > progress.busy + POLLING_TURNS && !progress.can_admit();
         progress.paused_until = only_polls.then(|| Instant::now() + POLLING_PAUSE);
-        if outcome == Outcome::Stuck {
-            return;
+        progress.running -= 1;
+        if progress.holding.is_empty() {
+            progress.holding_since = progress.turns;
         }
-        if runner.is_occupied || runner.job.has_unclaimed_groups() {
-            return progress.parked.push_back(runner);
+        match outcome {
+            Outcome::Stuck => {}
+            Outcome::Holding => progress.holding.push(runner),
+            _ if runner.is_occupied || runner.job.has_unclaimed_groups() => {
+                progress.parked.push_back(runner);
+            }
+            _ => {
+                progress.busy -= 1;
+                if spares.len() < SPARE_WORKGROUPS {
+                    spares.push(runner.workgroup);
+                }
+            }
         }
-        progress.busy -= 1;
+        progress.release_holds();
         if progress.busy == 0 {
-            runner.job.finished.store(true, Ordering::Release);
+            progress.job.finished.store(true, Ordering::Release);
             jobs.remove(place);
-        }
-        if spares.len() < SPARE_WORKGROUPS {
-            spares.push(runner.workgroup);
         }
     }
 

@@ -94,9 +94,10 @@ fn run(
     let mut status = Status::Finished;
     while status == Status::Finished && executed + started * waves * START_COST < BUDGET {
         if !*is_occupied {
-            let Some((id, unit)) = job.claim_group() else { break };
+            let Some((id, unit, order)) = job.claim_group() else { break };
             workgroup.start(&job.launch, id, *number * waves as u32);
             workgroup.place_on(unit);
+            workgroup.take_turns_in(order);
             job.checked.iter().for_each(|checked| workgroup.check_as(checked.clone()));
             started += 1;
         }
@@ -113,6 +114,7 @@ fn run(
     match status {
         Status::Sleeping if executed < waves * POLLING_INSTRUCTIONS => Ok((Outcome::Polled, None)),
         Status::Finished | Status::Yielded | Status::Sleeping => Ok((Outcome::Worked, None)),
+        Status::Holding => Ok((Outcome::Holding, None)),
         Status::Halted(halt) => {
             log!(hardware, "wave-registers pc: {:x}, {:x?}", halt.pc, workgroup.halted_registers());
             Ok((Outcome::Stuck, Some(halt)))
