@@ -6,12 +6,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use hsa_core::signal::{Next, Notify};
-use hsa_core::sync::Mutex;
-
 use crate::Result;
 use crate::Runtime;
 use crate::timeline::{Point, Timeline};
+use crate::wakers::{Ticket, Wakers};
 
 /// The end of a submission, and of everything before it on its queue.
 ///
@@ -86,7 +84,7 @@ impl IntoFuture for Fence {
     type IntoFuture = FenceFuture;
 
     fn into_future(self) -> FenceFuture {
-        FenceFuture { fence: self, waker: None }
+        FenceFuture { fence: self, ticket: None }
     }
 }
 
@@ -95,35 +93,26 @@ impl IntoFuture for Fence {
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct FenceFuture {
     fence: Fence,
-    waker: Option<Arc<Mutex<Waker>>>,
+    ticket: Option<Ticket>,
 }
 
 impl FenceFuture {
-    fn watch(&mut self, waker: &Waker) -> Result<()> {
-        if let Some(stored) = &self.waker {
-            // A waker is a user's code, so it is cloned and dropped outside the lock.
-            let new = waker.clone();
-            let _old = std::mem::replace(&mut *stored.lock(), new);
-            return Ok(());
+    fn watch(&mut self, waker: Waker) -> Result<()> {
+        let FenceSource { timeline, runtime } = &*self.fence.source;
+        match self.ticket {
+            Some(ticket) => timeline.wakers.replace(ticket, waker),
+            None => self.ticket = Some(Wakers::add(runtime.session(), self.fence.point(), waker)?),
         }
-        let (session, point) = (self.fence.source.runtime.session(), self.fence.point());
-        let event_thread = session.event_thread()?;
-        // The thread polls a signal that has no event.
-        let is_sure = point.timeline.ask_for_interrupt(point.number);
-        let polled = (!is_sure).then(|| session.signals().create(0, Notify::Never)).transpose()?;
-        let stored = Arc::downgrade(self.waker.insert(Arc::new(Mutex::new(waker.clone()))));
-        let signals = [point.timeline.wake.clone()].into_iter().chain(polled);
-        let look = move |_| match stored.upgrade() {
-            Some(_) if point.timeline.outcome(point.number).is_none() => Next::Wait,
-            Some(stored) => {
-                let waker = std::mem::replace(&mut *stored.lock(), Waker::noop().clone());
-                waker.wake();
-                Next::Done
-            }
-            None => Next::Done,
-        };
-        signals.for_each(|signal| event_thread.watch(signal, look.clone()));
         Ok(())
+    }
+}
+
+impl Drop for FenceFuture {
+    fn drop(&mut self) {
+        // In a forked child, a thread that is gone may hold the lock.
+        if let Some(ticket) = self.ticket.filter(|_| self.fence.check_owner().is_ok()) {
+            self.fence.source.timeline.wakers.remove(ticket);
+        }
     }
 }
 
@@ -132,7 +121,7 @@ impl Future for FenceFuture {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         if !self.fence.is_done()? {
-            self.watch(context.waker())?;
+            self.watch(context.waker().clone())?;
             // The event thread may have woken the previous waker just now.
             if !self.fence.is_done()? {
                 return Poll::Pending;

@@ -66,6 +66,7 @@ mod trace;
 mod unserved;
 mod uses;
 mod view;
+mod wakers;
 
 pub use args::{AnyArg, Arg, Args, In, InPlace, Local, Out, Param, Params, Pointer, Untyped};
 pub use buffer::{Buffer, DeviceBuffer, Element, HostBuffer};

@@ -198,10 +198,8 @@ impl Runtime {
 
     /// Drops `thing` now if there are no points, and else at the first sweep after all have settled.
     pub(crate) fn keep_until(&self, points: Vec<Point>, thing: impl Send + 'static) {
-        if !points.is_empty() {
-            let are_settled = move || points.iter().all(Point::is_settled);
-            self.session().deferred().keep_until(are_settled, thing);
-        }
+        let work = points.into_iter().map(|point| (point.timeline as _, point.number));
+        self.session().deferred().keep_until(work.collect(), thing);
     }
 
     #[inline]

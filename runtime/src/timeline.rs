@@ -12,12 +12,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use hsa_core::memory::Progress;
 use hsa_core::signal::{Notify, Signal};
 use hsa_core::{Session, SignalHandle};
 
 use crate::caches::Releases;
 use crate::completions::Completions;
 use crate::part_log::PartLog;
+use crate::wakers::Wakers;
 use crate::{Error, ErrorKind, Result};
 
 /// Work that ends this soon is not worth an interrupt.
@@ -31,6 +33,7 @@ pub(crate) struct Timeline {
     pub completions: Completions,
     pub releases: Releases,
     pub part_log: PartLog,
+    pub wakers: Wakers,
     event_id: u32,
     mailbox: u64,
     submitted: AtomicU64,
@@ -67,6 +70,7 @@ impl Timeline {
             releases: Releases::default(),
             part_log: PartLog::new()
                 .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "the heap is full"))?,
+            wakers: Wakers::default(),
             event_id,
             mailbox,
             submitted: AtomicU64::new(0),
@@ -238,6 +242,12 @@ impl Timeline {
     }
 }
 
+impl Progress for Timeline {
+    fn is_past(&self, number: u64) -> bool {
+        self.is_reached(number) || self.is_abandoned()
+    }
+}
+
 impl Point {
     /// Fails it, and all later work of its queue, because work that it waits for has failed.
     pub fn fail_after(&self, cause: Error) {
@@ -254,6 +264,6 @@ impl Point {
 
     /// Whether the GPU has let go of what the submission used.
     pub fn is_settled(&self) -> bool {
-        self.timeline.is_reached(self.number) || self.timeline.is_abandoned()
+        self.timeline.is_past(self.number)
     }
 }

@@ -165,6 +165,29 @@ fn an_awaited_fence_wakes_its_latest_task() {
 }
 
 #[test]
+fn each_of_many_awaited_fences_wakes_its_task_and_a_dropped_one_lets_go_of_it() {
+    struct Tell(std::sync::mpsc::Sender<u32>, u32);
+    impl Wake for Tell {
+        fn wake(self: Arc<Self>) {
+            self.0.send(self.1).unwrap();
+        }
+    }
+    let (rig, (tell, woken)) = (Rig::default(), std::sync::mpsc::channel());
+    let (mut queue, mut word) = (rig.queue(), rig.word());
+    let (gate, _) = rig.gated(&mut queue, &mut word);
+    let mut futures = Vec::new();
+    for number in 0..100 {
+        let mut future = queue.fill(&mut word, number).unwrap().into_future();
+        let waker = Waker::from(Arc::new(Tell(tell.clone(), number)));
+        assert!(pin!(&mut future).poll(&mut Context::from_waker(&waker)).is_pending());
+        futures.extend((number % 2 == 0).then_some(future));
+    }
+    drop(tell);
+    gate.open();
+    assert_eq!(Vec::from_iter(woken), Vec::from_iter((0..100).step_by(2)));
+}
+
+#[test]
 fn a_long_wait_sleeps_in_the_driver() {
     let rig = Rig::default();
     let (gate, fence) = rig.gated(&mut rig.queue(), &mut rig.word());

@@ -151,6 +151,7 @@ CASE(linking) {
     host[0] = 11, host[1] = 22;
     OK(hsa_executable_agent_global_variable_define(executable, gpu, "from_host", host));
     OK(hsa_executable_readonly_variable_define(executable, gpu, "read_only", host + 1));
+    OK(add_object(executable, "basic"));
     OK(add_object(executable, "provider"));
     OK(add_object(executable, "consumer"));
     OK(hsa_executable_freeze(executable, NULL));

@@ -1,6 +1,4 @@
 //! An executable: code objects that are linked as they are loaded, and the client's own variables.
-//!
-//! Symbols are looked up in each object's own hash table, so loading builds no index.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +8,7 @@ use hsa_core::code::Imports;
 use hsa_core::sync::{Mutex, MutexGuard, rank};
 
 use super::debugger::{self, Listing};
+use super::definers::Definers;
 use super::loaded::{CheckedObject, LoadedObject};
 use super::loaded_objects::LoadedObjects;
 use super::reader::CodeReader;
@@ -32,6 +31,7 @@ struct Contents {
     listing: Option<Listing>,
     closed: bool,
     objects: Vec<Arc<LoadedObject>>,
+    definers: Definers,
     definitions: Vec<Definition>,
     /// The place of each definition, by agent and name.
     defined: BTreeMap<Handle, BTreeMap<String, u32>>,
@@ -74,7 +74,7 @@ impl Executable {
     /// Refuses further changes, and gives up its objects.
     pub(super) fn close(&self) -> Vec<Arc<LoadedObject>> {
         let mut contents = self.contents.lock();
-        (contents.closed, contents.listing) = (true, None);
+        (contents.closed, contents.listing, contents.definers) = (true, None, Definers::default());
         std::mem::take(&mut contents.objects)
     }
 
@@ -112,8 +112,7 @@ impl Executable {
         let checked = CheckedObject::new(session, agent, bytes, reader)?;
         let agent = checked.agent_handle();
         let find = |agent, name: &str| self.search(&contents, agent, name.as_bytes());
-        let is_first = !contents.defined.contains_key(&agent)
-            && contents.objects.iter().all(|loaded| loaded.agent != agent);
+        let is_first = !contents.defined.contains_key(&agent) && !contents.definers.has_any(agent);
         if !is_first
             && let Some(twice) = (checked.object.symbols().filter(is_listed))
                 .find(|symbol| !symbol.weak && find(agent, symbol.name).is_some())
@@ -125,6 +124,7 @@ impl Executable {
             let variable = find(agent, name).or_else(|| find(Handle::NULL, name));
             variable.map(|(_, address)| address).or_else(|| contents.function(agent, name))
         })?;
+        let names = contents.definers.names_to_index(agent, &checked.object);
         let loaded = Arc::new(checked.load(
             session,
             all_loaded.by_handle.reserve(),
@@ -132,6 +132,7 @@ impl Executable {
             imports,
         )?);
         all_loaded.insert(&loaded);
+        contents.definers.add(&loaded, names);
         contents.objects.push(loaded.clone());
         Ok(loaded.handle)
     }
@@ -149,7 +150,7 @@ impl Executable {
             let handle = self.handle.part(Kind::Definition, place);
             return Some((handle, contents.definitions[place as usize].address));
         }
-        contents.objects.iter().filter(|loaded| loaded.agent == agent).find_map(|loaded| {
+        contents.definers.of(agent, name).find_map(|loaded| {
             let index = loaded.code.symbols.symbol_index(name)?;
             let handle = loaded.symbol_handle(index);
             Some((handle, loaded.address() + loaded.code.symbols.data_offset(index)?))
@@ -181,7 +182,6 @@ impl Executable {
 impl Contents {
     /// Clients are shown no device functions, but a later object may call an earlier one's.
     fn function(&self, agent: Handle, name: &str) -> Option<u64> {
-        let mut objects = self.objects.iter().filter(|loaded| loaded.agent == agent);
-        objects.find_map(|loaded| loaded.code.export(name))
+        self.definers.of(agent, name.as_bytes()).find_map(|loaded| loaded.code.export(name))
     }
 }

@@ -1,6 +1,7 @@
 //! Code objects, their readers, and the executables that they are loaded into.
 
 pub mod debugger;
+mod definers;
 mod executable;
 mod loaded;
 mod loaded_objects;

@@ -44,7 +44,7 @@ pub mod vmem;
 
 pub(crate) use allocator::Policy;
 pub use allocator::{Allocation, Freed, Memory};
-pub use deferred::{DeferredFrees, UntilStopped};
+pub use deferred::{DeferredFrees, Progress, UntilStopped, Work};
 pub use dmabuf::Dmabuf;
 pub(crate) use endpoint::{Endpoint, has_ended};
 pub use entry::{ClientNote, Placement};
