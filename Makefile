@@ -15,7 +15,7 @@ bin = "$$DESTDIR$$PREFIX/bin"
 lib = "$$DESTDIR$$PREFIX/lib/hsa"
 share = "$$DESTDIR$$PREFIX/share"
 
-pages = hsa $(addprefix hsa-,doctor info inspect launch run selftest trace)
+pages = hsa $(addprefix hsa-,check doctor info inspect launch run selftest trace)
 completions = bash-completion/completions/hsa.bash fish/vendor_completions.d/hsa.fish \
               zsh/vendor-completions/_hsa
 
