@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_core::code::{Imports, LoadedCode};
 use hsa_core::driver::ParentOnly;
-use hsa_core::report::{SourceNames, shortened};
+use hsa_core::report::{SourceNames, demangle, shortened};
 use hsa_core::sync::Lazy;
 use hsa_loader::{CodeObject, ImageSymbols, KernelMetadata, Symbol, SymbolKind};
 use zerocopy::IntoBytes;
@@ -141,10 +141,15 @@ impl Module {
                 let names =
                     self.loaded.source_names.get_or_init(|| SourceNames::of(self.kernel_names()));
                 let found = names.symbol(name)?.and_then(|symbol| object.kernel(symbol));
-                found.ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
+                found.ok_or_else(|| self.no_kernel(name))?
             }
         };
         Kernel::new(self, found, object.kernel_metadata(found.name)?)
+    }
+
+    fn no_kernel(&self, name: &str) -> Error {
+        let names: Vec<_> = self.kernel_names().map(demangle).collect();
+        not_found("kernel", name, names.iter().map(|it| &**it))
     }
 
     /// The kernel that `metadata` names, for one that has none of its own. Its arguments must lie
@@ -152,7 +157,7 @@ impl Module {
     #[doc(hidden)]
     pub fn kernel_with_metadata(&self, metadata: KernelMetadata) -> Result<Kernel<Untyped>> {
         let found = (self.loaded.object.kernel(&metadata.name))
-            .ok_or_else(|| not_found("kernel", &metadata.name, self.kernel_names()))?;
+            .ok_or_else(|| self.no_kernel(&metadata.name))?;
         Kernel::new(self, found, metadata)
     }
 
@@ -232,7 +237,7 @@ fn link(
     Ok((imports, libraries.cloned().collect()))
 }
 
-/// Suggests the nearest names. One that contains the wanted name may be its mangled form.
+/// Suggests the nearest names. One that contains the wanted name may be its longer form.
 fn not_found<'a>(what: &str, wanted: &str, names: impl Iterator<Item = &'a str>) -> Error {
     let start = |name: &str| name.chars().take(64).collect::<String>();
     let distance = |name: &str| match name.contains(wanted) {

@@ -59,6 +59,10 @@ impl Notes {
             // Overlapping segments would make a small file take long to read.
             total += segment.p_filesz(LittleEndian);
             ensure!(total <= file.len() as u64, "its note segments overlap");
+            // Removing a note's section leaves its segment, over zeros.
+            if segment.data(LittleEndian, file).is_ok_and(|it| it.iter().all(|&byte| byte == 0)) {
+                continue;
+            }
             let notes: Option<read::elf::NoteIterator<'_, FileHeader64<_>>> =
                 segment.notes(LittleEndian, file).map_err(damaged)?;
             for note in notes.into_iter().flatten() {

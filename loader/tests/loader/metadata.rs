@@ -83,6 +83,16 @@ fn kernel_properties_match_llvm_readelf() {
 }
 
 #[test]
+fn an_object_whose_note_was_removed_has_kernels_without_metadata() {
+    let start = position(SAMPLE_V5, b"AMDGPU\0") - 12;
+    let described = u32::from_le_bytes(SAMPLE_V5[start + 4..][..4].try_into().unwrap()) as usize;
+    let zeros = vec![0; 20 + described.next_multiple_of(4)];
+    let object = CodeObject::parse(patched(SAMPLE_V5, start, &zeros)).unwrap();
+    assert!(object.kernel("scale").is_some());
+    assert_eq!(object.kernel_metadata("scale"), Err(Error::NoKernelMetadata("scale".into())));
+}
+
+#[test]
 fn notes_of_linked_objects_are_joined() {
     let object = CodeObject::parse(TWO_NOTES).unwrap();
     let kernels = object.metadata().unwrap().kernels;

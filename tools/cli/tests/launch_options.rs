@@ -52,6 +52,7 @@ fn a_kernel_is_found_in_a_program_by_its_name_in_the_source() {
     assert_eq!(read(&folder, "n"), 42_i32.to_le_bytes());
     run(&["grow", "inout:@n"]).expect(1, &["2 kernels fit"]);
     run(&["shrink"]).expect(1, &[r#"no kernel "shrink" for gfx1100"#]);
+    launch(&folder, "gfx1100", DAILY, &["Grow"]).expect(1, &[r#""grow(int AS1*)""#]);
     launch(&folder, "gfx906,gfx1101", &program, &["small", "--gpu=1"])
         .expect(1, &["set HSA_OVERRIDE_GFX_VERSION_2=11.0.0"]);
 

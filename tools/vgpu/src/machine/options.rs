@@ -53,7 +53,9 @@ fn version(text: &str) -> Option<KfdVersion> {
 
 fn size(text: &str) -> Option<u64> {
     let text = &text.to_ascii_uppercase()[..];
-    let scaled = |(unit, shift): (char, u32)| Some((text.strip_suffix(unit)?, 1 << shift));
+    let scaled = |(unit, shift): (char, u32)| {
+        Some((text.strip_suffix("IB").unwrap_or(text).strip_suffix(unit)?, 1 << shift))
+    };
     let (digits, scale) =
         [('K', 10), ('M', 20), ('G', 30)].into_iter().find_map(scaled).unwrap_or((text, 1));
     digits.parse::<u64>().ok()?.checked_mul(scale).filter(|bytes| (1..=1 << 46).contains(bytes))
@@ -221,7 +223,7 @@ mod tests {
         assert_eq!(parsed.options, built.options);
         assert_eq!(Machine::default().options(), "");
         assert_eq!(
-            Machine::default().with_options("kfd=newest, vram=2K").unwrap().options(),
+            Machine::default().with_options("kfd=newest, vram=2KiB").unwrap().options(),
             "vram=2048"
         );
     }
