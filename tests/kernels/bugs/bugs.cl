@@ -283,11 +283,17 @@ KERNEL(barrier_inside_a_reduction) { IDS;
 #define WAIT_FOR_LDS "s_waitcnt lgkmcnt(0)\n"
 #define WAIT_FOR_SCALARS(count) "s_waitcnt lgkmcnt(" #count ")\n"
 #endif
+// The compiler cannot see LDS instructions in assembly, after which gfx10.1 needs this before a branch.
+#ifdef __GFX10__
+#define BEFORE_BRANCH "s_waitcnt_vscnt null, 0\n"
+#else
+#define BEFORE_BRANCH
+#endif
 #define LOAD(to) "global_load_dword " to ", %2, off\n"
 // %0 becomes the result, and %1 is spare. They may use a pointer to `in` as %2 and %3, and an LDS address as %4.
 #define ASSEMBLY(text) \
     int result, spare; \
-    __asm__ volatile("s_nop 7\n" text WAIT_FOR_LOADS(0) WAIT_FOR_SCALARS(0) "s_nop 7\n" \
+    __asm__ volatile("s_nop 7\n" text WAIT_FOR_LOADS(0) WAIT_FOR_SCALARS(0) BEFORE_BRANCH "s_nop 7\n" \
                      : "=&v"(result), "=&v"(spare) : "v"(in + t), "s"(in), "v"(4 * t) : "s20", "s21", "memory"); \
     if (i < n) out[i] = result
 

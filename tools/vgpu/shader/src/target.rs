@@ -1,5 +1,7 @@
 //! The chips that the interpreter knows. The figures are those of LLVM's AMDGPU target.
 
+use self::Erratum::*;
+
 /// Declares [`Target`]. A row names the chip, its table in `decode/opcodes` and its [`Design`].
 macro_rules! targets {
     ($($variant:ident: $name:literal, $opcodes:literal, $design:expr;)+) => {
@@ -46,11 +48,11 @@ targets! {
     Gfx1101: "gfx1101", "gfx1100", RDNA3_LARGE;
     Gfx1102: "gfx1102", "gfx1100", RDNA3;
     Gfx1103: "gfx1103", "gfx1100", RDNA3;
-    Gfx1150: "gfx1150", "gfx1150", RDNA3;
-    Gfx1151: "gfx1151", "gfx1150", RDNA3_LARGE;
-    Gfx1152: "gfx1152", "gfx1150", RDNA3;
-    Gfx1153: "gfx1153", "gfx1150", RDNA3;
-    Gfx1154: "gfx1154", "gfx1150", RDNA3;
+    Gfx1150: "gfx1150", "gfx1150", RDNA3_5;
+    Gfx1151: "gfx1151", "gfx1150", RDNA3_5_LARGE;
+    Gfx1152: "gfx1152", "gfx1150", RDNA3_5;
+    Gfx1153: "gfx1153", "gfx1150", RDNA3_5;
+    Gfx1154: "gfx1154", "gfx1150", RDNA3_5;
     Gfx1170: "gfx1170", "gfx1170", GFX11_7;
     Gfx1171: "gfx1171", "gfx1170", GFX11_7;
     Gfx1172: "gfx1172", "gfx1170", GFX11_7;
@@ -90,6 +92,29 @@ pub(crate) struct Design {
     pub states_image_pitch: bool,
     /// The mode register has the bits `IEEE` and `DX10_CLAMP`.
     pub has_nan_modes: bool,
+    errata: &'static [Erratum],
+}
+
+/// A hazard that only some chips from gfx10 on have. `check/hazards` says what each is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Erratum {
+    ScalarWriteAfterMemory,
+    VectorWriteAfterScalarLoad,
+    PermuteAfterExecCompare,
+    ExecCompareAfterScalarRead,
+    BranchBetweenLdsAndMemory,
+    ScalarWriteOfMask,
+    TranscendentalResult,
+    PartlyForwardedPair,
+    MatrixResultAsFactor,
+}
+
+impl Design {
+    /// Whether waves of this many lanes suffer from `erratum`.
+    pub(crate) fn has(&self, erratum: Erratum, lanes: usize) -> bool {
+        self.errata.contains(&erratum)
+            && (lanes == 64 || !matches!(erratum, ScalarWriteOfMask | PartlyForwardedPair))
+    }
 }
 
 const GCN3: Design = Design {
@@ -109,6 +134,7 @@ const GCN3: Design = Design {
     packet_index_in_ttmp11: false,
     states_image_pitch: true,
     has_nan_modes: true,
+    errata: &[],
 };
 const GCN5: Design = Design { family: Family::Gfx9, ..GCN3 };
 const CDNA1: Design = Design { accumulators: Accumulators::Separate, ..GCN5 };
@@ -131,23 +157,57 @@ const CDNA3: Design = Design {
     ..CDNA2
 };
 const CDNA4: Design = Design { lds_bytes: 160 << 10, lds_granule: 1280, ..CDNA3 };
-const RDNA1: Design =
-    Design { family: Family::Gfx10, vgprs_per_simd: 512, states_image_pitch: false, ..GCN5 };
-const RDNA2: Design = Design { vgpr_granule: 8, states_image_pitch: true, ..RDNA1 };
+const RDNA1: Design = Design {
+    family: Family::Gfx10,
+    vgprs_per_simd: 512,
+    states_image_pitch: false,
+    errata: &[
+        ScalarWriteAfterMemory,
+        VectorWriteAfterScalarLoad,
+        PermuteAfterExecCompare,
+        ExecCompareAfterScalarRead,
+        BranchBetweenLdsAndMemory,
+    ],
+    ..GCN5
+};
+const RDNA2: Design = Design { vgpr_granule: 8, states_image_pitch: true, errata: &[], ..RDNA1 };
 const RDNA3: Design = Design {
     family: Family::Gfx11,
     copies_matrices: true,
     packs_work_item_ids: true,
     architected_flat_scratch: true,
+    errata: &[
+        PermuteAfterExecCompare,
+        ScalarWriteOfMask,
+        TranscendentalResult,
+        PartlyForwardedPair,
+        MatrixResultAsFactor,
+    ],
     ..RDNA2
 };
 const RDNA3_LARGE: Design = Design { vgprs_per_simd: 768, vgpr_granule: 12, ..RDNA3 };
-const GFX11_7: Design = Design { copies_matrices: false, has_nan_modes: false, ..RDNA3 };
+const RDNA3_5: Design = Design {
+    errata: &[
+        PermuteAfterExecCompare,
+        ScalarWriteOfMask,
+        PartlyForwardedPair,
+        MatrixResultAsFactor,
+    ],
+    ..RDNA3
+};
+const RDNA3_5_LARGE: Design = Design { errata: RDNA3_5.errata, ..RDNA3_LARGE };
+const GFX11_7: Design = Design {
+    copies_matrices: false,
+    has_nan_modes: false,
+    errata: &[MatrixResultAsFactor],
+    ..RDNA3
+};
 const RDNA4: Design = Design {
     family: Family::Gfx12,
     copies_matrices: false,
     cache_bits: CacheBits::ScopeAndHint,
     has_nan_modes: false,
+    errata: &[MatrixResultAsFactor],
     ..RDNA3_LARGE
 };
 

@@ -28,6 +28,9 @@ impl Executor<'_> {
             HaltCause::Requested => (0, 0),
         };
         self.wave.trap_status |= exception;
+        if let Some(watch) = &mut self.watch {
+            watch.waves[self.wave.index as usize].hazards.enter_trap();
+        }
         match self.launch.dispatch.trap_handler {
             // X4.
             Some(handler) if handler.address != 0 && !self.is_privileged() => {

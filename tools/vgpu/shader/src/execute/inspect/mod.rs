@@ -16,6 +16,7 @@ use crate::check::{Watch, lock};
 use crate::decode::decode;
 use crate::instruction::{Instruction, Kind};
 use crate::operation::scalar::{Control, Effect};
+use crate::row::LANES;
 use crate::target::{Family, Target};
 use crate::wave::Setting;
 use crate::{CacheOperation, print};
@@ -31,7 +32,8 @@ pub(crate) struct Inspection {
 impl Inspection {
     pub(crate) fn new(instruction: Instruction, setting: Setting, target: Target) -> Box<Self> {
         let effects = Effects::of(&instruction, setting);
-        let timing = Timing::of(&instruction, &effects, target.design());
+        let lanes = LANES * usize::from(setting.halves);
+        let timing = Timing::of(&instruction, &effects, target.design(), lanes);
         let waits = waits::limits(&instruction, target.family());
         Box::new(Self { instruction, effects, timing, waits })
     }
@@ -70,7 +72,7 @@ impl<'b> Inspector<'_, 'b> {
         if let Some(limits) = inspection.waits {
             own.waits.wait(limits);
         }
-        if let Some(hazard) = own.hazards.issue(&inspection.timing, effects, self.pc, family) {
+        if let Some(hazard) = own.hazards.issue(&inspection.timing, self.pc, family) {
             self.report_hazard(hazard);
         }
         let streams: &[Stream] = match &self.instruction.kind {
@@ -129,7 +131,7 @@ impl<'b> Inspector<'_, 'b> {
     }
 
     /// `streams` are those of the instruction itself.
-    #[inline(always)]
+    #[inline(never)]
     fn check_waits(&mut self, streams: &[Stream]) {
         let (waits, exec) =
             (&self.watch.waves[self.wave as usize].waits, self.executor.wave.exec());
@@ -156,19 +158,12 @@ impl<'b> Inspector<'_, 'b> {
     }
 
     #[cold]
-    fn report_hazard(&mut self, Hazard { register, written_at, missing }: Hazard) {
-        let name = name_of(register, self.executor.wave.setting());
-        let this = self.actor("reads it", self.executor.wave.first_active_lane());
-        let sides = [this, Actor { action: "writes it", pc: written_at, ..this }];
-        self.report(Bug::Hazard, &sides, None, || match missing {
-            Some(states) => format!(
-                "{name} is read too soon after its write: `s_nop {}` is missing",
-                states - 1
-            ),
-            None => format!(
-                "{name} is read with no `s_wait_alu` after its write, so the old value can be used"
-            ),
-        });
+    fn report_hazard(&mut self, hazard: Hazard) {
+        let name = name_of(hazard.register, self.executor.wave.setting());
+        let [later, earlier] = hazard.cause.deeds;
+        let this = self.actor(later, self.executor.wave.first_active_lane());
+        let sides = [this, Actor { action: earlier, pc: hazard.earlier, ..this }];
+        self.report(Bug::Hazard, &sides, None, || hazard.message(&name));
     }
 
     fn control(&mut self, control: Control) -> &'static [Stream] {
