@@ -1,16 +1,16 @@
 //! The program's allocations, and the last accesses to each of their words.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-const PAGE: u64 = 4096;
-/// The words whose cells are made together.
-pub(crate) const CHUNK: usize = 1024;
-/// A larger allocation has no cells beyond this many chunks, which are 64 GiB.
-const MOST_CHUNKS: u64 = 1 << 24;
+use super::ordering::Touch;
 
-type Chunk = OnceLock<Box<[Cell]>>;
+const PAGE: u64 = 4096;
+/// The bytes whose cells are made together. The host provides only the pages of those that are used.
+const CHUNK: u64 = 16 << 20;
+/// A larger allocation has no cells beyond this many chunks, which are 64 GiB.
+const MOST_CHUNKS: u64 = 1 << 12;
 
 #[derive(Default)]
 pub(crate) struct Allocations(BTreeMap<u64, Arc<Allocation>>);
@@ -19,16 +19,54 @@ pub(crate) struct Allocation {
     pub address: u64,
     pub bytes: u64,
     is_freed: AtomicBool,
-    cells: OnceLock<Box<[Chunk]>>,
+    chunks: OnceLock<Box<[OnceLock<Chunk>]>>,
 }
 
-/// The last write and a read of one word, each as a packed [`Touch`](super::ordering::Touch).
+/// The last write and a read of each of some words, as packed [`Touch`]es.
 ///
 /// Threads that run racing groups race on these too, which at worst hides that race.
-#[derive(Default)]
-pub(crate) struct Cell {
-    pub write: AtomicU64,
-    pub read: AtomicU64,
+pub(crate) struct Chunk {
+    pub writes: Box<[AtomicU64]>,
+    pub reads: Box<[AtomicU64]>,
+    /// The latest segment among the writes.
+    written: AtomicU32,
+}
+
+/// One word's part of a chunk.
+pub(crate) struct Cell<'a> {
+    pub write: &'a AtomicU64,
+    pub read: &'a AtomicU64,
+    chunk: &'a Chunk,
+}
+
+impl Chunk {
+    fn new(words: usize) -> Self {
+        // SAFETY: zeros are a valid atomic integer.
+        let cells = || unsafe { Box::new_zeroed_slice(words).assume_init() };
+        Self { writes: cells(), reads: cells(), written: AtomicU32::new(0) }
+    }
+
+    /// Must come before each change of `writes`.
+    #[inline(always)]
+    pub(crate) fn note_write_in(&self, segment: u32) {
+        if !self.is_written_since(segment) {
+            self.written.fetch_max(segment, Relaxed);
+        }
+    }
+
+    /// Whether any of its words has been written in `segment` or a later one.
+    #[inline(always)]
+    pub(crate) fn is_written_since(&self, segment: u32) -> bool {
+        self.written.load(Relaxed) >= segment
+    }
+}
+
+impl Cell<'_> {
+    #[inline(always)]
+    pub(crate) fn record_write(&self, touch: Touch) {
+        self.chunk.note_write_in(touch.segment);
+        self.write.store(touch.pack(), Relaxed);
+    }
 }
 
 impl Allocations {
@@ -53,7 +91,7 @@ impl Allocations {
 
 impl Allocation {
     fn new(address: u64, bytes: u64, is_freed: bool) -> Self {
-        Self { address, bytes, is_freed: is_freed.into(), cells: OnceLock::new() }
+        Self { address, bytes, is_freed: is_freed.into(), chunks: OnceLock::new() }
     }
 
     /// Whether `address` lies in its pages, or in the one on either side.
@@ -69,17 +107,20 @@ impl Allocation {
 
     /// The cell of the word that is `offset` bytes in.
     #[inline]
-    pub(crate) fn cell(&self, offset: u64) -> Option<&Cell> {
-        self.chunk(offset / 4)?.get((offset / 4) as usize % CHUNK)
+    pub(crate) fn cell(&self, offset: u64) -> Option<Cell<'_>> {
+        let (start, chunk) = self.chunk(offset)?;
+        let word = (offset - start) as usize / 4;
+        Some(Cell { write: chunk.writes.get(word)?, read: chunk.reads.get(word)?, chunk })
     }
 
-    /// The cells that are made with that of word number `word`.
-    pub(crate) fn chunk(&self, word: u64) -> Option<&[Cell]> {
-        let chunks = self.cells.get_or_init(|| {
-            let count = self.bytes.div_ceil(4 * CHUNK as u64).min(MOST_CHUNKS);
-            (0..count).map(|_| OnceLock::new()).collect()
+    /// The chunk for the byte at `offset`, after the offset of its first.
+    #[inline]
+    pub(crate) fn chunk(&self, offset: u64) -> Option<(u64, &Chunk)> {
+        let chunks = self.chunks.get_or_init(|| {
+            (0..self.bytes.div_ceil(CHUNK).min(MOST_CHUNKS)).map(|_| OnceLock::new()).collect()
         });
-        let chunk = chunks.get(word as usize / CHUNK)?;
-        Some(chunk.get_or_init(|| (0..CHUNK).map(|_| Cell::default()).collect()))
+        let (chunk, start) = (chunks.get((offset / CHUNK) as usize)?, offset / CHUNK * CHUNK);
+        let words = || (self.bytes - start).min(CHUNK).div_ceil(4) as usize;
+        Some((start, chunk.get_or_init(|| Chunk::new(words()))))
     }
 }

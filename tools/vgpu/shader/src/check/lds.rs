@@ -1,7 +1,32 @@
-//! The last accesses to a word of LDS.
+//! The last accesses to each word of LDS.
 
-use super::ordering::{Manner, Touch};
-use super::undefined::Mark;
+use super::ordering::Touch;
+use super::undefined::{Mark, Past};
+use super::words::{Words, lanes_where};
+use crate::bits::{join, set_bits};
+use crate::row::{LANES, Row};
+use crate::vectors::Vectors;
+
+/// The most waves in a group.
+const WAVES: u32 = 32;
+
+/// An [`LdsWord`] for each word. Each part has a table, so that neighbouring lanes find theirs side by side.
+pub(crate) struct Lds {
+    writes: Touches,
+    reads: Touches,
+    /// Packed [`Mark`]s, with the bytes lowest.
+    undefined: Vec<u32>,
+    /// For each word, 1 if a further read in `settled_epoch` would find nothing and change nothing. Three spares follow.
+    settled: Vec<u8>,
+    settled_epoch: u32,
+}
+
+struct Touches {
+    /// See [`LdsTouch::stamp`]. Zero where there has been none.
+    stamps: Vec<u32>,
+    /// The lower halves of packed [`Touch`]es.
+    details: Vec<u32>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct LdsWord {
@@ -18,15 +43,148 @@ pub(crate) struct LdsTouch {
     pub wave: u8,
 }
 
-impl LdsWord {
-    pub(super) const FRESH: Self = {
-        let touch = Touch { segment: 0, distance: 0, lane: 0, bytes: 0, manner: Manner::Plain };
-        let none = LdsTouch { touch, wave: 0 };
-        Self { write: none, read: none, undefined: Mark::UNWRITTEN }
-    };
+impl Touches {
+    #[inline(always)]
+    fn get(&self, word: usize) -> LdsTouch {
+        let stamp = self.stamps[word];
+        let touch = Touch::unpack(join(self.details[word], (stamp / WAVES).wrapping_sub(1)));
+        LdsTouch { touch, wave: (stamp % WAVES) as u8 }
+    }
+
+    #[inline(always)]
+    fn set(&mut self, word: usize, touch: LdsTouch) {
+        (self.stamps[word], self.details[word]) = (touch.stamp(), touch.touch.pack() as u32);
+    }
+
+    /// The lanes whose words have been touched since the last barrier: by the wave with this stamp, and by another.
+    #[inline(always)]
+    fn since_barrier(&self, words: &Words, stamp: u32, vectors: Vectors) -> (u32, u32) {
+        let stamps = words.get(&self.stamps);
+        let own = lanes_where(vectors, |lane| stamps[lane] == stamp);
+        (own, lanes_where(vectors, |lane| stamps[lane] / WAVES == stamp / WAVES) & !own)
+    }
+}
+
+impl Lds {
+    pub(super) fn new(words: usize) -> Self {
+        let touches = || Touches { stamps: vec![0; words], details: vec![0; words] };
+        Self {
+            writes: touches(),
+            reads: touches(),
+            undefined: vec![pack(Mark::UNWRITTEN); words],
+            settled: vec![0; words + 3],
+            settled_epoch: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, word: usize) -> LdsWord {
+        let undefined = unpack(self.undefined[word]);
+        LdsWord { write: self.writes.get(word), read: self.reads.get(word), undefined }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&mut self, word: usize, LdsWord { write, read, undefined }: LdsWord) {
+        self.writes.set(word, write);
+        self.reads.set(word, read);
+        (self.undefined[word], self.settled[word]) = (pack(undefined), 0);
+    }
+
+    /// Whether reads of `bytes` at all these addresses need nothing done, as when a tile is read again and again.
+    #[inline(always)]
+    pub(crate) fn is_settled(&self, addresses: &Row, bytes: u8, epoch: u32) -> bool {
+        let (words, bytes) = (u32::from(bytes.div_ceil(4)), u32::from(bytes));
+        let low_bits = addresses.iter().fold(0, |all, address| all | address);
+        if epoch != self.settled_epoch
+            || low_bits % 4 + bytes > 4 * words
+            || addresses.greatest() as usize / 4 + 4 > self.settled.len()
+        {
+            return false;
+        }
+        let flags = |lane: usize| {
+            let first = self.settled.as_ptr().wrapping_add(addresses[lane] as usize / 4);
+            // SAFETY: four flags from the greatest address lie within the table.
+            u32::from_le(unsafe { first.cast::<u32>().read_unaligned() })
+        };
+        let wanted = 0x0101_0101 >> (32 - 8 * words);
+        flags(0) & wanted == wanted
+            && (0..LANES).fold(wanted, |all, lane| all & flags(lane)) == wanted
+    }
+
+    /// Records plain reads of defined bytes that meet no other wave's write. `first` is the first lane's, without
+    /// bytes. Returns the other lanes.
+    #[inline(always)]
+    pub(crate) fn note_reads(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
+        let (stamp, marks) = (first.stamp(), words.get(&self.undefined));
+        let (own_writes, other_writes) = self.writes.since_barrier(words, stamp, vectors);
+        let refused =
+            other_writes | lanes_where(vectors, |lane| marks[lane] & words.bytes[lane] != 0);
+        let (own_reads, other_reads) = self.reads.since_barrier(words, stamp, vectors);
+        let unread = words.lanes & !(refused | own_reads | other_reads);
+        if unread != 0 {
+            let details = first.details(words);
+            words.update(&mut self.reads.stamps, unread, |_, _| stamp);
+            words.update(&mut self.reads.details, unread, |lane, _| details[lane]);
+        }
+        // Only a second read settles a word, since many are read just once.
+        let is_defined = lanes_where(vectors, |lane| marks[lane] % 16 == 0);
+        let settling = words.lanes & is_defined & !(refused | unread | own_writes);
+        if settling != 0 && self.settled_epoch != first.touch.segment {
+            self.settled_epoch = first.touch.segment;
+            self.settled.fill(0);
+        }
+        set_bits(settling).for_each(|lane| self.settled[words.numbers[lane % LANES] as usize] = 1);
+        words.lanes & refused
+    }
+
+    /// The same for plain writes of defined bytes, which must meet no read either.
+    #[inline(always)]
+    pub(crate) fn note_writes(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
+        let (stamp, details) = (first.stamp(), first.details(words));
+        let (own_writes, other_writes) = self.writes.since_barrier(words, stamp, vectors);
+        let (own_reads, other_reads) = self.reads.since_barrier(words, stamp, vectors);
+        let refused = other_writes | other_reads;
+        let lanes = words.lanes & !refused;
+        // The bytes that one wave writes between two barriers add up, also those of lanes that share a word.
+        words.update(&mut self.writes.details, lanes & !own_writes, |_, _| 0);
+        words.update(&mut self.writes.details, lanes, |lane, old| {
+            details[lane] | Touch::pack_lane(0, Touch::bytes_in(old))
+        });
+        words.update(&mut self.writes.stamps, lanes, |_, _| stamp);
+        words.update(&mut self.undefined, lanes, |lane, mark| mark & !words.bytes[lane]);
+        if self.settled_epoch == first.touch.segment {
+            for lane in set_bits(lanes & own_reads) {
+                self.settled[words.numbers[lane % LANES] as usize] = 0;
+            }
+        }
+        words.lanes & refused
+    }
+}
+
+fn pack(Mark { bytes, past }: Mark) -> u32 {
+    let origin = past.origin.map_or(0, |origin| u32::from(origin) + 1);
+    u32::from(bytes) | u32::from(past.is_computed) << 4 | origin << 8
+}
+
+fn unpack(bits: u32) -> Mark {
+    let origin = (bits >> 8).checked_sub(1).map(|origin| origin as u16);
+    Mark { bytes: bits as u8 % 16, past: Past { origin, is_computed: bits >> 4 & 1 != 0 } }
 }
 
 impl LdsTouch {
+    /// Its wave, and above that its epoch, counted from 1.
+    #[inline(always)]
+    fn stamp(self) -> u32 {
+        self.touch.segment.wrapping_add(1).wrapping_mul(WAVES) | u32::from(self.wave)
+    }
+
+    /// Each lane's, if this is the first lane's without bytes.
+    #[inline(always)]
+    fn details(self, words: &Words) -> Row {
+        let first = self.touch.pack() as u32;
+        Row::from_fn(|lane| first | Touch::pack_lane(lane as u32, words.bytes[lane]))
+    }
+
     /// Whether it has a byte of `later`, from another wave and with no barrier between.
     #[inline(always)]
     pub(crate) fn meets(self, later: Self) -> bool {

@@ -11,6 +11,7 @@ pub(crate) mod ordering;
 pub(crate) mod sighting;
 pub(crate) mod undefined;
 pub(crate) mod waits;
+pub(crate) mod words;
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::allocations::{Allocation, Allocations};
 use self::hazards::Hazards;
-use self::lds::LdsWord;
+use self::lds::Lds;
 use self::ordering::{Segment, Segments};
 use self::sighting::{Bug, Sighting};
 use self::undefined::{Origin, Undefined};
@@ -91,7 +92,7 @@ impl CheckedDispatch {
 pub(crate) struct Watch {
     pub dispatch: Arc<CheckedDispatch>,
     pub waves: Vec<WaveWatch>,
-    pub lds: Vec<LdsWord>,
+    pub lds: Lds,
     /// Its waves' segments so far, in ascending order.
     pub segments: Vec<Segment>,
     /// When one of its waves last read what another group may have published.
@@ -128,7 +129,7 @@ impl Watch {
         Self {
             dispatch,
             waves: std::iter::repeat_with(WaveWatch::default).take(waves).collect(),
-            lds: vec![LdsWord::FRESH; words],
+            lds: Lds::new(words),
             segments: Vec::new(),
             acquired: 0,
             origins: Vec::new(),

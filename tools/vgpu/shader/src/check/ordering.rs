@@ -7,6 +7,7 @@
 //! load or a cache invalidation, a group may use whatever segments had begun before. That hides some races, and
 //! invents none.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -113,10 +114,21 @@ impl Touch {
     #[inline(always)]
     pub(crate) fn pack(self) -> u64 {
         let rest = (self.distance as u32) << 12
-            | u32::from(self.lane) << 6
-            | u32::from(self.bytes) << 2
+            | Self::pack_lane(self.lane.into(), self.bytes.into())
             | self.manner as u32;
         u64::from(self.segment) << 32 | u64::from(rest)
+    }
+
+    /// The part of a packed touch that differs between the lanes of one access.
+    #[inline(always)]
+    pub(crate) fn pack_lane(lane: u32, bytes: u32) -> u32 {
+        lane << 6 | bytes << 2
+    }
+
+    /// The bytes, from the lower half of a packed touch. The upper half is the segment.
+    #[inline(always)]
+    pub(crate) fn bytes_in(bits: u32) -> u32 {
+        (bits >> 2) % 16
     }
 
     #[inline(always)]
@@ -125,7 +137,7 @@ impl Touch {
             segment: (bits >> 32) as u32,
             distance: signed_field(bits as u32, 12, Self::DISTANCE_BITS),
             lane: (bits >> 6) as u8 % 64,
-            bytes: (bits >> 2) as u8 % 16,
+            bytes: Self::bytes_in(bits as u32) as u8,
             manner: [Manner::Plain, Manner::Shared, Manner::Undefined, Manner::Plain]
                 [bits as usize % 4],
         }
@@ -144,6 +156,13 @@ impl Watch {
             }
             number
         })
+    }
+
+    /// Other groups' segments of which [`has_seen`](Self::has_seen) is false for every wave.
+    #[inline]
+    pub(crate) fn unrelated_segments(&self) -> Range<u32> {
+        let start = self.dispatch.window.max(self.acquired.saturating_add(1));
+        start..self.segments.first().map_or(0, |first| first.number)
     }
 
     /// Whether `segment` is known to come before what `wave` does now, without asking about its dispatch.

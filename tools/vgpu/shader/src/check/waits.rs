@@ -3,8 +3,8 @@
 //! A wait names how many accesses may still be in flight. Those of one stream return in order, so it proves that
 //! all but the latest have. Scalar loads return in any order, and only a wait for none says anything about them.
 
-use super::effects::Register;
-use crate::bits::{field, set_bits};
+use super::effects::{Effects, Register};
+use crate::bits::field;
 use crate::instruction::{Instruction, Kind};
 use crate::target::Family;
 
@@ -22,7 +22,7 @@ pub(crate) enum Stream {
 pub(crate) type Limits = [u32; 4];
 const ANY: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Load {
     pub pc: u64,
     pub lanes: u64,
@@ -30,12 +30,22 @@ pub(crate) struct Load {
     numbers: [u32; 4],
 }
 
-#[derive(Default)]
+/// More than any wave has.
+const REGISTERS: usize = 1024;
+
 pub(crate) struct Waits {
     started: [u32; 4],
     returned: [u32; 4],
-    /// The last load of each half of each register.
-    loads: Vec<[Load; 2]>,
+    /// Those that may be in flight, each with a register and a bit for each half of which it is the last load.
+    loads: Vec<(Register, u8, Load)>,
+    /// The same bits, by register.
+    halves: [u8; REGISTERS],
+}
+
+impl Default for Waits {
+    fn default() -> Self {
+        Self { started: [0; 4], returned: [0; 4], loads: Vec::new(), halves: [0; REGISTERS] }
+    }
 }
 
 /// What an instruction waits for, if it is a wait for loads.
@@ -68,9 +78,18 @@ impl Waits {
         if limits[Stream::Scalar as usize] != 0 {
             limits[Stream::Scalar as usize] = ANY;
         }
+        let before = self.returned;
         for ((returned, started), limit) in self.returned.iter_mut().zip(self.started).zip(limits) {
             *returned = started.saturating_sub(limit).max(*returned);
         }
+        if self.returned == before {
+            return;
+        }
+        self.loads.retain(|&(register, halves, ref load)| {
+            let is_late = (0..4).any(|stream| load.numbers[stream] > self.returned[stream]);
+            self.halves[usize::from(register) % REGISTERS] &= if is_late { !0 } else { !halves };
+            is_late
+        });
     }
 
     /// An access counts in `stream`, and brings nothing from it.
@@ -96,18 +115,24 @@ impl Waits {
         let vector = if family == Family::Gfx8 { 15 } else { 63 };
         self.wait([vector, vector, if family.is_gcn() { 15 } else { 63 }, ANY]);
         for (register, halves) in registers {
-            if usize::from(register) >= self.loads.len() {
-                self.loads.resize(usize::from(register) + 32, Default::default());
+            let loading = &mut self.halves[usize::from(register) % REGISTERS];
+            if *loading & halves != 0 {
+                self.loads.retain_mut(|(other, left, _)| {
+                    *left &= if *other == register { !halves } else { !0 };
+                    *left != 0
+                });
             }
-            for half in set_bits(halves) {
-                self.loads[usize::from(register)][half] = Load { pc, lanes, numbers };
-            }
+            *loading |= halves;
+            self.loads.push((register, halves, Load { pc, lanes, numbers }));
         }
     }
 
+    /// Whether a load of any of an instruction's registers may be in flight.
     #[inline(always)]
-    pub(crate) fn is_idle(&self) -> bool {
-        self.started == self.returned
+    pub(crate) fn may_concern(&self, effects: &Effects) -> bool {
+        let is_loading = |&register: &Register| self.halves[usize::from(register) % REGISTERS] != 0;
+        !self.loads.is_empty()
+            && (effects.reads.iter().any(is_loading) || effects.writes.iter().any(is_loading))
     }
 
     /// The load of these halves of a register that may be in flight, unless it is sure to come before an access to `after`.
@@ -117,13 +142,11 @@ impl Waits {
         (register, halves): (Register, u8),
         after: &[Stream],
     ) -> Option<Load> {
-        let loads = self.loads.get(usize::from(register))?;
         let is_late = |load: &Load, stream: usize| {
             load.numbers[stream] > self.returned[stream]
                 && !after.iter().any(|&it| it as usize == stream && it != Stream::Scalar)
         };
-        set_bits(halves)
-            .map(|half| loads[half % 2])
-            .find(|load| (0..4).any(|stream| is_late(load, stream)))
+        let loads = self.loads.iter().filter(|it| it.0 == register && it.1 & halves != 0);
+        loads.map(|it| it.2).find(|load| (0..4).any(|stream| is_late(load, stream)))
     }
 }

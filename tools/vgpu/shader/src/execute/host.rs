@@ -366,12 +366,12 @@ fn flaws(place: u64, start: u64, last: u64, misalignment: u64) -> u64 {
 }
 
 #[inline(always)]
-fn serves_all(places: &Places, start: u64, last: u64, misalignment: u64) -> bool {
+pub(super) fn serves_all(places: &Places, start: u64, last: u64, misalignment: u64) -> bool {
     places.iter().fold(0, |all, &place| all | flaws(place, start, last, misalignment)) >> 63 == 0
 }
 
 #[inline(always)]
-fn served_lanes(places: &Places, start: u64, last: u64, misalignment: u64) -> u32 {
+pub(super) fn served_lanes(places: &Places, start: u64, last: u64, misalignment: u64) -> u32 {
     let mut refused = 0;
     for (lane, &place) in places.iter().enumerate() {
         refused |= flaws(place, start, last, misalignment) >> 63 << lane;

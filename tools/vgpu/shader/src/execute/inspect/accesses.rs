@@ -197,14 +197,29 @@ impl Inspector<'_, '_> {
 
     /// Goes through the words of each lane of `request`, whose places are in the workspace.
     fn visit(&mut self, transfer: &mut Transfer, request: Request, half: usize) {
-        let places = self.executor.workspace.places;
-        let mut allocation = None;
-        let is_plain_read =
-            transfer.deed == Deed::Read && !transfer.is_coherent && request.stride == 4;
+        let undefined = &self.watch.waves[self.wave as usize].undefined;
+        let is_defined = |(first, _): (Register, u32)| {
+            (first..first + Register::from(transfer.bytes.div_ceil(4)))
+                .all(|it| undefined.get(it).is_none())
+        };
+        let is_write = transfer.deed == Deed::Write;
+        let is_plain =
+            transfer.deed == Deed::Read || is_write && transfer.data.is_none_or(is_defined);
         let lanes = match request.space {
-            Space::Global if is_plain_read => self.note_harmless_reads(&places, request, half),
+            Space::Global if is_plain && !transfer.is_coherent && request.stride == 4 => {
+                self.note_global(request, half, is_write)
+            }
+            Space::Lds if is_plain => self.note_lds(request, half, is_write),
             _ => request.lanes,
         };
+        if lanes != 0 {
+            self.visit_lanes(transfer, Request { lanes, ..request }, half);
+        }
+    }
+
+    #[inline(never)]
+    fn visit_lanes(&mut self, transfer: &mut Transfer, request: Request, half: usize) {
+        let (places, lanes, mut allocation) = (self.executor.workspace.places, request.lanes, None);
         for lane in set_bits(lanes) {
             let (first, lane) = (places[lane], half * LANES + lane);
             let (skew, bytes) = (first as u32 % 4, transfer.bytes.into());

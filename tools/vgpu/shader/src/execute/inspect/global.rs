@@ -7,15 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Inspector;
 use super::accesses::{Deed, WordAccess};
 use crate::Access;
-use crate::bits::{ones, set_bits};
 use crate::check::FRESH_WORD;
-use crate::check::allocations::{Allocation, CHUNK};
+use crate::check::allocations::Allocation;
 use crate::check::lock;
 use crate::check::ordering::{Manner, Owner, Touch};
 use crate::check::sighting::{Actor, Bug};
 use crate::check::undefined::Mark;
-use crate::execute::host::{Places, Request};
-use crate::row::LANES;
 use crate::wave::GARBAGE;
 
 const RECENT_ALLOCATIONS: usize = 8;
@@ -55,69 +52,19 @@ impl Inspector<'_, '_> {
     }
 
     fn allocation_around(&mut self, address: u64) -> Option<Arc<Allocation>> {
-        let recent = &mut self.watch.recent;
-        if let Some(known) = recent.iter().find(|it| it.is_near(address)) {
-            return Some(known.clone());
-        }
-        let found = lock(&self.watch.dispatch.checker.allocations).around(address)?;
-        recent.truncate(RECENT_ALLOCATIONS - 1);
-        recent.insert(0, found.clone());
-        Some(found)
+        self.recent_around(address).map(|index| self.watch.recent[index].clone())
     }
 
-    /// Records the usual reads quickly: those within one allocation and one span, of words that were written before
-    /// any concurrent dispatch began. Returns the other lanes.
-    pub(super) fn note_harmless_reads(
-        &mut self,
-        places: &Places,
-        request: Request,
-        half: usize,
-    ) -> u32 {
-        let first = places[request.lanes.trailing_zeros() as usize];
-        let (Some(allocation), Ok(span)) =
-            (self.allocation_around(first), self.executor.translate(first, Access::Read))
-        else {
-            return request.lanes;
-        };
-        let (start, bytes) = (span.start.max(allocation.address), u64::from(request.bytes));
-        let end = span.start.saturating_add(span.len).min(allocation.address + allocation.bytes);
-        let (window, mut others) = (self.watch.dispatch.window, 0);
-        let touch = Touch {
-            segment: self.watch.segment(self.executor.group, self.wave),
-            distance: Touch::distance(self.executor.launch.entry(), self.pc),
-            lane: 0,
-            bytes: 0,
-            manner: Manner::Plain,
-        };
-        let (is_live, mut chunk) = (!allocation.is_freed(), (u64::MAX, &[][..]));
-        for lane in set_bits(request.lanes) {
-            let place = places[lane];
-            let mut is_harmless = is_live && place >= start && place.saturating_add(bytes) <= end;
-            let (mut address, mut touched) =
-                (place & !3, (ones(bytes as u32) as u32) << (place % 4));
-            while is_harmless && touched != 0 {
-                let word = (address - allocation.address) / 4;
-                if word / CHUNK as u64 != chunk.0 {
-                    chunk = (word / CHUNK as u64, allocation.chunk(word).unwrap_or_default());
-                }
-                let Some(cell) = chunk.1.get(word as usize % CHUNK) else { break };
-                let last = Touch::unpack(cell.write.load(Relaxed));
-                let host = span.host.wrapping_add((address - span.start) as usize);
-                // SAFETY: the word is aligned, and has a byte in a readable span of whole words.
-                let value = unsafe { AtomicU32::from_ptr(host.cast()) }.load(Relaxed);
-                is_harmless = last.segment < window && !matches!(value, FRESH_WORD | GARBAGE);
-                let read = Touch::unpack(cell.read.load(Relaxed)).segment;
-                // A reader that may be concurrent stays on record.
-                if is_harmless && (read < window || self.watch.has_seen(self.wave, read)) {
-                    let lane = (half * LANES + lane) as u8;
-                    cell.read
-                        .store(Touch { lane, bytes: touched as u8 % 16, ..touch }.pack(), Relaxed);
-                }
-                (address, touched) = (address + 4, touched >> 4);
-            }
-            others |= u32::from(!is_harmless) << lane;
-        }
-        others
+    /// Where among the group's recent allocations the one for `address` is, once it has been put there.
+    #[inline]
+    pub(super) fn recent_around(&mut self, address: u64) -> Option<usize> {
+        let recent = &mut self.watch.recent;
+        recent.iter().position(|it| it.is_near(address)).or_else(|| {
+            let found = lock(&self.watch.dispatch.checker.allocations).around(address)?;
+            recent.truncate(RECENT_ALLOCATIONS - 1);
+            recent.insert(0, found);
+            Some(0)
+        })
     }
 
     /// Returns the undefined bytes that the access finds.
@@ -189,7 +136,7 @@ impl Inspector<'_, '_> {
         let hides_write =
             is_shared && last.manner == Manner::Plain && last.segment >= self.watch.dispatch.window;
         if !hides_write {
-            cell.write.store(touch.pack(), Relaxed);
+            cell.record_write(touch);
         }
         Mark::default()
     }

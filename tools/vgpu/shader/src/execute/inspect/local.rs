@@ -47,7 +47,7 @@ impl Inspector<'_, '_> {
     #[inline(always)]
     pub(super) fn lds_word(&mut self, access: WordAccess) -> Mark {
         let (index, own) = (access.address as usize / 4, &self.watch.waves[self.wave as usize]);
-        let (mut word, has_acquired) = (self.watch.lds[index], own.has_acquired);
+        let (mut word, has_acquired) = (self.watch.lds.get(index), own.has_acquired);
         let is_atomic = matches!(access.deed, Deed::Update | Deed::Swap);
         let touch = Touch {
             segment: own.epoch,
@@ -110,7 +110,7 @@ impl Inspector<'_, '_> {
             }
             word.write = this;
         }
-        self.watch.lds[index] = word;
+        self.watch.lds.set(index, word);
         if is_write { Mark::default() } else { found }
     }
 

@@ -4,6 +4,7 @@
 
 mod accesses;
 mod global;
+mod harmless;
 mod local;
 mod values;
 
@@ -76,6 +77,7 @@ impl<'b> Inspector<'_, 'b> {
             self.report_hazard(hazard);
         }
         let streams: &[Stream] = match &self.instruction.kind {
+            Kind::Memory(memory) if self.reads_settled_lds(memory) => &[Stream::Lds],
             Kind::Memory(memory) => self.memory(memory),
             Kind::ScalarMemory(memory) => self.scalar_memory(memory),
             Kind::Image(image) => {
@@ -119,7 +121,7 @@ impl<'b> Inspector<'_, 'b> {
                 &[]
             }
         };
-        if !self.watch.waves[self.wave as usize].waits.is_idle() {
+        if self.watch.waves[self.wave as usize].waits.may_concern(effects) {
             self.check_waits(streams);
         }
         if !streams.is_empty() {

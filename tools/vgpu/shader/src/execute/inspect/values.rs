@@ -157,6 +157,9 @@ impl Inspector<'_, '_> {
     pub(super) fn require_defined(&mut self, count: usize, action: &'static str) {
         let (exec, undefined) =
             (self.executor.wave.exec(), &self.watch.waves[self.wave as usize].undefined);
+        if undefined.has_none() {
+            return;
+        }
         let found = self.effects.reads[..count].iter().find_map(|&register| {
             let doubt = undefined.get(register)?;
             let lane = set_bits(exec).find(|&lane| register < VECTOR || doubt.bits[lane] != 0)?;
