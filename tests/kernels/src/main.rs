@@ -53,7 +53,19 @@ enum Command {
         /// How many waits to delete from the suite, one at a time, on each target
         #[arg(long, default_value_t = 100)]
         deletions: usize,
+        /// Run the suite at each level of optimisation, with each wave size
+        #[arg(long)]
+        every_build: bool,
     },
+    /// Count how much of clang 19's code for gfx1201 the option `check` reports
+    #[command(name = "clang-19")]
+    Clang19 {
+        /// Use C and OpenCL C, each level of optimisation and each wave size
+        #[arg(long)]
+        every_build: bool,
+    },
+    /// Time some kernels with the option `check` and without
+    CheckerSpeed,
     /// Run kernels that lack a barrier or an atomic, which must go wrong without `check`
     Order,
     /// Time a matrix product beside the same loop on one host core
@@ -84,7 +96,11 @@ fn main() -> Result<ExitCode> {
             );
             failures
         }
-        Command::Checker { deletions } => checker::run(&targets, deletions)?,
+        Command::Checker { deletions, every_build } => {
+            checker::run(&targets, deletions, every_build)?
+        }
+        Command::Clang19 { every_build } => checker::clang_19::run(every_build)?,
+        Command::CheckerSpeed => checker::speed::run(&targets).map(|()| 0)?,
         Command::Order => order::run(&targets)?,
         Command::Bench { size, runs } => bench::run(&targets, size, runs).map(|()| 0)?,
     };

@@ -65,7 +65,7 @@ pub(super) fn run(workshop: &Workshop, target: Processor) -> Result<usize> {
     Ok(failures)
 }
 
-fn findings(file: &[u8], target: Processor, kernel: &str) -> Result<Vec<Finding>> {
+pub(super) fn findings(file: &[u8], target: Processor, kernel: &str) -> Result<Vec<Finding>> {
     let machine = target.name().parse::<Machine>()?.check();
     let gpu = SoftwareGpu::with_objection_handler(machine, |_| ());
     let device = Runtime::with_driver(gpu.clone())?.device(0)?;
