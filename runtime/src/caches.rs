@@ -6,7 +6,9 @@
 //! only if the host has written to VRAM since its queue's last one. It has no release, and the host
 //! has the cache written back before it reads, writes or frees VRAM.
 //!
-//! That needs the runtime to see every use. Once it cannot, every submission has both fences.
+//! That needs the runtime to see every use. Once it cannot, every submission has both fences. It never
+//! can on a chip that caches host memory, since a kernel may be given any slice's pointer. Before March
+//! 2025, Linux even let gfx12 cache kernel arguments.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -59,8 +61,9 @@ pub(crate) struct SystemFences {
 impl Caches {
     /// The session has a GPU.
     pub fn new(session: &Session) -> Arc<Self> {
+        let is_exposed = session.gpus().len() > 1 || session.gpus()[0].caches_host_memory();
         Arc::new(Self {
-            state: AtomicU64::new(HOST_WRITE | u64::from(session.gpus().len() > 1)),
+            state: AtomicU64::new(HOST_WRITE | u64::from(is_exposed)),
             has_skipped: AtomicBool::new(false),
             timelines: Mutex::default(),
             transfers: Arc::downgrade(session.transfers()),

@@ -37,7 +37,9 @@ fn memory_that_others_may_reach_has_both_fences_at_each_dispatch() {
     };
     assert_eq!(fences("gfx906", |device| _ = device.alloc::<u8>(1).unwrap().address()), 400);
     assert_eq!(fences("gfx906", |device| _ = device.alloc_shareable::<u8>(1).unwrap()), 400);
-    assert_eq!(fences("gfx906,gfx906", |_| ()), 400);
+    for gpus in ["gfx906,gfx906", "gfx950", "gfx1201", "mi300a:spx"] {
+        assert_eq!(fences(gpus, |_| ()), 400, "{gpus}");
+    }
     let rig = Rig::default();
     assert_eq!(cost_of_a_burst(&rig, &mut rig.device.alloc_host(1).unwrap())[0], 400);
 }

@@ -13,6 +13,7 @@ use kfd_sys::sysfs::Capabilities;
 use super::adapter::Adapter;
 use super::connection::Connection;
 use crate::error::Result;
+use crate::machine::HostCaching;
 use crate::machine::topology::host;
 
 /// What the driver always leaves to the system, from interface 1.17 at the latest.
@@ -69,6 +70,15 @@ impl Adapter {
         // An MI300A shares its target with cards, and differs in that it has no VRAM heap.
         let is_coherent = self.node.has_capability(Capabilities::FLAGS_COHERENTHOSTACCESS);
         (self.chip.is_apu || is_coherent) && self.carve_out_in_use().is_none()
+    }
+
+    /// Whether only a system-scope fence shows kernels and the CPU each other's stores to host memory.
+    pub fn caches_host_memory(&self) -> bool {
+        match self.chip.family.host_caching {
+            HostCaching::Never => false,
+            HostCaching::OnApus => self.vram_is_system_memory(),
+            HostCaching::Always => true,
+        }
     }
 
     fn available_vram(&self, connection: &Connection) -> Result<u64> {

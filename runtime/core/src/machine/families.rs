@@ -30,6 +30,8 @@ pub struct Family {
     pub most_groups_across: u32,
     /// Whether kernels read their arguments so much sooner from VRAM that it pays to write them there (D7).
     pub wants_arguments_in_vram: bool,
+    /// Whether the L2 cache keeps fine-grained host memory too, until a system-scope fence (M3).
+    pub host_caching: HostCaching,
     /// Whether VRAM is offered with system-wide atomics (M3).
     pub extended_fine_vram: bool,
     /// The largest alignment that VRAM is given, so that one entry translates more of it (M19).
@@ -133,6 +135,7 @@ pub(super) static GCN5: Family = Family {
     paired_cus: false,
     most_groups_across: u32::MAX,
     wants_arguments_in_vram: false,
+    host_caching: HostCaching::Never,
     extended_fine_vram: true,
     largest_fragment: 2 << 20,
     images: Some(Generation::Gfx9),
@@ -161,6 +164,7 @@ pub(super) static CDNA3: Family = Family {
     scratch: ScratchRules { recallable_from_firmware: Some(177), ..VEGA20.scratch },
     sdma: SdmaRules { polls_pass_early: false, upload_engine: Some(1), ..VEGA20.sdma },
     wants_arguments_in_vram: true,
+    host_caching: HostCaching::OnApus,
     images: None,
     builtins: builtins!("gfx942"),
     ..VEGA20
@@ -170,6 +174,7 @@ pub(super) static CDNA4: Family = Family {
     queues: VEGA20.queues,
     scratch: ScratchRules { recallable_from_firmware: Some(24), ..VEGA20.scratch },
     has_precise_matrices: true,
+    host_caching: HostCaching::Always,
     largest_fragment: 1 << 30,
     builtins: builtins!("gfx950"),
     ..CDNA3
@@ -239,11 +244,19 @@ pub(super) static RDNA4: Family = Family {
         ..RDNA3_5.sdma
     },
     most_groups_across: 1 << 16,
+    host_caching: HostCaching::Always,
     extended_fine_vram: false,
     images: Some(Generation::Gfx12),
     builtins: builtins!("gfx12"),
     ..RDNA3_5
 };
+
+#[derive(Clone, Copy, Debug)]
+pub enum HostCaching {
+    Never,
+    OnApus,
+    Always,
+}
 
 /// A family's part in Q7.
 #[derive(Clone, Copy, Debug)]

@@ -30,7 +30,7 @@ pub use aql::{Header, Packet, Scope};
 pub use chips::Chip;
 pub use coherence::Coherence;
 pub(crate) use counts::Counts;
-pub(crate) use families::DOORBELLS;
+pub(crate) use families::{DOORBELLS, HostCaching};
 pub use gpu_index::GpuIndex;
 pub use occupancy::{Demand, Limit, Occupancy, occupancy};
 pub use overrides::{Safety, VARIABLE};
