@@ -71,6 +71,20 @@ CASE(a_buffer_that_a_child_reads_is_not_reused, "gfx906") {
     CHECK(in_late_child(free_and_reuse_kept, expect_own_in_kept) == 0);
 }
 
+static void store_later(void) { *kept = LATER; }
+
+CASE(empty_blocks_leave_the_copying_to_live_memory, "gfx906") {
+    start();
+    *(kept = allocate(&cpu, 14 * BLOCK)) = OWN;
+    for (size_t bytes = BLOCK / 8; bytes <= 2 * BLOCK; bytes *= 2) {
+        for (int i = 0; i < 8; i++)
+            pieces[i] = allocate(&cpu, bytes);
+        for (int i = 0; i < 8; i++)
+            OK(hsa_amd_memory_pool_free(pieces[i]));
+    }
+    CHECK(in_late_child(store_later, expect_own_in_kept) == 0 && !said("fork"));
+}
+
 static void store_in_kept(void) { kept[1] = FREED; }
 
 CASE(each_fork_sees_the_host_pool_anew, "gfx906") {

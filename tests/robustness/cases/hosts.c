@@ -102,4 +102,9 @@ CASE(pages_have_16_kib, ANY_PAGES) {
 CASE(pages_have_64_kib, ANY_PAGES) {
     pretend_page_size(64 << 10);
     expect_a_usable_host();
+    OK(hsa_amd_memory_pool_free(allocate(&cpu, 64)));
+    long buffers = usage().buffers;
+    for (int i = 0; i < 10; i++)
+        OK(hsa_amd_memory_pool_free(allocate(&cpu, 64)));
+    CHECK(usage().buffers == buffers);
 }

@@ -1,5 +1,6 @@
 //! A code object in the memory of its agent.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use hsa_core::Session;
@@ -30,6 +31,21 @@ pub struct LoadedObject {
     pub listed_uri: String,
     mapped_uri: OnceLock<Option<String>>,
     host_image: OnceLock<Vec<u8>>,
+    /// By their offsets. Tools ask for them after a fault, when a small BAR gives nothing back.
+    descriptors: BTreeMap<u64, Descriptor>,
+}
+
+#[repr(align(64))]
+struct Descriptor([u8; 64]);
+
+fn descriptors_of(object: &CodeObject<'_>) -> BTreeMap<u64, Descriptor> {
+    let (segments, file) = (object.segments(), object.bytes());
+    let copy = |offset: u64| {
+        let segment = segments[..segments.partition_point(|it| it.offset <= offset)].last()?;
+        let bytes = file.get((segment.file_offset + offset - segment.offset) as usize..)?;
+        Some((offset, Descriptor(*bytes.first_chunk()?)))
+    };
+    object.kernels().filter_map(|kernel| copy(kernel.offset)).collect()
 }
 
 /// A checked code object on its way into an executable.
@@ -76,10 +92,14 @@ impl<'a> CheckedObject<'a> {
         imports: Imports,
     ) -> Outcome<LoadedObject> {
         let agent = self.agent_handle();
-        let code = match self.agent {
-            Some(agent) => agent.gpu(session)?.load(&self.object, &imports)?,
+        let gpu = self.agent.map(|agent| agent.gpu(session)).transpose()?;
+        let code = match gpu {
+            Some(gpu) => gpu.load(&self.object, &imports)?,
             None => LoadedCode::on_host(session.memory(), &self.object, &imports)?,
         };
+        let is_unreadable = gpu.is_some_and(|gpu| !gpu.node.has_large_bar());
+        let descriptors =
+            if is_unreadable { descriptors_of(&self.object) } else { BTreeMap::new() };
         let (given, storage_size) = (self.object.bytes().as_ptr(), self.object.bytes().len());
         let own_storage = match self.reader {
             Some(CodeReader::Memory(_)) => None,
@@ -103,6 +123,7 @@ impl<'a> CheckedObject<'a> {
             listed_uri,
             mapped_uri,
             host_image,
+            descriptors,
         })
     }
 }
@@ -148,10 +169,15 @@ impl LoadedObject {
     pub fn host_address(&self, session: &Session, address: u64) -> Outcome<u64> {
         let image = match self.host_image.get() {
             Some(image) => image,
-            None => {
-                let image = self.read_image(session)?;
-                self.host_image.get_or_init(|| image)
-            }
+            None => match self.read_image(session) {
+                Ok(image) => self.host_image.get_or_init(|| image),
+                Err(error) => {
+                    return {
+                        let kept = self.descriptors.get(&(address - self.address()));
+                        kept.map(|it| it.0.as_ptr() as u64).ok_or(error)
+                    };
+                }
+            },
         };
         Ok(image.as_ptr() as u64 + (address - self.address()))
     }

@@ -66,18 +66,20 @@ fn a_tool_can_read_a_kernels_descriptor_after_a_fault() {
         HAS_FAULTED.store(true, Ordering::SeqCst);
         0
     }
-    isolated(ON_ITS_CHIP, || {
-        let [cpu, gpu] = start()[..] else { panic!() };
-        ok!(hsa_amd_register_system_event_handler(take as *const (), 0));
-        let kernel = load(gpu).1;
-        saxpy(cpu, queue(gpu, std::ptr::null(), 0), kernel, [0x5000; 2], 1);
-        eventually(|| HAS_FAULTED.load(Ordering::SeqCst));
-        let [address, size] = [KERNEL_OBJECT, KERNARG_SIZE]
-            .map(|it| get!(hsa_executable_symbol_get_info(kernel, it)));
-        let on_host = ask(loader_queries()[0], &[address]).unwrap();
-        // SAFETY: it is a descriptor, which lasts as long as the executable.
-        assert_eq!(u64::from(unsafe { *(on_host as *const [u32; 3]) }[2]), size);
-    });
+    for options in ["", "small-bar"] {
+        isolated(&[ON_ITS_CHIP[0], ("HSA_VGPU_OPTIONS", options)], || {
+            let [cpu, gpu] = start()[..] else { panic!() };
+            ok!(hsa_amd_register_system_event_handler(take as *const (), 0));
+            let kernel = load(gpu).1;
+            saxpy(cpu, queue(gpu, std::ptr::null(), 0), kernel, [0x5000; 2], 1);
+            eventually(|| HAS_FAULTED.load(Ordering::SeqCst));
+            let [address, size] = [KERNEL_OBJECT, KERNARG_SIZE]
+                .map(|it| get!(hsa_executable_symbol_get_info(kernel, it)));
+            let on_host = ask(loader_queries()[0], &[address]).unwrap();
+            // SAFETY: it is a descriptor, which lasts as long as the executable.
+            assert_eq!(u64::from(unsafe { *(on_host as *const [u32; 3]) }[2]), size);
+        });
+    }
 }
 
 #[test]

@@ -49,13 +49,23 @@ struct Buffer {
     length: usize,
     /// The address of the private mapping. Without one, a child's memory is read-only.
     private: Option<usize>,
-    is_read_by_child: Arc<AtomicBool>,
+    state: Arc<State>,
+    /// Whether the fork that is under way has tried to copy it.
+    has_copy: bool,
+}
+
+/// Relaxed: the program orders a fork with the allocations and frees that matter to the child.
+#[derive(Default)]
+struct State {
+    is_read_by_child: AtomicBool,
+    /// Whether it holds no allocation.
+    is_idle: AtomicBool,
 }
 
 /// A buffer's place among those that a child gets.
 pub struct Inherited {
     order: CopyOrder,
-    is_read_by_child: Arc<AtomicBool>,
+    state: Arc<State>,
 }
 
 /// A file of zeros. There is none if the process is out of descriptors, or may not make so long a
@@ -92,18 +102,23 @@ impl Inherited {
             unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         }
         let order = (length.max(HUGE_PAGE), Reverse(COUNT.fetch_add(1, Relaxed)));
-        let inherited = Self { order, is_read_by_child: Arc::default() };
+        let inherited = Self { order, state: Arc::default() };
         let private = file.and_then(|file| map_privately(file, length));
-        let is_read_by_child = inherited.is_read_by_child.clone();
-        BUFFERS.lock().insert(order, Buffer { address, length, private, is_read_by_child });
+        let state = inherited.state.clone();
+        BUFFERS.lock().insert(order, Buffer { address, length, private, state, has_copy: false });
         inherited
     }
 
     /// Whether a child got no copy, and so would see whatever is put in the memory next.
     #[inline]
     pub fn is_read_by_child(&self) -> bool {
-        // Relaxed: a free that follows the fork is ordered after it by the program.
-        self.is_read_by_child.load(Relaxed)
+        self.state.is_read_by_child.load(Relaxed)
+    }
+
+    /// An idle buffer is copied only if the others leave room.
+    #[inline]
+    pub fn set_idle(&self, is_idle: bool) {
+        self.state.is_idle.store(is_idle, Relaxed);
     }
 }
 
@@ -167,22 +182,18 @@ impl Buffer {
     }
 }
 
-/// Each buffer, and whether it is among those that a fork copies.
-fn with_whether_copied(buffers: &Buffers) -> impl Iterator<Item = (&Buffer, bool)> {
-    buffers.values().scan(0, |total, buffer| {
-        *total += buffer.length;
-        Some((buffer, *total <= MOST_COPIED))
-    })
-}
-
 extern "C" fn before_fork() {
     static HAS_SAID: AtomicBool = AtomicBool::new(false);
-    let buffers = BUFFERS.lock();
-    let mut uncopied = 0;
-    for (buffer, fits) in with_whether_copied(&buffers) {
-        if !(fits && buffer.copy()) {
-            buffer.is_read_by_child.store(true, Relaxed);
-            uncopied += buffer.length;
+    let mut buffers = BUFFERS.lock();
+    let (idle, used): (Vec<_>, Vec<_>) =
+        buffers.values_mut().partition(|buffer| buffer.state.is_idle.load(Relaxed));
+    let (used_count, mut total, mut uncopied) = (used.len(), 0, 0);
+    for (place, buffer) in used.into_iter().chain(idle).enumerate() {
+        total += buffer.length;
+        buffer.has_copy = total <= MOST_COPIED;
+        if !(buffer.has_copy && buffer.copy()) {
+            buffer.state.is_read_by_child.store(true, Relaxed);
+            uncopied += if place < used_count { buffer.length } else { 0 };
         }
         buffer.advise_both(MmapAdvise::MADV_DOFORK);
     }
@@ -198,9 +209,9 @@ extern "C" fn before_fork() {
 
 extern "C" fn in_parent() {
     let Some(buffers) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
-    for (buffer, fits) in with_whether_copied(&buffers) {
+    for buffer in buffers.values() {
         buffer.advise_both(MmapAdvise::MADV_DONTFORK);
-        if fits {
+        if buffer.has_copy {
             buffer.drop_copy();
         }
     }

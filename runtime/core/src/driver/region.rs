@@ -236,6 +236,11 @@ impl Region {
         self.inherited.as_ref().is_some_and(Inherited::is_read_by_child)
     }
 
+    #[inline]
+    pub(crate) fn set_idle(&self, is_idle: bool) {
+        self.inherited.iter().for_each(|it| it.set_idle(is_idle));
+    }
+
     /// Maps a driver's buffer over the range. A child must not keep it alive (M9).
     pub fn map_device(&mut self, device: &DriverFile, offset: u64) -> Result<()> {
         self.map_through(device.driver(), READ_WRITE, libc::MAP_SHARED, device.fd(), offset)?;

@@ -160,18 +160,24 @@ impl Memory {
         bytes: usize,
         visit: impl Fn(&mut TableEntry) -> T,
     ) -> Result<T> {
-        let cut = |arena: &Arena| arena.table.lock().blocks.cut(pool, bytes).map(&visit);
+        let cut = |arena: &Arena| {
+            let blocks = &mut arena.table.lock().blocks;
+            let grown = blocks.next_block_bytes(pool, bytes);
+            (blocks.cut(pool, bytes).map(&visit))
+                .or_else(|| blocks.cut_from(pool, grown, bytes).map(&visit))
+        };
         // Threads that find no room at the same time share one block. With one each, they could
         // use up the memory while nearly all of it is free.
         let adding = arena.adding_block.lock();
         if let Some(added) = cut(arena) {
             return Ok(added);
         }
-        let block_bytes = sizes::block_bytes(pool.location, bytes);
+        let block_bytes = arena.table.lock().blocks.next_block_bytes(pool, bytes);
         let added = match self.new_object(pool, block_bytes, block_bytes) {
             Ok(block) => {
                 self.arenas.list(&block, arena);
-                arena.table.lock().blocks.add(pool, block).cut(pool, bytes).map(&visit)
+                let blocks = &mut arena.table.lock().blocks;
+                blocks.add(pool, block_bytes, block).cut_from(pool, block_bytes, bytes).map(&visit)
             }
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.arenas.used().find_map(cut)
@@ -424,7 +430,8 @@ impl Memory {
 
     /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
     pub(crate) fn without_spares<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
-        again_if_short(allocate, || self.arenas.release_spares())
+        let releases = self.arenas.releases();
+        again_if_short(allocate, || self.arenas.release_spares() != releases)
     }
 
     /// As [`Self::without_spares`], and once more without what other modules keep at `location`.

@@ -7,8 +7,9 @@
 //! No thread holds the tables of two arenas at once.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
@@ -50,6 +51,8 @@ pub(super) struct Arenas {
     /// No later arena has been used. Relaxed: it changes under that arena's lock, before its use.
     last_used: AtomicUsize,
     directory: Directory,
+    releasing: Mutex<(), { rank::RELEASING }>,
+    releases: AtomicUsize,
 }
 
 /// Finds allocations, with one locking for all that lie in one arena.
@@ -61,7 +64,8 @@ pub struct Lookup<'a> {
 impl Default for Arenas {
     fn default() -> Self {
         let all = (0..MOST_ARENAS).map(|number| Arena { number, ..Arena::default() }.into());
-        Self { all: all.collect(), last_used: 0.into(), directory: Directory::default() }
+        let (last_used, directory, releasing, releases) = Default::default();
+        Self { all: all.collect(), last_used, directory, releasing, releases }
     }
 }
 
@@ -139,26 +143,33 @@ impl Arenas {
         None
     }
 
-    /// Gives up every empty block and spare buffer, and returns whether there were any.
-    pub fn release_spares(&self) -> bool {
-        let mut released = Vec::new();
-        for arena in self.used() {
-            let mut table = arena.table.lock();
-            released.extend(table.blocks.trim());
-            released.extend(table.spares.trim(|_| true));
-        }
-        !released.is_empty()
+    /// Counts the times that spare memory has gone back to the driver. An allocation that has failed
+    /// is worth another try if this has changed since it began, whichever thread changed it.
+    pub fn releases(&self) -> usize {
+        self.releases.load(Acquire)
+    }
+
+    /// Gives up every empty block and spare buffer, and returns [`Self::releases`].
+    pub fn release_spares(&self) -> usize {
+        self.release(|table| [table.blocks.trim(), table.spares.trim(|_| true)].concat())
     }
 
     /// Gives up the spare buffers at `location`, and returns the size of the empty blocks there.
     pub fn release_all_but_blocks(&self, location: Location) -> u64 {
-        let (mut bytes, mut released) = (0, Vec::new());
-        for arena in self.used() {
-            let mut table = arena.table.lock();
-            released.extend(table.spares.trim(|at| at == location));
+        let mut bytes = 0;
+        self.release(|table| {
             bytes += table.blocks.empty_bytes_at(location) as u64;
-        }
+            table.spares.trim(|at| at == location)
+        });
         bytes
+    }
+
+    fn release(&self, mut take: impl FnMut(&mut Table) -> Vec<Arc<BufferObject>>) -> usize {
+        let _releasing = self.releasing.lock();
+        let buffers: Vec<_> = self.used().flat_map(|arena| take(&mut arena.table.lock())).collect();
+        let any = usize::from(!buffers.is_empty());
+        drop(buffers);
+        self.releases.fetch_add(any, Release) + any
     }
 
     #[inline(always)]

@@ -16,6 +16,8 @@ use super::sizes::{BLOCK, GRANULE, SMALLEST_BLOCK, block_bytes};
 /// allocating and freeing in turn makes no driver call.
 const SPARE_BLOCKS: usize = 2;
 const SPARE_GRANULES: usize = (1 << 20) / GRANULE;
+/// A host block takes two of the process's 65,530 mappings. Past this many, all have the full size.
+const MOST_SMALL_BLOCKS: usize = 4096;
 const NO_PIECE: u16 = u16::MAX;
 /// A freed piece that another process may still use.
 const RETIRED: u16 = u16::MAX - 1;
@@ -168,9 +170,10 @@ impl Block {
 }
 
 impl Blocks {
+    /// `block_bytes` is the size that was asked for. With large pages the object has more.
     #[cold]
-    pub fn add(&mut self, pool: Pool, object: BufferObject) -> &mut Self {
-        let heap = *self.heap_of.entry((pool, object.bytes())).or_insert_with(|| {
+    pub fn add(&mut self, pool: Pool, block_bytes: usize, object: BufferObject) -> &mut Self {
+        let heap = *self.heap_of.entry((pool, block_bytes)).or_insert_with(|| {
             self.heaps.push(Heap::new(object.bytes() / GRANULE));
             self.heaps.len() - 1
         });
@@ -196,7 +199,26 @@ impl Blocks {
     /// A new piece, if some block has room.
     #[inline(always)]
     pub fn cut(&mut self, pool: Pool, bytes: usize) -> Option<&mut TableEntry> {
-        let kind = (pool, block_bytes(pool.location, bytes));
+        self.cut_from(pool, block_bytes(pool.location, bytes), bytes)
+    }
+
+    /// The size of the block for a piece that found no room.
+    pub fn next_block_bytes(&self, pool: Pool, bytes: usize) -> usize {
+        match self.blocks.len() - self.vacant.len() {
+            ..MOST_SMALL_BLOCKS => block_bytes(pool.location, bytes),
+            _ => BLOCK,
+        }
+    }
+
+    /// As [`Self::cut`], among the blocks of one size.
+    #[inline(always)]
+    pub fn cut_from(
+        &mut self,
+        pool: Pool,
+        block_bytes: usize,
+        bytes: usize,
+    ) -> Option<&mut TableEntry> {
+        let kind = (pool, block_bytes);
         let Latest { heap, exported_sizes } = match self.latest {
             Some((latest, found)) if latest == kind => found,
             _ => self.turn_to(kind)?,
@@ -208,6 +230,7 @@ impl Blocks {
         let block = self.blocks[index].as_mut()?;
         let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
         block.mark(first, granules(bytes), piece);
+        block.object.set_idle(false);
         let entry = &mut block.pieces[usize::from(piece)];
         entry.placement.address = block.address + (first * GRANULE) as u64;
         (entry.placement.bytes, entry.held_by_address, entry.sharing) =
@@ -291,7 +314,9 @@ impl Blocks {
                 &self.heaps[heap]
             },
         );
-        let is_surplus = block.vacant.len() == block.pieces.len()
+        let is_empty = block.vacant.len() == block.pieces.len();
+        block.object.set_idle(is_empty);
+        let is_surplus = is_empty
             && heap.filter(|_| !block.has_retired).is_none_or(
                 #[inline(always)]
                 |it| {
@@ -343,7 +368,8 @@ impl Blocks {
 
     pub fn empty_bytes_at(&mut self, location: Location) -> usize {
         let heaps = self.heap_of.iter().filter(|((pool, _), _)| pool.location == location);
-        heaps.map(|((_, bytes), &heap)| bytes * self.heaps[heap].empty_blocks().count()).sum()
+        let granules = |heap: &mut Heap| heap.granules() * heap.empty_blocks().count();
+        heaps.map(|(_, &heap)| granules(&mut self.heaps[heap]) * GRANULE).sum()
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &TableEntry> + Clone {

@@ -270,6 +270,12 @@ impl BufferObject {
         self.region.is_read_by_child()
     }
 
+    /// Says whether it holds no allocation, which a fork then need not copy.
+    #[inline]
+    pub(super) fn set_idle(&self, is_idle: bool) {
+        self.region.set_idle(is_idle);
+    }
+
     /// Ends it without asking the driver to free it, for a buffer that the driver keeps (E1).
     pub(crate) fn leave_to_driver(mut self) {
         if !self.kfd().is_inherited() && self.unmap().is_ok() {

@@ -49,12 +49,15 @@ impl Spares {
     pub fn take(&mut self, purpose: Purpose, bytes: usize) -> Option<Arc<BufferObject>> {
         let (kept, bytes) =
             (self.0.get_mut(&purpose)?, bytes.checked_next_multiple_of(page_size())?);
-        Some(kept.remove(kept.iter().rposition(|object| object.bytes() == bytes)?))
+        let spare = kept.remove(kept.iter().rposition(|object| object.bytes() == bytes)?);
+        spare.set_idle(false);
+        Some(spare)
     }
 
     /// Returns the buffers that make way for it.
     pub fn keep(&mut self, purpose: Purpose, object: Arc<BufferObject>) -> Vec<Arc<BufferObject>> {
         let kept = self.0.entry(purpose).or_default();
+        object.set_idle(true);
         kept.push(object);
         std::iter::from_fn(|| purpose.is_too_much(kept).then(|| kept.remove(0))).collect()
     }

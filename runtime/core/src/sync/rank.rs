@@ -57,6 +57,8 @@ ranks! {
     SIGNAL_MEMORY,
     /// A GPU's clock is being sampled.
     CLOCK,
+    /// Spare buffers are on their way back to the driver.
+    RELEASING,
     /// One of an arena's blocks for small allocations is being created.
     NEW_BLOCK,
     /// An arena's table of allocations. No driver call is made under it. Buffers are dropped after it.

@@ -66,6 +66,33 @@ fn a_host_allocation_keeps_at_most_eight_times_its_size() {
 }
 
 #[test]
+fn very_many_small_host_allocations_take_few_more_buffers() {
+    let rig = Rig::new("gfx1100", "fast");
+    let before = rig.gpu.counters().live_buffers;
+    let allocate = |_| rig.session.memory().allocate(HOST, 8192).unwrap();
+    let _all: Vec<_> = (0..4 * 4096 + 256 * 10).map(allocate).collect();
+    assert_eq!(rig.gpu.counters().live_buffers - before, 4096 + 10);
+}
+
+#[test]
+fn threads_that_run_out_together_both_get_the_spare_memory() {
+    let rig = Rig::new("gfx1100", "fast,vram=64M");
+    let allocate = |mib: usize| rig.session.memory().allocate(VRAM, mib << 20);
+    let free = rig.session.gpus()[0].available_bytes().unwrap() as usize >> 20;
+    let (_rest, start) = (allocate(free - 16).unwrap(), std::sync::Barrier::new(2));
+    for _ in 0..200 {
+        drop([2; 8].map(|mib| allocate(mib).unwrap()));
+        let racing = || {
+            start.wait();
+            allocate(4).unwrap()
+        };
+        std::thread::scope(|scope| {
+            drop([(); 2].map(|()| scope.spawn(racing)).map(|it| it.join().unwrap()))
+        });
+    }
+}
+
+#[test]
 fn the_first_small_host_allocation_pins_little() {
     let rig = Rig::new("gfx1100", "");
     let _arguments = rig.session.memory().allocate(HOST, 256).unwrap();

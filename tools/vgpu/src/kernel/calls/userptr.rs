@@ -27,7 +27,9 @@ pub(super) fn pages(
     // The kernel faults in every page for writing, which here would make large buffers expensive.
     let ends = [first, range.end - 1];
     let ends_exist = ends.iter().all(|&at| host::is_accessible(&(at..at + 1), true));
-    if !ends_exist || bytes > 2 * host::PAGE && !system.options().fast {
+    // Reading the list of mappings takes longer with each, and small buffers come in thousands.
+    let is_whole = || bytes <= 16 * host::PAGE && host::is_accessible(&range, true);
+    if !ends_exist || !system.options().fast && !is_whole() {
         check_rights(&range)?;
     }
     ensure(ends_exist, libc::EFAULT)?;
