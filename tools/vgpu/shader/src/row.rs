@@ -51,6 +51,16 @@ impl Row {
         most
     }
 
+    /// The bits that are set in any lane.
+    #[inline(always)]
+    pub(crate) fn any_bits(&self) -> u32 {
+        let mut bits = 0;
+        for &value in &self.0 {
+            bits |= value;
+        }
+        bits
+    }
+
     #[inline(always)]
     pub(crate) fn update(&mut self, change: impl Fn(u32) -> u32) {
         for value in &mut self.0 {

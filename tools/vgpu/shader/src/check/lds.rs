@@ -2,7 +2,7 @@
 
 use super::ordering::Touch;
 use super::undefined::{Mark, Past};
-use super::words::{Words, lanes_where};
+use super::words::{Accesses, Words, lanes_where};
 use crate::bits::{join, set_bits};
 use crate::row::{LANES, Row};
 use crate::vectors::Vectors;
@@ -90,31 +90,53 @@ impl Lds {
         (self.undefined[word], self.settled[word]) = (pack(undefined), 0);
     }
 
-    /// Whether reads of `bytes` at all these addresses need nothing done, as when a tile is read again and again.
+    /// Records plain reads, or plain writes of defined bytes, which lie within the LDS. `first` is the first lane's,
+    /// without bytes. Returns the lanes that may be a finding.
     #[inline(always)]
-    pub(crate) fn is_settled(&self, addresses: &Row, bytes: u8, epoch: u32) -> bool {
-        let (words, bytes) = (u32::from(bytes.div_ceil(4)), u32::from(bytes));
-        let low_bits = addresses.iter().fold(0, |all, address| all | address);
-        if epoch != self.settled_epoch
-            || low_bits % 4 + bytes > 4 * words
-            || addresses.greatest() as usize / 4 + 4 > self.settled.len()
-        {
-            return false;
+    pub(crate) fn note(
+        &mut self,
+        accesses: Accesses,
+        first: LdsTouch,
+        is_write: bool,
+        vectors: Vectors,
+    ) -> u32 {
+        if !is_write && self.is_settled(&accesses, first.touch.segment) {
+            return 0;
         }
-        let flags = |lane: usize| {
-            let first = self.settled.as_ptr().wrapping_add(addresses[lane] as usize / 4);
-            // SAFETY: four flags from the greatest address lie within the table.
-            u32::from_le(unsafe { first.cast::<u32>().read_unaligned() })
-        };
-        let wanted = 0x0101_0101 >> (32 - 8 * words);
-        flags(0) & wanted == wanted
-            && (0..LANES).fold(wanted, |all, lane| all & flags(lane)) == wanted
+        let (lanes, mut refused) = (accesses.lanes, 0);
+        let accesses = if is_write { accesses } else { accesses.without_repeats(vectors) };
+        for index in 0..accesses.length() {
+            let mut words = accesses.words(index, vectors);
+            words.lanes &= !refused;
+            refused |= match is_write {
+                true => self.note_writes(&words, first, vectors),
+                false => self.note_reads(&words, first, vectors),
+            };
+        }
+        if refused == 0 { 0 } else { refused | lanes & !accesses.lanes }
     }
 
-    /// Records plain reads of defined bytes that meet no other wave's write. `first` is the first lane's, without
-    /// bytes. Returns the other lanes.
+    /// Whether these reads need nothing done, as when a tile is read again and again.
     #[inline(always)]
-    pub(crate) fn note_reads(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
+    fn is_settled(&self, reads: &Accesses, epoch: u32) -> bool {
+        let first_word = |lane: usize| reads.offsets[lane] as usize / 4;
+        if epoch != self.settled_epoch || !reads.are_compact() || self.settled[first_word(0)] == 0 {
+            return false;
+        }
+        assert!(reads.offsets.greatest() as usize / 4 + 4 <= self.settled.len());
+        let wanted = 0x0101_0101 >> (32 - 8 * reads.length());
+        let mut all = wanted;
+        for lane in 0..LANES {
+            let flags = self.settled.as_ptr().wrapping_add(first_word(lane));
+            // SAFETY: four flags from the greatest offset lie within the table.
+            all &= u32::from_le(unsafe { flags.cast::<u32>().read_unaligned() });
+        }
+        all == wanted
+    }
+
+    /// Takes reads of defined bytes that meet no other wave's write. Returns the other lanes.
+    #[inline(always)]
+    fn note_reads(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
         let (stamp, marks) = (first.stamp(), words.get(&self.undefined));
         let (own_writes, other_writes) = self.writes.since_barrier(words, stamp, vectors);
         let refused =
@@ -137,9 +159,9 @@ impl Lds {
         words.lanes & refused
     }
 
-    /// The same for plain writes of defined bytes, which must meet no read either.
+    /// The same for writes, which must meet no read either.
     #[inline(always)]
-    pub(crate) fn note_writes(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
+    fn note_writes(&mut self, words: &Words, first: LdsTouch, vectors: Vectors) -> u32 {
         let (stamp, details) = (first.stamp(), first.details(words));
         let (own_writes, other_writes) = self.writes.since_barrier(words, stamp, vectors);
         let (own_reads, other_reads) = self.reads.since_barrier(words, stamp, vectors);

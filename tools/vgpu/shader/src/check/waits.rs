@@ -44,7 +44,12 @@ pub(crate) struct Waits {
 
 impl Default for Waits {
     fn default() -> Self {
-        Self { started: [0; 4], returned: [0; 4], loads: Vec::new(), halves: [0; REGISTERS] }
+        Self {
+            started: [0; 4],
+            returned: [0; 4],
+            loads: Vec::with_capacity(16),
+            halves: [0; REGISTERS],
+        }
     }
 }
 
@@ -113,7 +118,11 @@ impl Waits {
         }
         // A wave stalls rather than let a counter overflow.
         let vector = if family == Family::Gfx8 { 15 } else { 63 };
-        self.wait([vector, vector, if family.is_gcn() { 15 } else { 63 }, ANY]);
+        let limits = [vector, vector, if family.is_gcn() { 15 } else { 63 }, ANY];
+        let overflows = |at: usize| numbers[at].saturating_sub(self.returned[at]) > limits[at];
+        if streams.iter().any(|&stream| overflows(stream as usize)) {
+            self.wait(limits);
+        }
         for (register, halves) in registers {
             let loading = &mut self.halves[usize::from(register) % REGISTERS];
             if *loading & halves != 0 {

@@ -4,11 +4,14 @@ use crate::bits::{ones, set_bits};
 use crate::row::{LANES, Row};
 use crate::vectors::Vectors;
 
+/// So few lanes are quicker one by one than as a row.
+const FEW_LANES: u32 = 8;
+
 /// Accesses of one size, each at an offset into the same memory.
 pub(crate) struct Accesses {
     pub lanes: u32,
     /// The other lanes have the first one's, so that every offset can be looked up.
-    offsets: Row,
+    pub offsets: Row,
     bytes: u32,
     /// At least the most bytes by which any starts into its first word.
     skew: u32,
@@ -38,8 +41,30 @@ impl Accesses {
             let first = offsets[lanes.trailing_zeros() as usize % LANES];
             offsets.merge(&Row::splat(first), !lanes, u32::MAX);
         }
-        let skew = offsets.iter().fold(0, |all, offset| all | offset) % 4;
+        let skew = offsets.any_bits() % 4;
         Self { lanes, offsets, bytes: bytes.into(), skew }
+    }
+
+    /// Leaves out each lane whose offset is that of the lane before it. As a read, it adds nothing.
+    #[inline(always)]
+    pub(crate) fn without_repeats(mut self, vectors: Vectors) -> Self {
+        let mut before = self.offsets;
+        before[1..].copy_from_slice(&self.offsets[..LANES - 1]);
+        let repeats = lanes_where(vectors, |lane| self.offsets[lane] == before[lane]);
+        self.lanes &= !(repeats & self.lanes << 1);
+        self
+    }
+
+    /// Where the last of them ends.
+    #[inline(always)]
+    pub(crate) fn end(&self) -> u64 {
+        u64::from(self.offsets.greatest()) + u64::from(self.bytes)
+    }
+
+    /// Whether each has as few words as its size allows.
+    #[inline(always)]
+    pub(crate) fn are_compact(&self) -> bool {
+        self.length() == self.bytes.div_ceil(4)
     }
 
     /// The most words that one of them has.
@@ -60,26 +85,41 @@ impl Accesses {
             let bytes = Row::from_fn(|lane| (all << (offsets[lane] % 4) >> (4 * index)) % 16);
             (self.lanes & lanes_where(vectors, |lane| bytes[lane] != 0), numbers, bytes)
         };
-        let gaps = (0..LANES).fold(0, |all, lane| all | numbers[lane] ^ (numbers[0] + lane as u32));
+        let gaps = Row::from_fn(|lane| numbers[lane] ^ (numbers[0] + lane as u32)).any_bits();
         Words { lanes, numbers, bytes, start: (gaps == 0).then_some(numbers[0] as usize) }
     }
 }
 
 impl Words {
-    /// Calls `visit` with each lane and its word's element of `table`.
+    /// Calls `visit` with each of the lanes, and perhaps with the others.
+    #[inline(always)]
+    pub(crate) fn each_lane(&self, mut visit: impl FnMut(usize, usize)) {
+        if self.lanes.count_ones() <= FEW_LANES {
+            for lane in set_bits(self.lanes).map(|lane| lane % LANES) {
+                visit(lane, self.numbers[lane] as usize);
+            }
+        } else {
+            for lane in 0..LANES {
+                visit(lane, self.numbers[lane] as usize);
+            }
+        }
+    }
+
+    /// The same, with each word's element of `table` in place of its number.
     #[inline(always)]
     pub(crate) fn each<T>(&self, table: &[T], mut visit: impl FnMut(usize, &T)) {
         if let Some(start) = self.start {
-            return table[start..][..LANES]
-                .iter()
-                .enumerate()
-                .for_each(|(lane, it)| visit(lane, it));
+            for (lane, element) in table[start..][..LANES].iter().enumerate() {
+                visit(lane, element);
+            }
+            return;
         }
         assert!((self.numbers.greatest() as usize) < table.len());
-        for lane in 0..LANES {
+        self.each_lane(
+            #[inline(always)]
             // SAFETY: the greatest number lies within the table.
-            visit(lane, unsafe { table.get_unchecked(self.numbers[lane] as usize) });
-        }
+            |lane, number| visit(lane, unsafe { table.get_unchecked(number) }),
+        );
     }
 
     #[inline(always)]

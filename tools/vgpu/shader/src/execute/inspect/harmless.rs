@@ -104,17 +104,23 @@ impl Inspector<'_, '_> {
             [start.max(span.start), end.min(span.start.saturating_add(span.len))]
         });
         let accesses = self.accesses_within(request, start, limits)?;
+        let taken = accesses.lanes;
+        let accesses = if is_write { accesses } else { accesses.without_repeats(vectors) };
         let (touch, mut refused) = (self.first_touch(segment, half), 0);
         for index in 0..accesses.length() {
             let mut words = accesses.words(index, vectors);
             let mut doubtful = self.recently_written(chunk, &words, vectors);
             if let Some(span) = span {
                 let host = span.host.wrapping_add(start.wrapping_sub(span.start) as usize);
-                let values = Row::from_fn(|lane| {
-                    let word = host.cast::<u32>().wrapping_add(words.numbers[lane] as usize);
-                    // SAFETY: the word is aligned, and has a byte in a readable span of whole words.
-                    unsafe { AtomicU32::from_ptr(word) }.load(Relaxed)
-                });
+                let mut values = Row::default();
+                words.each_lane(
+                    #[inline(always)]
+                    |lane, number| {
+                        let word = host.cast::<u32>().wrapping_add(number);
+                        // SAFETY: the word is aligned, and has a byte in a readable span of whole words.
+                        values[lane] = unsafe { AtomicU32::from_ptr(word) }.load(Relaxed);
+                    },
+                );
                 doubtful |=
                     lanes_where(vectors, |it| (values[it] == FRESH_WORD) | (values[it] == GARBAGE));
             }
@@ -125,7 +131,7 @@ impl Inspector<'_, '_> {
                 false => self.record_reads(chunk, &words, touch, vectors),
             }
         }
-        Some((accesses.lanes, refused))
+        Some((taken, if refused == 0 { 0 } else { refused | taken & !accesses.lanes }))
     }
 
     /// The lanes whose words have been written since the first of the concurrent dispatches began.
@@ -191,27 +197,22 @@ impl Inspector<'_, '_> {
                 let Some(accesses) = this.accesses_within(request, 0, [0, size]) else {
                     return request.lanes;
                 };
-                let epoch = this.watch.waves[this.wave as usize].epoch;
-                let first =
-                    LdsTouch { touch: this.first_touch(epoch, half), wave: this.wave as u8 };
-                let mut refused = request.lanes & !accesses.lanes;
-                for index in 0..accesses.length() {
-                    let mut words = accesses.words(index, vectors);
-                    words.lanes &= !refused;
-                    refused |= match is_write {
-                        true => this.watch.lds.note_writes(&words, first, vectors),
-                        false => this.watch.lds.note_reads(&words, first, vectors),
-                    };
-                }
-                refused
+                let (beyond, first) = (request.lanes & !accesses.lanes, this.first_lds_touch(half));
+                beyond | this.watch.lds.note(accesses, first, is_write, vectors)
             },
         )
     }
 
-    /// Whether the instruction reads only words of LDS about which nothing more is to be learnt, in a wave that has
-    /// no undefined bits.
     #[inline(always)]
-    pub(super) fn reads_settled_lds(&mut self, memory: &Memory) -> bool {
+    fn first_lds_touch(&self, half: usize) -> LdsTouch {
+        let epoch = self.watch.waves[self.wave as usize].epoch;
+        LdsTouch { touch: self.first_touch(epoch, half), wave: self.wave as u8 }
+    }
+
+    /// The commonest access of all, a read of LDS by a wave without undefined bits, straight from its registers.
+    /// Returns false for any other, or if a lane may be a finding. Recording the others again does no harm.
+    #[inline(always)]
+    pub(super) fn note_lds_read(&mut self, memory: &Memory) -> bool {
         let (vector, offsets, count) = match memory.addressing {
             Addressing::Lds { vector: Some(vector) } => (vector, [memory.offset as u32; 2], 1),
             Addressing::LdsPair { vector, offsets, unit } => {
@@ -219,26 +220,26 @@ impl Inspector<'_, '_> {
             }
             _ => return false,
         };
-        let Action::Load { bytes, .. } = memory.action else { return false };
-        let (own, launch) = (&self.watch.waves[self.wave as usize], self.executor.launch);
-        // A word that lies partly beyond the LDS can be settled too. On gfx8, `m0` limits the addresses.
-        let is_usual =
-            launch.dispatch.lds_bytes.is_multiple_of(4) && launch.family() != Family::Gfx8;
-        let epoch = own.epoch;
-        is_usual
-            && own.undefined.has_none()
+        let (Action::Load { bytes, .. }, launch) = (memory.action, self.executor.launch) else {
+            return false;
+        };
+        // On gfx8, `m0` limits the addresses.
+        launch.family() != Family::Gfx8
+            && self.watch.waves[self.wave as usize].undefined.has_none()
             && with_wide_vectors(
                 self,
                 #[inline(always)]
-                move |this, _| {
+                move |this, vectors| {
                     let wave = &*this.executor.wave;
                     for half in 0..wave.halves {
                         let (lanes, row) = (half_of(wave.exec(), half), wave.row(vector, half));
-                        let mut bases = Row::splat(row[lanes.trailing_zeros() as usize % LANES]);
-                        bases.merge(row, lanes, u32::MAX);
-                        for &offset in &offsets[..count] {
-                            let addresses = Row::from_fn(|lane| bases[lane].wrapping_add(offset));
-                            if lanes != 0 && !this.watch.lds.is_settled(&addresses, bytes, epoch) {
+                        let first = this.first_lds_touch(half);
+                        for &offset in &offsets[..if lanes == 0 { 0 } else { count }] {
+                            let addresses = Row::from_fn(|lane| row[lane].wrapping_add(offset));
+                            let reads = Accesses::new(addresses, lanes, bytes);
+                            if reads.end() > launch.dispatch.lds_bytes.into()
+                                || this.watch.lds.note(reads, first, false, vectors) != 0
+                            {
                                 return false;
                             }
                         }
