@@ -37,7 +37,7 @@ fn mix_on(device: &Device, state: u32, value: u32) -> u32 {
     state.to_vec().unwrap()[0]
 }
 
-fn run_to_failure(device: &Device, name: &str) -> hsa::Result<()> {
+pub fn run_to_failure(device: &Device, name: &str) -> hsa::Result<()> {
     let kernel = device.load(CODE)?.kernel::<()>(name)?;
     // SAFETY: neither kernel touches memory.
     unsafe { device.queue()?.dispatch(&kernel, single(), ()) }?.wait()

@@ -9,12 +9,12 @@ const GROUPS: usize = 24;
 
 type Rotate = Kernel<(Out<u32>, Out<u32>)>;
 
-fn kernel(rig: &Rig) -> Rotate {
+pub fn kernel(rig: &Rig) -> Rotate {
     rig.device.load(CODE).unwrap().kernel("rotate").unwrap()
 }
 
 /// Each number is `base` before the launch.
-fn rotate(
+pub fn rotate(
     queue: &mut Queue,
     kernel: &Rotate,
     groups: usize,

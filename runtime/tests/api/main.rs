@@ -2,6 +2,7 @@
 
 mod arguments;
 mod caches;
+mod checked;
 mod chips;
 mod commands;
 mod cooperative;
