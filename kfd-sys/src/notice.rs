@@ -25,6 +25,13 @@ pub enum Notice<'a> {
         /// The code object.
         file: &'a [u8],
     },
+    /// The program has opened pages of its own to the GPUs as managed memory. That lasts until it unmaps them.
+    Managed {
+        /// The start of a page.
+        address: u64,
+        /// The size that was asked for.
+        bytes: u64,
+    },
 }
 
 impl Notice<'_> {
@@ -38,6 +45,7 @@ impl Notice<'_> {
             Self::Allocated { address, bytes } => (0, address, bytes, std::ptr::null()),
             Self::Freed { address } => (1, address, 0, std::ptr::null()),
             Self::Loaded { address, file } => (2, address, file.len() as u64, file.as_ptr()),
+            Self::Managed { address, bytes } => (3, address, bytes, std::ptr::null()),
         };
         type Function = unsafe extern "C" fn(u32, u64, u64, *const u8);
         // SAFETY: the name is a C string, and whoever defines it gives it this signature.

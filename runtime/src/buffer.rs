@@ -237,6 +237,7 @@ impl<T: Element> HostBuffer<T> {
         let changes: Vec<_> = session.gpus().iter().map(reach).collect();
         // SAFETY: the pages are new, and are lent to the host only while no work uses them.
         unsafe { session.locks().manage(svm::pages(region.address(), length as u64)?, &changes) }?;
+        session.locks().announce_managed(region.address(), bytes as u64, &changes);
         Ok(Self { storage: Storage::managed(device, region, bytes), len, element: PhantomData })
     }
 }

@@ -153,6 +153,16 @@ KERNEL(unwritten_byte) { IDS;
     if (i < n) out[i] = bytes[4 * t + in[i] % 4] + 1; // here
 }
 
+KERNEL(unwritten_private_bins) { IDS;
+    int bins[100];
+    for (int k = 0; k < n / BUG(20, 10); k++) bins[k] = 0;
+    for (int k = 0; k < n / 100; k++) bins[in[k + t] % 100]++; // here
+    if (i < n) out[i] = bins[in[t] % 100]; // here
+}
+KERNEL(unwritten_label) { IDS;
+    if (i < n && BUG(fresh, in)[i] == n) out[i] = in[i]; // here
+}
+
 KERNEL(race_reverse) { IDS;
     local int tile[256];
     tile[t] = INPUT; // here
@@ -248,6 +258,42 @@ KERNEL(race_total_cleared_by_one) { IDS;
     SYNC;
     if (i < n) atomic_add(&out[0], in[i]); // here
 }
+KERNEL(race_lds_bins_read_early) { IDS;
+    local int bins[256];
+    bins[t] = 0;
+    SYNC;
+    atomic_add(&bins[INPUT % 256], 1); // here
+    BUG(, SYNC);
+    if (i < n) atomic_add(&out[t], bins[t]); // here
+}
+KERNEL(race_lds_queue) { IDS;
+    local int queue[256], length;
+    if (t == 0) length = 0;
+    SYNC;
+    queue[atomic_add(&length, 1)] = INPUT; // here
+    BUG(, SYNC);
+    if (i < n) out[i] = queue[255 - t]; // here
+}
+KERNEL(race_total_read_early) { IDS;
+    if (t == 0) atomic_add(&out[0], in[g]); // here
+    SYNC;
+    if (i < n) fresh[i] = in[i] + out[BUG(0, 1)]; // here
+}
+KERNEL(race_beside_a_ticket) { IDS;
+    if (t == 0) {
+        fresh[atomic_add(&out[1], 1)] = g;
+        BUG(out[0] += in[g], atomic_add(&out[0], in[g])); // here
+    }
+}
+KERNEL(race_lanes_of_one_wave) { IDS;
+    if (i < 16) BUG(out[0] += in[i], atomic_add(&out[0], in[i])); // here
+}
+KERNEL(race_lds_lanes_of_one_wave) { IDS;
+    local int chosen[8];
+    if (t < BUG(16, 8)) chosen[in[t] % 8] = t; // here
+    SYNC;
+    if (i < n) out[i] = chosen[t % 8];
+}
 
 KERNEL(barrier_in_a_branch) { IDS;
     if (BUG(t < 64, g < 2)) SYNC; // here
@@ -257,6 +303,11 @@ KERNEL(barrier_after_return) { IDS;
     if (BUG(i, g * 256) >= n / 3) return;
     SYNC; // here
     out[i] = in[i];
+}
+KERNEL(barrier_after_the_tail_returns) { IDS;
+    if (BUG(i, g * 256) >= n) return;
+    SYNC; // here
+    if (i < n) out[i] = in[i];
 }
 KERNEL(barrier_in_an_uneven_loop) { IDS;
     for (int k = BUG(t, 0); k < n / 3; k += 256) {
@@ -271,6 +322,30 @@ KERNEL(barrier_inside_a_reduction) { IDS;
             SYNC; // here
         }
     }
+}
+
+// The checker misses these, as its guide says. They are here for the comparison with Oclgrind.
+KERNEL(missed_overrun_into_the_next_array) { IDS;
+    local int first[256], second[256];
+    first[t] = second[t] = INPUT;
+    SYNC;
+    int before = BUG(1, t > 0) ? second[t - 1] : 0;
+    if (i < n) out[i] = first[255 - t] + before;
+}
+KERNEL(missed_unwritten_half_of_a_word) { IDS;
+    global short *halves = (global short *)fresh;
+    if (i < n) halves[2 * i] = t;
+    SYNC;
+    if (i < n) out[i] = 3 * halves[2 * i + BUG(1, 0)];
+}
+KERNEL(missed_count_in_one_wave) { IDS;
+    if (i < 16) BUG(out[in[i] % 2]++, atomic_add(&out[in[i] % 2], 1));
+}
+KERNEL(missed_barrier_within_one_wave) { IDS;
+    local int tile[256];
+    tile[t] = INPUT;
+    BUG(, SYNC);
+    if (i < n) out[i] = tile[t ^ 1];
 }
 
 #ifdef __AMDGCN__

@@ -91,7 +91,8 @@ fn check(args: &Args) -> Result<ExitCode> {
     records.read_to_end(&mut lines).context("cannot read the findings")?;
     let findings =
         serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<Vec<Value>, _>>();
-    let findings = findings.context("cannot read the findings")?;
+    let (dispatches, findings): (Vec<_>, Vec<_>) =
+        findings.context("cannot read the findings")?.into_iter().partition(Value::is_number);
     let text = format!("{:#}\n", json!({ "findings": findings }));
     match destination {
         Some(Destination::Stream(stream)) => {
@@ -108,6 +109,9 @@ fn check(args: &Args) -> Result<ExitCode> {
     let bugs = findings.iter().filter(|it| !endings.iter().any(|kind| it["kind"] == *kind)).count();
     if let Some(signal) = status.signal() {
         say(format_args!("the program was ended by signal {signal}"));
+    }
+    if findings.is_empty() && status.code().is_some() && dispatches.iter().all(|it| it == 0) {
+        say("warning: no kernel was seen to run, so nothing was checked");
     }
     say(format_args!("{} finding{}", findings.len(), if findings.len() == 1 { "" } else { "s" }));
     let own = status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8;

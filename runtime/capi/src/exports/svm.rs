@@ -157,6 +157,7 @@ exports!(
         // SAFETY: the client answers for what GPUs do with the pages that it opens to them.
         unsafe { hsa.session.locks().manage(pages(hsa, address, bytes)?, &changes) }?;
         hsa.session.virtual_memory().note_managed(address);
+        hsa.session.locks().announce_managed(address, bytes as u64, &changes);
         Ok(())
     }
 

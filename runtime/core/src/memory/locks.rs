@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use kfd_sys::Notice;
 use kfd_sys::kfd::SvmFlags;
 
 use super::allocator::Memory;
@@ -15,7 +16,7 @@ use super::pin::{Pinned, can_be_pinned, is_private_and_resident};
 use super::svm;
 use super::svm::{Attributes, Change, Reach, Svm};
 use crate::address::{GpuAddress, HostAddress};
-use crate::driver::Adapter;
+use crate::driver::{Adapter, page_size};
 use crate::error::{Error, Result};
 use crate::machine::{Coherence, GpuIndex};
 use crate::sync::Mutex;
@@ -247,6 +248,14 @@ impl Locks {
         unsafe { self.svm.change(pages.clone(), changes) }?;
         self.ranges.lock().managed.set(&pages, true);
         Ok(())
+    }
+
+    /// Tells a checker of kernels the exact size of new managed memory, which is known by how it is opened.
+    pub fn announce_managed(&self, address: u64, bytes: u64, changes: &[Change]) {
+        let is_opened = changes.iter().any(|it| matches!(it, Change::Reach(_, Reach::Anywhere)));
+        if is_opened && address.is_multiple_of(page_size() as u64) {
+            self.memory.notify(Notice::Managed { address, bytes });
+        }
     }
 
     /// The parts of a range, each with its attributes if it is managed. The driver forgets those

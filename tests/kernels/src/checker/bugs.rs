@@ -42,8 +42,19 @@ pub(super) fn run(workshop: &Workshop, target: Processor) -> Result<usize> {
     let (object, mut failures) = (CodeObject::parse(&buggy[..])?, 0);
     for kernel in object.kernels() {
         let name = kernel.name.to_string();
-        let kind = expected_kind(&name).with_context(|| format!("{name} names no kind"))?;
+        for finding in findings(&mended, target, &name)? {
+            println!("FAILED {name} on {target} is mended, but: {finding}");
+            failures += 1;
+        }
         let found = findings(&buggy, target, &name)?;
+        if name.starts_with("missed_") {
+            for finding in found {
+                println!("FAILED {name} on {target} is listed as missed, but: {finding}");
+                failures += 1;
+            }
+            continue;
+        }
+        let kind = expected_kind(&name).with_context(|| format!("{name} names no kind"))?;
         let is_right = |finding: &Finding| {
             let sides = if kind == FindingKind::Race { 2 } else { 1 };
             finding.kind == kind
@@ -51,10 +62,6 @@ pub(super) fn run(workshop: &Workshop, target: Processor) -> Result<usize> {
         };
         if !found.iter().any(is_right) {
             println!("FAILED {name} on {target} is not reported as {kind} at its line: {found:#?}");
-            failures += 1;
-        }
-        for finding in findings(&mended, target, &name)? {
-            println!("FAILED {name} on {target} is mended, but: {finding}");
             failures += 1;
         }
     }

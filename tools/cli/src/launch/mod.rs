@@ -117,7 +117,9 @@ fn compute(
     let path = &args.file;
     let file = files::read_lazily(path)?;
     let buffers = args.arguments.iter().flatten().filter(|it| it.is_buffer()).count();
-    let is_checked = driver.wants_notices();
+    // Under `hsa check`, the checker is behind the system calls.
+    let is_checked =
+        driver.wants_notices() || std::env::var_os(hsa_vgpu::Machine::FINDINGS_VARIABLE).is_some();
     let settings = Runtime::builder().driver(driver).guard_buffers(buffers);
     let device = args.emulate.start(settings)?.device(args.gpu)?;
     let in_file = || format!("cannot load the kernel from {path:?}");

@@ -33,6 +33,7 @@ mod wave_sync;
 mod workgroup;
 
 pub use bus::{Access, Bus, CacheOperation, Clock, Span};
+pub use check::copies::CheckedCopy;
 pub use check::sighting::{Bug, Side, Sighting};
 pub use check::{CheckedDispatch, Checker, FRESH_WORD};
 pub use code_cache::CodeCache;

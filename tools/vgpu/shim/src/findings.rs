@@ -1,12 +1,13 @@
 //! The checker's link to the outside: notices from the runtime come in, and findings go to `hsa check`.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 
 use hsa_vgpu::{Finding, Machine, SoftwareGpu};
 use kfd_sys::{Driver, Notice};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::instance;
 
@@ -25,6 +26,7 @@ unsafe extern "C" fn hsa_debug_notice(kind: u32, address: u64, bytes: u64, file:
             let file = unsafe { std::slice::from_raw_parts(file, bytes as usize) };
             Notice::Loaded { address, file }
         }
+        3 => Notice::Managed { address, bytes },
         _ => return,
     };
     instance::running().inspect(|gpu| gpu.notify(notice));
@@ -33,16 +35,25 @@ unsafe extern "C" fn hsa_debug_notice(kind: u32, address: u64, bytes: u64, file:
 /// Has each finding appended to the file that the environment names, if any, as a line of JSON.
 pub fn record(gpu: &SoftwareGpu) {
     let Some(path) = env::var_os(Machine::FINDINGS_VARIABLE) else { return };
-    gpu.on_finding(move |finding| {
-        // At once and in one write, so that a crash loses nothing and processes can share the file.
-        let file = File::options().append(true).create(true).open(&path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(line(finding).as_bytes())) {
-            _ = writeln!(io::stderr(), "hsa: cannot write a finding to {path:?}: {error}");
-        }
-    });
+    gpu.on_finding(move |finding| append(&path, &to_json(finding)));
 }
 
-fn line(finding: &Finding) -> String {
+/// Appends a bare number to that file, so that a program which has run no kernel does not seem to have passed.
+pub fn record_dispatches(gpu: &SoftwareGpu) {
+    if let Some(path) = env::var_os(Machine::FINDINGS_VARIABLE) {
+        append(&path, &gpu.counters().dispatches.into());
+    }
+}
+
+/// At once and in one write, so that a crash loses nothing and processes can share the file.
+fn append(path: &OsStr, record: &Value) {
+    let file = File::options().append(true).create(true).open(path);
+    if let Err(error) = file.and_then(|mut it| it.write_all(format!("{record}\n").as_bytes())) {
+        _ = writeln!(io::stderr(), "hsa: cannot write a finding to {path:?}: {error}");
+    }
+}
+
+fn to_json(finding: &Finding) -> Value {
     let sides = finding.sides.iter().map(|side| {
         json!({
             "action": side.action,
@@ -56,11 +67,10 @@ fn line(finding: &Finding) -> String {
         })
     });
     let allocation = finding.allocation.as_ref();
-    let record = json!({
+    json!({
         "kind": finding.kind.to_string(),
         "message": finding.message,
         "allocation": allocation.map(|it| json!({"address": it.start, "bytes": it.end - it.start})),
         "sides": sides.collect::<Vec<_>>(),
-    });
-    format!("{record}\n")
+    })
 }

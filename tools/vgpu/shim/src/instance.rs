@@ -137,6 +137,7 @@ unsafe extern "C" fn hsa_vgpu_counter(name: *const libc::c_char) -> u64 {
 static AT_EXIT: extern "C" fn() = append_counters;
 
 extern "C" fn append_counters() {
+    running().inspect(|gpu| crate::findings::record_dispatches(gpu));
     let (Some(gpu), Some(path)) = (running(), env::var_os(COUNTERS_VARIABLE)) else { return };
     // One write, so that the lines of several processes do not mix.
     let lines = gpu.counters().to_string();

@@ -21,6 +21,8 @@ pub(crate) enum Problem {
     BadCapture { folder: PathBuf, reason: String },
     #[error("cannot emulate {count} GPUs: the most is {most}")]
     TooManyGpus { count: usize, most: usize },
+    #[error("the software GPU option \"fast\" runs no kernel, so there would be nothing to check")]
+    CheckedWhileFast,
     #[error("unknown software GPU option {option:?}: the options are {known}")]
     UnknownOption { option: String, known: &'static str },
     #[error("bad software GPU option {option:?}: expected {expected}")]

@@ -139,7 +139,7 @@ impl Options {
                 }
             }
         }
-        Ok(())
+        if self.check && self.fast { Err(Problem::CheckedWhileFast) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The program's allocations, and the last accesses to each of their words.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -18,6 +19,8 @@ pub(crate) struct Allocations(BTreeMap<u64, Arc<Allocation>>);
 pub(crate) struct Allocation {
     pub address: u64,
     pub bytes: u64,
+    /// The bytes on either side of its pages that are nobody's. Managed memory has none.
+    guard: u64,
     is_freed: AtomicBool,
     chunks: OnceLock<Box<[OnceLock<Chunk>]>>,
 }
@@ -74,6 +77,19 @@ impl Allocations {
         self.0.insert(address, Arc::new(Allocation::new(address, bytes, false)));
     }
 
+    /// Bytes that are known already stay as they are.
+    pub(super) fn add_managed(&mut self, address: u64, bytes: u64) {
+        let last = self.0.range(..address + bytes).next_back();
+        if last.is_none_or(|(start, it)| start + it.bytes <= address) {
+            let managed = Allocation { guard: 0, ..Allocation::new(address, bytes, false) };
+            self.0.insert(address, Arc::new(managed));
+        }
+    }
+
+    pub(super) fn remove_managed(&mut self, pages: Range<u64>) {
+        self.0.extract_if(pages, |_, it| it.guard == 0).for_each(drop);
+    }
+
     /// Its cells go, once no group has them.
     pub(super) fn free(&mut self, address: u64) {
         if let Some(allocation) = self.0.get_mut(&address) {
@@ -91,14 +107,14 @@ impl Allocations {
 
 impl Allocation {
     fn new(address: u64, bytes: u64, is_freed: bool) -> Self {
-        Self { address, bytes, is_freed: is_freed.into(), chunks: OnceLock::new() }
+        Self { address, bytes, guard: PAGE, is_freed: is_freed.into(), chunks: OnceLock::new() }
     }
 
-    /// Whether `address` lies in its pages, or in the one on either side.
+    /// Whether `address` lies in its pages, or in their guard.
     #[inline]
     pub(crate) fn is_near(&self, address: u64) -> bool {
-        address.wrapping_sub(self.address).wrapping_add(PAGE)
-            < self.bytes.next_multiple_of(PAGE) + 2 * PAGE
+        address.wrapping_sub(self.address).wrapping_add(self.guard)
+            < self.bytes.next_multiple_of(PAGE) + 2 * self.guard
     }
 
     pub(crate) fn is_freed(&self) -> bool {

@@ -4,23 +4,27 @@
 //! that of one wave.
 
 pub(crate) mod allocations;
+pub(crate) mod copies;
 pub(crate) mod effects;
 pub(crate) mod hazards;
 pub(crate) mod lds;
 pub(crate) mod ordering;
+pub(crate) mod releases;
 pub(crate) mod sighting;
 pub(crate) mod undefined;
 pub(crate) mod waits;
 pub(crate) mod words;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::allocations::{Allocation, Allocations};
 use self::hazards::Hazards;
 use self::lds::Lds;
-use self::ordering::{Segment, Segments};
+use self::ordering::{Purpose, Segment, Segments};
+use self::releases::{Progress, Releases};
 use self::sighting::{Bug, Sighting};
 use self::undefined::{Origin, Undefined};
 use self::waits::Waits;
@@ -53,6 +57,16 @@ impl Checker {
     /// The program has given back the allocation that starts here, whose addresses are not used again.
     pub fn freed(&self, address: u64) {
         lock(&self.allocations).free(address);
+    }
+
+    /// The program has opened these bytes of its own to the GPUs. The rest of their last page is nobody's.
+    pub fn managed(&self, address: u64, bytes: u64) {
+        lock(&self.allocations).add_managed(address, bytes);
+    }
+
+    /// The program has unmapped these pages, which ends any [managed](Self::managed) bytes that start in them.
+    pub fn unmapped(&self, pages: Range<u64>) {
+        lock(&self.allocations).remove_managed(pages);
     }
 
     /// A dispatch starts, and is concurrent with all that have not [ended](CheckedDispatch::end).
@@ -97,6 +111,9 @@ pub(crate) struct Watch {
     pub segments: Vec<Segment>,
     /// When one of its waves last read what another group may have published.
     pub acquired: u32,
+    pub releases: Arc<Releases>,
+    /// What the reads at these addresses have been found to be for.
+    pub purposes: Vec<(u64, Purpose)>,
     /// The reads that undefined values have come from.
     pub origins: Vec<Origin>,
     /// The latest barrier that a wave has reached: its number, its address and that wave.
@@ -115,8 +132,13 @@ pub(crate) struct WaveWatch {
     pub undefined: Undefined,
     /// The barriers that it has passed.
     pub epoch: u32,
-    /// Whether it may have synchronised with other waves by hand since the last.
+    /// Whether it has read what may be another wave's signal since the last.
     pub has_acquired: bool,
+    /// Whether it has waited for a flag that a plain store sets, so that any wave of its group may have signalled.
+    pub has_polled: bool,
+    pub progress: Progress,
+    /// The addresses of the calls that it is in.
+    pub calls: Vec<u64>,
     /// Whether its last instruction acquires from other groups.
     pub is_acquiring: bool,
     /// Its segment in this epoch, once it has needed one.
@@ -132,6 +154,8 @@ impl Watch {
             lds: Lds::new(words),
             segments: Vec::new(),
             acquired: 0,
+            releases: Arc::new(Releases::new(waves)),
+            purposes: Vec::new(),
             origins: Vec::new(),
             barrier: None,
             ended: None,

@@ -3,14 +3,16 @@
 //! A *segment* is what one wave does between two barriers. Segments are numbered as they first touch memory, and
 //! those numbers are also the checker's clock.
 //!
-//! Machine code does not mark a release, so only acquiring counts: after an atomic that returns a value, a coherent
-//! load or a cache invalidation, a group may use whatever segments had begun before. That hides some races, and
-//! invents none.
+//! After an atomic that returns a value, a coherent load or a cache invalidation, a group has *acquired*. It may then
+//! use what segments that had begun before have touched, but their plain stores only once those are
+//! [released](super::releases). Which flag it has read does not count. That hides some races, and invents none.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::releases::Releases;
+use super::sighting::Actor;
 use super::{CheckedDispatch, Watch, lock};
 use crate::bits::signed_field;
 
@@ -33,6 +35,26 @@ pub(crate) struct Owner {
     pub dispatch: Arc<CheckedDispatch>,
     pub group: [u32; 3],
     pub wave: u32,
+    epoch: u32,
+    pub releases: Arc<Releases>,
+}
+
+impl Owner {
+    /// Who made `touch`, which is of this segment.
+    pub(crate) fn actor(&self, touch: Touch, action: &'static str) -> Actor<'_> {
+        let (launch, group, wave) = (&self.dispatch.launch, self.group, self.wave);
+        Actor { action, launch, pc: touch.pc(launch.entry()), group, wave, lane: touch.lane.into() }
+    }
+}
+
+/// What a plain read is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Data,
+    /// An atomic follows, which puts a stale value right. Every loop around a compare-and-swap begins so.
+    Guess,
+    /// A loop repeats it, and does nothing else.
+    Flag,
 }
 
 /// One of a group's own.
@@ -54,6 +76,14 @@ impl Segments {
 
     pub(crate) fn now(&self) -> u32 {
         self.before.saturating_add(self.owners.len() as u32)
+    }
+
+    pub(super) fn has_accesses(&self) -> bool {
+        self.owners.iter().any(Option::is_some)
+    }
+
+    pub(super) fn owner(&self, segment: u32) -> Option<&Owner> {
+        self.owners.get(segment.checked_sub(self.before)?.checked_sub(1)? as usize)?.as_ref()
     }
 
     /// A dispatch starts. Returns the first segment that can be concurrent with it, and the time.
@@ -91,10 +121,23 @@ pub(crate) struct Touch {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Manner {
     Plain,
-    /// An atomic, or a write of the value that another had written. It conflicts only with plain writes.
+    /// A coherent access, or a write of the value that another had written. It conflicts only with plain writes.
     Shared,
     /// A plain write of a copy of undefined bytes.
     Undefined,
+    /// It conflicts with plain writes, and with plain reads of [data](Purpose::Data).
+    Atomic,
+}
+
+impl Manner {
+    pub(crate) fn is_plain(self) -> bool {
+        matches!(self, Self::Plain | Self::Undefined)
+    }
+
+    /// What a write in this manner does, for a report.
+    pub(crate) fn verb(self) -> &'static str {
+        if self == Self::Atomic { "updates atomically" } else { "writes" }
+    }
 }
 
 impl Touch {
@@ -138,7 +181,7 @@ impl Touch {
             distance: signed_field(bits as u32, 12, Self::DISTANCE_BITS),
             lane: (bits >> 6) as u8 % 64,
             bytes: Self::bytes_in(bits as u32) as u8,
-            manner: [Manner::Plain, Manner::Shared, Manner::Undefined, Manner::Plain]
+            manner: [Manner::Plain, Manner::Shared, Manner::Undefined, Manner::Atomic]
                 [bits as usize % 4],
         }
     }
@@ -149,7 +192,8 @@ impl Watch {
     pub(crate) fn segment(&mut self, group: [u32; 3], wave: u32) -> u32 {
         let own = &mut self.waves[wave as usize];
         *own.segment.get_or_insert_with(|| {
-            let owner = Owner { dispatch: self.dispatch.clone(), group, wave };
+            let (dispatch, releases) = (self.dispatch.clone(), self.releases.clone());
+            let owner = Owner { dispatch, group, wave, epoch: own.epoch, releases };
             let number = lock(&self.dispatch.checker.segments).add(Some(owner));
             if number != FORGOTTEN {
                 self.segments.push(Segment { number, wave, epoch: own.epoch });
@@ -165,7 +209,7 @@ impl Watch {
         start..self.segments.first().map_or(0, |first| first.number)
     }
 
-    /// Whether `segment` is known to come before what `wave` does now, without asking about its dispatch.
+    /// Whether `segment` comes before what `wave` does now, without asking about its dispatch or its releases.
     #[inline]
     pub(crate) fn has_seen(&self, wave: u32, segment: u32) -> bool {
         if segment < self.dispatch.window {
@@ -175,25 +219,61 @@ impl Watch {
         if self.segments.first().is_none_or(|first| segment < first.number) {
             return segment <= self.acquired;
         }
-        match self
-            .segments
-            .binary_search_by_key(&segment, |it| it.number)
-            .map(|at| self.segments[at])
-        {
-            Ok(other) => other.wave == wave || other.epoch < own.epoch || own.has_acquired,
-            Err(_) => segment <= self.acquired,
+        match self.own_segment(segment) {
+            Some(other) => other.wave == wave || other.epoch < own.epoch || own.has_acquired,
+            None => segment <= self.acquired,
         }
     }
 
-    /// Whose `segment` is, if nothing orders it before what `wave` does now.
     #[inline]
-    pub(crate) fn concurrent(&self, wave: u32, segment: u32) -> Option<Owner> {
-        if self.has_seen(wave, segment) {
+    fn own_segment(&self, number: u32) -> Option<Segment> {
+        self.segments.binary_search_by_key(&number, |it| it.number).ok().map(|at| self.segments[at])
+    }
+
+    /// Whether `segment` is another wave's of this group, with no barrier between it and what `wave` does now.
+    pub(crate) fn is_neighbours(&self, wave: u32, segment: u32) -> bool {
+        let epoch = self.waves[wave as usize].epoch;
+        self.own_segment(segment).is_some_and(|it| it.wave != wave && it.epoch == epoch)
+    }
+
+    /// Whether `wave` may have had a signal from `other`, of its group, that followed the access at `distance`.
+    pub(crate) fn follows_signal(&self, wave: u32, other: u32, distance: i32) -> bool {
+        let own = &self.waves[wave as usize];
+        own.has_polled
+            || own.has_acquired
+                && self.waves[other as usize].progress.has_signalled(own.epoch, distance)
+    }
+
+    /// Whose `earlier` is, if nothing orders it before what `wave` does now. A plain write and a plain access after it
+    /// need a release.
+    #[inline]
+    pub(crate) fn concurrent(
+        &self,
+        wave: u32,
+        earlier: Touch,
+        needs_release: bool,
+    ) -> Option<Owner> {
+        let Touch { segment, distance, .. } = earlier;
+        let is_seen = self.has_seen(wave, segment);
+        if is_seen && (!needs_release || segment < self.dispatch.window) {
+            return None;
+        }
+        let own = self.own_segment(segment);
+        let is_ordered = |other: Segment| {
+            other.wave == wave
+                || other.epoch < self.waves[wave as usize].epoch
+                || self.follows_signal(wave, other.wave, distance)
+        };
+        if own.is_some_and(is_ordered) {
             return None;
         }
         let segments = lock(&self.dispatch.checker.segments);
-        let owner =
-            segments.owners.get(segment.checked_sub(segments.before + 1)? as usize)?.as_ref()?;
-        (owner.dispatch.ended.load(Relaxed) > self.dispatch.started).then(|| owner.clone())
+        let owner = segments.owner(segment)?;
+        // Working programs often have a fence on only one side.
+        let is_released = (owner.releases.has_fence() || self.releases.has_fence())
+            && owner.releases.covers(owner.wave, owner.epoch, distance);
+        let has_ended =
+            owner.dispatch.ended.load(Relaxed) <= self.dispatch.started.max(self.acquired);
+        (!(has_ended || is_seen && own.is_none() && is_released)).then(|| owner.clone())
     }
 }

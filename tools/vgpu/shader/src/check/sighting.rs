@@ -1,6 +1,7 @@
 //! A bug as the interpreter sees it: by addresses, without names or lines.
 
-use crate::Launch;
+use crate::decode::decode;
+use crate::{Launch, print};
 
 /// A kind of bug in a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +14,7 @@ pub enum Bug {
     Uninitialized,
     /// Two accesses that nothing orders, of which one is a write.
     Race,
-    /// A wave ends without reaching a barrier that another reaches.
+    /// A wave, or some of its lanes, does not reach a barrier that others reach.
     SkippedBarrier,
     /// Two waves meet at different barriers.
     DifferentBarriers,
@@ -49,6 +50,8 @@ pub struct Side {
     pub kernel: u64,
     /// The address of the instruction.
     pub pc: u64,
+    /// Those of the calls that led to it, from the outermost, if they are still known.
+    pub calls: Vec<u64>,
     /// Its text.
     pub instruction: String,
     /// The work-group's id.
@@ -69,11 +72,16 @@ pub(crate) struct Actor<'a> {
 }
 
 impl Actor<'_> {
-    pub(crate) fn side(self, instruction: String) -> Side {
+    /// `fetch` gives the word of code at an address.
+    pub(crate) fn side(self, fetch: &mut dyn FnMut(u64) -> Option<u32>) -> Side {
         let Self { action, launch, pc, group, wave, lane } = self;
+        let target = launch.dispatch.target;
+        let instruction = decode(target, &mut |offset| fetch(pc.wrapping_add(offset.into())));
+        let instruction = print::text(&instruction, target, launch.wave_size());
         let [width, height, _] = launch.size_of_group(group);
         let number = wave * launch.wave_size() + lane as u32;
         let item = [number % width, number / width % height, number / width / height];
-        Side { action, kernel: launch.dispatch.descriptor_address, pc, instruction, group, item }
+        let kernel = launch.dispatch.descriptor_address;
+        Side { action, kernel, pc, calls: Vec::new(), instruction, group, item }
     }
 }

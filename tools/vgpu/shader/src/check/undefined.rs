@@ -1,7 +1,5 @@
 //! Which bits of a wave's registers and scratch come from memory that nothing wrote.
 
-use std::collections::HashMap;
-
 use super::effects::Register;
 
 /// A read of such memory.
@@ -10,9 +8,23 @@ pub(crate) struct Origin {
     pub pc: u64,
     pub wave: u32,
     pub lane: usize,
-    /// In LDS, or in this allocation.
-    pub address: u64,
-    pub allocation: Option<(u64, u64)>,
+    pub region: Region,
+    pub byte: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Region {
+    Lds,
+    Private,
+    /// Its address and its size.
+    Allocation(u64, u64),
+}
+
+impl Origin {
+    /// A scalar load may reach past its allocation.
+    pub(crate) fn is_beyond(&self) -> bool {
+        matches!(self.region, Region::Allocation(_, size) if self.byte >= size)
+    }
 }
 
 /// Where undefined bits come from.
@@ -58,8 +70,8 @@ pub(crate) struct Undefined {
     /// By register. Few have any.
     registers: Vec<Option<Box<Doubt>>>,
     count: usize,
-    /// By the word's address.
-    pub scratch: HashMap<u64, Mark>,
+    /// Each word of the wave's scratch, up to the last that it has used.
+    pub scratch: Vec<Mark>,
 }
 
 impl Undefined {

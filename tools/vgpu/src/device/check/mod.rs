@@ -20,7 +20,8 @@ use crate::sync::Mutex;
 /// How much of an allocation's start shows whether it has been written.
 const FRESH_BYTES: u64 = 256 << 20;
 
-/// How long a queue's last dispatch seems to go on, so that one which does not wait for it overlaps it.
+/// How long a queue's last dispatch seems to go on, so that work which does not wait for it overlaps it.
+/// A copy starts as much later, since it is seen to race only with a dispatch that has come first.
 const LINGERING: Duration = Duration::from_millis(10);
 /// All lingering together takes at most this, and half of the machine's time.
 const FREE_LINGERING: Duration = Duration::from_secs(1);
@@ -80,11 +81,12 @@ impl Checks {
                 self.sources.lock().remove(address);
             }
             Notice::Loaded { address, file } => self.sources.lock().add(address, file),
+            Notice::Managed { address, bytes } => self.checker.managed(address, bytes),
             _ => {}
         }
     }
 
-    /// When a dispatch that has just ended, and that no packet follows, should be seen to.
+    /// When a dispatch that has just ended, and that no other follows, should be seen to, or when a copy should start.
     pub fn end_of_lingering(&self) -> Instant {
         let mut lingered = self.lingered.lock();
         let is_allowed = *lingered < FREE_LINGERING + self.started.elapsed() / 2;
@@ -105,7 +107,7 @@ impl Checks {
                 item: side.item,
                 address: side.pc,
                 instruction: side.instruction,
-                source: self.sources.lock().find(side.pc),
+                source: self.sources.lock().find(side.pc, &side.calls),
             }
         };
         let sides: Vec<_> = sighting.sides.into_iter().map(side).collect();

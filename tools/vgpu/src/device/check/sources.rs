@@ -33,7 +33,17 @@ impl Sources {
         self.0.remove(&address);
     }
 
-    pub fn find(&self, pc: u64) -> Option<SourceLine> {
+    /// The innermost line that is not a library's, for the instruction at `pc` and the `calls` that led to it.
+    pub fn find(&self, pc: u64, calls: &[u64]) -> Option<SourceLine> {
+        let inside_out = [&pc].into_iter().chain(calls.iter().rev());
+        let lines: Vec<_> = inside_out.filter_map(|&pc| self.lines(pc)).flatten().collect();
+        let is_own =
+            |it: &&SourceLine| !LIBRARY_FOLDERS.iter().any(|folder| it.file.contains(folder));
+        lines.iter().find(is_own).or(lines.last()).cloned()
+    }
+
+    /// That of the instruction, and those into which its function was inlined.
+    fn lines(&self, pc: u64) -> Option<Vec<SourceLine>> {
         let (start, file) = self.0.range(..=pc).next_back()?;
         let elf = parse(file)?;
         let linked = pc - start + page_floor(elf.segments().map(|it| it.address()).min()?);
@@ -51,9 +61,7 @@ impl Sources {
                     Some(SourceLine { file: location.file?.to_owned(), line: location.line? })
                 })
                 .collect();
-            let is_own =
-                |it: &&SourceLine| !LIBRARY_FOLDERS.iter().any(|folder| it.file.contains(folder));
-            lines.iter().find(is_own).or(lines.last()).cloned()
+            (!lines.is_empty()).then_some(lines)
         })
     }
 }

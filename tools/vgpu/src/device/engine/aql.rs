@@ -297,7 +297,8 @@ impl AqlEngine {
     }
 
     fn complete_oldest(&mut self, context: &Context<'_>) -> Result<bool, Stop> {
-        let is_last = self.next.is_none() && self.in_flight.len() == 1;
+        let mut later = self.in_flight.iter().skip(1).chain(&self.next);
+        let is_last = later.all(|it| it.kind() != packet_type::KERNEL_DISPATCH);
         let checks = context.hardware.checks.as_ref();
         let has_ended = |packet: &mut Packet| {
             packet.job.as_ref().is_none_or(|job| job.is_over(is_last, checks))

@@ -78,7 +78,7 @@ impl Job {
         self.finished.load(Ordering::Acquire)
     }
 
-    /// Whether the queue may complete it. `is_last` says that no packet follows.
+    /// Whether the queue may complete it. `is_last` says that no dispatch follows.
     pub fn is_over(&self, is_last: bool, checks: Option<&Checks>) -> bool {
         let lingers = |checks: &Checks| {
             is_last

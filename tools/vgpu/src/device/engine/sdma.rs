@@ -1,7 +1,9 @@
 //! One SDMA queue.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Instant;
 
+use hsa_vgpu_shader::CheckedCopy;
 use zerocopy::IntoBytes;
 
 use super::bits::{field, pair};
@@ -11,7 +13,7 @@ use super::transfer::Transfer;
 use crate::device::gpu::Gpu;
 use crate::device::memory::Route;
 use crate::device::seam::{Doorbell, Interrupt, Memory};
-use crate::report::{Fault, Stop, count, log, objection, require};
+use crate::report::{Stop, count, log, objection, require};
 
 /// The most that one step does, so that other queues get their turn.
 const BYTES_PER_STEP: u64 = 2 << 20;
@@ -77,6 +79,9 @@ pub(super) struct SdmaEngine {
     has_unreleased_writes: bool,
     wrote_mailbox: bool,
     has_transferred: bool,
+    /// Under the checker, when the transfers that have been submitted may start.
+    held_until: Option<Instant>,
+    checked: Option<CheckedCopy>,
 }
 
 impl SdmaEngine {
@@ -140,6 +145,7 @@ impl SdmaEngine {
             bytes >= least || bytes == 0 || rung.is_multiple_of(context.ring_bytes()),
             "SDMA queue {id} was given {bytes} bytes of packets, and this GPU needs {least} at a time"
         );
+        self.held_until = self.held_until.filter(|_| self.position != self.limit);
         self.limit = rung;
         Ok(true)
     }
@@ -225,6 +231,13 @@ impl SdmaEngine {
         context: &Context<'_>,
         decode: impl FnOnce() -> Result<Transfer, Stop>,
     ) -> Result<bool, Stop> {
+        let checks = context.hardware.checks.as_ref();
+        self.checked = self.checked.take().or_else(|| checks.map(|it| it.checker.start_copy()));
+        if checks.is_some_and(|it| {
+            Instant::now() < *self.held_until.get_or_insert_with(|| it.end_of_lingering())
+        }) {
+            return Ok(false);
+        }
         let (uses_l2, space) = (context.gpu.chip.sdma_uses_l2(), context.space()?);
         let mut transfer = self.transfer.take().map_or_else(decode, Ok)?;
         if let Some(source) = transfer.source() {
@@ -248,16 +261,27 @@ impl SdmaEngine {
         }
         self.has_unreleased_writes = uses_l2;
         let route = if uses_l2 { Route::ThroughL2 } else { Route::AroundL2 };
-        let advanced = transfer.advance(&space, route, BYTES_PER_STEP);
+        let mut sightings = Vec::new();
+        let advanced = transfer.advance(&space, route, BYTES_PER_STEP, |bytes, is_written| {
+            let fetch = &mut |address| space.load(address).ok();
+            sightings
+                .extend(self.checked.as_ref().and_then(|it| it.touch(bytes, is_written, fetch)));
+        });
+        let fault = advanced
+            .err()
+            .filter(|it| !space.page_table.will_be_served(it.address, transfer.writes(it.address)));
+        drop(space);
+        if let Some(checks) = checks {
+            sightings.into_iter().for_each(|it| checks.report(it, &context.hardware.gpus));
+        }
         if advanced == Ok(true) {
+            self.checked = None;
             count(&context.hardware.counters.sdma_bytes, transfer.bytes());
             let is_first = !std::mem::replace(&mut self.has_transferred, true);
             count(&context.hardware.counters.sdma_queues_used, is_first.into());
             return Ok(true);
         }
-        if let Err(fault @ Fault { address, .. }) = advanced
-            && !space.page_table.will_be_served(address, transfer.writes(address))
-        {
+        if let Some(fault) = fault {
             return Err(fault.into());
         }
         self.transfer = Some(transfer);

@@ -1,5 +1,7 @@
 //! SDMA's copies and fills, done a slice at a time so that other work goes on.
 
+use std::ops::Range;
+
 use super::bits::{field, pair};
 use crate::device::memory::{AddressSpace, Route};
 use crate::machine::chip::Chip;
@@ -145,12 +147,14 @@ impl Transfer {
         self.extent.iter().product()
     }
 
-    /// Moves up to `budget` bytes, a multiple of 4, and says whether the transfer is complete.
+    /// Moves up to `budget` bytes, a multiple of 4, and says whether the transfer is complete. `touched` hears of
+    /// each range, and whether it was written.
     pub fn advance(
         &mut self,
         space: &AddressSpace,
         route: Route,
         budget: u64,
+        mut touched: impl FnMut(Range<u64>, bool),
     ) -> Result<bool, Fault> {
         let end = self.bytes().min(self.done + budget);
         while self.done < end {
@@ -158,9 +162,14 @@ impl Transfer {
             let bytes = (self.extent[0] - place[0]).min(end - self.done);
             let to = self.target.address(place);
             match self.source {
-                Source::Memory(from) => space.copy(from.address(place), to, bytes, route)?,
+                Source::Memory(from) => {
+                    let from = from.address(place);
+                    space.copy(from, to, bytes, route)?;
+                    touched(from..from + bytes, false);
+                }
                 Source::Pattern(pattern) => space.fill(to, bytes, pattern)?,
             }
+            touched(to..to + bytes, true);
             self.done += bytes;
         }
         Ok(end == self.bytes())

@@ -98,6 +98,7 @@ fn replace<T>(
     }
     if under_svm {
         svm::end(system, process, &range);
+        system.hardware.checks.iter().for_each(|checks| checks.checker.unmapped(range.clone()));
     }
     Ok(result)
 }

@@ -4,8 +4,9 @@
 use super::Inspector;
 use crate::bits::{ones, set_bits, signed_field};
 use crate::check::effects::{Register, VECTOR};
+use crate::check::ordering::Touch;
 use crate::check::sighting::Bug;
-use crate::check::undefined::{Mark, Origin, Past};
+use crate::check::undefined::{Mark, Origin, Past, Region};
 use crate::check::waits::Stream;
 use crate::execute::host::{Request, Space};
 use crate::execute::memory::Half;
@@ -65,8 +66,11 @@ fn bits_of(bytes: u8) -> u32 {
     u32::from_le_bytes([1, 2, 4, 8].map(|byte| if bytes & byte != 0 { 0xff } else { 0 }))
 }
 
-fn bytes_of(bits: u32) -> u8 {
-    (0..4).fold(0, |bytes, byte| bytes | u8::from(bits >> (8 * byte) & 0xff != 0) << byte)
+/// The bytes that count as undefined in memory. Unless they are a result, that takes all their bits: the others may
+/// be a bit-field that has been set, or the active lanes of a spilled mask.
+fn bytes_of(bits: u32, is_result: bool) -> u8 {
+    let counts = |bits: u8| if is_result { bits != 0 } else { bits == 0xff };
+    (0..4).fold(0, |bytes, byte| bytes | u8::from(counts(bits.to_le_bytes()[byte])) << byte)
 }
 
 /// One of an instruction's one or two accesses, for all lanes.
@@ -114,7 +118,7 @@ impl Inspector<'_, '_> {
         };
         let (dwords, is_coherent) =
             (usize::from(bytes.div_ceil(4)), self.is_coherent(memory.policy));
-        let (mut has_lds, mut has_other) = (false, false);
+        let (mut has_lds, mut has_global, mut has_scratch) = (false, false, false);
         for (index, &offset) in offsets[..count].iter().enumerate().filter(|_| bytes > 0) {
             let data = self.effects.reads.get(self.effects.addresses + index * dwords);
             let data = data.map(|&first| (first, if part == Part::High { 16 } else { 0 }));
@@ -128,8 +132,11 @@ impl Inspector<'_, '_> {
                 let requests =
                     self.executor.requests(memory, offset, bytes, Half { index: half, lanes });
                 for request in requests.into_iter().flatten().filter(|it| it.lanes != 0) {
-                    *(if request.space == Space::Lds { &mut has_lds } else { &mut has_other }) =
-                        true;
+                    match request.space {
+                        Space::Lds => has_lds = true,
+                        Space::Global => has_global = true,
+                        Space::Scratch => has_scratch = true,
+                    }
                     self.visit(&mut transfer, request, half);
                 }
                 if deed == Deed::Read && memory.result.is_none() {
@@ -154,12 +161,10 @@ impl Inspector<'_, '_> {
             self.define_results();
         }
         let has_result = deed == Deed::Read || memory.result.is_some();
-        if has_result && has_other && (is_coherent || deed != Deed::Read) {
-            self.acquire_global();
+        if has_lds || has_global {
+            self.note_order(deed, is_coherent, has_result, has_global);
         }
-        if has_result && has_lds && deed != Deed::Read {
-            self.watch.waves[self.wave as usize].has_acquired = true;
-        }
+        let has_other = has_global || has_scratch;
         // From gfx10 on, what has no result has a counter of its own.
         let counts = has_result || self.executor.launch.family().is_gcn();
         // There a flat access also takes its turn in the stream that it does not need.
@@ -186,6 +191,30 @@ impl Inspector<'_, '_> {
         }
     }
 
+    /// What an access to global memory, or else to LDS, means for the order of other accesses.
+    #[inline(always)]
+    fn note_order(&mut self, deed: Deed, is_coherent: bool, has_result: bool, is_global: bool) {
+        let is_atomic = matches!(deed, Deed::Update | Deed::Swap);
+        let is_signal = is_atomic || is_coherent && is_global;
+        if is_global && deed != Deed::Read {
+            self.note_write(is_signal);
+        }
+        if is_global && is_signal && has_result {
+            self.acquire_global();
+        }
+        let distance = Some(Touch::distance(self.executor.launch.entry(), self.pc));
+        let own = &mut self.watch.waves[self.wave as usize];
+        if is_atomic {
+            own.progress.signal(own.epoch);
+            own.has_acquired |= has_result;
+        } else {
+            own.progress.accessed = own.progress.accessed.max(distance);
+        }
+        if is_global && deed == Deed::Write && !is_coherent {
+            own.progress.stored = own.progress.stored.max(distance);
+        }
+    }
+
     fn is_coherent(&self, policy: Policy) -> bool {
         match self.executor.launch.design().cache_bits {
             CacheBits::ScopeAndHint => policy.scope != 0,
@@ -205,11 +234,17 @@ impl Inspector<'_, '_> {
         let is_write = transfer.deed == Deed::Write;
         let is_plain =
             transfer.deed == Deed::Read || is_write && transfer.data.is_none_or(is_defined);
+        let may_unlock = is_write && self.watch.waves[self.wave as usize].has_acquired;
+        let is_racy =
+            is_write && is_plain && !transfer.is_coherent && request.space != Space::Scratch;
+        if let Some(data) = transfer.data.filter(|_| is_racy) {
+            self.check_lanes_of_store(request, half, data);
+        }
         let lanes = match request.space {
             Space::Global if is_plain && !transfer.is_coherent && request.stride == 4 => {
                 self.note_global(request, half, is_write)
             }
-            Space::Lds if is_plain => self.note_lds(request, half, is_write),
+            Space::Lds if is_plain && !may_unlock => self.note_lds(request, half, is_write),
             _ => request.lanes,
         };
         if lanes != 0 {
@@ -237,7 +272,7 @@ impl Inspector<'_, '_> {
             if !is_within {
                 continue;
             }
-            let (values, doubts, past) = self.data_of(transfer, lane, skew);
+            let (values, doubts, past) = self.data_of(transfer, request.space, lane, skew);
             let (mut touched, mut found) = ((ones(bytes as u32) as u32) << skew, 0);
             for word in 0..5 {
                 let access = WordAccess {
@@ -273,6 +308,7 @@ impl Inspector<'_, '_> {
     fn data_of(
         &self,
         transfer: &Transfer,
+        space: Space,
         lane: usize,
         skew: u32,
     ) -> (Option<[u32; 5]>, u32, Past) {
@@ -286,7 +322,8 @@ impl Inspector<'_, '_> {
             if let Some(doubt) = self.watch.waves[self.wave as usize].undefined.get(register)
                 && doubt.bits[lane] != 0
             {
-                doubts |= u32::from(bytes_of(doubt.bits[lane] >> low)) << (4 * word);
+                let is_result = doubt.past.is_computed && space != Space::Scratch;
+                doubts |= u32::from(bytes_of(doubt.bits[lane] >> low, is_result)) << (4 * word);
                 past = if past.is_computed { past } else { doubt.past };
             }
         }
@@ -331,6 +368,14 @@ impl Inspector<'_, '_> {
         let (ScalarAction::Transfer(Action::Load { bytes, .. }), ScalarBase::Address) =
             (memory.action, memory.base_kind)
         else {
+            if let ScalarAction::Transfer(action @ (Action::Store { .. } | Action::Atomic(_))) =
+                memory.action
+            {
+                self.note_write(true);
+                if action.returns(memory.policy.glc) {
+                    self.acquire_global();
+                }
+            }
             return &[Stream::Scalar];
         };
         let base = self.executor.wave.uniform(Operand::Sgpr(memory.base), self.executor.launch);
@@ -353,8 +398,8 @@ impl Inspector<'_, '_> {
                 let mark = if beyond == 0 {
                     self.global_word(&allocation, access)
                 } else {
-                    let place = Some((allocation.address, allocation.bytes));
-                    let mark = self.originate(access, Mark { bytes: beyond, ..written }, place);
+                    let region = Region::Allocation(allocation.address, allocation.bytes);
+                    let mark = self.originate(access, Mark { bytes: beyond, ..written }, region);
                     Mark { past: Past { is_computed: true, ..mark.past }, ..mark }
                 };
                 bits[0] = bits_of((mark.bytes & bytes) >> (first % 4));
@@ -371,19 +416,16 @@ impl Inspector<'_, '_> {
 
     /// Notes that this instruction has read undefined bytes, which nothing had read before.
     #[cold]
-    pub(super) fn originate(
-        &mut self,
-        access: WordAccess,
-        mark: Mark,
-        allocation: Option<(u64, u64)>,
-    ) -> Mark {
+    pub(super) fn originate(&mut self, access: WordAccess, mark: Mark, region: Region) -> Mark {
         let address = WordAccess { bytes: access.bytes & mark.bytes, ..access }.first_byte();
-        let origin =
-            Origin { pc: self.pc, wave: self.wave, lane: access.lane, address, allocation };
-        let is_beyond =
-            |it: &Origin| it.allocation.is_some_and(|(start, size)| it.address >= start + size);
+        let byte = match region {
+            Region::Lds => address,
+            Region::Private => self.private_byte(address) as u64,
+            Region::Allocation(start, _) => address - start,
+        };
+        let origin = Origin { pc: self.pc, wave: self.wave, lane: access.lane, region, byte };
         let is_same =
-            |known: &Origin| known.pc == origin.pc && is_beyond(known) == is_beyond(&origin);
+            |known: &Origin| known.pc == origin.pc && known.is_beyond() == origin.is_beyond();
         let origins = &mut self.watch.origins;
         let index = origins.iter().rposition(is_same).unwrap_or_else(|| {
             origins.push(origin);

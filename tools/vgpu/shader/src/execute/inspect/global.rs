@@ -10,9 +10,9 @@ use crate::Access;
 use crate::check::FRESH_WORD;
 use crate::check::allocations::Allocation;
 use crate::check::lock;
-use crate::check::ordering::{Manner, Owner, Touch};
+use crate::check::ordering::{Manner, Owner, Purpose, Touch};
 use crate::check::sighting::{Actor, Bug};
-use crate::check::undefined::Mark;
+use crate::check::undefined::{Mark, Region};
 use crate::wave::GARBAGE;
 
 const RECENT_ALLOCATIONS: usize = 8;
@@ -75,43 +75,41 @@ impl Inspector<'_, '_> {
         };
         let (last, read) =
             (Touch::unpack(cell.write.load(Relaxed)), Touch::unpack(cell.read.load(Relaxed)));
-        let is_shared = access.is_coherent || matches!(access.deed, Deed::Update | Deed::Swap);
+        let manner = match access.deed {
+            Deed::Update | Deed::Swap => Manner::Atomic,
+            _ if access.is_coherent => Manner::Shared,
+            _ => Manner::Plain,
+        };
+        let is_shared = manner != Manner::Plain;
         let mut touch = Touch {
             segment: self.watch.segment(self.executor.group, self.wave),
             distance: Touch::distance(self.executor.launch.entry(), self.pc),
             lane: access.lane as u8,
             bytes: access.bytes,
-            manner: if is_shared { Manner::Shared } else { Manner::Plain },
+            manner,
         };
-        let place = Some((allocation.address, allocation.bytes));
+        let region = Region::Allocation(allocation.address, allocation.bytes);
         let may_be_fresh = last.bytes == 0 || last.manner == Manner::Undefined;
         let found = match access.deed {
             Deed::Read | Deed::Update
                 if may_be_fresh && self.is_fresh(allocation, access.address, last) =>
             {
-                self.originate(access, Mark::UNWRITTEN, place)
+                self.originate(access, Mark::UNWRITTEN, region)
             }
             _ => Mark::default(),
         };
-        // A plain read beside an atomic is how every loop around a compare-and-swap begins.
-        let is_plain_write = access.deed == Deed::Write && !is_shared;
-        let meets_write = is_plain_write
-            || last.manner != Manner::Shared && !(is_shared && access.deed == Deed::Read);
-        let rivals = [(last, meets_write, "writes"), (read, is_plain_write, "reads")];
-        for (other, conflicts, action) in rivals {
-            if conflicts
-                && other.bytes & touch.bytes != 0
-                && other.segment != touch.segment
-                && let Some(owner) = self.watch.concurrent(self.wave, other.segment)
+        let own = &mut self.watch.waves[self.wave as usize];
+        // A wave that has taken a lock gives it back with a store that may look like any other.
+        if access.deed == Deed::Write && own.has_acquired && last.manner == Manner::Atomic {
+            own.progress.signal(own.epoch);
+            touch.manner = Manner::Shared;
+        } else if let Some((other, owner, action)) = self.rival(access.deed, touch, last, read) {
+            if access.deed == Deed::Write
+                && self.word_at(access.address).is_some_and(|it| access.changes_nothing(it))
             {
-                if access.deed == Deed::Write
-                    && self.word_at(access.address).is_some_and(|it| access.changes_nothing(it))
-                {
-                    touch.manner = Manner::Shared;
-                } else {
-                    self.report_race(allocation, access, other, &owner, action);
-                }
-                break;
+                touch.manner = Manner::Shared;
+            } else {
+                self.report_race(allocation, access, owner.actor(other, action), other.bytes);
             }
         }
         if access.deed == Deed::Read {
@@ -132,13 +130,57 @@ impl Inspector<'_, '_> {
         if last.segment == touch.segment && last.manner == touch.manner {
             touch.bytes |= last.bytes;
         }
-        // A plain write stays on record, since it races with other waves' atomics too.
-        let hides_write =
-            is_shared && last.manner == Manner::Plain && last.segment >= self.watch.dispatch.window;
+        // A plain write stays on record, since it races with other waves' atomics too. So does another wave's
+        // atomic, since this wave may go on to read.
+        let hides_write = is_shared
+            && last.segment >= self.watch.dispatch.window
+            && (last.manner == Manner::Plain
+                || last.manner == Manner::Atomic && !self.watch.has_seen(self.wave, last.segment));
         if !hides_write {
             cell.record_write(touch);
         }
         Mark::default()
+    }
+
+    /// The earlier access that `touch` races with, among a word's `last` write and its `read`, and what it did.
+    #[inline(always)]
+    fn rival(
+        &mut self,
+        deed: Deed,
+        touch: Touch,
+        last: Touch,
+        read: Touch,
+    ) -> Option<(Touch, Owner, &'static str)> {
+        let window = self.watch.dispatch.window;
+        let meets = |other: Touch| {
+            other.segment >= window
+                && other.segment != touch.segment
+                && other.bytes & touch.bytes != 0
+        };
+        let is_plain = touch.manner == Manner::Plain;
+        let meets_write = meets(last)
+            && match (deed, last.manner) {
+                (Deed::Read, _) if !is_plain => {
+                    // The flag that it looks at may have been set by any store.
+                    let is_flag = self.watch.is_neighbours(self.wave, last.segment);
+                    self.watch.waves[self.wave as usize].has_polled |= is_flag;
+                    false
+                }
+                (Deed::Read, Manner::Atomic) => self.purpose_of_read(self.pc) == Purpose::Data,
+                (_, manner) => manner.is_plain() || deed == Deed::Write && is_plain,
+            };
+        if meets_write
+            && let Some(owner) =
+                self.watch.concurrent(self.wave, last, is_plain && last.manner.is_plain())
+        {
+            return Some((last, owner, last.manner.verb()));
+        }
+        if !meets(read) || !(deed == Deed::Update || deed == Deed::Write && is_plain) {
+            return None;
+        }
+        let owner = self.watch.concurrent(self.wave, read, false)?;
+        let pc = read.pc(owner.dispatch.launch.entry());
+        (is_plain || self.purpose_of_read(pc) == Purpose::Data).then_some((read, owner, "reads"))
     }
 
     /// The CPU and the copy engines write unseen, so the contents must show that nothing has.
@@ -167,35 +209,28 @@ impl Inspector<'_, '_> {
         Some(unsafe { AtomicU32::from_ptr(host.cast()) }.load(Relaxed))
     }
 
+    /// `bytes` are those of the word that `earlier` has touched.
     #[cold]
     fn report_race(
         &mut self,
         allocation: &Allocation,
         access: WordAccess,
-        other: Touch,
-        owner: &Owner,
-        action: &'static str,
+        earlier: Actor<'_>,
+        bytes: u8,
     ) {
-        let (launch, group, wave) = (&owner.dispatch.launch, owner.group, owner.wave);
-        let action = if other.manner == Manner::Shared { "writes or updates" } else { action };
-        let earlier = Actor {
-            action,
-            launch,
-            pc: other.pc(launch.entry()),
-            group,
-            wave,
-            lane: other.lane.into(),
-        };
-        let who = match Arc::ptr_eq(&owner.dispatch, &self.watch.dispatch) {
-            true if group == self.executor.group => "two waves of a work-group",
+        let this = self.actor(access.deed.verb(), access.lane);
+        let who = match std::ptr::eq(earlier.launch, &self.watch.dispatch.launch) {
+            true if earlier.group == this.group => "two waves of a work-group",
             true => "two work-groups",
             false => "two dispatches",
         };
-        let sides = [self.actor(access.deed.verb(), access.lane), earlier];
-        let byte = WordAccess { bytes: access.bytes & other.bytes, ..access }.first_byte()
-            - allocation.address;
-        self.report(Bug::Race, &sides, Some((allocation.address, allocation.bytes)), || {
-            format!("{who} use byte {byte} of an allocation, and nothing orders them")
-        });
+        let byte =
+            WordAccess { bytes: access.bytes & bytes, ..access }.first_byte() - allocation.address;
+        self.report(
+            Bug::Race,
+            &[this, earlier],
+            Some((allocation.address, allocation.bytes)),
+            || format!("{who} use byte {byte} of an allocation, and nothing orders them"),
+        );
     }
 }

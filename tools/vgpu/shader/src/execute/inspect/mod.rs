@@ -5,22 +5,24 @@
 mod accesses;
 mod global;
 mod harmless;
+mod lanes;
 mod local;
+mod purpose;
 mod values;
 
 use super::{Executor, Flow, Step};
+use crate::CacheOperation;
 use crate::check::effects::{Effects, Register, name_of};
 use crate::check::hazards::{Hazard, Timing};
-use crate::check::sighting::{Actor, Bug, Sighting};
+use crate::check::releases::Progress;
+use crate::check::sighting::{Actor, Bug, Side, Sighting};
 use crate::check::waits::{self, Limits, Stream};
 use crate::check::{Watch, lock};
-use crate::decode::decode;
 use crate::instruction::{Instruction, Kind};
 use crate::operation::scalar::{Control, Effect};
 use crate::row::LANES;
 use crate::target::{Family, Target};
 use crate::wave::Setting;
-use crate::{CacheOperation, print};
 
 /// An instruction, and all that can be known about it before it runs.
 pub(crate) struct Inspection {
@@ -38,6 +40,18 @@ impl Inspection {
         let waits = waits::limits(&instruction, target.family());
         Box::new(Self { instruction, effects, timing, waits })
     }
+}
+
+/// Whether the wave goes on only when its stores to global memory have arrived.
+fn awaits_stores(instruction: &Instruction, family: Family) -> bool {
+    if family.is_gcn() {
+        return waits::limits(instruction, family)
+            .is_some_and(|it| it[Stream::Vector as usize] == 0);
+    }
+    matches!(
+        instruction.name,
+        "s_waitcnt_vscnt" | "s_wait_storecnt" | "s_wait_storecnt_dscnt" | "s_wait_idle"
+    )
 }
 
 /// The executor and the checker's memory, at one instruction.
@@ -92,6 +106,7 @@ impl<'b> Inspector<'_, 'b> {
                 self.control(control)
             }
             Kind::WaveSync { .. } => {
+                self.note_write(true);
                 self.acquire_global();
                 &[]
             }
@@ -102,12 +117,12 @@ impl<'b> Inspector<'_, 'b> {
                     "buffer_inv" => policy.dlc,
                     _ => family != Family::Gfx12 || policy.scope >= 2,
                 };
+                let invalidates = operation == CacheOperation::InvalidateVector && is_beyond_group;
+                if invalidates || operation == CacheOperation::WriteBackVector && is_beyond_group {
+                    self.watch.releases.note_fence();
+                }
                 // A fence alone waits for nobody.
-                let follows_signal = self.watch.acquired != 0;
-                if operation == CacheOperation::InvalidateVector
-                    && is_beyond_group
-                    && follows_signal
-                {
+                if invalidates && self.watch.acquired != 0 {
                     self.acquire_global();
                 }
                 if family.is_gcn() && self.instruction.name.starts_with("buffer_") {
@@ -171,9 +186,23 @@ impl<'b> Inspector<'_, 'b> {
     fn control(&mut self, control: Control) -> &'static [Stream] {
         let own = &mut self.watch.waves[self.wave as usize];
         match control {
-            Control::Hint | Control::Wait => return &[],
+            Control::Hint | Control::Wait => {
+                let Progress { stored, completed, .. } = &mut own.progress;
+                if stored != completed
+                    && awaits_stores(self.instruction, self.executor.launch.family())
+                {
+                    *completed = *stored;
+                }
+                return &[];
+            }
             // A wave that sleeps is waiting for a flag, in a loop that we cannot tell from any other.
-            Control::Sleep => own.has_acquired = true,
+            Control::Sleep => (own.has_acquired, own.has_polled) = (true, true),
+            Control::SwapPc | Control::Call => own.calls.push(self.pc),
+            // A long branch and a tail call are made with the same instruction as a return.
+            Control::SetPc if let Kind::Scalar(jump) = &self.instruction.kind => {
+                let target = self.executor.wave.uniform(jump.sources[0], self.executor.launch);
+                own.calls.pop_if(|call| *call + 4 == target);
+            }
             Control::Move(_) | Control::Indexing(_) => own.undefined.forget_registers(),
             Control::Barrier | Control::AwaitBarrier => self.reach_barrier(),
             Control::Trap if self.aborts() => {
@@ -196,7 +225,9 @@ impl<'b> Inspector<'_, 'b> {
 
     fn reach_barrier(&mut self) {
         let own = &mut self.watch.waves[self.wave as usize];
-        (own.epoch, own.has_acquired, own.segment) = (own.epoch + 1, false, None);
+        (own.epoch, own.segment) = (own.epoch + 1, None);
+        (own.has_acquired, own.has_polled) = (false, false);
+        own.progress.pass_barrier();
         let epoch = own.epoch;
         match self.watch.barrier {
             Some((number, pc, wave)) if number == epoch && pc != self.pc => {
@@ -212,6 +243,7 @@ impl<'b> Inspector<'_, 'b> {
             _ => self.watch.barrier = Some((epoch, self.pc, self.wave)),
         }
         self.check_skipped_barrier();
+        self.check_lanes_at_barrier();
     }
 
     fn end(&mut self) {
@@ -235,6 +267,15 @@ impl<'b> Inspector<'_, 'b> {
         }
     }
 
+    /// The wave writes to global memory, which may tell others that what it did before is done.
+    fn note_write(&mut self, is_atomic: bool) {
+        let own = &mut self.watch.waves[self.wave as usize];
+        self.watch.releases.note_write(self.wave, own.epoch, &own.progress);
+        if is_atomic {
+            own.progress.signal(own.epoch);
+        }
+    }
+
     /// What the wave reads after this instruction may be what another group has published.
     fn acquire_global(&mut self) {
         let own = &mut self.watch.waves[self.wave as usize];
@@ -254,16 +295,22 @@ impl<'b> Inspector<'_, 'b> {
         allocation: Option<(u64, u64)>,
         message: impl FnOnce() -> String,
     ) {
-        if !self.watch.dispatch.checker.is_new(bug, sides[0].pc, sides[sides.len() - 1].pc) {
+        let calls = |it: &Actor<'_>| {
+            let is_now = (it.group, it.wave, it.pc) == (self.executor.group, self.wave, self.pc);
+            let is_waiting = matches!(bug, Bug::SkippedBarrier | Bug::DifferentBarriers);
+            if is_now || is_waiting { &self.watch.waves[it.wave as usize].calls[..] } else { &[] }
+        };
+        // A function's mistake is a new one for each line of the kernel that calls it.
+        let key = |it: &Actor<'_>| it.pc ^ calls(it).first().map_or(0, |call| call << 32);
+        if !self.watch.dispatch.checker.is_new(bug, key(&sides[0]), key(&sides[sides.len() - 1])) {
             return;
         }
-        let side = |actor: &Actor<'_>| {
-            let (target, bus) = (actor.launch.dispatch.target, &mut *self.executor.bus);
-            let instruction =
-                decode(target, &mut |offset| bus.fetch(actor.pc.wrapping_add(offset.into())));
-            actor.side(print::text(&instruction, target, actor.launch.wave_size()))
+        let calls: Vec<_> = sides.iter().map(|it| calls(it).to_vec()).collect();
+        let side = |(it, calls): (&Actor<'_>, _)| Side {
+            calls,
+            ..it.side(&mut |at| self.executor.bus.fetch(at))
         };
-        let sides = sides.iter().map(side).collect();
+        let sides = sides.iter().zip(calls).map(side).collect();
         self.watch.sightings.push(Sighting { bug, message: message(), allocation, sides });
     }
 }

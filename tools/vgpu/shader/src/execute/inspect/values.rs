@@ -8,8 +8,8 @@ use super::Inspector;
 use crate::bits::set_bits;
 use crate::check::effects::{EXEC, Register, SCC, VECTOR};
 use crate::check::sighting::{Actor, Bug};
-use crate::check::undefined::Past;
-use crate::instruction::Kind;
+use crate::check::undefined::{Past, Region};
+use crate::instruction::{Kind, Operand};
 use crate::mode::Mode;
 use crate::operation::vector::Form;
 use crate::row::LANES;
@@ -93,17 +93,33 @@ impl Inspector<'_, '_> {
         self.run_trials(computed.unwrap_or(first), true);
     }
 
+    /// For a comparison, the bits in which its operands differ. No other trial is likely to make them equal.
+    fn difference(&self) -> Option<Lanes> {
+        let operands = match &self.instruction.kind {
+            _ if !self.instruction.name.contains("_cmp") => return None,
+            Kind::Vector(it) => [it.sources[0].as_ref()?.operand, it.sources[1].as_ref()?.operand],
+            Kind::Scalar(it) => it.sources,
+            _ => return None,
+        };
+        let [first, second] = operands.map(|operand| match operand {
+            Operand::Vgpr(number) => self.executor.wave.get(VECTOR + Register::from(number)),
+            _ => [self.executor.wave.uniform(operand, self.executor.launch) as u32; 64],
+        });
+        Some(std::array::from_fn(|lane| first[lane] ^ second[lane]))
+    }
+
     /// `is_read` says that the undefined bits are in a source, and not only in what the results replace.
     fn run_trials(&mut self, past: Past, is_read: bool) {
+        let (difference, name) = (self.difference(), self.instruction.name);
         let (effects, executor) = (self.effects, &mut *self.executor);
         let undefined = &mut self.watch.waves[self.wave as usize].undefined;
         let registers = effects.writes.iter().chain(&effects.reads);
         let saved: Vec<_> = registers.map(|&it| (it, executor.wave.get(it))).collect();
-        let mut results = |trial: fn(u32) -> u32| {
+        let mut results = |trial: &dyn Fn(u32, usize) -> u32| {
             for (register, value) in &saved {
                 let bits = undefined.bits(*register);
                 let tried =
-                    |lane: usize| value[lane] & !bits[lane] | trial(value[lane]) & bits[lane];
+                    |lane: usize| value[lane] & !bits[lane] | trial(value[lane], lane) & bits[lane];
                 executor.wave.put(*register, &std::array::from_fn(tried));
             }
             // Whatever stops it will stop it again when it really runs.
@@ -112,7 +128,9 @@ impl Inspector<'_, '_> {
             saved.iter().for_each(|(register, value)| executor.wave.put(*register, value));
             results
         };
-        let (real, others) = (results(|value| value), TRIALS.map(results));
+        let real = results(&|value, _| value);
+        let mut others = Vec::from(TRIALS.map(|trial| results(&|value, _| trial(value))));
+        others.extend(difference.map(|it| results(&|value, lane| value ^ it[lane])));
         let mut deciding_lane = None;
         for (index, &register) in effects.writes.iter().enumerate() {
             let bits: Lanes = std::array::from_fn(|lane| {
@@ -120,8 +138,12 @@ impl Inspector<'_, '_> {
             });
             if !(EXEC..VECTOR).contains(&register) {
                 // A copy moves whole bytes, and a shift that stands for a product does not.
-                let is_split =
-                    bits.iter().flat_map(|it| it.to_le_bytes()).any(|it| it != 0 && it != 0xff);
+                // Setting a bit-field splits bytes too, and keeps more than the lowest bits.
+                let is_bitwise = || ["_and", "_or", "_bfi"].iter().any(|it| name.contains(it));
+                let is_split = bits.iter().any(|&bits| {
+                    bits.to_le_bytes().iter().any(|&it| it != 0 && it != 0xff)
+                        && (bits & bits.wrapping_add(1) == 0 || !is_bitwise())
+                });
                 undefined.set(
                     register,
                     bits,
@@ -184,13 +206,16 @@ impl Inspector<'_, '_> {
             ..user
         };
         let sides = if reader.pc == user.pc { &[user][..] } else { &[reader, user] };
-        let (start, size) = origin.allocation.unwrap_or((0, u64::MAX));
-        let byte = origin.address - start;
-        let bug = if byte < size { Bug::Uninitialized } else { Bug::OutOfBounds };
-        self.report(bug, sides, origin.allocation, || match origin.allocation {
-            Some(_) if byte >= size => format!("a read of byte {byte} of an allocation of {size}"),
-            Some(_) => format!("nothing has written byte {byte} of an allocation"),
-            None => format!("nothing has written byte {byte} of the LDS"),
+        let bug = if origin.is_beyond() { Bug::OutOfBounds } else { Bug::Uninitialized };
+        let (name, allocation) = match origin.region {
+            Region::Lds => ("the LDS", None),
+            Region::Private => ("a work-item's private memory", None),
+            Region::Allocation(start, size) => ("an allocation", Some((start, size))),
+        };
+        let byte = origin.byte;
+        self.report(bug, sides, allocation, || match allocation {
+            Some((_, size)) if byte >= size => format!("a read of byte {byte} of {name} of {size}"),
+            _ => format!("nothing has written byte {byte} of {name}"),
         });
     }
 }
