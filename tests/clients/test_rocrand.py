@@ -4,11 +4,13 @@ import re
 
 import pytest
 
-from tests.harness.launch import RUNTIMES
+from tests.harness.launch import OURS, RUNTIMES, from_debian_13
 from tests.harness.parts import DEBIAN_13, require
 from tests.harness.session import is_wanted
 
 from .support.gtest import list_cases, run_cases
+
+BINARIES = DEBIAN_13 / "usr/libexec/rocm/librocrand1-tests"
 
 # The binaries that CI keeps: quick ones, of different generators.
 SAMPLE = re.compile(r"test_rocrand_(kernel_(xorwow|philox4x32_10|sobol32|sobol64)|mtgp32_prng)$")
@@ -18,9 +20,11 @@ HOST_ONLY = re.compile(r".*_(distribution|linkage|generator_type)$")
 
 
 def pytest_generate_tests(metafunc):
+    if "binary" not in metafunc.fixturenames:
+        return
     require("rocrand")
     rows = []
-    for binary in sorted((DEBIAN_13 / "usr/libexec/rocm/librocrand1-tests").iterdir()):
+    for binary in sorted(BINARIES.iterdir()):
         marks = [] if SAMPLE.match(binary.name) else [pytest.mark.long]
         if is_wanted(metafunc, *marks):
             cases = list_cases(binary)
@@ -45,3 +49,15 @@ def test_packaged(request, launcher, results, binary, case, runtime):
 
     if failure := results.once(f"{binary} {runtime.name}", run)[case]:
         pytest.fail(failure, pytrace=False)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("gpu", ["gfx906", "gfx1030"])
+def test_sample_has_no_findings(launcher, gpu):
+    require("rocrand")
+    binaries = [it for it in sorted(BINARIES.iterdir()) if SAMPLE.match(it.name)]
+    assert len(binaries) == 5
+    for binary in binaries:
+        outcome = launcher.checking().run(OURS, gpu, from_debian_13(binary), progress=b"\n")
+        outcome.expect_success()
+        outcome.expect_dispatches()

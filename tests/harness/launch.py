@@ -122,6 +122,12 @@ class Launcher:
     prefix: Sequence[str] = ()
     # Where each client gets a folder of its own, if not among the temporary files.
     scratch_parent: Path | None = None
+    # The subcommand that starts clients.
+    verb: Sequence[str | Path] = ("run",)
+
+    def checking(self, *flags: str | Path) -> "Launcher":
+        """A launcher whose clients run under `hsa check`, so that a finding is their failure."""
+        return replace(self, verb=("check", *flags))
 
     def inside(self, root: DebianRoot) -> "Launcher":
         """A launcher whose clients find the root's programs and libraries at their usual paths."""
@@ -147,7 +153,7 @@ class Launcher:
         command: Sequence[str | Path],
         variables: Mapping[str, str] | None = None,
         progress: bytes | None = None,
-        verb: Sequence[str | Path] = ("run",),
+        verb: Sequence[str | Path] = (),
         folder: Path | None = None,
     ) -> Outcome:
         """Runs a client. It is a failure if it loads any HSA runtime but the chosen one."""
@@ -156,7 +162,14 @@ class Launcher:
         with tempfile.TemporaryDirectory(prefix="hsa-client-", dir=self.scratch_parent) as name:
             scratch = Path(name)
             evidence = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(scratch / "loader")}
-            words = [*self.prefix, self.hsa, *verb, *self.machine_flags(gpus), *choice, "--"]
+            words = [
+                *self.prefix,
+                self.hsa,
+                *(verb or self.verb),
+                *self.machine_flags(gpus),
+                *choice,
+                "--",
+            ]
             variables = {**evidence, **(variables or {})}
             outcome = self.execute([*words, *command], variables, folder or scratch, progress)
             log = "".join(path.read_text(errors="replace") for path in scratch.glob("loader.*"))

@@ -261,6 +261,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "hsakmt": partial(TRIXIE.install, "libhsakmt1"),
     "setcap": partial(host_packages, "libcap2-bin"),
     "iproute2": partial(host_packages, "iproute2"),
+    "oclgrind": partial(host_packages, "oclgrind"),
     "valgrind": partial(host_packages, "valgrind"),
     "gcc-12": partial(host_packages, "gcc-12-offload-amdgcn"),
     "rocminfo-5": partial(host_packages, "rocminfo", "kmod"),

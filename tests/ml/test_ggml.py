@@ -63,6 +63,13 @@ def test_every_operation(launcher, gpu, runtime, seeded):
     program.check(runtime, cases)
 
 
+@pytest.mark.long
+@pytest.mark.ml
+@pytest.mark.parametrize("gpu", ["gfx90a", "gfx1100"])
+def test_every_operation_has_no_findings(launcher, gpu, seeded):
+    test_every_operation(launcher.checking(), gpu, OURS, seeded)
+
+
 @pytest.mark.parametrize("gpu", SAMPLE_TARGETS)
 def test_sample(launcher, gpu, seeded, tmp_path):
     """Debian 13's backport, on HIP 5.7."""

@@ -29,3 +29,10 @@ def test_smollm2(launcher, runtime, tmp_path):
     text, kernels = check_tokens(launcher, runtime, "gfx1100", SMOLLM2, tmp_path)
     assert text.startswith(" Paris.")
     assert "mul_mat_q" in kernels
+
+
+@pytest.mark.parametrize(
+    "gpus, model", [("gfx906", TINY), ("gfx90a,gfx1100", TINY), ("gfx1100", SMOLLM2)]
+)
+def test_has_no_findings(launcher, gpus, model, tmp_path):
+    check_tokens(launcher.checking(), OURS, gpus, model, tmp_path)

@@ -60,3 +60,8 @@ def test_products(launcher, gpu, runtime):
     for case, instructions in CASES[gpu].items():
         for instruction in instructions:
             outcome.expect_text(f"^{case}:.* {instruction}")
+
+
+@pytest.mark.parametrize("gpu", CASES)
+def test_products_have_no_findings(launcher, gpu):
+    test_products(launcher.checking(), gpu, OURS)

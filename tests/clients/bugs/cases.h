@@ -13,6 +13,8 @@
 
 // Four groups of 256 cover this many elements, with some work-items to spare.
 constexpr int N = 1000;
+// So many go through a copy engine.
+constexpr int LARGE = 1 << 16;
 
 inline std::vector<std::pair<std::string, void (*)()>> cases;
 
@@ -54,12 +56,10 @@ inline hipStream_t stream(int index) {
   return streams[index];
 }
 
-// Makes the second stream wait for what the first has been given.
-inline void order_streams() {
-  hipEvent_t event;
-  HIP(hipEventCreate(&event));
-  HIP(hipEventRecord(event, stream(0)));
-  HIP(hipStreamWaitEvent(stream(1), event, 0));
+inline int *pinned(size_t count = LARGE) {
+  int *values;
+  HIP(hipHostMalloc(&values, count * sizeof(int)));
+  return std::fill_n(values, count, 7) - count;
 }
 
 int main(int count, char **words) {

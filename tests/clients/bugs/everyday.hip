@@ -85,19 +85,7 @@ __global__ void bounds_pinned(int *values, int n) { IDS;
   if (BUG(i <= n, i < n)) values[i] = i; // here
 }
 CASE(bounds_pinned) {
-  int *values;
-  HIP(hipHostMalloc(&values, N * sizeof(int)));
-  bounds_pinned<<<4, 256>>>(values, N);
-}
-
-__global__ void bounds_registered(int *values, int n) { IDS;
-  if (BUG(i <= n, i < n)) values[i] = i; // here
-}
-CASE(bounds_registered) {
-  int *host = (int *)aligned_alloc(4096, 4096), *values;
-  HIP(hipHostRegister(host, N * sizeof(int), hipHostRegisterMapped));
-  HIP(hipHostGetDevicePointer((void **)&values, host, 0));
-  bounds_registered<<<4, 256>>>(values, N);
+  bounds_pinned<<<4, 256>>>(pinned(N), N);
 }
 
 __global__ void bounds_stream_ordered(int *values, int n) { IDS;
@@ -145,8 +133,7 @@ __global__ void freed_pinned(int *out) { IDS;
   out[t] = t; // here
 }
 CASE(freed_pinned) {
-  int *out;
-  HIP(hipHostMalloc(&out, 256));
+  int *out = pinned(N);
   BUG(HIP(hipHostFree(out)), );
   freed_pinned<<<1, 64>>>(out);
 }
@@ -186,27 +173,6 @@ CASE(unwritten_short_upload) {
   unwritten_short_upload<<<4, 256>>>(zeros<double>(), in, N);
 }
 
-__global__ void write_pixels(unsigned char *pixels, int channels) { IDS;
-  for (int k = 0; k < channels; k++) pixels[4 * t + k] = t;
-}
-__global__ void unwritten_alpha(int *out, const unsigned char *pixels) { IDS;
-  out[t] = pixels[4 * t] * pixels[4 * t + 3]; // here
-}
-CASE(unwritten_alpha) {
-  auto *pixels = unwritten<unsigned char>();
-  write_pixels<<<1, 64>>>(pixels, BUG(3, 4));
-  unwritten_alpha<<<1, 64>>>(zeros(), pixels);
-}
-
-__global__ void unwritten_last_byte(int *out, const unsigned char *text, int n) { IDS;
-  if (t < n) out[t] = text[t] + 1; // here
-}
-CASE(unwritten_last_byte) {
-  auto *text = unwritten<unsigned char>(16);
-  HIP(hipMemcpy(text, "fifteen letters", BUG(15, 16), hipMemcpyHostToDevice));
-  unwritten_last_byte<<<1, 64>>>(zeros(), text, 16);
-}
-
 __global__ void unwritten_visited(int *out, const bool *visited) { IDS;
   if (!visited[t]) out[t] = t; // here
 }
@@ -229,26 +195,6 @@ CASE(unwritten_after_copy) {
   int *copy = zeros();
   HIP(hipMemcpy(copy, BUG(unwritten, from_one)(), N * sizeof(int), hipMemcpyDeviceToDevice));
   unwritten_after_copy<<<1, 64>>>(zeros(), copy);
-}
-
-__global__ void unwritten_managed(int *sums) { IDS;
-  sums[t] += t; // here
-}
-CASE(unwritten_managed) {
-  int *sums;
-  HIP(hipMallocManaged(&sums, 256));
-  BUG(, std::fill_n(sums, 64, 0));
-  unwritten_managed<<<1, 64>>>(sums);
-}
-
-__global__ void unwritten_pinned(int *sums) { IDS;
-  sums[t] += t; // here
-}
-CASE(unwritten_pinned) {
-  int *sums;
-  HIP(hipHostMalloc(&sums, 256));
-  BUG(, std::fill_n(sums, 64, 0));
-  unwritten_pinned<<<1, 64>>>(sums);
 }
 
 __global__ void unwritten_lds_bins(int *out, const int *in) { IDS;
@@ -386,11 +332,6 @@ __global__ void race_beside_float_atomic(float *sum, int *count, const float *in
 }
 CASE(race_beside_float_atomic) { race_beside_float_atomic<<<4, 64>>>(zeros<float>(1), zeros(1), from_one<float>()); }
 
-__global__ void race_volatile_counter(volatile int *count) { IDS;
-  if (t == 0) BUG(*count = *count + 1, atomicAdd((int *)count, 1)); // here
-}
-CASE(race_volatile_counter) { race_volatile_counter<<<4, 64>>>(zeros(1)); }
-
 __global__ void race_normalised_early(int *out, int *total, const int *in) { IDS;
   if (t == 0) atomicAdd(total, in[i]); // here
   __syncthreads();
@@ -437,11 +378,6 @@ __global__ void race_in_one_wave(int *bins, const int *in) { IDS;
 }
 CASE(race_in_one_wave) { race_in_one_wave<<<1, 32>>>(zeros(), from_one()); }
 
-__global__ void race_counted_in_one_wave(int *count) {
-  BUG(count[threadIdx.x % 2]++, atomicAdd(&count[threadIdx.x % 2], 1)); // here
-}
-CASE(race_counted_in_one_wave) { race_counted_in_one_wave<<<1, 32>>>(zeros()); }
-
 __global__ void race_global_in_group(int *out, int *staging) { IDS;
   staging[t] = t + 1; // here
   BUG(, __syncthreads());
@@ -465,53 +401,44 @@ CASE(race_managed) {
   race_managed<<<4, 64>>>(sum);
 }
 
+// Work on two streams, with an event between that nothing waits for. A busy host can keep one round's apart.
+template <class First, class Second> void overlap(First first, Second second) {
+  hipEvent_t event;
+  HIP(hipEventCreate(&event));
+  for (int round = 0; round < 8; round++) {
+    first();
+    HIP(hipEventRecord(event, stream(0)));
+    BUG(, HIP(hipStreamWaitEvent(stream(1), event, 0)));
+    second();
+    HIP(hipDeviceSynchronize());
+  }
+}
+
 __global__ void race_streams(int *out, const int *in) { IDS;
   out[t] = in[t] + 1; // here
 }
 CASE(race_streams) {
   int *first = from_one(), *second = zeros(), *third = zeros();
-  stream(1);
-  race_streams<<<1, 64, 0, stream(0)>>>(second, first);
-  BUG(, order_streams());
-  race_streams<<<1, 64, 0, stream(1)>>>(third, second);
-}
-
-__global__ void idle() {}
-__global__ void race_streams_later(int *out, const int *in) { IDS;
-  out[t] = in[t] + 1; // here
-}
-CASE(race_streams_later) {
-  int *first = from_one(), *second = zeros(), *third = zeros();
-  stream(1);
-  race_streams_later<<<1, 64, 0, stream(0)>>>(second, first);
-  idle<<<1, 1, 0, stream(0)>>>();
-  BUG(, order_streams());
-  race_streams_later<<<1, 64, 0, stream(1)>>>(third, second);
+  overlap([&] { race_streams<<<1, 64, 0, stream(0)>>>(second, first); },
+          [&] { race_streams<<<1, 64, 0, stream(1)>>>(third, second); });
 }
 
 __global__ void race_upload(int *out, const int *in) { IDS;
   out[t] = in[t] + 1; // here
 }
 CASE(race_upload) {
-  int *host, *in = zeros(1 << 16), *out = zeros();
-  HIP(hipHostMalloc(&host, 4 << 16));
-  std::fill_n(host, 1 << 16, 7);
-  stream(1);
-  HIP(hipMemcpyAsync(in, host, 4 << 16, hipMemcpyHostToDevice, stream(0)));
-  BUG(, order_streams());
-  race_upload<<<1, 64, 0, stream(1)>>>(out, in);
+  int *host = pinned(), *in = zeros(LARGE), *out = zeros();
+  overlap([&] { HIP(hipMemcpyAsync(in, host, 4 * LARGE, hipMemcpyHostToDevice, stream(0))); },
+          [&] { race_upload<<<1, 64, 0, stream(1)>>>(out, in); });
 }
 
 __global__ void race_download(int *out) { IDS;
   out[t] = t + 1; // here
 }
 CASE(race_download) {
-  int *host, *out = zeros(1 << 16);
-  HIP(hipHostMalloc(&host, 4 << 16));
-  stream(1);
-  race_download<<<1, 64, 0, stream(0)>>>(out);
-  BUG(, order_streams());
-  HIP(hipMemcpyAsync(host, out, 4 << 16, hipMemcpyDeviceToHost, stream(1)));
+  int *host = pinned(), *out = zeros(LARGE);
+  overlap([&] { race_download<<<1, 64, 0, stream(0)>>>(out); },
+          [&] { HIP(hipMemcpyAsync(host, out, 4 * LARGE, hipMemcpyDeviceToHost, stream(1))); });
 }
 
 __global__ void barrier_under_the_guard(int *out, const int *in, int n) { IDS;

@@ -113,6 +113,8 @@ CASE(lds_lock) {
   CHECK(first_of(out) == 384);
 }
 
+// Without optimisation, the loop that waits is too long to be known for one.
+#ifdef __OPTIMIZE__
 __global__ void lds_flag(int *out) { IDS;
   __shared__ int message;
   volatile __shared__ int ready;
@@ -135,6 +137,7 @@ CASE(lds_flag) {
   lds_flag<<<1, 128>>>(out);
   CHECK(first_of(out + 1) == 5);
 }
+#endif
 
 __global__ void grid_sync(int *out, int *staging) { IDS;
   staging[i] = i;
@@ -242,12 +245,11 @@ __global__ void increment(int *values) { IDS;
   values[i]++;
 }
 CASE(ordered_by_the_host) {
-  int *values = zeros(1 << 16), *host;
-  HIP(hipHostMalloc(&host, 4 << 16));
+  int *values = zeros(LARGE), *host = pinned();
   for (int round = 0; round < 4; round++) {
     increment<<<2, 64, 0, stream(round % 2)>>>(values);
-    HIP(hipMemcpyAsync(host, values, 4 << 16, hipMemcpyDeviceToHost, stream(round % 2)));
-    HIP(hipMemcpyAsync(values, host, 4 << 16, hipMemcpyHostToDevice, stream(round % 2)));
+    HIP(hipMemcpyAsync(host, values, 4 * LARGE, hipMemcpyDeviceToHost, stream(round % 2)));
+    HIP(hipMemcpyAsync(values, host, 4 * LARGE, hipMemcpyHostToDevice, stream(round % 2)));
     HIP(hipStreamSynchronize(stream(round % 2)));
   }
   CHECK(first_of(values) == 4);

@@ -44,10 +44,9 @@ def check(
     program: Path,
     runtime: Runtime,
     target: str,
-    verb: str = "run",
 ) -> None:
     command = command_for(toolchain, program)
-    outcome = launcher.run(runtime, target, command, variables_in(toolchain.root), verb=[verb])
+    outcome = launcher.run(runtime, target, command, variables_in(toolchain.root))
 
     text = "".join(source.read_text() for source in sources(program))
     prints = "(?:gcc )?prints" if toolchain.name.startswith("gcc") else "prints"
