@@ -193,7 +193,13 @@ impl Inspector<'_, '_> {
 
     /// What an access to global memory, or else to LDS, means for the order of other accesses.
     #[inline(always)]
-    fn note_order(&mut self, deed: Deed, is_coherent: bool, has_result: bool, is_global: bool) {
+    pub(super) fn note_order(
+        &mut self,
+        deed: Deed,
+        is_coherent: bool,
+        has_result: bool,
+        is_global: bool,
+    ) {
         let is_atomic = matches!(deed, Deed::Update | Deed::Swap);
         let is_signal = is_atomic || is_coherent && is_global;
         if is_global && deed != Deed::Read {

@@ -91,7 +91,10 @@ impl<'b> Inspector<'_, 'b> {
             self.report_hazard(hazard);
         }
         let streams: &[Stream] = match &self.instruction.kind {
-            Kind::Memory(memory) if self.note_lds_read(memory) => &[Stream::Lds],
+            Kind::Memory(memory) if self.note_lds_read(memory) => {
+                self.note_order(accesses::Deed::Read, false, true, false);
+                &[Stream::Lds]
+            }
             Kind::Memory(memory) => self.memory(memory),
             Kind::ScalarMemory(memory) => self.scalar_memory(memory),
             Kind::Image(image) => {
