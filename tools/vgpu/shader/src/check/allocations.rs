@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::ordering::Touch;
 
 const PAGE: u64 = 4096;
+const CELLS_IN_PAGE: usize = PAGE as usize / size_of::<AtomicU64>();
 /// The bytes whose cells are made together. The host provides only the pages of those that are used.
 const CHUNK: u64 = 16 << 20;
 /// A larger allocation has no cells beyond this many chunks, which are 64 GiB.
@@ -33,6 +34,8 @@ pub(crate) struct Chunk {
     pub reads: Box<[AtomicU64]>,
     /// The latest segment among the writes.
     written: AtomicU32,
+    /// Whether each page of `reads`, and of `writes`, has been [prepared](Self::prepare).
+    prepared: Box<[[AtomicBool; 2]]>,
 }
 
 /// One word's part of a chunk.
@@ -46,7 +49,19 @@ impl Chunk {
     fn new(words: usize) -> Self {
         // SAFETY: zeros are a valid atomic integer.
         let cells = || unsafe { Box::new_zeroed_slice(words).assume_init() };
-        Self { writes: cells(), reads: cells(), written: AtomicU32::new(0) }
+        let prepared = (0..words.div_ceil(CELLS_IN_PAGE)).map(|_| Default::default()).collect();
+        Self { writes: cells(), reads: cells(), written: AtomicU32::new(0), prepared }
+    }
+
+    /// Has the host provide the page of a cell that is about to be read and then written, in one fault and not two.
+    #[inline(always)]
+    pub(crate) fn prepare(&self, word: usize, is_write: bool) {
+        let is_prepared = &self.prepared[word / CELLS_IN_PAGE][usize::from(is_write)];
+        if !is_prepared.load(Relaxed) {
+            is_prepared.store(true, Relaxed);
+            let cells = if is_write { &self.writes } else { &self.reads };
+            _ = cells[word].compare_exchange(0, 0, Relaxed, Relaxed);
+        }
     }
 
     /// Must come before each change of `writes`.

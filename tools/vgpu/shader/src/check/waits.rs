@@ -53,6 +53,20 @@ impl Default for Waits {
     }
 }
 
+/// The registers that an instruction names, in sixes. Nearly all need just one, so a host predicts the loop.
+pub(crate) struct Operands(Box<[[Register; 6]]>);
+
+impl Operands {
+    pub(crate) fn of(effects: &Effects) -> Self {
+        let all = [&effects.reads[..], &effects.writes].concat();
+        Self(
+            all.chunks(6)
+                .map(|some| std::array::from_fn(|index| some[index % some.len()]))
+                .collect(),
+        )
+    }
+}
+
 /// What an instruction waits for, if it is a wait for loads.
 pub(crate) fn limits(instruction: &Instruction, family: Family) -> Option<Limits> {
     let Kind::Scalar(scalar) = &instruction.kind else { return None };
@@ -138,10 +152,11 @@ impl Waits {
 
     /// Whether a load of any of an instruction's registers may be in flight.
     #[inline(always)]
-    pub(crate) fn may_concern(&self, effects: &Effects) -> bool {
-        let is_loading = |&register: &Register| self.halves[usize::from(register) % REGISTERS] != 0;
-        !self.loads.is_empty()
-            && (effects.reads.iter().any(is_loading) || effects.writes.iter().any(is_loading))
+    pub(crate) fn may_concern(&self, Operands(operands): &Operands) -> bool {
+        let halves = |register: Register| self.halves[usize::from(register) % REGISTERS];
+        let are_loading =
+            |some: &[Register; 6]| some.iter().fold(0, |all, &it| all | halves(it)) != 0;
+        !self.loads.is_empty() && operands.iter().any(are_loading)
     }
 
     /// The load of these halves of a register that may be in flight, unless it is sure to come before an access to `after`.

@@ -105,6 +105,7 @@ impl Inspector<'_, '_> {
         });
         let accesses = self.accesses_within(request, start, limits)?;
         let taken = accesses.lanes;
+        chunk.prepare(accesses.offsets[LANES - 1] as usize / 4, is_write);
         let accesses = if is_write { accesses } else { accesses.without_repeats(vectors) };
         let (touch, mut refused) = (self.first_touch(segment, half), 0);
         for index in 0..accesses.length() {

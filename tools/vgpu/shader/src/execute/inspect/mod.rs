@@ -16,7 +16,7 @@ use crate::check::effects::{Effects, Register, name_of};
 use crate::check::hazards::{Hazard, Timing};
 use crate::check::releases::Progress;
 use crate::check::sighting::{Actor, Bug, Side, Sighting};
-use crate::check::waits::{self, Limits, Stream};
+use crate::check::waits::{self, Limits, Operands, Stream};
 use crate::check::{Watch, lock};
 use crate::instruction::{Instruction, Kind};
 use crate::operation::scalar::{Control, Effect};
@@ -29,6 +29,9 @@ pub(crate) struct Inspection {
     instruction: Instruction,
     effects: Effects,
     timing: Timing,
+    operands: Operands,
+    /// Whether it depends on nothing but registers, and changes nothing else.
+    is_arithmetic: bool,
     waits: Option<Limits>,
 }
 
@@ -38,7 +41,12 @@ impl Inspection {
         let lanes = LANES * usize::from(setting.halves);
         let timing = Timing::of(&instruction, &effects, target.design(), lanes);
         let waits = waits::limits(&instruction, target.family());
-        Box::new(Self { instruction, effects, timing, waits })
+        let is_arithmetic = match &instruction.kind {
+            Kind::Scalar(scalar) => !matches!(scalar.operation.effect, Effect::Control(_)),
+            kind => matches!(kind, Kind::Vector(_) | Kind::Packed(_) | Kind::Dual(..)),
+        };
+        let operands = Operands::of(&effects);
+        Box::new(Self { instruction, effects, timing, operands, is_arithmetic, waits })
     }
 }
 
@@ -65,19 +73,36 @@ struct Inspector<'a, 'b> {
 }
 
 impl Executor<'_> {
+    #[inline(always)]
     pub(super) fn inspect(&mut self, inspection: &Inspection) -> Step<Flow> {
-        let watch = self.watch.take().expect("only a watched group is in a checked setting");
+        let watch = self.watch.as_mut().expect("only a watched group is in a checked setting");
+        let own = &mut watch.waves[self.wave.index as usize];
+        let hazard = own.hazards.issue(&inspection.timing, self.wave.pc, self.launch.family());
+        // Most instructions have nothing else to be looked at.
+        let is_plain = inspection.is_arithmetic
+            && hazard.is_none()
+            && !own.is_acquiring
+            && own.undefined.has_none()
+            && !own.waits.may_concern(&inspection.operands);
+        if !is_plain {
+            self.inspect_closely(inspection, hazard);
+        }
+        Ok(Flow::Next)
+    }
+
+    #[inline(never)]
+    fn inspect_closely(&mut self, inspection: &Inspection, hazard: Option<Hazard>) {
+        let watch = self.watch.take().expect("it has just been used");
         let Inspection { instruction, effects, .. } = inspection;
         let (pc, wave) = (self.wave.pc, self.wave.index);
-        Inspector { executor: self, watch, instruction, effects, pc, wave }.run(inspection);
+        Inspector { executor: self, watch, instruction, effects, pc, wave }.run(inspection, hazard);
         self.watch = Some(watch);
-        Ok(Flow::Next)
     }
 }
 
 impl<'b> Inspector<'_, 'b> {
     #[inline(always)]
-    fn run(&mut self, inspection: &Inspection) {
+    fn run(&mut self, inspection: &Inspection, hazard: Option<Hazard>) {
         let (family, effects) = (self.executor.launch.family(), self.effects);
         let own = &mut self.watch.waves[self.wave as usize];
         // Only now has the acquiring instruction run.
@@ -87,7 +112,7 @@ impl<'b> Inspector<'_, 'b> {
         if let Some(limits) = inspection.waits {
             own.waits.wait(limits);
         }
-        if let Some(hazard) = own.hazards.issue(&inspection.timing, self.pc, family) {
+        if let Some(hazard) = hazard {
             self.report_hazard(hazard);
         }
         let streams: &[Stream] = match &self.instruction.kind {
@@ -139,7 +164,7 @@ impl<'b> Inspector<'_, 'b> {
                 &[]
             }
         };
-        if self.watch.waves[self.wave as usize].waits.may_concern(effects) {
+        if self.watch.waves[self.wave as usize].waits.may_concern(&inspection.operands) {
             self.check_waits(streams);
         }
         if !streams.is_empty() {
