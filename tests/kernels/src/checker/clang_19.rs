@@ -27,7 +27,7 @@ pub fn run(every_build: bool) -> Result<usize> {
         for (build, (older, later)) in builds.iter().zip(older.iter().zip(&later)) {
             failures += expect_none(later, build)?;
             for kernel in CodeObject::parse(&older[..])?.kernels() {
-                let found = suite::findings(older, Some(&kernel.name.to_string()))?;
+                let found = suite::findings(older, Some(kernel.name))?;
                 match found.iter().any(|finding| finding.kind == FindingKind::Hazard) {
                     true => reported += 1,
                     false => println!("{} in {source} as {build} is not reported", kernel.name),
