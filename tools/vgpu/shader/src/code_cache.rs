@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use crate::decode::decode;
-use crate::execute::Inspection;
-use crate::instruction::{Kind, Scalar};
+use crate::execute::{Inspection, Subject};
+use crate::instruction::{Instruction, Kind, Scalar};
 use crate::operation::scalar::{Control, Effect};
 use crate::steps::{Builder, Step};
-use crate::wave::Setting;
+use crate::wave::{Checking, Setting};
 use crate::{Bus, Target};
 
 const LONGEST_RUN: usize = 256;
@@ -85,6 +85,7 @@ impl CodeCache {
         }
         let (start, mut is_fetched) = (self.steps.len(), true);
         let mut builder = Builder::new(setting, target.family(), &mut self.steps);
+        let mut stretch = Stretch::default();
         for index in 0..LONGEST_RUN {
             let mut decoded =
                 || decode(target, &mut |offset| bus.fetch(address.wrapping_add(offset.into())));
@@ -95,19 +96,47 @@ impl CodeCache {
                 }
                 is_fetched = false;
             }
+            let (size, is_last) = (instruction.size, ends_run(&instruction.kind));
             // One with registers that the wave lacks is about to be refused.
-            if setting.is_checked && setting.has_registers_of(&instruction) {
-                builder.inspect(Inspection::new(decoded(), setting, target));
+            if setting.checking == Checking::Off || !setting.has_registers_of(&instruction) {
+                stretch.end(&mut builder);
+                builder.add(instruction);
+            } else {
+                let subject = Subject::new(decoded(), setting, target);
+                let is_alone = setting.checking == Checking::Instructions || !subject.is_arithmetic;
+                if is_alone {
+                    stretch.end(&mut builder);
+                }
+                stretch.subjects.push(subject);
+                stretch.instructions.push(instruction);
+                if is_alone {
+                    stretch.end(&mut builder);
+                }
             }
-            address = address.wrapping_add(instruction.size.into());
-            let is_last = ends_run(&instruction.kind);
-            builder.add(instruction);
+            address = address.wrapping_add(size.into());
             if is_last {
                 break;
             }
         }
+        stretch.end(&mut builder);
         builder.finish();
         (Run { start: start as u32, end: self.steps.len() as u32 }, is_fetched)
+    }
+}
+
+/// Instructions that the checker will look at in one step, before the first of them.
+#[derive(Default)]
+struct Stretch {
+    subjects: Vec<Subject>,
+    instructions: Vec<Instruction>,
+}
+
+impl Stretch {
+    fn end(&mut self, builder: &mut Builder<'_>) {
+        if !self.subjects.is_empty() {
+            builder.inspect(Inspection::new(std::mem::take(&mut self.subjects)));
+            self.instructions.drain(..).for_each(|instruction| builder.add(instruction));
+        }
     }
 }
 

@@ -35,7 +35,17 @@ pub(crate) struct Setting {
     pub rows_per_half: u16,
     pub sgprs: u8,
     pub halves: u8,
-    pub is_checked: bool,
+    pub checking: Checking,
+}
+
+/// How the checker looks at a wave's next run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Checking {
+    Off,
+    /// At neighbouring arithmetic all at once.
+    Stretches,
+    /// At each instruction, since the first look has left a doubt.
+    Instructions,
 }
 
 impl Setting {
@@ -91,8 +101,7 @@ pub(crate) struct Wave {
     pub scratch: Range<u64>,
     /// Whether it has stored to global memory since it last waited.
     pub has_unordered_stores: bool,
-    /// Whether the checker looks at each of its instructions.
-    pub is_checked: bool,
+    pub checking: Checking,
     /// The round of global wave sync in which it waits.
     pub sync_round: Option<u64>,
     pub holds: Holds,
@@ -123,7 +132,7 @@ impl Default for Wave {
             scratch_offset: 0,
             scratch: 0..0,
             has_unordered_stores: false,
-            is_checked: false,
+            checking: Checking::Off,
             sync_round: None,
             holds: Holds::default(),
         }
@@ -139,7 +148,7 @@ impl Wave {
             rows_per_half: self.rows_per_half as u16,
             sgprs: self.sgpr_count,
             halves: self.halves as u8,
-            is_checked: self.is_checked,
+            checking: self.checking,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::check::Watch;
 use crate::execute::{Executor, Pause, Workspace};
 use crate::order::{HOLDS_OF_GROUP, Hold, Holds, WaveOrder};
 use crate::start::Placement;
-use crate::wave::{Activity, GARBAGE, Wave};
+use crate::wave::{Activity, Checking, GARBAGE, Wave};
 use crate::{Bus, CheckedDispatch, CodeCache, ComputeUnit, Launch, Objection, Sighting, Status};
 
 /// The most instructions that a wave runs before the next has a turn.
@@ -77,7 +77,7 @@ impl Workgroup {
         // The checker finds a race in any order, and must see each store once, just before it happens.
         self.order.holds_stores = false;
         for wave in &mut self.waves[..self.wave_count] {
-            (wave.is_checked, wave.holds) = (true, Holds::default());
+            (wave.checking, wave.holds) = (Checking::Stretches, Holds::default());
         }
         self.watch = Some(Box::new(Watch::new(dispatch, self.wave_count)));
     }

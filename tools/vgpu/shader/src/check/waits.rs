@@ -53,12 +53,15 @@ impl Default for Waits {
     }
 }
 
-/// The registers that an instruction names, in sixes. Nearly all need just one, so a host predicts the loop.
+/// The registers that some instructions name, in sixes, so that a host predicts the loop over them.
 pub(crate) struct Operands(Box<[[Register; 6]]>);
 
 impl Operands {
-    pub(crate) fn of(effects: &Effects) -> Self {
-        let all = [&effects.reads[..], &effects.writes].concat();
+    pub(crate) fn of<'a>(effects: impl Iterator<Item = &'a Effects>) -> Self {
+        let mut all: Vec<_> =
+            effects.flat_map(|it| it.reads.iter().chain(&it.writes)).copied().collect();
+        all.sort_unstable();
+        all.dedup();
         Self(
             all.chunks(6)
                 .map(|some| std::array::from_fn(|index| some[index % some.len()]))
@@ -150,7 +153,7 @@ impl Waits {
         }
     }
 
-    /// Whether a load of any of an instruction's registers may be in flight.
+    /// Whether a load of any of these registers may be in flight.
     #[inline(always)]
     pub(crate) fn may_concern(&self, Operands(operands): &Operands) -> bool {
         let halves = |register: Register| self.halves[usize::from(register) % REGISTERS];

@@ -20,7 +20,7 @@ mod translations;
 mod trap;
 mod vector;
 
-pub(crate) use self::inspect::Inspection;
+pub(crate) use self::inspect::{Inspection, Subject};
 pub(crate) use self::scalar::ScalarStep;
 pub(crate) use self::translations::Translations;
 use crate::barrier::Barrier;

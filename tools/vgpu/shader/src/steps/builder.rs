@@ -44,7 +44,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Has the checker look at an instruction, which must be added next.
+    /// Has the checker look at some instructions, which must be added next.
     pub(crate) fn inspect(&mut self, inspection: Box<Inspection>) {
         let step = pseudo_instruction(Kind::Inspection(inspection));
         self.execute(handler_for(&step, self.setting), step);

@@ -1,4 +1,4 @@
-//! Looks at each instruction of a checked dispatch just before it runs.
+//! Looks at the instructions of a checked dispatch just before they run.
 //!
 //! This is a step of its own, so the ordinary steps know nothing of it, and cost no more when there is none.
 
@@ -22,31 +22,46 @@ use crate::instruction::{Instruction, Kind};
 use crate::operation::scalar::{Control, Effect};
 use crate::row::LANES;
 use crate::target::{Family, Target};
-use crate::wave::Setting;
+use crate::wave::{Checking, Setting};
 
 /// An instruction, and all that can be known about it before it runs.
-pub(crate) struct Inspection {
+pub(crate) struct Subject {
     instruction: Instruction,
     effects: Effects,
     timing: Timing,
-    operands: Operands,
-    /// Whether it depends on nothing but registers, and changes nothing else.
-    is_arithmetic: bool,
     waits: Option<Limits>,
+    /// Whether it depends on nothing but registers, and changes nothing else.
+    pub is_arithmetic: bool,
 }
 
-impl Inspection {
-    pub(crate) fn new(instruction: Instruction, setting: Setting, target: Target) -> Box<Self> {
+impl Subject {
+    pub(crate) fn new(instruction: Instruction, setting: Setting, target: Target) -> Self {
         let effects = Effects::of(&instruction, setting);
         let lanes = LANES * usize::from(setting.halves);
         let timing = Timing::of(&instruction, &effects, target.design(), lanes);
         let waits = waits::limits(&instruction, target.family());
         let is_arithmetic = match &instruction.kind {
-            Kind::Scalar(scalar) => !matches!(scalar.operation.effect, Effect::Control(_)),
+            Kind::Scalar(scalar) => match scalar.operation.effect {
+                Effect::Control(Control::Hint) => {
+                    waits.is_none() && !awaits_stores(&instruction, target.family())
+                }
+                effect => !matches!(effect, Effect::Control(_)),
+            },
             kind => matches!(kind, Kind::Vector(_) | Kind::Packed(_) | Kind::Dual(..)),
         };
-        let operands = Operands::of(&effects);
-        Box::new(Self { instruction, effects, timing, operands, is_arithmetic, waits })
+        Self { instruction, effects, timing, waits, is_arithmetic }
+    }
+}
+
+/// What one step looks at: a single instruction, or a stretch of arithmetic.
+pub(crate) struct Inspection {
+    subjects: Vec<Subject>,
+    operands: Operands,
+}
+
+impl Inspection {
+    pub(crate) fn new(subjects: Vec<Subject>) -> Box<Self> {
+        Box::new(Self { operands: Operands::of(subjects.iter().map(|it| &it.effects)), subjects })
     }
 }
 
@@ -74,46 +89,60 @@ struct Inspector<'a, 'b> {
 
 impl Executor<'_> {
     #[inline(always)]
-    pub(super) fn inspect(&mut self, inspection: &Inspection) -> Step<Flow> {
+    pub(super) fn inspect(&mut self, Inspection { subjects, operands }: &Inspection) -> Step<Flow> {
+        self.wave.checking = Checking::Stretches;
         let watch = self.watch.as_mut().expect("only a watched group is in a checked setting");
-        let own = &mut watch.waves[self.wave.index as usize];
-        let hazard = own.hazards.issue(&inspection.timing, self.wave.pc, self.launch.family());
-        // Most instructions have nothing else to be looked at.
-        let is_plain = inspection.is_arithmetic
-            && hazard.is_none()
+        let own = &watch.waves[self.wave.index as usize];
+        // Arithmetic on defined values that have arrived can be nothing but a hazard.
+        let is_plain = subjects[0].is_arithmetic
             && !own.is_acquiring
             && own.undefined.has_none()
-            && !own.waits.may_concern(&inspection.operands);
+            && !own.waits.may_concern(operands);
+        if !is_plain && subjects.len() > 1 {
+            self.wave.checking = Checking::Instructions;
+            return Ok(Flow::Leave);
+        }
+        let mut pc = self.wave.pc;
+        for subject in subjects {
+            let watch = self.watch.as_mut().expect("it has just been used");
+            let hazards = &mut watch.waves[self.wave.index as usize].hazards;
+            if let Some(hazard) = hazards.issue(&subject.timing, pc, self.launch.family()) {
+                self.with_inspector(subject, pc, |it| it.report_hazard(hazard));
+            }
+            pc = pc.wrapping_add(subject.instruction.size.into());
+        }
         if !is_plain {
-            self.inspect_closely(inspection, hazard);
+            let subject = &subjects[0];
+            self.with_inspector(subject, self.wave.pc, |it| it.run(subject.waits, operands));
         }
         Ok(Flow::Next)
     }
 
     #[inline(never)]
-    fn inspect_closely(&mut self, inspection: &Inspection, hazard: Option<Hazard>) {
+    fn with_inspector(
+        &mut self,
+        subject: &Subject,
+        pc: u64,
+        look: impl FnOnce(&mut Inspector<'_, '_>),
+    ) {
         let watch = self.watch.take().expect("it has just been used");
-        let Inspection { instruction, effects, .. } = inspection;
-        let (pc, wave) = (self.wave.pc, self.wave.index);
-        Inspector { executor: self, watch, instruction, effects, pc, wave }.run(inspection, hazard);
+        let (Subject { instruction, effects, .. }, wave) = (subject, self.wave.index);
+        look(&mut Inspector { executor: self, watch, instruction, effects, pc, wave });
         self.watch = Some(watch);
     }
 }
 
 impl<'b> Inspector<'_, 'b> {
     #[inline(always)]
-    fn run(&mut self, inspection: &Inspection, hazard: Option<Hazard>) {
+    fn run(&mut self, limits: Option<Limits>, operands: &Operands) {
         let (family, effects) = (self.executor.launch.family(), self.effects);
         let own = &mut self.watch.waves[self.wave as usize];
         // Only now has the acquiring instruction run.
         if std::mem::take(&mut own.is_acquiring) {
             self.watch.acquired = lock(&self.watch.dispatch.checker.segments).now();
         }
-        if let Some(limits) = inspection.waits {
+        if let Some(limits) = limits {
             own.waits.wait(limits);
-        }
-        if let Some(hazard) = hazard {
-            self.report_hazard(hazard);
         }
         let streams: &[Stream] = match &self.instruction.kind {
             Kind::Memory(memory) if self.note_lds_read(memory) => {
@@ -164,7 +193,7 @@ impl<'b> Inspector<'_, 'b> {
                 &[]
             }
         };
-        if self.watch.waves[self.wave as usize].waits.may_concern(&inspection.operands) {
+        if self.watch.waves[self.wave as usize].waits.may_concern(operands) {
             self.check_waits(streams);
         }
         if !streams.is_empty() {
