@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::decode::decode;
-use crate::execute::{Inspection, Subject};
+use crate::execute::Subject;
 use crate::instruction::{Instruction, Kind, Scalar};
 use crate::operation::scalar::{Control, Effect};
 use crate::steps::{Builder, Step};
@@ -134,7 +134,7 @@ struct Stretch {
 impl Stretch {
     fn end(&mut self, builder: &mut Builder<'_>) {
         if !self.subjects.is_empty() {
-            builder.inspect(Inspection::new(std::mem::take(&mut self.subjects)));
+            builder.inspect(std::mem::take(&mut self.subjects));
             self.instructions.drain(..).for_each(|instruction| builder.add(instruction));
         }
     }

@@ -106,6 +106,11 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
+    /// On gfx10 only sequences are hazards, and most chips have none. Elsewhere every instruction lets time pass.
+    pub(crate) fn has_part(&self, family: Family) -> bool {
+        family != Family::Gfx10 || !self.sequences.is_empty()
+    }
+
     pub(crate) fn of(
         instruction: &Instruction,
         effects: &Effects,

@@ -128,16 +128,15 @@ impl Waits {
         lanes: u64,
         family: Family,
     ) {
-        let mut numbers = [0; 4];
-        for &stream in streams {
-            self.started[stream as usize] += 1;
-            numbers[stream as usize] = self.started[stream as usize];
-        }
+        let counted = streams.iter().fold(0, |all, &stream| all | 1 << stream as u32);
+        let steps: [u32; 4] = std::array::from_fn(|stream| counted >> stream & 1);
+        self.started = std::array::from_fn(|stream| self.started[stream] + steps[stream]);
+        let numbers: [u32; 4] = std::array::from_fn(|stream| self.started[stream] * steps[stream]);
         // A wave stalls rather than let a counter overflow.
         let vector = if family == Family::Gfx8 { 15 } else { 63 };
         let limits = [vector, vector, if family.is_gcn() { 15 } else { 63 }, ANY];
         let overflows = |at: usize| numbers[at].saturating_sub(self.returned[at]) > limits[at];
-        if streams.iter().any(|&stream| overflows(stream as usize)) {
+        if (0..4).fold(false, |any, stream| any | overflows(stream)) {
             self.wait(limits);
         }
         for (register, halves) in registers {

@@ -2,7 +2,7 @@
 
 use super::lds::LdsRead;
 use super::{Execute, Move, Other, Step, Word, pair};
-use crate::execute::{Handler, Inspection, ScalarStep, handler_for};
+use crate::execute::{Handler, Inspection, ScalarStep, Subject, handler_for};
 use crate::instruction::{
     Addressing, Instruction, Kind, Memory, Modifiers, Operand, Select, Source, Type, Vector, sgpr,
 };
@@ -45,8 +45,8 @@ impl<'a> Builder<'a> {
     }
 
     /// Has the checker look at some instructions, which must be added next.
-    pub(crate) fn inspect(&mut self, inspection: Box<Inspection>) {
-        let step = pseudo_instruction(Kind::Inspection(inspection));
+    pub(crate) fn inspect(&mut self, subjects: Vec<Subject>) {
+        let step = pseudo_instruction(Kind::Inspection(Inspection::new(subjects, self.family)));
         self.execute(handler_for(&step, self.setting), step);
     }
 

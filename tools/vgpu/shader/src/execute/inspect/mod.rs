@@ -57,11 +57,18 @@ impl Subject {
 pub(crate) struct Inspection {
     subjects: Vec<Subject>,
     operands: Operands,
+    is_arithmetic: bool,
+    has_part_in_hazards: bool,
 }
 
 impl Inspection {
-    pub(crate) fn new(subjects: Vec<Subject>) -> Box<Self> {
-        Box::new(Self { operands: Operands::of(subjects.iter().map(|it| &it.effects)), subjects })
+    pub(crate) fn new(subjects: Vec<Subject>, family: Family) -> Box<Self> {
+        Box::new(Self {
+            operands: Operands::of(subjects.iter().map(|it| &it.effects)),
+            is_arithmetic: subjects.iter().all(|it| it.is_arithmetic),
+            has_part_in_hazards: subjects.iter().any(|it| it.timing.has_part(family)),
+            subjects,
+        })
     }
 }
 
@@ -89,12 +96,13 @@ struct Inspector<'a, 'b> {
 
 impl Executor<'_> {
     #[inline(always)]
-    pub(super) fn inspect(&mut self, Inspection { subjects, operands }: &Inspection) -> Step<Flow> {
+    pub(super) fn inspect(&mut self, inspection: &Inspection) -> Step<Flow> {
+        let Inspection { subjects, operands, .. } = inspection;
         self.wave.checking = Checking::Stretches;
         let watch = self.watch.as_mut().expect("only a watched group is in a checked setting");
         let own = &watch.waves[self.wave.index as usize];
         // Arithmetic on defined values that have arrived can be nothing but a hazard.
-        let is_plain = subjects[0].is_arithmetic
+        let is_plain = inspection.is_arithmetic
             && !own.is_acquiring
             && own.undefined.has_none()
             && !own.waits.may_concern(operands);
@@ -103,7 +111,7 @@ impl Executor<'_> {
             return Ok(Flow::Leave);
         }
         let mut pc = self.wave.pc;
-        for subject in subjects {
+        for subject in subjects.iter().take_while(|_| inspection.has_part_in_hazards) {
             let watch = self.watch.as_mut().expect("it has just been used");
             let hazards = &mut watch.waves[self.wave.index as usize].hazards;
             if let Some(hazard) = hazards.issue(&subject.timing, pc, self.launch.family()) {
