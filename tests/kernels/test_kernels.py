@@ -46,6 +46,11 @@ def test_checker_finds_bugs_and_only_those(arguments):
     print(cargo("run", "--bin=kernel-tests", "--", "checker", *arguments.split()))
 
 
+@pytest.mark.long
+def test_checker_reports_clang_19s_code_for_gfx12():
+    print(cargo("run", "--bin=kernel-tests", "--", "clang-19", "--every-build"))
+
+
 def test_a_missing_barrier_or_atomic_gives_a_wrong_result():
     print(cargo("run", "--bin=kernel-tests", "--", "order", "--targets=gfx906,gfx1201"))
 

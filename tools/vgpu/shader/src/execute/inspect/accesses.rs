@@ -62,6 +62,10 @@ impl WordAccess {
     }
 }
 
+pub(super) fn access_of(bytes: u64) -> String {
+    format!("an access of {bytes} byte{}", if bytes == 1 { "" } else { "s" })
+}
+
 fn bits_of(bytes: u8) -> u32 {
     u32::from_le_bytes([1, 2, 4, 8].map(|byte| if bytes & byte != 0 { 0xff } else { 0 }))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Inspector;
-use super::accesses::{Deed, WordAccess};
+use super::accesses::{Deed, WordAccess, access_of};
 use crate::Access;
 use crate::check::FRESH_WORD;
 use crate::check::allocations::Allocation;
@@ -35,19 +35,22 @@ impl Inspector<'_, '_> {
             return self.executor.replays_faults
                 || self.word_at(address & !3).is_some()
                 || self.report_stray(Bug::Fault, deed, lane, None, || {
-                    format!("an access of {bytes} bytes at {address:#x}, which is not mapped")
+                    format!("{} at {address:#x}, which is not mapped", access_of(bytes))
                 });
         };
         let (offset, size) = (address.wrapping_sub(allocation.address) as i64, allocation.bytes);
         let place = Some((allocation.address, size));
         if allocation.is_freed() {
             return self.report_stray(Bug::UseAfterFree, deed, lane, place, || {
-                format!("an access of {bytes} bytes at byte {offset} of an allocation that has been freed")
+                format!(
+                    "{} at byte {offset} of an allocation that has been freed",
+                    access_of(bytes)
+                )
             });
         }
         offset >= 0 && offset as u64 + bytes <= size
             || self.report_stray(Bug::OutOfBounds, deed, lane, place, || {
-                format!("an access of {bytes} bytes at byte {offset} of an allocation of {size}")
+                format!("{} at byte {offset} of an allocation of {size}", access_of(bytes))
             })
     }
 

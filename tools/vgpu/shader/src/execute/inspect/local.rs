@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Inspector;
-use super::accesses::{Deed, WordAccess};
+use super::accesses::{Deed, WordAccess, access_of};
 use crate::check::lds::{LdsTouch, LdsWord};
 use crate::check::ordering::{Manner, Purpose, Touch};
 use crate::check::sighting::{Actor, Bug};
@@ -25,10 +25,7 @@ impl Inspector<'_, '_> {
         address + bytes <= size
             || !(deed == Deed::Read && READ_FOR_ZEROS.contains(&address))
                 && self.report_stray(Bug::OutOfBounds, deed, lane, None, || {
-                    format!(
-                        "an access of {bytes} bytes at byte {} of an LDS of {size}",
-                        address as i32
-                    )
+                    format!("{} at byte {} of an LDS of {size}", access_of(bytes), address as i32)
                 })
     }
 
