@@ -14,7 +14,7 @@ fn hsa() -> Command {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for name in ["info", "doctor", "inspect", "selftest", "launch", "run", "trace"] {
+    for name in ["info", "doctor", "inspect", "selftest", "launch", "run", "trace", "check"] {
         let help =
             String::from_utf8(hsa().args([name, "--help"]).output().unwrap().stdout).unwrap();
         assert!(
@@ -121,7 +121,6 @@ fn a_status_is_kept_when_standard_error_is_full() {
         ("inspect --unknown", None, 2),
         ("info --emulate", Some(("HSA_ENABLE_SDMA", "maybe")), 0),
         ("info --emulate", Some(("HSA_VGPU_LOG", "/absent/log")), 0),
-        ("run --emulate -- /absent", None, 127),
     ] {
         let mut command = hsa();
         command.args(words.split(' ')).envs(variable).stderr(File::create("/dev/full").unwrap());

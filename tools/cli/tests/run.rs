@@ -168,6 +168,8 @@ fn failures_name_their_cause() {
     assert_refused(hsa.run(&["--emulate=gfx1", "--", "true"]), 125, "gfx1");
     assert_refused(hsa.run(&["--", "./text"]), 126, "Permission denied");
     assert_refused(hsa.run(&["--", "./absent"]), 127, "absent");
+    let full = fs::File::create("/dev/full").unwrap();
+    assert_eq!(hsa.command(&["--", "./absent"]).stderr(full).status().unwrap().code(), Some(127));
     fs::remove_dir_all(hsa.prefix.join("lib")).unwrap();
     assert_refused(hsa.run(&["--", "true"]), 125, "make install");
 }
