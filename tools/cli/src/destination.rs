@@ -46,6 +46,10 @@ pub enum Staged<'a> {
 impl Destination {
     /// Checks that `path` can be written, and changes nothing.
     pub fn find(path: &Path) -> Result<Self> {
+        ensure!(
+            path != Path::new("-"),
+            "write /dev/stdout for standard output, or ./- for a file of that name"
+        );
         let mut path = std::path::absolute(path)?;
         for _ in 0..MOST_LINKS {
             ensure!(!path.as_os_str().as_bytes().ends_with(b"/"), "it names a directory");

@@ -139,6 +139,14 @@ fn streams_are_written_where_they_stand() {
 }
 
 #[test]
+fn a_dash_is_not_taken_for_a_file() {
+    let folder = inputs();
+    let run = launch(&folder, SAXPY, "saxpy --grid 3 --group 64 f32:2 in:x out:-:12");
+    assert_refused(&folder, run, "/dev/stdout for standard output");
+    assert!(script(&folder, "saxpy in:x out:./-:12; test -s ./-").status.success());
+}
+
+#[test]
 fn a_file_keeps_its_links_and_permissions() {
     let folder = inputs();
     let path = |name| folder.path().join(name);
