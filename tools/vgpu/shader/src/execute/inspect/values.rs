@@ -18,7 +18,9 @@ use crate::wave::Wave;
 type Lanes = [u32; 64];
 
 /// What undefined bits are tried as: flipped, and as values on the other side of the usual comparisons.
-const TRIALS: [fn(u32) -> u32; 4] = [|value| !value, |_| 0, |_| 1, |_| 0x7f7f_7f7f];
+/// The last two differ in every bit, also after a small sum. A zero and its flip do not, once 1 is added.
+const TRIALS: [fn(u32) -> u32; 5] =
+    [|value| !value, |_| 0, |_| 1, |_| 0x7f7f_7f7f, |_| 0x8080_8080];
 
 impl Wave {
     fn get(&self, register: Register) -> Lanes {
