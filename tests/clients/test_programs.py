@@ -3,16 +3,22 @@
 import pytest
 
 from tests.harness.builds import HIP_5, TARGETS, clang_openmp, gcc_openmp
+from tests.harness.launch import OURS, RUNTIMES
 from tests.harness.session import row
 
 from .support.programs import check, programs
 
-# What CI keeps for the toolchains that repeat another's programs.
+# What CI keeps for AMD's runtime, and for the toolchains that repeat another's programs.
 SAMPLE = {"saxpy", "printf", "copies", "reductions", "recursion"}
 
 
-def sampled(folder):
-    return [row(path, sample=path.stem in SAMPLE) for path in programs(folder)]
+def each_program(folder, is_repeat=False):
+    rows = [
+        row(runtime, path, sample=path.stem in SAMPLE or (runtime == OURS and not is_repeat))
+        for runtime in RUNTIMES
+        for path in programs(folder)
+    ]
+    return pytest.mark.parametrize("runtime, program", rows, indirect=["runtime"])
 
 
 def level(program):
@@ -22,26 +28,26 @@ def level(program):
 
 # Programs vary fastest, or all workers would wait for the same build.
 @pytest.mark.rocm("6.4", "7.2")
-@pytest.mark.parametrize("program", programs("hip"))
+@each_program("hip")
 @pytest.mark.parametrize("target", TARGETS)
 def test_hip(launcher, rocm, program, runtime, target):
     check(launcher, rocm.hip, program, runtime, target)
 
 
-@pytest.mark.parametrize("program", sampled("hip"))
+@each_program("hip", is_repeat=True)
 @pytest.mark.parametrize("target", TARGETS)
 def test_hip_5(launcher, program, runtime, target):
     check(launcher, HIP_5, program, runtime, target)
 
 
-@pytest.mark.parametrize("program", programs("openmp"))
+@each_program("openmp")
 @pytest.mark.parametrize("target", TARGETS)
 def test_openmp(launcher, program, runtime, target):
     check(launcher, clang_openmp(level(program)), program, runtime, target)
 
 
 # GCC 12 knows only the first of the targets.
-@pytest.mark.parametrize("program", sampled("openmp"))
+@each_program("openmp", is_repeat=True)
 @pytest.mark.parametrize("version, target", [(12, TARGETS[0]), *((14, it) for it in TARGETS)])
 def test_gcc(launcher, program, runtime, version, target):
     check(launcher, gcc_openmp(version, level(program), target), program, runtime, target)

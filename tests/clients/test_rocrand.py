@@ -25,10 +25,10 @@ def pytest_generate_tests(metafunc):
     require("rocrand")
     rows = []
     for binary in sorted(BINARIES.iterdir()):
-        marks = [] if SAMPLE.match(binary.name) else [pytest.mark.long]
-        if is_wanted(metafunc, *marks):
-            cases = list_cases(binary)
-            for runtime in RUNTIMES:
+        for runtime in RUNTIMES:
+            marks = [] if SAMPLE.match(binary.name) and runtime == OURS else [pytest.mark.long]
+            if is_wanted(metafunc, *marks):
+                cases = list_cases(binary)
                 group = pytest.mark.xdist_group(f"{binary.name}-{runtime.name}")
                 rows += [pytest.param(binary, it, runtime, marks=[group, *marks]) for it in cases]
     metafunc.parametrize("binary, case, runtime", rows)

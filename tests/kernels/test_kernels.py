@@ -55,9 +55,9 @@ def test_a_missing_barrier_or_atomic_gives_a_wrong_result():
     print(cargo("run", "--bin=kernel-tests", "--", "order", "--targets=gfx906,gfx1201"))
 
 
-def test_decoder_agrees_with_llvm():
-    require("rocrand")
-    require("rocsparse")
-    libraries = [DEBIAN_13_LIBRARIES / name for name in ("librocrand.so.1", "librocsparse.so.0")]
+@pytest.mark.parametrize("name, version", [("rocrand", 1), row("rocsparse", 0, sample=False)])
+def test_decoder_agrees_with_llvm(name, version):
+    require(name)
+    library = DEBIAN_13_LIBRARIES / f"lib{name}.so.{version}"
     targets = ["--targets", "gfx803,gfx90a,gfx1100"]
-    print(cargo("run", "--example=check_decoder", "--", *targets, *libraries))
+    print(cargo("run", "--example=check_decoder", "--", *targets, library))

@@ -46,6 +46,8 @@ def build():
         "CARGO_INCREMENTAL=1",
     ]
     command = ["cargo", "build", "--quiet", "--package=hsa-cli", f"--target-dir={BUILD}"]
+    # The self-test's kernels are so small that optimising the interpreter would not pay.
+    command.append("--config=profile.dev.package.hsa-vgpu-shader.opt-level=0")
     call("env", f"--chdir={COPY}", *settings, *command)
 
 
