@@ -43,7 +43,7 @@ def findings_of(launcher, mistake, target, folder):
 
 
 def build_cases(source, target, *flags):
-    flags = [*WITH_LINES.compile, "-std=c++17", *flags]
+    flags = [*WITH_LINES.compile, "-std=c++17", f"-DFOR_{target}", *flags]
     return build(replace(WITH_LINES, compile=flags).retarget(target), source)
 
 

@@ -139,6 +139,8 @@ CASE(lds_flag) {
 }
 #endif
 
+// Clang 19 cannot compile this for gfx12 without optimisation.
+#if defined(__OPTIMIZE__) || !defined(FOR_gfx1201)
 __global__ void grid_sync(int *out, int *staging) { IDS;
   staging[i] = i;
   cooperative_groups::this_grid().sync();
@@ -150,6 +152,7 @@ CASE(grid_sync) {
   HIP(hipLaunchCooperativeKernel(grid_sync, 2, 128, arguments, 0, 0));
   CHECK(first_of(out) == 255);
 }
+#endif
 
 struct Padded { char tag; double value; short count; };
 __global__ void write_padded(Padded *out) { IDS;

@@ -70,8 +70,9 @@ pub(crate) struct Undefined {
     /// By register. Few have any.
     registers: Vec<Option<Box<Doubt>>>,
     count: usize,
-    /// Each word of the wave's scratch, up to the last that it has used.
-    pub scratch: Vec<Mark>,
+    /// Each word of the wave's scratch, up to the last that it has used, and the bits of its marked bytes that are
+    /// defined all the same. With those, a register comes back from a spill as it went.
+    pub scratch: Vec<(Mark, u32)>,
 }
 
 impl Undefined {

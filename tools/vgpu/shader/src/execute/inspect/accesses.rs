@@ -66,14 +66,14 @@ pub(super) fn access_of(bytes: u64) -> String {
     format!("an access of {bytes} byte{}", if bytes == 1 { "" } else { "s" })
 }
 
-fn bits_of(bytes: u8) -> u32 {
+pub(super) fn bits_of(bytes: u8) -> u32 {
     u32::from_le_bytes([1, 2, 4, 8].map(|byte| if bytes & byte != 0 { 0xff } else { 0 }))
 }
 
-/// The bytes that count as undefined in memory. Unless they are a result, that takes all their bits: the others may
-/// be a bit-field that has been set, or the active lanes of a spilled mask.
-fn bytes_of(bits: u32, is_result: bool) -> u8 {
-    let counts = |bits: u8| if is_result { bits != 0 } else { bits == 0xff };
+/// The bytes that count as undefined in memory. For a mere copy that takes all their bits, since the others may be a
+/// bit-field that has been set.
+fn bytes_of(bits: u32, any_bit_counts: bool) -> u8 {
+    let counts = |bits: u8| if any_bit_counts { bits != 0 } else { bits == 0xff };
     (0..4).fold(0, |bytes, byte| bytes | u8::from(counts(bits.to_le_bytes()[byte])) << byte)
 }
 
@@ -86,7 +86,21 @@ struct Transfer {
     data: Option<(Register, u32)>,
     /// What it finds undefined: a bit for each byte of each lane.
     found: [u16; 64],
+    /// The bits of those bytes that are defined all the same, after their lane and word.
+    defined: Vec<(usize, usize, u32)>,
     past: Past,
+}
+
+impl Transfer {
+    fn new(deed: Deed, is_coherent: bool, bytes: u8, data: Option<(Register, u32)>) -> Self {
+        let (found, defined, past) = ([0; 64], Vec::new(), Past::default());
+        Self { deed, is_coherent, bytes, data, found, defined, past }
+    }
+
+    /// Whether each register is one word of memory, for a lane that starts `skew` bytes into one.
+    fn has_whole_words(&self, skew: u32) -> bool {
+        skew == 0 && self.bytes.is_multiple_of(4)
+    }
 }
 
 impl Inspector<'_, '_> {
@@ -126,8 +140,7 @@ impl Inspector<'_, '_> {
         for (index, &offset) in offsets[..count].iter().enumerate().filter(|_| bytes > 0) {
             let data = self.effects.reads.get(self.effects.addresses + index * dwords);
             let data = data.map(|&first| (first, if part == Part::High { 16 } else { 0 }));
-            let mut transfer =
-                Transfer { deed, is_coherent, bytes, data, found: [0; 64], past: Past::default() };
+            let mut transfer = Transfer::new(deed, is_coherent, bytes, data);
             for half in 0..self.executor.wave.halves {
                 let lanes = half_of(self.executor.wave.exec(), half);
                 if lanes == 0 {
@@ -146,12 +159,7 @@ impl Inspector<'_, '_> {
                 if deed == Deed::Read && memory.result.is_none() {
                     let request =
                         self.executor.locate_lds_by_lane(offset, 4 * dwords as u8, half, lanes);
-                    let mut write = Transfer {
-                        deed: Deed::Write,
-                        bytes: request.bytes,
-                        data: None,
-                        ..transfer
-                    };
+                    let mut write = Transfer::new(Deed::Write, is_coherent, request.bytes, None);
                     self.visit(&mut write, request, half);
                 }
             }
@@ -298,7 +306,7 @@ impl Inspector<'_, '_> {
                     (Space::Global, Some(allocation)) => self.global_word(allocation, access),
                     (Space::Global, None) => Mark::default(),
                     (Space::Lds, _) => self.lds_word(access),
-                    (Space::Scratch, _) => self.scratch_word(access),
+                    (Space::Scratch, _) => self.visit_scratch(transfer, access, word, skew),
                 };
                 if mark.bytes & access.bytes != 0 {
                     found |= u32::from(mark.bytes & access.bytes) << (4 * word);
@@ -311,6 +319,28 @@ impl Inspector<'_, '_> {
             }
             transfer.found[lane] = (found >> skew) as u16;
         }
+    }
+
+    /// Whole words keep each bit's state there. Otherwise a byte with any defined bit counts as defined.
+    fn visit_scratch(
+        &mut self,
+        transfer: &mut Transfer,
+        access: WordAccess,
+        word: usize,
+        skew: u32,
+    ) -> Mark {
+        let (undefined, is_whole) =
+            (&self.watch.waves[self.wave as usize].undefined, transfer.has_whole_words(skew));
+        let data = transfer.data.filter(|_| is_whole);
+        let doubt = data.and_then(|(first, _)| undefined.get(first + word as Register));
+        let (mut mark, defined) =
+            self.scratch_word(access, doubt.map_or(0, |it| !it.bits[access.lane]));
+        if !is_whole {
+            mark.bytes &= bytes_of(!defined, false);
+        } else if defined & bits_of(mark.bytes) != 0 {
+            transfer.defined.push((access.lane, word, defined));
+        }
+        mark
     }
 
     /// The words that a lane writes, moved `skew` bytes up, with a bit for each undefined byte.
@@ -332,8 +362,12 @@ impl Inspector<'_, '_> {
             if let Some(doubt) = self.watch.waves[self.wave as usize].undefined.get(register)
                 && doubt.bits[lane] != 0
             {
-                let is_result = doubt.past.is_computed && space != Space::Scratch;
-                doubts |= u32::from(bytes_of(doubt.bits[lane] >> low, is_result)) << (4 * word);
+                let any_bit_counts = match space {
+                    Space::Scratch => transfer.has_whole_words(skew),
+                    _ => doubt.past.is_computed,
+                };
+                doubts |=
+                    u32::from(bytes_of(doubt.bits[lane] >> low, any_bit_counts)) << (4 * word);
                 past = if past.is_computed { past } else { doubt.past };
             }
         }
@@ -367,6 +401,9 @@ impl Inspector<'_, '_> {
                 let width = 8 * u32::from(transfer.bytes);
                 let found = if is_signed { signed_field(found, 0, width) as u32 } else { found };
                 bits[lane] = bits[lane] & !replaced | found << low & replaced;
+            }
+            for &(lane, _, defined) in transfer.defined.iter().filter(|it| it.1 == word) {
+                bits[lane] &= !defined;
             }
             undefined.set(register, bits, past);
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Inspector;
-use super::accesses::{Deed, WordAccess, access_of};
+use super::accesses::{Deed, WordAccess, access_of, bits_of};
 use crate::check::lds::{LdsTouch, LdsWord};
 use crate::check::ordering::{Manner, Purpose, Touch};
 use crate::check::sighting::{Actor, Bug};
@@ -170,24 +170,26 @@ impl Inspector<'_, '_> {
         });
     }
 
-    /// Returns the undefined bytes that the access finds.
-    pub(super) fn scratch_word(&mut self, access: WordAccess) -> Mark {
+    /// Returns the undefined bytes that the access finds, and their defined bits. `defined` are those of a write.
+    pub(super) fn scratch_word(&mut self, access: WordAccess, defined: u32) -> (Mark, u32) {
         let Some(offset) = access.address.checked_sub(self.executor.wave.scratch.start) else {
-            return Mark::default();
+            return Default::default();
         };
         let (index, words) =
             (offset as usize / 4, &mut self.watch.waves[self.wave as usize].undefined.scratch);
         if index >= words.len() {
-            words.resize(index + 1, Mark::UNWRITTEN);
+            words.resize(index + 1, (Mark::UNWRITTEN, 0));
         }
+        let (mark, known) = &mut words[index];
         if access.deed != Deed::Read {
-            words[index].overwrite(access.bytes, access.written);
-            return Mark::default();
+            mark.overwrite(access.bytes, access.written);
+            *known = *known & !bits_of(access.bytes) | defined;
+            return Default::default();
         }
-        let found = Mark { bytes: words[index].bytes & access.bytes, ..words[index] };
+        let (found, known) = (Mark { bytes: mark.bytes & access.bytes, ..*mark }, *known);
         match found.bytes != 0 && found.past.origin.is_none() {
-            true => self.originate(access, found, Region::Private),
-            false => found,
+            true => (self.originate(access, found, Region::Private), known),
+            false => (found, known),
         }
     }
 }
