@@ -108,6 +108,6 @@ def test_packaged(launcher, rocm, runtime, case):
 
 def test_a_process_for_each_gpu(launcher, rocm, runtime):
     outcome = run_packaged(
-        launcher, runtime, "AllReduce.OutOfPlace", **OVER_PCIE, UT_PROCESS_MASK="2"
+        launcher, rocm, runtime, "AllReduce.OutOfPlace", **OVER_PCIE, UT_PROCESS_MASK="2"
     )
     outcome.expect_text(" via P2P/IPC")
