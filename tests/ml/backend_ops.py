@@ -58,12 +58,12 @@ class BackendOps:
                 cases[operation].add(f"{operation}({parameters})")
         return {operation: sorted(found) for operation, found in cases.items()}
 
-    def check(self, runtime: Runtime, cases: Sequence[str]) -> None:
+    def check(self, runtime: Runtime, cases: Sequence[str], status: int = 0) -> None:
         """Each case must give the CPU's result. To ggml, one that did not run is no failure."""
         outcome = self.start(runtime, "test", "-o", ",".join(cases))
         passed = re.findall(r"^  (\w+\(.*\)): .*OK", outcome.output, re.MULTILINE)
         missing = sorted(set(cases) - set(passed))
         assert not missing, f"it {outcome.ending}, and these did not pass:\n" + "\n".join(missing)
-        outcome.expect_success()
+        assert outcome.status == status, outcome.ending
         outcome.expect_dispatches()
         print(f"{len(set(passed))} cases passed")

@@ -1,12 +1,13 @@
 """ggml's own tests of its HIP back end, each of which it compares with its CPU back end."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from tests.harness.builds import HOST_CC
-from tests.harness.launch import AMD_6_4, OURS
+from tests.harness.launch import AMD_6_4, OBJECTION_STATUS, OURS
 from tests.harness.parts import ROCM_6_4, TRIXIE, call
 
 from .backend_ops import PROGRAM, BackendOps, some_small
@@ -51,23 +52,37 @@ def seeded(tmp_path):
     return {"LD_PRELOAD": shared_library("fixed_seeds.c", tmp_path / "seeds.so")}
 
 
+def check_every_operation(launcher, gpu, runtime, variables, status=0):
+    install_llama()
+    program = BackendOps(launcher.inside(ROCM_6_4), gpu, "/" / PROGRAM, variables)
+    cases = chosen(program.supported(), of_each_operation=4)
+    assert len(cases) >= 380
+    program.check(runtime, cases, status)
+
+
 @pytest.mark.long
 @pytest.mark.ml
 @pytest.mark.parametrize("runtime", [OURS, AMD_6_4])
 @pytest.mark.parametrize("gpu", ["gfx908", "gfx90a", "gfx1030", "gfx1100"])
 def test_every_operation(launcher, gpu, runtime, seeded):
-    install_llama()
-    program = BackendOps(launcher.inside(ROCM_6_4), gpu, "/" / PROGRAM, seeded)
-    cases = chosen(program.supported(), of_each_operation=4)
-    assert len(cases) >= 380
-    program.check(runtime, cases)
+    check_every_operation(launcher, gpu, runtime, seeded)
 
 
 @pytest.mark.long
 @pytest.mark.ml
-@pytest.mark.parametrize("gpu", ["gfx90a", "gfx1100"])
-def test_every_operation_has_no_findings(launcher, gpu, seeded):
-    test_every_operation(launcher.checking(), gpu, OURS, seeded)
+@pytest.mark.parametrize(
+    "gpu, real",
+    [
+        # Its source has some rows of the group return before a `__syncthreads`.
+        pytest.param("gfx90a", [("barrier", "void flash_attn_tile", 1020)] * 2, id="gfx90a"),
+        pytest.param("gfx1100", [], id="gfx1100"),
+    ],
+)
+def test_no_findings_but_real_ones(launcher, gpu, real, seeded, tmp_path):
+    file, status = tmp_path / "findings.json", OBJECTION_STATUS if real else 0
+    check_every_operation(launcher.checking("--json", file), gpu, OURS, seeded, status)
+    found = [(it["kind"], it["sides"][0]) for it in json.loads(file.read_text())["findings"]]
+    assert [(kind, it["kernel"].partition("<")[0], it["line"]) for kind, it in found] == real
 
 
 @pytest.mark.parametrize("gpu", SAMPLE_TARGETS)
