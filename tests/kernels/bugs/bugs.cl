@@ -364,7 +364,11 @@ KERNEL(missed_barrier_within_one_wave) { IDS;
 #else
 #define BEFORE_BRANCH
 #endif
+#ifdef __GFX8__
+#define LOAD(to) "flat_load_dword " to ", %2\n"
+#else
 #define LOAD(to) "global_load_dword " to ", %2, off\n"
+#endif
 // %0 becomes the result, and %1 is spare. They may use a pointer to `in` as %2 and %3, and an LDS address as %4.
 #define ASSEMBLY(text) \
     int result, spare; \

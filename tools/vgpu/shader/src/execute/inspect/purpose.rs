@@ -9,7 +9,7 @@ use crate::operation::memory::Action;
 use crate::operation::scalar::{Control, Effect};
 
 /// How many instructions after a read are looked at, and the most bytes of a loop that only polls.
-const LOOK_AHEAD: usize = 96;
+const LOOK_AHEAD: usize = 160;
 const POLLING_BYTES: u64 = 96;
 
 /// Whether it goes to LDS, unless its address decides.
@@ -84,7 +84,8 @@ impl Inspector<'_, '_> {
             if let Kind::Memory(memory) = &read.kind { is_lds(memory) } else { Some(false) };
         let may_update = |(it, _): &(Instruction, u64)| match &it.kind {
             Kind::Memory(memory @ Memory { action: Action::Atomic(_), .. }) => {
-                is_lds(memory).zip(space).is_none_or(|(its, ours)| its == ours)
+                // A compiler that knows a place to be in LDS for the read knows it for the atomic too.
+                space.is_none_or(|ours| is_lds(memory).unwrap_or(false) == ours)
             }
             // Without optimisation, an atomic is a call.
             _ => it.name.starts_with("s_swappc"),
