@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tests.harness.builds import CLIENTS
-from tests.harness.launch import AMD, OURS, Launcher, Runtime, from_debian_13
+from tests.harness.launch import AMD, AMD_6_4, OURS, Launcher, Runtime, from_debian_13
 from tests.harness.parts import DEBIAN_13, PARTS, call, require
 
 ROCMINFO: dict[str, Sequence[str | Path]] = {
@@ -54,6 +54,9 @@ def check_rocminfo(launcher: Launcher, version: str, gpus: str, reference: Runti
         # ROCr 6.3.3 is older than generic targets.
         found = re.sub(r"(?m)^    ISA 2 *\n +Name: .*-generic.*\n(      .*\n)+", "", found)
     expected = with_true_grid_limits(listing(launcher, version, reference, gpus))
+    if reference == AMD_6_4:
+        # That target has no such feature, and ROCr 7.2.4 leaves it out as we do.
+        expected = expected.replace("gfx9-generic:sramecc+", "gfx9-generic")
     assert comparable(found) == comparable(expected)
 
 
