@@ -71,6 +71,7 @@ void expect_at_most(struct usage most) {
     for (int looks = 0; looks < 2000; looks++, usleep(10000)) {
         struct usage now = usage();
         if (now.buffers <= most.buffers && now.queues <= most.queues && now.events <= most.events &&
+            now.descriptors >= 0 &&
             now.descriptors <= most.descriptors && now.threads <= most.threads &&
             now.mapped_bytes <= most.mapped_bytes)
             return;
@@ -307,6 +308,12 @@ int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 
 DIR *opendir(const char *path) {
     return FROM_RUNTIME && fails((struct call){.path = path}) ? NULL : NEXT(opendir)(path);
+}
+
+int memfd_create(const char *name, unsigned flags) {
+    int fd = NEXT(memfd_create)(name, flags);
+    held.descriptors += FROM_RUNTIME && fd >= 0;
+    return fd;
 }
 
 int socket(int family, int type, int protocol) {
