@@ -105,7 +105,8 @@ impl Condvar {
         *sleepers = Sleepers { all: sleepers.all - 1, woken: sleepers.woken.saturating_sub(1) };
     }
 
-    /// Returns whether there was a thread to wake. The caller holds the mutex, or has just held it.
+    /// Returns whether there was a thread to wake. The caller must hold the mutex: otherwise a thread
+    /// that is about to sleep could be counted as woken, and no later call would wake it.
     pub fn notify_one(&self) -> bool {
         let mut sleepers = self.sleepers.lock();
         let found = sleepers.all > sleepers.woken;

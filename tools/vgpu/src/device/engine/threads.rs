@@ -62,7 +62,8 @@ impl Threads {
 
     /// Makes the first thread look at the queues now, and often for a while.
     pub fn poll_now(&self) {
-        self.pool.lock().must_poll = true;
+        let mut pool = self.pool.lock();
+        pool.must_poll = true;
         self.wake_poller.notify_one();
     }
 
@@ -116,5 +117,35 @@ impl Threads {
         if !self.is_stopping() {
             self.wake_helper.wait(&mut pool, None);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn the_poller_hears_a_request_that_follows_a_flood_of_them() {
+        let (threads, (hears, heard)) = (&Threads::default(), mpsc::channel());
+        let is_heard = || {
+            (0..2000).for_each(|_| threads.poll_now());
+            heard.try_iter().for_each(drop);
+            threads.poll_now();
+            heard.recv_timeout(Duration::from_secs(60)).is_ok()
+        };
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                while !threads.is_stopping() {
+                    if threads.sleep_as_poller(None) {
+                        hears.send(()).unwrap();
+                    }
+                }
+            });
+            let always = (0..200).all(|_| is_heard());
+            threads.stop();
+            assert!(always);
+        });
     }
 }
