@@ -8,6 +8,7 @@ SECTIONS {
     *(.text.*backtrace_rs* .text.*gimli* .text.*addr2line* .text.*rustc_demangle*)
     *(.text.*fmt*Debug* .text.*flt2dec*)
     *(.text.*hsa_core*report*startup* .text.*hsa_core*report*host_files* .text.*hsa_runtime64*failures*)
+    *(.text.*hsa_core*context*fault_details*)
     /* Compressed bundles. */
     *(.text.*ruzstd* .text.*miniz_oxide* .text.*md5* .text.*hsa_loader*bundle*compressed*)
     /* Tools and traces. */
@@ -21,6 +22,9 @@ SECTIONS {
     *(.text.*hsa_core*signal*shared* .text.*dead_peers* .text.*out_of_tree*)
     /* Asynchronous copies. */
     *(.text.*hsa_runtime64*copies* .text.*transfer*engine_queue*)
+    *(.text.*hsa_core*transfer*asynchronous* .text.*hsa_core*machine*sdma*)
+    /* What only a tree of several nodes needs. */
+    *(.text.*btree*BalancingContext* .text.*btree*remove* .text.*btree*fix* .text.*btree*split*)
     /* Older kernels, and the standard library's sorting of long lists and its channels. */
     *(.text.*private_table* .text.*core*slice*sort*stable* .text.*small_sort_* .text.*mpmc*)
   }
