@@ -30,17 +30,22 @@ KEEPERS = (
     "a_fault_after_such_a_shutdown_reaches_the_new_handler",
     "a_queue_that_timed_out_never_uses_its_id_again",
     # A forked child has none of the threads that hold the parent's memory.
+    "a_child_keeps_the_host_pool_as_it_was",
     "children_leave_the_parent_unharmed",
     "a_fork_interrupts_another_threads_init",
     "threads_and_children_share_at_once",
     "a_waiting_prefetch_survives_a_fork_and_ends_with_the_runtime",
 )
+# Its 360 GiB are more address space than valgrind gives a program.
+TOO_LARGE_FOR_VALGRIND = "a_copy_of_any_size_is_made"
 
 
 def pytest_generate_tests(metafunc):
     listed = list(cases(our_runtime(hsa_under_test(metafunc.config))))
     if metafunc.function is test_soak:
         listed = [case for case in listed if case.name == "soak"]
+    elif metafunc.function is test_under_valgrind:
+        listed = [case for case in listed if case.name != TOO_LARGE_FOR_VALGRIND]
     names = [f"{case.name}-{case.machine.replace(' ', '-')}" for case in listed]
     metafunc.parametrize("case", listed, ids=names)
 

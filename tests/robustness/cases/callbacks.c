@@ -55,8 +55,10 @@ CASE(the_logs_stream_calls_back_in, "gfx906") {
     start();
     FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = ask_the_executable});
     OK(hsa_amd_enable_logging((uint8_t[8]){1 << HSA_AMD_LOG_FLAG_AQL}, stream));
-    OK(load(gpus, read_file("runtime/tests/kernels/api.bundle"), &gpus->kernels));
+    struct file code = read_file("runtime/tests/kernels/api.bundle");
+    OK(load(gpus, code, &gpus->kernels));
     CHECK(calls);
+    free(code.bytes);
 }
 
 static void *copy(void *unused) {
@@ -106,6 +108,7 @@ CASE(a_cancellation_waits_for_the_call_to_return, OLD_AND_NEW) {
     void *result;
     CHECK(!pthread_create(&thread, NULL, work_while_cancelled, &code) && !pthread_join(thread, &result));
     CHECK(result == PTHREAD_CANCELED && calls == 2);
+    free(code.bytes);
     start();
     expect_everything_works();
 }

@@ -73,10 +73,12 @@ CASE(absurd_sizes_are_refused, "gfx906") {
     expect_at_most(before);
 }
 
-// The most sleeps in a second, over a few. A busy machine can only lower the count.
-static long sleeps_per_second(void) {
+// The sleeps in a second, once the first `settling` are over. A busy machine can only lower the count.
+static long sleeps_per_second(long settling) {
     // This one comes after all other handlers have been looked at.
     OK(try_handlers(gpus, 1));
+    long settled = sleeps + settling;
+    EVENTUALLY(sleeps >= settled);
     sleep(1);
     struct timespec begin, end;
     clock_gettime(CLOCK_MONOTONIC, &begin);
@@ -95,7 +97,7 @@ static long most_sleeps;
 
 static void wait_or_measure(int thread) {
     if (thread == WAITERS) {
-        CHECK(sleeps_per_second() <= most_sleeps);
+        CHECK(sleeps_per_second(0) <= most_sleeps);
         hsa_signal_store_screlease(gate, 0);
     }
     CHECK(hsa_signal_wait_scacquire(gate, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, thread % 2) == 0);
@@ -124,7 +126,8 @@ CASE(many_handlers_are_polled_rarely, "gfx1100") {
     add_handlers(PAST_THE_EVENT_LIMIT);
     OK(hsa_amd_signal_create(1, 0, NULL, HSA_AMD_SIGNAL_AMD_GPU_ONLY, &gate));
     OK(hsa_amd_signal_async_handler(gate, HSA_SIGNAL_CONDITION_EQ, 0, count_call, NULL));
-    CHECK(sleeps_per_second() <= 10);
+    // Its pauses start short, and take 45 steps to grow.
+    CHECK(sleeps_per_second(45) <= 10);
     hsa_signal_store_screlease(gate, 0);
     EVENTUALLY(calls == 1);
 }

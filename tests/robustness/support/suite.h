@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "../../clients/check.h"
@@ -58,10 +59,10 @@ void on_threads(int count, void (*work)(int));
 int in_child(void (*work)(void));
 
 static inline bool is_readable(const void *address) {
-    int ends[2];
-    CHECK(!pipe(ends));
-    bool was_read = write(ends[1], address, 1) == 1;
-    CHECK(!close(ends[0]) && !close(ends[1]));
+    // Valgrind would take the probe for a mistake in any call that names this process's own memory.
+    struct iovec to = {&(char){0}, 1}, from = {(void *)address, 1};
+    bool was_read = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+    CHECK(was_read || errno == EFAULT);
     return was_read;
 }
 

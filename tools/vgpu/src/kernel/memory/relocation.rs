@@ -50,7 +50,7 @@ pub(super) unsafe fn relocate(from: &File, part: Range<u64>, to: &File) -> Resul
 fn copy_touched(mut from: &File, part: &Range<u64>, mut to: &File) -> io::Result<()> {
     let file = from;
     let next = |after: u64, whence| {
-        lseek(file, after as i64, whence).map_or(part.end, |found| part.end.min(found as u64))
+        part.end.min(lseek(file, after as i64, whence).unwrap_or(i64::MAX) as u64)
     };
     let mut start = next(part.start, Whence::SeekData);
     while start < part.end {
