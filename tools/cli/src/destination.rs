@@ -187,9 +187,11 @@ impl PlainFile {
 fn is_mount_point(path: &Path) -> bool {
     // SAFETY: the struct is plain numbers.
     let mut status: libc::statx = unsafe { std::mem::zeroed() };
+    // Before 1.2.5, musl has no function for it.
     // SAFETY: the path is a C string, and the call writes only `status`.
-    let ask =
-        |path: &CStr| unsafe { libc::statx(libc::AT_FDCWD, path.as_ptr(), 0, 0, &mut status) };
+    let ask = |path: &CStr| unsafe {
+        libc::syscall(libc::SYS_statx, libc::AT_FDCWD, path.as_ptr(), 0, 0, &raw mut status)
+    };
     path.with_nix_path(ask) == Ok(0)
         && status.stx_attributes & libc::STATX_ATTR_MOUNT_ROOT as u64 != 0
 }
