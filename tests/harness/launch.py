@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import families
 from .parts import ROCM, ROCM_6_4, ROCM_7_2, TRIXIE, DebianRoot, SetupError, require
 
 HOST_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
@@ -195,11 +196,10 @@ class Launcher:
         progress: bytes | None,
     ) -> Outcome:
         with tempfile.NamedTemporaryFile("r", prefix="hsa-counters-") as counted:
-            with subprocess.Popen(
+            with families.start(
                 command,
                 cwd=folder,
                 env={**os.environ, "HSA_VGPU_COUNTERS": counted.name, **variables},
-                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
             ) as process:
@@ -207,8 +207,6 @@ class Launcher:
                     output, status = follow(process, self.timeout, progress), process.returncode
                 except subprocess.TimeoutExpired as expired:
                     output, status = expired.output or b"", None
-                finally:
-                    process.kill()
             counters: Counter[str] = Counter()
             for line in counted:
                 counter, value = line.rsplit(maxsplit=1)

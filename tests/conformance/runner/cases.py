@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.harness import families
 from tests.harness.launch import from_debian_13
 from tests.harness.parts import DEBIAN_13, SetupError
 
@@ -79,25 +80,19 @@ class Suite:
         command: list[str | Path] = [self.hsa, "run", *emulate, f"--runtime={library}", "--"]
         is_foreign = library.is_relative_to(DEBIAN_13)
         command += from_debian_13(self.program) if is_foreign else [self.program]
-        with subprocess.Popen(
+        with families.start(
             [*self.prefix, *command, *arguments],
             env=environment | variables,
-            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             errors="backslashreplace",
-            process_group=0,
         ) as process:
             try:
                 output, messages = process.communicate(timeout=self.timeout)
             except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
+                families.end(process)
                 return None, *process.communicate()
-            except BaseException:
-                # In a group of its own, the case does not see an interrupt from the terminal.
-                os.killpg(process.pid, signal.SIGKILL)
-                raise
         return process.returncode, output, messages
 
     def ask(self, library: Path, machine: Machine, question: str) -> list[str]:
