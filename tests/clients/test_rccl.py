@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.harness.builds import CLIENTS, Toolchain, build
-from tests.harness.launch import from_debian_13
+from tests.harness.launch import OBJECTION_STATUS, OURS, from_debian_13
 from tests.harness.parts import ROCM_7_2, TRIXIE, require
 from tests.harness.releases import RELEASES
 from tests.harness.session import is_wanted
@@ -50,6 +50,11 @@ OVER_PCIE = {**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}
 FEWER_CASES = {"UT_DATATYPES": "ncclUint8,ncclInt8,ncclFloat32", "UT_REDOPS": "sum,max"}
 # RCCL 7.2 otherwise gives each collective five seconds.
 PATIENT = {"UT_TIMEOUT_US": "2000000000"}
+
+# Between the collectives of a group, one wave overwrites the work in LDS that the others still read.
+# A wave that runs ahead there makes the others end early, and the kernel hangs.
+RACY = "AllReduce.GroupCall"
+IN_STEP = {"HSA_VGPU_OPTIONS": "in-step"}
 
 # RCCL 7.2's tests of its own bookkeeping.
 NO_COLLECTIVE = ("Standalone.", "Recorder.", "ProxyTrace", "CollTrace")
@@ -103,7 +108,19 @@ def pytest_generate_tests(metafunc):
 
 
 def test_packaged(launcher, rocm, runtime, case):
-    run_packaged(launcher, rocm, runtime, case)
+    run_packaged(launcher, rocm, runtime, case, **(IN_STEP if case == RACY else {}))
+
+
+def test_the_checker_finds_the_race_in_a_group_call(launcher):
+    part, tests = PACKAGED["6.3"]
+    require(part)
+    program = command(RELEASES["6.3"], tests, f"--gtest_filter={RACY}")
+    outcome = launcher.checking().run(OURS, GPUS, program, VARIABLES | FEWER_CASES | IN_STEP)
+    assert outcome.status == OBJECTION_STATUS
+    findings = re.findall("^hsa-check: (.*)", outcome.output, re.MULTILINE)
+    assert findings and all(
+        re.match(r"race: two waves use byte \d+ of the LDS", it) for it in findings
+    )
 
 
 def test_a_process_for_each_gpu(launcher, rocm, runtime):

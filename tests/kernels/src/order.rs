@@ -75,12 +75,13 @@ pub fn run(targets: &[Processor]) -> Result<usize> {
             let kernels = CodeObject::parse(&buggy[index][..])?.kernels().count();
             ensure!(kernels == ANSWERS.len(), "each kernel must have exactly one answer");
             let missed = compare(&buggy[index], "", false)?;
-            let broken =
-                compare(&mended[index], "", true)? + compare(&mended[index], "seed=7", true)?;
+            let broken = ["", "seed=7", "in-step"].map(|it| compare(&mended[index], it, true));
+            let broken = broken.into_iter().sum::<Result<usize>>()?;
             println!("{build}: {kernels} kernels, {missed} runs hide a bug, {broken} break a twin");
             failures += missed + broken;
         }
         check_seeds(&buggy[1])?;
+        check_in_step(&buggy[1])?;
     }
     Ok(failures)
 }
@@ -117,5 +118,13 @@ fn check_seeds(file: &[u8]) -> Result<()> {
     };
     ensure!(with_seed(5)? == with_seed(5)?, "one seed gives two results");
     ensure!(with_seed(5)? != with_seed(6)?, "two seeds give one result");
+    Ok(())
+}
+
+/// Waves that run in step all fill LDS before any reads it, so a missing barrier between the two does no harm.
+fn check_in_step(file: &[u8]) -> Result<()> {
+    let mut program = Program::load_with(file, "in-step")?;
+    let reversed = output(&mut program, "reverse", &mut [std::array::from_fn(|t| t as u32)])?;
+    ensure!(reversed.into_iter().eq((0..GROUP as u32).rev()), "a wave in step overtook another");
     Ok(())
 }

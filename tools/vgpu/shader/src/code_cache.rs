@@ -96,7 +96,7 @@ impl CodeCache {
                 }
                 is_fetched = false;
             }
-            let (size, is_last) = (instruction.size, ends_run(&instruction.kind));
+            let (size, is_last) = (instruction.size, ends_run(&instruction.kind, setting));
             // One with registers that the wave lacks is about to be refused.
             if setting.checking == Checking::Off || !setting.has_registers_of(&instruction) {
                 stretch.end(&mut builder);
@@ -140,14 +140,16 @@ impl Stretch {
     }
 }
 
-/// Whether what follows may never be reached, so that it should not be fetched yet, or is reached in another setting.
-fn ends_run(kind: &Kind) -> bool {
+/// Whether what follows may never be reached, so that it should not be fetched yet, or is reached in another setting or
+/// another turn.
+fn ends_run(kind: &Kind, setting: Setting) -> bool {
     match kind {
         Kind::Scalar(Scalar { operation, .. }) => {
             use Control::{GetPc, Hint, Wait};
             matches!(operation.effect, Effect::Control(it) if !matches!(it, GetPc | Hint | Wait))
         }
         Kind::Illegal | Kind::Unsupported | Kind::Unfetchable(_) => true,
+        Kind::Memory(_) => setting.is_in_step,
         _ => false,
     }
 }

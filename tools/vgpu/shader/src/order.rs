@@ -26,6 +26,8 @@ pub struct GroupOrder {
     pub groups: u64,
     /// How many can be resident at once.
     pub residents: u32,
+    /// Whether a group's waves run in step instead, which hides races as a card tends to.
+    pub in_step: bool,
 }
 
 /// How the waves of one group take turns.
@@ -34,6 +36,7 @@ pub struct WaveOrder {
     key: u64,
     pub(crate) holds_stores: bool,
     pub(crate) has_other_groups: bool,
+    pub(crate) is_in_step: bool,
 }
 
 /// Which of `count` comes at `position`. Key 0 gives 0, 3, 1, 2, in which each end precedes its neighbour, and
@@ -48,7 +51,7 @@ fn outside_in(position: u64, count: u64, key: u64) -> u64 {
 impl GroupOrder {
     /// The number of the group that starts at `position`, and the order of its waves.
     pub fn at(self, position: u64) -> (u64, WaveOrder) {
-        let Self { seed, groups, residents } = self;
+        let Self { seed, groups, residents, in_step: is_in_step } = self;
         let (first, count) = match position {
             _ if groups <= 2 * END_GROUPS => (0, groups),
             ..END_GROUPS => (0, END_GROUPS),
@@ -59,8 +62,17 @@ impl GroupOrder {
         let fits = count <= residents.into();
         let number =
             if fits { first + outside_in(position - first, count, seed ^ 1) } else { position };
-        let holds_stores = count > 1 || position == 0 || position.is_power_of_two();
-        (number, WaveOrder { key: seed ^ number, holds_stores, has_other_groups: groups > 1 })
+        let holds_stores =
+            !is_in_step && (count > 1 || position == 0 || position.is_power_of_two());
+        (
+            number,
+            WaveOrder {
+                key: seed ^ number,
+                holds_stores,
+                has_other_groups: groups > 1,
+                is_in_step,
+            },
+        )
     }
 }
 
@@ -168,7 +180,7 @@ mod tests {
     #[test]
     fn every_group_starts_once_and_none_keeps_an_earlier_one_out() {
         for (seed, groups, residents) in (0..2000).map(|n| (n / 200, n % 20 + 1, n / 20 % 10 + 1)) {
-            let order = GroupOrder { seed, groups, residents: residents as u32 };
+            let order = GroupOrder { seed, groups, residents: residents as u32, in_step: false };
             let mut numbers: Vec<_> = (0..groups).map(|position| order.at(position).0).collect();
             for (position, number) in numbers.iter().enumerate() {
                 let ahead = numbers[..position].iter().filter(|&other| other > number).count();

@@ -36,6 +36,7 @@ pub(crate) struct Setting {
     pub sgprs: u8,
     pub halves: u8,
     pub checking: Checking,
+    pub is_in_step: bool,
 }
 
 /// How the checker looks at a wave's next run.
@@ -102,6 +103,8 @@ pub(crate) struct Wave {
     /// Whether it has stored to global memory since it last waited.
     pub has_unordered_stores: bool,
     pub checking: Checking,
+    /// Whether the next wave has a turn after each access to memory.
+    pub is_in_step: bool,
     /// The round of global wave sync in which it waits.
     pub sync_round: Option<u64>,
     pub holds: Holds,
@@ -133,6 +136,7 @@ impl Default for Wave {
             scratch: 0..0,
             has_unordered_stores: false,
             checking: Checking::Off,
+            is_in_step: false,
             sync_round: None,
             holds: Holds::default(),
         }
@@ -149,6 +153,7 @@ impl Wave {
             sgprs: self.sgpr_count,
             halves: self.halves as u8,
             checking: self.checking,
+            is_in_step: self.is_in_step,
         }
     }
 

@@ -62,8 +62,10 @@ impl Workgroup {
         self.order = order;
         order.arrange(&mut self.sequence[..self.wave_count], 0);
         self.holds_left = if order.has_other_groups { HOLDS_OF_GROUP } else { 0 };
-        if order.holds_stores {
-            self.waves[..self.wave_count].iter_mut().for_each(|it| it.holds = Holds::new(order, 0));
+        if order.holds_stores || order.is_in_step {
+            for wave in &mut self.waves[..self.wave_count] {
+                (wave.holds, wave.is_in_step) = (Holds::new(order, 0), order.is_in_step);
+            }
         }
     }
 
@@ -147,7 +149,11 @@ impl Workgroup {
                 workspace: &mut self.workspace,
                 watch: self.watch.as_deref_mut(),
             };
-            let turn = TURN.min((limit - self.instructions) as u32);
+            let turn = if self.order.is_in_step {
+                1
+            } else {
+                TURN.min((limit - self.instructions) as u32)
+            };
             match executor.run(code, turn, &mut self.instructions) {
                 Ok(Pause::Sleep) => asleep |= 1 << index,
                 Ok(Pause::Hold(Hold::Groups)) if self.holds_left > 0 => {

@@ -318,6 +318,13 @@ impl Machine {
         self.with_option_or_panic(&format!("seed={seed}"))
     }
 
+    /// Runs a group's waves in step, for code that you cannot mend and that counts on that. It hides many races.
+    /// Text: `in-step`.
+    pub fn in_step(mut self) -> Self {
+        self.options.in_step = true;
+        self
+    }
+
     /// Resets the GPU that gets the `nth` kernel dispatch, counting from 1 (E9). Text: `reset-at=5`.
     #[track_caller]
     pub fn reset_at(self, nth: u64) -> Self {

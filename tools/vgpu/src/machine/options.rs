@@ -8,8 +8,8 @@ use super::version::KfdVersion;
 use crate::host::{self, errno_name};
 
 const SYNOPSIS: &str = "kfd=VERSION, small-bar, no-atomics, no-svm, no-hdp, no-cwsr, retry, \
-    no-target-version, late-read-index, early-polls, debugger, check, seed=N, fast, xgmi, xgmi-lanes=N, numa=N, \
-    ram=SIZE, vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
+    no-target-version, late-read-index, early-polls, debugger, check, seed=N, in-step, fast, xgmi, xgmi-lanes=N, \
+    numa=N, ram=SIZE, vram=SIZE, gtt=SIZE, firmware=N, fail-call=N:ERRNO, eintr=N, reset-at=N, \
     deny-render=GPU:ERRNO, deny-gpu=GPU";
 
 /// The most CPU nodes.
@@ -36,6 +36,7 @@ pub(crate) struct Options {
     pub fast: bool,
     pub check: bool,
     pub seed: Option<u64>,
+    pub in_step: bool,
     pub vram: Option<u64>,
     pub gtt: Option<u64>,
     pub firmware: Option<u64>,
@@ -113,6 +114,7 @@ impl Options {
                 "ram" => self.ram = Some(size(value).ok_or(bad(SIZE))?),
                 "check" => self.check = flag?,
                 "seed" => self.seed = Some(at_least(0, value).ok_or(bad("a number from 0"))?),
+                "in-step" => self.in_step = flag?,
                 "fast" => self.fast = flag?,
                 "vram" => self.vram = Some(size(value).ok_or(bad(SIZE))?),
                 "gtt" => self.gtt = Some(size(value).ok_or(bad(SIZE))?),
@@ -158,6 +160,7 @@ impl fmt::Display for Options {
             ("debugger", self.debugger),
             ("xgmi", self.xgmi),
             ("check", self.check),
+            ("in-step", self.in_step),
             ("fast", self.fast),
         ];
         let numbers = [
@@ -209,6 +212,7 @@ mod tests {
             .xgmi_lanes(4)
             .numa(2)
             .seed(7)
+            .in_step()
             .ram(8 << 30)
             .fast()
             .vram(256 << 20)

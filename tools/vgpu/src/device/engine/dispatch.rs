@@ -138,7 +138,7 @@ fn check_and_submit(
         context.status.clone(),
         units,
         resident_waves,
-        hardware.options.seed.unwrap_or(0),
+        &hardware.options,
         hardware.checks.as_ref(),
     ));
     context.scheduler.submit(job.clone());

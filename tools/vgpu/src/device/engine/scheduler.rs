@@ -14,6 +14,7 @@ use hsa_vgpu_shader::{CheckedDispatch, ComputeUnit, GroupOrder, Launch, WaveOrde
 use super::status::QueueStatus;
 use crate::device::check::Checks;
 use crate::device::gpu::Gpu;
+use crate::machine::Options;
 use crate::sync::Mutex;
 
 /// While groups are parked, one turn in this many admits another. Fewer residents run faster.
@@ -35,11 +36,8 @@ pub(super) struct Job {
     pub queue: Arc<QueueStatus>,
     /// The groups are dealt out among these in turn.
     units: Arc<[ComputeUnit]>,
-    groups: u64,
+    order: GroupOrder,
     claimed: AtomicU64,
-    /// The most groups that are resident at once.
-    runners: u32,
-    seed: u64,
     finished: AtomicBool,
     pub checked: Option<Arc<CheckedDispatch>>,
     lingers_until: OnceLock<Instant>,
@@ -52,12 +50,13 @@ impl Job {
         queue: Arc<QueueStatus>,
         units: Arc<[ComputeUnit]>,
         resident_waves: u32,
-        seed: u64,
+        options: &Options,
         checks: Option<&Checks>,
     ) -> Self {
         let groups =
             launch.group_count().iter().fold(1u64, |all, &count| all.saturating_mul(count.into()));
-        let runners = resident_waves / launch.waves_per_group();
+        let residents = resident_waves / launch.waves_per_group();
+        let (seed, in_step) = (options.seed.unwrap_or(0), options.in_step);
         Self {
             checked: checks.map(|checks| checks.checker.start(&launch)),
             lingers_until: OnceLock::new(),
@@ -65,10 +64,8 @@ impl Job {
             gpu,
             queue,
             units,
-            groups,
+            order: GroupOrder { seed, groups, residents, in_step },
             claimed: AtomicU64::new(0),
-            runners,
-            seed,
             finished: AtomicBool::new(groups == 0),
         }
     }
@@ -93,17 +90,15 @@ impl Job {
     pub fn claim_group(&self) -> Option<([u32; 3], ComputeUnit, WaveOrder)> {
         let position = self.claimed.fetch_add(1, Ordering::Relaxed);
         let [width, height, _] = self.launch.group_count().map(u64::from);
-        (position < self.groups).then(|| {
-            let (index, order) =
-                GroupOrder { seed: self.seed, groups: self.groups, residents: self.runners }
-                    .at(position);
+        (position < self.order.groups).then(|| {
+            let (index, order) = self.order.at(position);
             let id = [index % width, index / width % height, index / width / height];
             (id.map(|id| id as u32), self.units[index as usize % self.units.len()], order)
         })
     }
 
     fn has_unclaimed_groups(&self) -> bool {
-        self.claimed.load(Ordering::Relaxed) < self.groups
+        self.claimed.load(Ordering::Relaxed) < self.order.groups
     }
 }
 
@@ -152,7 +147,7 @@ struct Progress {
 
 impl Progress {
     fn can_admit(&self) -> bool {
-        self.opened < self.job.runners && self.job.has_unclaimed_groups()
+        self.opened < self.job.order.residents && self.job.has_unclaimed_groups()
     }
 
     fn is_ready(&self, gpus: &[Arc<Gpu>]) -> bool {
@@ -221,7 +216,7 @@ impl Scheduler {
             progress.opened += 1;
             progress.busy += 1;
             // From the top, where too little scratch shows.
-            let number = progress.job.runners - progress.opened;
+            let number = progress.job.order.residents - progress.opened;
             Runner {
                 job: progress.job.clone(),
                 workgroup: spares.pop().unwrap_or_default(),
