@@ -208,6 +208,7 @@ impl Library {
     fn start() -> hsa_core::Result<Self> {
         let system_handlers = Arc::new(SystemHandlers::default());
         let hooks = Hooks {
+            exports_any_vram: true,
             on_failure: Some(system_handlers.listener()),
             debugger_list: debugger::address(),
         };

@@ -7,7 +7,7 @@ use kfd_sys::Linux;
 
 use crate::context::{Context, Hooks, QueueNotifier};
 use crate::driver::{Connection, ParentOnly};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::machine::GpuIndex;
 use crate::machine::config::Config;
@@ -16,7 +16,7 @@ use crate::memory::{Change, DeferredFrees, Exporter, Importer, Ipc, Location, Lo
 use crate::report::Failure;
 use crate::signal::{Notify, SignalPool, Watcher};
 use crate::sync::{ProcessLock, rank};
-use crate::transfer::{Place, Transfers};
+use crate::transfer::Transfers;
 
 /// All that lives from a start of the runtime to its shutdown. Any thread may call anything here.
 ///
@@ -55,14 +55,7 @@ impl Session {
         let context = Context::new(signals, config, hooks);
         let transfers = Arc::new(Transfers::new(context.clone()));
         // The transfers keep the allocator, which must not keep them.
-        let weak = Arc::downgrade(&transfers);
-        context.memory.clear_with(Box::new(move |gpu, object, range| {
-            let transfers =
-                weak.upgrade().ok_or_else(|| Error::invalid("the runtime has ended"))?;
-            let place = Place::in_pool(range.start, Location::Gpu(gpu), object);
-            // SAFETY: the range lies in `object`, which is mapped there, and no allocation has it.
-            unsafe { transfers.fill(&place, [0; 16], range.end - range.start) }
-        }));
+        context.memory.zero_with(Arc::downgrade(&transfers) as _);
         let gpu = |(number, &index)| Gpu::new(transfers.clone(), index, number);
         Self {
             gpus: context.visible.gpus.iter().enumerate().map(gpu).collect(),

@@ -249,7 +249,7 @@ CASE(a_dmabuf_holds_nothing_freed_and_nothing_new, "gfx1100|gfx906 kfd=1.17") {
     OK(hsa_amd_memory_pool_free(own));
     filled(101, LATER), filled(PAGE + 3, LATER);
     OK(hsa_amd_memory_pool_free(after));
-    CHECK(count_in(dmabuf, OWN) == PAGE + 3 && count_in(dmabuf, 0) == BLOCK - PAGE - 3);
+    CHECK(count_in(dmabuf, OWN) == PAGE + 3 && count_in(dmabuf, 0) == BLOCK - 2 * PAGE);
 
     OK(hsa_amd_memory_pool_free(filled(3 << 19, FREED)));
     own = filled((3 << 19) - 5, OWN);
@@ -270,12 +270,47 @@ CASE(an_export_says_what_else_it_gives_away, "gfx1100") {
     filled(2 * PAGE, LIVE);
     exported(filled(2 * PAGE, OWN), PAGE);
     CHECK(said("the other allocations in its block"));
-    OK(hsa_amd_memory_pool_free(filled(4 * PAGE, FREED)));
-    exported(allocate(gpus, 4 * PAGE), PAGE);
-    CHECK(said("wherever it has not been overwritten"));
-    filled(8 * PAGE, LIVE);
-    struct dmabuf passed_on = exported(attached(filled(8 * PAGE, OWN), 8 * PAGE), PAGE);
-    CHECK(said("its owner's block") && *passed_on.own == OWN && passed_on.own[-1] == LIVE);
+}
+
+CASE(an_attachments_dmabuf_holds_nothing_that_its_owner_freed, "gfx1100") {
+    start();
+    OK(hsa_amd_memory_pool_free(filled(PAGE, FREED)));
+    char *neighbour = filled(PAGE, LIVE);
+    struct dmabuf passed_on = exported(attached(filled(PAGE, OWN), PAGE), PAGE);
+    CHECK(said("the other allocations in its block") && *passed_on.own == OWN);
+    CHECK(count_in(passed_on, LIVE) == PAGE && !count_in(passed_on, FREED));
+    OK(hsa_amd_memory_pool_free(neighbour));
+    OK(hsa_amd_memory_pool_free(filled(3 * PAGE, LATER)));
+    CHECK(!count_in(passed_on, LIVE) && !count_in(passed_on, LATER));
+}
+
+// Any of them may be shared before it is written. The GPU zeroes once it has work, and until then the CPU.
+CASE(no_allocation_begins_with_freed_data, "gfx1100|gfx906 kfd=1.17|gfx1030 small-bar|gfx942|gfx1036") {
+    start();
+    uint8_t *seen = allocate(&cpu, BLOCK);
+    hsa_amd_memory_pool_access_t access;
+    OK(hsa_amd_agent_memory_pool_get_info(cpu.handle, gpus->pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, &access));
+    for (int on_gpu = access == HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED; on_gpu < 2; on_gpu++) {
+        const size_t sizes[] = {101, 40 * PAGE + 3, BLOCK / 2, BLOCK / 2 + 1};
+        char *first = NULL;
+        bool is_reused = false;
+        for (int i = 0; i < repeats(10) * 4 || !is_reused; i++) {
+            size_t pages = (sizes[i % 4] + PAGE - 1) / PAGE * PAGE;
+            char *memory = allocate(gpus, sizes[i % 4]);
+            is_reused |= first && memory <= first && first < memory + pages;
+            first = i % 64 == 1 ? memory : first;
+            if (on_gpu) {
+                OK(hsa_memory_copy(seen, memory, pages));
+                OK(hsa_amd_memory_fill(memory, FREED * 0x01010101, pages / 4));
+            } else {
+                memcpy(seen, memory, pages);
+                memset(memory, FREED, pages);
+            }
+            CHECK(!memchr(seen, FREED, pages));
+            OK(hsa_amd_memory_pool_free(memory));
+        }
+    }
+    shut_down_without_leaks(0);
 }
 
 CASE(a_handle_of_a_rounded_buffer_shows_nothing_freed, "gfx1100") {
@@ -283,7 +318,6 @@ CASE(a_handle_of_a_rounded_buffer_shows_nothing_freed, "gfx1100") {
     OK(hsa_amd_memory_pool_free(filled(BLOCK, FREED)));
     char *own = attached(filled(BLOCK / 2 + 1, OWN), BLOCK / 2 + 1);
     CHECK(count_in((struct dmabuf){own, own, BLOCK}, 0) == BLOCK / 2 - 1);
-    // That size is not reused from now on, so even what is never written is safe to share.
     OK(hsa_amd_memory_pool_free(filled(BLOCK, FREED)));
     char *unwritten = attached(allocate(gpus, BLOCK), BLOCK);
     CHECK(!count_in((struct dmabuf){unwritten, unwritten, BLOCK}, FREED));
@@ -323,13 +357,15 @@ CASE(an_attachment_is_the_allocations_pages_alone, "gfx1100,gfx906") {
     start();
     OK(hsa_amd_memory_pool_free(filled(16 * PAGE, FREED)));
     filled(PAGE, LIVE);
-    char *own = filled(PAGE + 3, OWN), *first = attached(own, PAGE + 3), *second = attached(first, PAGE + 3);
+    char *own = filled(PAGE + 3, OWN);
     CHECK(filled(PAGE, LIVE) == own + 2 * PAGE);
+    char *first = attached(own, PAGE + 3), *second = attached(first, PAGE + 3);
+    CHECK((uintptr_t)filled(PAGE, LIVE) / BLOCK == (uintptr_t)own / BLOCK);
     OK(hsa_amd_memory_pool_free(own));
     filled(PAGE + 3, LATER);
     OK(hsa_amd_ipc_memory_detach(first));
     struct dmabuf pages = {second, second, 2 * PAGE};
-    CHECK(count_in(pages, OWN) == PAGE + 3 && count_in(pages, 0) == PAGE - 3);
+    CHECK(count_in(pages, OWN) == PAGE + 3 && !count_in(pages, FREED) && !count_in(pages, LATER));
     CHECK(!is_readable(second + 2 * PAGE) && first_word(second) == 0x01010101);
 
     CHECK(count_users(second) == 1);

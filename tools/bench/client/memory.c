@@ -1,8 +1,14 @@
 // Allocating, looking up, locking and copying.
 #include "client.h"
 
-CASE(vram_allocations) {
+// As in any program that runs kernels. Without a queue, the CPU would zero freed VRAM.
+static void start_with_queue(void) {
     start();
+    new_queue();
+}
+
+CASE(vram_allocations) {
+    start_with_queue();
     REPEAT(200, OK(hsa.amd_memory_pool_free(allocate(vram, number))));
 }
 
@@ -26,7 +32,7 @@ static void churn(void) { OK(hsa.amd_memory_pool_free(allocate(vram, 4096))); }
 
 // One of `number` threads is timed.
 CASE(allocations_in_threads) {
-    start();
+    start_with_queue();
     keep_busy(number - 1, churn);
     REPEAT(2000, churn());
 }
@@ -39,7 +45,7 @@ static void **allocate_pages(long count) {
 }
 
 CASE(many_allocations) {
-    start();
+    start_with_queue();
     while (meter_wants_more()) {
         meter_start();
         void **pages = allocate_pages(number);

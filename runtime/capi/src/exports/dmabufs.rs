@@ -33,7 +33,7 @@ fn export(
         return Err(Status::NOT_SUPPORTED.because(reason));
     }
     // UCX and RCCL try an export to learn whether the kernel has them.
-    let exported = hsa.session.exporter().export_range(address..address + bytes as u64);
+    let exported = hsa.session.exporter().export(address);
     let (dmabuf, found) =
         exported.map_err(|error| match hsa.session.connection().interface().exports_dmabufs() {
             true => error.into(),

@@ -20,7 +20,7 @@ exports!(
         if record.pool.location == Location::Host {
             return Err(Status::INVALID_ARGUMENT.because("only a GPU's memory can be shared"));
         }
-        handle.set(hsa.session.ipc().share(hsa.session.exporter(), address, bytes)?)
+        handle.set(hsa.session.ipc().share(hsa.session.exporter(), address)?)
     }
 
     fn hsa_amd_ipc_memory_attach(

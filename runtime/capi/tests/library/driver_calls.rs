@@ -87,8 +87,18 @@ fn small_things_that_come_and_go_make_none() {
                 assert_eq!(info[1], memory);
                 ok!(hsa_memory_free(memory));
             }
-            ok!(hsa_executable_destroy(load(gpu).0));
         };
+        cycle();
+        step();
+        (0..600).for_each(|_| cycle());
+    });
+}
+
+#[test]
+fn small_code_that_comes_and_goes_makes_none() {
+    expect("gfx1100", &[&[]], || {
+        let gpu = start()[1];
+        let cycle = || ok!(hsa_executable_destroy(load(gpu).0));
         cycle();
         step();
         (0..10).for_each(|_| cycle());

@@ -11,6 +11,12 @@ fn stores_to_freed_memory_do_not_land_on_later_code() {
         let [cpu, gpu] = start()[..] else { panic!() };
         let (queue, kernel) = (queue(gpu, std::ptr::null(), 0), load(gpu).1);
         let (ones, freed) = (allocate(cpu, 256), allocate(gpu, BYTES));
+        // Freed memory is used again only when its block has no other room.
+        let mut end = freed + BYTES as u64;
+        while end % (2 << 20) != 0 {
+            end = allocate(gpu, 4096) + 4096;
+            ok!(hsa_memory_free(end - 4096));
+        }
         ok!(hsa_amd_memory_fill(ones, 1_f32.to_bits(), 64));
         ok!(hsa_amd_memory_fill(freed, 0x0101_0101, BYTES / 4));
         for y in (freed..).step_by(256).take(BYTES / 256) {

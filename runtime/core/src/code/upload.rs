@@ -10,7 +10,7 @@ use crate::context::GpuContext;
 use crate::error::Result;
 use crate::machine::Coherence;
 use crate::memory::{Allocation, Location, Memory, Pool, Usage};
-use crate::sync::{device_fence, device_store_fence};
+use crate::sync::flush_vram_writes;
 use crate::transfer::{Place, Request, Transfers};
 
 /// A code object's image, and its symbols. Its owner keeps it while a GPU may run or read it.
@@ -99,17 +99,5 @@ impl LoadedCode {
             unsafe { transfers.fill(&to.offset(initialized), [0; 16], bytes) }?;
         }
         transfers.invalidate_code(gpu)
-    }
-}
-
-/// Waits until the CPU's writes have reached VRAM. A read cannot pass them on the bus (D7).
-fn flush_vram_writes(written: &mut [u8]) {
-    let Some(last) = written.last_mut().map(std::ptr::from_mut) else { return };
-    device_store_fence();
-    // SAFETY: it points into the slice. Volatile, since only the bus traffic matters.
-    unsafe {
-        last.write_volatile(last.read_volatile());
-        device_fence();
-        last.read_volatile();
     }
 }

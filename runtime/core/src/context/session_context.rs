@@ -27,6 +27,8 @@ pub struct Hooks {
     pub on_failure: Option<FaultListener>,
     /// The address of the list in which debuggers find the loaded code objects, or 0 (L6).
     pub debugger_list: u64,
+    /// Whether it lets a program export any allocation, and not only one that was made for that.
+    pub exports_any_vram: bool,
 }
 
 pub struct Context {
@@ -63,6 +65,7 @@ impl Context {
             suballocate: config.suballocate && !config.debug_allocations,
             retire_addresses: config.debug_allocations,
             guard_bytes: config.guard_bytes,
+            zero_freed_vram: hooks.exports_any_vram,
         };
         let memory = Memory::new(connection.clone(), policy, visible.gpus.clone());
         let virtual_memory = Arc::new(VirtualMemory::new(connection.clone()));

@@ -3,24 +3,23 @@
 //! Any thread may call anything here. A table's lock is never held across a driver call.
 
 use std::any::Any;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use hsa_loader::ImageSymbols;
 use kfd_sys::Notice;
 
 use super::arenas::{Arena, Arenas, LockedTable, Lookup};
-use super::entry::{ClientNote, Found, Placement, Sharing, TableEntry};
+use super::entry::{ClientNote, Found, Placement, TableEntry};
 use super::object::BufferObject;
 use super::pool::{Location, Pool, Usage};
 use super::reclaimable::{Reclaimable, Reclaimables, again_if_short};
 use super::sizes::{self, GRANULE, LARGEST_PIECE};
 use super::spares::Purpose;
+use super::zeroing::Zeroing;
 use crate::driver::{Adapter, Connection, ForkMark, Region, page_size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::GpuIndex;
-use crate::report::log;
 
 /// How allocations are laid out. The stricter it is, the more stray accesses fault.
 pub struct Policy {
@@ -30,10 +29,9 @@ pub struct Policy {
     pub retire_addresses: bool,
     /// Addresses that stay unmapped on each side of a driver buffer.
     pub guard_bytes: usize,
+    /// Whether freed VRAM is [stale](super::stale) until it is zeroed.
+    pub zero_freed_vram: bool,
 }
-
-/// Zeroes addresses of a buffer, on one GPU, and waits.
-pub type Clear = Box<dyn Fn(GpuIndex, &Arc<BufferObject>, Range<u64>) -> Result<()> + Send + Sync>;
 
 /// What became of an address that was to be freed.
 pub enum Freed {
@@ -50,9 +48,10 @@ pub struct Memory {
     suballocate: bool,
     retire_addresses: bool,
     guard_bytes: usize,
+    pub(super) zero_freed_vram: bool,
     /// The GPUs that reach host memory.
     pub(super) host_users: Vec<GpuIndex>,
-    clear: OnceLock<Clear>,
+    pub(super) zeroing: Zeroing,
     reclaimables: Reclaimables,
     pub(super) arenas: Arenas,
 }
@@ -71,15 +70,16 @@ impl Memory {
         policy: Policy,
         host_users: Vec<GpuIndex>,
     ) -> Arc<Self> {
-        let Policy { suballocate, retire_addresses, guard_bytes } = policy;
+        let Policy { suballocate, retire_addresses, guard_bytes, zero_freed_vram } = policy;
         Arc::new(Self {
             mark: connection.kfd.fork_mark(),
+            zeroing: Zeroing::new(connection.gpus.len()),
             connection,
             suballocate,
             retire_addresses,
             guard_bytes,
+            zero_freed_vram,
             host_users,
-            clear: OnceLock::new(),
             reclaimables: Reclaimables::default(),
             arenas: Arenas::default(),
         })
@@ -145,11 +145,12 @@ impl Memory {
         }
         let is_ordinary = is_ordinary && !table.blocks.is_set_apart(pool, bytes);
         drop(table);
-        let added = match is_ordinary && bytes <= LARGEST_PIECE {
-            true => self.add_in_another_block(arena, pool, bytes, visit),
-            false => self.add_whole(arena, pool, bytes, alignment, is_ordinary, visit),
+        let add = || match is_ordinary && bytes <= LARGEST_PIECE {
+            true => self.add_in_another_block(arena, pool, bytes, &visit),
+            false => self.add_whole(arena, pool, bytes, alignment, is_ordinary, &visit),
         };
-        added.map_err(|error| self.explain(error, pool, bytes))
+        again_if_short(add, || self.zero_all_stale(pool))
+            .map_err(|error| self.explain(error, pool, bytes))
     }
 
     #[inline(never)]
@@ -166,6 +167,9 @@ impl Memory {
             (blocks.cut(pool, bytes).map(&visit))
                 .or_else(|| blocks.cut_from(pool, grown, bytes).map(&visit))
         };
+        if let Some(added) = self.cut_after_zeroing(arena, pool, bytes, &visit) {
+            return Ok(added);
+        }
         // Threads that find no room at the same time share one block. With one each, they could
         // use up the memory while nearly all of it is free.
         let adding = arena.adding_block.lock();
@@ -177,14 +181,17 @@ impl Memory {
             Ok(block) => {
                 self.arenas.list(&block, arena);
                 let blocks = &mut arena.table.lock().blocks;
-                blocks.add(pool, block_bytes, block).cut_from(pool, block_bytes, bytes).map(&visit)
+                blocks.add(pool, block_bytes, block, self.zeroes_for(pool).is_some());
+                blocks.cut_from(pool, block_bytes, bytes).map(&visit)
             }
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.arenas.used().find_map(cut)
-            }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => None,
             Err(error) => return Err(error),
         };
         drop(adding);
+        let added = added.or_else(|| {
+            self.zero_all_stale(pool);
+            self.arenas.used().find_map(cut)
+        });
         // There may still be room for less than a block.
         added.map_or_else(|| self.add_whole(arena, pool, bytes, GRANULE, false, visit), Ok)
     }
@@ -211,11 +218,8 @@ impl Memory {
             let entry = TableEntry { reusable, is_reused, ..TableEntry::new(placement, object) };
             visit(table.add_whole(entry))
         };
-        if reusable {
-            let mut table = arena.table.lock();
-            if let Some(spare) = table.spares.take(Purpose::Allocation(pool), best) {
-                return Ok(enter(table, spare, true));
-            }
+        if reusable && let Some(spare) = self.take_spare(arena, pool, best) {
+            return Ok(enter(arena.table.lock(), spare, true));
         }
         let create = |bytes| self.new_object(pool, bytes, alignment);
         let object = self.reclaiming(pool.location, || match create(best) {
@@ -302,18 +306,15 @@ impl Memory {
     pub unsafe fn free(self: &Arc<Self>, address: u64) -> Freed {
         tracing::trace!("freeing {address:#x}");
         let Some(mut table) = self.arenas.table_at(address) else { return Freed::Unknown };
-        let is_plain = |entry: &TableEntry| {
-            entry.held_by_address
-                && entry.notes.client.is_none()
-                && entry.sharing != Sharing::Neighbour
-        };
+        let is_plain = |entry: &TableEntry| entry.held_by_address && entry.notes.client.is_none();
         let Some(remains) = table.remove_piece(address, is_plain) else {
             return self.free_other(table, address);
         };
         drop(table);
         // Most pieces leave nothing, and dropping nothing still costs two calls.
-        if let (None, None) = remains {
-            std::mem::forget(remains);
+        match remains {
+            (None, None, None) => std::mem::forget(remains),
+            _ => self.dispose_of(remains),
         }
         Freed::Done
     }
@@ -368,18 +369,9 @@ impl Memory {
 
     /// Takes an allocation out of the table. Buffers go back to the driver after the lock is gone.
     fn remove(&self, mut table: LockedTable<'_>, address: u64) {
-        let mut neighbour = None;
-        let note = |entry: &TableEntry| {
-            let is_neighbour = entry.sharing == Sharing::Neighbour;
-            neighbour = is_neighbour.then(|| (entry.placement, entry.object.clone()));
-            true
-        };
-        if let Some(_remains) = table.remove_piece(address, note) {
+        if let Some(remains) = table.remove_piece(address, |_| true) {
             drop(table);
-            // Its block is sealed, so nothing takes its place meanwhile.
-            return neighbour
-                .iter()
-                .for_each(|(placement, it)| self.clear_neighbour(*placement, it));
+            return self.dispose_of(remains);
         }
         let Some(entry) = table.wholes.remove(&address) else { return };
         let pool = entry.placement.pool;
@@ -450,34 +442,8 @@ impl Memory {
     /// What to add to the driver's figure of free memory, if that is asked for next. The driver
     /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
     pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
+        self.finish_late_batches(location);
         self.arenas.release_all_but_blocks(location) + self.reclaimables.idle_bytes(location)
-    }
-
-    /// Must precede the first export. Copies lie above this module, so it is handed the means.
-    pub(crate) fn clear_with(&self, clear: Clear) {
-        _ = self.clear.set(clear);
-    }
-
-    pub(super) fn clear(
-        &self,
-        placement: Placement,
-        object: &Arc<BufferObject>,
-        range: Range<u64>,
-    ) -> Result<()> {
-        match (placement.pool.location, self.clear.get()) {
-            _ if range.is_empty() => Ok(()),
-            (Location::Gpu(gpu), Some(clear)) => clear(gpu, object, range),
-            _ => Err(Error::invalid("no GPU can clear the memory")),
-        }
-    }
-
-    /// Takes a freed allocation's data out of a dmabuf.
-    #[cold]
-    fn clear_neighbour(&self, placement: Placement, object: &Arc<BufferObject>) {
-        let (address, end) = (placement.address, placement.tail(0).end);
-        if let Err(error) = self.clear(placement, object, address..end) {
-            log::say(format_args!("a dmabuf still holds the freed data at {address:#x}: {error}"));
-        }
     }
 
     /// VRAM with a buffer that has held nothing else, and never will.
@@ -499,7 +465,7 @@ impl Memory {
     /// Gives the place of the allocation that holds `address` to no later one, since a GPU that has
     /// failed may still be using it.
     pub(crate) fn never_reuse(&self, address: u64) {
-        self.with_entry(address, |it| (it.sharing, it.reusable) = (Sharing::Shared, false));
+        self.with_entry(address, TableEntry::share);
     }
 
     /// Whether an import can leave out the pages around a piece of a block.

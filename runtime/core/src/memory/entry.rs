@@ -1,7 +1,6 @@
 //! What the table knows of one allocation.
 
 use std::any::Any;
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use hsa_loader::ImageSymbols;
@@ -24,12 +23,6 @@ impl Placement {
     pub fn covers(&self, address: u64, bytes: u64) -> bool {
         let offset = address.wrapping_sub(self.address);
         offset.saturating_add(bytes) <= self.bytes.max(1).next_multiple_of(GRANULE) as u64
-    }
-
-    /// From its end, or from `kept` if that is later, to the end of its last granule.
-    pub(super) fn tail(&self, kept: u64) -> Range<u64> {
-        let end = self.address + self.bytes as u64;
-        end.max(kept)..end.next_multiple_of(GRANULE as u64)
     }
 }
 
@@ -57,17 +50,6 @@ impl Notes {
     }
 }
 
-/// Whether other processes or devices reach an allocation.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sharing {
-    Private,
-    /// It lies in the dmabuf of another allocation, and is cleared when it is freed.
-    Neighbour,
-    /// Others, or a GPU that has failed, may go on using it after it is freed, so its place is
-    /// neither cleared nor used again.
-    Shared,
-}
-
 /// What the table knows of a live allocation.
 pub struct TableEntry {
     pub(crate) placement: Placement,
@@ -75,9 +57,11 @@ pub struct TableEntry {
     pub notes: Notes,
     /// Whether its buffer, which it has to itself, may serve a later allocation.
     pub(super) reusable: bool,
-    /// Whether its buffer has served a freed allocation, and has not been cleared for an export.
+    /// Whether its buffer has served a freed allocation.
     pub(super) is_reused: bool,
-    pub(super) sharing: Sharing,
+    /// Whether others, or a GPU that has failed, may go on using it after it is freed. Its place is
+    /// then neither zeroed nor used again.
+    pub(super) is_shared: bool,
     /// Whether the table owns it, and no [`super::Allocation`].
     pub(super) held_by_address: bool,
 }
@@ -85,16 +69,19 @@ pub struct TableEntry {
 impl TableEntry {
     #[inline]
     pub(super) fn new(placement: Placement, object: Arc<BufferObject>) -> Self {
-        let (notes, sharing) = (Notes::default(), Sharing::Private);
         Self {
             placement,
             object,
-            notes,
+            notes: Notes::default(),
             reusable: false,
             is_reused: false,
-            sharing,
+            is_shared: false,
             held_by_address: false,
         }
+    }
+
+    pub(super) fn share(&mut self) {
+        (self.is_shared, self.reusable) = (true, false);
     }
 }
 
@@ -102,14 +89,4 @@ impl TableEntry {
 pub struct Found {
     pub placement: Placement,
     pub object: Arc<BufferObject>,
-}
-
-/// What a buffer that has just been sealed holds beside one allocation.
-#[derive(Default)]
-pub struct Surroundings {
-    /// What is no allocation's, and may hold a freed one's data.
-    pub(super) stale: Vec<Range<u64>>,
-    pub(super) has_neighbours: bool,
-    /// Whether allocations may have begun with a freed one's data.
-    pub(super) is_reused: bool,
 }

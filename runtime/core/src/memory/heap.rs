@@ -26,8 +26,6 @@ struct Tag {
 pub struct Heap {
     /// A block has 2 to this power granules.
     order: u32,
-    /// How many runs are whole blocks.
-    empty: usize,
     /// What the owner calls the block in each slot.
     blocks: Vec<usize>,
     vacant: Vec<BlockSlot>,
@@ -45,7 +43,7 @@ impl Heap {
     pub fn new(granules: usize) -> Self {
         let (blocks, vacant, tags, filled) = Default::default();
         let (order, lists) = (granules.ilog2(), [NONE; GRANULES]);
-        Self { order, empty: 0, blocks, vacant, tags, lists, filled, parked: None }
+        Self { order, blocks, vacant, tags, lists, filled, parked: None }
     }
 
     #[inline]
@@ -128,25 +126,9 @@ impl Heap {
         self.link(start, end - start);
     }
 
-    /// The blocks that hold no piece.
-    pub fn empty_blocks(&mut self) -> impl Iterator<Item = usize> {
-        self.settle();
-        let run = |start: u32| (start != NONE).then_some(start as usize);
-        let (first, heap) = (run(self.lists[self.granules() - 1]), &*self);
-        std::iter::successors(first, move |&it| run(heap.tags[it].next))
-            .map(|start| heap.blocks[start >> heap.order])
-    }
-
-    /// How many hold no piece, without the block that was just given one back.
-    #[inline]
-    pub fn other_empty_blocks(&self) -> usize {
-        self.empty
-    }
-
     #[inline]
     fn link(&mut self, start: usize, length: usize) {
         let list = length - 1;
-        self.empty += length >> self.order;
         let next = std::mem::replace(&mut self.lists[list], start as u32);
         self.filled[list / 64] |= 1 << (list % 64);
         self.tags[start + list].length = length as u16;
@@ -161,7 +143,6 @@ impl Heap {
     fn unlink(&mut self, start: usize) -> usize {
         let Tag { length, previous, next } = self.tags[start];
         let list = usize::from(length) - 1;
-        self.empty -= usize::from(length) >> self.order;
         (self.tags[start].length, self.tags[start + list].length) = (0, 0);
         match previous {
             NONE => self.lists[list] = next,
@@ -246,8 +227,8 @@ mod tests {
             for piece in live {
                 give(&mut heap, &slots, &mut used, piece);
             }
-            prop_assert_eq!(heap.empty_blocks().count(), slots.iter().flatten().count());
-            prop_assert_eq!(heap.other_empty_blocks(), slots.iter().flatten().count());
+            let whole_blocks = std::iter::from_fn(|| heap.take(granules)).count();
+            prop_assert_eq!(whole_blocks, slots.iter().flatten().count());
         }
     }
 }

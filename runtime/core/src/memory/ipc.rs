@@ -10,7 +10,6 @@ use std::sync::{Arc, Weak};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::endpoint::{Answer, Endpoint, Key, own_user};
-use super::entry::Sharing;
 use super::export::{Exporter, no_allocation};
 use super::object::BufferObject;
 use super::offer::{COHERENCES, IpcHandle, Offer, Subject};
@@ -81,8 +80,7 @@ impl Ipc {
     }
 
     /// The handle of the allocation that holds `address`. It stays the same until that is freed.
-    /// Its first `bytes` are in use, which may go on into the rest of its last page.
-    pub fn share(&self, exporter: &Exporter, address: u64, bytes: usize) -> Result<IpcHandle> {
+    pub fn share(&self, exporter: &Exporter, address: u64) -> Result<IpcHandle> {
         let memory = &exporter.memory;
         let known = memory.with_entry(address, |it| it.notes.offer.as_ref().map(|it| it.handle));
         if let Some(handle) = known.flatten() {
@@ -93,21 +91,17 @@ impl Ipc {
         let placement = found.placement;
         let part = (found.object.offset_of(placement.address), placement.bytes);
         // This shows a failure here, and not in the other process.
-        let end = placement.address + bytes as u64;
         if memory.maps_pieces_alone() {
             found.object.export()?;
-            exporter.prepare_pages(&found, end)?;
+            exporter.show(&found)?;
         } else {
-            exporter.export_range(placement.address..end)?;
+            exporter.export(placement.address)?;
         }
         let offer =
             self.offer(Subject::Memory, found.object, part, placement.pool.usage.coherence)?;
         let noted = memory.with_entry(placement.address, |entry| {
             let is_same = Arc::ptr_eq(&entry.object, &offer.object);
-            is_same.then(|| {
-                (entry.sharing, entry.reusable) = (Sharing::Shared, false);
-                entry.notes.offer.get_or_insert_with(|| offer.clone()).handle
-            })
+            is_same.then(|| entry.notes.offer.get_or_insert_with(|| offer.clone()).handle)
         });
         noted.flatten().ok_or_else(gone)
     }

@@ -4,7 +4,8 @@
 //!
 //! - `BufferObject` is one buffer of the driver's, and the GPUs that have it mapped.
 //! - [`Memory`] is the allocator. It cuts small allocations from shared blocks (`blocks`, `heap`), and
-//!   lists each allocation in a `table`. Busy threads have one each, in `arenas`.
+//!   lists each allocation in a `table`. Busy threads have one each, in `arenas`. Freed VRAM may be
+//!   `stale`, which needs `zeroing` before its `reuse`.
 //! - `Locks` opens the program's own memory to the GPUs, in place ([`svm`]) or with a `pin`.
 //! - `Exporter`, `Importer` and `Ipc` share allocations with other processes and drivers.
 //! - [`vmem`] keeps addresses and memory apart until the client joins them.
@@ -35,12 +36,17 @@ mod offer;
 mod pin;
 mod pool;
 mod reclaimable;
+mod reuse;
 mod sizes;
 mod spares;
+mod stale;
+#[cfg(test)]
+mod stale_tests;
 pub mod svm;
 mod table;
 mod turns;
 pub mod vmem;
+mod zeroing;
 
 pub(crate) use allocator::Policy;
 pub use allocator::{Allocation, Freed, Memory};
@@ -61,4 +67,6 @@ pub use pool::{Location, Pool, Usage};
 pub use reclaimable::Reclaimable;
 pub use sizes::{BLOCK, GRANULE};
 pub(crate) use spares::Purpose;
+pub(crate) use stale::Stale;
 pub use svm::{Attributes, Change, Reach, Svm};
+pub(crate) use zeroing::{Batch, Zeroer};

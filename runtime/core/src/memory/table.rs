@@ -33,14 +33,6 @@ impl Table {
         entry.placement.covers(address, 1).then_some(entry)
     }
 
-    /// Spares the next export of the buffer that holds `address` the clearing.
-    pub fn note_cleared(&mut self, address: u64) {
-        self.blocks.note_cleared(address);
-        if let Some(entry) = self.get(address) {
-            entry.is_reused = false;
-        }
-    }
-
     #[inline(always)]
     pub(super) fn remove_piece(
         &mut self,

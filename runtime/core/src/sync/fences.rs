@@ -17,7 +17,7 @@ pub fn device_store_fence() {
 
 /// Sends earlier stores to a device before a later load from it (D7). A sequentially consistent
 /// fence binds only the other processors: on arm64 the load could be served from the store buffer.
-pub fn device_fence() {
+fn device_fence() {
     cfg_select! {
         // SAFETY: SSE2 is part of x86-64.
         target_arch = "x86_64" => unsafe { std::arch::x86_64::_mm_mfence() },
@@ -57,5 +57,17 @@ pub fn prepare_to_store(address: u64) {
             std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags))
         },
         _ => _ = address,
+    }
+}
+
+/// Waits until the CPU's writes have reached VRAM. A read cannot pass them on the bus (D7).
+pub(crate) fn flush_vram_writes(written: &mut [u8]) {
+    let Some(last) = written.last_mut().map(std::ptr::from_mut) else { return };
+    device_store_fence();
+    // SAFETY: it points into the slice. Volatile, since only the bus traffic matters.
+    unsafe {
+        last.write_volatile(last.read_volatile());
+        device_fence();
+        last.read_volatile();
     }
 }

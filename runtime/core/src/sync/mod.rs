@@ -8,7 +8,7 @@ mod process_lock;
 pub mod rank;
 mod shards;
 
-pub(crate) use fences::device_fence;
+pub(crate) use fences::flush_vram_writes;
 pub use fences::{device_store_fence, flush_device_writes, prepare_to_store};
 pub use lazy::Lazy;
 pub use mutex::{Mutex, MutexGuard};

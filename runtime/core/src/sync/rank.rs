@@ -33,7 +33,7 @@ ranks! {
     CU_MASK,
     /// The kernels and copies that a trace is timing.
     TRACED_WORK,
-    /// Memory is being cleared, for an export or as a heap for kernels. That waits for a GPU.
+    /// Freed VRAM is being zeroed, or a heap for kernels. That waits for a GPU.
     CLEARING,
     /// What a route's copies need is being created, or its helpers are being given a copy.
     COPY_ROUTE,

@@ -91,6 +91,10 @@ impl Transfers {
         queue.announced().queue().check().map(|()| (queue, is_new))
     }
 
+    pub(super) fn existing_queue(&self, gpu: GpuIndex) -> Option<&KernelQueue> {
+        self.queues[gpu].get()
+    }
+
     pub(super) fn existing_queues(&self) -> impl Iterator<Item = &ComputeQueue> {
         self.queues.iter().filter_map(Lazy::get).map(KernelQueue::queue)
     }
@@ -206,7 +210,7 @@ impl Transfers {
     /// After this, a staged copy needs nothing from the driver, and only a GPU's failure stops it.
     pub(super) fn reserve_for(&self, request: &Request) -> Result<()> {
         self.prepare_for(request)?;
-        request.owners().try_for_each(|gpu| self.queue(&self.gpus[gpu])?.reserve_signal())
+        request.owners().try_for_each(|gpu| self.queue(&self.gpus[gpu])?.reserve_signal().map(drop))
     }
 
     fn prepare_for(&self, request: &Request) -> Result<()> {

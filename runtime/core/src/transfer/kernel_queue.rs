@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Instant;
 
 use super::started::Started;
 use crate::context::{ARGUMENT_BYTES, Arguments, Builtins, GpuContext, Transfer};
@@ -93,11 +94,11 @@ impl KernelQueue {
     }
 
     /// Lets later jobs start without making a signal, which can fail.
-    pub fn reserve_signal(&self) -> Result<()> {
+    pub fn reserve_signal(&self) -> Result<&Signal> {
         let context = &self.gpu.context;
         let create =
             || context.signals.create(0, context.notify()).map(|it| context.deferred.guard(it));
-        self.reserved_signal.get_or_build(create).map(drop)
+        self.reserved_signal.get_or_build(create).map(|signal| &**signal)
     }
 
     /// Starts a job that depends on nothing. It waits for room in the ring if need be.
@@ -115,7 +116,7 @@ impl KernelQueue {
             }
         };
         // SAFETY: the caller vouches for the memory, and waits. The wait keeps the signal.
-        unsafe { self.push(&mut position.next_index, job, &[], signal.get()) }?;
+        unsafe { self.push(&mut position.next_index, job, &[], Some(signal.get())) }?;
         Ok(Started { gpu: &self.gpu, queue: Some(&self.queue), signal, end })
     }
 
@@ -126,7 +127,7 @@ impl KernelQueue {
     /// The memory and the signal stay valid until then.
     pub unsafe fn submit(&self, job: Job, done: SignalRef<'_>) -> Result<()> {
         // SAFETY: the caller vouches for the memory and the signal.
-        unsafe { self.push(&mut self.position.lock().next_index, job, &[], done) }
+        unsafe { self.push(&mut self.position.lock().next_index, job, &[], Some(done)) }
     }
 
     /// Makes a transfer once each of `after` is zero, then decrements `done`. Returns false unless
@@ -148,7 +149,44 @@ impl KernelQueue {
             return self.queue.check().map(|()| false);
         }
         // SAFETY: the caller vouches for the memory and the signals.
-        unsafe { self.push(next_index, Job::Transfer(transfer), after, done) }.map(|()| true)
+        unsafe { self.push(next_index, Job::Transfer(transfer), after, Some(done)) }.map(|()| true)
+    }
+
+    /// Starts small fills unless they have a `ticket`, and returns whether they are done by `deadline`.
+    /// Unlike [`Self::start`], it waits no longer than that for room in the ring.
+    ///
+    /// # Safety
+    ///
+    /// The memory stays valid until they are done.
+    pub unsafe fn advance(
+        &self,
+        fills: impl ExactSizeIterator<Item = Transfer> + Clone,
+        ticket: &mut Option<i64>,
+        deadline: Option<Instant>,
+    ) -> Result<bool> {
+        let (signal, events) = (self.reserve_signal()?.get(), &self.gpu.context.signals.events);
+        let start = || {
+            let (position, count) = (&mut *self.position.lock(), fills.len());
+            if !self.queue.ring().has_room_until(position.next_index + count as u64) {
+                return self.queue.check().err().map(Err);
+            }
+            position.reserved_signal_end -= 1;
+            let pushed = (1..).zip(fills.clone()).try_for_each(|(number, fill)| {
+                let done = (number == count).then_some(signal);
+                // SAFETY: the caller keeps the memory, and the queue keeps the signal.
+                unsafe { self.push(&mut position.next_index, Job::Transfer(fill), &[], done) }
+            });
+            Some(pushed.map(|()| position.reserved_signal_end))
+        };
+        if ticket.is_none() {
+            *ticket = events.wait([0], deadline, start).transpose()?;
+        }
+        let Some(end) = *ticket else { return Ok(false) };
+        let look = || match signal.load() <= end {
+            true => Some(Ok(true)),
+            false => self.queue.check().err().map(Err),
+        };
+        events.wait([signal.event_id()], deadline, look).unwrap_or(Ok(false))
     }
 
     fn most_rows(&self) -> u32 {
@@ -164,7 +202,7 @@ impl KernelQueue {
         next_index: &mut u64,
         mut job: Job,
         after: &[SignalRef<'_>],
-        done: SignalRef<'_>,
+        done: Option<SignalRef<'_>>,
     ) -> Result<()> {
         let builtins = &self.gpu.traps()?.builtins;
         let ring = self.queue.ring();
@@ -205,7 +243,7 @@ impl KernelQueue {
                 Job::Barrier => Packet::barrier(&[]).release(Scope::System),
                 Job::Transfer(transfer) => self.dispatch(builtins, transfer, index),
             };
-            packet.completing(done.handle())
+            done.map_or(packet, |done| packet.completing(done.handle()))
         })
     }
 

@@ -25,6 +25,7 @@ mod request;
 mod route;
 mod staging;
 mod started;
+mod zeroes;
 
 pub use asynchronous::{AsyncCopies, Order};
 pub use blocking::Transfers;

@@ -1,18 +1,21 @@
 //! The driver buffers that small allocations share, and the pieces in them. It makes no driver
 //! call, so its owner can keep it under a lock. No operation searches the pieces.
 
-use std::collections::{BTreeMap, HashMap};
+mod stale_pieces;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::entry::{Notes, Placement, Sharing, Surroundings, TableEntry};
+use super::entry::{Notes, Placement, TableEntry};
 use super::heap::{BlockSlot, GRANULES, Heap};
 use super::object::BufferObject;
 use super::pool::{Location, Pool};
 use super::sizes::{BLOCK, GRANULE, SMALLEST_BLOCK, block_bytes};
+use super::stale::Stale;
 
-/// A heap keeps this many empty blocks, or as many as have [`SPARE_GRANULES`] if those are more. So
+/// A stock keeps this many empty blocks, or as many as have [`SPARE_GRANULES`] if those are more. So
 /// allocating and freeing in turn makes no driver call.
 const SPARE_BLOCKS: usize = 2;
 const SPARE_GRANULES: usize = (1 << 20) / GRANULE;
@@ -21,6 +24,8 @@ const MOST_SMALL_BLOCKS: usize = 4096;
 const NO_PIECE: u16 = u16::MAX;
 /// A freed piece that another process may still use.
 const RETIRED: u16 = u16::MAX - 1;
+/// A freed piece that must be zeroed before its next use.
+const STALE: u16 = u16::MAX - 2;
 
 #[derive(Default)]
 pub(super) struct Blocks {
@@ -28,9 +33,9 @@ pub(super) struct Blocks {
     vacant: Vec<usize>,
     /// By each of a block's [`keys`].
     index_of: HashMap<u64, usize, BuildHasherDefault<Scatter>>,
-    heaps: Vec<Heap>,
+    stocks: Vec<Stock>,
     /// By pool, and by the size of its blocks.
-    heap_of: BTreeMap<(Pool, usize), usize>,
+    stock_of: BTreeMap<(Pool, usize), usize>,
     /// For each pool, the [`size_class`] of each allocation that has been exported.
     exported_sizes: BTreeMap<Pool, usize>,
     /// Programs mostly go on with the pool that they used last.
@@ -39,16 +44,27 @@ pub(super) struct Blocks {
     latest_block: (Range<u64>, usize),
 }
 
+/// One pool's blocks of one size, but for the sealed.
+struct Stock {
+    heap: Heap,
+    /// How many have no piece.
+    empty_blocks: usize,
+    /// Whether a freed piece is stale, and so does not go back to the heap at once.
+    needs_zeroes: bool,
+    stale_granules: usize,
+    stale_blocks: BTreeSet<usize>,
+}
+
 #[derive(Clone, Copy)]
 struct Latest {
-    heap: usize,
+    stock: usize,
     exported_sizes: usize,
 }
 
 pub(super) struct Block {
     object: Arc<BufferObject>,
     address: u64,
-    /// Its heap and its place there, unless it is sealed.
+    /// Its stock and its place in that one's heap, unless it is sealed.
     home: Option<(usize, BlockSlot)>,
     /// For each granule, the index of the piece that has it.
     piece_at: [u16; GRANULES],
@@ -58,12 +74,13 @@ pub(super) struct Block {
     /// Whether any piece has been freed, so that a later one may have begun with its data.
     is_reused: bool,
     has_retired: bool,
-    /// Whether it is sealed, and all but its pieces has been cleared.
-    is_cleared: bool,
+    stale_granules: usize,
+    /// Whether others may hold its buffer, so that a freed piece must be zeroed at once.
+    is_shown: bool,
 }
 
-/// What a freed piece leaves, to be dropped after the lock.
-pub(super) type Remains = (Option<Box<Notes>>, Option<Box<Block>>);
+/// What a freed piece leaves, to be dropped after the lock. The last is to be zeroed first.
+pub(super) type Remains = (Option<Box<Notes>>, Option<Box<Block>>, Option<Box<(Pool, Stale)>>);
 
 /// Hashes a block's key, which the kernel chose and no client did.
 #[derive(Default)]
@@ -140,43 +157,41 @@ impl Block {
         self.pieces.len() as u16 - 1
     }
 
-    /// Marks the other pieces as neighbours of the one at `address`, whose bytes end at `kept` or later.
-    fn surround(&mut self, address: u64, kept: u64) -> Surroundings {
-        let (mut stale, mut has_neighbours) = (Vec::new(), self.has_retired);
-        let mut end = self.address;
-        for run in
-            self.piece_at[..self.object.bytes() / GRANULE].chunk_by(|first, second| first == second)
-        {
-            let range = end..end + (run.len() * GRANULE) as u64;
-            end = range.end;
-            match self.pieces.get_mut(usize::from(run[0])) {
-                Some(entry) => {
-                    let is_neighbour = range.start != address;
-                    has_neighbours |= is_neighbour;
-                    if is_neighbour && entry.sharing == Sharing::Private {
-                        entry.sharing = Sharing::Neighbour;
-                    }
-                    let kept = if is_neighbour { 0 } else { kept };
-                    // Another process may be using the tail of a shared piece, which was cleared then.
-                    let is_stale = self.is_reused && entry.sharing != Sharing::Shared;
-                    stale.extend(is_stale.then(|| entry.placement.tail(kept)));
-                }
-                None => stale.extend((run[0] == NO_PIECE).then_some(range)),
-            }
-        }
-        stale.retain(|_| !self.is_cleared);
-        Surroundings { stale, has_neighbours, is_reused: self.is_reused && !self.is_cleared }
+    #[inline(always)]
+    fn is_empty(&self) -> bool {
+        self.vacant.len() == self.pieces.len()
+    }
+
+    #[cold]
+    fn stale(&self, Placement { address, bytes, pool }: Placement) -> Box<(Pool, Stale)> {
+        let addresses = address..address + (granules(bytes) * GRANULE) as u64;
+        Box::new((pool, Stale { _object: self.object.clone(), addresses }))
     }
 }
 
 impl Blocks {
     /// `block_bytes` is the size that was asked for. With large pages the object has more.
     #[cold]
-    pub fn add(&mut self, pool: Pool, block_bytes: usize, object: BufferObject) -> &mut Self {
-        let heap = *self.heap_of.entry((pool, block_bytes)).or_insert_with(|| {
-            self.heaps.push(Heap::new(object.bytes() / GRANULE));
-            self.heaps.len() - 1
+    pub fn add(
+        &mut self,
+        pool: Pool,
+        block_bytes: usize,
+        object: BufferObject,
+        needs_zeroes: bool,
+    ) -> &mut Self {
+        let stock = *self.stock_of.entry((pool, block_bytes)).or_insert_with(|| {
+            let heap = Heap::new(object.bytes() / GRANULE);
+            let (empty_blocks, stale_granules, stale_blocks) = Default::default();
+            self.stocks.push(Stock {
+                heap,
+                empty_blocks,
+                needs_zeroes,
+                stale_granules,
+                stale_blocks,
+            });
+            self.stocks.len() - 1
         });
+        self.stocks[stock].empty_blocks += 1;
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(None);
             self.blocks.len() - 1
@@ -184,13 +199,14 @@ impl Blocks {
         let block = self.blocks[index].insert(Box::new(Block {
             address: object.address(),
             object: Arc::new(object),
-            home: Some((heap, self.heaps[heap].add(index))),
+            home: Some((stock, self.stocks[stock].heap.add(index))),
             piece_at: [NO_PIECE; GRANULES],
             pieces: Vec::new(),
             vacant: Vec::new(),
             is_reused: false,
             has_retired: false,
-            is_cleared: false,
+            stale_granules: 0,
+            is_shown: false,
         }));
         self.index_of.extend(keys(block.addresses()).map(|key| (key, index)));
         self
@@ -219,22 +235,23 @@ impl Blocks {
         bytes: usize,
     ) -> Option<&mut TableEntry> {
         let kind = (pool, block_bytes);
-        let Latest { heap, exported_sizes } = match self.latest {
+        let Latest { stock, exported_sizes } = match self.latest {
             Some((latest, found)) if latest == kind => found,
             _ => self.turn_to(kind)?,
         };
         if exported_sizes != 0 && exported_sizes & size_class(bytes) != 0 {
             return None;
         }
-        let (index, first) = self.heaps[heap].take(granules(bytes))?;
+        let stock = &mut self.stocks[stock];
+        let (index, first) = stock.heap.take(granules(bytes))?;
         let block = self.blocks[index].as_mut()?;
+        stock.empty_blocks -= usize::from(block.is_empty());
         let piece = block.vacant.pop().unwrap_or_else(|| block.add_entry(pool));
         block.mark(first, granules(bytes), piece);
         block.object.set_idle(false);
         let entry = &mut block.pieces[usize::from(piece)];
         entry.placement.address = block.address + (first * GRANULE) as u64;
-        (entry.placement.bytes, entry.held_by_address, entry.sharing) =
-            (bytes, false, Sharing::Private);
+        (entry.placement.bytes, entry.held_by_address, entry.is_shared) = (bytes, false, false);
         entry.is_reused = block.is_reused;
         Some(entry)
     }
@@ -242,7 +259,7 @@ impl Blocks {
     #[inline(never)]
     fn turn_to(&mut self, kind: (Pool, usize)) -> Option<Latest> {
         let exported_sizes = self.exported_sizes.get(&kind.0).copied().unwrap_or(0);
-        let found = Latest { heap: *self.heap_of.get(&kind)?, exported_sizes };
+        let found = Latest { stock: *self.stock_of.get(&kind)?, exported_sizes };
         Some(self.latest.insert((kind, found)).1)
     }
 
@@ -301,53 +318,49 @@ impl Blocks {
         if entry.placement.address != address || !agree(entry) {
             return None;
         }
-        let (length, notes) = (granules(entry.placement.bytes), entry.notes.clear());
-        let retires = entry.sharing == Sharing::Shared || block.object.is_read_by_child();
-        block.mark(first, length, if retires { RETIRED } else { NO_PIECE });
+        let (placement, notes) = (entry.placement, entry.notes.clear());
+        let length = granules(placement.bytes);
+        let retires = entry.is_shared || block.object.is_read_by_child();
+        let shown = (block.is_shown && !retires).then(|| block.stale(placement));
         block.vacant.push(piece);
         block.is_reused |= !retires;
         block.has_retired |= retires;
-        let heap = block.home.filter(|_| !retires).map(
-            #[inline(always)]
-            |(heap, slot)| {
-                self.heaps[heap].give(slot, first, length);
-                &self.heaps[heap]
-            },
-        );
-        let is_empty = block.vacant.len() == block.pieces.len();
+        let is_empty = block.is_empty();
         block.object.set_idle(is_empty);
-        let is_surplus = is_empty
-            && heap.filter(|_| !block.has_retired).is_none_or(
-                #[inline(always)]
-                |it| {
-                    let others = it.other_empty_blocks();
-                    others >= SPARE_BLOCKS && others * it.granules() >= SPARE_GRANULES
-                },
-            );
-        Some((notes, if is_surplus { self.release(index) } else { None }))
-    }
-
-    /// Places nothing more in the block of a live piece, and lets it go with its last one.
-    pub fn seal(&mut self, address: u64, kept: u64) -> Option<Surroundings> {
-        let index = self.index_at(address)?;
-        self.withdraw(index);
-        Some(self.blocks[index].as_mut()?.surround(address, kept))
-    }
-
-    pub fn is_reused(&mut self, address: u64) -> bool {
-        self.block_at(address).is_some_and(|block| block.is_reused)
-    }
-
-    pub fn note_cleared(&mut self, address: u64) {
-        if let Some(block) = self.block_at(address) {
-            block.is_cleared = true;
+        let (mut mark, mut is_surplus) = (if retires { RETIRED } else { NO_PIECE }, is_empty);
+        if let Some((stock, slot)) = block.home {
+            let stock = &mut self.stocks[stock];
+            let others = stock.empty_blocks;
+            stock.empty_blocks += usize::from(is_empty);
+            is_surplus &= block.has_retired
+                || others >= SPARE_BLOCKS && others * stock.heap.granules() >= SPARE_GRANULES;
+            match stock.needs_zeroes {
+                _ if retires || block.is_shown => {}
+                true => {
+                    if block.stale_granules == 0 {
+                        stock.stale_blocks.insert(index);
+                    }
+                    block.stale_granules += length;
+                    stock.stale_granules += length;
+                    mark = STALE;
+                }
+                false => stock.heap.give(slot, first, length),
+            }
         }
+        block.mark(first, length, mark);
+        Some((notes, if is_surplus { self.release(index) } else { None }, shown))
     }
 
-    fn withdraw(&mut self, index: usize) {
-        if let Some((heap, slot)) = self.blocks[index].as_mut().and_then(|it| it.home.take()) {
-            self.heaps[heap].withdraw(slot);
-        }
+    /// Takes a block out of its stock. Returns whether it was in one.
+    fn withdraw(&mut self, index: usize) -> bool {
+        let Some(block) = &mut self.blocks[index] else { return false };
+        let Some((stock, slot)) = block.home.take() else { return false };
+        let stock = &mut self.stocks[stock];
+        stock.heap.withdraw(slot);
+        stock.empty_blocks -= usize::from(block.is_empty());
+        stock.stale_granules -= block.stale_granules;
+        stock.stale_blocks.remove(&index);
+        true
     }
 
     #[cold]
@@ -362,14 +375,21 @@ impl Blocks {
 
     /// Gives up every empty block.
     pub fn trim(&mut self) -> Vec<Arc<BufferObject>> {
-        let empty: Vec<usize> = self.heaps.iter_mut().flat_map(Heap::empty_blocks).collect();
-        empty.into_iter().filter_map(|index| Some(self.release(index)?.object)).collect()
+        if self.stocks.iter().all(|stock| stock.empty_blocks == 0) {
+            return Vec::new();
+        }
+        let count = self.blocks.len();
+        let release_if_empty = |index: usize| {
+            self.blocks[index].as_ref().filter(|block| block.is_empty())?;
+            Some(self.release(index)?.object)
+        };
+        (0..count).filter_map(release_if_empty).collect()
     }
 
-    pub fn empty_bytes_at(&mut self, location: Location) -> usize {
-        let heaps = self.heap_of.iter().filter(|((pool, _), _)| pool.location == location);
-        let granules = |heap: &mut Heap| heap.granules() * heap.empty_blocks().count();
-        heaps.map(|(_, &heap)| granules(&mut self.heaps[heap]) * GRANULE).sum()
+    pub fn empty_bytes_at(&self, location: Location) -> usize {
+        let stocks = self.stock_of.iter().filter(|((pool, _), _)| pool.location == location);
+        let stocks = stocks.map(|(_, &stock)| &self.stocks[stock]);
+        stocks.map(|stock| stock.empty_blocks * stock.heap.granules() * GRANULE).sum()
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &TableEntry> + Clone {
