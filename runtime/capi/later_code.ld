@@ -21,7 +21,7 @@ SECTIONS {
     *(.text.*hsa_core*memory*export* .text.*hsa_core*memory*import* .text.*hsa_core*endpoint*)
     *(.text.*hsa_core*signal*shared* .text.*dead_peers* .text.*out_of_tree*)
     /* Reusing freed VRAM. */
-    *(.text.*hsa_core*stale_pieces* .text.*hsa_core*transfer*zeroes* .text.*KernelQueue*advance*)
+    *(.text.*hsa_core*stale_pieces* .text.*hsa_core*transfer*zeroes* .text.*KernelQueue*start_all*)
     /* Asynchronous copies. */
     *(.text.*hsa_runtime64*copies* .text.*transfer*engine_queue*)
     *(.text.*hsa_core*transfer*asynchronous* .text.*hsa_core*machine*sdma*)

@@ -73,7 +73,7 @@ impl Memory {
         let Policy { suballocate, retire_addresses, guard_bytes, zero_freed_vram } = policy;
         Arc::new(Self {
             mark: connection.kfd.fork_mark(),
-            zeroing: Zeroing::new(connection.gpus.len()),
+            zeroing: Zeroing::default(),
             connection,
             suballocate,
             retire_addresses,
@@ -145,12 +145,11 @@ impl Memory {
         }
         let is_ordinary = is_ordinary && !table.blocks.is_set_apart(pool, bytes);
         drop(table);
-        let add = || match is_ordinary && bytes <= LARGEST_PIECE {
-            true => self.add_in_another_block(arena, pool, bytes, &visit),
-            false => self.add_whole(arena, pool, bytes, alignment, is_ordinary, &visit),
+        let added = match is_ordinary && bytes <= LARGEST_PIECE {
+            true => self.add_in_another_block(arena, pool, bytes, visit),
+            false => self.add_whole(arena, pool, bytes, alignment, is_ordinary, visit),
         };
-        again_if_short(add, || self.zero_all_stale(pool))
-            .map_err(|error| self.explain(error, pool, bytes))
+        added.map_err(|error| self.explain(error, pool, bytes))
     }
 
     #[inline(never)]
@@ -167,7 +166,7 @@ impl Memory {
             (blocks.cut(pool, bytes).map(&visit))
                 .or_else(|| blocks.cut_from(pool, grown, bytes).map(&visit))
         };
-        if let Some(added) = self.cut_after_zeroing(arena, pool, bytes, &visit) {
+        if let Some(added) = self.cut_after_zeroing(arena, (pool, bytes), false, &visit) {
             return Ok(added);
         }
         // Threads that find no room at the same time share one block. With one each, they could
@@ -188,10 +187,9 @@ impl Memory {
             Err(error) => return Err(error),
         };
         drop(adding);
-        let added = added.or_else(|| {
-            self.zero_all_stale(pool);
-            self.arenas.used().find_map(cut)
-        });
+        let from_stale = |arena| self.cut_after_zeroing(arena, (pool, bytes), true, &visit);
+        let added = added.or_else(|| self.arenas.used().find_map(cut));
+        let added = added.or_else(|| self.arenas.used().find_map(from_stale));
         // There may still be room for less than a block.
         added.map_or_else(|| self.add_whole(arena, pool, bytes, GRANULE, false, visit), Ok)
     }
@@ -222,10 +220,18 @@ impl Memory {
             return Ok(enter(arena.table.lock(), spare, true));
         }
         let create = |bytes| self.new_object(pool, bytes, alignment);
-        let object = self.reclaiming(pool.location, || match create(best) {
+        let create = || match create(best) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && best != least => create(least),
             created => created,
-        })?;
+        };
+        let releases = self.arenas.releases();
+        let object = again_if_short(
+            || self.reclaiming(pool.location, create),
+            || {
+                self.await_zeroes(pool);
+                self.arenas.releases() != releases
+            },
+        )?;
         self.arenas.list(&object, arena);
         self.notify(Notice::Allocated { address: object.address(), bytes: bytes as u64 });
         Ok(enter(arena.table.lock(), Arc::new(object), false))
@@ -423,7 +429,10 @@ impl Memory {
     /// Runs `allocate`, and again without the spare blocks and buffers if memory ran out.
     pub(crate) fn without_spares<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         let releases = self.arenas.releases();
-        again_if_short(allocate, || self.arenas.release_spares() != releases)
+        again_if_short(allocate, || {
+            self.zeroing.collect(&self.arenas);
+            self.arenas.release_spares() != releases
+        })
     }
 
     /// As [`Self::without_spares`], and once more without what other modules keep at `location`.
@@ -442,7 +451,7 @@ impl Memory {
     /// What to add to the driver's figure of free memory, if that is asked for next. The driver
     /// rounds it to whole blocks, so spare buffers of other sizes are released instead.
     pub(crate) fn spare_bytes(&self, location: Location) -> u64 {
-        self.finish_late_batches(location);
+        self.zeroing.collect(&self.arenas);
         self.arenas.release_all_but_blocks(location) + self.reclaimables.idle_bytes(location)
     }
 

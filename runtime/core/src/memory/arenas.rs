@@ -149,6 +149,11 @@ impl Arenas {
         self.releases.load(Acquire)
     }
 
+    /// Counts memory that has come free by other means.
+    pub fn note_release(&self) {
+        self.releases.fetch_add(1, Release);
+    }
+
     /// Gives up every empty block and spare buffer, and returns [`Self::releases`].
     pub fn release_spares(&self) -> usize {
         self.release(|table| [table.blocks.trim(), table.spares.trim(|_| true)].concat())

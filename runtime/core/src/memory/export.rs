@@ -14,6 +14,7 @@ use super::allocator::Memory;
 use super::entry::{Found, Placement, TableEntry};
 use super::pool::Location;
 use super::sizes::largest_spare;
+use super::zeroing::Batch;
 use crate::error::{Error, Result};
 use crate::report::log;
 
@@ -58,8 +59,10 @@ impl Exporter {
     pub(super) fn show(&self, Found { placement, object }: &Found) -> Result<()> {
         let (memory, address) = (&self.memory, placement.address);
         if let Location::Gpu(gpu) = placement.pool.location {
-            let next = || memory.arenas.table_at(address).map(|mut it| it.blocks.show(address));
-            (memory.batches(gpu).zero(None, || next().unwrap_or_default()))
+            let holds_it =
+                |batch: &Batch| batch.ranges.iter().any(|it| Arc::ptr_eq(&it.object, object));
+            let next = |is_ready| memory.arenas.table_at(address)?.blocks.show(address, is_ready);
+            (memory.zeroing.zero((&memory.arenas, gpu), None, holds_it, next))
                 .map_err(|error| error.context("cannot zero freed data before sharing"))?;
         }
         let share =

@@ -67,6 +67,6 @@ pub use pool::{Location, Pool, Usage};
 pub use reclaimable::Reclaimable;
 pub use sizes::{BLOCK, GRANULE};
 pub(crate) use spares::Purpose;
-pub(crate) use stale::Stale;
+pub(crate) use stale::{MOST_RANGES, Stale};
 pub use svm::{Attributes, Change, Reach, Svm};
-pub(crate) use zeroing::{Batch, Zeroer};
+pub(crate) use zeroing::Zeroer;

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use super::object::BufferObject;
 
 /// The most ranges in a batch. Each is a packet, and they must fit in the runtime's own ring.
-pub(super) const MOST_RANGES: usize = 32;
+pub const MOST_RANGES: usize = 32;
 
 /// Addresses of a buffer that belong to no allocation, and hold a freed one's data.
 pub struct Stale {
     /// Keeps the addresses until the GPU is done with them.
-    pub(super) _object: Arc<BufferObject>,
+    pub(super) object: Arc<BufferObject>,
     pub addresses: Range<u64>,
 }

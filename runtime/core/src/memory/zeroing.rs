@@ -1,111 +1,122 @@
-//! Has batches of stale memory zeroed, and keeps those that are late.
+//! Has batches of stale memory zeroed, and keeps each until the GPU is done with it.
 //!
-//! Any thread may call anything here. One thread at a time sees to a GPU's batches.
+//! Any thread may call anything here. None waits for a GPU under a lock, since the GPU may be waiting
+//! for another thread's allocation.
 
-use std::collections::VecDeque;
-use std::sync::{OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use super::arenas::Arenas;
+use super::deferred::Work;
 use super::stale::Stale;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::GpuIndex;
-use crate::sync::{Mutex, MutexGuard, rank};
-
-/// What is zeroed together.
-pub struct Batch {
-    pub ranges: Vec<Stale>,
-    /// What the [`Zeroer`] knows it by, once the GPU has been given it.
-    pub ticket: Option<i64>,
-}
+use crate::sync::{Mutex, rank};
 
 /// The means to write VRAM. Copies lie above this module, so it is handed them.
 pub trait Zeroer: Send + Sync {
-    /// Starts a batch unless it has a ticket, and returns whether it is done by `deadline`.
+    /// Whether [`Self::start`] would take a batch without waiting.
+    fn is_ready(&self, gpu: GpuIndex) -> bool;
+
+    /// Returns whether it is ready by `deadline`.
+    fn get_ready(&self, gpu: GpuIndex, deadline: Option<Instant>) -> Result<bool>;
+
+    /// Returns the work, unless that is done already.
     ///
     /// # Safety
     ///
-    /// Its ranges are that GPU's VRAM. Nothing else uses them, and they are kept until it is done.
-    unsafe fn zero(
-        &self,
-        gpu: GpuIndex,
-        batch: &mut Batch,
-        deadline: Option<Instant>,
-    ) -> Result<bool>;
+    /// The ranges are that GPU's VRAM. Nothing else uses them, and they are kept until it is done.
+    unsafe fn start(&self, gpu: GpuIndex, ranges: &[Stale]) -> Result<Option<Work>>;
+
+    /// Returns whether the work is done by `deadline`.
+    fn wait(&self, gpu: GpuIndex, work: &Work, deadline: Option<Instant>) -> Result<bool>;
+}
+
+pub(super) struct Batch {
+    pub ranges: Vec<Stale>,
+    pub since: Instant,
+    gpu: GpuIndex,
+    /// An error if the GPU has failed to take it. It may have taken a part, so the batch stays for good.
+    work: Result<Option<Work>>,
 }
 
 #[derive(Default)]
-struct Pending {
-    batches: VecDeque<Batch>,
-    /// When the first one's turn came. Waits count from then, so a busy GPU delays only one caller.
-    since: Option<Instant>,
-}
-
 pub(super) struct Zeroing {
     pub zeroer: OnceLock<Weak<dyn Zeroer>>,
-    of_gpus: Vec<Mutex<Pending, { rank::CLEARING }>>,
-}
-
-/// One thread's turn at a GPU's batches.
-pub(super) struct Batches<'a> {
-    zeroing: &'a Zeroing,
-    arenas: &'a Arenas,
-    gpu: GpuIndex,
-    pending: MutexGuard<'a, Pending, { rank::CLEARING }>,
-    /// Whether any has been finished in this turn.
-    pub has_zeroed: bool,
+    /// Held while ranges pass from their table to `batches`, so that no other thread misses them.
+    starting: Mutex<(), { rank::CLEARING }>,
+    /// Oldest first.
+    batches: Mutex<Vec<Batch>, { rank::RELEASING }>,
 }
 
 impl Zeroing {
-    pub fn new(gpus: usize) -> Self {
-        Self { zeroer: OnceLock::new(), of_gpus: (0..gpus).map(|_| Mutex::default()).collect() }
-    }
-
-    pub fn batches<'a>(&'a self, gpu: GpuIndex, arenas: &'a Arenas) -> Batches<'a> {
-        Batches { zeroing: self, arenas, gpu, pending: self.of_gpus[gpu].lock(), has_zeroed: false }
-    }
-}
-
-impl Batches<'_> {
-    /// Zeroes the batches that `next` gives, until one is empty, and lets their blocks use them again.
-    /// Earlier ones come first. After an error, what is left stays for the next call.
+    /// Zeroes the batches that `next` gives, until it says that there is nothing more to do. It is told
+    /// whether one can be started, and otherwise gives an empty one. Other threads' batches that
+    /// `awaits` picks come first.
+    ///
+    /// `patience` counts from the GPU's oldest unfinished batch, so a busy GPU delays only one call.
     pub fn zero(
-        &mut self,
+        &self,
+        (arenas, gpu): (&Arenas, GpuIndex),
         patience: Option<Duration>,
-        mut next: impl FnMut() -> Vec<Stale>,
+        awaits: impl Fn(&Batch) -> bool,
+        mut next: impl FnMut(bool) -> Option<Vec<Stale>>,
     ) -> Result<()> {
+        let zeroer: Option<Arc<_>> = self.zeroer.get().and_then(Weak::upgrade);
+        let zeroer = zeroer.ok_or_else(|| Error::invalid("the runtime has ended"))?;
+        let mut first_since = Instant::now();
         loop {
-            self.finish(patience)?;
-            let ranges = next();
-            if ranges.is_empty() {
-                return Ok(());
+            let starting = self.starting.lock();
+            self.collect(arenas);
+            let batches = self.batches.lock();
+            let mut of_gpu = batches.iter().filter(|batch| batch.gpu == gpu).peekable();
+            first_since = of_gpu.peek().map_or(first_since, |oldest| first_since.min(oldest.since));
+            let awaited = of_gpu.rfind(|batch| awaits(batch)).map(|batch| batch.work.clone());
+            drop(batches);
+            let work = match awaited {
+                Some(work) => Some(work),
+                None => {
+                    let Some(ranges) = next(zeroer.is_ready(gpu)) else { return Ok(()) };
+                    (!ranges.is_empty()).then(|| self.start(&*zeroer, gpu, ranges))
+                }
+            };
+            drop(starting);
+            let deadline = patience.map(|patience| first_since + patience);
+            let is_in_time = match work.transpose()? {
+                None => zeroer.get_ready(gpu, deadline)?,
+                Some(work) => work.map_or(Ok(true), |work| zeroer.wait(gpu, &work, deadline))?,
+            };
+            if !is_in_time {
+                return Err(Error::new(ErrorKind::System, "the GPU is too busy to zero memory"));
             }
-            self.add(ranges);
         }
     }
 
-    pub fn add(&mut self, ranges: Vec<Stale>) {
-        self.pending.batches.push_back(Batch { ranges, ticket: None });
+    fn start(
+        &self,
+        zeroer: &dyn Zeroer,
+        gpu: GpuIndex,
+        ranges: Vec<Stale>,
+    ) -> Result<Option<Work>> {
+        // SAFETY: no allocation has the ranges, or gets them before the batch is collected.
+        let work = unsafe { zeroer.start(gpu, &ranges) };
+        self.batches.lock().push(Batch { ranges, since: Instant::now(), gpu, work: work.clone() });
+        work
     }
 
-    /// Zeroes what has been added.
-    pub fn finish(&mut self, patience: Option<Duration>) -> Result<()> {
-        let Pending { batches, since } = &mut *self.pending;
-        while let Some(batch) = batches.front_mut() {
-            let zeroer = self.zeroing.zeroer.get().and_then(Weak::upgrade);
-            let zeroer = zeroer.ok_or_else(|| Error::invalid("the runtime has ended"))?;
-            let start = *since.get_or_insert_with(Instant::now);
-            // SAFETY: no allocation has the ranges, or gets them before the batch leaves this list.
-            if !unsafe { zeroer.zero(self.gpu, batch, patience.map(|it| start + it)) }? {
-                return Err(Error::new(ErrorKind::System, "the GPU is too busy to zero memory"));
-            }
-            for arena in self.arenas.used() {
+    /// Gives the finished batches back to their blocks, or to the driver if nothing else keeps them.
+    pub fn collect(&self, arenas: &Arenas) {
+        let is_done = |batch: &mut Batch| {
+            let is_past = |(source, number): &Work| source.is_past(*number);
+            batch.work.as_ref().is_ok_and(|work| work.as_ref().is_none_or(is_past))
+        };
+        for batch in self.batches.lock().extract_if(.., is_done) {
+            for arena in arenas.used() {
                 let blocks = &mut arena.table.lock().blocks;
                 batch.ranges.iter().for_each(|range| blocks.take_back(range));
             }
-            batches.pop_front();
-            (*since, self.has_zeroed) = (None, true);
+            drop(batch);
+            arenas.note_release();
         }
-        Ok(())
     }
 }

@@ -33,7 +33,7 @@ ranks! {
     CU_MASK,
     /// The kernels and copies that a trace is timing.
     TRACED_WORK,
-    /// Freed VRAM is being zeroed, or a heap for kernels. That waits for a GPU.
+    /// A GPU is being given freed VRAM to zero. Or a heap for kernels is being made, which waits for it.
     CLEARING,
     /// What a route's copies need is being created, or its helpers are being given a copy.
     COPY_ROUTE,
@@ -57,7 +57,7 @@ ranks! {
     SIGNAL_MEMORY,
     /// A GPU's clock is being sampled.
     CLOCK,
-    /// Spare buffers are on their way back to the driver.
+    /// Spare buffers are on their way back to the driver, or zeroed memory to its blocks.
     RELEASING,
     /// One of an arena's blocks for small allocations is being created.
     NEW_BLOCK,

@@ -75,7 +75,7 @@ impl Transfers {
         self.queue(gpu).map(drop)
     }
 
-    fn queue(&self, gpu: &Adapter) -> Result<&KernelQueue> {
+    pub(super) fn queue(&self, gpu: &Adapter) -> Result<&KernelQueue> {
         self.queue_and_whether_new(gpu).map(|(queue, _)| queue)
     }
 

@@ -152,41 +152,43 @@ impl KernelQueue {
         unsafe { self.push(next_index, Job::Transfer(transfer), after, Some(done)) }.map(|()| true)
     }
 
-    /// Starts small fills unless they have a `ticket`, and returns whether they are done by `deadline`.
-    /// Unlike [`Self::start`], it waits no longer than that for room in the ring.
+    /// Starts transfers that depend on nothing. They are done when the signal has fallen to the value.
     ///
     /// # Safety
     ///
-    /// The memory stays valid until they are done.
-    pub unsafe fn advance(
+    /// There is at least one, and the memory stays valid until they are done.
+    pub unsafe fn start_all(
         &self,
-        fills: impl ExactSizeIterator<Item = Transfer> + Clone,
-        ticket: &mut Option<i64>,
-        deadline: Option<Instant>,
-    ) -> Result<bool> {
-        let (signal, events) = (self.reserve_signal()?.get(), &self.gpu.context.signals.events);
-        let start = || {
-            let (position, count) = (&mut *self.position.lock(), fills.len());
-            if !self.queue.ring().has_room_until(position.next_index + count as u64) {
-                return self.queue.check().err().map(Err);
-            }
-            position.reserved_signal_end -= 1;
-            let pushed = (1..).zip(fills.clone()).try_for_each(|(number, fill)| {
-                let done = (number == count).then_some(signal);
-                // SAFETY: the caller keeps the memory, and the queue keeps the signal.
-                unsafe { self.push(&mut position.next_index, Job::Transfer(fill), &[], done) }
-            });
-            Some(pushed.map(|()| position.reserved_signal_end))
-        };
-        if ticket.is_none() {
-            *ticket = events.wait([0], deadline, start).transpose()?;
+        transfers: impl ExactSizeIterator<Item = Transfer>,
+    ) -> Result<(&Signal, i64)> {
+        let (signal, count) = (self.reserve_signal()?, transfers.len());
+        let position = &mut *self.position.lock();
+        position.reserved_signal_end -= 1;
+        for (number, transfer) in (1..).zip(transfers) {
+            let done = (number == count).then(|| signal.get());
+            // SAFETY: the caller keeps the memory, and the queue keeps the signal.
+            unsafe { self.push(&mut position.next_index, Job::Transfer(transfer), &[], done) }?;
         }
-        let Some(end) = *ticket else { return Ok(false) };
-        let look = || match signal.load() <= end {
-            true => Some(Ok(true)),
-            false => self.queue.check().err().map(Err),
-        };
-        events.wait([signal.event_id()], deadline, look).unwrap_or(Ok(false))
+        Ok((signal, position.reserved_signal_end))
+    }
+
+    pub fn has_reserved_signal(&self) -> bool {
+        self.reserved_signal.get().is_some()
+    }
+
+    pub fn has_room_for(&self, packets: u64) -> bool {
+        self.queue.ring().has_room_until(self.position.lock().next_index + packets)
+    }
+
+    /// Returns whether `is_met` is by `deadline`. It depends on the signal with this event, or with 0 on anything.
+    pub fn wait_until(
+        &self,
+        event: u32,
+        deadline: Option<Instant>,
+        is_met: impl Fn() -> bool,
+    ) -> Result<bool> {
+        let look = || if is_met() { Some(Ok(true)) } else { self.queue.check().err().map(Err) };
+        self.gpu.context.signals.events.wait([event], deadline, look).unwrap_or(Ok(false))
     }
 
     fn most_rows(&self) -> u32 {

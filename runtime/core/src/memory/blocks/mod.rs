@@ -165,7 +165,7 @@ impl Block {
     #[cold]
     fn stale(&self, Placement { address, bytes, pool }: Placement) -> Box<(Pool, Stale)> {
         let addresses = address..address + (granules(bytes) * GRANULE) as u64;
-        Box::new((pool, Stale { _object: self.object.clone(), addresses }))
+        Box::new((pool, Stale { object: self.object.clone(), addresses }))
     }
 }
 

@@ -11,30 +11,38 @@ use crate::memory::stale::{MOST_RANGES, Stale};
 const WORTH_ZEROING: usize = GRANULES / 2;
 
 impl Blocks {
-    /// The next batch of a pool's stale pieces, if they are worth it or memory `is_short`.
-    pub fn take_stale(&mut self, pool: Pool, is_short: bool) -> Vec<Stale> {
-        let mut batch = Vec::new();
-        let Some(&stock) = self.stock_of.get(&(pool, BLOCK)) else { return batch };
+    /// Whether a pool has enough stale pieces for a batch, or any if memory `is_short`.
+    pub fn is_worth_zeroing(&self, pool: Pool, is_short: bool) -> bool {
+        self.stock_of.get(&(pool, BLOCK)).map(|&stock| &self.stocks[stock]).is_some_and(|stock| {
+            stock.stale_granules
+                >= if is_short || stock.empty_blocks > 0 { 1 } else { WORTH_ZEROING }
+        })
+    }
+
+    /// The next batch of a pool's stale pieces.
+    pub fn take_stale(&mut self, pool: Pool) -> Vec<Stale> {
+        let (mut batch, stock) = (Vec::new(), self.stock_of[&(pool, BLOCK)]);
         let before = self.stocks[stock].stale_granules;
-        if is_short || before >= WORTH_ZEROING || self.stocks[stock].empty_blocks > 0 {
-            while batch.len() < MOST_RANGES
-                && before - self.stocks[stock].stale_granules < 2 * GRANULES
-                && let Some(&index) = self.stocks[stock].stale_blocks.first()
-            {
-                self.take_stale_of(index, &mut batch);
-            }
+        while batch.len() < MOST_RANGES
+            && before - self.stocks[stock].stale_granules < 2 * GRANULES
+            && let Some(&index) = self.stocks[stock].stale_blocks.first()
+        {
+            self.take_stale_of(index, &mut batch);
         }
         batch
     }
 
-    /// Notes that others are about to hold the block of `address`, and gives its next batch.
-    pub fn show(&mut self, address: u64) -> Vec<Stale> {
-        let mut batch = Vec::new();
-        if let Some(index) = self.index_at(address) {
-            self.blocks[index].iter_mut().for_each(|block| block.is_shown = true);
+    /// Notes that others are about to hold the block of `address`. If that has stale pieces, it gives
+    /// their next batch, which is empty unless it is to `take` them.
+    pub fn show(&mut self, address: u64, take: bool) -> Option<Vec<Stale>> {
+        let (index, mut batch) = (self.index_at(address)?, Vec::new());
+        let block = self.blocks[index].as_mut()?;
+        block.is_shown = true;
+        let has_stale = block.stale_granules > 0;
+        if take {
             self.take_stale_of(index, &mut batch);
         }
-        batch
+        has_stale.then_some(batch)
     }
 
     fn take_stale_of(&mut self, index: usize, batch: &mut Vec<Stale>) {
@@ -49,7 +57,7 @@ impl Blocks {
             if run[0] == STALE {
                 run.fill(NO_PIECE);
                 block.stale_granules -= run.len();
-                batch.push(Stale { _object: block.object.clone(), addresses });
+                batch.push(Stale { object: block.object.clone(), addresses });
             }
         }
         if let Some((stock, _)) = block.home {
@@ -76,6 +84,7 @@ impl Blocks {
         let Some(index) = self.index_at(address) else { return false };
         let was_open = self.withdraw(index);
         let Some(block) = &mut self.blocks[index] else { return false };
+        block.is_shown = true;
         for piece in block.piece_at.iter_mut().filter(|piece| was_open && **piece == NO_PIECE) {
             *piece = STALE;
             block.stale_granules += 1;
