@@ -46,10 +46,12 @@ VARIABLES = {
 DIRECT = {"NCCL_P2P_LEVEL": "SYS"}
 OVER_PCIE = {**DIRECT, "HSA_FORCE_FINE_GRAIN_PCIE": "1"}
 
-# The tests' sizes are fixed. These leave each of them at least one type and one operation.
-FEWER_CASES = {"UT_DATATYPES": "ncclUint8,ncclInt8,ncclFloat32", "UT_REDOPS": "sum,max"}
-# RCCL 7.2 otherwise gives each collective five seconds.
-PATIENT = {"UT_TIMEOUT_US": "2000000000"}
+SETTINGS = {
+    # The tests' sizes are fixed. These leave each of them at least one type and one operation.
+    "6.3": {"UT_DATATYPES": "ncclUint8,ncclInt8,ncclFloat32", "UT_REDOPS": "sum,max"},
+    # It otherwise gives each collective five seconds.
+    "7.2": {"UT_TIMEOUT_US": "2000000000"},
+}
 
 # Between the collectives of a group, one wave overwrites the work in LDS that the others still read.
 # A wave that runs ahead there makes the others end early, and the kernel hangs.
@@ -58,6 +60,8 @@ IN_STEP = {"HSA_VGPU_OPTIONS": "in-step"}
 
 # RCCL 7.2's tests of its own bookkeeping.
 NO_COLLECTIVE = ("Standalone.", "Recorder.", "ProxyTrace", "CollTrace")
+# With fewer GPUs these pass without running anything.
+FOR_EIGHT_GPUS = (".Channels", "UserBufferRegistration")
 
 
 def command(rocm, program, *arguments):
@@ -90,7 +94,7 @@ def run_packaged(launcher, rocm, runtime, case, **variables):
     part, tests = PACKAGED[rocm.name]
     require(part)
     program = command(rocm, tests, "--gtest_also_run_disabled_tests", f"--gtest_filter={case}")
-    outcome = launcher.run(runtime, GPUS, program, VARIABLES | FEWER_CASES | PATIENT | variables)
+    outcome = launcher.run(runtime, GPUS, program, VARIABLES | SETTINGS[rocm.name] | variables)
     outcome.expect_success()
     outcome.expect_text(rf"OK \] {re.escape(case)} ")
     outcome.expect_text("Total executed cases: [1-9]")
@@ -103,8 +107,8 @@ def pytest_generate_tests(metafunc):
         rocm = RELEASES[metafunc.config.option.rocm]
         part, tests = PACKAGED[rocm.name]
         require(part)
-        cases = list_cases(tests, rocm.root)
-        metafunc.parametrize("case", [it for it in cases if not it.startswith(NO_COLLECTIVE)])
+        cases = [it for it in list_cases(tests, rocm.root) if not it.startswith(NO_COLLECTIVE)]
+        metafunc.parametrize("case", [it for it in cases if not it.endswith(FOR_EIGHT_GPUS)])
 
 
 def test_packaged(launcher, rocm, runtime, case):
@@ -115,7 +119,7 @@ def test_the_checker_finds_the_race_in_a_group_call(launcher):
     part, tests = PACKAGED["6.3"]
     require(part)
     program = command(RELEASES["6.3"], tests, f"--gtest_filter={RACY}")
-    outcome = launcher.checking().run(OURS, GPUS, program, VARIABLES | FEWER_CASES | IN_STEP)
+    outcome = launcher.checking().run(OURS, GPUS, program, VARIABLES | SETTINGS["6.3"] | IN_STEP)
     assert outcome.status == OBJECTION_STATUS
     findings = re.findall("^hsa-check: (.*)", outcome.output, re.MULTILINE)
     assert findings and all(
