@@ -13,7 +13,7 @@ fn stores_to_freed_memory_do_not_land_on_later_code() {
         let (ones, freed) = (allocate(cpu, 256), allocate(gpu, BYTES));
         // Freed memory is used again only when its block has no other room.
         let mut end = freed + BYTES as u64;
-        while end % (2 << 20) != 0 {
+        while !end.is_multiple_of(2 << 20) {
             end = allocate(gpu, 4096) + 4096;
             ok!(hsa_memory_free(end - 4096));
         }
