@@ -36,6 +36,7 @@ HOPELESS = {
 FAULTS_OF_AMD = {
     "CU_Masking": "hsa_amd_queue_cu_get_mask does not give the mask that was set",
     "Queue_Validation_InvalidWorkGroupSize": "it drops an error if the queue is destroyed soon after",
+    "Memory_Async_Copy_NUMA": "the case copies from host memory that it has not opened to the GPU",
 }
 
 
