@@ -35,7 +35,7 @@ def pytest_generate_tests(metafunc):
 
 
 def selected_cases(request, binary, runtime):
-    rows = (it.callspec.params for it in request.session.items if it.path == request.path)
+    rows = (it.callspec.params for it in request.session.items if it.function is request.function)
     return [it["case"] for it in rows if (it["binary"], it["runtime"]) == (binary, runtime)]
 
 
